@@ -1,0 +1,3 @@
+//! The `fdr` command.
+
+fn main() {}

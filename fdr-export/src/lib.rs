@@ -1,0 +1,1 @@
+//! Writes XRay logs in other formats.

@@ -1,0 +1,1 @@
+//! Parsers and encoders for LLVM XRay logs and fdr's extensions.

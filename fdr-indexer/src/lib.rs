@@ -1,0 +1,5 @@
+//! Opens XRay logs and reads their blocks, events and calls.
+
+mod warning;
+
+pub use warning::{Warning, WarningKind};

@@ -1,0 +1,72 @@
+//! What a reader has to tell about a log that it could still read.
+
+use std::fmt;
+
+/// The kinds of [`Warning`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum WarningKind {
+    /// The file ends too early.
+    Truncated,
+    /// Bytes that belong to no block, or to no record, were skipped.
+    SkippedBytes,
+    /// A block holds something that is no record; the rest of it was skipped.
+    DamagedBlock,
+    /// A block repeats another byte for byte.
+    DuplicateBlock,
+    /// A block is larger than the buffer that held it.
+    OversizeBlock,
+    /// LLVM's runtime left out the end of a block that holds typed events.
+    ShortBlock,
+    /// The header's tick rate is wrong or missing.
+    TickRate,
+    /// A thread's clock went backwards.
+    ClockWentBackwards,
+    /// The recorder could not keep some events or names.
+    Dropped,
+    /// A later release wrote data that this one does not know.
+    UnknownExtension,
+    /// The instrumentation map does not fit the log.
+    MapMismatch,
+    /// The output format has no place for something that the log holds.
+    LeftOut,
+}
+
+/// All problems of one kind: the first in words, and how many there are.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Warning {
+    /// What kind of problem this is.
+    pub kind: WarningKind,
+    /// The first problem of this kind, and what it means for the results.
+    pub message: String,
+    /// The byte offset of the first, where it has one.
+    pub offset: Option<u64>,
+    /// How many there are.
+    pub count: u64,
+}
+
+impl Warning {
+    /// One problem.
+    pub fn new(kind: WarningKind, offset: Option<u64>, message: impl Into<String>) -> Self {
+        Self {
+            kind,
+            message: message.into(),
+            offset,
+            count: 1,
+        }
+    }
+}
+
+impl fmt::Display for Warning {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(offset) = self.offset {
+            write!(f, "at byte {offset}: ")?;
+        }
+        f.write_str(&self.message)?;
+        if self.count > 1 {
+            write!(f, " ({} times)", self.count)?;
+        }
+        Ok(())
+    }
+}

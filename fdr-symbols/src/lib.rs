@@ -1,0 +1,1 @@
+//! Names for the function ids in XRay logs.

@@ -1,0 +1,1 @@
+//! A flight recorder for function calls, to embed in a program.
