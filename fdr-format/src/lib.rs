@@ -1,1 +1,51 @@
-//! Parsers and encoders for LLVM XRay logs and fdr's extensions.
+//! The bytes of LLVM XRay logs: parsers, encoders, and the extensions that `fdr` adds.
+//!
+//! A log is a [`Header`] and then records: [`Record`]s in FDR mode, [`BasicRecord`]s in basic mode.
+//! Parsed records borrow from the input. [`visit_records`] hands those of a byte slice to a
+//! [`RecordVisitor`], such as the [`BlockVerifier`]. What XRay has no record for travels in custom
+//! events, as an [`Extension`].
+//!
+//! There are two ways to write. [`LogBuilder`] takes records as they are, in any version.
+//! [`BlockWriter`] takes events with absolute ticks and writes a block of `fdr`'s own kind.
+//!
+//! ```
+//! use fdr_format::{BlockVerifier, Header, LogBuilder, visit_records};
+//!
+//! let mut builder = LogBuilder::new(Header::fdr(5, 1_000_000_000, 4096));
+//! builder.begin_block(1, 2, 1000).enter(7, 0).exit(7, 25);
+//! let log = builder.finish();
+//!
+//! let header = Header::parse(&log)?;
+//! let mut verifier = BlockVerifier::new(header.version);
+//! visit_records(&log[Header::SIZE..], Header::SIZE as u64, header.version, &mut verifier)?;
+//! assert!(verifier.finish().is_empty());
+//! # Ok::<(), fdr_format::ParseError>(())
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod basic;
+mod block_writer;
+mod builder;
+mod encode;
+mod error;
+pub mod extension;
+mod header;
+mod parse;
+mod record;
+mod run;
+mod verify;
+mod visitor;
+
+pub use basic::BasicRecord;
+pub use block_writer::{BlockWriter, Preamble};
+pub use builder::LogBuilder;
+pub use error::ParseError;
+pub use extension::Extension;
+pub use header::{Header, Mode};
+pub use record::{
+    Arguments, EventTime, FunctionKind, FunctionRecord, Record, RecordKind, Wallclock,
+};
+pub use run::{FunctionRun, FunctionWord};
+pub use verify::{BlockVerifier, OrderFault};
+pub use visitor::{RecordVisitor, visit_records};

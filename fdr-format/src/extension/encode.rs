@@ -1,0 +1,102 @@
+//! Extensions to bytes: the inverse of `parse`.
+
+use super::{Extension, MAGIC, VERSION, kind};
+
+/// Appends one extension's fields.
+struct Payload<'a>(&'a mut Vec<u8>);
+
+impl<'a> Payload<'a> {
+    fn begin(out: &'a mut Vec<u8>, kind: u16) -> Self {
+        Self(out)
+            .put(&MAGIC)
+            .put(&VERSION.to_le_bytes())
+            .put(&kind.to_le_bytes())
+    }
+
+    fn put(self, bytes: &[u8]) -> Self {
+        self.0.extend_from_slice(bytes);
+        self
+    }
+
+    fn u32(self, value: u32) -> Self {
+        self.put(&value.to_le_bytes())
+    }
+
+    fn u64(self, value: u64) -> Self {
+        self.put(&value.to_le_bytes())
+    }
+
+    fn bytes(self, bytes: &[u8]) -> Self {
+        self.u32(bytes.len() as u32).put(bytes)
+    }
+}
+
+impl Extension<'_> {
+    /// Appends the payload to `out`.
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        match *self {
+            Self::BlockStart(start) => {
+                let payload = Payload::begin(out, kind::BLOCK_START);
+                start.encode(payload.0);
+                payload
+            }
+            Self::UserEvent {
+                event_type,
+                payload,
+            } => Payload::begin(out, kind::USER_EVENT)
+                .u32(event_type.map_or(u32::MAX, u32::from))
+                .bytes(payload),
+            Self::Unwound { frames } => Payload::begin(out, kind::UNWOUND).u32(frames),
+            Self::Dropped { events, gap } => Payload::begin(out, kind::DROPPED)
+                .u64(events)
+                .u32(gap.into()),
+            Self::WideFunction {
+                kind,
+                id,
+                arguments,
+            } => {
+                let head = Payload::begin(out, kind::WIDE_FUNCTION)
+                    .u32(kind as u32)
+                    .u32(id)
+                    .u32(arguments.iter().len() as u32);
+                arguments.iter().fold(head, Payload::u64)
+            }
+            Self::LogStart {
+                tick,
+                unix_nanoseconds,
+                reason,
+            } => Payload::begin(out, kind::LOG_START)
+                .u64(tick)
+                .u64(unix_nanoseconds)
+                .bytes(reason),
+            Self::FunctionName {
+                id,
+                line,
+                name,
+                file,
+            } => Payload::begin(out, kind::FUNCTION_NAME)
+                .u32(id)
+                .u32(line)
+                .bytes(name)
+                .bytes(file),
+            Self::ThreadName {
+                pid,
+                tid,
+                incarnation,
+                name,
+            } => Payload::begin(out, kind::THREAD_NAME)
+                .u32(pid)
+                .u32(tid)
+                .u64(incarnation)
+                .bytes(name),
+            Self::LogEnd {
+                overwritten_events,
+                dropped_events,
+                dropped_names,
+            } => Payload::begin(out, kind::LOG_END)
+                .u64(overwritten_events)
+                .u64(dropped_events)
+                .u64(dropped_names),
+        };
+    }
+}

@@ -1,0 +1,93 @@
+//! What `fdr` adds to XRay's format, in the payloads of custom events.
+//!
+//! `docs/format.md` specifies the bytes.
+
+mod block_start;
+mod encode;
+mod parse;
+
+pub use block_start::{BlockStart, OpenCall, OpenCalls};
+
+use crate::record::{Arguments, FunctionKind};
+
+/// The first bytes of every extension. No UTF-8 text holds `0xFF`, so no text is taken for one.
+pub const MAGIC: [u8; 4] = *b"FDR\xFF";
+/// The version of the extensions that this release writes.
+pub const VERSION: u16 = 1;
+
+/// The numbers of the extensions. They are never reused.
+mod kind {
+    pub const BLOCK_START: u16 = 1;
+    pub const USER_EVENT: u16 = 2;
+    pub const UNWOUND: u16 = 3;
+    pub const DROPPED: u16 = 4;
+    pub const WIDE_FUNCTION: u16 = 5;
+    pub const LOG_START: u16 = 6;
+    pub const FUNCTION_NAME: u16 = 7;
+    pub const THREAD_NAME: u16 = 8;
+    pub const LOG_END: u16 = 9;
+}
+
+/// The payload of one of our custom events. Names are bytes, as the system gave them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the variants describe their fields")]
+pub enum Extension<'a> {
+    /// Opens each of our blocks.
+    BlockStart(BlockStart<'a>),
+    /// A program's event that is empty or starts with [`MAGIC`].
+    UserEvent {
+        event_type: Option<u16>,
+        payload: &'a [u8],
+    },
+    /// The innermost `frames` open calls were left without an exit.
+    Unwound { frames: u32 },
+    /// The recorder could not keep `events` here. With `gap`, entries or exits of open calls may be among them.
+    Dropped { events: u64, gap: bool },
+    /// A function record whose id is 0 or needs more than 28 bits.
+    WideFunction {
+        kind: FunctionKind,
+        id: u32,
+        arguments: Arguments<'a>,
+    },
+    /// Why the log was written, and the time of day (0 if unknown) at `tick`.
+    LogStart {
+        tick: u64,
+        unix_nanoseconds: u64,
+        reason: &'a [u8],
+    },
+    /// A function's name, perhaps mangled, and its place in the source (empty and 0 if unknown).
+    FunctionName {
+        id: u32,
+        line: u32,
+        name: &'a [u8],
+        file: &'a [u8],
+    },
+    /// A thread's name.
+    ThreadName {
+        pid: u32,
+        tid: u32,
+        incarnation: u64,
+        name: &'a [u8],
+    },
+    /// Ends the log, and counts the losses that no block accounts for.
+    LogEnd {
+        overwritten_events: u64,
+        dropped_events: u64,
+        dropped_names: u64,
+    },
+}
+
+/// Why a payload that starts with [`MAGIC`] could not be read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(
+    missing_docs,
+    reason = "the messages describe the variants and their fields"
+)]
+pub enum ExtensionError {
+    #[error("an extension of version {version} and kind {kind} is unknown to this release")]
+    Unknown { version: u16, kind: u16 },
+    #[error("an extension's fields do not fit its size")]
+    Malformed,
+}

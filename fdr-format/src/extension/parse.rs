@@ -1,0 +1,89 @@
+//! The definition of the extensions, in nom.
+
+use nom::Parser;
+use nom::multi::length_data;
+use nom::number::complete::{le_u16, le_u32, le_u64};
+
+use super::{BlockStart, Extension, ExtensionError, MAGIC, VERSION, kind};
+use crate::error::Fields;
+use crate::record::{Arguments, FunctionKind};
+
+fn bytes(input: &[u8]) -> Fields<'_, &[u8]> {
+    length_data(le_u32).parse(input)
+}
+
+impl<'a> Extension<'a> {
+    /// Parses a custom event's payload; `None` if it does not start with [`MAGIC`].
+    ///
+    /// Bytes after the known fields are ignored, so that later releases can add some.
+    pub fn parse(payload: &'a [u8]) -> Option<Result<Self, ExtensionError>> {
+        payload.strip_prefix(&MAGIC).map(Self::after_magic)
+    }
+
+    fn after_magic(input: &'a [u8]) -> Result<Self, ExtensionError> {
+        let head: Fields<'a, _> = (le_u16, le_u16).parse(input);
+        let (input, (version, kind)) = head.map_err(|_| ExtensionError::Malformed)?;
+        let parsed = match (version, kind) {
+            (VERSION, kind::BLOCK_START) => BlockStart::parse.map(Self::BlockStart).parse(input),
+            (VERSION, kind::USER_EVENT) => (le_u32, bytes)
+                .map(|(event_type, payload)| Self::UserEvent {
+                    event_type: event_type.try_into().ok(),
+                    payload,
+                })
+                .parse(input),
+            (VERSION, kind::UNWOUND) => le_u32.map(|frames| Self::Unwound { frames }).parse(input),
+            (VERSION, kind::DROPPED) => (le_u64, le_u32)
+                .map(|(events, flags)| Self::Dropped {
+                    events,
+                    gap: flags & 1 != 0,
+                })
+                .parse(input),
+            (VERSION, kind::WIDE_FUNCTION) => {
+                let values = length_data(le_u32.map(|count| (count as usize).saturating_mul(8)));
+                (le_u32.map_opt(FunctionKind::from_code), le_u32, values)
+                    .map(|(kind, id, values): (_, _, &'a [u8])| Self::WideFunction {
+                        kind,
+                        id,
+                        arguments: Arguments::packed(values.as_chunks().0),
+                    })
+                    .parse(input)
+            }
+            (VERSION, kind::LOG_START) => (le_u64, le_u64, bytes)
+                .map(|(tick, unix_nanoseconds, reason)| Self::LogStart {
+                    tick,
+                    unix_nanoseconds,
+                    reason,
+                })
+                .parse(input),
+            (VERSION, kind::FUNCTION_NAME) => (le_u32, le_u32, bytes, bytes)
+                .map(|(id, line, name, file)| Self::FunctionName {
+                    id,
+                    line,
+                    name,
+                    file,
+                })
+                .parse(input),
+            (VERSION, kind::THREAD_NAME) => (le_u32, le_u32, le_u64, bytes)
+                .map(|(pid, tid, incarnation, name)| Self::ThreadName {
+                    pid,
+                    tid,
+                    incarnation,
+                    name,
+                })
+                .parse(input),
+            (VERSION, kind::LOG_END) => (le_u64, le_u64, le_u64)
+                .map(
+                    |(overwritten_events, dropped_events, dropped_names)| Self::LogEnd {
+                        overwritten_events,
+                        dropped_events,
+                        dropped_names,
+                    },
+                )
+                .parse(input),
+            _ => return Err(ExtensionError::Unknown { version, kind }),
+        };
+        parsed
+            .map(|(_, extension)| extension)
+            .map_err(|_| ExtensionError::Malformed)
+    }
+}
