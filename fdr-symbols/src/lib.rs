@@ -1,1 +1,43 @@
 //! Names for the function ids in XRay logs.
+//!
+//! A log identifies functions by number. [`Symbols`] gives each number a [`Symbol`]: a name, demangled when
+//! first asked for, and perhaps a [`Location`]. The names come from the log itself or from an
+//! [`InstrumentationMap`], which lists the [`Sled`]s of an instrumented binary.
+//!
+//! ```
+//! use fdr_symbols::{Symbol, Symbols};
+//!
+//! let mut symbols = Symbols::default();
+//! symbols.insert(7, Symbol::new("_ZN3app5parseEi"));
+//! assert_eq!(symbols.name(7), "app::parse(int)");
+//! assert_eq!(symbols.name(8), "#8");
+//! assert_eq!(symbols.find("parse"), Ok(7));
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod compression;
+mod demangle;
+mod elf;
+mod error;
+mod lookup;
+mod map;
+mod sled;
+mod symbol;
+mod symbols;
+mod yaml_map;
+mod yaml_reader;
+
+pub use error::Error;
+pub use lookup::LookupError;
+pub use map::InstrumentationMap;
+pub use sled::{Sled, SledKind};
+pub use symbol::{Location, Symbol};
+pub use symbols::Symbols;
+
+/// What reading maps has in common with reading logs. For `fdr-indexer` only: any release may change it.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::compression::Compression;
+    pub use crate::yaml_reader::{Scalar, YamlError, YamlKind, YamlReader};
+}

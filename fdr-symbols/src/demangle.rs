@@ -1,0 +1,48 @@
+//! Turns C++ and Rust symbols into names.
+
+use std::fmt;
+
+use cpp_demangle::DemangleOptions;
+
+/// Back-references let a short symbol expand exponentially. One that passes this length stays mangled.
+const LONGEST_NAME: usize = 1 << 16;
+
+/// The name that `raw` stands for, or `None` if it is not mangled.
+pub(crate) fn demangle(raw: &str) -> Option<String> {
+    if raw.starts_with("_R") || is_legacy_rust(raw) {
+        let name = rustc_demangle::try_demangle(raw).ok()?;
+        return Some(format!("{name:#}"));
+    }
+    // Without the prefix, a C function named `f` would be taken for the type `float`.
+    if !raw.starts_with("_Z") {
+        return None;
+    }
+    let mut name = Bounded(String::new());
+    cpp_demangle::Symbol::new(raw.as_bytes())
+        .ok()?
+        .structured_demangle(&mut name, &DemangleOptions::new())
+        .ok()?;
+    Some(name.0)
+}
+
+/// Rust's older scheme is C++'s, with a hash as the last part of the path.
+fn is_legacy_rust(raw: &str) -> bool {
+    raw.starts_with("_ZN")
+        && raw.rmatch_indices("17h").any(|(at, _)| {
+            let rest = &raw.as_bytes()[at + 3..];
+            matches!(rest.get(16..), Some([b'E'] | [b'E', b'.', ..]))
+                && rest[..16].iter().all(u8::is_ascii_hexdigit)
+        })
+}
+
+struct Bounded(String);
+
+impl fmt::Write for Bounded {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        if self.0.len() + text.len() > LONGEST_NAME {
+            return Err(fmt::Error);
+        }
+        self.0.push_str(text);
+        Ok(())
+    }
+}

@@ -1,0 +1,215 @@
+//! Finds the function that a person means by a name.
+
+use crate::{Symbol, Symbols};
+
+/// How many candidates an error lists.
+const LISTED: usize = 5;
+
+/// Why a name did not single out a function.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum LookupError {
+    /// No function has a name.
+    #[error(
+        "cannot find `{query}`: no function names are known; give an id, or pass the binary or its map with -m"
+    )]
+    NoNames {
+        /// What was asked for.
+        query: String,
+    },
+    /// No function has this name.
+    #[error("no function is named `{query}`; the nearest: {}", list(nearest, nearest.len()))]
+    NotFound {
+        /// What was asked for.
+        query: String,
+        /// The ids and names that are most like it, best first.
+        nearest: Vec<(u32, String)>,
+    },
+    /// Several functions have this name.
+    #[error("`{query}` fits {count} functions; give a full name or an id: {}", list(candidates, *count))]
+    Ambiguous {
+        /// What was asked for.
+        query: String,
+        /// The first few ids and names that fit.
+        candidates: Vec<(u32, String)>,
+        /// How many fit.
+        count: usize,
+    },
+}
+
+fn list(candidates: &[(u32, String)], count: usize) -> String {
+    let mut items: Vec<_> = candidates
+        .iter()
+        .map(|(id, name)| format!("#{id} `{}`", name.replace(char::is_control, " ")))
+        .collect();
+    if count > candidates.len() {
+        items.push(format!("and {} more", count - candidates.len()));
+    }
+    items.join(", ")
+}
+
+/// How well a name fits a query, best first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Fit {
+    FullName,
+    WithAllScopes,
+    WithoutOuterScopes,
+}
+
+pub(crate) fn find(symbols: &Symbols, query: &str) -> Result<u32, LookupError> {
+    let query = query.trim();
+    if let Some(id) = parse_id(query) {
+        return Ok(id);
+    }
+    let query = query.to_owned();
+    if symbols.is_empty() {
+        return Err(LookupError::NoNames { query });
+    }
+    let mut fits: Vec<_> = symbols
+        .iter()
+        .filter_map(|(id, symbol)| Some((fit(symbol, &query)?, id)))
+        .collect();
+    let best = fits.iter().map(|&(fit, _)| fit).min();
+    fits.retain(|&(fit, _)| Some(fit) == best);
+    let named = |id| (id, symbols.name(id).into_owned());
+    match fits[..] {
+        [(_, id)] => Ok(id),
+        [] => Err(LookupError::NotFound {
+            nearest: nearest(symbols, &query).map(named).collect(),
+            query,
+        }),
+        _ => Err(LookupError::Ambiguous {
+            query,
+            candidates: fits.iter().take(LISTED).map(|fit| named(fit.1)).collect(),
+            count: fits.len(),
+        }),
+    }
+}
+
+/// `llvm-xray` prints the upper half of the ids as negative numbers.
+fn parse_id(query: &str) -> Option<u32> {
+    let number = query.strip_prefix('#').unwrap_or(query);
+    let signed = || number.parse().ok().map(i32::cast_unsigned);
+    number.parse().ok().or_else(signed)
+}
+
+fn fit(symbol: &Symbol, query: &str) -> Option<Fit> {
+    let name = symbol.name();
+    if name == query || symbol.raw_name() == query {
+        return Some(Fit::FullName);
+    }
+    let first_word = query.split(|c| !is_word(c)).next().unwrap_or_default();
+    if query.is_empty() || !name.contains(first_word) {
+        return None;
+    }
+    let forms = [(false, false), (true, false), (false, true), (true, true)];
+    let shortened = forms.map(|(templates, parameters)| shorten(name, templates, parameters));
+    shortened
+        .iter()
+        .map(String::as_str)
+        .chain([name])
+        .filter_map(|form| match form.strip_suffix(query)? {
+            "" => Some(Fit::WithAllScopes),
+            scopes => scopes.ends_with("::").then_some(Fit::WithoutOuterScopes),
+        })
+        .min()
+}
+
+/// The ids whose names are most like `query`, compared over as many scopes as it has.
+fn nearest(symbols: &Symbols, query: &str) -> impl Iterator<Item = u32> {
+    let wanted = shorten(query, false, false).to_lowercase();
+    let scopes = wanted.matches("::").count();
+    let mut scored: Vec<_> = symbols
+        .iter()
+        .map(|(id, symbol)| {
+            let name = shorten(symbol.name(), false, false).to_lowercase();
+            let start = name.rmatch_indices("::").nth(scopes);
+            let tail = &name[start.map_or(0, |(at, _)| at + 2)..];
+            let bonus = if name.contains(&wanted) { 0.5 } else { 0.0 };
+            (strsim::jaro_winkler(&wanted, tail) + bonus, id)
+        })
+        .collect();
+    scored.sort_by(|a, b| b.0.total_cmp(&a.0));
+    scored.into_iter().take(LISTED).map(|(_, id)| id)
+}
+
+fn is_word(c: char) -> bool {
+    c.is_alphanumeric() || c == '_'
+}
+
+/// A demangled name without its return type, qualifiers and ABI tags and, unless they are to be kept, its
+/// template arguments and parameters. Rust's `<Type as Trait>::method` becomes `Type::method`.
+fn shorten(name: &str, templates: bool, parameters: bool) -> String {
+    let unwrapped = name.starts_with('<').then(|| {
+        let (group, method) = name.split_at(group_len(name));
+        let inner = group[1..].strip_suffix('>').unwrap_or(&group[1..]);
+        [inner.split(" as ").next().unwrap_or(inner), method].concat()
+    });
+    let mut rest = unwrapped.as_deref().unwrap_or(name);
+    let mut short = String::new();
+    let mut after_parameters = false;
+    while let Some(first) = rest.chars().next() {
+        let (len, keep) = match first {
+            '(' if rest.starts_with("(anonymous") => (group_len(rest), true),
+            '(' => {
+                after_parameters = !rest[group_len(rest)..].is_empty() && !short.is_empty();
+                (group_len(rest), parameters)
+            }
+            '<' => (group_len(rest), templates),
+            '[' => (group_len(rest), false),
+            '{' => (group_len(rest), true),
+            // Rust writes `f::<T>`.
+            ':' if rest.starts_with("::<") => (2, templates),
+            ' ' if after_parameters && !short.ends_with("decltype") => {
+                (rest.find("::").unwrap_or(rest.len()), false)
+            }
+            ' ' => {
+                short.clear();
+                after_parameters = false;
+                (1, false)
+            }
+            _ if is_word(first) => (word_len(rest), true),
+            _ => (first.len_utf8(), true),
+        };
+        if keep {
+            short.push_str(&rest[..len]);
+        }
+        rest = &rest[len..];
+    }
+    short
+}
+
+/// The length of the word that `text` starts with. An operator's brackets and spaces belong to its name.
+fn word_len(text: &str) -> usize {
+    let len = text.find(|c| !is_word(c)).unwrap_or(text.len());
+    let (word, rest) = text.split_at(len);
+    if word != "operator" || rest.starts_with("::") {
+        return len;
+    }
+    let from = if rest.starts_with("()") { 2 } else { 0 };
+    len + rest[from..].find('(').map_or(rest.len(), |at| from + at)
+}
+
+/// The length of the bracketed group that `text` starts with; all of it if the group never closes.
+fn group_len(text: &str) -> usize {
+    let bytes = text.as_bytes();
+    let open = bytes[0];
+    let close = match open {
+        b'(' => b')',
+        b'<' => b'>',
+        b'[' => b']',
+        _ => b'}',
+    };
+    let mut depth = 0usize;
+    for (at, &byte) in bytes.iter().enumerate() {
+        if byte == open {
+            depth += 1;
+        } else if byte == close && !bytes[..=at].ends_with(b"->") {
+            depth -= 1;
+            if depth == 0 {
+                return at + 1;
+            }
+        }
+    }
+    text.len()
+}
