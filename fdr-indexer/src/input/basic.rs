@@ -1,0 +1,178 @@
+//! Transcodes a basic-mode log.
+
+use std::io;
+
+use fdr_format::{Arguments, BasicRecord, FunctionKind, Header};
+use fdr_symbols::Symbols;
+
+use super::transcode::{BlockOrigin, Stamp, Transcoded, Transcoder};
+use super::{InputError, warn};
+use crate::{Warning, WarningKind};
+
+const RECORD_SIZE: u64 = BasicRecord::SIZE as u64;
+/// LLVM logs one argument. Those of one call beyond this many are skipped.
+const ARGUMENT_LIMIT: usize = 1024;
+
+pub(super) fn transcode(
+    log: &[u8],
+    header: &Header,
+    warnings: &mut Vec<Warning>,
+) -> Result<Transcoded, InputError> {
+    let (records, cut) = log[Header::SIZE..].as_chunks::<{ BasicRecord::SIZE }>();
+    let offset_of = |index: usize| Header::SIZE as u64 + index as u64 * RECORD_SIZE;
+    let parse =
+        |index: usize| BasicRecord::parse(&records[index], offset_of(index), header.version);
+    let mut threads = Threads {
+        blocks: Transcoder::new()?,
+        latest: Vec::new(),
+        gaps: 0,
+    };
+
+    let mut index = 0;
+    while index < records.len() {
+        let offset = offset_of(index);
+        // Damage seldom starts or ends between records, and a half-overwritten record may still parse.
+        let is_sound = |threads: &Threads, index: usize, record: &BasicRecord| {
+            let is_damaged = |index| index < records.len() && parse(index).is_err();
+            match *record {
+                BasicRecord::Function { id: 0, .. } if index > 0 && is_damaged(index - 1) => false,
+                BasicRecord::Function { pid, tid, .. } => {
+                    threads.blocks.known_thread(pid, tid).is_some() || !is_damaged(index + 1)
+                }
+                _ => true,
+            }
+        };
+        let sound = |threads: &Threads, index| {
+            let record = parse(index).ok()?;
+            is_sound(threads, index, &record).then_some(record)
+        };
+        if let Some(record) = sound(&threads, index) {
+            if !threads.add(record, offset)? {
+                warn(warnings, WarningKind::SkippedBytes, offset, || {
+                    "skipped an argument that follows no entry of its function".into()
+                });
+            }
+            index += 1;
+            continue;
+        }
+        index = (index..records.len())
+            .find(|&index| sound(&threads, index).is_some())
+            .unwrap_or(records.len());
+        threads.gaps += 1;
+        warn(warnings, WarningKind::DamagedBlock, offset, || {
+            let len = offset_of(index) - offset;
+            format!(
+                "skipped {len} bytes of damaged records; calls that span them have no trusted duration"
+            )
+        });
+    }
+    if !cut.is_empty() {
+        let offset = offset_of(records.len());
+        warn(warnings, WarningKind::Truncated, offset, || {
+            "the log ends inside a record, which is skipped".into()
+        });
+    }
+    for latest in &threads.latest {
+        latest.write_to(&mut threads.blocks)?;
+    }
+    Ok(threads.blocks.finish(header, Symbols::default())?)
+}
+
+struct Threads {
+    blocks: Transcoder,
+    /// By the transcoder's thread numbers.
+    latest: Vec<Latest>,
+    /// How many damaged stretches have been passed. Any thread's records may have been in one.
+    gaps: u64,
+}
+
+/// A thread's latest function record, held back because arguments may follow.
+struct Latest {
+    stamp: Stamp,
+    kind: FunctionKind,
+    id: u32,
+    arguments: Vec<[u8; 8]>,
+    /// [`Threads::gaps`] when it was read.
+    gaps: u64,
+}
+
+impl Threads {
+    /// Returns false if the record has no place.
+    #[inline]
+    fn add(&mut self, record: BasicRecord, offset: u64) -> Result<bool, InputError> {
+        match record {
+            BasicRecord::Function {
+                kind,
+                id,
+                cpu,
+                tick,
+                tid,
+                pid,
+            } => {
+                let thread = self.blocks.thread(pid, tid, offset)?;
+                let before = self.latest.get(thread);
+                let stamp = Stamp {
+                    thread,
+                    cpu: cpu.into(),
+                    tick,
+                    after_gap: before.is_some_and(|before| before.gaps != self.gaps),
+                    origin: BlockOrigin {
+                        offset,
+                        records: 1,
+                        bytes: RECORD_SIZE,
+                    },
+                };
+                let latest = Latest {
+                    stamp,
+                    kind,
+                    id,
+                    arguments: Vec::new(),
+                    gaps: self.gaps,
+                };
+                match self.latest.get_mut(thread) {
+                    Some(before) => {
+                        before.write_to(&mut self.blocks)?;
+                        *before = latest;
+                    }
+                    None => self.latest.push(latest),
+                }
+                Ok(true)
+            }
+            BasicRecord::Argument {
+                id,
+                tid,
+                pid,
+                value,
+            } => {
+                let thread = self.blocks.known_thread(pid, tid);
+                Ok(thread.is_some_and(|thread| self.latest[thread].attach(id, value, self.gaps)))
+            }
+            _ => Ok(false),
+        }
+    }
+}
+
+impl Latest {
+    /// Takes an argument of function `id`, if this is its entry.
+    fn attach(&mut self, id: u32, value: u64, gaps: u64) -> bool {
+        let fits = self.kind.is_entry()
+            && self.id == id
+            && self.gaps == gaps
+            && self.arguments.len() < ARGUMENT_LIMIT;
+        if fits {
+            self.kind = FunctionKind::EnterWithArguments;
+            self.arguments.push(value.to_le_bytes());
+            self.stamp.origin.records += 1;
+            self.stamp.origin.bytes += RECORD_SIZE;
+        }
+        fits
+    }
+
+    #[inline]
+    fn write_to(&self, blocks: &mut Transcoder) -> io::Result<()> {
+        let arguments = Arguments::packed(&self.arguments);
+        blocks.append(&self.stamp, |block| {
+            block.function(self.stamp.tick, self.kind, self.id, arguments);
+        })
+    }
+}

@@ -1,0 +1,125 @@
+//! Copies piped or compressed input to a spool.
+
+use std::cell::Cell;
+use std::io::{self, BufReader, ErrorKind, Read, Write};
+
+use fdr_symbols::internal::Compression;
+
+use super::identify::{START_LEN, identify};
+use super::{Bytes, InputError, Spool};
+use crate::{Warning, WarningKind};
+
+const CHUNK_LEN: usize = 64 << 10;
+
+/// How much a stream may yield before it is taken to be endless.
+#[derive(Clone, Copy)]
+pub(super) struct Limits {
+    /// What compressed input may yield in any case.
+    pub allowance: u64,
+    /// What it may yield beyond that for each of its bytes. Real clocks keep a log far below this.
+    pub ratio: u64,
+    /// What any stream may yield.
+    pub total: u64,
+}
+
+pub(super) const LIMITS: Limits = Limits {
+    allowance: 256 << 20,
+    ratio: 500,
+    total: 64 << 30,
+};
+
+/// The content of `input`, decompressed, and a warning if compressed data is damaged.
+pub(super) fn spool(
+    input: &mut dyn Read,
+    limits: Limits,
+) -> Result<(Bytes, Option<Warning>), InputError> {
+    let mut magic = Vec::new();
+    input.take(4).read_to_end(&mut magic)?;
+    let compression = Compression::detect(&magic);
+    let progress = Progress::default();
+    let raw = Watched(magic.as_slice().chain(input), &progress);
+    let mut content = match compression {
+        Some(compression) => compression.decoder(BufReader::with_capacity(CHUNK_LEN, raw))?,
+        None => Box::new(raw),
+    };
+
+    let mut chunk = Vec::with_capacity(START_LEN);
+    let mut read = (&mut content)
+        .take(START_LEN as u64)
+        .read_to_end(&mut chunk);
+    let identity = identify(&chunk);
+    let mut spool = Spool::new();
+    spool.write_all(&chunk)?;
+    while identity.is_ok() && matches!(read, Ok(1..)) {
+        chunk.clear();
+        read = (&mut content)
+            .take(CHUNK_LEN as u64)
+            .read_to_end(&mut chunk);
+        spool.write_all(&chunk)?;
+        limits.check(progress.consumed.get(), spool.len())?;
+    }
+
+    let Err(error) = read else {
+        identity?;
+        return Ok((spool.finish()?, None));
+    };
+    let Some(compression) = compression.filter(|_| !progress.failed.get()) else {
+        return Err(error.into());
+    };
+    let format = compression.name();
+    if identity.is_err() {
+        return Err(InputError::Compression {
+            format,
+            offset: progress.consumed.get(),
+            cause: error.to_string(),
+        });
+    }
+    let (kind, message) = if error.kind() == ErrorKind::UnexpectedEof {
+        let message = format!("the {format} data is cut short; reading the log up to here");
+        (WarningKind::Truncated, message)
+    } else {
+        let message = format!(
+            "the {format} data is corrupt ({error}); reading the log up to here, though some of it may be wrong"
+        );
+        (WarningKind::DamagedBlock, message)
+    };
+    let warning = Warning::new(kind, Some(spool.len()), message);
+    Ok((spool.finish()?, Some(warning)))
+}
+
+impl Limits {
+    fn check(self, consumed: u64, yielded: u64) -> Result<(), InputError> {
+        if yielded > self.total {
+            return Err(InputError::TooLong { limit: self.total });
+        }
+        if yielded.saturating_sub(self.allowance) > consumed.saturating_mul(self.ratio) {
+            return Err(InputError::ExpandsTooFar {
+                offset: consumed,
+                allowance: self.allowance,
+                ratio: self.ratio,
+            });
+        }
+        Ok(())
+    }
+}
+
+/// What has happened to the input beneath a decompressor.
+#[derive(Default)]
+struct Progress {
+    consumed: Cell<u64>,
+    /// The last read failed, so an error is not the data's fault.
+    failed: Cell<bool>,
+}
+
+struct Watched<'a, R>(R, &'a Progress);
+
+impl<R: Read> Read for Watched<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let Self(input, progress) = self;
+        let result = input.read(buffer);
+        progress.failed.set(result.is_err());
+        let len = result?;
+        progress.consumed.update(|consumed| consumed + len as u64);
+        Ok(len)
+    }
+}
