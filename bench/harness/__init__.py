@@ -1,0 +1,1 @@
+"""The parts of the benchmark: inputs, rows, measurement and the report."""

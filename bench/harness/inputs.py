@@ -1,0 +1,121 @@
+"""Builds the workloads, and has LLVM's own runtime record their logs."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+WORKLOADS = ROOT / "bench" / "workloads"
+CLANG = ["clang-22", "-O2", "-pthread", "-fxray-instrument"]
+BUFFER_BYTES = 65536
+
+# This release of the crate carries SQLite 3.46.
+SQLITE_MANIFEST = """\
+[package]
+name = "sqlite-source"
+edition = "2024"
+[lib]
+path = "none.rs"
+[dependencies]
+libsqlite3-sys = { version = "=0.30.1", default-features = false }
+[workspace]
+"""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A run of a workload that leaves a log of about `megabytes`."""
+
+    program: str
+    megabytes: int
+    arguments: tuple[str, ...] = ()
+    environment: dict[str, str] = field(default_factory=dict)
+
+
+RECIPES = {
+    "calls": Recipe("calls", 100, arguments=("4", "24400")),
+    "sqlite": Recipe("sqlite", 100, environment={"ROWS": "2000", "REQS": "10500"}),
+    "big": Recipe("calls", 1000, arguments=("4", "244000")),
+}
+
+
+def say(message: str) -> None:
+    """Reports progress, apart from the table on standard output."""
+    print(message, file=sys.stderr, flush=True)
+
+
+def cargo(*arguments: str) -> str:
+    """Runs cargo in the checkout and returns its standard output."""
+    return subprocess.check_output(["cargo", *arguments], cwd=ROOT, text=True)
+
+
+def build_fdr() -> Path:
+    """Builds the release `fdr` and returns its path."""
+    cargo("build", "--release", "--locked", "--package", "fdr-cli")
+    metadata = json.loads(cargo("metadata", "--format-version=1", "--no-deps"))
+    return Path(metadata["target_directory"]) / "release" / "fdr"
+
+
+class Inputs:
+    """Programs and logs, made on first use and kept in one folder."""
+
+    def __init__(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self.folder = folder.resolve()
+
+    def log(self, name: str) -> Path:
+        """The log of the recipe `name`."""
+        path = self.folder / f"{name}.xray"
+        if not path.exists():
+            self._record(RECIPES[name], path)
+        return path
+
+    def program_of(self, log: str) -> Path:
+        """The instrumented binary that wrote the log `log`."""
+        return self._program(RECIPES[log].program)
+
+    def _program(self, name: str) -> Path:
+        path = self.folder / name
+        if not path.exists():
+            say(f"building {path}")
+            sources = self._calls_sources() if name == "calls" else self._sqlite_sources()
+            subprocess.run([*CLANG, *sources, "-o", str(path)], check=True)
+        return path
+
+    @staticmethod
+    def _calls_sources() -> list[str]:
+        files = [str(WORKLOADS / "calls.c"), str(WORKLOADS / "llvm_fdr.cpp")]
+        return ["-fxray-instruction-threshold=1", "-DLLVM_FDR", *files, "-lstdc++"]
+
+    def _sqlite_sources(self) -> list[str]:
+        manifest = self.folder / "sqlite-source" / "Cargo.toml"
+        manifest.parent.mkdir(exist_ok=True)
+        manifest.write_text(SQLITE_MANIFEST)
+        metadata = json.loads(cargo("metadata", "--format-version=1", f"--manifest-path={manifest}"))
+        crate = next(p for p in metadata["packages"] if p["name"] == "libsqlite3-sys")
+        sqlite = Path(crate["manifest_path"]).parent / "sqlite3"
+        files = [str(WORKLOADS / "sqlite_service.c"), str(sqlite / "sqlite3.c")]
+        return ["-DUSE_XRAY_API", f"-I{sqlite}", *files, "-lm"]
+
+    def _record(self, recipe: Recipe, path: Path) -> None:
+        program = self._program(recipe.program)
+        say(f"recording {path}")
+        # Room to spare, so that the ring does not wrap.
+        buffers = recipe.megabytes * 1_500_000 // BUFFER_BYTES
+        options = f"func_duration_threshold_us=0 buffer_size={BUFFER_BYTES} buffer_max={buffers}"
+        environment = {
+            **os.environ,
+            **recipe.environment,
+            "XRAY_OPTIONS": "xray_logfile_base=log.",
+            "XRAY_FDR_OPTIONS": options,
+            "FDR": options,
+        }
+        with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
+            command = [str(program), *recipe.arguments]
+            subprocess.run(command, cwd=scratch, env=environment, stdout=sys.stderr, check=True)
+            (written,) = Path(scratch).iterdir()
+            written.rename(path)

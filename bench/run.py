@@ -1,0 +1,56 @@
+#!/usr/bin/env python3
+"""Measures fdr beside llvm-xray 22 and prints a Markdown table. See docs/benchmarks.md."""
+
+import argparse
+import os
+import platform
+import re
+import subprocess
+from pathlib import Path
+
+from harness.inputs import ROOT, Inputs, build_fdr, say
+from harness.kinds import LLVM_XRAY, Bench
+from harness.rows import ROWS
+
+
+def version(program: str) -> str:
+    """The first version number that a program prints."""
+    found = re.search(r"\d+\.\d+\.\d+", subprocess.check_output([program, "--version"], text=True))
+    return found[0] if found else "unknown"
+
+
+def machine() -> str:
+    """One sentence about the hardware and the tools."""
+    model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2**30
+    return (
+        f"{model[1] if model else platform.machine()}, {len(os.sched_getaffinity(0))} cores, "
+        f"{memory:.0f} GiB, Linux {platform.release()}; Rust {version('rustc')}, LLVM {version(LLVM_XRAY)}."
+    )
+
+
+def main() -> None:
+    """Runs the chosen rows, and prints each as soon as it is measured."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--dir", type=Path, default=ROOT / "target" / "bench", help="where logs are kept")
+    parser.add_argument("--only", default="", metavar="PATTERN", help="a regular expression for rows' names")
+    parser.add_argument("--repeats", type=int, default=3, help="timed runs of each command (default: 3)")
+    options = parser.parse_args()
+    rows = [row for row in ROWS if re.search(options.only, row.name)]
+    if not rows:
+        parser.error("no row matches; the rows are:\n" + "\n".join(row.name for row in ROWS))
+    if options.repeats < 1:
+        parser.error("--repeats has to be 1 or more")
+
+    bench = Bench(build_fdr(), Inputs(options.dir), options.repeats)
+    print(f"{machine()} Runs of each command: {bench.repeats}.\n")
+    print("| | `fdr` | Peer | Ratio | Target | Met |\n|---|---|---|---|---|---|", flush=True)
+    for row in rows:
+        say(f"measuring {row.name}")
+        result = row.run(bench)
+        cells = [row.name, result.ours, result.peer, result.ratio, result.target]
+        print("|", " | ".join(cells), "| yes |" if result.met else "| **no** |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
