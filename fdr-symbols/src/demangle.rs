@@ -4,6 +4,8 @@ use std::fmt;
 
 use cpp_demangle::DemangleOptions;
 
+use crate::llvm_spelling::respell;
+
 /// Back-references let a short symbol expand exponentially. One that passes this length stays mangled.
 const LONGEST_NAME: usize = 1 << 16;
 
@@ -17,12 +19,18 @@ pub(crate) fn demangle(raw: &str) -> Option<String> {
     if !raw.starts_with("_Z") {
         return None;
     }
+    // Compilers add suffixes such as `.cold` to the copies that they make of a function.
+    let (symbol, suffix) = raw.split_at(raw.find('.').unwrap_or(raw.len()));
     let mut name = Bounded(String::new());
-    cpp_demangle::Symbol::new(raw.as_bytes())
+    cpp_demangle::Symbol::new(symbol.as_bytes())
         .ok()?
         .structured_demangle(&mut name, &DemangleOptions::new())
         .ok()?;
-    Some(name.0)
+    let name = respell(&name.0);
+    Some(match suffix {
+        "" => name,
+        _ => format!("{name} ({suffix})"),
+    })
 }
 
 /// Rust's older scheme is C++'s, with a hash as the last part of the path.

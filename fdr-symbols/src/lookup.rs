@@ -1,5 +1,6 @@
 //! Finds the function that a person means by a name.
 
+use crate::brackets::group_len;
 use crate::{Symbol, Symbols};
 
 /// How many candidates an error lists.
@@ -99,7 +100,8 @@ fn fit(symbol: &Symbol, query: &str) -> Option<Fit> {
         return Some(Fit::FullName);
     }
     let first_word = query.split(|c| !is_word(c)).next().unwrap_or_default();
-    if query.is_empty() || !name.contains(first_word) {
+    // A thunk would make the name of its target ambiguous.
+    if query.is_empty() || !name.contains(first_word) || name.contains("virtual thunk to ") {
         return None;
     }
     let forms = [(false, false), (true, false), (false, true), (true, true)];
@@ -188,28 +190,4 @@ fn word_len(text: &str) -> usize {
     }
     let from = if rest.starts_with("()") { 2 } else { 0 };
     len + rest[from..].find('(').map_or(rest.len(), |at| from + at)
-}
-
-/// The length of the bracketed group that `text` starts with; all of it if the group never closes.
-fn group_len(text: &str) -> usize {
-    let bytes = text.as_bytes();
-    let open = bytes[0];
-    let close = match open {
-        b'(' => b')',
-        b'<' => b'>',
-        b'[' => b']',
-        _ => b'}',
-    };
-    let mut depth = 0usize;
-    for (at, &byte) in bytes.iter().enumerate() {
-        if byte == open {
-            depth += 1;
-        } else if byte == close && !bytes[..=at].ends_with(b"->") {
-            depth -= 1;
-            if depth == 0 {
-                return at + 1;
-            }
-        }
-    }
-    text.len()
 }

@@ -17,6 +17,12 @@ pub(crate) const KEYS: [&str; 7] = [
 ];
 
 pub(crate) fn read(text: &str) -> Result<(Vec<Sled>, Symbols), Error> {
+    // The parser would take a zero for the end of the text.
+    if let Some((before, _)) = text.split_once('\0') {
+        let line = before.split('\n').count() as u64;
+        let cause = "zeros stand in place of text; extract the map again".into();
+        return Err(Error::Yaml { line, cause });
+    }
     read_entries(&mut YamlReader::new(text))
         .map_err(|YamlError { line, cause }| Error::Yaml { line, cause })
 }

@@ -1,0 +1,171 @@
+//! Demangling, and finding functions by name.
+
+use fdr_symbols::{LookupError, Symbol, Symbols};
+use pretty_assertions::assert_eq;
+
+fn numbered(names: &[&str]) -> Symbols {
+    (1..).zip(names.iter().copied().map(Symbol::new)).collect()
+}
+
+#[test]
+fn cpp_names_are_spelt_as_llvm_spells_them() {
+    for (raw, name) in [
+        (
+            "_Z1fSt6vectorIiSaIiEE",
+            "f(std::vector<int, std::allocator<int>>)",
+        ),
+        (
+            "_ZNKSt5arrayIiLm3EE4sizeEv",
+            "std::array<int, 3ul>::size() const",
+        ),
+        ("_ZN1AIiJEE1fEv", "A<int>::f()"),
+        (
+            "_ZZ1fvENKUliE_clEi",
+            "f()::'lambda'(int)::operator()(int) const",
+        ),
+        (
+            "_ZZ1fvENKUlvE0_clEv",
+            "f()::'lambda0'()::operator()() const",
+        ),
+        ("_Z1fSt8functionIFicEE", "f(std::function<int (char)>)"),
+        ("_ZThn16_N1A1fEv", "non-virtual thunk to A::f()"),
+        ("_Z1fOA3_i", "f(int (&&) [3])"),
+        ("_ZNSi5ungetEv", "std::istream::unget()"),
+        ("_Z1fv.cold.1", "f() (.cold.1)"),
+    ] {
+        assert_eq!(Symbol::new(raw).name(), name);
+    }
+}
+
+#[test]
+fn rust_names_lose_their_hashes() {
+    for raw in [
+        "_ZN3app5parse17h0123456789abcdefE",
+        "_ZN3app5parse17h0123456789abcdefE.llvm.123",
+        "_RNvCs1234_3app5parse",
+    ] {
+        assert_eq!(Symbol::new(raw).name(), "app::parse");
+    }
+}
+
+#[test]
+fn other_names_stay_as_they_are() {
+    let nested = format!("_Z1f{}i", "P".repeat(100_000));
+    for raw in [
+        "f",
+        "i",
+        "main",
+        "",
+        "_Z",
+        "_Rust",
+        "app::parse(int)",
+        &nested,
+    ] {
+        assert_eq!(Symbol::new(raw).name(), raw);
+    }
+}
+
+#[test]
+fn symbols_are_kept_by_id() {
+    let mut symbols = Symbols::default();
+    symbols.insert(u32::MAX, Symbol::new("_Z1fv"));
+    symbols.insert(0, Symbol::new("g").with_location("/src/g.c", 3, 1));
+    assert_eq!(
+        symbols.iter().map(|(id, _)| id).collect::<Vec<_>>(),
+        [0, u32::MAX]
+    );
+    assert_eq!(
+        symbols.get(0).unwrap().location().unwrap().to_string(),
+        "g.c:3:1"
+    );
+    assert_eq!([symbols.name(u32::MAX), symbols.name(5)], ["f()", "#5"]);
+    symbols.set_demangle(false);
+    assert_eq!(symbols.name(u32::MAX), "_Z1fv");
+}
+
+#[test]
+fn a_function_is_found_by_any_name_that_singles_it_out() {
+    let symbols = numbered(&[
+        "_ZN3app5parseEi",
+        "app::reparse(int)",
+        "std::pair<int, int> Box<int>::put<char>(char) const",
+        "(anonymous namespace)::helper()",
+        "<app::Lexer as core::iter::Iterator>::next",
+        "Box<int>::operator<(Box<int> const&) const",
+        "run",
+        "Task::run()",
+        "load(int)",
+        "load(char const*)",
+        "Task::run()::'lambda'(int)::operator()(int) const",
+        "non-virtual thunk to Task::run()",
+        "app::sort::<u8>",
+        "label[abi:cxx11]()",
+    ]);
+    for (id, queries) in [
+        (
+            1,
+            &[
+                "1",
+                "#1",
+                "parse",
+                "app::parse",
+                "parse(int)",
+                "_ZN3app5parseEi",
+            ][..],
+        ),
+        (3, &["put", "Box::put", "Box<int>::put<char>", "put(char)"]),
+        (4, &["helper"]),
+        (5, &["next", "Lexer::next"]),
+        (6, &["operator<", "Box::operator<"]),
+        (7, &["run"]),
+        (8, &["Task::run"]),
+        (10, &["load(char const*)"]),
+        (11, &["operator()"]),
+        (13, &["sort", "sort::<u8>"]),
+        (14, &["label"]),
+        (99, &["99"]),
+        (u32::MAX, &["#-1"]),
+    ] {
+        for query in queries {
+            assert_eq!(symbols.find(query), Ok(id), "{query}");
+        }
+    }
+}
+
+#[test]
+fn no_match_or_several_lists_candidates() {
+    let symbols = numbered(&["main", "load(int)", "load(char)", "app::parse(int)"]);
+    let error = |query| symbols.find(query).unwrap_err().to_string();
+    assert_eq!(
+        error("load"),
+        "`load` fits 2 functions; give a full name or an id: #2 `load(int)`, #3 `load(char)`"
+    );
+    assert!(error("prase").contains("the nearest: #4 `app::parse(int)`"));
+    assert!(error("arse").starts_with("no function is named"));
+    assert!(matches!(
+        Symbols::default().find("f"),
+        Err(LookupError::NoNames { .. })
+    ));
+}
+
+#[test]
+fn any_text_finds_the_function_of_that_name_and_no_panic() {
+    let pieces = [
+        "<", ">", "(", ")", "{", "}", "[", " ", "::", "é", "f", "operator", " as ", "->",
+    ];
+    let mut random = fastrand::Rng::with_seed(2);
+    let mut text = || -> String {
+        (0..random.usize(1..8))
+            .map(|_| random.choice(pieces).unwrap())
+            .collect()
+    };
+    for _ in 0..5000 {
+        let name = text();
+        let symbols = numbered(&[name.trim()]);
+        assert_eq!(symbols.find(&name), Ok(1));
+        assert!(matches!(
+            symbols.find(&text()),
+            Ok(1) | Err(LookupError::NotFound { .. })
+        ));
+    }
+}
