@@ -26,26 +26,25 @@ pub(super) fn transcode(
         blocks: Transcoder::new()?,
         latest: Vec::new(),
         gaps: 0,
+        last_pid: 0,
+    };
+
+    // Damage seldom starts or ends between records, and one that is half overwritten may still parse. Zeros
+    // over its start give function 0, and anything over its end gives a thread from nowhere.
+    let is_damaged = |index| index < records.len() && parse(index).is_err();
+    let sound = |threads: &Threads, index: usize| {
+        let record = parse(index).ok()?;
+        let BasicRecord::Function { id, pid, tid, .. } = record else {
+            return Some(record);
+        };
+        let lost_start = id == 0 && index > 0 && is_damaged(index - 1);
+        let lost_end = !threads.is_familiar(pid, tid) && is_damaged(index + 1);
+        (!lost_start && !lost_end).then_some(record)
     };
 
     let mut index = 0;
     while index < records.len() {
         let offset = offset_of(index);
-        // Damage seldom starts or ends between records, and a half-overwritten record may still parse.
-        let is_sound = |threads: &Threads, index: usize, record: &BasicRecord| {
-            let is_damaged = |index| index < records.len() && parse(index).is_err();
-            match *record {
-                BasicRecord::Function { id: 0, .. } if index > 0 && is_damaged(index - 1) => false,
-                BasicRecord::Function { pid, tid, .. } => {
-                    threads.blocks.known_thread(pid, tid).is_some() || !is_damaged(index + 1)
-                }
-                _ => true,
-            }
-        };
-        let sound = |threads: &Threads, index| {
-            let record = parse(index).ok()?;
-            is_sound(threads, index, &record).then_some(record)
-        };
         if let Some(record) = sound(&threads, index) {
             if !threads.add(record, offset)? {
                 warn(warnings, WarningKind::SkippedBytes, offset, || {
@@ -84,6 +83,7 @@ struct Threads {
     latest: Vec<Latest>,
     /// How many damaged stretches have been passed. Any thread's records may have been in one.
     gaps: u64,
+    last_pid: u32,
 }
 
 /// A thread's latest function record, held back because arguments may follow.
@@ -97,6 +97,12 @@ struct Latest {
 }
 
 impl Threads {
+    /// Whether the log has had this thread, or at least its process.
+    #[inline]
+    fn is_familiar(&self, pid: u32, tid: u32) -> bool {
+        (pid != 0 && pid == self.last_pid) || self.blocks.known_thread(pid, tid).is_some()
+    }
+
     /// Returns false if the record has no place.
     #[inline]
     fn add(&mut self, record: BasicRecord, offset: u64) -> Result<bool, InputError> {
@@ -110,6 +116,7 @@ impl Threads {
                 pid,
             } => {
                 let thread = self.blocks.thread(pid, tid, offset)?;
+                self.last_pid = pid;
                 let before = self.latest.get(thread);
                 let stamp = Stamp {
                     thread,

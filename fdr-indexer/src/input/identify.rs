@@ -25,6 +25,7 @@ const UNPACK: &str = "unpack it first: fdr itself undoes only one layer of gzip 
 #[rustfmt::skip]
 const OTHER_FILES: &[(usize, &[u8], &str, &str)] = &[
     (0, b"forpyarx", "an xray-profiling file", "record with xray_mode=xray-fdr or xray-basic"),
+    (0, b"FDR\xffRING", "an fdr ring file", "make a log from it with `fdr recover`"),
     (0, b"\x7fELF", "an ELF binary", PASS_AS_MAP),
     (0, b"PERFILE2", "a perf.data file", "read it with `perf report`"),
     (0, b"Ftrace!\0", "a uftrace recording", "read it with `uftrace report`"),
