@@ -1,1 +1,136 @@
 //! A flight recorder for function calls, to embed in a program.
+//!
+//! Mark functions with [`#[trace]`](trace) and call [`start`]. Each thread then writes its calls
+//! into a ring in memory that keeps the last moments. [`snapshot`] turns the ring into an LLVM XRay
+//! log, with names in it, while the threads go on. [`Config`] starts with other settings.
+//!
+//! ```
+//! #[fdr_writer::trace(arg = id)]
+//! fn handle(id: u32) {
+//!     fdr_writer::event("cache miss");
+//! }
+//!
+//! fdr_writer::start();
+//! handle(7);
+//!
+//! let mut log = Vec::new();
+//! if let Err(error) = fdr_writer::snapshot_to(&mut log) {
+//!     eprintln!("no log: {error}");
+//! }
+//! ```
+//!
+//! Recording needs Linux and the `record` feature, which is on by default. Without either, the same
+//! code compiles, to nothing.
+
+/// Compiles items only where the recorder exists.
+macro_rules! if_recording {
+    ($($item:item)*) => {
+        $(#[cfg(all(feature = "record", target_os = "linux"))] $item)*
+    };
+}
+
+mod config;
+mod error;
+mod scope;
+
+if_recording! {
+    #[cfg_attr(target_arch = "x86_64", path = "x86_64/mod.rs")]
+    #[cfg_attr(not(target_arch = "x86_64"), path = "portable/mod.rs")]
+    mod arch;
+    mod clock;
+    mod hooks;
+    #[doc(hidden)]
+    pub mod internal;
+    mod mapping;
+    mod os;
+    mod recorder;
+    mod ring;
+    mod site;
+    mod snapshot;
+    mod thread;
+    use recorder as backend;
+}
+
+#[cfg(not(all(feature = "record", target_os = "linux")))]
+#[path = "off.rs"]
+mod backend;
+
+use std::io::Write;
+use std::path::Path;
+
+pub use config::Config;
+pub use error::Error;
+pub use scope::{Argument, Scope};
+
+/// Records each call of a function, of a method, or of every method in an `impl` block.
+///
+/// | Option | Effect |
+/// |---|---|
+/// | `arg = EXPRESSION` | Logs one [`Argument`] with each call. |
+/// | `name = "NAME"` | Replaces the function's path as its name. |
+/// | `skip` | Leaves out one method of a traced `impl` block. |
+///
+/// Each poll of an `async fn` is one call. A `const fn` cannot be traced.
+///
+/// ```
+/// use fdr_writer::trace;
+///
+/// struct Parser(usize);
+///
+/// #[trace]
+/// impl Parser {
+///     fn reset(&mut self) { self.0 = 0 }
+///
+///     #[trace(arg = text.len())]
+///     fn feed(&mut self, text: &str) { self.0 += text.len() }
+///
+///     #[trace(skip)]
+///     fn position(&self) -> usize { self.0 }
+/// }
+/// ```
+pub use fdr_writer_macros::trace;
+
+/// What the macros expand to. No part of the API.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::backend::Site;
+    pub use crate::scope::{enter, enter_with};
+}
+
+/// Starts recording with the default [`Config`].
+///
+/// If that fails, the program runs on, and standard error is told why once.
+pub fn start() {
+    Config::new().start();
+}
+
+/// Stops recording. Snapshots still work, until the next start.
+pub fn stop() {
+    backend::stop();
+}
+
+/// Whether calls are being recorded.
+#[inline]
+pub fn is_recording() -> bool {
+    backend::active_epoch() != 0
+}
+
+/// Records a custom event on this thread's timeline.
+///
+/// A payload larger than half of a [buffer](Config::buffer_size) is dropped and counted.
+#[inline]
+pub fn event(payload: impl AsRef<[u8]>) {
+    if is_recording() {
+        backend::event(payload.as_ref());
+    }
+}
+
+/// Writes what the ring holds to a log file, which appears whole or not at all. No thread pauses.
+pub fn snapshot(path: impl AsRef<Path>) -> Result<(), Error> {
+    backend::snapshot(path.as_ref(), "snapshot")
+}
+
+/// Writes what the ring holds to `out` as a log, in large pieces. No thread pauses.
+pub fn snapshot_to(mut out: impl Write) -> Result<(), Error> {
+    backend::snapshot_to(&mut out, "snapshot")
+}

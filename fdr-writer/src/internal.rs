@@ -1,0 +1,42 @@
+//! What the `fdr` command needs of the recorder. It is no part of the API, and changes freely.
+
+use std::fs::OpenOptions;
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use crate::mapping::Mapping;
+use crate::ring::Ring;
+use crate::snapshot;
+pub use crate::snapshot::{Request, Summary};
+
+/// Another process's ring, live or dead, mapped for reading.
+pub struct RingFile(Mapping);
+
+impl RingFile {
+    /// Opens a ring file, or a memfd through `/proc/PID/fd`. The file must not shrink while open.
+    pub fn open(path: &Path) -> io::Result<Self> {
+        // Opening a pipe must not wait for its other end.
+        let file = OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
+        if !file.metadata()?.is_file() {
+            return Err(io::Error::new(io::ErrorKind::InvalidData, "it is not a regular file"));
+        }
+        let opened = Self(Mapping::read_only(&file)?);
+        opened.ring()?;
+        Ok(opened)
+    }
+
+    fn ring(&self) -> io::Result<Ring<'_>> {
+        Ring::open(self.0.words()).map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))
+    }
+
+    /// Writes a log of the ring to a file, which appears whole or not at all.
+    pub fn snapshot(&self, request: &Request, path: &Path) -> io::Result<Summary> {
+        snapshot::write_file(&self.ring()?, request, path)
+    }
+
+    /// Writes a log of the ring to `out`.
+    pub fn snapshot_to(&self, request: &Request, mut out: impl Write) -> io::Result<Summary> {
+        snapshot::write(&self.ring()?, request, &mut out)
+    }
+}

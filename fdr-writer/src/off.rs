@@ -1,0 +1,51 @@
+//! Takes the recorder's place where it is compiled out.
+
+use std::io::Write;
+use std::path::Path;
+
+use crate::{Config, Error};
+
+/// A traced place in the code, of which nothing is kept.
+pub struct Site;
+
+impl Site {
+    /// Ignores its arguments.
+    pub const fn new(_name: fn() -> &'static str, _file: &'static str, _line: u32) -> Self {
+        Self
+    }
+}
+
+#[inline(always)]
+pub fn active_epoch() -> u32 {
+    0
+}
+
+#[inline(always)]
+pub fn enter(_site: &Site) -> u64 {
+    0
+}
+
+#[inline(always)]
+pub fn enter_with(_site: &Site, _argument: u64) -> u64 {
+    0
+}
+
+#[inline(always)]
+pub fn exit(_token: u64) {}
+
+#[inline(always)]
+pub fn event(_payload: &[u8]) {}
+
+pub fn start(_config: Config) -> Result<(), Error> {
+    Err(Error::CompiledOut)
+}
+
+pub fn stop() {}
+
+pub fn snapshot(_path: &Path, _reason: &str) -> Result<(), Error> {
+    Err(Error::CompiledOut)
+}
+
+pub fn snapshot_to(_out: &mut dyn Write, _reason: &str) -> Result<(), Error> {
+    Err(Error::CompiledOut)
+}

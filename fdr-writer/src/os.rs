@@ -1,0 +1,73 @@
+//! The system calls of a thread's set-up and end. All are async-signal-safe and allocate nothing.
+
+use std::mem::{MaybeUninit, zeroed};
+use std::ptr;
+
+use crate::ring::{Identity, ThreadName};
+
+pub fn nanoseconds(clock: libc::clockid_t) -> u64 {
+    // SAFETY: zeros are a valid timespec, and clock_gettime writes only that.
+    let time = unsafe {
+        let mut time: libc::timespec = zeroed();
+        libc::clock_gettime(clock, &mut time);
+        time
+    };
+    (time.tv_sec as u64)
+        .wrapping_mul(1_000_000_000)
+        .wrapping_add(time.tv_nsec as u64)
+}
+
+pub fn identity() -> Identity {
+    Identity {
+        pid: std::process::id(),
+        // SAFETY: gettid has no arguments and cannot fail.
+        tid: unsafe { libc::syscall(libc::SYS_gettid) } as u32,
+        namespace: pid_namespace(),
+    }
+}
+
+/// Names the namespace in which this process's pids have their meaning; 0 without `/proc`.
+fn pid_namespace() -> u64 {
+    // SAFETY: zeros are a valid stat, the path is terminated, and the call writes only `status`.
+    let status = unsafe {
+        let mut status: libc::stat64 = zeroed();
+        libc::stat64(c"/proc/self/ns/pid".as_ptr(), &mut status);
+        status
+    };
+    status.st_ino
+}
+
+/// Whether the kernel says that there is no such thread.
+pub fn is_gone(pid: u32, tid: u32) -> bool {
+    // SAFETY: signal 0 is never delivered, and errno's location is valid on this thread.
+    unsafe {
+        libc::syscall(libc::SYS_tgkill, pid, tid, 0) != 0
+            && *libc::__errno_location() == libc::ESRCH
+    }
+}
+
+pub fn thread_name() -> ThreadName {
+    let mut name = ThreadName::default();
+    // SAFETY: PR_GET_NAME writes at most 16 bytes, and the name has 32.
+    unsafe { libc::prctl(libc::PR_GET_NAME, name.0.as_mut_ptr()) };
+    name
+}
+
+/// Runs `work` with signals held back, and leaves `errno` as it was.
+pub fn undisturbed<T>(work: impl FnOnce() -> T) -> T {
+    let mut all = MaybeUninit::uninit();
+    let mut before = MaybeUninit::uninit();
+    // SAFETY: each set is filled before it is read, and errno's location is valid on this thread.
+    let errno = unsafe {
+        libc::sigfillset(all.as_mut_ptr());
+        libc::pthread_sigmask(libc::SIG_BLOCK, all.as_ptr(), before.as_mut_ptr());
+        *libc::__errno_location()
+    };
+    let result = work();
+    // SAFETY: as above.
+    unsafe {
+        *libc::__errno_location() = errno;
+        libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), ptr::null_mut());
+    }
+    result
+}

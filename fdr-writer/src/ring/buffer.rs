@@ -1,0 +1,226 @@
+//! A buffer: its header, its life from one owner to the next, and copying it while it changes.
+//!
+//! A buffer is a sequence lock whose data only grows. Its owner changes the generation before it
+//! overwrites anything, and a reader checks the generation after it has copied.
+
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+
+use super::{Counter, Records, Ring, Word, acquire, fence, join, record, split, store_all};
+
+const STATE: usize = 0;
+/// The index after the last whole record.
+pub(super) const CURSOR: usize = 1;
+/// Raised before the cursor moves back.
+const REWINDS: usize = 2;
+const THREAD: usize = 3;
+const INCARNATION: usize = 4;
+const SEQUENCE: usize = 5;
+const BASE_TICK: usize = 6;
+const EVENTS_BEFORE: usize = 7;
+const DEPTH: usize = 8;
+const FLAGS: usize = 9;
+const HEADER_WORDS: usize = 16;
+const CALL_WORDS: usize = 3;
+pub(super) const MIN_WORDS: usize = HEADER_WORDS + 4;
+
+const PREPARING: u64 = 1;
+const OWNED: u64 = 2;
+const RELEASED: u64 = 3;
+/// The rest of the state's low byte holds flags that do not concern a reader, such as the pin.
+const PHASE_MASK: u64 = 0x0f;
+const GENERATION_SHIFT: u32 = 8;
+
+const FLAG_GAP: u64 = 1;
+
+/// A thread. Tids are reused, but an incarnation is unique in its ring.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Owner {
+    pub incarnation: u64,
+    pub pid: u32,
+    pub tid: u32,
+}
+
+/// A call that was open when a buffer began.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct OpenCall {
+    pub id: u32,
+    pub flags: u32,
+    pub start: u64,
+    pub argument: u64,
+}
+
+impl OpenCall {
+    pub const HAS_ARGUMENT: u32 = 1;
+    pub const UNTRUSTED: u32 = 2;
+}
+
+/// What lets a buffer stand alone.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct BufferHeader {
+    pub owner: Owner,
+    pub sequence: u64,
+    pub base_tick: u64,
+    /// The events in all of the owner's earlier buffers.
+    pub events_before: u64,
+    pub depth: u32,
+    /// Entries or exits were dropped just before this buffer.
+    pub gap: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Buffer<'a> {
+    pub(super) index: usize,
+    pub(super) words: &'a [Word],
+}
+
+impl<'a> Ring<'a> {
+    pub fn buffer(&self, index: usize) -> Option<Buffer<'a>> {
+        Some(Buffer { index, words: self.buffers.get(index)? })
+    }
+
+    pub fn buffers(&self) -> impl Iterator<Item = Buffer<'a>> {
+        (0..).map_while(|index| self.buffer(index))
+    }
+
+    pub fn buffer_bytes(&self) -> usize {
+        self.buffers.item_words * 8
+    }
+
+    /// The largest payload of a custom event.
+    pub fn max_event_bytes(&self) -> usize {
+        self.buffer_bytes() / 2
+    }
+
+    /// The newest generation. Generations count from 1 in the order in which buffers are begun.
+    pub fn newest_generation(&self) -> u64 {
+        acquire(self.counter(Counter::Generations))
+    }
+
+    pub(super) fn next_generation(&self) -> u64 {
+        self.counter(Counter::Generations).fetch_add(1, AcqRel).wrapping_add(1)
+    }
+}
+
+impl Buffer<'_> {
+    /// Overwrites the buffer with an empty one, and returns the index of its first record.
+    pub(super) fn begin(
+        &self,
+        generation: u64,
+        header: &BufferHeader,
+        calls: impl Iterator<Item = OpenCall>,
+    ) -> usize {
+        let words = self.words;
+        words[STATE].store(generation << GENERATION_SHIFT | PREPARING, Relaxed);
+        fence(Release);
+        let room = words.len() / 4 / CALL_WORDS;
+        let mut listed = 0;
+        for (call, place) in calls.take(room).zip(words[HEADER_WORDS..].chunks_exact(CALL_WORDS)) {
+            store_all(place, [join(call.id, call.flags), call.start, call.argument]);
+            listed += 1;
+        }
+        let first_record = HEADER_WORDS + listed * CALL_WORDS;
+        for (index, value) in [
+            (CURSOR, first_record as u64),
+            (THREAD, join(header.owner.pid, header.owner.tid)),
+            (INCARNATION, header.owner.incarnation),
+            (SEQUENCE, header.sequence),
+            (BASE_TICK, header.base_tick),
+            (EVENTS_BEFORE, header.events_before),
+            (DEPTH, join(header.depth, listed as u32)),
+            (FLAGS, if header.gap { FLAG_GAP } else { 0 }),
+        ] {
+            words[index].store(value, Relaxed);
+        }
+        words[STATE].store(generation << GENERATION_SHIFT | OWNED, Release);
+        first_record
+    }
+
+    /// Returns an owned buffer to the pool. It keeps its data until it is taken again.
+    pub(super) fn release(&self, ring: &Ring) {
+        self.words[STATE].fetch_or(RELEASED, Release);
+        ring.give_back(self.index);
+    }
+
+    /// The generation of the data in the buffer, if it holds any.
+    pub fn generation(&self) -> Option<u64> {
+        let state = acquire(&self.words[STATE]);
+        matches!(state & PHASE_MASK, OWNED | RELEASED).then_some(state >> GENERATION_SHIFT)
+    }
+
+    pub fn is_owned(&self) -> bool {
+        self.words[STATE].load(Relaxed) & PHASE_MASK == OWNED
+    }
+
+    /// The owner's events up to the end of this buffer. Its owner must be dead.
+    pub(super) fn events_through(&self) -> u64 {
+        let (_, listed) = split(self.words[DEPTH].load(Relaxed));
+        let end = (self.words[CURSOR].load(Acquire) as usize).min(self.words.len());
+        let mut index = (listed as usize).saturating_mul(CALL_WORDS).saturating_add(HEADER_WORDS);
+        let mut events = self.words[EVENTS_BEFORE].load(Relaxed);
+        while index < end {
+            let (words, is_event) = record::measure(self.words[index].load(Relaxed));
+            index += words;
+            events = events.saturating_add(is_event.into());
+        }
+        events
+    }
+
+    /// Copies every whole record of `generation`. Fails if that was overwritten meanwhile.
+    pub fn copy(&self, generation: u64, copy: &mut BufferCopy) -> bool {
+        for _ in 0..64 {
+            if self.generation() != Some(generation) {
+                break;
+            }
+            let rewinds = acquire(&self.words[REWINDS]);
+            let cursor = acquire(&self.words[CURSOR]);
+            let length = cursor.clamp(HEADER_WORDS as u64, self.words.len() as u64) as usize;
+            let words = self.words[..length].iter();
+            copy.words.clear();
+            copy.words.extend(words.map(|word| word.load(Relaxed).to_le_bytes()));
+            copy.cursor_was_sound = cursor == length as u64;
+            fence(Acquire);
+            if self.words[REWINDS].load(Relaxed) == rewinds {
+                return self.generation() == Some(generation);
+            }
+        }
+        false
+    }
+}
+
+/// A consistent copy of a buffer, filled by [`Buffer::copy`]. Its content is still untrusted.
+pub struct BufferCopy {
+    words: Vec<[u8; 8]>,
+    cursor_was_sound: bool,
+}
+
+impl BufferCopy {
+    /// Makes room and touches it, so that page faults do not slow the copy down.
+    pub fn for_ring(ring: &Ring) -> Self {
+        Self { words: vec![[0xff; 8]; ring.buffers.item_words], cursor_was_sound: false }
+    }
+
+    /// The header, the listed open calls and the records, unless the header makes no sense.
+    pub fn parts(&self) -> Option<(BufferHeader, impl Iterator<Item = OpenCall>, Records<'_>)> {
+        let word = |index: usize| u64::from_le_bytes(self.words[index]);
+        let (pid, tid) = split(word(THREAD));
+        let (depth, listed) = split(word(DEPTH));
+        let header = BufferHeader {
+            owner: Owner { incarnation: word(INCARNATION), pid, tid },
+            sequence: word(SEQUENCE),
+            base_tick: word(BASE_TICK),
+            events_before: word(EVENTS_BEFORE),
+            depth,
+            gap: word(FLAGS) & FLAG_GAP != 0,
+        };
+        let call_words = (listed as usize).checked_mul(CALL_WORDS)?;
+        let (calls, records) = self.words[HEADER_WORDS..].split_at_checked(call_words)?;
+        let calls = calls.as_chunks::<CALL_WORDS>().0.iter().map(|call| {
+            let [first, start, argument] = call.map(u64::from_le_bytes);
+            let (id, flags) = split(first);
+            OpenCall { id, flags, start, argument }
+        });
+        (self.cursor_was_sound && listed <= depth)
+            .then(|| (header, calls, Records::new(records, header.base_tick)))
+    }
+}

@@ -1,0 +1,115 @@
+//! The ring: one array of atomic words, shared between threads and processes.
+//!
+//! `docs/ring.md` specifies it. Nothing here waits, allocates or makes a system call on the writing
+//! side, and nothing trusts a word that it reads: any process that maps the ring may have died at
+//! any point, or scribbled on it.
+
+mod buffer;
+mod calibration;
+mod layout;
+mod names;
+mod pool;
+mod record;
+mod threads;
+mod writer;
+
+#[cfg(all(loom, test))]
+use loom::sync::atomic::{AtomicU64, fence};
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+#[cfg(not(all(loom, test)))]
+use std::sync::atomic::{AtomicU64, fence};
+
+pub use buffer::{BufferCopy, OpenCall, Owner};
+pub use calibration::{Calibration, NANOSECONDS_PER_SECOND};
+pub use layout::Geometry;
+pub use names::MAX_TEXT_BYTES;
+pub use record::{Record, Records, entry_word, exit_word};
+pub use threads::{Identity, Losses, ThreadName, ThreadSlot, ThreadSummary};
+pub use writer::{Stack, Writer};
+
+pub type Word = AtomicU64;
+
+/// Bounds each retry loop. In a sound ring, a retry means that another thread made progress.
+const MAX_RETRIES: usize = 1 << 16;
+
+/// A checked view of a ring's regions.
+#[derive(Clone, Copy)]
+pub struct Ring<'a> {
+    counters: &'a [Word],
+    clock: &'a [Word],
+    names: &'a [Word],
+    pool: &'a [Word],
+    threads: Items<'a>,
+    buffers: Items<'a>,
+}
+
+/// The words of the counters region. Those that each buffer switch changes share a cache line.
+#[derive(Clone, Copy)]
+enum Counter {
+    PoolHead = 0,
+    PoolTail = 1,
+    Generations = 2,
+    Incarnations = 8,
+    NextId = 9,
+    NamesEnd = 10,
+    DroppedNames = 11,
+    RetiredEvents = 12,
+    RetiredDrops = 13,
+    ClaimHand = 14,
+    ReapHand = 15,
+}
+
+impl<'a> Ring<'a> {
+    fn counter(&self, counter: Counter) -> &'a Word {
+        &self.counters[counter as usize]
+    }
+}
+
+/// A region made of items of one size.
+#[derive(Clone, Copy)]
+struct Items<'a> {
+    words: &'a [Word],
+    item_words: usize,
+}
+
+impl<'a> Items<'a> {
+    fn count(&self) -> usize {
+        self.words.len() / self.item_words
+    }
+
+    fn get(&self, index: usize) -> Option<&'a [Word]> {
+        let start = index.checked_mul(self.item_words)?;
+        self.words.get(start..)?.get(..self.item_words)
+    }
+}
+
+/// An acquiring load that is also allowed on a read-only mapping.
+fn acquire(word: &Word) -> u64 {
+    let value = word.load(Relaxed);
+    fence(Acquire);
+    value
+}
+
+fn join(low: u32, high: u32) -> u64 {
+    u64::from(low) | u64::from(high) << 32
+}
+
+fn split(word: u64) -> (u32, u32) {
+    (word as u32, (word >> 32) as u32)
+}
+
+/// Packs bytes into words, with zeros after the last.
+fn pack(bytes: &[u8]) -> impl Iterator<Item = u64> {
+    let (whole, rest) = bytes.as_chunks();
+    let last = (!rest.is_empty()).then(|| {
+        let reversed = rest.iter().rev();
+        reversed.fold(0, |word, &byte| word << 8 | u64::from(byte))
+    });
+    whole.iter().copied().map(u64::from_le_bytes).chain(last)
+}
+
+fn store_all(words: &[Word], values: impl IntoIterator<Item = u64>) {
+    for (word, value) in words.iter().zip(values) {
+        word.store(value, Relaxed);
+    }
+}

@@ -1,0 +1,140 @@
+//! The records in a buffer: whole words, so that each can be copied atomically.
+//!
+//! A function record is the same word as in a log. Any other starts with a word that has bit 0 set
+//! and holds its kind, the length of its payload and a tick delta.
+
+use super::{join, pack, split};
+
+const ENTRY: u32 = 0;
+const EXIT: u32 = 1;
+const TAIL_EXIT: u32 = 2;
+const ENTRY_WITH_ARGUMENT: u32 = 3;
+
+const TICK: u32 = 0;
+const EVENT: u32 = 1;
+const UNWOUND: u32 = 2;
+const DROPPED: u32 = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Record<'a> {
+    Entry { id: u32, argument: Option<u64> },
+    Exit { id: u32 },
+    TailExit { id: u32 },
+    /// Sets the time base.
+    Tick(u64),
+    Event(&'a [u8]),
+    Unwound { frames: u32 },
+    Dropped { events: u64, gap: bool },
+}
+
+#[inline(always)]
+pub fn entry_word(id: u32, has_argument: bool) -> u32 {
+    id << 4 | if has_argument { ENTRY_WITH_ARGUMENT } else { ENTRY } << 1
+}
+
+#[inline(always)]
+pub fn exit_word(id: u32) -> u32 {
+    id << 4 | EXIT << 1
+}
+
+impl Record<'_> {
+    /// Whether the program caused it. Losses are counted in these.
+    pub fn is_event(&self) -> bool {
+        matches!(self, Self::Entry { .. } | Self::Exit { .. } | Self::TailExit { .. } | Self::Event(_))
+    }
+
+    pub(super) fn words(&self) -> usize {
+        1 + match self {
+            Self::Entry { argument, .. } => usize::from(argument.is_some()),
+            Self::Exit { .. } | Self::TailExit { .. } => 0,
+            Self::Tick(_) | Self::Unwound { .. } => 1,
+            Self::Dropped { .. } => 2,
+            Self::Event(payload) => payload.len().div_ceil(8),
+        }
+    }
+
+    /// Hands `put` exactly [`Self::words`] words.
+    #[inline]
+    pub(super) fn encode(&self, delta: u32, mut put: impl FnMut(u64)) {
+        let other = |kind: u32, bytes: usize| (bytes as u32) << 8 | kind << 1 | 1;
+        let mut emit = |first: u32, rest: &[u64]| {
+            put(join(first, delta));
+            rest.iter().for_each(|&word| put(word));
+        };
+        match *self {
+            Self::Entry { id, argument } => emit(entry_word(id, argument.is_some()), argument.as_slice()),
+            Self::Exit { id } => emit(exit_word(id), &[]),
+            Self::TailExit { id } => emit(id << 4 | TAIL_EXIT << 1, &[]),
+            Self::Tick(tick) => emit(other(TICK, 8), &[tick]),
+            Self::Unwound { frames } => emit(other(UNWOUND, 8), &[frames.into()]),
+            Self::Dropped { events, gap } => emit(other(DROPPED, 16), &[events, gap.into()]),
+            Self::Event(payload) => {
+                emit(other(EVENT, payload.len()), &[]);
+                pack(payload).for_each(put);
+            }
+        }
+    }
+}
+
+/// The words in the record that starts with `first`, and whether it is an event.
+pub(super) fn measure(first: u64) -> (usize, bool) {
+    let first = first as u32;
+    if first & 1 == 0 {
+        (1 + usize::from(first >> 1 & 7 == ENTRY_WITH_ARGUMENT), true)
+    } else {
+        (1 + (first >> 8).div_ceil(8) as usize, first >> 1 & 0x7f == EVENT)
+    }
+}
+
+/// Decodes copied words into ticks and records. It stops at the first that makes no sense.
+#[derive(Clone)]
+pub struct Records<'a> {
+    rest: &'a [[u8; 8]],
+    tick: u64,
+}
+
+impl<'a> Records<'a> {
+    pub(super) fn new(words: &'a [[u8; 8]], tick: u64) -> Self {
+        Self { rest: words, tick }
+    }
+
+    /// Whether every word was decoded.
+    pub fn is_finished(&self) -> bool {
+        self.rest.is_empty()
+    }
+}
+
+impl<'a> Iterator for Records<'a> {
+    type Item = (u64, Record<'a>);
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        let word = u64::from_le_bytes(*self.rest.first()?);
+        let (whole, rest) = self.rest.split_at_checked(measure(word).0)?;
+        let field = |index: usize| whole.get(index).copied().map(u64::from_le_bytes);
+        let (first, delta) = split(word);
+        let record = if first & 1 == 0 {
+            let id = Some(first >> 4).filter(|&id| id != 0)?;
+            match first >> 1 & 7 {
+                ENTRY | ENTRY_WITH_ARGUMENT => Record::Entry { id, argument: field(1) },
+                EXIT => Record::Exit { id },
+                TAIL_EXIT => Record::TailExit { id },
+                _ => return None,
+            }
+        } else {
+            match first >> 1 & 0x7f {
+                TICK => Record::Tick(field(1)?),
+                EVENT => Record::Event(&whole[1..].as_flattened()[..first as usize >> 8]),
+                UNWOUND => Record::Unwound { frames: field(1)?.try_into().ok()? },
+                DROPPED => Record::Dropped { events: field(1)?, gap: field(2)? & 1 != 0 },
+                _ => return None,
+            }
+        };
+        self.tick = match record {
+            Record::Tick(tick) => tick,
+            _ => self.tick.checked_add(i32::try_from(delta).ok()? as u64)?,
+        };
+        self.rest = rest;
+        Some((self.tick, record))
+    }
+}

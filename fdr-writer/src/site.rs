@@ -1,0 +1,50 @@
+//! A traced place in the code, which gets its id when it first runs.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::recorder::Recorder;
+
+/// A traced place in the code.
+pub struct Site {
+    /// The epoch of a recording in the high half, and the site's id in that recording in the low.
+    registration: AtomicU64,
+    name: fn() -> &'static str,
+    file: &'static str,
+    line: u32,
+}
+
+impl Site {
+    /// Describes a site. `name` gives its name, or the path of a function `__fdr` nested in it.
+    pub const fn new(name: fn() -> &'static str, file: &'static str, line: u32) -> Self {
+        Self { registration: AtomicU64::new(0), name, file, line }
+    }
+
+    #[inline(always)]
+    pub(crate) fn id(&self, epoch: u32) -> Option<u32> {
+        let registration = self.registration.load(Relaxed);
+        ((registration >> 32) as u32 == epoch).then_some(registration as u32)
+    }
+
+    /// The site's id, taken now if need be. Fails when ids have run out or the recording is over.
+    pub(crate) fn register(&self, recorder: &Recorder) -> Option<u32> {
+        let before = self.registration.load(Relaxed);
+        if (before >> 32) as u32 >= recorder.epoch {
+            return self.id(recorder.epoch);
+        }
+        let (ring, name) = (&recorder.ring, self.name());
+        // Processes that share a ring do not share their sites, but should agree on ids.
+        let known = recorder.has_forked.load(Relaxed).then(|| ring.find_name(name, self.file, self.line)).flatten();
+        let id = known.or_else(|| ring.allocate_ids(1))?;
+        let registration = u64::from(recorder.epoch) << 32 | u64::from(id);
+        if self.registration.compare_exchange(before, registration, Relaxed, Relaxed).is_ok() && known.is_none() {
+            ring.add_name(id, name, self.file, self.line);
+        }
+        self.id(recorder.epoch)
+    }
+
+    fn name(&self) -> &'static str {
+        let name = (self.name)();
+        name.strip_suffix("::__fdr").map_or(name, |path| path.trim_end_matches("::{{closure}}"))
+    }
+}

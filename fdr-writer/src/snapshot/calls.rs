@@ -1,0 +1,149 @@
+//! Turns copies of buffers into blocks, and works out what is missing around them.
+
+use std::collections::HashMap;
+use std::mem;
+
+use fdr_format::extension::{self, BlockStart, OpenCalls};
+use fdr_format::{Arguments, BlockWriter, Extension, FunctionKind};
+
+use super::{Summary, tables};
+use crate::ring::{BufferCopy, Calibration, Losses, OpenCall, Owner, Record, Ring};
+
+/// The word that grows most is an empty event's, to 32 bytes. The preamble is smaller than what the
+/// buffer's header would grow to.
+pub fn max_block_bytes(ring: &Ring) -> usize {
+    ring.buffer_bytes() * 4
+}
+
+/// What every thread had recorded or dropped at one moment.
+pub struct Census {
+    retired: Losses,
+    threads: Vec<(Owner, Losses)>,
+}
+
+impl Census {
+    pub fn take(ring: &Ring) -> Self {
+        // In this order, a slot that is reused in between cannot count twice.
+        let retired = ring.retired_losses();
+        let threads = ring.threads().map(|thread| (thread.owner, thread.at_stake)).collect();
+        Self { retired, threads }
+    }
+}
+
+/// How much of a thread the blocks so far account for.
+#[derive(Clone, Copy, Default)]
+struct Progress {
+    next_sequence: u64,
+    /// Kept or overwritten.
+    events: u64,
+    dropped: u64,
+}
+
+pub struct CallBlocks {
+    clock: Calibration,
+    threads: HashMap<Owner, Progress>,
+    summary: Summary,
+    latest_tick: u64,
+    bytes: Vec<u8>,
+}
+
+impl CallBlocks {
+    pub fn new(clock: Calibration) -> Self {
+        Self { clock, threads: HashMap::new(), summary: Summary::default(), latest_tick: 0, bytes: Vec::new() }
+    }
+
+    /// Encodes a thread's next buffer into [`Self::bytes`], and returns its owner and first tick.
+    pub fn encode(&mut self, copy: &BufferCopy) -> Option<(Owner, u64)> {
+        let progress = |owner| self.threads.get(&owner).copied().unwrap_or_default();
+        let parts = copy.parts().filter(|(header, ..)| header.sequence >= progress(header.owner).next_sequence);
+        let Some((header, open_calls, mut records)) = parts else {
+            self.summary.damaged_buffers += 1;
+            return None;
+        };
+        let before = progress(header.owner);
+        let listed: Vec<_> = open_calls.map(listed_call).collect();
+        let mut start = BlockStart::default();
+        start.incarnation = header.owner.incarnation;
+        start.sequence = header.sequence;
+        start.overwritten_events = header.events_before.saturating_sub(before.events);
+        start.gap_before = header.gap || start.overwritten_events > 0;
+        start.open_calls = Some(OpenCalls::new(header.depth, &listed));
+
+        let preamble = tables::preamble(&self.clock, header.owner, header.base_tick);
+        let mut block = BlockWriter::reusing(mem::take(&mut self.bytes), &preamble, &start);
+        let (mut events, mut dropped, mut latest_tick) = (0, 0u64, header.base_tick);
+        for (tick, record) in &mut records {
+            events += u64::from(record.is_event());
+            latest_tick = latest_tick.max(tick);
+            if let Record::Dropped { events, .. } = record {
+                dropped = dropped.saturating_add(events);
+            }
+            append(&mut block, tick, record);
+        }
+        self.bytes = block.finish();
+
+        self.latest_tick = self.latest_tick.max(latest_tick);
+        let summary = &mut self.summary;
+        summary.events += events;
+        summary.overwritten_events = summary.overwritten_events.saturating_add(start.overwritten_events);
+        summary.dropped_events = summary.dropped_events.saturating_add(dropped);
+        summary.damaged_buffers += u64::from(!records.is_finished());
+        let after = Progress {
+            next_sequence: header.sequence.saturating_add(1),
+            events: header.events_before.saturating_add(events),
+            dropped: before.dropped.saturating_add(dropped),
+        };
+        self.threads.insert(header.owner, after);
+        Some((header.owner, header.base_tick))
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    pub fn latest_tick(&self) -> u64 {
+        self.latest_tick
+    }
+
+    /// What the blocks hold and mention.
+    pub fn summary(&self) -> Summary {
+        self.summary
+    }
+
+    /// The losses that no block mentions.
+    pub fn unseen_losses(&self, census: &Census) -> Losses {
+        census.threads.iter().fold(census.retired, |sum, (owner, at_stake)| {
+            let seen = self.threads.get(owner).copied().unwrap_or_default();
+            Losses {
+                overwritten: sum.overwritten.saturating_add(at_stake.overwritten.saturating_sub(seen.events)),
+                dropped: sum.dropped.saturating_add(at_stake.dropped.saturating_sub(seen.dropped)),
+            }
+        })
+    }
+}
+
+fn listed_call(call: OpenCall) -> [u8; extension::OpenCall::SIZE] {
+    let argument = (call.flags & OpenCall::HAS_ARGUMENT != 0).then(|| call.argument.to_le_bytes());
+    let mut listed = extension::OpenCall::new(call.id, call.start);
+    listed.arguments = Arguments::packed(argument.as_slice());
+    listed.untrusted = call.flags & OpenCall::UNTRUSTED != 0;
+    listed.to_bytes()
+}
+
+#[inline]
+fn append(block: &mut BlockWriter, tick: u64, record: Record) {
+    let none = Arguments::default();
+    match record {
+        Record::Entry { id, argument: None } => block.function(tick, FunctionKind::Enter, id, none),
+        Record::Entry { id, argument: Some(value) } => {
+            let values = [value.to_le_bytes()];
+            block.function(tick, FunctionKind::EnterWithArguments, id, Arguments::packed(&values));
+        }
+        Record::Exit { id } => block.function(tick, FunctionKind::Exit, id, none),
+        Record::TailExit { id } => block.function(tick, FunctionKind::TailExit, id, none),
+        Record::Tick(_) => block.set_tick(tick),
+        Record::Event(payload) => block.user_event(tick, None, payload),
+        Record::Unwound { frames } => block.extension(tick, &Extension::Unwound { frames }),
+        Record::Dropped { events, gap } => block.extension(tick, &Extension::Dropped { events, gap }),
+    }
+}

@@ -1,0 +1,225 @@
+//! A thread's life in a recording: joining it, forking, and ending.
+//!
+//! These are the only places where a recording thread makes system calls. Signals are held back
+//! meanwhile, so that no handler meets a thread that is half set up.
+
+use std::cell::Cell;
+use std::ffi::c_void;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+use std::{io, ptr};
+
+use super::scratch::Scratch;
+use super::{NO_EPOCH, Thread, with_thread};
+use crate::recorder::{self, Recorder};
+use crate::ring::{Identity, ThreadName, ThreadSlot};
+use crate::{arch, os};
+
+/// How many threads a new one checks for signs of life, when buffers are short.
+const THREADS_TO_REAP: usize = 16;
+/// How many events a thread that found no slot drops before it searches again.
+const EVENTS_BETWEEN_CLAIMS: u32 = 1024;
+
+const NO_KEY: u32 = u32::MAX;
+/// The key whose destructor tells of a thread's end. glibc runs it after Rust's and C++'s own.
+static KEY: AtomicU32 = AtomicU32::new(NO_KEY);
+
+/// Asks to hear of each thread's end and of each fork. Calls must not overlap.
+pub fn install_hooks() -> io::Result<()> {
+    let check = |code| if code == 0 { Ok(()) } else { Err(io::Error::from_raw_os_error(code)) };
+    if KEY.load(Relaxed) == NO_KEY {
+        let mut key = 0;
+        // SAFETY: the handlers may run on any thread at any time.
+        unsafe {
+            check(libc::pthread_key_create(&mut key, Some(at_thread_end)))?;
+            check(libc::pthread_atfork(Some(before_fork), Some(after_fork), Some(after_fork)))?;
+        }
+        KEY.store(key as _, Relaxed);
+    }
+    Ok(())
+}
+
+extern "C" fn at_thread_end(_: *mut c_void) {
+    with_thread(|thread| os::undisturbed(|| thread.end()));
+}
+
+/// Other fork handlers may run traced code before [`after_fork`], so until then each event asks
+/// which process it is in.
+extern "C" fn before_fork() {
+    if let Some(recorder) = recorder::active() {
+        recorder.has_forked.store(true, Relaxed);
+    }
+    with_thread(|thread| {
+        thread.life.is_forking.set(true);
+        thread.fast_epoch.store(NO_EPOCH, Relaxed);
+    });
+}
+
+extern "C" fn after_fork() {
+    with_thread(|thread| {
+        thread.notice_fork();
+        thread.life.is_forking.set(false);
+    });
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    /// The thread has not joined `recorder`, though a forked one has brought its stack along.
+    New,
+    Joined,
+    /// There was no memory for it in `recorder`.
+    Failed,
+    Ended,
+}
+
+pub struct Life {
+    phase: Cell<Phase>,
+    recorder: Cell<Option<&'static Recorder>>,
+    slot: Cell<Option<ThreadSlot<'static>>>,
+    scratch: Cell<Option<&'static Scratch>>,
+    identity: Cell<Identity>,
+    name: Cell<ThreadName>,
+    events_until_claim: Cell<u32>,
+    is_forking: Cell<bool>,
+}
+
+impl Life {
+    pub const fn new() -> Self {
+        Self {
+            phase: Cell::new(Phase::New),
+            recorder: Cell::new(None),
+            slot: Cell::new(None),
+            scratch: Cell::new(None),
+            identity: Cell::new(Identity { pid: 0, tid: 0, namespace: 0 }),
+            name: Cell::new(ThreadName([0; _])),
+            events_until_claim: Cell::new(0),
+            is_forking: Cell::new(false),
+        }
+    }
+
+    pub fn recorder(&self) -> Option<&'static Recorder> {
+        self.recorder.get()
+    }
+
+    pub fn is_forking(&self) -> bool {
+        self.is_forking.get()
+    }
+
+    pub fn claimed_slot(&self) -> Option<ThreadSlot<'static>> {
+        self.slot.get()
+    }
+
+    /// The thread's slot. Without one, it searches now and then.
+    pub fn slot(&self, recorder: &'static Recorder) -> Option<ThreadSlot<'static>> {
+        if self.slot.get().is_none() {
+            let wait = self.events_until_claim.get();
+            self.events_until_claim.set(wait.checked_sub(1).unwrap_or(EVENTS_BETWEEN_CLAIMS));
+            if wait == 0 {
+                self.slot.set(recorder.ring.claim_slot(self.identity.get(), &self.name.get()));
+            }
+        }
+        self.slot.get()
+    }
+
+    fn is_in(&self, recorder: &Recorder) -> bool {
+        self.recorder.get().is_some_and(|own| ptr::eq(own, recorder))
+    }
+}
+
+impl Thread {
+    /// Makes sure that the thread is set up for `recorder`, if it can be.
+    pub(super) fn join(&self, recorder: &'static Recorder) -> bool {
+        let life = &self.life;
+        if life.is_forking.get() {
+            self.notice_fork();
+        }
+        let is_settled = || life.is_in(recorder) && matches!(life.phase.get(), Phase::Joined | Phase::Failed);
+        if !is_settled() {
+            if self.is_busy() {
+                return false;
+            }
+            // A handler may have done it just before the signals were held back.
+            os::undisturbed(|| if !is_settled() { self.set_up(recorder) });
+        }
+        life.phase.get() == Phase::Joined
+    }
+
+    #[cold]
+    fn set_up(&self, recorder: &'static Recorder) {
+        let life = &self.life;
+        self.hold(arch::stack_pointer());
+        let identity = os::identity();
+        let is_ending = life.phase.get() == Phase::Ended;
+        let is_same_recording = life.is_in(recorder);
+        if !is_same_recording || life.scratch.get().is_none() {
+            self.use_scratch(life.scratch.get().or_else(|| Scratch::take(identity, is_ending)));
+        }
+        // A late destructor goes on as the same thread.
+        if !(is_same_recording && is_ending && life.slot.get().is_some_and(|slot| slot.resume())) {
+            self.forget_ring();
+        }
+        life.recorder.set(Some(recorder));
+        life.identity.set(identity);
+        life.name.set(os::thread_name());
+        if life.scratch.get().is_some() {
+            if recorder.ring.is_short_of_buffers() {
+                recorder.ring.reap(identity.namespace, THREADS_TO_REAP, os::is_gone);
+            }
+            life.slot(recorder);
+            life.phase.set(Phase::Joined);
+            // SAFETY: the key exists before any recorder does, and its value is never read.
+            unsafe { libc::pthread_setspecific(KEY.load(Relaxed) as _, ptr::dangling()) };
+        } else {
+            life.phase.set(Phase::Failed);
+        }
+        self.let_go();
+    }
+
+    fn use_scratch(&self, scratch: Option<&'static Scratch>) {
+        self.life.scratch.set(scratch);
+        // SAFETY: the thread holds the area until it calls this again.
+        unsafe {
+            self.stack.move_to(scratch.map_or(ptr::null_mut(), |area| area.frames.get()));
+            self.queue.move_to(scratch.map_or(ptr::null_mut(), |area| area.places.get()));
+        }
+    }
+
+    /// Lets go of a slot and a buffer that are not this thread's to give back.
+    fn forget_ring(&self) {
+        self.fast_epoch.store(NO_EPOCH, Relaxed);
+        self.writer.forget();
+        self.unreported.set(0);
+        self.life.slot.set(None);
+        self.life.events_until_claim.set(0);
+    }
+
+    /// In a child, drops what belongs to the parent. The open calls go on in both.
+    fn notice_fork(&self) {
+        let life = &self.life;
+        if life.phase.get() == Phase::Joined && life.identity.get().pid != std::process::id() {
+            os::undisturbed(|| {
+                self.forget_ring();
+                life.identity.set(os::identity());
+                life.phase.set(Phase::New);
+                life.scratch.get().inspect(|area| area.keep());
+            });
+        }
+    }
+
+    fn end(&self) {
+        let life = &self.life;
+        // The thread may have been cancelled in mid-record, never to return there.
+        self.let_go();
+        self.catch_up(0);
+        self.fast_epoch.store(NO_EPOCH, Relaxed);
+        life.phase.set(Phase::Ended);
+        if let (Some(recorder), Some(slot)) = (life.recorder.get(), life.slot.get()) {
+            slot.set_name(&os::thread_name());
+            self.writer.release(&recorder.ring, &slot);
+            slot.end();
+        }
+        let scratch = life.scratch.get();
+        self.use_scratch(None);
+        scratch.inspect(|area| area.give_back());
+    }
+}
