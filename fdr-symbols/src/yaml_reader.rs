@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use saphyr_parser::{Event, Marker, Parser, ScalarStyle, StrInput};
+use saphyr_parser::{Event, Marker, Parser, ScalarStyle, ScanError, Span};
 
 /// What a file is, as far as its first key tells.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -135,9 +135,28 @@ impl Scalar<'_> {
     }
 }
 
+type Events<'a> = Box<dyn Iterator<Item = Result<(Event<'a>, Span), ScanError>> + 'a>;
+
+/// A bracket that opens a line might start a key, so the parser would hold every token up to its end: for a
+/// document in one pair of brackets, all of them. After `--- ` on the same line there can be no key.
+fn events(text: &str) -> Events<'_> {
+    let is_preface = |line: &&str| {
+        let line = line.strip_prefix("---").unwrap_or(line).trim_start();
+        line.is_empty() || line.starts_with(['#', '%'])
+    };
+    let preface = text.split_inclusive('\n').take_while(is_preface);
+    let (lines, len) = preface.fold((0, 0), |(lines, len), line| (lines + 1, len + line.len()));
+    let body = text[len..].trim_start();
+    if !body.starts_with(['{', '[']) {
+        return Box::new(Parser::new_from_str(text));
+    }
+    let marker = std::iter::repeat_n('\n', lines).chain("--- ".chars());
+    Box::new(Parser::new_from_iter(marker.chain(body.chars())))
+}
+
 /// Reads YAML as it goes; the caller says what it expects next.
 pub struct YamlReader<'a> {
-    parser: Parser<'a, StrInput<'a>>,
+    events: Events<'a>,
     /// Where the last event, or syntax error, starts.
     at: Marker,
 }
@@ -146,7 +165,7 @@ impl<'a> YamlReader<'a> {
     /// Starts before the first document of `text`.
     pub fn new(text: &'a str) -> Self {
         Self {
-            parser: Parser::new_from_str(text),
+            events: events(text),
             at: Marker::new(0, 1, 0),
         }
     }
@@ -240,7 +259,7 @@ impl<'a> YamlReader<'a> {
     }
 
     fn next(&mut self) -> Result<Event<'a>, YamlError> {
-        match self.parser.next_event() {
+        match self.events.next() {
             Some(Ok((event, span))) => {
                 self.at = span.start;
                 if matches!(event, Event::Alias(_)) {

@@ -86,6 +86,15 @@ fn a_log_may_be_one_flow_mapping() {
 }
 
 #[test]
+fn one_flow_mapping_is_streamed_so_a_cut_one_keeps_its_records() {
+    let source =
+        open("# Cut.\n---\n{records: [\n{func-id: 1, kind: function-exit, tsc: 2},\n{func");
+    assert_eq!(events(&source), ["0/0@0 2 Exit 1"]);
+    assert!(source.warnings[0].message.contains("before line"));
+    assert!(refusal("# A mistake.\n{records: [\n{kind: no}\n]}\n").starts_with("line 3: "));
+}
+
+#[test]
 fn origins_are_the_records_lines() {
     let origins = open(CONVERTED).transcoded.unwrap().origins;
     let text = |index: usize| {
