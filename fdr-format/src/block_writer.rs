@@ -77,6 +77,11 @@ impl BlockWriter {
         self.tick
     }
 
+    /// The CPU of the last record.
+    pub fn cpu(&self) -> u16 {
+        self.cpu
+    }
+
     /// Notes that the thread runs on `cpu` from `tick` on, unless it already does.
     #[inline]
     pub fn set_cpu(&mut self, tick: u64, cpu: u16) {

@@ -1,8 +1,49 @@
-//! Opens XRay logs and reads their blocks, events and calls.
+//! Opens XRay logs, and reads their blocks, events and calls.
+//!
+//! [`Log::open`] maps a file and reads only the preamble of each [`Block`], through the
+//! [`BlockIndexer`]. It puts each [`Thread`]'s blocks in order. A thread yields [`Event`]s, which are
+//! records with absolute ticks, or [`Call`]s, which are entries paired with exits. Both are decoded
+//! as they are asked for, and borrow from the file.
+//!
+//! ```no_run
+#![doc = include_str!("../examples/longest_call.rs")]
+//! ```
+//!
+//! For speed, [`Log::fold_calls`] runs a [`CallVisitor`] on every core, and [`Log::call_parts`] and
+//! [`Log::event_batches`] cut the log into pieces that can be worked on in parallel. [`Log::cut`]
+//! narrows a log to some threads, times or calls.
+//!
+//! Damage is no error. A reader gives all that survives, and [`Log::warnings`] tells what was found
+//! in the parts read so far.
 
-#[allow(dead_code, unused_imports)]
+#![deny(unsafe_code)]
+
+mod calls;
+mod clock;
+mod cut;
+mod error;
+mod events;
+mod index;
 mod input;
+mod log;
+mod map_fit;
+mod notes;
+mod records;
+mod rewrite;
+mod steps;
+mod tables;
+mod thread;
 mod warning;
 
+pub use calls::{Call, CallPart, CallStatus, CallVisitor, Entry, EntryOrigin, MAX_DEPTH};
+pub use clock::Clock;
+pub use cut::Filter;
+pub use error::Error;
+pub use events::{Event, EventBatch, EventKind, EventOrder};
+pub use index::{Block, BlockIndexer, Index, ThreadIndex};
 pub use input::{InputError, SourceFormat};
+pub use log::Log;
+pub use records::RawRecord;
+pub use tables::{Losses, Snapshot};
+pub use thread::Thread;
 pub use warning::{Warning, WarningKind};

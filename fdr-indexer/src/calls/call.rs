@@ -1,0 +1,154 @@
+//! What a call is.
+
+use fdr_format::Arguments;
+
+use crate::events::Event;
+use crate::thread::Thread;
+
+/// How much the log knows of a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum CallStatus {
+    /// Its start and its end are known.
+    Complete,
+    /// An exception, a panic or a `longjmp` left it without an exit. Its end is an upper bound.
+    Unwound,
+    /// Only its exit is in the log. Its start is given as its end.
+    EntryLost,
+    /// It was still open at the thread's last record, which is given as its end.
+    Unfinished,
+    /// It spans a gap in the log or a step back of the clock.
+    Untrusted,
+}
+
+impl CallStatus {
+    /// The word for it in output formats.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Complete => "complete",
+            Self::Unwound => "unwound",
+            Self::EntryLost => "entry_lost",
+            Self::Unfinished => "unfinished",
+            Self::Untrusted => "untrusted",
+        }
+    }
+}
+
+/// An entry paired with its exit, as far as the log has them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Call<'a> {
+    /// The function's id.
+    pub function: u32,
+    /// How far the times can be trusted.
+    pub status: CallStatus,
+    /// When it began.
+    pub start_tick: u64,
+    /// When it ended.
+    pub end_tick: u64,
+    /// The recorded time in which it was the innermost call.
+    pub self_ticks: u64,
+    /// Its logged arguments.
+    pub arguments: Arguments<'a>,
+    /// Unique in the log, and rising with the order of a thread's entries.
+    pub id: u64,
+    /// The id of the call that it was made in.
+    pub parent: Option<u64>,
+    /// How many known calls surround it.
+    pub depth: u32,
+    /// It began before the oldest record that survives, so some of its callees and self time are missing.
+    pub cut_short: bool,
+    /// The log does not say when it was unwound, so calls seen under it may really belong further out.
+    pub uncertain_parent: bool,
+    /// It ended in a tail call.
+    pub tail_exit: bool,
+    pub(crate) has_exit: bool,
+    pub(crate) end_cpu: u16,
+}
+
+impl Call<'_> {
+    /// The duration of a complete call.
+    #[inline]
+    pub fn duration_ticks(&self) -> Option<u64> {
+        (self.status == CallStatus::Complete).then(|| self.elapsed_ticks())
+    }
+
+    /// The time from the start to the end, whatever they are worth; 0 if the clock ran backwards.
+    #[inline]
+    pub fn elapsed_ticks(&self) -> u64 {
+        self.end_tick.saturating_sub(self.start_tick)
+    }
+}
+
+/// How the reader knows that a call began.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum EntryOrigin {
+    /// From its entry record.
+    Recorded,
+    /// From a block's list of open calls.
+    Listed,
+    /// From its exit, which follows at once.
+    Lost,
+    /// Another visitor saw it begin, in an earlier part of the thread.
+    Resumed,
+}
+
+/// The beginning of a [`Call`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Entry<'a> {
+    /// The function's id.
+    pub function: u32,
+    /// When it began.
+    pub tick: u64,
+    /// Its logged arguments.
+    pub arguments: Arguments<'a>,
+    /// See [`Call::id`].
+    pub id: u64,
+    /// How many known calls surround it.
+    pub depth: u32,
+    /// How the reader knows of it.
+    pub origin: EntryOrigin,
+    /// The thread's time when the reader learnt of it.
+    pub(crate) seen_tick: u64,
+    pub(crate) cpu: u16,
+}
+
+/// Follows threads into and out of their calls.
+///
+/// A thread may be split among several visitors. Each call is left in just one of them. A visitor
+/// that starts in mid-thread first enters the open calls as [`EntryOrigin::Resumed`], and never
+/// leaves those that outlast its part.
+pub trait CallVisitor<'a> {
+    /// What the visitor keeps with each open call, such as its node in a tree.
+    type Frame;
+
+    /// Calls of `thread` follow. Returns the parent of the outermost ones.
+    fn begin_thread(&mut self, thread: &'a Thread) -> Self::Frame;
+
+    /// A call begins inside `parent`.
+    fn enter(&mut self, entry: &Entry<'a>, parent: &mut Self::Frame) -> Self::Frame;
+
+    /// The innermost open call, for which [`Self::enter`] returned `frame`, ends.
+    fn leave(&mut self, call: &Call<'a>, frame: Self::Frame, parent: &mut Self::Frame);
+
+    /// The program logged an event.
+    fn user_event(&mut self, _event: &Event<'a>) {}
+
+    /// After `tick`, records are missing or the clock steps back. No open call keeps a trusted duration.
+    fn gap(&mut self, _tick: u64) {}
+}
+
+/// For those who want only the open calls at the end.
+impl<'a> CallVisitor<'a> for () {
+    type Frame = ();
+
+    fn begin_thread(&mut self, _: &'a Thread) {}
+
+    #[inline]
+    fn enter(&mut self, _: &Entry<'a>, (): &mut ()) {}
+
+    #[inline]
+    fn leave(&mut self, _: &Call<'a>, (): (), (): &mut ()) {}
+}

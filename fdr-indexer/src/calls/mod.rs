@@ -1,0 +1,54 @@
+//! Pairs entries with exits. Everything that needs calls gets them here.
+
+mod call;
+mod digest;
+mod pairer;
+mod parts;
+
+pub use call::{Call, CallStatus, CallVisitor, Entry, EntryOrigin};
+pub(crate) use pairer::{Pairer, Stack};
+pub use parts::CallPart;
+pub(crate) use parts::{skim, skim_in_parallel, visit_thread};
+
+use std::collections::VecDeque;
+
+use crate::steps::steps_of;
+use crate::thread::Thread;
+
+/// How many calls a thread may have open at once. It bounds the readers' memory.
+pub const MAX_DEPTH: usize = 1 << 21;
+
+impl Thread {
+    /// The thread's calls, complete or not, in the order in which they end.
+    ///
+    /// This is the simple way; [`Log::fold_calls`](crate::Log::fold_calls) is several times faster.
+    /// It holds the open calls in memory without the limit of [`MAX_DEPTH`].
+    pub fn calls(&self) -> impl Iterator<Item = Call<'_>> {
+        let mut ended = Ended(VecDeque::new());
+        let mut pairer = Some(Pairer::resume(self, Stack::new(), &mut ended));
+        let mut steps = steps_of(&self.segments);
+        std::iter::from_fn(move || {
+            while ended.0.is_empty() {
+                match steps.next() {
+                    Some((segment, step)) => pairer.as_mut()?.apply(segment, step, &mut ended),
+                    None => pairer.take()?.finish(&mut ended),
+                }
+            }
+            ended.0.pop_front()
+        })
+    }
+}
+
+struct Ended<'a>(VecDeque<Call<'a>>);
+
+impl<'a> CallVisitor<'a> for Ended<'a> {
+    type Frame = ();
+
+    fn begin_thread(&mut self, _: &'a Thread) {}
+
+    fn enter(&mut self, _: &Entry<'a>, (): &mut ()) {}
+
+    fn leave(&mut self, call: &Call<'a>, (): (), (): &mut ()) {
+        self.0.push_back(*call);
+    }
+}

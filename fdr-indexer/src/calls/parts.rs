@@ -1,0 +1,176 @@
+//! Cuts a log into parts whose calls can be paired side by side.
+
+use rayon::prelude::*;
+
+use super::digest::Digest;
+use super::{CallVisitor, MAX_DEPTH, Pairer, Stack};
+use crate::error::Error;
+use crate::log::Log;
+use crate::steps::steps_of;
+use crate::thread::{Segment, Thread};
+
+/// Consecutive blocks of one thread, and the calls that are open before them.
+struct Stretch<'a> {
+    thread: &'a Thread,
+    segments: &'a [Segment],
+    stack: Stack<'a>,
+    ends_thread: bool,
+}
+
+/// A share of a log's calls, from [`Log::call_parts`].
+pub struct CallPart<'a>(Vec<Stretch<'a>>);
+
+impl<'a> CallPart<'a> {
+    /// Pairs the part's entries and exits.
+    pub fn visit(self, visitor: &mut impl CallVisitor<'a>) -> Result<(), Error> {
+        for Stretch { thread, segments, stack, ends_thread } in self.0 {
+            let mut pairer = Pairer::resume(thread, stack, visitor);
+            pair(&mut pairer, segments, visitor)?;
+            if ends_thread {
+                pairer.finish(visitor);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Log {
+    /// Pairs all calls on all cores. Each core's visitor comes from `new_visitor` and gets a
+    /// consecutive share of the log; they are returned in that order.
+    pub fn fold_calls<'a, V>(&'a self, new_visitor: impl Fn() -> V + Sync) -> Result<Vec<V>, Error>
+    where
+        V: CallVisitor<'a> + Send,
+    {
+        let size: usize = self.threads.iter().map(Thread::size).sum();
+        let share = size.div_ceil(rayon::current_num_threads());
+        let mut parts = Parts::new(&self.threads, share, skim_in_parallel);
+        // Splitting a thread costs a second look at its start, which a little imbalance does not.
+        parts.slack = share / 16;
+        let parts = parts.collect::<Result<Vec<_>, _>>()?;
+        let visited = parts.into_par_iter().with_max_len(1).map(|part| {
+            let mut visitor = new_visitor();
+            part.visit(&mut visitor).map(|()| visitor)
+        });
+        visited.collect()
+    }
+
+    /// The log in parts of about `bytes`, thread after thread, for output that is made in parallel
+    /// and written in order.
+    pub fn call_parts(&self, bytes: usize) -> impl Iterator<Item = Result<CallPart<'_>, Error>> + Send {
+        Parts::new(&self.threads, bytes, skim)
+    }
+}
+
+type Skim = for<'a> fn(&mut Pairer<'a, ()>, &'a [Segment]) -> Result<(), Error>;
+
+struct Parts<'a> {
+    threads: &'a [Thread],
+    /// The first thread's blocks that are in no part yet, and its stack before them.
+    next_segment: usize,
+    stack: Stack<'a>,
+    /// The first thread's size from `next_segment` on.
+    thread_left: usize,
+    size: usize,
+    slack: usize,
+    /// How far the parts so far fall short of their size in all.
+    owed: isize,
+    skim: Skim,
+}
+
+impl<'a> Parts<'a> {
+    fn new(threads: &'a [Thread], size: usize, skim: Skim) -> Self {
+        let thread_left = threads.first().map_or(0, Thread::size);
+        Self { threads, next_segment: 0, stack: Stack::new(), thread_left, size, slack: 0, owed: 0, skim }
+    }
+
+    /// Takes about `wanted` bytes of the first thread, and says how many.
+    fn take(&mut self, wanted: usize) -> Result<(Stretch<'a>, usize), Error> {
+        let thread = &self.threads[0];
+        let rest = &thread.segments[self.next_segment..];
+        let (mut count, mut size) = (0, 0);
+        while count < rest.len() && (size < wanted || self.thread_left - size <= self.slack) {
+            size += rest[count].range.len();
+            count += 1;
+        }
+        let (segments, ends_thread) = (&rest[..count], count == rest.len());
+        let stack = std::mem::replace(&mut self.stack, Stack::new());
+        if ends_thread {
+            self.threads = &self.threads[1..];
+            (self.next_segment, self.thread_left) = (0, self.threads.first().map_or(0, Thread::size));
+        } else {
+            let mut pairer = Pairer::resume(thread, stack.clone(), &mut ());
+            (self.skim)(&mut pairer, segments)?;
+            (self.stack, self.next_segment, self.thread_left) = (pairer.stack, self.next_segment + count, self.thread_left - size);
+        }
+        Ok((Stretch { thread, segments, stack, ends_thread }, size))
+    }
+}
+
+impl<'a> Iterator for Parts<'a> {
+    type Item = Result<CallPart<'a>, Error>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        // Each part copies the stack, so a deep stack calls for large parts.
+        let wanted = self.size.saturating_add_signed(self.owed).max(self.stack.depth() * 8).max(self.slack + 1);
+        let (mut stretches, mut size) = (Vec::new(), 0);
+        while !self.threads.is_empty() && size + self.slack < wanted {
+            match self.take(wanted - size) {
+                Ok((stretch, taken)) => {
+                    stretches.push(stretch);
+                    size += taken;
+                }
+                Err(error) => {
+                    self.threads = &[];
+                    return Some(Err(error));
+                }
+            }
+        }
+        self.owed = wanted.saturating_sub(size) as isize;
+        (!stretches.is_empty()).then_some(Ok(CallPart(stretches)))
+    }
+}
+
+/// Pairs a whole thread on this core.
+pub(crate) fn visit_thread<'a>(thread: &'a Thread, visitor: &mut impl CallVisitor<'a>) -> Result<(), Error> {
+    CallPart(vec![Stretch { thread, segments: &thread.segments, stack: Stack::new(), ends_thread: true }]).visit(visitor)
+}
+
+fn pair<'a, V: CallVisitor<'a>>(pairer: &mut Pairer<'a, V::Frame>, segments: &'a [Segment], visitor: &mut V) -> Result<(), Error> {
+    steps_of(segments).try_for_each(|(segment, step)| {
+        pairer.apply(segment, step, visitor);
+        check_depth(pairer, segment)
+    })
+}
+
+fn check_depth<T>(pairer: &Pairer<'_, T>, segment: &Segment) -> Result<(), Error> {
+    if pairer.stack.depth() <= MAX_DEPTH {
+        return Ok(());
+    }
+    Err(Error::TooDeep { name: segment.store.name.to_string(), offset: segment.block.offset, tid: segment.block.tid })
+}
+
+fn replay<'a>(pairer: &mut Pairer<'a, ()>, segments: &'a [Segment], digest: Option<Digest<'a>>) -> Result<(), Error> {
+    let (Some(digest), Some(last)) = (digest, segments.last()) else { return pair(pairer, segments, &mut ()) };
+    digest.replay(pairer);
+    check_depth(pairer, last)
+}
+
+/// Brings the stack past `segments` without visiting their calls.
+pub(crate) fn skim<'a>(pairer: &mut Pairer<'a, ()>, segments: &'a [Segment]) -> Result<(), Error> {
+    replay(pairer, segments, Digest::of(segments))
+}
+
+/// [`skim`] on all cores.
+pub(crate) fn skim_in_parallel<'a>(pairer: &mut Pairer<'a, ()>, segments: &'a [Segment]) -> Result<(), Error> {
+    const DIGEST_BYTES: usize = 512 << 10;
+    /// Bounds the memory of the digests that wait for their turn.
+    const DIGESTS_AT_ONCE: usize = 64;
+
+    let size: usize = segments.iter().map(|segment| segment.range.len()).sum();
+    let per_digest = (segments.len() * DIGEST_BYTES / size.max(1)).max(1);
+    for wave in segments.chunks(per_digest * DIGESTS_AT_ONCE) {
+        let digests: Vec<_> = wave.par_chunks(per_digest).map(Digest::of).collect();
+        wave.chunks(per_digest).zip(digests).try_for_each(|(chunk, digest)| replay(pairer, chunk, digest))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,114 @@
+//! Narrows a log to some threads, a window of time, or some calls.
+//!
+//! The result is a log like any other, so no reader needs to know of filters, and writing it out
+//! gives a file with the same answers. Blocks that are kept whole are shared, not copied.
+
+mod select;
+mod window;
+
+use std::io::Write;
+use std::ops::Range;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use fdr_format::Header;
+use rayon::prelude::*;
+
+use crate::error::Error;
+use crate::input::Spool;
+use crate::log::Log;
+use crate::thread::{Provenance, Segment, Store, Thread};
+
+/// What [`Log::cut`] keeps. Start from `Filter::default()`, which keeps everything.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Filter {
+    /// The tids to keep; all if empty.
+    pub threads: Vec<u32>,
+    /// Drops the records before this time from the log's start. Calls that are open then keep their true start.
+    pub from: Option<Duration>,
+    /// Drops the records after this time from the log's start. Calls that are open then are unfinished.
+    pub to: Option<Duration>,
+    /// Keeps the calls of these functions and all beneath them; all calls if empty.
+    pub functions: Vec<u32>,
+    /// Drops shorter calls. Their time becomes their callers' self time.
+    pub min_duration: Option<Duration>,
+}
+
+impl Log {
+    /// Keeps what `filter` selects. Times still count from the start of the whole log.
+    pub fn cut(mut self, filter: &Filter) -> Result<Self, Error> {
+        let clock = *self.clock();
+        let ticks = |time: Duration| clock.ticks(u64::try_from(time.as_nanos()).unwrap_or(u64::MAX));
+        if !filter.threads.is_empty() {
+            self.threads.retain(|thread| filter.threads.contains(&thread.tid()));
+            self.listed.retain(|segment| filter.threads.contains(&segment.block.tid));
+        }
+        if filter.from.is_some() || filter.to.is_some() {
+            let tick = |time| clock.start_tick().saturating_add(ticks(time));
+            let span = filter.from.map_or(0, tick)..=filter.to.map_or(u64::MAX, tick);
+            self.rebuild(|thread, blocks| window::cut(thread, span.clone(), blocks))?;
+            let mut kept: Vec<u64> =
+                self.threads.iter().flat_map(|thread| &thread.segments).map(|segment| segment.block.offset).collect();
+            kept.sort_unstable();
+            self.listed.retain(|segment| kept.binary_search(&segment.block.offset).is_ok());
+        }
+        if !filter.functions.is_empty() || filter.min_duration.is_some() {
+            let min_ticks = filter.min_duration.map_or(0, ticks);
+            self.rebuild(|thread, blocks| select::cut(thread, &filter.functions, min_ticks, blocks))?;
+        }
+        Ok(self)
+    }
+
+    /// Replaces each thread's blocks by those that `cut` returns, and drops threads left with none.
+    fn rebuild<F>(&mut self, cut: F) -> Result<(), Error>
+    where
+        F: for<'a> Fn(&'a Thread, &NewBlocks) -> Result<Vec<Kept<'a>>, Error> + Sync,
+    {
+        let blocks = NewBlocks { name: Arc::clone(&self.store.name), spool: Mutex::new(Spool::new()) };
+        let kept: Vec<_> = self.threads.par_iter().map(|thread| cut(thread, &blocks)).collect::<Result<_, _>>()?;
+        let spool = blocks.spool.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let store = Arc::new(Store {
+            bytes: spool.finish().map_err(|cause| Error::Spool { name: self.name().to_owned(), cause })?,
+            name: blocks.name,
+            header: Header::fdr(5, 0, 0),
+            provenance: Provenance::Cut,
+            notes: Arc::clone(&self.store.notes),
+        });
+        let segment = |kept| match kept {
+            Kept::Whole(segment) => Segment::clone(segment),
+            Kept::New { range, source_offset } => {
+                let mut segment = Segment::open(&store, range);
+                segment.block.offset = source_offset;
+                segment.gap_before = segment.block.own.is_some_and(|own| own.gap_before);
+                segment
+            }
+        };
+        let threads = self.threads.iter().zip(kept).filter(|(_, kept)| !kept.is_empty());
+        let threads = threads.map(|(thread, kept)| thread.with_segments(kept.into_iter().map(segment).collect()));
+        self.set_threads(threads.collect());
+        Ok(())
+    }
+}
+
+/// A block of the narrowed log.
+enum Kept<'a> {
+    Whole(&'a Segment),
+    New { range: Range<usize>, source_offset: u64 },
+}
+
+/// Holds the blocks that had to be written anew.
+struct NewBlocks {
+    name: Arc<str>,
+    spool: Mutex<Spool>,
+}
+
+impl NewBlocks {
+    /// Stores `block`, which was made from `source`.
+    fn add(&self, block: &[u8], source: &Segment) -> Result<Kept<'static>, Error> {
+        let mut spool = self.spool.lock().unwrap_or_else(PoisonError::into_inner);
+        let start = spool.len() as usize;
+        spool.write_all(block).map_err(|cause| Error::Spool { name: self.name.to_string(), cause })?;
+        Ok(Kept::New { range: start..start + block.len(), source_offset: source.block.offset })
+    }
+}

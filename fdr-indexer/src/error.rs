@@ -1,0 +1,22 @@
+//! Why a log gives no result.
+
+use std::io;
+
+use crate::calls::MAX_DEPTH;
+use crate::input::InputError;
+
+/// A log that cannot be read at all, or not within the limits.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the messages describe the variants and their fields")]
+pub enum Error {
+    #[error("{name}: {cause}")]
+    Input { name: String, cause: InputError },
+    #[error(
+        "{name}: at byte {offset}, thread {tid} has more than {MAX_DEPTH} open calls, which is the limit; \
+         leave out that thread, or read a shorter time"
+    )]
+    TooDeep { name: String, offset: u64, tid: u32 },
+    #[error("{name}: cannot hold the selected part in a temporary file: {cause}; make room, or set TMPDIR")]
+    Spool { name: String, cause: io::Error },
+}

@@ -1,0 +1,91 @@
+//! A place in one thread's events.
+
+use super::batch::Piece;
+use crate::steps::{Action, Step, Steps};
+use crate::thread::Thread;
+
+/// Hands out a thread's events up to a given time.
+///
+/// Events are ordered by their key, which is the largest tick of their thread so far. That is the
+/// tick itself, unless the clock has stepped back.
+#[derive(Clone)]
+pub(super) struct Cursor<'a> {
+    thread: &'a Thread,
+    next_segment: usize,
+    steps: Option<Steps<'a>>,
+    /// The next step that holds events; `None` at the thread's end.
+    ahead: Option<Step<'a>>,
+    last_key: u64,
+    /// Of the last entry or exit.
+    last_tick: u64,
+    last_function: u32,
+}
+
+impl<'a> Cursor<'a> {
+    pub(super) fn new(thread: &'a Thread) -> Self {
+        let mut cursor = Self { thread, next_segment: 0, steps: None, ahead: None, last_key: 0, last_tick: 0, last_function: 0 };
+        cursor.look_ahead();
+        cursor
+    }
+
+    /// The key of the next event.
+    pub(super) fn next_key(&self) -> Option<u64> {
+        self.ahead.as_ref().map(|step| first_tick(step).max(self.last_key))
+    }
+
+    /// Takes the events with keys up to `horizon`, but stops after the piece that exceeds `budget`.
+    /// Returns their number.
+    pub(super) fn take(&mut self, horizon: u64, budget: usize, pieces: &mut Vec<Piece<'a>>) -> usize {
+        let mut taken = 0;
+        while let Some(step) = self.ahead.filter(|_| taken <= budget) {
+            let (early, late) = step.split(|tick| tick <= horizon);
+            if let Some(early) = early {
+                taken += self.hand_out(early, pieces);
+            }
+            self.ahead = late;
+            if late.is_some() {
+                break;
+            }
+            self.look_ahead();
+        }
+        taken
+    }
+
+    fn hand_out(&mut self, step: Step<'a>, pieces: &mut Vec<Piece<'a>>) -> usize {
+        let piece = Piece { thread: self.thread, step, least_key: self.last_key, last_function: self.last_function };
+        pieces.push(piece);
+        self.last_key = self.last_key.max(step.last_tick());
+        let function = match step.action {
+            Action::Run { run, .. } => run.iter().next_back().map(|word| word.id()),
+            Action::Function { id, .. } => Some(id),
+            _ => None,
+        };
+        if let Some(function) = function {
+            if first_tick(&step) < self.last_tick {
+                self.thread.segments[self.next_segment - 1].note_clock_went_backwards();
+            }
+            (self.last_function, self.last_tick) = (function, step.last_tick());
+        }
+        piece.weight()
+    }
+
+    fn look_ahead(&mut self) {
+        self.ahead = loop {
+            let Some(step) = self.steps.as_mut().and_then(Iterator::next) else {
+                let Some(segment) = self.thread.segments.get(self.next_segment) else { break None };
+                (self.steps, self.next_segment) = (Some(Steps::new(segment)), self.next_segment + 1);
+                continue;
+            };
+            if matches!(step.action, Action::Run { .. } | Action::Function { .. } | Action::UserEvent { .. }) {
+                break Some(step);
+            }
+        };
+    }
+}
+
+fn first_tick(step: &Step<'_>) -> u64 {
+    match step.action {
+        Action::Run { run, .. } => step.tick.saturating_add(run.split_at(1).0.ticks()),
+        _ => step.tick,
+    }
+}

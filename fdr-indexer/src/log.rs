@@ -1,0 +1,179 @@
+//! An open log.
+
+use std::fmt;
+use std::io::Read;
+use std::path::Path;
+use std::sync::Arc;
+
+use fdr_format::Header;
+use fdr_symbols::Symbols;
+
+use crate::clock::{Clock, disprove_rate};
+use crate::error::Error;
+use crate::index::{find_blocks, into_threads};
+use crate::input::{Bytes, InputError, Source, SourceFormat};
+use crate::notes::Notes;
+use crate::tables::{Snapshot, Tables};
+use crate::thread::{Provenance, Segment, Store, Thread};
+use crate::warning::{Warning, WarningKind};
+
+/// A log in any format that `fdr` reads, ready to give its threads' events and calls.
+///
+/// The file is mapped, and must not shrink while the log is open. Clones share it, and their warnings.
+#[derive(Clone)]
+pub struct Log {
+    /// The FDR blocks: the file's, or those made from it.
+    pub(crate) store: Arc<Store>,
+    /// The file, where it is not FDR.
+    pub(crate) original: Option<Arc<Bytes>>,
+    format: SourceFormat,
+    header: Header,
+    /// The file's blocks, in file order.
+    pub(crate) listed: Vec<Segment>,
+    pub(crate) threads: Vec<Thread>,
+    pub(crate) tables: Tables,
+    clock: Clock,
+}
+
+impl Log {
+    /// Opens an FDR, basic-mode or YAML log, plain or compressed with gzip or zstd.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let path = path.as_ref();
+        Self::new(&path.to_string_lossy(), Source::open(path))
+    }
+
+    /// Reads a log from a stream, into a temporary file if it is large. Errors call it `name`.
+    pub fn from_reader(name: &str, reader: impl Read) -> Result<Self, Error> {
+        Self::new(name, Source::from_reader(reader))
+    }
+
+    /// Reads a log that is in memory. Errors call it `name`.
+    pub fn from_bytes(name: &str, bytes: Vec<u8>) -> Result<Self, Error> {
+        Self::new(name, Source::from_bytes(bytes))
+    }
+
+    fn new(name: &str, source: Result<Source, InputError>) -> Result<Self, Error> {
+        let Source { bytes, format, header, transcoded, warnings } =
+            source.map_err(|cause| Error::Input { name: name.to_owned(), cause })?;
+        let notes = Arc::new(Notes::default());
+        warnings.into_iter().for_each(|warning| notes.add(warning));
+        let store = |bytes, header, provenance| Arc::new(Store { name: name.into(), bytes, header, provenance, notes });
+
+        let (store, original, origins, symbols) = match transcoded {
+            None => (store(bytes, header, Provenance::File), None, Vec::new(), None),
+            Some(made) => {
+                let store = store(made.bytes, Header::fdr(5, header.ticks_per_second, 0), Provenance::Transcoded);
+                (store, Some(Arc::new(bytes)), made.origins, Some(made.symbols))
+            }
+        };
+        let (mut listed, holes) = find_blocks(&store);
+        for (segment, origin) in listed.iter_mut().zip(origins) {
+            (segment.block.offset, segment.block.bytes) = (origin.offset, origin.bytes);
+            segment.source_records = Some(origin.records);
+        }
+        let mut tables = Tables::read(&listed);
+        if let Some(symbols) = symbols {
+            tables.symbols = symbols;
+        }
+        let mut threads = into_threads(listed.iter().cloned(), &holes);
+        for thread in &mut threads {
+            thread.name = tables.thread_names.get(&(thread.pid(), thread.tid(), thread.incarnation())).cloned();
+        }
+        let clock = read_clock(&header, &listed, &store.notes);
+        let mut log = Self { store, original, format, header, listed, threads: Vec::new(), tables, clock };
+        log.set_threads(threads);
+        Ok(log)
+    }
+
+    /// Replaces the threads, and gives every record a position of its own.
+    pub(crate) fn set_threads(&mut self, threads: Vec<Thread>) {
+        self.threads = threads;
+        let mut position = 0;
+        for segment in self.threads.iter_mut().flat_map(|thread| &mut thread.segments) {
+            segment.position = position;
+            position += segment.range.len() as u64;
+        }
+    }
+
+    /// The path, or the name that the log was opened under.
+    pub fn name(&self) -> &str {
+        &self.store.name
+    }
+
+    /// The file's format.
+    pub fn format(&self) -> SourceFormat {
+        self.format
+    }
+
+    /// The header as the file has it. [`Self::clock`] has the tick rate to use.
+    pub fn header(&self) -> &Header {
+        &self.header
+    }
+
+    /// The threads, in order of pid, tid and incarnation.
+    pub fn threads(&self) -> &[Thread] {
+        &self.threads
+    }
+
+    /// Turns this log's ticks into nanoseconds.
+    pub fn clock(&self) -> &Clock {
+        &self.clock
+    }
+
+    /// Overrides the tick rate, both the header's and a measured one.
+    pub fn set_tick_rate(&mut self, ticks_per_second: u64) {
+        self.clock = Clock::new(ticks_per_second, self.clock.start_tick());
+        self.store.notes.remove(WarningKind::TickRate);
+    }
+
+    /// The functions' names: the log's own, and those from [`Self::use_map`].
+    pub fn symbols(&self) -> &Symbols {
+        &self.tables.symbols
+    }
+
+    /// The names, to add to them or to switch demangling off.
+    pub fn symbols_mut(&mut self) -> &mut Symbols {
+        &mut self.tables.symbols
+    }
+
+    /// Why and when the log was written, if `fdr` wrote it.
+    pub fn snapshot(&self) -> Option<&Snapshot> {
+        self.tables.snapshot.as_ref()
+    }
+
+    /// One warning for each kind of problem in what has been read so far.
+    ///
+    /// Opening reads only each block's preamble, so ask after reading the events or calls.
+    pub fn warnings(&self) -> Vec<Warning> {
+        self.store.notes.to_vec()
+    }
+}
+
+impl fmt::Debug for Log {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Log").field("name", &self.name()).field("threads", &self.threads).finish_non_exhaustive()
+    }
+}
+
+fn read_clock(header: &Header, listed: &[Segment], notes: &Notes) -> Clock {
+    let timed = listed.iter().map(|segment| &segment.block).filter(|block| block.first_tick.is_some());
+    let start_tick = timed.clone().filter(|block| !block.is_tables).filter_map(|block| block.first_tick).min();
+    let claimed = header.ticks_per_second;
+    // Our recorder has measured the rate itself; its wallclocks matter only if the header is lost.
+    let witnesses = timed.filter(|block| block.own.is_none() || claimed == 0 && !block.is_tables);
+    let measured = disprove_rate(claimed, witnesses.map(|block| block.preamble()));
+    let message = match measured {
+        Some(measured) => Some(format!(
+            "the header claims {claimed} ticks per second, but the log's wallclock records show {measured}; \
+             using that (--tick-rate overrides it)"
+        )),
+        None if claimed == 0 => {
+            Some("the log has no tick rate, so a tick counts as a second; give one with --tick-rate".to_owned())
+        }
+        None => None,
+    };
+    if let Some(message) = message {
+        notes.add(Warning::new(WarningKind::TickRate, None, message));
+    }
+    Clock::new(measured.unwrap_or(claimed), start_tick.unwrap_or(0))
+}

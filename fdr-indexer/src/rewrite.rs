@@ -1,0 +1,119 @@
+//! Writes a log again as FDR version 5, with our extensions.
+
+use std::io::{self, Write};
+
+use fdr_format::extension::{BlockStart, OpenCalls};
+use fdr_format::{BlockWriter, Extension, Header, Preamble};
+
+use crate::log::Log;
+use crate::steps::{Action, Step, Steps};
+use crate::tables::{Losses, Snapshot};
+use crate::thread::Segment;
+
+/// A block of tables ends after about this many bytes.
+const TABLES_BLOCK: usize = 60_000;
+
+/// Appends `step` to a block. The list of open calls belongs in the BlockStart, and is left out.
+pub(crate) fn write_step(block: &mut BlockWriter, step: &Step<'_>) {
+    let tick = step.tick;
+    block.set_cpu(tick, step.cpu);
+    match step.action {
+        Action::Run { run, .. } => {
+            block.set_tick(tick);
+            block.run(run);
+        }
+        Action::Function { kind, id, arguments } => block.function(tick, kind, id, arguments),
+        Action::UserEvent { event_type, payload } => block.user_event(tick, event_type, payload),
+        Action::Unwound { frames } => block.extension(tick, &Extension::Unwound { frames }),
+        Action::Dropped { events } => block.extension(tick, &Extension::Dropped { events, gap: false }),
+        Action::Gap => block.extension(tick, &Extension::Dropped { events: 0, gap: true }),
+        Action::Idle => block.set_tick(tick),
+        Action::Other(extension) => block.extension(tick, &extension),
+        Action::OpenCalls(_) => {}
+    }
+}
+
+/// Splits off the steps that a BlockStart stands for, and returns the open calls that it lists.
+pub(crate) fn take_block_start<'a>(segment: &'a Segment) -> (Option<OpenCalls<'a>>, Steps<'a>) {
+    let mut steps = Steps::new(segment);
+    if segment.gap_before {
+        steps.next();
+    }
+    let mut after_list = steps.clone();
+    match after_list.next().map(|step| step.action) {
+        Some(Action::OpenCalls(list)) => (Some(list), after_list),
+        _ => (None, steps),
+    }
+}
+
+impl Log {
+    /// Writes the log as FDR version 5 with names, open calls, gaps and losses, so that it stands alone.
+    ///
+    /// Blocks come out in order, without duplicates or damaged bytes, under the tick rate in use.
+    pub fn write_fdr(&self, out: &mut dyn Write) -> io::Result<()> {
+        let segments = || self.threads.iter().flat_map(|thread| &thread.segments);
+        let mut header = *self.header();
+        let largest = segments().map(|segment| segment.range.len()).max().unwrap_or(0);
+        // Leaves room for the extensions that a foreign block gains.
+        let fdr = Header::fdr(5, self.clock().ticks_per_second(), (largest.max(TABLES_BLOCK) + 4096) as u64);
+        (header.version, header.mode) = (fdr.version, fdr.mode);
+        (header.ticks_per_second, header.buffer_capacity) = (fdr.ticks_per_second, fdr.buffer_capacity);
+        out.write_all(&header.to_bytes())?;
+
+        let first = segments().chain(&self.listed).next().map(|segment| segment.block.preamble()).unwrap_or_default();
+        self.write_opening_tables(&first, out)?;
+
+        let (mut last, mut bytes) = (first, Vec::new());
+        for thread in &self.threads {
+            for (sequence, segment) in thread.segments.iter().enumerate() {
+                let (open_calls, steps) = take_block_start(segment);
+                let mut start = BlockStart::default();
+                (start.incarnation, start.sequence) = (thread.incarnation(), sequence as u64);
+                (start.gap_before, start.open_calls) = (segment.gap_before, open_calls);
+                start.overwritten_events = segment.block.overwritten_events;
+                let preamble = Preamble { tick: segment.block.first_tick.unwrap_or(last.tick), ..segment.block.preamble() };
+                let mut block = BlockWriter::reusing(bytes, &preamble, &start);
+                steps.for_each(|step| write_step(&mut block, &step));
+                let (tick, wallclock) = (last.tick.max(block.tick()), last.wallclock.max(preamble.wallclock));
+                last = Preamble { tick, wallclock, ..preamble };
+                bytes = block.finish();
+                out.write_all(&bytes)?;
+            }
+        }
+
+        let Losses { overwritten_events, dropped_events, dropped_names } = self.tables.losses;
+        let mut block = tables_block(&last);
+        block.extension(last.tick, &Extension::LogEnd { overwritten_events, dropped_events, dropped_names });
+        out.write_all(&block.finish())
+    }
+
+    fn write_opening_tables(&self, preamble: &Preamble, out: &mut dyn Write) -> io::Result<()> {
+        let unknown = Snapshot::default();
+        let Snapshot { reason, tick, unix_nanoseconds } = self.snapshot().unwrap_or(&unknown);
+        let unix_nanoseconds = unix_nanoseconds.unwrap_or(0);
+        let start = Extension::LogStart { tick: *tick, unix_nanoseconds, reason: reason.as_bytes() };
+        let threads = self.threads.iter().filter_map(|thread| {
+            let (pid, tid, incarnation) = (thread.pid(), thread.tid(), thread.incarnation());
+            Some(Extension::ThreadName { pid, tid, incarnation, name: thread.name()?.as_bytes() })
+        });
+        let functions = self.symbols().iter().map(|(id, symbol)| {
+            let (file, line) = symbol.location().map_or(("", 0), |place| (&place.file, place.line));
+            Extension::FunctionName { id, line, name: symbol.raw_name().as_bytes(), file: file.as_bytes() }
+        });
+
+        let mut block = tables_block(preamble);
+        for extension in [start].into_iter().chain(threads).chain(functions) {
+            if block.size() > TABLES_BLOCK {
+                out.write_all(&std::mem::replace(&mut block, tables_block(preamble)).finish())?;
+            }
+            block.extension(preamble.tick, &extension);
+        }
+        out.write_all(&block.finish())
+    }
+}
+
+fn tables_block(preamble: &Preamble) -> BlockWriter {
+    let mut start = BlockStart::default();
+    start.tables = true;
+    BlockWriter::new(preamble, &start)
+}

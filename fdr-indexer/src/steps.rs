@@ -1,0 +1,323 @@
+//! Decodes one block into steps with absolute ticks. Every reader of events or calls starts here.
+
+use fdr_format::extension::{ExtensionError, OpenCalls};
+use fdr_format::{
+    Arguments, EventTime, Extension, FunctionKind, FunctionRecord, FunctionRun, FunctionWord, ParseError, Record,
+    RecordKind,
+};
+
+use crate::thread::{Provenance, Segment};
+use crate::warning::{Warning, WarningKind};
+
+/// A run is cut after this many records, so that it is still in the cache when it is used.
+const LONGEST_RUN: usize = 2048;
+
+/// Something that a thread did, or that its log says about it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Step<'a> {
+    /// For a run, the time base of its first record.
+    pub tick: u64,
+    pub cpu: u16,
+    /// Unique in the log. The records of a run, and listed calls, lie 8 apart from here.
+    pub position: u64,
+    pub action: Action<'a>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Action<'a> {
+    /// Entries and exits without arguments; never empty.
+    Run { run: FunctionRun<'a>, last_tick: u64 },
+    Function { kind: FunctionKind, id: u32, arguments: Arguments<'a> },
+    UserEvent { event_type: Option<u16>, payload: &'a [u8] },
+    OpenCalls(OpenCalls<'a>),
+    Unwound { frames: u32 },
+    Dropped { events: u64 },
+    /// Entries or exits may be missing here.
+    Gap,
+    /// The block goes on until this tick, after its last event.
+    Idle,
+    /// An extension that says nothing about calls.
+    Other(Extension<'a>),
+}
+
+impl<'a> Step<'a> {
+    pub(crate) fn last_tick(&self) -> u64 {
+        match self.action {
+            Action::Run { last_tick, .. } => last_tick,
+            _ => self.tick,
+        }
+    }
+
+    /// The part of this step before the first tick that is not `is_early`, and the rest.
+    pub(crate) fn split(self, is_early: impl Fn(u64) -> bool) -> (Option<Self>, Option<Self>) {
+        if is_early(self.last_tick()) {
+            return (Some(self), None);
+        }
+        let Action::Run { run, last_tick } = self.action else { return (None, Some(self)) };
+        let (mut count, mut tick) = (0, self.tick);
+        for word in run.iter() {
+            let next = tick.saturating_add(word.delta().into());
+            if !is_early(next) {
+                break;
+            }
+            (count, tick) = (count + 1, next);
+        }
+        let (early, late) = run.split_at(count);
+        let position = self.position + early.as_bytes().len() as u64;
+        (
+            (!early.is_empty()).then_some(Self { action: Action::Run { run: early, last_tick: tick }, ..self }),
+            Some(Self { tick, position, action: Action::Run { run: late, last_tick }, ..self }),
+        )
+    }
+}
+
+/// The steps of one block. Problems go to the log's warnings; after damage comes a gap, and the end.
+#[derive(Clone)]
+pub(crate) struct Steps<'a> {
+    segment: &'a Segment,
+    input: &'a [u8],
+    /// The time base.
+    tick: u64,
+    cpu: u16,
+    /// The time base has been set since the last event.
+    is_idle: bool,
+    gap_is_next: bool,
+    is_finished: bool,
+    typed_events: usize,
+}
+
+impl<'a> Steps<'a> {
+    pub(crate) fn new(segment: &'a Segment) -> Self {
+        Self {
+            segment,
+            input: &segment.bytes()[segment.preamble_size..],
+            tick: segment.first_tick(),
+            cpu: segment.block.cpu,
+            is_idle: false,
+            gap_is_next: segment.gap_before,
+            is_finished: false,
+            typed_events: 0,
+        }
+    }
+
+    /// How far into the block `rest` begins.
+    fn consumed(&self, rest: &[u8]) -> u64 {
+        (self.segment.range.len() - rest.len()) as u64
+    }
+
+    fn parse(&self, rest: &'a [u8]) -> Result<Record<'a>, ParseError> {
+        Record::parse(rest, self.segment.block.offset + self.consumed(rest), self.segment.store.header.version)
+    }
+
+    fn step(&self, action: Action<'a>) -> Step<'a> {
+        Step { tick: self.tick, cpu: self.cpu, position: self.segment.position + self.consumed(self.input), action }
+    }
+
+    fn note(&self, kind: WarningKind, count: u64, message: impl Into<String>) {
+        let store = &self.segment.store;
+        if store.provenance != Provenance::Cut {
+            let within = if store.provenance == Provenance::File { self.consumed(self.input) } else { 0 };
+            store.notes.add(Warning { count, ..Warning::new(kind, Some(self.segment.block.offset + within), message) });
+        }
+    }
+
+    fn damaged(&mut self, cause: impl std::fmt::Display) -> Option<Step<'a>> {
+        let message = format!("skipped the last {} bytes of a damaged block: {cause}", self.input.len());
+        self.note(WarningKind::DamagedBlock, 1, message);
+        self.is_finished = true;
+        Some(self.step(Action::Gap))
+    }
+
+    /// The function records at the start of the input, less those that are really garbage.
+    fn sound_run(&self) -> FunctionRun<'a> {
+        let run = FunctionRun::scan(&self.input[..self.input.len().min(LONGEST_RUN * FunctionRecord::SIZE)]);
+        let odd = run.iter().rev().take_while(|&word| is_odd(word)).count();
+        if odd > 0 && self.is_garbage(&self.input[run.as_bytes().len()..]) {
+            return run.split_at(run.len() - odd).0;
+        }
+        run
+    }
+
+    /// One random word in four is a valid function record, but hardly ever several in a row.
+    #[cold]
+    fn is_garbage(&self, mut rest: &'a [u8]) -> bool {
+        for _ in 0..8 {
+            match self.parse(rest) {
+                Ok(Record::EndOfBuffer) | Err(ParseError::Zeros { .. }) => return false,
+                Ok(record) => rest = &rest[record.size()..],
+                Err(ParseError::Cut { .. }) => return rest.len() >= Record::METADATA_SIZE && rest[4] != 0,
+                Err(_) => return true,
+            }
+        }
+        false
+    }
+
+    fn functions(&mut self, run: FunctionRun<'a>) -> Step<'a> {
+        // Whatever its kind says, an entry that arguments follow is an entry with arguments.
+        let (arguments, after_arguments) = Arguments::split_records(&self.input[run.as_bytes().len()..]);
+        let entry = run.iter().next_back().filter(|last| last.is_entry() && !arguments.is_empty());
+        self.is_idle = false;
+        if let (Some(entry), 1) = (entry, run.len()) {
+            self.tick = self.tick.wrapping_add(entry.delta().into());
+            let kind = FunctionKind::EnterWithArguments;
+            let step = self.step(Action::Function { kind, id: entry.id(), arguments });
+            self.input = after_arguments;
+            return step;
+        }
+        let (run, _) = run.split_at(run.len() - usize::from(entry.is_some()));
+        let last_tick = self.tick.saturating_add(run.ticks());
+        let step = self.step(Action::Run { run, last_tick });
+        (self.tick, self.input) = (last_tick, &self.input[run.as_bytes().len()..]);
+        step
+    }
+
+    fn custom_event(&mut self, payload: &'a [u8]) -> Result<Option<Action<'a>>, ExtensionError> {
+        let Some(extension) = self.segment.block.own.and_then(|_| Extension::parse(payload)) else {
+            return Ok(Some(Action::UserEvent { event_type: None, payload }));
+        };
+        Ok(match extension {
+            Ok(Extension::BlockStart(start)) => start.open_calls.map(Action::OpenCalls),
+            Ok(Extension::UserEvent { event_type, payload }) => Some(Action::UserEvent { event_type, payload }),
+            Ok(Extension::WideFunction { kind, id, arguments }) => Some(Action::Function { kind, id, arguments }),
+            Ok(Extension::Unwound { frames }) => Some(Action::Unwound { frames }),
+            Ok(Extension::Dropped { events, gap }) => {
+                self.gap_is_next = gap;
+                (events > 0).then(|| {
+                    self.note(WarningKind::Dropped, events, "the recorder could not keep an event");
+                    Action::Dropped { events }
+                })
+            }
+            Ok(other) => Some(Action::Other(other)),
+            Err(unknown @ ExtensionError::Unknown { .. }) => {
+                self.note(WarningKind::UnknownExtension, 1, format!("{unknown}; upgrade fdr to read it"));
+                None
+            }
+            Err(error) => return Err(error),
+        })
+    }
+
+    /// The step that a metadata record stands for, if any.
+    fn metadata(&mut self, record: Record<'a>) -> Result<Option<Step<'a>>, String> {
+        let action = match record {
+            Record::NewCpu { cpu, tick } => {
+                (self.cpu, self.tick, self.is_idle) = (cpu, tick, true);
+                None
+            }
+            Record::TscWrap { tick } => {
+                (self.tick, self.is_idle) = (tick, true);
+                None
+            }
+            Record::CustomEvent { time: EventTime::Absolute { tick, cpu }, payload } => {
+                let step = self.step(Action::UserEvent { event_type: None, payload });
+                return Ok(Some(Step { tick, cpu: cpu.unwrap_or(self.cpu), ..step }));
+            }
+            Record::CustomEvent { time: EventTime::Delta(delta), payload } => {
+                (self.tick, self.is_idle) = (self.tick.wrapping_add_signed(delta.into()), false);
+                self.custom_event(payload).map_err(|error| error.to_string())?
+            }
+            Record::TypedEvent { delta, event_type, payload } => {
+                (self.tick, self.is_idle) = (self.tick.wrapping_add_signed(delta.into()), false);
+                self.typed_events += 1;
+                Some(Action::UserEvent { event_type: Some(event_type), payload })
+            }
+            Record::Function(_) => return Err("there is garbage in place of records".into()),
+            other => return Err(format!("a {:?} record is out of place", other.kind())),
+        };
+        Ok(action.map(|action| self.step(action)))
+    }
+
+    /// The last step, after all whole records. `is_cut`: part of another one is left.
+    fn end(&mut self, is_cut: bool) -> Option<Step<'a>> {
+        self.is_finished = true;
+        self.typed_events += usize::from(self.input.first() == Some(&RecordKind::TypedEvent.tag()));
+        let is_foreign = self.segment.block.own.is_none();
+        if is_foreign && self.check_against_capacity(is_cut) || self.segment.is_cut_short {
+            return Some(self.step(Action::Gap));
+        }
+        if is_cut {
+            return self.damaged("it ends inside a record");
+        }
+        self.is_idle.then(|| self.step(Action::Idle))
+    }
+
+    /// Looks for two faults of LLVM's runtime, and says whether the block's end is missing.
+    fn check_against_capacity(&self, is_cut: bool) -> bool {
+        let header = &self.segment.store.header;
+        let size = (self.segment.range.len() - Record::METADATA_SIZE) as u64;
+        if header.buffer_capacity > 0 && size > header.buffer_capacity {
+            let message = format!(
+                "a block of {size} bytes overran its buffer of {}, so a large event in it may hold other data; \
+                 raise buffer_size",
+                header.buffer_capacity
+            );
+            self.segment.note(WarningKind::OversizeBlock, message);
+        }
+        // The runtime leaves a typed event's own record out of the extents.
+        let missing = (self.typed_events * Record::METADATA_SIZE) as u64;
+        let Some(room) = header.buffer_capacity.checked_sub(size + missing).filter(|_| missing > 0) else {
+            return false;
+        };
+        // It begins a new buffer only when the next record does not fit. A block that stops sooner
+        // has another writer, whose extents are right.
+        let next = self.segment.next_record_size;
+        let is_short = is_cut || next.is_none_or(|next| room < next as u64 + 4 * Record::METADATA_SIZE as u64);
+        if is_short {
+            let message = format!(
+                "LLVM's runtime leaves out 16 bytes at a block's end for each typed event in it, \
+                 here {missing}; the last calls of the block are missing"
+            );
+            self.segment.note(WarningKind::ShortBlock, message);
+        }
+        is_short
+    }
+}
+
+/// Whether a function record would be a rare one in a real log, as nearly all random ones are.
+fn is_odd(word: FunctionWord) -> bool {
+    word.id() & 0x00FC_0000 != 0 || word.delta() >= 1 << 28
+}
+
+impl<'a> Iterator for Steps<'a> {
+    type Item = Step<'a>;
+
+    fn next(&mut self) -> Option<Step<'a>> {
+        loop {
+            if std::mem::take(&mut self.gap_is_next) {
+                return Some(self.step(Action::Gap));
+            }
+            if self.is_finished {
+                return None;
+            }
+            if self.input.is_empty() {
+                return self.end(false);
+            }
+            if self.segment.block.first_tick.is_none() && !self.segment.is_cut_short {
+                return self.damaged("it has no time base");
+            }
+            let run = self.sound_run();
+            if !run.is_empty() {
+                return Some(self.functions(run));
+            }
+            let record = match self.parse(self.input) {
+                Ok(Record::EndOfBuffer) => return self.end(false),
+                Ok(record) => record,
+                Err(ParseError::Cut { .. }) => return self.end(true),
+                Err(error) => return self.damaged(error),
+            };
+            match self.metadata(record) {
+                Err(cause) => return self.damaged(cause),
+                Ok(step) => {
+                    self.input = &self.input[record.size()..];
+                    if step.is_some() {
+                        return step;
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// The steps of consecutive blocks, each with its block.
+pub(crate) fn steps_of(segments: &[Segment]) -> impl Iterator<Item = (&Segment, Step<'_>)> + Clone {
+    segments.iter().flat_map(|segment| Steps::new(segment).map(move |step| (segment, step)))
+}

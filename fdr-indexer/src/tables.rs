@@ -1,0 +1,89 @@
+//! Reads the blocks in which our logs keep names, losses and the reason for a snapshot.
+
+use std::collections::BTreeMap;
+
+use fdr_format::Extension;
+use fdr_symbols::{Symbol, Symbols};
+
+use crate::steps::{Action, Steps};
+use crate::thread::Segment;
+use crate::warning::{Warning, WarningKind};
+
+/// Why and when a log was written.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Snapshot {
+    /// The reason, in words. May be empty.
+    pub reason: String,
+    /// When the snapshot was taken.
+    pub tick: u64,
+    /// The time of day at that tick, if known.
+    pub unix_nanoseconds: Option<u64>,
+}
+
+/// What a recorder counted but does not have.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Losses {
+    /// Events that newer ones replaced, as is normal in a ring.
+    pub overwritten_events: u64,
+    /// Events that could not be kept.
+    pub dropped_events: u64,
+    /// Names that did not fit.
+    pub dropped_names: u64,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Tables {
+    pub snapshot: Option<Snapshot>,
+    pub symbols: Symbols,
+    /// By pid, tid and incarnation.
+    pub thread_names: BTreeMap<(u32, u32, u64), String>,
+    pub losses: Losses,
+}
+
+impl Tables {
+    pub(crate) fn read(segments: &[Segment]) -> Self {
+        let mut tables = Self::default();
+        let mut has_end = false;
+        for segment in segments.iter().filter(|segment| segment.block.is_tables) {
+            for step in Steps::new(segment) {
+                let Action::Other(extension) = step.action else { continue };
+                has_end |= matches!(extension, Extension::LogEnd { .. });
+                tables.add(segment, extension);
+            }
+        }
+        if let Some(last) = segments.last().filter(|last| tables.snapshot.is_some() && !has_end && !last.is_cut_short) {
+            let message = "the log lacks its closing block, so others may be missing too";
+            last.store.notes.at(WarningKind::Truncated, last.range.end as u64, message);
+        }
+        tables
+    }
+
+    fn add(&mut self, segment: &Segment, extension: Extension<'_>) {
+        let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+        match extension {
+            Extension::LogStart { tick, unix_nanoseconds, reason } => {
+                let unix_nanoseconds = (unix_nanoseconds != 0).then_some(unix_nanoseconds);
+                self.snapshot = Some(Snapshot { reason: text(reason), tick, unix_nanoseconds });
+            }
+            Extension::FunctionName { id, line, name, file } => {
+                let symbol = Symbol::new(text(name));
+                self.symbols.insert(id, if file.is_empty() { symbol } else { symbol.with_location(text(file), line, 0) });
+            }
+            Extension::ThreadName { pid, tid, incarnation, name } if !name.is_empty() => {
+                self.thread_names.insert((pid, tid, incarnation), text(name));
+            }
+            Extension::LogEnd { overwritten_events, dropped_events, dropped_names } => {
+                self.losses = Losses { overwritten_events, dropped_events, dropped_names };
+                for (count, what) in [(dropped_events, "an event"), (dropped_names, "a name")] {
+                    if count > 0 {
+                        let message = format!("the recorder could not keep {what}");
+                        segment.store.notes.add(Warning { count, ..Warning::new(WarningKind::Dropped, None, message) });
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+}
