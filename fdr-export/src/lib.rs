@@ -1,1 +1,89 @@
 //! Writes XRay logs in other formats.
+//!
+//! [`write()`] takes a [`Log`] and a [`Format`]. Each format has a module of its own. They stream:
+//! pieces of the log are formatted on all cores, and written in order.
+//!
+//! ```no_run
+//! use fdr_export::{Format, Options};
+//!
+//! let log = fdr_indexer::Log::open("run.fdr")?;
+//! let mut out = std::fs::File::create("run.json")?;
+//! let left_out = fdr_export::write(&log, Format::TraceEvent, &Options::default(), &mut out)?;
+//! for warning in log.warnings().iter().chain(&left_out) {
+//!     eprintln!("warning: {warning}");
+//! }
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod csv;
+mod events;
+mod jsonl;
+mod ordered;
+mod raw;
+mod text;
+mod trace_event;
+mod yaml;
+mod yaml_scalar;
+
+use std::io::{self, Write};
+
+use fdr_indexer::{EventOrder, Log, Warning};
+
+/// An output format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Format {
+    /// `llvm-xray`'s YAML: a line for each event.
+    Yaml,
+    /// An XRay basic-mode log: entries, exits and arguments.
+    Raw,
+    /// The Trace Event JSON that Perfetto and Chrome read: a slice for each call.
+    TraceEvent,
+    /// A JSON object on a line for each event.
+    Jsonl,
+    /// A row for each event.
+    Csv,
+    /// An FDR log with our extensions.
+    Fdr,
+}
+
+/// How to write. Start from `Options::default()`.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// Whether YAML gives names in place of ids. The other formats always do.
+    pub symbolize: bool,
+    /// The order of the formats that list events.
+    pub order: EventOrder,
+}
+
+/// Why the output is incomplete.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The output could not be written.
+    #[error(transparent)]
+    Write(#[from] io::Error),
+    /// The log could not be read.
+    #[error(transparent)]
+    Read(#[from] fdr_indexer::Error),
+}
+
+/// Writes `log` to `out`, which needs no buffer. Returns warnings of what the format has no place for.
+pub fn write(
+    log: &Log,
+    format: Format,
+    options: &Options,
+    out: &mut (dyn Write + Send),
+) -> Result<Vec<Warning>, Error> {
+    match format {
+        Format::Yaml => yaml::write(log, options, out),
+        Format::Raw => raw::write(log, options, out),
+        Format::TraceEvent => trace_event::write(log, out),
+        Format::Jsonl => jsonl::write(log, options, out),
+        Format::Csv => csv::write(log, options, out),
+        Format::Fdr => Ok(log.write_fdr(out).map(|()| Vec::new())?),
+    }
+}

@@ -19,7 +19,12 @@ pub struct Clock {
 impl Clock {
     pub(crate) fn new(ticks_per_second: u64, start_tick: u64) -> Self {
         let per_tick = (BILLION << 64).div_ceil(ticks_per_second.max(1).into());
-        Self { ticks_per_second, whole: (per_tick >> 64) as u64, fraction: per_tick as u64, start_tick }
+        Self {
+            ticks_per_second,
+            whole: (per_tick >> 64) as u64,
+            fraction: per_tick as u64,
+            start_tick,
+        }
     }
 
     /// The rate in use: the header's, unless it was proved wrong or overridden.
@@ -43,13 +48,20 @@ impl Clock {
     /// Nanoseconds from the log's start to `tick`. Negative for a call that began before the oldest record.
     #[inline]
     pub fn since_start(&self, tick: u64) -> i64 {
-        let distance = i64::try_from(self.nanoseconds(tick.abs_diff(self.start_tick))).unwrap_or(i64::MAX);
-        if tick < self.start_tick { -distance } else { distance }
+        let distance =
+            i64::try_from(self.nanoseconds(tick.abs_diff(self.start_tick))).unwrap_or(i64::MAX);
+        if tick < self.start_tick {
+            -distance
+        } else {
+            distance
+        }
     }
 
     /// The number of ticks in a duration, to the nearest.
     pub fn ticks(&self, nanoseconds: u64) -> u64 {
-        let ticks = (u128::from(nanoseconds) * u128::from(self.ticks_per_second.max(1)) + BILLION / 2) / BILLION;
+        let ticks = (u128::from(nanoseconds) * u128::from(self.ticks_per_second.max(1))
+            + BILLION / 2)
+            / BILLION;
         u64::try_from(ticks).unwrap_or(u64::MAX)
     }
 }
@@ -58,14 +70,18 @@ impl Clock {
 ///
 /// A thread can be preempted between reading the two clocks, and the time of day can be set. So a
 /// proof needs readings well apart, and three in four of them in agreement.
-pub(crate) fn disprove_rate(claimed: u64, preambles: impl Iterator<Item = Preamble>) -> Option<u64> {
+pub(crate) fn disprove_rate(
+    claimed: u64,
+    preambles: impl Iterator<Item = Preamble>,
+) -> Option<u64> {
     const SHORTEST_SPAN_MICROSECONDS: i128 = 10_000;
     /// Anything else means that the wallclock records were made up.
     const REAL_RATES: RangeInclusive<f64> = 1e6..=2e10;
 
     let mut readings: Vec<(i128, i128)> = preambles
         .map(|block| {
-            let time = i128::from(block.wallclock.seconds) * 1_000_000 + i128::from(block.wallclock.microseconds);
+            let time = i128::from(block.wallclock.seconds) * 1_000_000
+                + i128::from(block.wallclock.microseconds);
             (time, i128::from(block.tick))
         })
         .collect();
@@ -73,15 +89,28 @@ pub(crate) fn disprove_rate(claimed: u64, preambles: impl Iterator<Item = Preamb
     let (earlier, later) = readings.split_at(readings.len() / 2);
     let (first, last) = (earlier.first()?, later.last()?);
     // Each reading meets the far end of the log, so that a lone late block still gives long spans.
-    let spans = earlier.iter().map(|reading| (reading, last)).chain(later.iter().map(|reading| (first, reading)));
+    let spans = earlier
+        .iter()
+        .map(|reading| (reading, last))
+        .chain(later.iter().map(|reading| (first, reading)));
     let apart = |(a, b): &(&(i128, i128), &(i128, i128))| b.0 - a.0 >= SHORTEST_SPAN_MICROSECONDS;
     let halves: Vec<_> = earlier.iter().zip(later).filter(apart).collect();
-    let pairs = if halves.is_empty() { spans.filter(apart).collect() } else { halves };
-    let mut rates: Vec<f64> = pairs.iter().map(|(a, b)| (b.1 - a.1) as f64 * 1e6 / (b.0 - a.0) as f64).collect();
+    let pairs = if halves.is_empty() {
+        spans.filter(apart).collect()
+    } else {
+        halves
+    };
+    let mut rates: Vec<f64> = pairs
+        .iter()
+        .map(|(a, b)| (b.1 - a.1) as f64 * 1e6 / (b.0 - a.0) as f64)
+        .collect();
     rates.sort_unstable_by(f64::total_cmp);
 
     let median = *rates.get(rates.len() / 2)?;
-    let agreeing = rates.iter().filter(|&&rate| (rate - median).abs() <= median * 0.005).count();
+    let agreeing = rates
+        .iter()
+        .filter(|&&rate| (rate - median).abs() <= median * 0.005)
+        .count();
     let is_proof = REAL_RATES.contains(&median) && agreeing * 4 >= rates.len() * 3;
     (is_proof && (claimed as f64 - median).abs() > median * 0.01).then(|| median.round() as u64)
 }
@@ -106,8 +135,13 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(2);
         for _ in 0..10_000 {
             let (rate, ticks) = (random.u64(1000..6_000_000_000), random.u64(..1 << 30));
-            let exact = (u128::from(ticks) * BILLION * 2 + u128::from(rate)) / (u128::from(rate) * 2);
-            assert_eq!(u128::from(Clock::new(rate, 0).nanoseconds(ticks)), exact, "{ticks} at {rate}");
+            let exact =
+                (u128::from(ticks) * BILLION * 2 + u128::from(rate)) / (u128::from(rate) * 2);
+            assert_eq!(
+                u128::from(Clock::new(rate, 0).nanoseconds(ticks)),
+                exact,
+                "{ticks} at {rate}"
+            );
         }
         assert_eq!(Clock::new(1_000_000_000, 0).nanoseconds(u64::MAX), u64::MAX);
         assert_eq!(Clock::new(0, 5).since_start(3), -2_000_000_000);
@@ -125,7 +159,15 @@ mod tests {
         assert_eq!(measured(2_000_000_000, &preempted), None);
         assert_eq!(measured(3_000_000_000, &preempted), Some(2_000_000_000));
 
-        assert_eq!(measured(1_000_000_000, &[(0, 0), (2, 4_000_000)]), None, "too short a span");
-        assert_eq!(measured(1_000_000_000, &[(1000, 10), (2000, 20)]), None, "no real clock");
+        assert_eq!(
+            measured(1_000_000_000, &[(0, 0), (2, 4_000_000)]),
+            None,
+            "too short a span"
+        );
+        assert_eq!(
+            measured(1_000_000_000, &[(1000, 10), (2000, 20)]),
+            None,
+            "no real clock"
+        );
     }
 }

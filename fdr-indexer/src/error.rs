@@ -8,7 +8,10 @@ use crate::input::InputError;
 /// A log that cannot be read at all, or not within the limits.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
-#[allow(missing_docs, reason = "the messages describe the variants and their fields")]
+#[allow(
+    missing_docs,
+    reason = "the messages describe the variants and their fields"
+)]
 pub enum Error {
     #[error("{name}: {cause}")]
     Input { name: String, cause: InputError },
@@ -17,6 +20,8 @@ pub enum Error {
          leave out that thread, or read a shorter time"
     )]
     TooDeep { name: String, offset: u64, tid: u32 },
-    #[error("{name}: cannot hold the selected part in a temporary file: {cause}; make room, or set TMPDIR")]
+    #[error(
+        "{name}: cannot hold the selected part in a temporary file: {cause}; make room, or set TMPDIR"
+    )]
     Spool { name: String, cause: io::Error },
 }

@@ -13,6 +13,7 @@ use crate::error::Error;
 use crate::index::{find_blocks, into_threads};
 use crate::input::{Bytes, InputError, Source, SourceFormat};
 use crate::notes::Notes;
+use crate::rewrite::take_block_start;
 use crate::tables::{Snapshot, Tables};
 use crate::thread::{Provenance, Segment, Store, Thread};
 use crate::warning::{Warning, WarningKind};
@@ -53,17 +54,47 @@ impl Log {
     }
 
     fn new(name: &str, source: Result<Source, InputError>) -> Result<Self, Error> {
-        let Source { bytes, format, header, transcoded, warnings } =
-            source.map_err(|cause| Error::Input { name: name.to_owned(), cause })?;
+        let Source {
+            bytes,
+            format,
+            header,
+            transcoded,
+            warnings,
+        } = source.map_err(|cause| Error::Input {
+            name: name.to_owned(),
+            cause,
+        })?;
         let notes = Arc::new(Notes::default());
         warnings.into_iter().for_each(|warning| notes.add(warning));
-        let store = |bytes, header, provenance| Arc::new(Store { name: name.into(), bytes, header, provenance, notes });
+        let store = |bytes, header, provenance| {
+            Arc::new(Store {
+                name: name.into(),
+                bytes,
+                header,
+                provenance,
+                notes,
+            })
+        };
 
         let (store, original, origins, symbols) = match transcoded {
-            None => (store(bytes, header, Provenance::File), None, Vec::new(), None),
+            None => (
+                store(bytes, header, Provenance::File),
+                None,
+                Vec::new(),
+                None,
+            ),
             Some(made) => {
-                let store = store(made.bytes, Header::fdr(5, header.ticks_per_second, 0), Provenance::Transcoded);
-                (store, Some(Arc::new(bytes)), made.origins, Some(made.symbols))
+                let store = store(
+                    made.bytes,
+                    Header::fdr(5, header.ticks_per_second, 0),
+                    Provenance::Transcoded,
+                );
+                (
+                    store,
+                    Some(Arc::new(bytes)),
+                    made.origins,
+                    Some(made.symbols),
+                )
             }
         };
         let (mut listed, holes) = find_blocks(&store);
@@ -77,10 +108,22 @@ impl Log {
         }
         let mut threads = into_threads(listed.iter().cloned(), &holes);
         for thread in &mut threads {
-            thread.name = tables.thread_names.get(&(thread.pid(), thread.tid(), thread.incarnation())).cloned();
+            thread.name = tables
+                .thread_names
+                .get(&(thread.pid(), thread.tid(), thread.incarnation()))
+                .cloned();
         }
         let clock = read_clock(&header, &listed, &store.notes);
-        let mut log = Self { store, original, format, header, listed, threads: Vec::new(), tables, clock };
+        let mut log = Self {
+            store,
+            original,
+            format,
+            header,
+            listed,
+            threads: Vec::new(),
+            tables,
+            clock,
+        };
         log.set_threads(threads);
         Ok(log)
     }
@@ -89,7 +132,11 @@ impl Log {
     pub(crate) fn set_threads(&mut self, threads: Vec<Thread>) {
         self.threads = threads;
         let mut position = 0;
-        for segment in self.threads.iter_mut().flat_map(|thread| &mut thread.segments) {
+        for segment in self
+            .threads
+            .iter_mut()
+            .flat_map(|thread| &mut thread.segments)
+        {
             segment.position = position;
             position += segment.range.len() as u64;
         }
@@ -118,6 +165,19 @@ impl Log {
     /// Turns this log's ticks into nanoseconds.
     pub fn clock(&self) -> &Clock {
         &self.clock
+    }
+
+    /// The earliest start of any call. It lies before the log's start if a call was open by then.
+    pub fn earliest_tick(&self) -> u64 {
+        let first_blocks = self
+            .threads
+            .iter()
+            .filter_map(|thread| thread.segments.first());
+        let outermost =
+            first_blocks.filter_map(|segment| take_block_start(segment).0?.iter().next());
+        outermost
+            .map(|call| call.start_tick)
+            .fold(self.clock.start_tick(), u64::min)
     }
 
     /// Overrides the tick rate, both the header's and a measured one.
@@ -151,13 +211,23 @@ impl Log {
 
 impl fmt::Debug for Log {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Log").field("name", &self.name()).field("threads", &self.threads).finish_non_exhaustive()
+        f.debug_struct("Log")
+            .field("name", &self.name())
+            .field("threads", &self.threads)
+            .finish_non_exhaustive()
     }
 }
 
 fn read_clock(header: &Header, listed: &[Segment], notes: &Notes) -> Clock {
-    let timed = listed.iter().map(|segment| &segment.block).filter(|block| block.first_tick.is_some());
-    let start_tick = timed.clone().filter(|block| !block.is_tables).filter_map(|block| block.first_tick).min();
+    let timed = listed
+        .iter()
+        .map(|segment| &segment.block)
+        .filter(|block| block.first_tick.is_some());
+    let start_tick = timed
+        .clone()
+        .filter(|block| !block.is_tables)
+        .filter_map(|block| block.first_tick)
+        .min();
     let claimed = header.ticks_per_second;
     // Our recorder has measured the rate itself; its wallclocks matter only if the header is lost.
     let witnesses = timed.filter(|block| block.own.is_none() || claimed == 0 && !block.is_tables);
@@ -167,9 +237,10 @@ fn read_clock(header: &Header, listed: &[Segment], notes: &Notes) -> Clock {
             "the header claims {claimed} ticks per second, but the log's wallclock records show {measured}; \
              using that (--tick-rate overrides it)"
         )),
-        None if claimed == 0 => {
-            Some("the log has no tick rate, so a tick counts as a second; give one with --tick-rate".to_owned())
-        }
+        None if claimed == 0 => Some(
+            "the log has no tick rate, so a tick counts as a second; give one with --tick-rate"
+                .to_owned(),
+        ),
         None => None,
     };
     if let Some(message) = message {

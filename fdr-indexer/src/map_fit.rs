@@ -24,9 +24,20 @@ impl Log {
         let mut misfits = BTreeSet::new();
         for (id, own) in self.symbols().iter() {
             match symbols.get(id) {
-                Some(mapped) if mapped.name() == own.name() || mapped.raw_name() == own.raw_name() => continue,
+                Some(mapped)
+                    if mapped.name() == own.name() || mapped.raw_name() == own.raw_name() =>
+                {
+                    continue;
+                }
                 Some(mapped) => {
-                    misfits.insert((id, format!("is {} in the log and {} in the map", own.name(), mapped.name())));
+                    misfits.insert((
+                        id,
+                        format!(
+                            "is {} in the log and {} in the map",
+                            own.name(),
+                            mapped.name()
+                        ),
+                    ));
                 }
                 None => {}
             }
@@ -50,7 +61,10 @@ impl Log {
                  use the binary that wrote the log"
             );
             let count = misfits.len() as u64;
-            self.store.notes.add(Warning { count, ..Warning::new(WarningKind::MapMismatch, None, message) });
+            self.store.notes.add(Warning {
+                count,
+                ..Warning::new(WarningKind::MapMismatch, None, message)
+            });
         }
     }
 
@@ -58,9 +72,14 @@ impl Log {
         let size: usize = self.threads.iter().map(|thread| thread.size()).sum();
         let segments = self.threads.iter().flat_map(|thread| &thread.segments);
         let mut seen = FxHashSet::default();
-        for step in segments.step_by(size / SAMPLE_BYTES + 1).flat_map(Steps::new) {
+        for step in segments
+            .step_by(size / SAMPLE_BYTES + 1)
+            .flat_map(Steps::new)
+        {
             match step.action {
-                Action::Run { run, .. } => run.iter().for_each(|word| _ = seen.insert((word.id(), word.kind()))),
+                Action::Run { run, .. } => run
+                    .iter()
+                    .for_each(|word| _ = seen.insert((word.id(), word.kind()))),
                 Action::Function { kind, id, .. } => _ = seen.insert((id, kind)),
                 _ => {}
             }
@@ -71,14 +90,18 @@ impl Log {
 
 /// Why a function with these sleds cannot have written a record of this kind.
 fn misfit(kind: FunctionKind, sleds: Option<&Vec<SledKind>>) -> Option<&'static str> {
-    let Some(sleds) = sleds else { return Some("is not in the map") };
+    let Some(sleds) = sleds else {
+        return Some("is not in the map");
+    };
     // A map without exits was written by hand, only to give names.
     let lacks = |needed| sleds.contains(&SledKind::Exit) && !sleds.contains(&needed);
     match kind {
         FunctionKind::EnterWithArguments if lacks(SledKind::EnterWithArgument) => {
             Some("logs an argument, but not in the map")
         }
-        FunctionKind::TailExit if lacks(SledKind::TailExit) => Some("makes a tail call, but not in the map"),
+        FunctionKind::TailExit if lacks(SledKind::TailExit) => {
+            Some("makes a tail call, but not in the map")
+        }
         _ => None,
     }
 }

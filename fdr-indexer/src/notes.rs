@@ -39,7 +39,10 @@ impl Notes {
     }
 
     pub(crate) fn to_vec(&self) -> Vec<Warning> {
-        self.lock().values().map(|(warning, _)| warning.clone()).collect()
+        self.lock()
+            .values()
+            .map(|(warning, _)| warning.clone())
+            .collect()
     }
 
     fn lock(&self) -> MutexGuard<'_, Kinds> {

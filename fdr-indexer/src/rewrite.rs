@@ -22,11 +22,26 @@ pub(crate) fn write_step(block: &mut BlockWriter, step: &Step<'_>) {
             block.set_tick(tick);
             block.run(run);
         }
-        Action::Function { kind, id, arguments } => block.function(tick, kind, id, arguments),
-        Action::UserEvent { event_type, payload } => block.user_event(tick, event_type, payload),
+        Action::Function {
+            kind,
+            id,
+            arguments,
+        } => block.function(tick, kind, id, arguments),
+        Action::UserEvent {
+            event_type,
+            payload,
+        } => block.user_event(tick, event_type, payload),
         Action::Unwound { frames } => block.extension(tick, &Extension::Unwound { frames }),
-        Action::Dropped { events } => block.extension(tick, &Extension::Dropped { events, gap: false }),
-        Action::Gap => block.extension(tick, &Extension::Dropped { events: 0, gap: true }),
+        Action::Dropped { events } => {
+            block.extension(tick, &Extension::Dropped { events, gap: false })
+        }
+        Action::Gap => block.extension(
+            tick,
+            &Extension::Dropped {
+                events: 0,
+                gap: true,
+            },
+        ),
         Action::Idle => block.set_tick(tick),
         Action::Other(extension) => block.extension(tick, &extension),
         Action::OpenCalls(_) => {}
@@ -53,14 +68,26 @@ impl Log {
     pub fn write_fdr(&self, out: &mut dyn Write) -> io::Result<()> {
         let segments = || self.threads.iter().flat_map(|thread| &thread.segments);
         let mut header = *self.header();
-        let largest = segments().map(|segment| segment.range.len()).max().unwrap_or(0);
+        let largest = segments()
+            .map(|segment| segment.range.len())
+            .max()
+            .unwrap_or(0);
         // Leaves room for the extensions that a foreign block gains.
-        let fdr = Header::fdr(5, self.clock().ticks_per_second(), (largest.max(TABLES_BLOCK) + 4096) as u64);
+        let fdr = Header::fdr(
+            5,
+            self.clock().ticks_per_second(),
+            (largest.max(TABLES_BLOCK) + 4096) as u64,
+        );
         (header.version, header.mode) = (fdr.version, fdr.mode);
-        (header.ticks_per_second, header.buffer_capacity) = (fdr.ticks_per_second, fdr.buffer_capacity);
+        (header.ticks_per_second, header.buffer_capacity) =
+            (fdr.ticks_per_second, fdr.buffer_capacity);
         out.write_all(&header.to_bytes())?;
 
-        let first = segments().chain(&self.listed).next().map(|segment| segment.block.preamble()).unwrap_or_default();
+        let first = segments()
+            .chain(&self.listed)
+            .next()
+            .map(|segment| segment.block.preamble())
+            .unwrap_or_default();
         self.write_opening_tables(&first, out)?;
 
         let (mut last, mut bytes) = (first, Vec::new());
@@ -71,34 +98,75 @@ impl Log {
                 (start.incarnation, start.sequence) = (thread.incarnation(), sequence as u64);
                 (start.gap_before, start.open_calls) = (segment.gap_before, open_calls);
                 start.overwritten_events = segment.block.overwritten_events;
-                let preamble = Preamble { tick: segment.block.first_tick.unwrap_or(last.tick), ..segment.block.preamble() };
+                let preamble = Preamble {
+                    tick: segment.block.first_tick.unwrap_or(last.tick),
+                    ..segment.block.preamble()
+                };
                 let mut block = BlockWriter::reusing(bytes, &preamble, &start);
                 steps.for_each(|step| write_step(&mut block, &step));
-                let (tick, wallclock) = (last.tick.max(block.tick()), last.wallclock.max(preamble.wallclock));
-                last = Preamble { tick, wallclock, ..preamble };
+                let (tick, wallclock) = (
+                    last.tick.max(block.tick()),
+                    last.wallclock.max(preamble.wallclock),
+                );
+                last = Preamble {
+                    tick,
+                    wallclock,
+                    ..preamble
+                };
                 bytes = block.finish();
                 out.write_all(&bytes)?;
             }
         }
 
-        let Losses { overwritten_events, dropped_events, dropped_names } = self.tables.losses;
+        let Losses {
+            overwritten_events,
+            dropped_events,
+            dropped_names,
+        } = self.tables.losses;
         let mut block = tables_block(&last);
-        block.extension(last.tick, &Extension::LogEnd { overwritten_events, dropped_events, dropped_names });
+        block.extension(
+            last.tick,
+            &Extension::LogEnd {
+                overwritten_events,
+                dropped_events,
+                dropped_names,
+            },
+        );
         out.write_all(&block.finish())
     }
 
     fn write_opening_tables(&self, preamble: &Preamble, out: &mut dyn Write) -> io::Result<()> {
         let unknown = Snapshot::default();
-        let Snapshot { reason, tick, unix_nanoseconds } = self.snapshot().unwrap_or(&unknown);
+        let Snapshot {
+            reason,
+            tick,
+            unix_nanoseconds,
+        } = self.snapshot().unwrap_or(&unknown);
         let unix_nanoseconds = unix_nanoseconds.unwrap_or(0);
-        let start = Extension::LogStart { tick: *tick, unix_nanoseconds, reason: reason.as_bytes() };
+        let start = Extension::LogStart {
+            tick: *tick,
+            unix_nanoseconds,
+            reason: reason.as_bytes(),
+        };
         let threads = self.threads.iter().filter_map(|thread| {
             let (pid, tid, incarnation) = (thread.pid(), thread.tid(), thread.incarnation());
-            Some(Extension::ThreadName { pid, tid, incarnation, name: thread.name()?.as_bytes() })
+            Some(Extension::ThreadName {
+                pid,
+                tid,
+                incarnation,
+                name: thread.name()?.as_bytes(),
+            })
         });
         let functions = self.symbols().iter().map(|(id, symbol)| {
-            let (file, line) = symbol.location().map_or(("", 0), |place| (&place.file, place.line));
-            Extension::FunctionName { id, line, name: symbol.raw_name().as_bytes(), file: file.as_bytes() }
+            let (file, line) = symbol
+                .location()
+                .map_or(("", 0), |place| (&place.file, place.line));
+            Extension::FunctionName {
+                id,
+                line,
+                name: symbol.raw_name().as_bytes(),
+                file: file.as_bytes(),
+            }
         });
 
         let mut block = tables_block(preamble);

@@ -2,8 +2,8 @@
 
 use fdr_format::extension::{ExtensionError, OpenCalls};
 use fdr_format::{
-    Arguments, EventTime, Extension, FunctionKind, FunctionRecord, FunctionRun, FunctionWord, ParseError, Record,
-    RecordKind,
+    Arguments, EventTime, Extension, FunctionKind, FunctionRecord, FunctionRun, FunctionWord,
+    ParseError, Record, RecordKind,
 };
 
 use crate::thread::{Provenance, Segment};
@@ -26,12 +26,26 @@ pub(crate) struct Step<'a> {
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Action<'a> {
     /// Entries and exits without arguments; never empty.
-    Run { run: FunctionRun<'a>, last_tick: u64 },
-    Function { kind: FunctionKind, id: u32, arguments: Arguments<'a> },
-    UserEvent { event_type: Option<u16>, payload: &'a [u8] },
+    Run {
+        run: FunctionRun<'a>,
+        last_tick: u64,
+    },
+    Function {
+        kind: FunctionKind,
+        id: u32,
+        arguments: Arguments<'a>,
+    },
+    UserEvent {
+        event_type: Option<u16>,
+        payload: &'a [u8],
+    },
     OpenCalls(OpenCalls<'a>),
-    Unwound { frames: u32 },
-    Dropped { events: u64 },
+    Unwound {
+        frames: u32,
+    },
+    Dropped {
+        events: u64,
+    },
     /// Entries or exits may be missing here.
     Gap,
     /// The block goes on until this tick, after its last event.
@@ -53,7 +67,9 @@ impl<'a> Step<'a> {
         if is_early(self.last_tick()) {
             return (Some(self), None);
         }
-        let Action::Run { run, last_tick } = self.action else { return (None, Some(self)) };
+        let Action::Run { run, last_tick } = self.action else {
+            return (None, Some(self));
+        };
         let (mut count, mut tick) = (0, self.tick);
         for word in run.iter() {
             let next = tick.saturating_add(word.delta().into());
@@ -65,8 +81,22 @@ impl<'a> Step<'a> {
         let (early, late) = run.split_at(count);
         let position = self.position + early.as_bytes().len() as u64;
         (
-            (!early.is_empty()).then_some(Self { action: Action::Run { run: early, last_tick: tick }, ..self }),
-            Some(Self { tick, position, action: Action::Run { run: late, last_tick }, ..self }),
+            (!early.is_empty()).then_some(Self {
+                action: Action::Run {
+                    run: early,
+                    last_tick: tick,
+                },
+                ..self
+            }),
+            Some(Self {
+                tick,
+                position,
+                action: Action::Run {
+                    run: late,
+                    last_tick,
+                },
+                ..self
+            }),
         )
     }
 }
@@ -106,23 +136,42 @@ impl<'a> Steps<'a> {
     }
 
     fn parse(&self, rest: &'a [u8]) -> Result<Record<'a>, ParseError> {
-        Record::parse(rest, self.segment.block.offset + self.consumed(rest), self.segment.store.header.version)
+        Record::parse(
+            rest,
+            self.segment.block.offset + self.consumed(rest),
+            self.segment.store.header.version,
+        )
     }
 
     fn step(&self, action: Action<'a>) -> Step<'a> {
-        Step { tick: self.tick, cpu: self.cpu, position: self.segment.position + self.consumed(self.input), action }
+        Step {
+            tick: self.tick,
+            cpu: self.cpu,
+            position: self.segment.position + self.consumed(self.input),
+            action,
+        }
     }
 
     fn note(&self, kind: WarningKind, count: u64, message: impl Into<String>) {
         let store = &self.segment.store;
         if store.provenance != Provenance::Cut {
-            let within = if store.provenance == Provenance::File { self.consumed(self.input) } else { 0 };
-            store.notes.add(Warning { count, ..Warning::new(kind, Some(self.segment.block.offset + within), message) });
+            let within = if store.provenance == Provenance::File {
+                self.consumed(self.input)
+            } else {
+                0
+            };
+            store.notes.add(Warning {
+                count,
+                ..Warning::new(kind, Some(self.segment.block.offset + within), message)
+            });
         }
     }
 
     fn damaged(&mut self, cause: impl std::fmt::Display) -> Option<Step<'a>> {
-        let message = format!("skipped the last {} bytes of a damaged block: {cause}", self.input.len());
+        let message = format!(
+            "skipped the last {} bytes of a damaged block: {cause}",
+            self.input.len()
+        );
         self.note(WarningKind::DamagedBlock, 1, message);
         self.is_finished = true;
         Some(self.step(Action::Gap))
@@ -130,7 +179,9 @@ impl<'a> Steps<'a> {
 
     /// The function records at the start of the input, less those that are really garbage.
     fn sound_run(&self) -> FunctionRun<'a> {
-        let run = FunctionRun::scan(&self.input[..self.input.len().min(LONGEST_RUN * FunctionRecord::SIZE)]);
+        let run = FunctionRun::scan(
+            &self.input[..self.input.len().min(LONGEST_RUN * FunctionRecord::SIZE)],
+        );
         let odd = run.iter().rev().take_while(|&word| is_odd(word)).count();
         if odd > 0 && self.is_garbage(&self.input[run.as_bytes().len()..]) {
             return run.split_at(run.len() - odd).0;
@@ -145,7 +196,9 @@ impl<'a> Steps<'a> {
             match self.parse(rest) {
                 Ok(Record::EndOfBuffer) | Err(ParseError::Zeros { .. }) => return false,
                 Ok(record) => rest = &rest[record.size()..],
-                Err(ParseError::Cut { .. }) => return rest.len() >= Record::METADATA_SIZE && rest[4] != 0,
+                Err(ParseError::Cut { .. }) => {
+                    return rest.len() >= Record::METADATA_SIZE && rest[4] != 0;
+                }
                 Err(_) => return true,
             }
         }
@@ -154,13 +207,21 @@ impl<'a> Steps<'a> {
 
     fn functions(&mut self, run: FunctionRun<'a>) -> Step<'a> {
         // Whatever its kind says, an entry that arguments follow is an entry with arguments.
-        let (arguments, after_arguments) = Arguments::split_records(&self.input[run.as_bytes().len()..]);
-        let entry = run.iter().next_back().filter(|last| last.is_entry() && !arguments.is_empty());
+        let (arguments, after_arguments) =
+            Arguments::split_records(&self.input[run.as_bytes().len()..]);
+        let entry = run
+            .iter()
+            .next_back()
+            .filter(|last| last.is_entry() && !arguments.is_empty());
         self.is_idle = false;
         if let (Some(entry), 1) = (entry, run.len()) {
             self.tick = self.tick.wrapping_add(entry.delta().into());
             let kind = FunctionKind::EnterWithArguments;
-            let step = self.step(Action::Function { kind, id: entry.id(), arguments });
+            let step = self.step(Action::Function {
+                kind,
+                id: entry.id(),
+                arguments,
+            });
             self.input = after_arguments;
             return step;
         }
@@ -172,24 +233,54 @@ impl<'a> Steps<'a> {
     }
 
     fn custom_event(&mut self, payload: &'a [u8]) -> Result<Option<Action<'a>>, ExtensionError> {
-        let Some(extension) = self.segment.block.own.and_then(|_| Extension::parse(payload)) else {
-            return Ok(Some(Action::UserEvent { event_type: None, payload }));
+        let Some(extension) = self
+            .segment
+            .block
+            .own
+            .and_then(|_| Extension::parse(payload))
+        else {
+            return Ok(Some(Action::UserEvent {
+                event_type: None,
+                payload,
+            }));
         };
         Ok(match extension {
             Ok(Extension::BlockStart(start)) => start.open_calls.map(Action::OpenCalls),
-            Ok(Extension::UserEvent { event_type, payload }) => Some(Action::UserEvent { event_type, payload }),
-            Ok(Extension::WideFunction { kind, id, arguments }) => Some(Action::Function { kind, id, arguments }),
+            Ok(Extension::UserEvent {
+                event_type,
+                payload,
+            }) => Some(Action::UserEvent {
+                event_type,
+                payload,
+            }),
+            Ok(Extension::WideFunction {
+                kind,
+                id,
+                arguments,
+            }) => Some(Action::Function {
+                kind,
+                id,
+                arguments,
+            }),
             Ok(Extension::Unwound { frames }) => Some(Action::Unwound { frames }),
             Ok(Extension::Dropped { events, gap }) => {
                 self.gap_is_next = gap;
                 (events > 0).then(|| {
-                    self.note(WarningKind::Dropped, events, "the recorder could not keep an event");
+                    self.note(
+                        WarningKind::Dropped,
+                        events,
+                        "the recorder could not keep an event",
+                    );
                     Action::Dropped { events }
                 })
             }
             Ok(other) => Some(Action::Other(other)),
             Err(unknown @ ExtensionError::Unknown { .. }) => {
-                self.note(WarningKind::UnknownExtension, 1, format!("{unknown}; upgrade fdr to read it"));
+                self.note(
+                    WarningKind::UnknownExtension,
+                    1,
+                    format!("{unknown}; upgrade fdr to read it"),
+                );
                 None
             }
             Err(error) => return Err(error),
@@ -207,18 +298,39 @@ impl<'a> Steps<'a> {
                 (self.tick, self.is_idle) = (tick, true);
                 None
             }
-            Record::CustomEvent { time: EventTime::Absolute { tick, cpu }, payload } => {
-                let step = self.step(Action::UserEvent { event_type: None, payload });
-                return Ok(Some(Step { tick, cpu: cpu.unwrap_or(self.cpu), ..step }));
+            Record::CustomEvent {
+                time: EventTime::Absolute { tick, cpu },
+                payload,
+            } => {
+                let step = self.step(Action::UserEvent {
+                    event_type: None,
+                    payload,
+                });
+                return Ok(Some(Step {
+                    tick,
+                    cpu: cpu.unwrap_or(self.cpu),
+                    ..step
+                }));
             }
-            Record::CustomEvent { time: EventTime::Delta(delta), payload } => {
+            Record::CustomEvent {
+                time: EventTime::Delta(delta),
+                payload,
+            } => {
                 (self.tick, self.is_idle) = (self.tick.wrapping_add_signed(delta.into()), false);
-                self.custom_event(payload).map_err(|error| error.to_string())?
+                self.custom_event(payload)
+                    .map_err(|error| error.to_string())?
             }
-            Record::TypedEvent { delta, event_type, payload } => {
+            Record::TypedEvent {
+                delta,
+                event_type,
+                payload,
+            } => {
                 (self.tick, self.is_idle) = (self.tick.wrapping_add_signed(delta.into()), false);
                 self.typed_events += 1;
-                Some(Action::UserEvent { event_type: Some(event_type), payload })
+                Some(Action::UserEvent {
+                    event_type: Some(event_type),
+                    payload,
+                })
             }
             Record::Function(_) => return Err("there is garbage in place of records".into()),
             other => return Err(format!("a {:?} record is out of place", other.kind())),
@@ -254,13 +366,18 @@ impl<'a> Steps<'a> {
         }
         // The runtime leaves a typed event's own record out of the extents.
         let missing = (self.typed_events * Record::METADATA_SIZE) as u64;
-        let Some(room) = header.buffer_capacity.checked_sub(size + missing).filter(|_| missing > 0) else {
+        let Some(room) = header
+            .buffer_capacity
+            .checked_sub(size + missing)
+            .filter(|_| missing > 0)
+        else {
             return false;
         };
         // It begins a new buffer only when the next record does not fit. A block that stops sooner
         // has another writer, whose extents are right.
         let next = self.segment.next_record_size;
-        let is_short = is_cut || next.is_none_or(|next| room < next as u64 + 4 * Record::METADATA_SIZE as u64);
+        let is_short =
+            is_cut || next.is_none_or(|next| room < next as u64 + 4 * Record::METADATA_SIZE as u64);
         if is_short {
             let message = format!(
                 "LLVM's runtime leaves out 16 bytes at a block's end for each typed event in it, \
@@ -319,5 +436,7 @@ impl<'a> Iterator for Steps<'a> {
 
 /// The steps of consecutive blocks, each with its block.
 pub(crate) fn steps_of(segments: &[Segment]) -> impl Iterator<Item = (&Segment, Step<'_>)> + Clone {
-    segments.iter().flat_map(|segment| Steps::new(segment).map(move |step| (segment, step)))
+    segments
+        .iter()
+        .flat_map(|segment| Steps::new(segment).map(move |step| (segment, step)))
 }

@@ -48,14 +48,21 @@ impl Tables {
         let mut has_end = false;
         for segment in segments.iter().filter(|segment| segment.block.is_tables) {
             for step in Steps::new(segment) {
-                let Action::Other(extension) = step.action else { continue };
+                let Action::Other(extension) = step.action else {
+                    continue;
+                };
                 has_end |= matches!(extension, Extension::LogEnd { .. });
                 tables.add(segment, extension);
             }
         }
-        if let Some(last) = segments.last().filter(|last| tables.snapshot.is_some() && !has_end && !last.is_cut_short) {
+        if let Some(last) = segments
+            .last()
+            .filter(|last| tables.snapshot.is_some() && !has_end && !last.is_cut_short)
+        {
             let message = "the log lacks its closing block, so others may be missing too";
-            last.store.notes.at(WarningKind::Truncated, last.range.end as u64, message);
+            last.store
+                .notes
+                .at(WarningKind::Truncated, last.range.end as u64, message);
         }
         tables
     }
@@ -63,23 +70,60 @@ impl Tables {
     fn add(&mut self, segment: &Segment, extension: Extension<'_>) {
         let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
         match extension {
-            Extension::LogStart { tick, unix_nanoseconds, reason } => {
+            Extension::LogStart {
+                tick,
+                unix_nanoseconds,
+                reason,
+            } => {
                 let unix_nanoseconds = (unix_nanoseconds != 0).then_some(unix_nanoseconds);
-                self.snapshot = Some(Snapshot { reason: text(reason), tick, unix_nanoseconds });
+                self.snapshot = Some(Snapshot {
+                    reason: text(reason),
+                    tick,
+                    unix_nanoseconds,
+                });
             }
-            Extension::FunctionName { id, line, name, file } => {
+            Extension::FunctionName {
+                id,
+                line,
+                name,
+                file,
+            } => {
                 let symbol = Symbol::new(text(name));
-                self.symbols.insert(id, if file.is_empty() { symbol } else { symbol.with_location(text(file), line, 0) });
+                self.symbols.insert(
+                    id,
+                    if file.is_empty() {
+                        symbol
+                    } else {
+                        symbol.with_location(text(file), line, 0)
+                    },
+                );
             }
-            Extension::ThreadName { pid, tid, incarnation, name } if !name.is_empty() => {
-                self.thread_names.insert((pid, tid, incarnation), text(name));
+            Extension::ThreadName {
+                pid,
+                tid,
+                incarnation,
+                name,
+            } if !name.is_empty() => {
+                self.thread_names
+                    .insert((pid, tid, incarnation), text(name));
             }
-            Extension::LogEnd { overwritten_events, dropped_events, dropped_names } => {
-                self.losses = Losses { overwritten_events, dropped_events, dropped_names };
+            Extension::LogEnd {
+                overwritten_events,
+                dropped_events,
+                dropped_names,
+            } => {
+                self.losses = Losses {
+                    overwritten_events,
+                    dropped_events,
+                    dropped_names,
+                };
                 for (count, what) in [(dropped_events, "an event"), (dropped_names, "a name")] {
                     if count > 0 {
                         let message = format!("the recorder could not keep {what}");
-                        segment.store.notes.add(Warning { count, ..Warning::new(WarningKind::Dropped, None, message) });
+                        segment.store.notes.add(Warning {
+                            count,
+                            ..Warning::new(WarningKind::Dropped, None, message)
+                        });
                     }
                 }
             }

@@ -24,12 +24,21 @@ pub struct Thread {
 
 impl Thread {
     pub(crate) fn new(pid: u32, tid: u32, incarnation: u64, segments: Vec<Segment>) -> Self {
-        Self { pid, tid, incarnation, name: None, segments }
+        Self {
+            pid,
+            tid,
+            incarnation,
+            name: None,
+            segments,
+        }
     }
 
     /// The same thread with other records.
     pub(crate) fn with_segments(&self, segments: Vec<Segment>) -> Self {
-        Self { name: self.name.clone(), ..Self::new(self.pid, self.tid, self.incarnation, segments) }
+        Self {
+            name: self.name.clone(),
+            ..Self::new(self.pid, self.tid, self.incarnation, segments)
+        }
     }
 
     /// The process; 0 in the old formats that lack it.
@@ -56,18 +65,27 @@ impl Thread {
 
     /// The thread's events that the ring overwrote before the log was written.
     pub fn overwritten_events(&self) -> u64 {
-        self.segments.iter().fold(0, |sum, segment| sum.saturating_add(segment.block.overwritten_events))
+        self.segments.iter().fold(0, |sum, segment| {
+            sum.saturating_add(segment.block.overwritten_events)
+        })
     }
 
     pub(crate) fn size(&self) -> usize {
-        self.segments.iter().map(|segment| segment.range.len()).sum()
+        self.segments
+            .iter()
+            .map(|segment| segment.range.len())
+            .sum()
     }
 }
 
 impl fmt::Debug for Thread {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut thread = f.debug_struct("Thread");
-        thread.field("pid", &self.pid).field("tid", &self.tid).field("name", &self.name).finish_non_exhaustive()
+        thread
+            .field("pid", &self.pid)
+            .field("tid", &self.tid)
+            .field("name", &self.name)
+            .finish_non_exhaustive()
     }
 }
 
@@ -116,7 +134,8 @@ impl Segment {
     pub(crate) fn open(store: &Arc<Store>, range: Range<usize>) -> Self {
         let bytes = &store.bytes[range.clone()];
         let version = store.header.version;
-        let record_at = |at: usize| Record::parse(&bytes[at..], (range.start + at) as u64, version).ok();
+        let record_at =
+            |at: usize| Record::parse(&bytes[at..], (range.start + at) as u64, version).ok();
 
         let mut indexer = BlockIndexer::new();
         let mut preamble_size = 0;
@@ -132,7 +151,10 @@ impl Segment {
         }
         Self {
             store: Arc::clone(store),
-            block: Block { bytes: range.len() as u64, ..indexer.into_block() },
+            block: Block {
+                bytes: range.len() as u64,
+                ..indexer.into_block()
+            },
             range,
             preamble_size,
             position: 0,

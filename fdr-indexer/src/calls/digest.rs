@@ -38,13 +38,21 @@ pub(super) struct Digest<'a> {
 impl<'a> Digest<'a> {
     /// `None` if too little cancels.
     pub(super) fn of(segments: &'a [Segment]) -> Option<Self> {
-        let mut digest = Self { remaining: Vec::new() };
+        let mut digest = Self {
+            remaining: Vec::new(),
+        };
         let mut candidates = Vec::new();
         for (segment, step) in steps_of(segments) {
             match step.action {
-                Action::Run { run, .. } => digest.cancel_within(segment, step, run, &mut candidates),
+                Action::Run { run, .. } => {
+                    digest.cancel_within(segment, step, run, &mut candidates)
+                }
                 Action::Other(_) | Action::Dropped { .. } => {}
-                _ => digest.remaining.push(Remaining { segment, step, resume_tick: None }),
+                _ => digest.remaining.push(Remaining {
+                    segment,
+                    step,
+                    resume_tick: None,
+                }),
             }
             if digest.remaining.len() > MOST_REMAINING {
                 return None;
@@ -53,16 +61,37 @@ impl<'a> Digest<'a> {
         Some(digest)
     }
 
-    fn cancel_within(&mut self, segment: &'a Segment, step: Step<'a>, run: FunctionRun<'a>, stack: &mut Vec<Candidate>) {
+    fn cancel_within(
+        &mut self,
+        segment: &'a Segment,
+        step: Step<'a>,
+        run: FunctionRun<'a>,
+        stack: &mut Vec<Candidate>,
+    ) {
         let mut keep = |index: usize, tick: u64, self_ticks: Option<u64>| {
             let (record, _) = run.split_at(index).1.split_at(1);
             let position = step.position + (index * FunctionRecord::SIZE) as u64;
-            let action = Action::Run { run: record, last_tick: tick };
-            let step = Step { tick: tick.wrapping_sub(record.ticks()), position, action, ..step };
-            self.remaining.push(Remaining { segment, step, resume_tick: self_ticks.map(|own| tick.wrapping_sub(own)) });
+            let action = Action::Run {
+                run: record,
+                last_tick: tick,
+            };
+            let step = Step {
+                tick: tick.wrapping_sub(record.ticks()),
+                position,
+                action,
+                ..step
+            };
+            self.remaining.push(Remaining {
+                segment,
+                step,
+                resume_tick: self_ticks.map(|own| tick.wrapping_sub(own)),
+            });
         };
         // `stack[0]` stands for whatever is open outside. No record has its function.
-        let outside = Candidate { function: u32::MAX, ..Candidate::default() };
+        let outside = Candidate {
+            function: u32::MAX,
+            ..Candidate::default()
+        };
         stack.resize(stack.len().max(run.len() + 2), outside);
         stack[0] = outside;
         let stack = &mut stack[..];
@@ -73,14 +102,27 @@ impl<'a> Digest<'a> {
             tick = tick.wrapping_add(word.delta().into());
             stack[top].self_ticks += u64::from(word.delta());
             // Entries and exits alternate unpredictably, so both take the same path.
-            let expected = if word.is_entry() { word.id() } else { stack[top].function };
+            let expected = if word.is_entry() {
+                word.id()
+            } else {
+                stack[top].function
+            };
             if (expected == word.id()) & (index != 0) & (index != last) {
-                stack[top + 1] = Candidate { function: word.id(), index: index as u32, tick, self_ticks: 0 };
+                stack[top + 1] = Candidate {
+                    function: word.id(),
+                    index: index as u32,
+                    tick,
+                    self_ticks: 0,
+                };
                 top = top + 2 * usize::from(word.is_entry()) - 1;
                 continue;
             }
             for pair in stack[..=top].windows(2) {
-                keep(pair[1].index as usize, pair[1].tick, Some(pair[0].self_ticks));
+                keep(
+                    pair[1].index as usize,
+                    pair[1].tick,
+                    Some(pair[0].self_ticks),
+                );
             }
             keep(index, tick, (index != 0).then_some(stack[top].self_ticks));
             (top, stack[0]) = (0, outside);
@@ -89,7 +131,12 @@ impl<'a> Digest<'a> {
 
     /// Does to the pairer's stack what the blocks would have done.
     pub(super) fn replay(self, pairer: &mut Pairer<'a, ()>) {
-        for Remaining { segment, step, resume_tick } in self.remaining {
+        for Remaining {
+            segment,
+            step,
+            resume_tick,
+        } in self.remaining
+        {
             if let Some(tick) = resume_tick {
                 pairer.skip_to(tick);
             }

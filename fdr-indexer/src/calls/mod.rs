@@ -8,7 +8,7 @@ mod parts;
 pub use call::{Call, CallStatus, CallVisitor, Entry, EntryOrigin};
 pub(crate) use pairer::{Pairer, Stack};
 pub use parts::CallPart;
-pub(crate) use parts::{skim, skim_in_parallel, visit_thread};
+pub(crate) use parts::{skim_in_parallel, visit_thread};
 
 use std::collections::VecDeque;
 

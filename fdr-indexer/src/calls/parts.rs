@@ -23,7 +23,13 @@ pub struct CallPart<'a>(Vec<Stretch<'a>>);
 impl<'a> CallPart<'a> {
     /// Pairs the part's entries and exits.
     pub fn visit(self, visitor: &mut impl CallVisitor<'a>) -> Result<(), Error> {
-        for Stretch { thread, segments, stack, ends_thread } in self.0 {
+        for Stretch {
+            thread,
+            segments,
+            stack,
+            ends_thread,
+        } in self.0
+        {
             let mut pairer = Pairer::resume(thread, stack, visitor);
             pair(&mut pairer, segments, visitor)?;
             if ends_thread {
@@ -56,7 +62,10 @@ impl Log {
 
     /// The log in parts of about `bytes`, thread after thread, for output that is made in parallel
     /// and written in order.
-    pub fn call_parts(&self, bytes: usize) -> impl Iterator<Item = Result<CallPart<'_>, Error>> + Send {
+    pub fn call_parts(
+        &self,
+        bytes: usize,
+    ) -> impl Iterator<Item = Result<CallPart<'_>, Error>> + Send {
         Parts::new(&self.threads, bytes, skim)
     }
 }
@@ -80,7 +89,16 @@ struct Parts<'a> {
 impl<'a> Parts<'a> {
     fn new(threads: &'a [Thread], size: usize, skim: Skim) -> Self {
         let thread_left = threads.first().map_or(0, Thread::size);
-        Self { threads, next_segment: 0, stack: Stack::new(), thread_left, size, slack: 0, owed: 0, skim }
+        Self {
+            threads,
+            next_segment: 0,
+            stack: Stack::new(),
+            thread_left,
+            size,
+            slack: 0,
+            owed: 0,
+            skim,
+        }
     }
 
     /// Takes about `wanted` bytes of the first thread, and says how many.
@@ -96,13 +114,26 @@ impl<'a> Parts<'a> {
         let stack = std::mem::replace(&mut self.stack, Stack::new());
         if ends_thread {
             self.threads = &self.threads[1..];
-            (self.next_segment, self.thread_left) = (0, self.threads.first().map_or(0, Thread::size));
+            (self.next_segment, self.thread_left) =
+                (0, self.threads.first().map_or(0, Thread::size));
         } else {
             let mut pairer = Pairer::resume(thread, stack.clone(), &mut ());
             (self.skim)(&mut pairer, segments)?;
-            (self.stack, self.next_segment, self.thread_left) = (pairer.stack, self.next_segment + count, self.thread_left - size);
+            (self.stack, self.next_segment, self.thread_left) = (
+                pairer.stack,
+                self.next_segment + count,
+                self.thread_left - size,
+            );
         }
-        Ok((Stretch { thread, segments, stack, ends_thread }, size))
+        Ok((
+            Stretch {
+                thread,
+                segments,
+                stack,
+                ends_thread,
+            },
+            size,
+        ))
     }
 }
 
@@ -111,7 +142,11 @@ impl<'a> Iterator for Parts<'a> {
 
     fn next(&mut self) -> Option<Self::Item> {
         // Each part copies the stack, so a deep stack calls for large parts.
-        let wanted = self.size.saturating_add_signed(self.owed).max(self.stack.depth() * 8).max(self.slack + 1);
+        let wanted = self
+            .size
+            .saturating_add_signed(self.owed)
+            .max(self.stack.depth() * 8)
+            .max(self.slack + 1);
         let (mut stretches, mut size) = (Vec::new(), 0);
         while !self.threads.is_empty() && size + self.slack < wanted {
             match self.take(wanted - size) {
@@ -131,11 +166,24 @@ impl<'a> Iterator for Parts<'a> {
 }
 
 /// Pairs a whole thread on this core.
-pub(crate) fn visit_thread<'a>(thread: &'a Thread, visitor: &mut impl CallVisitor<'a>) -> Result<(), Error> {
-    CallPart(vec![Stretch { thread, segments: &thread.segments, stack: Stack::new(), ends_thread: true }]).visit(visitor)
+pub(crate) fn visit_thread<'a>(
+    thread: &'a Thread,
+    visitor: &mut impl CallVisitor<'a>,
+) -> Result<(), Error> {
+    CallPart(vec![Stretch {
+        thread,
+        segments: &thread.segments,
+        stack: Stack::new(),
+        ends_thread: true,
+    }])
+    .visit(visitor)
 }
 
-fn pair<'a, V: CallVisitor<'a>>(pairer: &mut Pairer<'a, V::Frame>, segments: &'a [Segment], visitor: &mut V) -> Result<(), Error> {
+fn pair<'a, V: CallVisitor<'a>>(
+    pairer: &mut Pairer<'a, V::Frame>,
+    segments: &'a [Segment],
+    visitor: &mut V,
+) -> Result<(), Error> {
     steps_of(segments).try_for_each(|(segment, step)| {
         pairer.apply(segment, step, visitor);
         check_depth(pairer, segment)
@@ -146,22 +194,35 @@ fn check_depth<T>(pairer: &Pairer<'_, T>, segment: &Segment) -> Result<(), Error
     if pairer.stack.depth() <= MAX_DEPTH {
         return Ok(());
     }
-    Err(Error::TooDeep { name: segment.store.name.to_string(), offset: segment.block.offset, tid: segment.block.tid })
+    Err(Error::TooDeep {
+        name: segment.store.name.to_string(),
+        offset: segment.block.offset,
+        tid: segment.block.tid,
+    })
 }
 
-fn replay<'a>(pairer: &mut Pairer<'a, ()>, segments: &'a [Segment], digest: Option<Digest<'a>>) -> Result<(), Error> {
-    let (Some(digest), Some(last)) = (digest, segments.last()) else { return pair(pairer, segments, &mut ()) };
+fn replay<'a>(
+    pairer: &mut Pairer<'a, ()>,
+    segments: &'a [Segment],
+    digest: Option<Digest<'a>>,
+) -> Result<(), Error> {
+    let (Some(digest), Some(last)) = (digest, segments.last()) else {
+        return pair(pairer, segments, &mut ());
+    };
     digest.replay(pairer);
     check_depth(pairer, last)
 }
 
 /// Brings the stack past `segments` without visiting their calls.
-pub(crate) fn skim<'a>(pairer: &mut Pairer<'a, ()>, segments: &'a [Segment]) -> Result<(), Error> {
+fn skim<'a>(pairer: &mut Pairer<'a, ()>, segments: &'a [Segment]) -> Result<(), Error> {
     replay(pairer, segments, Digest::of(segments))
 }
 
 /// [`skim`] on all cores.
-pub(crate) fn skim_in_parallel<'a>(pairer: &mut Pairer<'a, ()>, segments: &'a [Segment]) -> Result<(), Error> {
+pub(crate) fn skim_in_parallel<'a>(
+    pairer: &mut Pairer<'a, ()>,
+    segments: &'a [Segment],
+) -> Result<(), Error> {
     const DIGEST_BYTES: usize = 512 << 10;
     /// Bounds the memory of the digests that wait for their turn.
     const DIGESTS_AT_ONCE: usize = 64;
@@ -170,7 +231,9 @@ pub(crate) fn skim_in_parallel<'a>(pairer: &mut Pairer<'a, ()>, segments: &'a [S
     let per_digest = (segments.len() * DIGEST_BYTES / size.max(1)).max(1);
     for wave in segments.chunks(per_digest * DIGESTS_AT_ONCE) {
         let digests: Vec<_> = wave.par_chunks(per_digest).map(Digest::of).collect();
-        wave.chunks(per_digest).zip(digests).try_for_each(|(chunk, digest)| replay(pairer, chunk, digest))?;
+        wave.chunks(per_digest)
+            .zip(digests)
+            .try_for_each(|(chunk, digest)| replay(pairer, chunk, digest))?;
     }
     Ok(())
 }

@@ -39,23 +39,33 @@ impl Log {
     /// Keeps what `filter` selects. Times still count from the start of the whole log.
     pub fn cut(mut self, filter: &Filter) -> Result<Self, Error> {
         let clock = *self.clock();
-        let ticks = |time: Duration| clock.ticks(u64::try_from(time.as_nanos()).unwrap_or(u64::MAX));
+        let ticks =
+            |time: Duration| clock.ticks(u64::try_from(time.as_nanos()).unwrap_or(u64::MAX));
         if !filter.threads.is_empty() {
-            self.threads.retain(|thread| filter.threads.contains(&thread.tid()));
-            self.listed.retain(|segment| filter.threads.contains(&segment.block.tid));
+            self.threads
+                .retain(|thread| filter.threads.contains(&thread.tid()));
+            self.listed
+                .retain(|segment| filter.threads.contains(&segment.block.tid));
         }
         if filter.from.is_some() || filter.to.is_some() {
             let tick = |time| clock.start_tick().saturating_add(ticks(time));
             let span = filter.from.map_or(0, tick)..=filter.to.map_or(u64::MAX, tick);
             self.rebuild(|thread, blocks| window::cut(thread, span.clone(), blocks))?;
-            let mut kept: Vec<u64> =
-                self.threads.iter().flat_map(|thread| &thread.segments).map(|segment| segment.block.offset).collect();
+            let mut kept: Vec<u64> = self
+                .threads
+                .iter()
+                .flat_map(|thread| &thread.segments)
+                .map(|segment| segment.block.offset)
+                .collect();
             kept.sort_unstable();
-            self.listed.retain(|segment| kept.binary_search(&segment.block.offset).is_ok());
+            self.listed
+                .retain(|segment| kept.binary_search(&segment.block.offset).is_ok());
         }
         if !filter.functions.is_empty() || filter.min_duration.is_some() {
             let min_ticks = filter.min_duration.map_or(0, ticks);
-            self.rebuild(|thread, blocks| select::cut(thread, &filter.functions, min_ticks, blocks))?;
+            self.rebuild(|thread, blocks| {
+                select::cut(thread, &filter.functions, min_ticks, blocks)
+            })?;
         }
         Ok(self)
     }
@@ -65,11 +75,24 @@ impl Log {
     where
         F: for<'a> Fn(&'a Thread, &NewBlocks) -> Result<Vec<Kept<'a>>, Error> + Sync,
     {
-        let blocks = NewBlocks { name: Arc::clone(&self.store.name), spool: Mutex::new(Spool::new()) };
-        let kept: Vec<_> = self.threads.par_iter().map(|thread| cut(thread, &blocks)).collect::<Result<_, _>>()?;
-        let spool = blocks.spool.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let blocks = NewBlocks {
+            name: Arc::clone(&self.store.name),
+            spool: Mutex::new(Spool::new()),
+        };
+        let kept: Vec<_> = self
+            .threads
+            .par_iter()
+            .map(|thread| cut(thread, &blocks))
+            .collect::<Result<_, _>>()?;
+        let spool = blocks
+            .spool
+            .into_inner()
+            .unwrap_or_else(PoisonError::into_inner);
         let store = Arc::new(Store {
-            bytes: spool.finish().map_err(|cause| Error::Spool { name: self.name().to_owned(), cause })?,
+            bytes: spool.finish().map_err(|cause| Error::Spool {
+                name: self.name().to_owned(),
+                cause,
+            })?,
             name: blocks.name,
             header: Header::fdr(5, 0, 0),
             provenance: Provenance::Cut,
@@ -77,15 +100,23 @@ impl Log {
         });
         let segment = |kept| match kept {
             Kept::Whole(segment) => Segment::clone(segment),
-            Kept::New { range, source_offset } => {
+            Kept::New {
+                range,
+                source_offset,
+            } => {
                 let mut segment = Segment::open(&store, range);
                 segment.block.offset = source_offset;
                 segment.gap_before = segment.block.own.is_some_and(|own| own.gap_before);
                 segment
             }
         };
-        let threads = self.threads.iter().zip(kept).filter(|(_, kept)| !kept.is_empty());
-        let threads = threads.map(|(thread, kept)| thread.with_segments(kept.into_iter().map(segment).collect()));
+        let threads = self
+            .threads
+            .iter()
+            .zip(kept)
+            .filter(|(_, kept)| !kept.is_empty());
+        let threads = threads
+            .map(|(thread, kept)| thread.with_segments(kept.into_iter().map(segment).collect()));
         self.set_threads(threads.collect());
         Ok(())
     }
@@ -94,7 +125,10 @@ impl Log {
 /// A block of the narrowed log.
 enum Kept<'a> {
     Whole(&'a Segment),
-    New { range: Range<usize>, source_offset: u64 },
+    New {
+        range: Range<usize>,
+        source_offset: u64,
+    },
 }
 
 /// Holds the blocks that had to be written anew.
@@ -108,7 +142,13 @@ impl NewBlocks {
     fn add(&self, block: &[u8], source: &Segment) -> Result<Kept<'static>, Error> {
         let mut spool = self.spool.lock().unwrap_or_else(PoisonError::into_inner);
         let start = spool.len() as usize;
-        spool.write_all(block).map_err(|cause| Error::Spool { name: self.name.to_string(), cause })?;
-        Ok(Kept::New { range: start..start + block.len(), source_offset: source.block.offset })
+        spool.write_all(block).map_err(|cause| Error::Spool {
+            name: self.name.to_string(),
+            cause,
+        })?;
+        Ok(Kept::New {
+            range: start..start + block.len(),
+            source_offset: source.block.offset,
+        })
     }
 }

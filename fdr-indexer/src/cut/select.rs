@@ -11,9 +11,27 @@ use crate::thread::{Segment, Thread};
 
 const BLOCK_SIZE: usize = 64 << 10;
 
-pub(super) fn cut<'a>(thread: &'a Thread, functions: &[u32], min_ticks: u64, blocks: &NewBlocks) -> Result<Vec<Kept<'a>>, Error> {
-    let output = Output { thread, blocks, block: None, kept: Ok(Vec::new()), open: Vec::new(), unwound: 0 };
-    let mut selector = Selector { functions, min_ticks, pending: Vec::new(), depth: 0, output };
+pub(super) fn cut<'a>(
+    thread: &'a Thread,
+    functions: &[u32],
+    min_ticks: u64,
+    blocks: &NewBlocks,
+) -> Result<Vec<Kept<'a>>, Error> {
+    let output = Output {
+        thread,
+        blocks,
+        block: None,
+        kept: Ok(Vec::new()),
+        open: Vec::new(),
+        unwound: 0,
+    };
+    let mut selector = Selector {
+        functions,
+        min_ticks,
+        pending: Vec::new(),
+        depth: 0,
+        output,
+    };
     visit_thread(thread, &mut selector)?;
     selector.output.end_block();
     selector.output.kept
@@ -60,8 +78,19 @@ impl<'a> Selector<'a, '_> {
             match item {
                 Pending::Entry(entry) => self.output.enter(&entry),
                 Pending::LostEntry(call) => self.output.exit(&call),
-                Pending::UserEvent(Event { tick, cpu, kind: EventKind::User { event_type, payload }, .. }) => {
-                    self.output.block_at(tick, cpu).user_event(tick, event_type, payload);
+                Pending::UserEvent(Event {
+                    tick,
+                    cpu,
+                    kind:
+                        EventKind::User {
+                            event_type,
+                            payload,
+                        },
+                    ..
+                }) => {
+                    self.output
+                        .block_at(tick, cpu)
+                        .user_event(tick, event_type, payload);
                 }
                 Pending::UserEvent(_) => {}
             }
@@ -114,7 +143,13 @@ impl<'a> CallVisitor<'a> for Selector<'a, '_> {
         self.flush();
         if !self.output.open.is_empty() {
             let cpu = self.output.block.as_ref().map_or(0, |block| block.cpu());
-            self.output.block_at(tick, cpu).extension(tick, &Extension::Dropped { events: 0, gap: true });
+            self.output.block_at(tick, cpu).extension(
+                tick,
+                &Extension::Dropped {
+                    events: 0,
+                    gap: true,
+                },
+            );
         }
     }
 }
@@ -135,11 +170,15 @@ impl<'a> Output<'a, '_> {
     /// The block of the source that `tick` lies in, near enough for a wallclock and an offset.
     fn source(&self, tick: u64) -> &'a Segment {
         let segments = &self.thread.segments;
-        &segments[segments.partition_point(|segment| segment.first_tick() <= tick).saturating_sub(1)]
+        &segments[segments
+            .partition_point(|segment| segment.first_tick() <= tick)
+            .saturating_sub(1)]
     }
 
     fn end_block(&mut self) {
-        let Some(block) = self.block.take() else { return };
+        let Some(block) = self.block.take() else {
+            return;
+        };
         let source = self.source(block.tick());
         if let Ok(kept) = &mut self.kept {
             match self.blocks.add(&block.finish(), source) {
@@ -151,12 +190,23 @@ impl<'a> Output<'a, '_> {
 
     fn begin_block(&mut self, tick: u64, cpu: u16, start: &BlockStart<'_>) {
         self.end_block();
-        self.block = Some(BlockWriter::new(&Preamble { tick, cpu, ..self.source(tick).block.preamble() }, start));
+        self.block = Some(BlockWriter::new(
+            &Preamble {
+                tick,
+                cpu,
+                ..self.source(tick).block.preamble()
+            },
+            start,
+        ));
     }
 
     #[inline]
     fn block_at(&mut self, tick: u64, cpu: u16) -> &mut BlockWriter {
-        if self.block.as_ref().is_none_or(|block| block.size() > BLOCK_SIZE) {
+        if self
+            .block
+            .as_ref()
+            .is_none_or(|block| block.size() > BLOCK_SIZE)
+        {
             self.begin_block(tick, cpu, &BlockStart::default());
         }
         let block = self.block.as_mut().expect("a block has just been begun");
@@ -176,19 +226,38 @@ impl<'a> Output<'a, '_> {
         entries.iter().for_each(|entry| self.note_open(entry));
         let open = self.open.clone();
         let mut start = BlockStart::default();
-        (start.gap_before, start.open_calls) = (self.block.is_some(), Some(OpenCalls::new(0, &open)));
+        (start.gap_before, start.open_calls) =
+            (self.block.is_some(), Some(OpenCalls::new(0, &open)));
         self.begin_block(first.seen_tick, first.cpu, &start);
     }
 
     fn enter(&mut self, entry: &Entry<'_>) {
-        let kind = if entry.arguments.is_empty() { FunctionKind::Enter } else { FunctionKind::EnterWithArguments };
-        self.block_at(entry.tick, entry.cpu).function(entry.tick, kind, entry.function, entry.arguments);
+        let kind = if entry.arguments.is_empty() {
+            FunctionKind::Enter
+        } else {
+            FunctionKind::EnterWithArguments
+        };
+        self.block_at(entry.tick, entry.cpu).function(
+            entry.tick,
+            kind,
+            entry.function,
+            entry.arguments,
+        );
         self.note_open(entry);
     }
 
     fn exit(&mut self, call: &Call<'_>) {
-        let kind = if call.tail_exit { FunctionKind::TailExit } else { FunctionKind::Exit };
-        self.block_at(call.end_tick, call.end_cpu).function(call.end_tick, kind, call.function, Arguments::default());
+        let kind = if call.tail_exit {
+            FunctionKind::TailExit
+        } else {
+            FunctionKind::Exit
+        };
+        self.block_at(call.end_tick, call.end_cpu).function(
+            call.end_tick,
+            kind,
+            call.function,
+            Arguments::default(),
+        );
     }
 
     fn leave(&mut self, call: &Call<'_>) {
@@ -203,7 +272,8 @@ impl<'a> Output<'a, '_> {
             self.unwound += 1;
         } else {
             let frames = 1 + std::mem::take(&mut self.unwound);
-            self.block_at(tick, cpu).extension(tick, &Extension::Unwound { frames });
+            self.block_at(tick, cpu)
+                .extension(tick, &Extension::Unwound { frames });
         }
     }
 }

@@ -15,7 +15,11 @@ use crate::rewrite::{take_block_start, write_step};
 use crate::steps::{Action, Step, Steps};
 use crate::thread::{Segment, Thread};
 
-pub(super) fn cut<'a>(thread: &'a Thread, span: RangeInclusive<u64>, blocks: &NewBlocks) -> Result<Vec<Kept<'a>>, Error> {
+pub(super) fn cut<'a>(
+    thread: &'a Thread,
+    span: RangeInclusive<u64>,
+    blocks: &NewBlocks,
+) -> Result<Vec<Kept<'a>>, Error> {
     let (from, to) = span.into_inner();
     let segments = &thread.segments[..];
     let reaches_window = |index: usize| match (&segments[index], segments.get(index + 1)) {
@@ -24,18 +28,25 @@ pub(super) fn cut<'a>(thread: &'a Thread, span: RangeInclusive<u64>, blocks: &Ne
         (_, Some(next)) if next.first_tick() < from => false,
         (segment, _) => Steps::new(segment).any(|step| step.last_tick() >= from),
     };
-    let Some(first) = (0..segments.len()).find(|&index| reaches_window(index)).filter(|_| from <= to) else {
+    let Some(first) = (0..segments.len())
+        .find(|&index| reaches_window(index))
+        .filter(|_| from <= to)
+    else {
         return Ok(Vec::new());
     };
     if first == 0 && segments[0].first_tick() > to {
         return Ok(Vec::new());
     }
-    let count = 1 + segments[first + 1..].iter().take_while(|segment| segment.first_tick() <= to).count();
+    let count = 1 + segments[first + 1..]
+        .iter()
+        .take_while(|segment| segment.first_tick() <= to)
+        .count();
     let goes_on = first + count < segments.len();
 
     let mut kept = Vec::with_capacity(count);
     for (index, segment) in segments.iter().enumerate().skip(first).take(count) {
-        let end = (index + 1 == first + count && to < u64::MAX).then_some(End { tick: to, goes_on });
+        let end =
+            (index + 1 == first + count && to < u64::MAX).then_some(End { tick: to, goes_on });
         kept.push(if index == first && from > 0 {
             blocks.add(&opening_block(thread, index, from, end)?, segment)?
         } else if end.is_some() {
@@ -43,7 +54,14 @@ pub(super) fn cut<'a>(thread: &'a Thread, span: RangeInclusive<u64>, blocks: &Ne
             let mut start = BlockStart::default();
             (start.gap_before, start.open_calls) = (segment.gap_before, open_calls);
             start.overwritten_events = segment.block.overwritten_events;
-            blocks.add(&fill(BlockWriter::new(&segment.block.preamble(), &start), steps, end), segment)?
+            blocks.add(
+                &fill(
+                    BlockWriter::new(&segment.block.preamble(), &start),
+                    steps,
+                    end,
+                ),
+                segment,
+            )?
         } else {
             Kept::Whole(segment)
         });
@@ -59,7 +77,12 @@ struct End {
 }
 
 /// What is left of block `index` from `from` on, with the calls that are open then.
-fn opening_block(thread: &Thread, index: usize, from: u64, end: Option<End>) -> Result<Vec<u8>, Error> {
+fn opening_block(
+    thread: &Thread,
+    index: usize,
+    from: u64,
+    end: Option<End>,
+) -> Result<Vec<u8>, Error> {
     let segment: &Segment = &thread.segments[index];
     let mut pairer = Pairer::resume(thread, Stack::new(), &mut ());
     if !segment.block.own.is_some_and(|own| own.lists_open_calls) {
@@ -70,9 +93,15 @@ fn opening_block(thread: &Thread, index: usize, from: u64, end: Option<End>) -> 
     for step in steps.by_ref() {
         // These say what was open before the block's first record, whenever that is.
         let is_opening = !has_begun && matches!(step.action, Action::Gap | Action::OpenCalls(_));
-        let (early, late) = if is_opening { (Some(step), None) } else { step.split(|tick| tick < from) };
+        let (early, late) = if is_opening {
+            (Some(step), None)
+        } else {
+            step.split(|tick| tick < from)
+        };
         has_begun |= !is_opening;
-        early.into_iter().for_each(|early| pairer.apply(segment, early, &mut ()));
+        early
+            .into_iter()
+            .for_each(|early| pairer.apply(segment, early, &mut ()));
         if late.is_some() {
             first_kept = late;
             break;
@@ -83,13 +112,28 @@ fn opening_block(thread: &Thread, index: usize, from: u64, end: Option<End>) -> 
     let mut start = BlockStart::default();
     start.open_calls = Some(OpenCalls::new(depth, &listed));
     let follows_on = index > 0 && !segment.gap_before;
-    let tick = if follows_on { from } else { from.max(segment.first_tick()) };
+    let tick = if follows_on {
+        from
+    } else {
+        from.max(segment.first_tick())
+    };
     let cpu = first_kept.map_or(segment.block.cpu, |step| step.cpu);
-    let block = BlockWriter::new(&Preamble { tick, cpu, ..segment.block.preamble() }, &start);
+    let block = BlockWriter::new(
+        &Preamble {
+            tick,
+            cpu,
+            ..segment.block.preamble()
+        },
+        &start,
+    );
     Ok(fill(block, first_kept.into_iter().chain(steps), end))
 }
 
-fn fill<'a>(mut block: BlockWriter, steps: impl Iterator<Item = Step<'a>>, end: Option<End>) -> Vec<u8> {
+fn fill<'a>(
+    mut block: BlockWriter,
+    steps: impl Iterator<Item = Step<'a>>,
+    end: Option<End>,
+) -> Vec<u8> {
     let last_tick = end.map_or(u64::MAX, |end| end.tick);
     let mut goes_on = end.is_some_and(|end| end.goes_on);
     for step in steps {

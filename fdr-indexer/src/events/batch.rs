@@ -28,14 +28,33 @@ impl<'a> Piece<'a> {
 
     #[inline(always)]
     fn run_event(&self, word: FunctionWord, tick: u64) -> Event<'a> {
-        let kind = EventKind::Function { kind: word.kind(), arguments: Arguments::default() };
-        Event { tick, ..Event::new(self.thread, &self.step, word.id(), kind) }
+        let kind = EventKind::Function {
+            kind: word.kind(),
+            arguments: Arguments::default(),
+        };
+        Event {
+            tick,
+            ..Event::new(self.thread, &self.step, word.id(), kind)
+        }
     }
 
     fn single_event(&self) -> Option<Event<'a>> {
         let (function, kind) = match self.step.action {
-            Action::Function { kind, id, arguments } => (id, EventKind::Function { kind, arguments }),
-            Action::UserEvent { event_type, payload } => (self.last_function, EventKind::User { event_type, payload }),
+            Action::Function {
+                kind,
+                id,
+                arguments,
+            } => (id, EventKind::Function { kind, arguments }),
+            Action::UserEvent {
+                event_type,
+                payload,
+            } => (
+                self.last_function,
+                EventKind::User {
+                    event_type,
+                    payload,
+                },
+            ),
             _ => return None,
         };
         Some(Event::new(self.thread, &self.step, function, kind))
@@ -44,7 +63,9 @@ impl<'a> Piece<'a> {
     /// Each event's tick and, in a run, its record.
     #[inline(always)]
     fn for_each(&self, mut consume: impl FnMut(u64, Option<FunctionWord>)) {
-        let Action::Run { run, .. } = self.step.action else { return consume(self.step.tick, None) };
+        let Action::Run { run, .. } = self.step.action else {
+            return consume(self.step.tick, None);
+        };
         let mut tick = self.step.tick;
         for word in run.iter() {
             tick = tick.saturating_add(word.delta().into());
@@ -57,6 +78,7 @@ impl<'a> Piece<'a> {
 pub struct EventBatch<'a> {
     pieces: Vec<Piece<'a>>,
     needs_merge: bool,
+    omissions: u64,
 }
 
 /// An event while it is merged.
@@ -68,14 +90,30 @@ struct Slot {
 }
 
 impl<'a> EventBatch<'a> {
-    pub(super) fn in_order(pieces: Vec<Piece<'a>>) -> Self {
-        Self { pieces, needs_merge: false }
+    pub(super) fn in_order(pieces: Vec<Piece<'a>>, omissions: u64) -> Self {
+        Self {
+            pieces,
+            needs_merge: false,
+            omissions,
+        }
     }
 
     /// `pieces` holds one thread's after another's.
-    pub(super) fn to_merge(pieces: Vec<Piece<'a>>) -> Self {
-        let needs_merge = pieces.windows(2).any(|pair| !std::ptr::eq(pair[0].thread, pair[1].thread));
-        Self { pieces, needs_merge }
+    pub(super) fn to_merge(pieces: Vec<Piece<'a>>, omissions: u64) -> Self {
+        let needs_merge = pieces
+            .windows(2)
+            .any(|pair| !std::ptr::eq(pair[0].thread, pair[1].thread));
+        Self {
+            pieces,
+            needs_merge,
+            omissions,
+        }
+    }
+
+    /// How many gaps, unwindings and lists of open calls lie about here. Events cannot express
+    /// them, so pairing the events alone would give other calls.
+    pub fn omissions(&self) -> u64 {
+        self.omissions
     }
 
     /// Hands over each event in turn.
@@ -104,7 +142,11 @@ impl<'a> EventBatch<'a> {
         for (index, piece) in self.pieces.iter().enumerate() {
             piece.for_each(|tick, word| {
                 order.push((tick.max(piece.least_key), slots.len() as u32));
-                slots.push(Slot { tick, word, piece: index as u32 });
+                slots.push(Slot {
+                    tick,
+                    word,
+                    piece: index as u32,
+                });
             });
         }
         order.sort_by_key(|&(key, _)| key);

@@ -19,23 +19,43 @@ pub(super) struct Cursor<'a> {
     /// Of the last entry or exit.
     last_tick: u64,
     last_function: u32,
+    is_at_start: bool,
+    /// See [`EventBatch::omissions`](super::EventBatch::omissions). The planner takes them.
+    pub omissions: u64,
 }
 
 impl<'a> Cursor<'a> {
     pub(super) fn new(thread: &'a Thread) -> Self {
-        let mut cursor = Self { thread, next_segment: 0, steps: None, ahead: None, last_key: 0, last_tick: 0, last_function: 0 };
+        let mut cursor = Self {
+            thread,
+            next_segment: 0,
+            steps: None,
+            ahead: None,
+            last_key: 0,
+            last_tick: 0,
+            last_function: 0,
+            is_at_start: true,
+            omissions: 0,
+        };
         cursor.look_ahead();
         cursor
     }
 
     /// The key of the next event.
     pub(super) fn next_key(&self) -> Option<u64> {
-        self.ahead.as_ref().map(|step| first_tick(step).max(self.last_key))
+        self.ahead
+            .as_ref()
+            .map(|step| first_tick(step).max(self.last_key))
     }
 
     /// Takes the events with keys up to `horizon`, but stops after the piece that exceeds `budget`.
     /// Returns their number.
-    pub(super) fn take(&mut self, horizon: u64, budget: usize, pieces: &mut Vec<Piece<'a>>) -> usize {
+    pub(super) fn take(
+        &mut self,
+        horizon: u64,
+        budget: usize,
+        pieces: &mut Vec<Piece<'a>>,
+    ) -> usize {
         let mut taken = 0;
         while let Some(step) = self.ahead.filter(|_| taken <= budget) {
             let (early, late) = step.split(|tick| tick <= horizon);
@@ -52,7 +72,12 @@ impl<'a> Cursor<'a> {
     }
 
     fn hand_out(&mut self, step: Step<'a>, pieces: &mut Vec<Piece<'a>>) -> usize {
-        let piece = Piece { thread: self.thread, step, least_key: self.last_key, last_function: self.last_function };
+        let piece = Piece {
+            thread: self.thread,
+            step,
+            least_key: self.last_key,
+            last_function: self.last_function,
+        };
         pieces.push(piece);
         self.last_key = self.last_key.max(step.last_tick());
         let function = match step.action {
@@ -70,16 +95,31 @@ impl<'a> Cursor<'a> {
     }
 
     fn look_ahead(&mut self) {
+        let mut is_after_gap = false;
         self.ahead = loop {
             let Some(step) = self.steps.as_mut().and_then(Iterator::next) else {
-                let Some(segment) = self.thread.segments.get(self.next_segment) else { break None };
-                (self.steps, self.next_segment) = (Some(Steps::new(segment)), self.next_segment + 1);
+                let Some(segment) = self.thread.segments.get(self.next_segment) else {
+                    break None;
+                };
+                (self.steps, self.next_segment) =
+                    (Some(Steps::new(segment)), self.next_segment + 1);
                 continue;
             };
-            if matches!(step.action, Action::Run { .. } | Action::Function { .. } | Action::UserEvent { .. }) {
-                break Some(step);
+            match step.action {
+                Action::Run { .. } | Action::Function { .. } | Action::UserEvent { .. } => {
+                    break Some(step);
+                }
+                Action::OpenCalls(list) if self.is_at_start => {
+                    self.omissions += u64::from(list.depth() > 0)
+                }
+                Action::Unwound { .. } => self.omissions += 1,
+                Action::Gap => is_after_gap = true,
+                _ => {}
             }
         };
+        // A gap at either end of the thread lies in no call.
+        self.omissions += u64::from(is_after_gap && !self.is_at_start && self.ahead.is_some());
+        self.is_at_start = false;
     }
 }
 

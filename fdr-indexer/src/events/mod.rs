@@ -37,15 +37,33 @@ pub struct Event<'a> {
 #[allow(missing_docs, reason = "the variants describe their fields")]
 pub enum EventKind<'a> {
     /// An entry or an exit.
-    Function { kind: FunctionKind, arguments: Arguments<'a> },
+    Function {
+        kind: FunctionKind,
+        arguments: Arguments<'a>,
+    },
     /// A custom event or, with an `event_type`, a typed event.
-    User { event_type: Option<u16>, payload: &'a [u8] },
+    User {
+        event_type: Option<u16>,
+        payload: &'a [u8],
+    },
 }
 
 impl<'a> Event<'a> {
     #[inline]
-    pub(crate) fn new(thread: &Thread, step: &Step<'_>, function: u32, kind: EventKind<'a>) -> Self {
-        Self { pid: thread.pid(), tid: thread.tid(), cpu: step.cpu, tick: step.tick, function, kind }
+    pub(crate) fn new(
+        thread: &Thread,
+        step: &Step<'_>,
+        function: u32,
+        kind: EventKind<'a>,
+    ) -> Self {
+        Self {
+            pid: thread.pid(),
+            tid: thread.tid(),
+            cpu: step.cpu,
+            tick: step.tick,
+            function,
+            kind,
+        }
     }
 }
 
@@ -63,7 +81,8 @@ pub enum EventOrder {
 impl Log {
     /// All threads' events, in time order.
     pub fn events(&self) -> impl Iterator<Item = Event<'_>> {
-        self.event_batches(EventOrder::Time).flat_map(EventBatch::into_vec)
+        self.event_batches(EventOrder::Time)
+            .flat_map(EventBatch::into_vec)
     }
 
     /// All events in consecutive batches of a few thousand. Taking a batch is cheap; decoding and
@@ -76,6 +95,7 @@ impl Log {
 impl Thread {
     /// The thread's events, in the order in which they were recorded.
     pub fn events(&self) -> impl Iterator<Item = Event<'_>> {
-        planner::Planner::new(std::slice::from_ref(self), EventOrder::Thread).flat_map(EventBatch::into_vec)
+        planner::Planner::new(std::slice::from_ref(self), EventOrder::Thread)
+            .flat_map(EventBatch::into_vec)
     }
 }

@@ -18,26 +18,45 @@ pub(super) struct Planner<'a> {
     order: EventOrder,
     /// The length of the next window in ticks, which follows the density of the events.
     span: u64,
+    omissions: u64,
 }
 
 impl<'a> Planner<'a> {
     pub(super) fn new(threads: &'a [Thread], order: EventOrder) -> Self {
         let cursors = threads.iter().map(Cursor::new).collect();
-        let mut planner = Self { cursors, waiting: BinaryHeap::new(), order, span: 1 << 16 };
+        let mut planner = Self {
+            cursors,
+            waiting: BinaryHeap::new(),
+            order,
+            span: 1 << 16,
+            omissions: 0,
+        };
         (0..threads.len()).for_each(|index| planner.requeue(index));
         planner
     }
 
     fn requeue(&mut self, index: usize) {
+        self.omissions += std::mem::take(&mut self.cursors[index].omissions);
         if let Some(key) = self.cursors[index].next_key() {
-            self.waiting.push(Reverse((if self.order == EventOrder::Time { key } else { 0 }, index)));
+            self.waiting.push(Reverse((
+                if self.order == EventOrder::Time {
+                    key
+                } else {
+                    0
+                },
+                index,
+            )));
         }
     }
 
     /// Takes from the threads in turn, for when their events are all tied or need no merging.
     fn take_in_turn(&mut self, key: u64, horizon: u64, pieces: &mut Vec<Piece<'a>>) {
         let mut taken = 0;
-        while let Some(&Reverse((_, index))) = self.waiting.peek().filter(|next| next.0.0 == key && taken < BATCH) {
+        while let Some(&Reverse((_, index))) = self
+            .waiting
+            .peek()
+            .filter(|next| next.0.0 == key && taken < BATCH)
+        {
             self.waiting.pop();
             taken += self.cursors[index].take(horizon, BATCH - taken, pieces);
             self.requeue(index);
@@ -47,7 +66,9 @@ impl<'a> Planner<'a> {
     /// Takes all events up to `horizon` and returns their number or, if they are too many, takes none.
     fn take_window(&mut self, horizon: u64, pieces: &mut Vec<Piece<'a>>) -> Option<usize> {
         let mut active = Vec::new();
-        while let Some(&Reverse((_, index))) = self.waiting.peek().filter(|next| next.0.0 <= horizon) {
+        while let Some(&Reverse((_, index))) =
+            self.waiting.peek().filter(|next| next.0.0 <= horizon)
+        {
             self.waiting.pop();
             active.push(index);
         }
@@ -82,18 +103,28 @@ impl<'a> Iterator for Planner<'a> {
         let mut pieces = Vec::new();
         if self.order == EventOrder::Thread {
             self.take_in_turn(start, u64::MAX, &mut pieces);
-            return Some(EventBatch::in_order(pieces));
+            return Some(EventBatch::in_order(
+                pieces,
+                std::mem::take(&mut self.omissions),
+            ));
         }
         while self.span > 0 {
-            if let Some(taken) = self.take_window(start.saturating_add(self.span - 1), &mut pieces) {
+            if let Some(taken) = self.take_window(start.saturating_add(self.span - 1), &mut pieces)
+            {
                 let fitting = u128::from(self.span) * BATCH as u128 / taken.max(BATCH / 4) as u128;
                 self.span = fitting.clamp(1, u64::MAX.into()) as u64;
-                return Some(EventBatch::to_merge(pieces));
+                return Some(EventBatch::to_merge(
+                    pieces,
+                    std::mem::take(&mut self.omissions),
+                ));
             }
             self.span /= 4;
         }
         self.span = 1;
         self.take_in_turn(start, start, &mut pieces);
-        Some(EventBatch::in_order(pieces))
+        Some(EventBatch::in_order(
+            pieces,
+            std::mem::take(&mut self.omissions),
+        ))
     }
 }

@@ -49,8 +49,20 @@ pub(crate) struct OwnBlock {
 
 impl Block {
     pub(crate) fn preamble(&self) -> Preamble {
-        let &Self { pid, tid, cpu, wallclock, .. } = self;
-        Preamble { pid, tid, cpu, tick: self.first_tick.unwrap_or(0), wallclock }
+        let &Self {
+            pid,
+            tid,
+            cpu,
+            wallclock,
+            ..
+        } = self;
+        Preamble {
+            pid,
+            tid,
+            cpu,
+            tick: self.first_tick.unwrap_or(0),
+            wallclock,
+        }
     }
 }
 
@@ -93,12 +105,23 @@ impl BlockIndexer {
 
     fn end_block(&mut self) {
         // Extents alone are a buffer that was never used.
-        self.finished.extend(self.open.take().filter(|open| open.has_thread).map(|open| open.block));
+        self.finished.extend(
+            self.open
+                .take()
+                .filter(|open| open.has_thread)
+                .map(|open| open.block),
+        );
     }
 
     fn block_at(&mut self, offset: u64, size: usize) -> &mut OpenBlock {
-        let block = || Block { offset, ..Block::default() };
-        let open = self.open.get_or_insert_with(|| OpenBlock { block: block(), ..OpenBlock::default() });
+        let block = || Block {
+            offset,
+            ..Block::default()
+        };
+        let open = self.open.get_or_insert_with(|| OpenBlock {
+            block: block(),
+            ..OpenBlock::default()
+        });
         open.block.bytes += size as u64;
         open
     }
@@ -166,8 +189,12 @@ impl<'a> RecordVisitor<'a> for BlockIndexer {
             }
             Record::CustomEvent { time, payload } => {
                 match time {
-                    EventTime::Delta(delta) => open.move_to(open.tick.wrapping_add_signed(delta.into())),
-                    EventTime::Absolute { tick, .. } => open.block.last_tick = open.block.last_tick.max(tick),
+                    EventTime::Delta(delta) => {
+                        open.move_to(open.tick.wrapping_add_signed(delta.into()))
+                    }
+                    EventTime::Absolute { tick, .. } => {
+                        open.block.last_tick = open.block.last_tick.max(tick)
+                    }
                 }
                 open.custom_event(payload);
                 open.has_body = true;

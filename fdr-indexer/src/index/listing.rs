@@ -43,27 +43,51 @@ impl Log {
         let blocks: Vec<Block> = self.listed.par_iter().map(count_records).collect();
         let mut by_thread = BTreeMap::<_, Vec<Block>>::new();
         for block in blocks {
-            by_thread.entry((block.pid, block.tid)).or_default().push(block);
+            by_thread
+                .entry((block.pid, block.tid))
+                .or_default()
+                .push(block);
         }
-        let names: BTreeMap<_, _> =
-            self.threads.iter().filter_map(|thread| Some(((thread.pid(), thread.tid()), thread.name()?))).collect();
+        let names: BTreeMap<_, _> = self
+            .threads
+            .iter()
+            .filter_map(|thread| Some(((thread.pid(), thread.tid()), thread.name()?)))
+            .collect();
         let threads = by_thread.into_iter().map(|((pid, tid), blocks)| {
             let name = names.get(&(pid, tid)).map(|&name| name.to_owned());
-            ThreadIndex { pid, tid, name, blocks }
+            ThreadIndex {
+                pid,
+                tid,
+                name,
+                blocks,
+            }
         });
-        Index { threads: threads.collect(), other_losses: self.tables.losses }
+        Index {
+            threads: threads.collect(),
+            other_losses: self.tables.losses,
+        }
     }
 }
 
 fn count_records(segment: &Segment) -> Block {
     let mut indexer = BlockIndexer::new();
-    let whole = visit_records(segment.bytes(), segment.block.offset, segment.store.header.version, &mut indexer);
+    let whole = visit_records(
+        segment.bytes(),
+        segment.block.offset,
+        segment.store.header.version,
+        &mut indexer,
+    );
     let mut block = indexer.into_block();
-    let is_plain = whole.is_ok() && block.bytes == segment.block.bytes && block.records == block.function_records + 4;
+    let is_plain = whole.is_ok()
+        && block.bytes == segment.block.bytes
+        && block.records == block.function_records + 4;
     if !is_plain || block.bytes > segment.store.header.buffer_capacity {
         // The decoder knows what is worth a warning, and what garbage only looks like a record.
         let last_tick = Steps::new(segment).map(|step| step.last_tick()).max();
-        block.last_tick = last_tick.max(block.first_tick).unwrap_or(0).max(segment.block.last_tick);
+        block.last_tick = last_tick
+            .max(block.first_tick)
+            .unwrap_or(0)
+            .max(segment.block.last_tick);
     }
     block.bytes = segment.block.bytes;
     block.records = segment.source_records.unwrap_or(block.records);

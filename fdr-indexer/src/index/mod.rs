@@ -33,11 +33,18 @@ pub(crate) fn find_blocks(store: &Arc<Store>) -> (Vec<Segment>, Vec<u64>) {
                 segment.is_cut_short = missing > 0;
                 segments.push(segment);
                 if missing > 0 && range.end == length {
-                    let message = format!("the log ends {missing} bytes before the end of its last block");
+                    let message =
+                        format!("the log ends {missing} bytes before the end of its last block");
                     note_hole(WarningKind::Truncated, length, true, message);
                 } else if missing > 0 {
-                    let message = "a block's length runs into the next block, so its end may be missing";
-                    note_hole(WarningKind::DamagedBlock, range.start, false, message.into());
+                    let message =
+                        "a block's length runs into the next block, so its end may be missing";
+                    note_hole(
+                        WarningKind::DamagedBlock,
+                        range.start,
+                        false,
+                        message.into(),
+                    );
                 }
             }
             Region::UnusedBuffer(_) | Region::Padding(_) => {}
@@ -47,7 +54,12 @@ pub(crate) fn find_blocks(store: &Arc<Store>) -> (Vec<Segment>, Vec<u64>) {
             }
             Region::Stray(range) => {
                 let message = format!("skipped {} bytes that belong to no block", range.len());
-                note_hole(WarningKind::SkippedBytes, range.start, range.len() >= SMALLEST_BLOCK, message);
+                note_hole(
+                    WarningKind::SkippedBytes,
+                    range.start,
+                    range.len() >= SMALLEST_BLOCK,
+                    message,
+                );
             }
         }
     }

@@ -14,14 +14,19 @@ pub(crate) fn into_threads(segments: impl Iterator<Item = Segment>, holes: &[u64
     for segment in segments.filter(|segment| !segment.block.is_tables) {
         let block = &segment.block;
         let incarnation = block.own.map(|own| own.incarnation);
-        by_thread.entry((block.pid, block.tid, incarnation)).or_default().push(segment);
+        by_thread
+            .entry((block.pid, block.tid, incarnation))
+            .or_default()
+            .push(segment);
     }
-    let threads = by_thread.into_iter().map(|((pid, tid, incarnation), mut segments)| {
-        segments.sort_by_key(sort_key);
-        let mut segments = without_duplicates(&segments);
-        mark_gaps(&mut segments, holes);
-        Thread::new(pid, tid, incarnation.unwrap_or(0), segments)
-    });
+    let threads = by_thread
+        .into_iter()
+        .map(|((pid, tid, incarnation), mut segments)| {
+            segments.sort_by_key(sort_key);
+            let mut segments = without_duplicates(&segments);
+            mark_gaps(&mut segments, holes);
+            Thread::new(pid, tid, incarnation.unwrap_or(0), segments)
+        });
     threads.collect()
 }
 
@@ -29,7 +34,11 @@ fn sort_key(segment: &Segment) -> (u64, u32, Option<u64>) {
     let block = &segment.block;
     match block.own {
         Some(own) => (own.sequence, 0, None),
-        None => (block.wallclock.seconds, block.wallclock.microseconds, block.first_tick),
+        None => (
+            block.wallclock.seconds,
+            block.wallclock.microseconds,
+            block.first_tick,
+        ),
     }
 }
 
@@ -52,11 +61,16 @@ fn without_duplicates(sorted: &[Segment]) -> Vec<Segment> {
 }
 
 fn mark_gaps(segments: &mut [Segment], holes: &[u64]) {
-    let wraps = segments.windows(2).filter(|pair| pair[1].range.start < pair[0].range.start).count();
+    let wraps = segments
+        .windows(2)
+        .filter(|pair| pair[1].range.start < pair[0].range.start)
+        .count();
     for index in 1..segments.len() {
         let (earlier, later) = (&segments[index - 1], &segments[index]);
         let gap_before = match (earlier.block.own, later.block.own) {
-            (Some(earlier), Some(later)) => later.gap_before || earlier.sequence.checked_add(1) != Some(later.sequence),
+            (Some(earlier), Some(later)) => {
+                later.gap_before || earlier.sequence.checked_add(1) != Some(later.sequence)
+            }
             // A hole does not say whose block it was. LLVM's files follow the order of a ring, so
             // it came between the blocks that surround it. In any other order it may be anywhere.
             _ if wraps > 1 => !holes.is_empty(),
@@ -70,5 +84,9 @@ fn mark_gaps(segments: &mut [Segment], holes: &[u64]) {
 /// Whether a hole lies on the way from `from` to `to`, which may lead past the file's end.
 fn has_hole_between(holes: &[u64], from: u64, to: u64) -> bool {
     let before = |offset| holes.partition_point(|&hole| hole < offset);
-    if from < to { before(from) < before(to) } else { before(from) < holes.len() || before(to) > 0 }
+    if from < to {
+        before(from) < before(to)
+    } else {
+        before(from) < holes.len() || before(to) > 0
+    }
 }

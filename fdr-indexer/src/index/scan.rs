@@ -32,7 +32,13 @@ pub(crate) struct Scanner<'a> {
 
 impl<'a> Scanner<'a> {
     pub(crate) fn new(log: &'a [u8], header: &Header) -> Self {
-        Self { log, version: header.version, capacity: header.buffer_capacity, position: Header::SIZE, last_block: None }
+        Self {
+            log,
+            version: header.version,
+            capacity: header.buffer_capacity,
+            position: Header::SIZE,
+            last_block: None,
+        }
     }
 
     /// The records by which a block is known: its preamble up to the Wallclock.
@@ -47,7 +53,8 @@ impl<'a> Scanner<'a> {
     /// Whether the bytes at `offset` look like a block's first, as far as the file goes.
     fn has_tags(&self, offset: usize) -> bool {
         let tags = self.log[offset..].iter().step_by(RECORD);
-        tags.zip(self.signature()).all(|(&tag, kind)| tag == kind.tag())
+        tags.zip(self.signature())
+            .all(|(&tag, kind)| tag == kind.tag())
     }
 
     /// The size that the block at `offset` claims, if a block starts there.
@@ -77,8 +84,10 @@ impl<'a> Scanner<'a> {
         let wallclock = (self.signature().len() - 1) * RECORD;
         let is_block = |&offset: &usize| {
             let tag = |index: usize| self.log.get(offset + index * RECORD).copied();
-            self.block_size(offset).is_some_and(|size| self.version == 1 || size < 1 << 40)
-                && (0..preamble.len()).all(|index| tag(index).is_none_or(|tag| tag == preamble[index].tag()))
+            self.block_size(offset)
+                .is_some_and(|size| self.version == 1 || size < 1 << 40)
+                && (0..preamble.len())
+                    .all(|index| tag(index).is_none_or(|tag| tag == preamble[index].tag()))
                 && matches!(self.record_at(offset + wallclock), Some(Record::Wallclock(time))
                     if time.seconds < 1 << 40 && time.microseconds < 1_000_000_000)
         };
@@ -90,11 +99,24 @@ impl<'a> Scanner<'a> {
         let available = (self.log.len() - start) as u64;
         let end = start + size.min(available) as usize;
         let length_holds = size <= available && (self.has_tags(end) || self.is_unused_buffer(end));
-        let end = if length_holds { end } else { self.search(start + RECORD..end).unwrap_or(end) };
+        let end = if length_holds {
+            end
+        } else {
+            self.search(start + RECORD..end).unwrap_or(end)
+        };
         // A version 1 block needs only to reach its EndOfBuffer, not the buffer's capacity.
-        let is_closed = |end: usize| self.version == 1 && self.log[end - RECORD] == RecordKind::EndOfBuffer.tag();
-        let missing = if is_closed(end) { 0 } else { size - (end - start) as u64 };
-        Region::Block { range: start..end, missing }
+        let is_closed = |end: usize| {
+            self.version == 1 && self.log[end - RECORD] == RecordKind::EndOfBuffer.tag()
+        };
+        let missing = if is_closed(end) {
+            0
+        } else {
+            size - (end - start) as u64
+        };
+        Region::Block {
+            range: start..end,
+            missing,
+        }
     }
 
     fn between_blocks(&self, start: usize) -> Region {
@@ -110,13 +132,19 @@ impl<'a> Scanner<'a> {
             let size = (end - block) as u64;
             size == self.capacity || size == self.capacity.saturating_add(RECORD as u64)
         });
-        if fills_buffer && self.is_padded_file() { Region::Padding(start..end) } else { Region::Stray(start..end) }
+        if fills_buffer && self.is_padded_file() {
+            Region::Padding(start..end)
+        } else {
+            Region::Stray(start..end)
+        }
     }
 
     /// Whether the file's size is a whole number of buffers.
     fn is_padded_file(&self) -> bool {
         let size = (self.log.len() - Header::SIZE) as u64;
-        [self.capacity, self.capacity.saturating_add(RECORD as u64)].iter().any(|&buffer| size.is_multiple_of(buffer))
+        [self.capacity, self.capacity.saturating_add(RECORD as u64)]
+            .iter()
+            .any(|&buffer| size.is_multiple_of(buffer))
     }
 }
 
@@ -132,8 +160,11 @@ impl Iterator for Scanner<'_> {
             Some(size) => self.block(start, size),
             None => self.between_blocks(start),
         };
-        let (Region::Block { range, .. } | Region::UnusedBuffer(range) | Region::Padding(range) | Region::CutPreamble(range) | Region::Stray(range)) =
-            &region;
+        let (Region::Block { range, .. }
+        | Region::UnusedBuffer(range)
+        | Region::Padding(range)
+        | Region::CutPreamble(range)
+        | Region::Stray(range)) = &region;
         self.position = range.end;
         self.last_block = matches!(region, Region::Block { .. }).then_some(start);
         Some(region)

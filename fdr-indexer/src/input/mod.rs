@@ -26,7 +26,7 @@ use fdr_symbols::internal::Compression;
 pub(crate) use bytes::Bytes;
 pub use error::InputError;
 pub(crate) use spool::Spool;
-pub(crate) use transcode::{BlockOrigin, Transcoded};
+use transcode::Transcoded;
 
 use crate::{Warning, WarningKind};
 use identify::{Identity, identify};

@@ -6,7 +6,8 @@ use pretty_assertions::assert_eq;
 
 use super::{events, open, warning_kinds};
 use crate::WarningKind::{DamagedBlock, SkippedBytes, Truncated};
-use crate::input::{BlockOrigin, SourceFormat};
+use crate::input::SourceFormat;
+use crate::input::transcode::BlockOrigin;
 
 fn function(tid: u32, tick: u64, kind: FunctionKind, id: u32) -> BasicRecord {
     BasicRecord::Function {

@@ -1,0 +1,242 @@
+//! The Trace Event JSON that Perfetto and Chrome read.
+//!
+//! Each call is a `B` and an `E` event, and they always balance. Times are microseconds with three
+//! decimals, from the earliest start of any call: viewers drop negative times, and a double cannot
+//! hold the nanoseconds of a time of day.
+
+use std::io::{self, Write};
+
+use fdr_indexer::{
+    Call, CallStatus, CallVisitor, Clock, Entry, EntryOrigin, Event, EventKind, Log, Thread,
+    Warning,
+};
+
+use crate::Error;
+use crate::ordered::{self, Output};
+use crate::text::{Memo, Text};
+
+/// A job's share of the log. Its text is about ten times as large.
+const PART_BYTES: usize = 48 << 10;
+
+pub(crate) fn write(log: &Log, out: &mut (dyn Write + Send)) -> Result<Vec<Warning>, Error> {
+    let timeline = Timeline {
+        clock: *log.clock(),
+        origin: log.earliest_tick(),
+    };
+    let mut opening = b"{\"displayTimeUnit\":\"ns\",\"otherData\":{\"log_start_us\":".to_vec();
+    timeline
+        .write(log.clock().start_tick(), &mut opening)
+        .text("},\"traceEvents\":[");
+    out.write_all(&opening)?;
+
+    let mut elements = WithoutFirstComma {
+        out,
+        is_first: true,
+    };
+    elements.write_all(&thread_names(log))?;
+    ordered::write(
+        log.call_parts(PART_BYTES),
+        &mut elements,
+        Memo::new,
+        |starts, part, output| {
+            Ok(part?.visit(&mut Slices {
+                log,
+                timeline,
+                starts,
+                output,
+                thread: (0, 0),
+            })?)
+        },
+    )?;
+    out.write_all(b"\n]}\n")?;
+    Ok(Vec::new())
+}
+
+fn thread_names(log: &Log) -> Vec<u8> {
+    let mut out = Vec::new();
+    for thread in log.threads() {
+        if let Some(name) = thread.name() {
+            element_start("thread_name", "M", (thread.pid(), thread.tid()), &mut out);
+            out.text("0,\"args\":{\"name\":")
+                .json_string(name)
+                .text("}}");
+        }
+    }
+    out
+}
+
+/// An element of the list, up to its time.
+fn element_start<'a>(
+    name: &str,
+    phase: &str,
+    (pid, tid): (u32, u32),
+    out: &'a mut Vec<u8>,
+) -> &'a mut Vec<u8> {
+    out.text(",\n{\"name\":")
+        .json_string(name)
+        .text(",\"ph\":\"")
+        .text(phase);
+    out.text("\",\"pid\":")
+        .number(pid)
+        .text(",\"tid\":")
+        .number(tid)
+        .text(",\"ts\":")
+}
+
+/// Every element starts with a comma, since a job does not know whether it is the first with output.
+struct WithoutFirstComma<'a> {
+    out: &'a mut (dyn Write + Send),
+    is_first: bool,
+}
+
+impl Write for WithoutFirstComma<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if !bytes.is_empty() && std::mem::take(&mut self.is_first) {
+            Ok(1)
+        } else {
+            self.out.write(bytes)
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.out.flush()
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Timeline {
+    clock: Clock,
+    origin: u64,
+}
+
+impl Timeline {
+    #[inline]
+    fn write<'a>(&self, tick: u64, out: &'a mut Vec<u8>) -> &'a mut Vec<u8> {
+        let nanoseconds = self.clock.nanoseconds(tick.saturating_sub(self.origin));
+        let digit = |unit: u32| b'0' + ((nanoseconds % 1000) as u32 / unit % 10) as u8;
+        out.number(nanoseconds / 1000)
+            .text([b'.', digit(100), digit(10), digit(1)])
+    }
+}
+
+struct Slices<'a, 'q, 'w> {
+    log: &'a Log,
+    timeline: Timeline,
+    /// By thread, function, and whether it begins.
+    starts: &'a mut Memo<(u64, u64)>,
+    output: &'a mut Output<'q, 'w>,
+    thread: (u32, u32),
+}
+
+impl Slices<'_, '_, '_> {
+    /// An element up to and including its time.
+    #[inline(always)]
+    fn edge(&mut self, function: u32, begins: bool, tick: u64) -> &mut Vec<u8> {
+        let (pid, tid) = self.thread;
+        let key = (
+            u64::from(pid) << 32 | u64::from(tid),
+            u64::from(function) << 1 | u64::from(begins),
+        );
+        let start = self.starts.get(key, |text| {
+            element_start(
+                &self.log.symbols().name(function),
+                if begins { "B" } else { "E" },
+                self.thread,
+                text,
+            );
+        });
+        self.output.spill();
+        self.timeline.write(tick, self.output.bytes.text(start))
+    }
+
+    /// A mark on the thread's track, up to the inside of its `args`.
+    fn instant(&mut self, name: &str, category: &str, tick: u64) -> &mut Vec<u8> {
+        self.output.spill();
+        let out = self.timeline.write(
+            tick,
+            element_start(name, "i", self.thread, &mut self.output.bytes),
+        );
+        out.text(",\"s\":\"t\",\"cat\":\"")
+            .text(category)
+            .text("\",\"args\":{")
+    }
+}
+
+impl<'a> CallVisitor<'a> for Slices<'_, '_, '_> {
+    type Frame = ();
+
+    fn begin_thread(&mut self, thread: &'a Thread) {
+        self.thread = (thread.pid(), thread.tid());
+    }
+
+    #[inline(always)]
+    fn enter(&mut self, entry: &Entry<'a>, (): &mut ()) {
+        if matches!(entry.origin, EntryOrigin::Resumed | EntryOrigin::Lost) {
+            return;
+        }
+        let out = self.edge(entry.function, true, entry.tick);
+        for (index, value) in entry.arguments.iter().enumerate() {
+            out.text(if index == 0 {
+                ",\"args\":{\"arg"
+            } else {
+                ",\"arg"
+            })
+            .number(index)
+            .text("\":")
+            .number(value);
+        }
+        if !entry.arguments.is_empty() {
+            out.text("}");
+        }
+        out.text("}");
+    }
+
+    #[inline(always)]
+    fn leave(&mut self, call: &Call<'a>, (): (), (): &mut ()) {
+        let end_tick = call.end_tick.max(call.start_tick);
+        let out = match call.status {
+            CallStatus::Complete => {
+                self.edge(call.function, false, end_tick).text("}");
+                return;
+            }
+            CallStatus::EntryLost => self.instant(
+                &self.log.symbols().name(call.function),
+                "incomplete",
+                end_tick,
+            ),
+            _ => self
+                .edge(call.function, false, end_tick)
+                .text(",\"args\":{"),
+        };
+        let uncertain = if call.uncertain_parent {
+            ",\"uncertain_parent\":true"
+        } else {
+            ""
+        };
+        out.text("\"status\":\"")
+            .text(call.status.name())
+            .text("\"")
+            .text(uncertain)
+            .text("}}");
+    }
+
+    fn user_event(&mut self, event: &Event<'a>) {
+        const LONGEST_NAME: usize = 64;
+        let EventKind::User {
+            event_type,
+            payload,
+        } = event.kind
+        else {
+            return;
+        };
+        let text = str::from_utf8(payload).ok().filter(|text| !text.is_empty());
+        let name = text.map_or("event", |text| {
+            &text[..text.floor_char_boundary(LONGEST_NAME)]
+        });
+        let out = self.instant(name, "event", event.tick);
+        if let Some(event_type) = event_type {
+            out.text("\"type\":").number(event_type).text(",");
+        }
+        out.json_payload(payload).text("}}");
+    }
+}
