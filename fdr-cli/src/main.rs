@@ -1,3 +1,78 @@
-//! The `fdr` command.
+//! The `fdr` command: parses the command line, runs one command and picks the exit status.
 
-fn main() {}
+#![forbid(unsafe_code)]
+
+mod commands;
+mod diagnostics;
+mod input;
+mod output;
+mod spelling;
+mod table;
+mod text;
+
+use std::num::NonZeroUsize;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::{CommandFactory, Parser};
+
+use commands::Command;
+use diagnostics::{Diagnostics, say};
+use output::ClosedPipe;
+
+/// A flight recorder for function calls. Reads and writes LLVM XRay logs.
+#[derive(Parser)]
+#[command(
+    name = "fdr",
+    version,
+    propagate_version = true,
+    args_override_self = true
+)]
+#[command(
+    after_help = "Example:\n  fdr index app.xray\n\nllvm-xray's spellings of commands and flags work too."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+
+    /// Work on this many threads [default: one for each core]
+    #[arg(short, long, global = true, value_name = "N", display_order = 100)]
+    jobs: Option<NonZeroUsize>,
+
+    /// Exit with status 1 after any warning
+    #[arg(long, global = true, display_order = 100)]
+    strict: bool,
+}
+
+impl Cli {
+    fn run(&self, diagnostics: &mut Diagnostics) -> Result<()> {
+        if let Some(jobs) = self.jobs {
+            rayon::ThreadPoolBuilder::new()
+                .num_threads(jobs.get())
+                .build_global()
+                .with_context(|| format!("cannot start {jobs} threads; try a smaller -j"))?;
+        }
+        self.command.run(diagnostics)
+    }
+}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse_from(spelling::translate(Cli::command(), std::env::args_os()));
+    let mut diagnostics = Diagnostics::default();
+    match cli.run(&mut diagnostics) {
+        Ok(()) => {
+            diagnostics.print();
+            ExitCode::from(u8::from(cli.strict && diagnostics.has_warnings()))
+        }
+        Err(error) if error.is::<ClosedPipe>() => ExitCode::SUCCESS,
+        Err(error) => match error.downcast::<clap::Error>() {
+            // Wrong usage that only the command itself can see.
+            Ok(usage) => usage.exit(),
+            Err(error) => {
+                diagnostics.print();
+                say("error", format_args!("{error:#}"));
+                ExitCode::FAILURE
+            }
+        },
+    }
+}

@@ -12,6 +12,8 @@ pub enum WarningKind {
     SkippedBytes,
     /// A block holds something that is no record; the rest of it was skipped.
     DamagedBlock,
+    /// A record stands where it does not belong. Only a check of the records' order finds this.
+    MisplacedRecord,
     /// A block repeats another byte for byte.
     DuplicateBlock,
     /// A block is larger than the buffer that held it.

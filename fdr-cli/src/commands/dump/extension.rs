@@ -1,0 +1,127 @@
+//! One line for each of our extensions, in the style of the other records.
+
+use std::io::{self, Write};
+
+use fdr_format::extension::BlockStart;
+use fdr_format::{Arguments, EventTime, Extension};
+
+use super::record::{function_label, write_time};
+use crate::text::Printable;
+
+/// Writes the line of an extension, which ends with its time.
+pub fn write_extension(
+    out: &mut impl Write,
+    extension: &Extension<'_>,
+    time: EventTime,
+) -> io::Result<()> {
+    match *extension {
+        Extension::BlockStart(start) => write_block_start(out, &start),
+        Extension::UserEvent {
+            event_type,
+            payload,
+        } => {
+            write!(out, "<User Event: ")?;
+            if let Some(event_type) = event_type {
+                write!(out, "type = {event_type}, ")?;
+            }
+            write!(
+                out,
+                "size = {}, data = '{}'",
+                payload.len(),
+                Printable(payload)
+            )
+        }
+        Extension::Unwound { frames } => write!(out, "<Unwound: frames = {frames}"),
+        Extension::Dropped { events, gap } => {
+            write!(out, "<Dropped: events = {events}, gap = {gap}")
+        }
+        Extension::WideFunction {
+            kind,
+            id,
+            arguments,
+        } => {
+            write!(out, "{}{id}", function_label(kind))?;
+            write_arguments(out, arguments)
+        }
+        Extension::LogStart {
+            tick,
+            unix_nanoseconds,
+            reason,
+        } => write!(
+            out,
+            "<Log Start: tsc = {tick}, unix ns = {unix_nanoseconds}, reason = '{}'",
+            Printable(reason)
+        ),
+        Extension::FunctionName {
+            id,
+            line,
+            name,
+            file,
+        } => write!(
+            out,
+            "<Function Name: #{id} name = '{}', file = '{}', line = {line}",
+            Printable(name),
+            Printable(file)
+        ),
+        Extension::ThreadName {
+            pid,
+            tid,
+            incarnation,
+            name,
+        } => write!(
+            out,
+            "<Thread Name: pid = {pid}, tid = {tid}, incarnation = {incarnation}, name = '{}'",
+            Printable(name)
+        ),
+        Extension::LogEnd {
+            overwritten_events,
+            dropped_events,
+            dropped_names,
+        } => write!(
+            out,
+            "<Log End: overwritten events = {overwritten_events}, \
+             dropped events = {dropped_events}, dropped names = {dropped_names}"
+        ),
+        _ => write!(out, "<{extension:?}"),
+    }?;
+    write!(out, ", ")?;
+    write_time(out, time)?;
+    writeln!(out, ">")
+}
+
+fn write_block_start(out: &mut impl Write, start: &BlockStart<'_>) -> io::Result<()> {
+    if start.tables {
+        return write!(out, "<Block Start: tables");
+    }
+    write!(
+        out,
+        "<Block Start: incarnation = {}, sequence = {}, last tsc = {}, overwritten events = {}",
+        start.incarnation, start.sequence, start.last_tick, start.overwritten_events
+    )?;
+    if start.gap_before {
+        write!(out, ", after a gap")?;
+    }
+    if start.steps_back {
+        write!(out, ", clock steps back")?;
+    }
+    let Some(open_calls) = start.open_calls else {
+        return Ok(());
+    };
+    write!(out, ", depth = {}, open = [", open_calls.depth())?;
+    for (level, call) in open_calls.iter().enumerate() {
+        let separator = if level == 0 { "" } else { ", " };
+        write!(out, "{separator}#{} since {}", call.id, call.start_tick)?;
+        write_arguments(out, call.arguments)?;
+        if call.untrusted {
+            write!(out, " (untrusted)")?;
+        }
+    }
+    write!(out, "]")
+}
+
+fn write_arguments(out: &mut impl Write, arguments: Arguments<'_>) -> io::Result<()> {
+    if arguments.is_empty() {
+        return Ok(());
+    }
+    write!(out, " args = {arguments:?}")
+}

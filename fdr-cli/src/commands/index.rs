@@ -1,0 +1,305 @@
+//! `fdr index`: a log's threads and blocks.
+
+use std::io::{self, Write};
+
+use anyhow::Result;
+use clap::{Args, ValueEnum};
+use fdr_indexer::{Block, Clock, Log, Losses, SourceFormat};
+use serde::Serialize;
+
+use crate::diagnostics::Diagnostics;
+use crate::input::{LogFlags, note_if_no_calls};
+use crate::output::OutputFlags;
+use crate::table::Column::{Left, Right};
+use crate::table::Table;
+use crate::text::{self, Printable, count, counted};
+
+/// The flags of `fdr index`.
+#[derive(Args)]
+#[command(after_help = "Example:\n  fdr index app.xray --blocks")]
+pub struct Index {
+    #[command(flatten)]
+    log: LogFlags,
+
+    /// Give each block a row of the table; JSON always lists them
+    #[arg(long)]
+    blocks: bool,
+
+    /// The form of the result
+    #[arg(short, long, value_enum, default_value_t = Format::Table)]
+    format: Format,
+
+    #[command(flatten)]
+    output: OutputFlags,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Table,
+    Json,
+}
+
+impl Index {
+    pub fn run(&self, diagnostics: &mut Diagnostics) -> Result<()> {
+        let output = self.output.open([self.log.path()])?;
+        let log = self.log.open()?;
+        let index = log.index();
+        note_if_no_calls(&log, diagnostics);
+        diagnostics.warn(log.name(), log.warnings());
+        let report = Report::new(&log, &index, diagnostics);
+        output.write(|out| match self.format {
+            Format::Table => Ok(report.write_table(self.blocks, out)?),
+            Format::Json => {
+                serde_json::to_writer_pretty(&mut *out, &report)?;
+                Ok(writeln!(out)?)
+            }
+        })
+    }
+}
+
+/// The result. Its fields are those of the JSON.
+#[derive(Serialize)]
+struct Report<'a> {
+    format: &'static str,
+    version: u16,
+    ticks_per_second: u64,
+    reason: Option<&'a str>,
+    #[serde(flatten)]
+    totals: Totals,
+    dropped_names: u64,
+    threads: Vec<ThreadReport<'a>>,
+    warnings: &'a Diagnostics,
+}
+
+#[derive(Serialize)]
+struct ThreadReport<'a> {
+    pid: u32,
+    tid: u32,
+    name: Option<&'a str>,
+    #[serde(flatten)]
+    totals: Totals,
+    blocks: Vec<BlockReport>,
+}
+
+#[derive(Serialize)]
+struct BlockReport {
+    offset: u64,
+    tables: bool,
+    #[serde(flatten)]
+    totals: Totals,
+}
+
+/// What a block holds, or many together. Blocks of tables have no times.
+#[derive(Clone, Copy, Default, Serialize)]
+struct Totals {
+    records: u64,
+    function_records: u64,
+    user_events: u64,
+    bytes: u64,
+    start_ns: Option<i64>,
+    end_ns: Option<i64>,
+    overwritten_events: u64,
+    dropped_events: u64,
+}
+
+impl Totals {
+    fn of_block(block: &Block, clock: &Clock) -> Self {
+        let first_tick = block.first_tick.filter(|_| !block.is_tables);
+        Self {
+            records: block.records,
+            function_records: block.function_records,
+            user_events: block.user_events,
+            bytes: block.bytes,
+            start_ns: first_tick.map(|tick| clock.since_start(tick)),
+            end_ns: first_tick.map(|_| clock.since_start(block.last_tick)),
+            overwritten_events: block.overwritten_events,
+            dropped_events: block.dropped_events,
+        }
+    }
+
+    fn of_losses(losses: Losses) -> Self {
+        let Losses {
+            overwritten_events,
+            dropped_events,
+            ..
+        } = losses;
+        Self {
+            overwritten_events,
+            dropped_events,
+            ..Self::default()
+        }
+    }
+
+    fn plus(self, other: Self) -> Self {
+        Self {
+            records: self.records + other.records,
+            function_records: self.function_records + other.function_records,
+            user_events: self.user_events + other.user_events,
+            bytes: self.bytes + other.bytes,
+            start_ns: self.start_ns.into_iter().chain(other.start_ns).min(),
+            end_ns: self.end_ns.max(other.end_ns),
+            overwritten_events: self
+                .overwritten_events
+                .saturating_add(other.overwritten_events),
+            dropped_events: self.dropped_events.saturating_add(other.dropped_events),
+        }
+    }
+
+    fn span(&self) -> Option<String> {
+        Some(text::duration(self.end_ns?.abs_diff(self.start_ns?)))
+    }
+}
+
+impl<'a> Report<'a> {
+    fn new(log: &'a Log, index: &'a fdr_indexer::Index, warnings: &'a Diagnostics) -> Self {
+        let block_report = |block: &Block| BlockReport {
+            offset: block.offset,
+            tables: block.is_tables,
+            totals: Totals::of_block(block, log.clock()),
+        };
+        let threads = index.threads.iter().map(|thread| {
+            let blocks: Vec<_> = thread.blocks.iter().map(block_report).collect();
+            ThreadReport {
+                pid: thread.pid,
+                tid: thread.tid,
+                name: thread.name.as_deref(),
+                totals: blocks
+                    .iter()
+                    .map(|block| block.totals)
+                    .fold(Totals::default(), Totals::plus),
+                blocks,
+            }
+        });
+        let threads: Vec<_> = threads.collect();
+        let other_losses = Totals::of_losses(index.other_losses);
+        Self {
+            format: match log.format() {
+                SourceFormat::Basic => "basic",
+                SourceFormat::Yaml => "yaml",
+                _ => "fdr",
+            },
+            version: log.header().version,
+            ticks_per_second: log.clock().ticks_per_second(),
+            reason: log
+                .snapshot()
+                .map(|snapshot| snapshot.reason.as_str())
+                .filter(|reason| !reason.is_empty()),
+            totals: threads
+                .iter()
+                .map(|thread| thread.totals)
+                .fold(other_losses, Totals::plus),
+            dropped_names: index.other_losses.dropped_names,
+            threads,
+            warnings,
+        }
+    }
+
+    fn write_table(&self, by_block: bool, out: &mut impl Write) -> io::Result<()> {
+        let mut table = Table::new([
+            Right("pid"),
+            Right("tid"),
+            Left("name"),
+            Right(if by_block { "offset" } else { "blocks" }),
+            Right("records"),
+            Right("bytes"),
+            Right("start"),
+            Right("span"),
+            Right("overwritten"),
+            Right("dropped"),
+        ]);
+        for thread in &self.threads {
+            if by_block {
+                for block in &thread.blocks {
+                    let name = if block.tables {
+                        Some("(tables)")
+                    } else {
+                        thread.name
+                    };
+                    table.push(row(thread, name, block.offset.to_string(), &block.totals));
+                }
+            } else {
+                table.push(row(
+                    thread,
+                    thread.name,
+                    count(thread.blocks.len() as u64),
+                    &thread.totals,
+                ));
+            }
+        }
+        self.write_summary(out)?;
+        if !self.threads.is_empty() {
+            writeln!(out)?;
+        }
+        table.write(out)
+    }
+
+    fn write_summary(&self, out: &mut impl Write) -> io::Result<()> {
+        let Self {
+            format,
+            version,
+            totals,
+            ..
+        } = self;
+        write!(
+            out,
+            "{format} log, version {version}, clock {}",
+            text::rate(self.ticks_per_second)
+        )?;
+        if let Some(reason) = self.reason {
+            write!(out, ", reason: {}", Printable(reason.as_bytes()))?;
+        }
+        let blocks = self
+            .threads
+            .iter()
+            .map(|thread| thread.blocks.len() as u64)
+            .sum();
+        let mut parts = vec![
+            counted(self.threads.len() as u64, "thread"),
+            counted(blocks, "block"),
+            counted(totals.function_records, "function record"),
+        ];
+        let rare = [
+            (totals.user_events, "user event"),
+            (totals.overwritten_events, "overwritten event"),
+            (totals.dropped_events, "dropped event"),
+            (self.dropped_names, "dropped name"),
+        ];
+        parts.extend(
+            rare.iter()
+                .filter(|(number, _)| *number > 0)
+                .map(|&(number, noun)| counted(number, noun)),
+        );
+        parts.extend(totals.span());
+        writeln!(out, "\n{}", parts.join(", "))
+    }
+}
+
+fn row(
+    thread: &ThreadReport<'_>,
+    name: Option<&str>,
+    place: String,
+    totals: &Totals,
+) -> [String; 10] {
+    let loss = |events| {
+        if events == 0 {
+            String::new()
+        } else {
+            count(events)
+        }
+    };
+    [
+        thread.pid.to_string(),
+        thread.tid.to_string(),
+        name.unwrap_or_default().to_owned(),
+        place,
+        count(totals.records),
+        text::bytes(totals.bytes),
+        totals
+            .start_ns
+            .map(|start| text::duration(start.unsigned_abs()))
+            .unwrap_or_default(),
+        totals.span().unwrap_or_default(),
+        loss(totals.overwritten_events),
+        loss(totals.dropped_events),
+    ]
+}

@@ -1,0 +1,33 @@
+//! The commands. Each is a struct of flags with a `run` method, in a module of its own.
+
+mod convert;
+mod dump;
+mod index;
+
+use anyhow::Result;
+use clap::Subcommand;
+
+use crate::diagnostics::Diagnostics;
+
+/// What `fdr` is asked to do.
+#[derive(Subcommand)]
+pub enum Command {
+    /// List a log's threads and blocks
+    Index(index::Index),
+    /// Print a log's raw records
+    #[command(alias = "fdr-dump")]
+    Dump(dump::Dump),
+    /// Write a log, or part of it, in another format
+    Convert(convert::Convert),
+}
+
+impl Command {
+    /// Writes the result, and leaves all else that there is to say in `diagnostics`.
+    pub fn run(&self, diagnostics: &mut Diagnostics) -> Result<()> {
+        match self {
+            Self::Index(command) => command.run(diagnostics),
+            Self::Dump(command) => command.run(diagnostics),
+            Self::Convert(command) => command.run(diagnostics),
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! Everything that goes to standard error: errors, warnings and notes.
+
+use std::fmt;
+use std::io::{self, Write};
+
+use fdr_indexer::{Warning, WarningKind};
+use serde::{Serialize, Serializer};
+use serde_json::json;
+
+use crate::text::Printable;
+
+/// Prints one labelled line. If standard error is closed, there is nobody left to tell.
+pub fn say(label: &str, message: impl fmt::Display) {
+    let line = format!("{label}: {}\n", Printable(message.to_string().as_bytes()));
+    let _ = io::stderr().write_all(line.as_bytes());
+}
+
+/// What a command has to say besides its result. Serializes as JSON's `warnings`.
+#[derive(Default)]
+pub struct Diagnostics {
+    /// One of each kind, with the file in which the first was found.
+    warnings: Vec<(String, Warning)>,
+    notes: Vec<String>,
+}
+
+impl Diagnostics {
+    /// Adds warnings about `file`. One of a kind that is already known only adds to its count.
+    pub fn warn(&mut self, file: &str, warnings: impl IntoIterator<Item = Warning>) {
+        for warning in warnings {
+            match self
+                .warnings
+                .iter_mut()
+                .find(|(_, known)| known.kind == warning.kind)
+            {
+                Some((_, known)) => known.count += warning.count,
+                None => self.warnings.push((file.to_owned(), warning)),
+            }
+        }
+    }
+
+    /// Adds a remark that is no fault, not even under `--strict`.
+    pub fn note(&mut self, file: &str, message: &str) {
+        self.notes.push(format!("{file}: {message}"));
+    }
+
+    /// Whether `--strict` has anything to object to.
+    pub fn has_warnings(&self) -> bool {
+        !self.warnings.is_empty()
+    }
+
+    /// Prints the warnings, then the notes.
+    pub fn print(&self) {
+        for (file, warning) in &self.warnings {
+            say("warning", format_args!("{file}: {warning}"));
+        }
+        for note in &self.notes {
+            say("note", note);
+        }
+    }
+}
+
+impl Serialize for Diagnostics {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.warnings.iter().map(|(file, warning)| {
+            json!({
+                "kind": snake_case(warning.kind),
+                "file": file,
+                "offset": warning.offset,
+                "message": warning.message,
+                "count": warning.count,
+            })
+        }))
+    }
+}
+
+/// A kind's name in JSON follows its name in the library.
+fn snake_case(kind: WarningKind) -> String {
+    let mut name = String::new();
+    for letter in format!("{kind:?}").chars() {
+        if letter.is_ascii_uppercase() && !name.is_empty() {
+            name.push('_');
+        }
+        name.push(letter.to_ascii_lowercase());
+    }
+    name
+}

@@ -1,0 +1,12 @@
+//! Runs the `fdr` binary as its users do. One test binary keeps the link time down.
+
+mod conventions;
+mod convert;
+mod damage;
+mod dump;
+mod index;
+mod llvm;
+mod logs;
+#[cfg(target_os = "linux")]
+mod output;
+mod run;
