@@ -48,6 +48,10 @@ impl<'a> Capture<'a> {
         Self { ring: *ring, older: older.into_iter(), spare: BufferCopy::for_ring(ring), held }
     }
 
+    pub fn earliest_held_tick(&self) -> Option<u64> {
+        self.held.iter().filter_map(|copy| Some(copy.parts()?.0.base_tick)).min()
+    }
+
     /// Goes on through the buffers that survive, until `visit` returns something.
     pub fn find_map<T>(&mut self, mut visit: impl FnMut(&BufferCopy) -> Option<T>) -> Option<T> {
         let older = self.older.find_map(|(generation, index)| {

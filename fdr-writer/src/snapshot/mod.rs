@@ -3,6 +3,8 @@
 mod calls;
 mod capture;
 mod file;
+#[cfg(all(loom, test))]
+mod loom_tests;
 mod tables;
 
 use std::collections::HashSet;
@@ -59,18 +61,20 @@ pub fn write(ring: &Ring, request: &Request, out: &mut dyn Write) -> io::Result<
     let capacity = calls::max_block_bytes(ring).max(tables::MAX_BLOCK_BYTES);
     out.write_all(&Header::fdr(5, clock.ticks_per_second, capacity as u64).to_bytes())?;
 
+    let earliest_held = capture.earliest_held_tick();
     let mut blocks = CallBlocks::new(clock);
     let mut next_block = |blocks: &mut CallBlocks| capture.find_map(|copy: &BufferCopy| blocks.encode(copy));
     let mut next = next_block(&mut blocks);
     let (mut owner, tick) = next.unwrap_or((Owner::default(), clock.tick));
+    let tick = earliest_held.map_or(tick, |held| held.min(tick));
 
     let mut named = HashSet::new();
     let mut opening = Tables::new(out, &clock, owner, tick);
     let reason = request.reason.as_bytes();
     opening.add(&Extension::LogStart { tick, unix_nanoseconds: clock.unix_at(tick), reason })?;
     add_function_names(&mut opening, ring, &mut named)?;
-    add_thread_names(&mut opening, ring, request)?;
     opening.finish()?;
+    write_thread_names(out, ring, request, tick)?;
 
     while let Some((block_owner, _)) = next {
         out.write_all(blocks.bytes())?;
@@ -109,15 +113,20 @@ fn add_function_names(tables: &mut Tables, ring: &Ring, named: &mut HashSet<u32>
     })
 }
 
-fn add_thread_names(tables: &mut Tables, ring: &Ring, request: &Request) -> io::Result<()> {
+/// Each name has a block of its own thread, at the log's first tick. `llvm-xray account` begins with
+/// any thread, and refuses records older than the first that it meets.
+fn write_thread_names(out: &mut dyn Write, ring: &Ring, request: &Request, tick: u64) -> io::Result<()> {
     let namespace = request.is_live.then(|| os::identity().namespace);
-    ring.threads().filter(|thread| thread.has_buffer).try_for_each(|thread| {
+    for thread in ring.threads().filter(|thread| thread.has_buffer) {
         let is_visible = thread.is_live && Some(thread.namespace) == namespace;
         let present = is_visible.then(|| present_name(&thread)).flatten();
         let Owner { pid, tid, incarnation } = thread.owner;
         let name = present.as_deref().unwrap_or(thread.name.as_bytes());
-        tables.add(&Extension::ThreadName { pid, tid, incarnation, name })
-    })
+        let mut tables = Tables::new(out, &ring.calibration(), thread.owner, tick);
+        tables.add(&Extension::ThreadName { pid, tid, incarnation, name })?;
+        tables.finish()?;
+    }
+    Ok(())
 }
 
 fn present_name(thread: &ThreadSummary) -> Option<Vec<u8>> {

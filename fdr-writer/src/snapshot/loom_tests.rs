@@ -1,0 +1,154 @@
+//! Runs the real writer, pool and snapshot under loom's model of threads and weak memory.
+
+use fdr_format::{Header, Record as LogRecord, RecordVisitor, visit_records};
+use loom::thread;
+
+use super::{Request, Summary};
+use crate::ring::{Geometry, Identity, OpenCall, Record, Ring, Stack, ThreadName, ThreadSlot, Word, Writer, exit_word};
+
+/// A buffer of 20 words has room for 4 function records.
+const RECORDS_PER_BUFFER: u32 = 4;
+
+struct NoCalls;
+
+impl Stack for NoCalls {
+    fn open_calls(&self) -> impl ExactSizeIterator<Item = OpenCall> {
+        std::iter::empty()
+    }
+}
+
+fn model(test: fn()) {
+    let mut model = loom::model::Builder::new();
+    model.preemption_bound = model.preemption_bound.or(Some(2));
+    model.max_branches = 100_000;
+    // The first thread's stack is too small for a snapshot.
+    model.check(move || thread::Builder::new().stack_size(1 << 16).spawn(test).unwrap().join().unwrap());
+}
+
+fn ring(buffers: usize, threads: usize) -> Ring<'static> {
+    let geometry = Geometry { buffers, buffer_words: 20, threads, name_words: 1 };
+    let words = (0..geometry.buffer_range().end).map(|_| Word::new(0)).collect();
+    Ring::create(Vec::leak(words), &geometry).unwrap()
+}
+
+/// A thread whose records have the ids `tid * 100 + 1`, and so on.
+struct Counting {
+    ring: Ring<'static>,
+    slot: ThreadSlot<'static>,
+    writer: Writer,
+    id: u32,
+}
+
+impl Counting {
+    fn new(ring: Ring<'static>, tid: u32) -> Self {
+        let identity = Identity { pid: 1, tid, namespace: 0 };
+        let slot = ring.claim_slot(identity, &ThreadName::default()).unwrap();
+        Self { ring, slot, writer: Writer::new(), id: tid * 100 }
+    }
+
+    fn record(&mut self, count: u32) {
+        for _ in 0..count {
+            let id = self.id + 1;
+            if self.writer.try_function(exit_word(id), None, 0)
+                || self.writer.append(&self.ring, &self.slot, &NoCalls, 0, Record::Exit { id })
+            {
+                self.id = id;
+            } else {
+                self.slot.count_dropped(1);
+            }
+        }
+    }
+
+    fn end(self) {
+        self.writer.release(&self.ring, &self.slot);
+        self.slot.end();
+    }
+}
+
+/// Checks that each record is the next of its block's thread, after those said to be overwritten.
+#[derive(Default)]
+struct Checker {
+    tid: usize,
+    seen: [u64; 3],
+}
+
+impl RecordVisitor<'_> for Checker {
+    fn visit(&mut self, _: u64, record: &LogRecord) {
+        match *record {
+            LogRecord::NewBuffer { tid } => self.tid = tid as usize,
+            LogRecord::CustomEvent { payload, .. } => {
+                if let Some(Ok(fdr_format::Extension::BlockStart(start))) = fdr_format::Extension::parse(payload) {
+                    self.seen[self.tid] += start.overwritten_events;
+                }
+            }
+            LogRecord::Function(function) => {
+                self.seen[self.tid] += 1;
+                assert_eq!(u64::from(function.id), self.tid as u64 * 100 + self.seen[self.tid]);
+            }
+            _ => {}
+        }
+    }
+}
+
+fn checked_snapshot(ring: &Ring) -> Summary {
+    let mut log = Vec::new();
+    let summary = super::write(ring, &Request::new(""), &mut log).unwrap();
+    visit_records(&log[Header::SIZE..], 0, 5, &mut Checker::default()).unwrap();
+    assert_eq!(summary.damaged_buffers, 0);
+    summary
+}
+
+fn hand_over(buffers: usize) -> Summary {
+    let ring = ring(buffers, 2);
+    let work = move |tid| {
+        let mut thread = Counting::new(ring, tid);
+        thread.record(RECORDS_PER_BUFFER + 1);
+        thread.end();
+    };
+    let other = thread::Builder::new().stack_size(1 << 16).spawn(move || work(2)).unwrap();
+    work(1);
+    other.join().unwrap();
+    let summary = checked_snapshot(&ring);
+    assert_eq!(summary.events + summary.overwritten_events + summary.dropped_events, 10);
+
+    // No buffer has leaked from the pool.
+    let mut last = Writer::new();
+    let slot = Counting::new(self::ring(1, 1), 1).slot;
+    for _ in 0..buffers {
+        assert!(last.append(&ring, &slot, &NoCalls, 0, Record::Exit { id: 1 }));
+        last = Writer::new();
+    }
+    assert!(!last.append(&ring, &slot, &NoCalls, 0, Record::Exit { id: 1 }));
+    summary
+}
+
+#[test]
+fn loom_two_threads_never_share_or_leak_a_buffer() {
+    model(|| assert_eq!(hand_over(3).dropped_events, 0));
+}
+
+#[test]
+fn loom_threads_that_outnumber_the_buffers_count_their_losses() {
+    model(|| assert!(hand_over(1).events > 0));
+}
+
+/// Takes a snapshot while a thread that has filled every buffer but for one record writes two more.
+fn snapshot_during_overwrite(buffers: u32) {
+    let ring = ring(buffers as usize, 1);
+    let mut writing = Counting::new(ring, 1);
+    writing.record(buffers * RECORDS_PER_BUFFER - 1);
+    let reader = thread::Builder::new().stack_size(1 << 16).spawn(move || checked_snapshot(&ring)).unwrap();
+    writing.record(2);
+    let summary = reader.join().unwrap();
+    assert!(summary.events + summary.overwritten_events <= u64::from(buffers * RECORDS_PER_BUFFER + 1));
+}
+
+#[test]
+fn loom_a_snapshot_is_not_torn_when_a_thread_reuses_its_own_buffer() {
+    model(|| snapshot_during_overwrite(1));
+}
+
+#[test]
+fn loom_a_snapshot_is_not_torn_when_a_thread_takes_a_free_buffer() {
+    model(|| snapshot_during_overwrite(2));
+}

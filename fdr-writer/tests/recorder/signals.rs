@@ -1,0 +1,103 @@
+//! Signal handlers that run traced code while their thread is in mid-record.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+
+use pretty_assertions::assert_eq;
+
+use crate::log::Log;
+use crate::*;
+
+static HANDLED: AtomicU64 = AtomicU64::new(0);
+static LEAVES_PER_SIGNAL: AtomicU64 = AtomicU64::new(0);
+
+#[trace]
+extern "C" fn handler(_: libc::c_int) {
+    fdr_writer::event("in the handler");
+    (0..LEAVES_PER_SIGNAL.load(SeqCst)).for_each(|_| leaf());
+    HANDLED.fetch_add(1, SeqCst);
+}
+
+fn install_handler(leaves: u64) {
+    HANDLED.store(0, SeqCst);
+    LEAVES_PER_SIGNAL.store(leaves, SeqCst);
+    // SAFETY: the handler is async-signal-safe.
+    unsafe { libc::signal(libc::SIGUSR1, handler as *const () as libc::sighandler_t) };
+}
+
+/// Records one call, with a signal just after the entry has read the clock.
+fn interrupt_an_entry(leaves: u64) -> (Turn, Log) {
+    static ARMED: AtomicBool = AtomicBool::new(false);
+    fn interrupting_clock() -> u64 {
+        let tick = TICK.replace(TICK.get() + 1);
+        if ARMED.swap(false, SeqCst) {
+            // SAFETY: the signal has a handler.
+            unsafe { libc::raise(libc::SIGUSR1) };
+        }
+        tick
+    }
+    let turn = record(roomy().clock(interrupting_clock, 1000));
+    install_handler(leaves);
+    ARMED.store(true, SeqCst);
+    numbered(1);
+    (turn, Log::snapshot())
+}
+
+#[test]
+fn a_handler_in_mid_record_loses_nothing_and_keeps_time_in_order() {
+    let (_turn, log) = interrupt_an_entry(1);
+    assert_eq!(
+        log.story(),
+        "+handler 'in the handler' +leaf -leaf -handler +numbered(1) -numbered"
+    );
+    assert!(log.items().map(|(tick, _)| tick).is_sorted());
+}
+
+#[test]
+fn a_handler_that_overflows_the_queue_drops_whole_calls_and_counts_them() {
+    let (_turn, log) = interrupt_an_entry(10_000);
+    assert!(log.dropped > 0);
+    assert_eq!(log.events() + log.dropped, 20_005);
+    assert!(log.story().contains("-handler"));
+}
+
+#[test]
+fn counts_are_exact_under_thousands_of_signals() {
+    let _turn = record(roomy());
+    install_handler(1);
+    // SAFETY: zeros are a valid sigevent, and the timer signals only this thread.
+    let timer = unsafe {
+        let mut event: libc::sigevent = std::mem::zeroed();
+        (event.sigev_notify, event.sigev_signo) = (libc::SIGEV_THREAD_ID, libc::SIGUSR1);
+        event.sigev_notify_thread_id = libc::gettid();
+        let mut timer = std::ptr::null_mut();
+        assert_eq!(
+            libc::timer_create(libc::CLOCK_MONOTONIC, &mut event, &mut timer),
+            0
+        );
+        let period = libc::timespec {
+            tv_sec: 0,
+            tv_nsec: 100_000,
+        };
+        let times = libc::itimerspec {
+            it_interval: period,
+            it_value: period,
+        };
+        libc::timer_settime(timer, 0, &times, std::ptr::null_mut());
+        timer
+    };
+    let mut calls = 0;
+    while HANDLED.load(SeqCst) < 3000 {
+        leaf();
+        calls += 1;
+    }
+    // SAFETY: the timer exists.
+    unsafe { libc::timer_delete(timer) };
+
+    let log = Log::snapshot();
+    assert_eq!(log.dropped, 0);
+    assert_eq!(
+        log.events() + log.overwritten,
+        calls * 2 + HANDLED.load(SeqCst) * 5
+    );
+    assert!(log.items().map(|(tick, _)| tick).is_sorted());
+}
