@@ -6,7 +6,13 @@
 //! as they are asked for, and borrow from the file.
 //!
 //! ```no_run
-#![doc = include_str!("../examples/longest_call.rs")]
+//! let log = fdr_indexer::Log::open("run.fdr")?;
+//! for call in log.threads().iter().flat_map(|thread| thread.calls()) {
+//!     if let Some(ticks) = call.duration_ticks() {
+//!         println!("{} {}", log.symbols().name(call.function), log.clock().nanoseconds(ticks));
+//!     }
+//! }
+//! # Ok::<(), fdr_indexer::Error>(())
 //! ```
 //!
 //! For speed, [`Log::fold_calls`] runs a [`CallVisitor`] on every core, and [`Log::call_parts`] and

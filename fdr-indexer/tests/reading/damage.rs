@@ -1,0 +1,183 @@
+//! Logs that are cut, wiped or overwritten give what survives, and never a wrong call.
+
+use fdr_generator::{Layout, Recipe, generate};
+use fdr_indexer::{Block, CallStatus, Log};
+
+use crate::generated::truth;
+use crate::support::*;
+
+fn small(version: u16) -> Recipe {
+    Recipe {
+        layout: Layout::Fdr(version),
+        threads: 2,
+        calls: 50,
+        buffer_size: 256,
+        arguments: true,
+        ..Recipe::plain(version.into())
+    }
+}
+
+fn blocks(log: &Log) -> Vec<Block> {
+    log.index()
+        .threads
+        .into_iter()
+        .flat_map(|thread| thread.blocks)
+        .collect()
+}
+
+/// Every complete call is true, and those that lie within one of the `intact` blocks are all there.
+fn check_calls(log: &Log, truth: &[Seen], intact: &[&Block], context: &str) {
+    let key = |call: &Seen| (call.tid, call.start, call.end, *call.path.last().unwrap());
+    let complete: Vec<_> = calls(log)
+        .iter()
+        .filter(|call| call.status == CallStatus::Complete)
+        .map(key)
+        .collect();
+    for call in &complete {
+        assert!(
+            truth.iter().any(|true_call| key(true_call) == *call),
+            "{context}: invented {call:?}"
+        );
+    }
+    for call in truth {
+        let holds = |block: &&Block| {
+            block.tid == call.tid
+                && block.first_tick <= Some(call.start)
+                && call.end <= block.last_tick
+        };
+        assert!(
+            !intact.iter().any(holds) || complete.contains(&key(call)),
+            "{context}: lost {call:?}"
+        );
+    }
+}
+
+#[test]
+fn a_cut_at_any_byte() {
+    for version in [1, 2, 5] {
+        let generated = generate(&small(version));
+        let (truth, blocks) = (truth(&generated), blocks(&open(&generated.bytes)));
+        for end in 32..generated.bytes.len() {
+            let log = open(&generated.bytes[..end]);
+            let intact: Vec<_> = blocks
+                .iter()
+                .filter(|block| block.offset + block.bytes <= end as u64)
+                .collect();
+            let context = format!("version {version}, cut at {end}");
+            check_calls(&log, &truth, &intact, &context);
+            // A cut between blocks leaves a sound log, and so does one right after an EndOfBuffer.
+            let is_clean = blocks.iter().any(|block| block.offset == end as u64);
+            assert!(
+                is_clean != (log.warnings().len() == 1)
+                    || version == 1 && generated.bytes[end - 16] == 3,
+                "{context}: {:?}",
+                log.warnings()
+            );
+        }
+    }
+}
+
+#[test]
+fn a_buffer_overwritten_in_whole_or_in_part() {
+    let mut random = fastrand::Rng::with_seed(3);
+    for (version, shuffled) in [(1, false), (2, false), (3, true), (5, false), (5, true)] {
+        let generated = generate(&Recipe {
+            shuffled,
+            ..small(version)
+        });
+        let (truth, blocks) = (truth(&generated), blocks(&open(&generated.bytes)));
+        for (victim, skip, zeros) in blocks.iter().flat_map(|b| {
+            [
+                (b, 0, true),
+                (b, 0, false),
+                (b, 16, false),
+                (b, 80, true),
+                (b, 80, false),
+            ]
+        }) {
+            let mut bytes = generated.bytes.clone();
+            let range = victim.offset as usize + skip..(victim.offset + victim.bytes) as usize;
+            bytes[range].fill_with(|| if zeros { 0 } else { random.u8(..) });
+            let log = open(&bytes);
+            let intact: Vec<_> = blocks
+                .iter()
+                .filter(|block| block.offset != victim.offset)
+                .collect();
+            let context = format!(
+                "version {version}, block at {} from {skip}, zeros: {zeros}",
+                victim.offset
+            );
+            check_calls(&log, &truth, &intact, &context);
+            assert!(!log.warnings().is_empty(), "{context}");
+        }
+    }
+}
+
+#[test]
+fn a_wrong_length_loses_no_other_block() {
+    let generated = generate(&small(5));
+    let (truth, blocks) = (truth(&generated), blocks(&open(&generated.bytes)));
+    for size in [0, 70, 1000, u64::MAX] {
+        let mut bytes = generated.bytes.clone();
+        bytes[33..41].copy_from_slice(&size.to_le_bytes());
+        let log = open(&bytes);
+        check_calls(
+            &log,
+            &truth,
+            &blocks
+                .iter()
+                .filter(|block| block.offset != 32)
+                .collect::<Vec<_>>(),
+            &size.to_string(),
+        );
+        assert!(!log.warnings().is_empty());
+    }
+}
+
+#[test]
+fn random_changes_cause_no_panic() {
+    let mut random = fastrand::Rng::with_seed(4);
+    let mut opened = 0;
+    for seed in 0..600 {
+        let mut bytes = generate(&Recipe {
+            calls: 30,
+            buffer_size: 256,
+            ..Recipe::mixed(seed)
+        })
+        .bytes;
+        if seed % 2 == 0 {
+            open(&std::mem::take(&mut bytes))
+                .write_fdr(&mut bytes)
+                .unwrap();
+        }
+        for _ in 0..random.usize(1..12) {
+            let (at, fill) = (
+                random.usize(..bytes.len()),
+                [0, 0xFF, random.u8(..)][random.usize(..3)],
+            );
+            bytes[at..]
+                .iter_mut()
+                .take(random.usize(1..10))
+                .for_each(|byte| *byte = fill);
+        }
+        let Ok(log) = Log::from_bytes("test", bytes) else {
+            continue;
+        };
+        let mut filter = fdr_indexer::Filter::default();
+        let time = |microseconds| Some(std::time::Duration::from_micros(microseconds));
+        (filter.from, filter.to, filter.min_duration) = (time(50), time(120), time(4));
+        let _ = (
+            log.index(),
+            log.records().count(),
+            log.events().count(),
+            calls(&rewritten(&log)),
+        );
+        let mut in_parts = Collector::default();
+        log.call_parts(1)
+            .for_each(|part| part.unwrap().visit(&mut in_parts).unwrap());
+        assert!(in_parts.calls == calls(&log), "seed {seed}");
+        calls(&log.cut(&filter).unwrap());
+        opened += 1;
+    }
+    assert!(opened > 500);
+}

@@ -1,0 +1,10 @@
+//! The reader, against logs whose right answers come from elsewhere.
+
+mod block_indexer;
+mod cases;
+mod cutting;
+mod damage;
+mod generated;
+mod own_blocks;
+mod soup;
+mod support;
