@@ -196,7 +196,7 @@ impl Thread {
     /// In a child, drops what belongs to the parent. The open calls go on in both.
     fn notice_fork(&self) {
         let life = &self.life;
-        if life.phase.get() == Phase::Joined && life.identity.get().pid != std::process::id() {
+        if life.phase.get() != Phase::New && life.identity.get().pid != std::process::id() {
             os::undisturbed(|| {
                 self.forget_ring();
                 life.identity.set(os::identity());

@@ -97,7 +97,7 @@ impl Thread {
             self.record(recorder, tick, event);
         });
         let refused = self.queue.take_refused();
-        if refused > 0 {
+        if refused > 0 && self.life.claimed_slot().is_some() {
             self.defer_report(refused);
         }
     }

@@ -77,3 +77,16 @@ fn large_tables_are_split_into_blocks() {
     assert_eq!(log.names.len(), 18);
     assert!(log.names.values().any(|name| *name == "€".repeat(1365)));
 }
+
+#[test]
+fn a_ring_larger_than_a_snapshot_holds_at_once_comes_out_whole_and_in_order() {
+    let _turn = record(Config::new().size(40 << 20));
+    for number in 0..2500 {
+        numbered(number);
+        event([0; 13_000]);
+    }
+    let log = Log::snapshot();
+    assert_eq!(log.counts(), [7500, 0, 0]);
+    assert!(log.blocks.len() * (40 << 10) > 32 << 20);
+    assert!(log.arguments().is_sorted());
+}

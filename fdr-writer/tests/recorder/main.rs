@@ -2,6 +2,7 @@
 
 #![cfg(all(feature = "record", target_os = "linux", not(loom)))]
 
+mod allocation;
 mod calls;
 mod llvm;
 mod log;

@@ -1,0 +1,23 @@
+//! Without the `record` feature, the same code compiles and does nothing.
+
+#![cfg(not(feature = "record"))]
+
+use fdr_writer::{Error, scope, trace};
+
+#[trace(arg = number)]
+fn double(number: u32) -> u32 {
+    let _inner = scope!("inner", arg = number);
+    fdr_writer::event("text");
+    number * 2
+}
+
+#[test]
+fn traced_code_runs_and_nothing_is_recorded() {
+    fdr_writer::start();
+    assert_eq!(double(21), 42);
+    assert!(!fdr_writer::is_recording());
+    assert!(matches!(
+        fdr_writer::snapshot_to(Vec::new()),
+        Err(Error::CompiledOut)
+    ));
+}
