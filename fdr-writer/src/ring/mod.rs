@@ -14,10 +14,10 @@ mod threads;
 mod writer;
 
 #[cfg(all(loom, test))]
-use loom::sync::atomic::{AtomicU64, fence};
+use loom::{hint::spin_loop, sync::atomic::{AtomicU64, fence}};
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 #[cfg(not(all(loom, test)))]
-use std::sync::atomic::{AtomicU64, fence};
+use std::{hint::spin_loop, sync::atomic::{AtomicU64, fence}};
 
 pub use buffer::{BufferCopy, OpenCall, Owner};
 pub use calibration::{Calibration, NANOSECONDS_PER_SECOND};

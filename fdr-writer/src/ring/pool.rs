@@ -6,7 +6,7 @@
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
-use super::{Counter, MAX_RETRIES, Ring, Word, store_all};
+use super::{Counter, MAX_RETRIES, Ring, Word, spin_loop, store_all};
 
 const INDEX_BITS: u32 = 20;
 pub const MAX_BUFFERS: usize = 1 << INDEX_BITS;
@@ -42,6 +42,7 @@ impl Ring<'_> {
             } else if head.compare_exchange(position, position.wrapping_add(1), AcqRel, Acquire).is_ok() {
                 return Some(found as usize % MAX_BUFFERS);
             }
+            spin_loop();
         }
         None
     }
@@ -63,6 +64,7 @@ impl Ring<'_> {
             if placed {
                 return;
             }
+            spin_loop();
         }
     }
 

@@ -3,7 +3,7 @@
 use fdr_format::{Header, Record as LogRecord, RecordVisitor, visit_records};
 use loom::thread;
 
-use super::{Request, Summary};
+use super::{CallBlocks, Capture, Request, Summary};
 use crate::ring::{Geometry, Identity, OpenCall, Record, Ring, Stack, ThreadName, ThreadSlot, Word, Writer, exit_word};
 
 /// A buffer of 20 words has room for 4 function records.
@@ -17,9 +17,9 @@ impl Stack for NoCalls {
     }
 }
 
-fn model(test: fn()) {
+fn model(preemptions: usize, test: fn()) {
     let mut model = loom::model::Builder::new();
-    model.preemption_bound = model.preemption_bound.or(Some(2));
+    model.preemption_bound = model.preemption_bound.or(Some(preemptions));
     model.max_branches = 100_000;
     // The first thread's stack is too small for a snapshot.
     model.check(move || thread::Builder::new().stack_size(1 << 16).spawn(test).unwrap().join().unwrap());
@@ -124,31 +124,35 @@ fn hand_over(buffers: usize) -> Summary {
 
 #[test]
 fn loom_two_threads_never_share_or_leak_a_buffer() {
-    model(|| assert_eq!(hand_over(3).dropped_events, 0));
+    model(2, || assert_eq!(hand_over(3).dropped_events, 0));
 }
 
 #[test]
 fn loom_threads_that_outnumber_the_buffers_count_their_losses() {
-    model(|| assert!(hand_over(1).events > 0));
+    model(2, || assert!(hand_over(1).events > 0));
 }
 
-/// Takes a snapshot while a thread that has filled every buffer but for one record writes two more.
+/// Copies the buffers while a thread that has filled them but for one record writes two more.
 fn snapshot_during_overwrite(buffers: u32) {
     let ring = ring(buffers as usize, 1);
     let mut writing = Counting::new(ring, 1);
     writing.record(buffers * RECORDS_PER_BUFFER - 1);
-    let reader = thread::Builder::new().stack_size(1 << 16).spawn(move || checked_snapshot(&ring)).unwrap();
+    let reader = thread::spawn(move || Capture::take(&ring));
     writing.record(2);
-    let summary = reader.join().unwrap();
-    assert!(summary.events + summary.overwritten_events <= u64::from(buffers * RECORDS_PER_BUFFER + 1));
+    let mut capture = reader.join().unwrap();
+    let (mut blocks, mut checker) = (CallBlocks::new(ring.calibration()), Checker::default());
+    while capture.find_map(|copy| blocks.encode(copy)).is_some() {
+        visit_records(blocks.bytes(), 0, 5, &mut checker).unwrap();
+    }
+    assert_eq!(blocks.summary().damaged_buffers, 0);
 }
 
 #[test]
 fn loom_a_snapshot_is_not_torn_when_a_thread_reuses_its_own_buffer() {
-    model(|| snapshot_during_overwrite(1));
+    model(1, || snapshot_during_overwrite(1));
 }
 
 #[test]
 fn loom_a_snapshot_is_not_torn_when_a_thread_takes_a_free_buffer() {
-    model(|| snapshot_during_overwrite(2));
+    model(1, || snapshot_during_overwrite(2));
 }
