@@ -83,12 +83,15 @@ impl Log {
             (fdr.ticks_per_second, fdr.buffer_capacity);
         out.write_all(&header.to_bytes())?;
 
-        let first = segments()
-            .chain(&self.listed)
-            .next()
+        let timed = segments().filter(|segment| segment.block.first_tick.is_some());
+        let earliest = timed
+            .min_by_key(|segment| segment.first_tick())
+            .or(self.listed.first());
+        let first = earliest
             .map(|segment| segment.block.preamble())
             .unwrap_or_default();
         self.write_opening_tables(&first, out)?;
+        self.write_thread_names(&first, out)?;
 
         let (mut last, mut bytes) = (first, Vec::new());
         for thread in &self.threads {
@@ -135,6 +138,26 @@ impl Log {
         out.write_all(&block.finish())
     }
 
+    /// Gives each thread a block at the log's first tick, named or not. `llvm-xray account` begins
+    /// with any thread, and refuses records older than the first that it meets.
+    fn write_thread_names(&self, first: &Preamble, out: &mut dyn Write) -> io::Result<()> {
+        self.threads.iter().try_for_each(|thread| {
+            let (pid, tid, incarnation) = (thread.pid(), thread.tid(), thread.incarnation());
+            let name = thread.name().unwrap_or_default().as_bytes();
+            let mut block = tables_block(&Preamble { pid, tid, ..*first });
+            block.extension(
+                first.tick,
+                &Extension::ThreadName {
+                    pid,
+                    tid,
+                    incarnation,
+                    name,
+                },
+            );
+            out.write_all(&block.finish())
+        })
+    }
+
     fn write_opening_tables(&self, preamble: &Preamble, out: &mut dyn Write) -> io::Result<()> {
         let unknown = Snapshot::default();
         let Snapshot {
@@ -148,15 +171,6 @@ impl Log {
             unix_nanoseconds,
             reason: reason.as_bytes(),
         };
-        let threads = self.threads.iter().filter_map(|thread| {
-            let (pid, tid, incarnation) = (thread.pid(), thread.tid(), thread.incarnation());
-            Some(Extension::ThreadName {
-                pid,
-                tid,
-                incarnation,
-                name: thread.name()?.as_bytes(),
-            })
-        });
         let functions = self.symbols().iter().map(|(id, symbol)| {
             let (file, line) = symbol
                 .location()
@@ -170,7 +184,7 @@ impl Log {
         });
 
         let mut block = tables_block(preamble);
-        for extension in [start].into_iter().chain(threads).chain(functions) {
+        for extension in std::iter::once(start).chain(functions) {
             if block.size() > TABLES_BLOCK {
                 out.write_all(&std::mem::replace(&mut block, tables_block(preamble)).finish())?;
             }

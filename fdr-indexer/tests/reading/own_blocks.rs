@@ -147,7 +147,7 @@ fn a_log_that_lacks_its_closing_block_is_cut_short() {
         .unwrap();
     let whole: Log = open(&bytes);
     assert_eq!(whole.warnings(), []);
-    let closing = whole.index().threads[0].blocks[2].offset as usize;
+    let closing = whole.index().threads[0].blocks[3].offset as usize;
     assert_eq!(
         warning_kinds(&open(&bytes[..closing])),
         [WarningKind::Truncated]
