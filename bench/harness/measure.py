@@ -91,8 +91,8 @@ def matches(pattern: bytes) -> Counter:
 
 
 def raw_records(output: IO[bytes]) -> int:
-    """Counts the 32-byte records that follow the header of a raw log."""
-    return sum(map(len, iter(lambda: output.read(CHUNK_BYTES), b""))) // 32 - 1
+    """Counts a raw log's 32-byte function records, which start with 0. `llvm-xray` writes no others."""
+    return sum(chunk[::32].count(0) for chunk in iter(lambda: output.read(CHUNK_BYTES), b""))
 
 
 def indexed_records(output: IO[bytes]) -> int:
