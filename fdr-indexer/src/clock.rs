@@ -69,12 +69,15 @@ impl Clock {
 /// The tick rate that the blocks' wallclock records show, if they prove `claimed` wrong by more than 1%.
 ///
 /// A thread can be preempted between reading the two clocks, and the time of day can be set. So a
-/// proof needs readings well apart, and three in four of them in agreement.
+/// proof needs readings well apart, and three in four of them in agreement. Where all rests on one
+/// reading, the difference must also be more than a preemption explains.
 pub(crate) fn disprove_rate(
     claimed: u64,
     preambles: impl Iterator<Item = Preamble>,
 ) -> Option<u64> {
     const SHORTEST_SPAN_MICROSECONDS: i128 = 10_000;
+    /// One tick of a 250 Hz scheduler.
+    const PREEMPTION_MICROSECONDS: f64 = 4_000.0;
     /// Anything else means that the wallclock records were made up.
     const REAL_RATES: RangeInclusive<f64> = 1e6..=2e10;
 
@@ -95,6 +98,7 @@ pub(crate) fn disprove_rate(
         .chain(later.iter().map(|reading| (first, reading)));
     let apart = |(a, b): &(&(i128, i128), &(i128, i128))| b.0 - a.0 >= SHORTEST_SPAN_MICROSECONDS;
     let halves: Vec<_> = earlier.iter().zip(later).filter(apart).collect();
+    let is_corroborated = halves.len() > 1;
     let pairs = if halves.is_empty() {
         spans.filter(apart).collect()
     } else {
@@ -112,7 +116,15 @@ pub(crate) fn disprove_rate(
         .filter(|&&rate| (rate - median).abs() <= median * 0.005)
         .count();
     let is_proof = REAL_RATES.contains(&median) && agreeing * 4 >= rates.len() * 3;
-    (is_proof && (claimed as f64 - median).abs() > median * 0.01).then(|| median.round() as u64)
+    let tolerance = if is_corroborated {
+        0.01
+    } else {
+        let span = pairs.iter().map(|(a, b)| b.0 - a.0).min()?;
+        (PREEMPTION_MICROSECONDS / span as f64).max(0.01)
+    };
+    // The share of the time that the claimed rate leaves unexplained; infinite if there is no claim.
+    let error = (median / claimed as f64 - 1.0).abs();
+    (is_proof && error > tolerance).then(|| median.round() as u64)
 }
 
 #[cfg(test)]
@@ -169,5 +181,17 @@ mod tests {
             None,
             "no real clock"
         );
+    }
+
+    #[test]
+    fn one_late_reading_is_no_proof() {
+        let preempted = [(0, 0), (13, 11_000_000)];
+        assert_eq!(measured(1_000_000_000, &preempted), None);
+        let after_a_burst = [(0, 0), (0, 1000), (0, 2000), (13, 11_000_000)];
+        assert_eq!(measured(1_000_000_000, &after_a_burst), None);
+
+        let wrong_header = [(0, 0), (20, 40_000_000)];
+        assert_eq!(measured(3_000_000_000, &wrong_header), Some(2_000_000_000));
+        assert_eq!(measured(0, &wrong_header), Some(2_000_000_000));
     }
 }
