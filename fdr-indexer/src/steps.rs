@@ -55,6 +55,13 @@ pub(crate) enum Action<'a> {
 }
 
 impl<'a> Step<'a> {
+    pub(crate) fn first_tick(&self) -> u64 {
+        match self.action {
+            Action::Run { run, .. } => self.tick.saturating_add(run.split_at(1).0.ticks()),
+            _ => self.tick,
+        }
+    }
+
     pub(crate) fn last_tick(&self) -> u64 {
         match self.action {
             Action::Run { last_tick, .. } => last_tick,
@@ -182,7 +189,12 @@ impl<'a> Steps<'a> {
         let run = FunctionRun::scan(
             &self.input[..self.input.len().min(LONGEST_RUN * FunctionRecord::SIZE)],
         );
-        let odd = run.iter().rev().take_while(|&word| is_odd(word)).count();
+        let odd = run
+            .iter()
+            .rev()
+            .take(8)
+            .take_while(|&word| is_odd(word))
+            .count();
         if odd > 0 && self.is_garbage(&self.input[run.as_bytes().len()..]) {
             return run.split_at(run.len() - odd).0;
         }
@@ -391,7 +403,7 @@ impl<'a> Steps<'a> {
 
 /// Whether a function record would be a rare one in a real log, as nearly all random ones are.
 fn is_odd(word: FunctionWord) -> bool {
-    word.id() & 0x00FC_0000 != 0 || word.delta() >= 1 << 28
+    word.id() & 0x00E0_0000 != 0 || word.delta() >= 1 << 26
 }
 
 impl<'a> Iterator for Steps<'a> {

@@ -45,7 +45,7 @@ impl<'a> Cursor<'a> {
     pub(super) fn next_key(&self) -> Option<u64> {
         self.ahead
             .as_ref()
-            .map(|step| first_tick(step).max(self.last_key))
+            .map(|step| step.first_tick().max(self.last_key))
     }
 
     /// Takes the events with keys up to `horizon`, but stops after the piece that exceeds `budget`.
@@ -86,7 +86,7 @@ impl<'a> Cursor<'a> {
             _ => None,
         };
         if let Some(function) = function {
-            if first_tick(&step) < self.last_tick {
+            if step.first_tick() < self.last_tick {
                 self.thread.segments[self.next_segment - 1].note_clock_went_backwards();
             }
             (self.last_function, self.last_tick) = (function, step.last_tick());
@@ -120,12 +120,5 @@ impl<'a> Cursor<'a> {
         // A gap at either end of the thread lies in no call.
         self.omissions += u64::from(is_after_gap && !self.is_at_start && self.ahead.is_some());
         self.is_at_start = false;
-    }
-}
-
-fn first_tick(step: &Step<'_>) -> u64 {
-    match step.action {
-        Action::Run { run, .. } => step.tick.saturating_add(run.split_at(1).0.ticks()),
-        _ => step.tick,
     }
 }

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::{Block, BlockIndexer};
 use crate::log::Log;
-use crate::steps::Steps;
+use crate::steps::{Action, Steps};
 use crate::tables::Losses;
 use crate::thread::Segment;
 
@@ -82,14 +82,28 @@ fn count_records(segment: &Segment) -> Block {
         && block.bytes == segment.block.bytes
         && block.records == block.function_records + 4;
     if !is_plain || block.bytes > segment.store.header.buffer_capacity {
-        // The decoder knows what is worth a warning, and what garbage only looks like a record.
-        let last_tick = Steps::new(segment).map(|step| step.last_tick()).max();
-        block.last_tick = last_tick
-            .max(block.first_tick)
-            .unwrap_or(0)
-            .max(segment.block.last_tick);
+        check(segment, &mut block);
     }
     block.bytes = segment.block.bytes;
     block.records = segment.source_records.unwrap_or(block.records);
     block
+}
+
+/// Corrects `block` by the decoder, which warns of damage and knows garbage that looks like records.
+fn check(segment: &Segment, block: &mut Block) {
+    let (mut functions, mut function_tick) = (0, 0);
+    block.last_tick = segment.block.last_tick;
+    for step in Steps::new(segment) {
+        block.last_tick = block.last_tick.max(step.last_tick());
+        functions += match step.action {
+            Action::Run { run, .. } => run.len() as u64,
+            Action::Function { .. } => 1,
+            _ => continue,
+        };
+        if step.first_tick() < std::mem::replace(&mut function_tick, step.last_tick()) {
+            segment.note_clock_went_backwards();
+        }
+    }
+    block.records -= block.function_records.saturating_sub(functions);
+    block.function_records = functions;
 }

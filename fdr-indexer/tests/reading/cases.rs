@@ -77,6 +77,9 @@ fn each_fault_gets_its_warning_and_sound_logs_get_none() {
         by_events.events().for_each(drop);
         assert_eq!(warning_kinds(&by_calls), expected, "{path}");
         assert_eq!(by_events.warnings(), by_calls.warnings(), "{path}");
+        let by_index = read(path);
+        by_index.index();
+        assert_eq!(by_index.warnings(), by_calls.warnings(), "{path}");
     }
 }
 

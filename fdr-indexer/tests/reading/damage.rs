@@ -181,3 +181,25 @@ fn random_changes_cause_no_panic() {
     }
     assert!(opened > 500);
 }
+
+#[test]
+fn garbage_that_looks_like_records_is_dropped_and_our_large_ids_are_not() {
+    let id = 1 << 20;
+    let block = with(
+        own_block(0, 0, 0, &[]),
+        &[(1, id), (2, -id), (1 << 30, 0x0ABC_DEF0), (1 << 30, 1)],
+    );
+    let mut bytes = [
+        &fdr_format::Header::fdr(5, 1, 4096).to_bytes()[..],
+        &block.finish(),
+    ]
+    .concat();
+    let last_record = bytes.len() - 8;
+    bytes[last_record] = 0x0E;
+    let log = open(&bytes);
+    assert_eq!(outline(&log), [(1 << 20, 1, 2, CallStatus::Complete)]);
+    assert_eq!(
+        (blocks(&log)[0].function_records, blocks(&log)[0].last_tick),
+        (2, 1 << 30)
+    );
+}
