@@ -3,14 +3,16 @@
 use std::fmt;
 use std::io::{self, Write};
 
-use fdr_indexer::{Warning, WarningKind};
+use fdr_indexer::{LogSet, Warning, WarningKind};
 use serde::{Serialize, Serializer};
 use serde_json::json;
 
+use crate::progress;
 use crate::text::Printable;
 
 /// Prints one labelled line. If standard error is closed, there is nobody left to tell.
 pub fn say(label: &str, message: impl fmt::Display) {
+    progress::stop();
     let line = format!("{label}: {}\n", Printable(message.to_string().as_bytes()));
     let _ = io::stderr().write_all(line.as_bytes());
 }
@@ -35,6 +37,13 @@ impl Diagnostics {
                 Some((_, known)) => known.count += warning.count,
                 None => self.warnings.push((file.to_owned(), warning)),
             }
+        }
+    }
+
+    /// Adds what has been found in `logs` so far.
+    pub fn warn_of(&mut self, logs: &LogSet) {
+        for log in logs.logs() {
+            self.warn(log.name(), log.warnings());
         }
     }
 

@@ -6,6 +6,7 @@ mod commands;
 mod diagnostics;
 mod input;
 mod output;
+mod progress;
 mod spelling;
 mod table;
 mod text;
@@ -59,7 +60,9 @@ impl Cli {
 fn main() -> ExitCode {
     let cli = Cli::parse_from(spelling::translate(Cli::command(), std::env::args_os()));
     let mut diagnostics = Diagnostics::default();
-    match cli.run(&mut diagnostics) {
+    let result = cli.run(&mut diagnostics);
+    progress::stop();
+    match result {
         Ok(()) => {
             diagnostics.print();
             ExitCode::from(u8::from(cli.strict && diagnostics.has_warnings()))

@@ -13,6 +13,7 @@ use crate::error::Error;
 use crate::index::{find_blocks, into_threads};
 use crate::input::{Bytes, InputError, Source, SourceFormat};
 use crate::notes::Notes;
+use crate::progress::Progress;
 use crate::rewrite::take_block_start;
 use crate::tables::{Snapshot, Tables};
 use crate::thread::{Provenance, Segment, Store, Thread};
@@ -73,6 +74,7 @@ impl Log {
                 header,
                 provenance,
                 notes,
+                progress: Progress::default(),
             })
         };
 

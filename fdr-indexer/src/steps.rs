@@ -125,6 +125,7 @@ pub(crate) struct Steps<'a> {
 
 impl<'a> Steps<'a> {
     pub(crate) fn new(segment: &'a Segment) -> Self {
+        segment.store.progress.add(segment.range.len());
         Self {
             segment,
             input: &segment.bytes()[segment.preamble_size..],

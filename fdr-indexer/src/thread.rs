@@ -9,6 +9,7 @@ use fdr_format::{Header, Record, RecordKind, RecordVisitor};
 use crate::index::{Block, BlockIndexer};
 use crate::input::Bytes;
 use crate::notes::Notes;
+use crate::progress::Progress;
 use crate::warning::WarningKind;
 
 /// One thread's life in a log. A reused tid makes two threads, where the log can tell.
@@ -107,6 +108,7 @@ pub(crate) struct Store {
     pub header: Header,
     pub provenance: Provenance,
     pub notes: Arc<Notes>,
+    pub progress: Progress,
 }
 
 /// A block, with what it takes to decode it.

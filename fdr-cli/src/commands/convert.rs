@@ -1,12 +1,14 @@
 //! `fdr convert`: a log, or part of it, in another format.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 use clap::{Args, ValueEnum};
 use fdr_export::Options;
 use fdr_indexer::EventOrder;
 
 use crate::diagnostics::Diagnostics;
-use crate::input::{CutFlags, LogFlags, MapFlags};
+use crate::input::{CallsFlags, Naming};
 use crate::output::OutputFlags;
 
 /// The flags of `fdr convert`.
@@ -15,8 +17,8 @@ use crate::output::OutputFlags;
     after_help = "Example:\n  fdr convert app.xray -f trace_event --from 120ms --to 130ms -o trace.json"
 )]
 pub struct Convert {
-    #[command(flatten)]
-    log: LogFlags,
+    /// An FDR, basic-mode or YAML log, plain, gzip or zstd; - is standard input
+    log: PathBuf,
 
     /// The format to write
     #[arg(short, long, alias = "output-format", value_enum, default_value_t = Format::Raw)]
@@ -24,9 +26,6 @@ pub struct Convert {
 
     #[command(flatten)]
     output: OutputFlags,
-
-    #[command(flatten)]
-    map: MapFlags,
 
     /// Name functions in YAML; the other formats always do
     #[arg(short = 'y', long)]
@@ -56,7 +55,7 @@ pub struct Convert {
     no_demangle: bool,
 
     #[command(flatten)]
-    cut: CutFlags,
+    calls: CallsFlags,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -78,9 +77,8 @@ enum Format {
 
 impl Convert {
     pub fn run(&self, diagnostics: &mut Diagnostics) -> Result<()> {
-        let output = self
-            .output
-            .open([self.log.path()].into_iter().chain(self.map.path()))?;
+        let paths = std::slice::from_ref(&self.log);
+        let output = self.output.open(self.calls.inputs(paths))?;
         let (format, output) = match self.format {
             Format::Yaml => (fdr_export::Format::Yaml, output),
             Format::Raw => (fdr_export::Format::Raw, output.binary("raw")?),
@@ -89,19 +87,25 @@ impl Convert {
             Format::Csv => (fdr_export::Format::Csv, output),
             Format::Fdr => (fdr_export::Format::Fdr, output.binary("fdr")?),
         };
-        let mut log = self.log.open()?;
-        self.map.apply(&mut log)?;
-        log.symbols_mut()
-            .set_demangle(self.demangle.unwrap_or(!self.no_demangle));
-        let log = self.cut.apply(log, diagnostics)?;
+        let mangled = !self.demangle.unwrap_or(!self.no_demangle);
+        let logs = self.calls.open(
+            paths,
+            Naming {
+                mangled,
+                ..Naming::default()
+            },
+            diagnostics,
+        )?;
+        let log = &logs.logs()[0];
 
         let mut options = Options::default();
         options.symbolize = self.symbolize;
         if !self.sort {
             options.order = EventOrder::Thread;
         }
-        let left_out = output.write(|out| Ok(fdr_export::write(&log, format, &options, out)?))?;
-        diagnostics.warn(log.name(), log.warnings().into_iter().chain(left_out));
+        let left_out = output.write(|out| Ok(fdr_export::write(log, format, &options, out)?))?;
+        diagnostics.warn_of(&logs);
+        diagnostics.warn(log.name(), left_out);
         Ok(())
     }
 }

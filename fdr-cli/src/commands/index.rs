@@ -47,13 +47,10 @@ impl Index {
         note_if_no_calls(&log, diagnostics);
         diagnostics.warn(log.name(), log.warnings());
         let report = Report::new(&log, &index, diagnostics);
-        output.write(|out| match self.format {
-            Format::Table => Ok(report.write_table(self.blocks, out)?),
-            Format::Json => {
-                serde_json::to_writer_pretty(&mut *out, &report)?;
-                Ok(writeln!(out)?)
-            }
-        })
+        match self.format {
+            Format::Table => output.write(|out| Ok(report.write_table(self.blocks, out)?)),
+            Format::Json => output.write_json(&report),
+        }
     }
 }
 

@@ -12,6 +12,7 @@ use clap::Args;
 use same_file::Handle;
 
 use crate::input::is_dash;
+use crate::progress;
 use staged::Staged;
 
 const BUFFER_BYTES: usize = 64 * 1024;
@@ -58,7 +59,7 @@ pub struct Output {
 impl Output {
     /// Refuses a terminal, which the binary format `format` would garble.
     pub fn binary(self, format: &str) -> Result<Self> {
-        if self.file.is_terminal() {
+        if self.is_terminal() {
             bail!(
                 "{format} is a binary format and {} is a terminal; \
                  name a file with -o, or choose a text format with -f",
@@ -68,8 +69,25 @@ impl Output {
         Ok(self)
     }
 
+    /// Whether a person is looking.
+    pub fn is_terminal(&self) -> bool {
+        self.file.is_terminal()
+    }
+
+    /// Writes `report` as JSON.
+    pub fn write_json(self, report: &impl serde::Serialize) -> Result<()> {
+        self.write(|out| {
+            serde_json::to_writer_pretty(&mut *out, report)?;
+            Ok(writeln!(out)?)
+        })
+    }
+
     /// Lets `produce` write the result. A file appears only if that succeeds.
     pub fn write<T>(self, produce: impl FnOnce(&mut Writer<'_>) -> Result<T>) -> Result<T> {
+        // A pipe's other end may write to the terminal too.
+        if self.staged.is_none() {
+            progress::stop();
+        }
         widen_pipe(&self.file);
         let sink = Sink {
             file: &self.file,

@@ -110,8 +110,8 @@ pub struct Entry<'a> {
     pub depth: u32,
     /// How the reader knows of it.
     pub origin: EntryOrigin,
-    /// The thread's time when the reader learnt of it.
-    pub(crate) seen_tick: u64,
+    /// The thread's time when this visitor learns of it: later than `tick`, unless it is recorded.
+    pub seen_tick: u64,
     pub(crate) cpu: u16,
 }
 

@@ -97,6 +97,7 @@ impl Log {
             header: Header::fdr(5, 0, 0),
             provenance: Provenance::Cut,
             notes: Arc::clone(&self.store.notes),
+            progress: self.progress(),
         });
         let segment = |kept| match kept {
             Kept::Whole(segment) => Segment::clone(segment),

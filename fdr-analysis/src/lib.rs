@@ -1,0 +1,11 @@
+//! Answers questions about the calls in XRay logs. It returns data, and prints nothing.
+//!
+//! Every analysis reads a [`LogSet`](fdr_indexer::LogSet), on all cores, and gives the same result on
+//! any number of them. To analyse part of a log, [cut](fdr_indexer::Log::cut) it first. Durations
+//! are in ticks, which the set's [clock](fdr_indexer::LogSet::clock) turns into nanoseconds.
+
+#![forbid(unsafe_code)]
+
+mod error;
+
+pub use error::Error;

@@ -1,0 +1,126 @@
+//! The flags that narrow a log.
+
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use clap::Args;
+use clap::error::ErrorKind;
+use fdr_indexer::{Filter, Log, Thread};
+
+use super::{find_function, has_calls, note_if_no_calls};
+use crate::diagnostics::Diagnostics;
+
+/// The flags that narrow a log.
+#[derive(Args)]
+#[command(next_help_heading = "Part of the log")]
+pub struct CutFlags {
+    /// Keep only this thread; repeat it, or give a list, for several
+    #[arg(long = "thread", value_name = "TID", value_delimiter = ',')]
+    threads: Vec<u32>,
+
+    /// Begin this long after the log's start, as in 120ms
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    from: Option<Duration>,
+
+    /// End this long after the log's start
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    to: Option<Duration>,
+
+    /// Keep only this function's calls and all beneath them; repeat it for several
+    #[arg(long = "function", value_name = "FUNCTION")]
+    functions: Vec<String>,
+
+    /// Drop shorter calls; their time becomes their callers' self time
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    min_duration: Option<Duration>,
+}
+
+impl CutFlags {
+    /// The chosen part of each log, with a note if it holds no calls.
+    pub fn apply(&self, logs: Vec<Log>, diagnostics: &mut Diagnostics) -> Result<Vec<Log>> {
+        if self.from.zip(self.to).is_some_and(|(from, to)| from > to) {
+            let message = "--from is later than --to; both count from the log's start\n";
+            bail!(clap::Error::raw(ErrorKind::ArgumentConflict, message));
+        }
+        self.check_threads(&logs)?;
+        self.check_functions(&logs)?;
+        logs.into_iter()
+            .map(|log| self.cut(log, diagnostics))
+            .collect()
+    }
+
+    fn cut(&self, log: Log, diagnostics: &mut Diagnostics) -> Result<Log> {
+        let mut filter = Filter::default();
+        (filter.threads, filter.from, filter.to) = (self.threads.clone(), self.from, self.to);
+        // No function has the last id, so a log that lacks the name keeps none of its calls for it.
+        filter.functions = self
+            .functions
+            .iter()
+            .map(|query| log.symbols().find(query).unwrap_or(u32::MAX))
+            .collect();
+        filter.min_duration = self.min_duration;
+        let log = log.cut(&filter)?;
+        if filter == Filter::default() {
+            note_if_no_calls(&log, diagnostics);
+        } else if !has_calls(&log) {
+            let message =
+                "no calls lie within the chosen part; `fdr index` shows each thread's time span";
+            diagnostics.note(log.name(), message);
+        }
+        Ok(log)
+    }
+
+    /// Each name has to be in some log, and unambiguous in all.
+    fn check_functions(&self, logs: &[Log]) -> Result<()> {
+        for query in &self.functions {
+            let is_somewhere = logs.iter().any(|log| log.symbols().find(query).is_ok());
+            for log in logs {
+                let is_ambiguous = matches!(
+                    log.symbols().find(query),
+                    Err(fdr_symbols::LookupError::Ambiguous { .. })
+                );
+                if is_ambiguous || !is_somewhere {
+                    find_function(log.symbols(), log.name(), query)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn check_threads(&self, logs: &[Log]) -> Result<()> {
+        const LISTED: usize = 10;
+        let mut known: Vec<u32> = logs
+            .iter()
+            .flat_map(Log::threads)
+            .map(Thread::tid)
+            .collect();
+        known.sort_unstable();
+        known.dedup();
+        let Some(missing) = self
+            .threads
+            .iter()
+            .find(|tid| known.binary_search(tid).is_err())
+        else {
+            return Ok(());
+        };
+        let listed: Vec<String> = known.iter().take(LISTED).map(u32::to_string).collect();
+        let listed = match known.len() {
+            0 => "none".to_owned(),
+            1..=LISTED => listed.join(", "),
+            _ => format!("{} and more, which `fdr index` lists", listed.join(", ")),
+        };
+        match logs {
+            [log] => bail!(
+                "{}: there is no thread {missing}; the log has {listed}",
+                log.name()
+            ),
+            _ => bail!("there is no thread {missing}; the logs have {listed}"),
+        }
+    }
+}
+
+/// Reads a time such as `120ms`.
+pub fn parse_duration(text: &str) -> Result<Duration, &'static str> {
+    humantime::parse_duration(text)
+        .map_err(|_| "give a number and a unit, as in 120ms; the units are ns, us, ms, s, m and h")
+}

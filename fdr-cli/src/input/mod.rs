@@ -1,0 +1,165 @@
+//! The flags that say which log to read, how to name its functions and which part to keep.
+
+mod cut;
+
+use std::io::{self, IsTerminal};
+use std::num::NonZeroU64;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use clap::Args;
+use fdr_indexer::{Log, LogSet};
+use fdr_symbols::{InstrumentationMap, Symbols};
+
+use crate::diagnostics::Diagnostics;
+use crate::progress;
+use cut::CutFlags;
+
+/// Whether a path stands for standard input or output.
+pub fn is_dash(path: &Path) -> bool {
+    path.as_os_str() == "-"
+}
+
+/// The flag `--tick-rate`, which every command that opens a log takes.
+#[derive(Args)]
+pub struct ClockFlags {
+    /// Ticks per second, in place of the log's own rate
+    #[arg(long, value_name = "HZ", display_order = 90)]
+    tick_rate: Option<NonZeroU64>,
+}
+
+impl ClockFlags {
+    fn open(&self, path: &Path) -> Result<Log> {
+        let mut log = if !is_dash(path) {
+            Log::open(path)?
+        } else if io::stdin().is_terminal() {
+            bail!("standard input is a terminal; pipe a log into it, or name a file");
+        } else {
+            Log::from_reader("standard input", io::stdin().lock())?
+        };
+        if let Some(rate) = self.tick_rate {
+            log.set_tick_rate(rate.get());
+        }
+        progress::watch(log.progress());
+        Ok(log)
+    }
+}
+
+/// One log, for the commands that show a file as it is.
+#[derive(Args)]
+pub struct LogFlags {
+    /// An FDR, basic-mode or YAML log, plain, gzip or zstd; - is standard input
+    #[arg(value_name = "LOG")]
+    path: PathBuf,
+
+    #[command(flatten)]
+    clock: ClockFlags,
+}
+
+impl LogFlags {
+    /// The file that [`Self::open`] reads.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Opens the whole log.
+    pub fn open(&self) -> Result<Log> {
+        self.clock.open(&self.path)
+    }
+}
+
+/// How a command wants its functions' names.
+#[derive(Clone, Copy, Default)]
+pub struct Naming<'a> {
+    /// Reads the map's DWARF too, which takes longer.
+    pub locations: bool,
+    /// Leaves names mangled.
+    pub mangled: bool,
+    /// A map for each of the first logs, in place of `-m`.
+    pub own_maps: &'a [Option<&'a Path>],
+}
+
+/// The flags of every command that reads calls: the clock, the names and the part to keep.
+#[derive(Args)]
+pub struct CallsFlags {
+    /// Take function names from this instrumented binary or YAML map
+    #[arg(short, long, value_name = "FILE", aliases = ["instr_map", "instr-map"])]
+    map: Option<PathBuf>,
+
+    #[command(flatten)]
+    clock: ClockFlags,
+
+    #[command(flatten)]
+    cut: CutFlags,
+}
+
+impl CallsFlags {
+    /// The files that [`Self::open`] reads, which no output may replace.
+    pub fn inputs<'a>(&'a self, logs: &'a [PathBuf]) -> impl Iterator<Item = &'a Path> {
+        logs.iter().chain(&self.map).map(PathBuf::as_path)
+    }
+
+    /// Opens, names and cuts the logs. Pass them to [`Diagnostics::warn_of`] after reading them.
+    pub fn open(
+        &self,
+        paths: &[PathBuf],
+        naming: Naming<'_>,
+        diagnostics: &mut Diagnostics,
+    ) -> Result<LogSet> {
+        let load = |path: &Path| -> Result<(InstrumentationMap, Symbols)> {
+            let map = InstrumentationMap::load(path).with_context(|| path.display().to_string())?;
+            let symbols = if naming.locations {
+                map.symbols_with_locations()
+            } else {
+                map.symbols()
+            };
+            Ok((map, symbols))
+        };
+        let mut logs = paths
+            .iter()
+            .map(|path| self.clock.open(path))
+            .collect::<Result<Vec<_>>>()?;
+        let common = self.map.as_deref().map(load).transpose()?;
+        for (index, log) in logs.iter_mut().enumerate() {
+            let own = naming
+                .own_maps
+                .get(index)
+                .copied()
+                .flatten()
+                .map(load)
+                .transpose()?;
+            if let Some((map, symbols)) = own.as_ref().or(common.as_ref()) {
+                log.use_map(map, symbols.clone());
+            }
+            log.symbols_mut().set_demangle(!naming.mangled);
+        }
+        let mut logs = self.cut.apply(logs, diagnostics)?.into_iter();
+        Ok(LogSet::new(logs.next().context("name a log")?, logs))
+    }
+}
+
+/// The id of the function that the user means by `query`.
+pub fn find_function(symbols: &Symbols, log_name: &str, query: &str) -> Result<u32> {
+    symbols.find(query).with_context(|| log_name.to_owned())
+}
+
+fn has_calls(log: &Log) -> bool {
+    log.threads()
+        .iter()
+        .any(|thread| thread.calls().next().is_some())
+}
+
+/// Says so if a whole log holds no calls, with the likely reason.
+pub fn note_if_no_calls(log: &Log, diagnostics: &mut Diagnostics) {
+    if has_calls(log) {
+        return;
+    }
+    let message = match log.snapshot() {
+        Some(_) => "the log holds no calls",
+        None => {
+            "the log holds no calls; LLVM's runtime drops those under its threshold of 5 us, unless \
+             XRAY_FDR_OPTIONS or XRAY_BASIC_OPTIONS has func_duration_threshold_us=0"
+        }
+    };
+    diagnostics.note(log.name(), message);
+}

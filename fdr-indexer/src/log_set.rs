@@ -1,0 +1,219 @@
+//! Several logs, read as one.
+
+use std::borrow::Cow;
+
+use fdr_symbols::Symbols;
+use rustc_hash::FxHashMap;
+
+use crate::calls::{Call, CallVisitor, Entry};
+use crate::clock::Clock;
+use crate::error::Error;
+use crate::events::Event;
+use crate::log::Log;
+use crate::thread::Thread;
+
+/// One or more logs with common function ids and a common clock, which is what analyses read.
+///
+/// Functions are matched by name, so the logs may come from different builds; one without a name
+/// keeps its id. The first log's ids and ticks stay as they are. The ticks of the others are scaled
+/// to its rate, and shifted so that all logs start together.
+#[derive(Clone, Debug)]
+pub struct LogSet {
+    logs: Vec<Log>,
+    /// For each log, the ids that change.
+    new_ids: Vec<FxHashMap<u32, u32>>,
+    /// `None` while the first log's own will do.
+    symbols: Option<Symbols>,
+}
+
+impl From<Log> for LogSet {
+    fn from(log: Log) -> Self {
+        Self {
+            logs: vec![log],
+            new_ids: vec![FxHashMap::default()],
+            symbols: None,
+        }
+    }
+}
+
+impl LogSet {
+    /// `first` and the `others`.
+    pub fn new(first: Log, others: impl IntoIterator<Item = Log>) -> Self {
+        let mut set = Self::from(first);
+        for log in others {
+            let symbols = set
+                .symbols
+                .get_or_insert_with(|| set.logs[0].symbols().clone());
+            set.new_ids.push(merge_symbols(symbols, log.symbols()));
+            set.logs.push(log);
+        }
+        set
+    }
+
+    /// The logs, each with its own ids, clock and warnings.
+    pub fn logs(&self) -> &[Log] {
+        &self.logs
+    }
+
+    /// The names of the common ids.
+    pub fn symbols(&self) -> &Symbols {
+        self.symbols.as_ref().unwrap_or(self.logs[0].symbols())
+    }
+
+    /// The common clock.
+    pub fn clock(&self) -> &Clock {
+        self.logs[0].clock()
+    }
+
+    /// [`Log::fold_calls`] on each log in turn. `new_visitor` is given the log's index.
+    pub fn fold_calls<'a, V>(
+        &'a self,
+        new_visitor: impl Fn(usize) -> V + Sync,
+    ) -> Result<Vec<V>, Error>
+    where
+        V: CallVisitor<'a> + Send,
+    {
+        let mut visitors = self.logs[0].fold_calls(|| new_visitor(0))?;
+        for (index, (log, new_ids)) in self.logs.iter().zip(&self.new_ids).enumerate().skip(1) {
+            let (from, to) = (*log.clock(), *self.clock());
+            let translated = log.fold_calls(|| Translator {
+                visitor: new_visitor(index),
+                new_ids,
+                from,
+                to,
+            })?;
+            visitors.extend(translated.into_iter().map(|translator| translator.visitor));
+        }
+        Ok(visitors)
+    }
+}
+
+/// Adds `other` to `common`, and returns those of its ids that change.
+fn merge_symbols(common: &mut Symbols, other: &Symbols) -> FxHashMap<u32, u32> {
+    // Static functions may share a name. The first of them is matched with the first, and so on.
+    let mut by_name = FxHashMap::<Cow<'_, str>, Vec<u32>>::default();
+    for (id, symbol) in common.iter().collect::<Vec<_>>().into_iter().rev() {
+        by_name.entry(symbol.name().into()).or_default().push(id);
+    }
+    let matches: Vec<_> = other
+        .iter()
+        .map(|(id, symbol)| {
+            (
+                id,
+                symbol,
+                by_name.get_mut(symbol.name()).and_then(Vec::pop),
+            )
+        })
+        .collect();
+
+    // Counts down, far from the ids of functions without names.
+    let mut spare_ids = (1..u32::MAX >> 1).rev();
+    let mut new_ids = FxHashMap::default();
+    for (id, symbol, known) in matches {
+        let new_id = known.unwrap_or_else(|| {
+            let is_free = |id: &u32| common.get(*id).is_none();
+            let spare = Some(id)
+                .filter(is_free)
+                .or_else(|| spare_ids.find(is_free))
+                .unwrap_or(id);
+            common.insert(spare, symbol.clone());
+            spare
+        });
+        if new_id != id {
+            new_ids.insert(id, new_id);
+        }
+    }
+    new_ids
+}
+
+/// Passes one log's calls on in the set's ids and ticks.
+struct Translator<'a, V> {
+    visitor: V,
+    new_ids: &'a FxHashMap<u32, u32>,
+    from: Clock,
+    to: Clock,
+}
+
+impl<V> Translator<'_, V> {
+    #[inline]
+    fn id(&self, id: u32) -> u32 {
+        self.new_ids.get(&id).copied().unwrap_or(id)
+    }
+
+    #[inline]
+    fn ticks(&self, ticks: u64) -> u64 {
+        let is_same_rate = self.from.ticks_per_second() == self.to.ticks_per_second();
+        if is_same_rate {
+            ticks
+        } else {
+            self.to.ticks(self.from.nanoseconds(ticks))
+        }
+    }
+
+    #[inline]
+    fn tick(&self, tick: u64) -> u64 {
+        let distance = self.ticks(tick.abs_diff(self.from.start_tick()));
+        if tick < self.from.start_tick() {
+            self.to.start_tick().saturating_sub(distance)
+        } else {
+            self.to.start_tick().saturating_add(distance)
+        }
+    }
+}
+
+impl<'a, V: CallVisitor<'a>> CallVisitor<'a> for Translator<'_, V> {
+    type Frame = V::Frame;
+
+    fn begin_thread(&mut self, thread: &'a Thread) -> V::Frame {
+        self.visitor.begin_thread(thread)
+    }
+
+    #[inline]
+    fn enter(&mut self, entry: &Entry<'a>, parent: &mut V::Frame) -> V::Frame {
+        let (function, tick, seen_tick) = (
+            self.id(entry.function),
+            self.tick(entry.tick),
+            self.tick(entry.seen_tick),
+        );
+        self.visitor.enter(
+            &Entry {
+                function,
+                tick,
+                seen_tick,
+                ..*entry
+            },
+            parent,
+        )
+    }
+
+    #[inline]
+    fn leave(&mut self, call: &Call<'a>, frame: V::Frame, parent: &mut V::Frame) {
+        let start_tick = self.tick(call.start_tick);
+        // The duration is scaled as a whole, so that it does not depend on how its ends round.
+        let end_tick = start_tick.saturating_add(self.ticks(call.elapsed_ticks()));
+        let (function, self_ticks) = (self.id(call.function), self.ticks(call.self_ticks));
+        self.visitor.leave(
+            &Call {
+                function,
+                start_tick,
+                end_tick,
+                self_ticks,
+                ..*call
+            },
+            frame,
+            parent,
+        );
+    }
+
+    fn user_event(&mut self, event: &Event<'a>) {
+        self.visitor.user_event(&Event {
+            function: self.id(event.function),
+            tick: self.tick(event.tick),
+            ..*event
+        });
+    }
+
+    fn gap(&mut self, tick: u64) {
+        self.visitor.gap(self.tick(tick));
+    }
+}

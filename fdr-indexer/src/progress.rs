@@ -1,0 +1,28 @@
+//! How far the readers of a log have come.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use crate::log::Log;
+
+/// Counts the bytes that are decoded, for another thread to watch.
+#[derive(Clone, Debug, Default)]
+pub struct Progress(Arc<AtomicU64>);
+
+impl Progress {
+    /// The bytes decoded so far. A block counts each time that it is read.
+    pub fn bytes_read(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+
+    pub(crate) fn add(&self, bytes: usize) {
+        self.0.fetch_add(bytes as u64, Relaxed);
+    }
+}
+
+impl Log {
+    /// Follows the reading of this log, and of those cut from it.
+    pub fn progress(&self) -> Progress {
+        self.store.progress.clone()
+    }
+}
