@@ -7,5 +7,7 @@
 #![forbid(unsafe_code)]
 
 mod error;
+#[allow(dead_code)]
+mod paths;
 
 pub use error::Error;
