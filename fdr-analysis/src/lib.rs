@@ -9,5 +9,8 @@
 mod error;
 #[allow(dead_code)]
 mod paths;
+#[allow(dead_code, unused_imports, reason = "its users follow")]
+mod statistics;
 
 pub use error::Error;
+pub use statistics::{Stat, Statistics};

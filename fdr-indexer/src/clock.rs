@@ -45,6 +45,13 @@ impl Clock {
         ticks.saturating_mul(self.whole).saturating_add(rest as u64)
     }
 
+    /// [`Self::nanoseconds`] for a sum of durations, which may need more than 64 bits.
+    pub fn total_nanoseconds(&self, ticks: u128) -> u128 {
+        let rate = u128::from(self.ticks_per_second.max(1));
+        let rest = (ticks % rate * BILLION + rate / 2) / rate;
+        (ticks / rate).saturating_mul(BILLION).saturating_add(rest)
+    }
+
     /// Nanoseconds from the log's start to `tick`. Negative for a call that began before the oldest record.
     #[inline]
     pub fn since_start(&self, tick: u64) -> i64 {
