@@ -118,12 +118,15 @@ pub(crate) fn measure_with<P: Probe, F: Fn(usize) -> P + Sync>(
     }))
 }
 
-/// Each key's count, and its value at each of `fractions`, sorted by key. A fraction of 1 gives the largest.
+/// A key, its count, and its value at each fraction that was asked for.
+pub(crate) type Quantiles<K> = (K, u64, Vec<u64>);
+
+/// Any percentiles of each key's values, sorted by key. A fraction of 1 gives the largest.
 pub(crate) fn quantiles<S: Sampler>(
     logs: &LogSet,
     sampler: &S,
     fractions: &[f64],
-) -> Result<Vec<(S::Key, u64, Vec<u64>)>, Error> {
+) -> Result<Vec<Quantiles<S::Key>>, Error> {
     let summaries = summarize(logs, &|log| Sampling { sampler, log }, fractions, LIMITS)?;
     Ok(summaries
         .drain(|key, totals, values| (key, totals.count, values.to_vec()))

@@ -86,7 +86,7 @@ fn within(
     logs: &LogSet,
     sampler: &Shaped,
     limits: Limits,
-) -> Result<Vec<(u32, u64, Vec<u64>)>, Error> {
+) -> Result<Vec<Quantiles<u32>>, Error> {
     let summaries = summarize(logs, &|log| Sampling { sampler, log }, &FRACTIONS, limits)?;
     Ok(summaries
         .drain(|key, totals, values| (key, totals.count, values.to_vec()))
