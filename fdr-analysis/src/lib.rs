@@ -7,10 +7,14 @@
 #![forbid(unsafe_code)]
 
 mod error;
+mod explain;
 #[allow(dead_code)]
 mod paths;
+mod slowest;
 #[allow(dead_code, unused_imports, reason = "its users follow")]
 mod statistics;
 
 pub use error::Error;
+pub use explain::{Cause, CauseKind, Explanation, Group, GroupKind, Slow, Verdict, explain};
+pub use slowest::{Bucket, Slowest, TimedCall, slowest};
 pub use statistics::{Stat, Statistics};

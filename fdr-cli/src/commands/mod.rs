@@ -1,8 +1,11 @@
 //! The commands. Each is a struct of flags with a `run` method, in a module of its own.
 
+mod call_list;
 mod convert;
 mod dump;
+mod explain;
 mod index;
+mod slowest;
 
 use anyhow::Result;
 use clap::Subcommand;
@@ -12,6 +15,10 @@ use crate::diagnostics::Diagnostics;
 /// What `fdr` is asked to do.
 #[derive(Subcommand)]
 pub enum Command {
+    /// List the slowest calls
+    Slowest(slowest::Slowest),
+    /// Say why a function's slow calls were slow
+    Explain(explain::Explain),
     /// List a log's threads and blocks
     Index(index::Index),
     /// Print a log's raw records
@@ -25,6 +32,8 @@ impl Command {
     /// Writes the result, and leaves all else that there is to say in `diagnostics`.
     pub fn run(&self, diagnostics: &mut Diagnostics) -> Result<()> {
         match self {
+            Self::Slowest(command) => command.run(diagnostics),
+            Self::Explain(command) => command.run(diagnostics),
             Self::Index(command) => command.run(diagnostics),
             Self::Dump(command) => command.run(diagnostics),
             Self::Convert(command) => command.run(diagnostics),

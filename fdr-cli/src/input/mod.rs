@@ -1,6 +1,7 @@
 //! The flags that say which log to read, how to name its functions and which part to keep.
 
 mod cut;
+mod target;
 
 use std::io::{self, IsTerminal};
 use std::num::NonZeroU64;
@@ -10,6 +11,9 @@ use anyhow::{Context, Result, bail};
 use clap::Args;
 use fdr_indexer::{Log, LogSet};
 use fdr_symbols::{InstrumentationMap, Symbols};
+
+pub use cut::parse_duration;
+pub use target::TargetFlags;
 
 use crate::diagnostics::Diagnostics;
 use crate::progress;

@@ -10,3 +10,4 @@ mod logs;
 #[cfg(target_os = "linux")]
 mod output;
 mod run;
+mod slow_calls;

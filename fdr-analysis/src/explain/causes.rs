@@ -1,0 +1,186 @@
+//! Sets slow calls against typical ones, path by path.
+
+use std::cmp::Reverse;
+
+use super::profile::{PathSums, Sums};
+use crate::paths::Paths;
+
+/// Why a path took longer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum CauseKind {
+    /// Its function was called more often.
+    MoreCalls,
+    /// Its function's calls took longer.
+    SlowerCalls,
+    /// Typical calls never take it, or fewer than one in a hundred do.
+    NewPath,
+    /// There was one long stretch in which nothing was recorded: a wait, a preemption, or untraced code.
+    Unrecorded,
+}
+
+impl CauseKind {
+    /// The word for it in output formats.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::MoreCalls => "more_calls",
+            Self::SlowerCalls => "slower_calls",
+            Self::NewPath => "new_path",
+            Self::Unrecorded => "unrecorded",
+        }
+    }
+}
+
+/// A call path on which slow calls spent more time. All figures are means over slow or typical calls.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Cause {
+    /// From the explained function down to the one that took the time.
+    pub path: Vec<u32>,
+    /// Why it took longer.
+    pub kind: CauseKind,
+    /// How much more self time a slow call has here.
+    pub extra_ticks: u64,
+    /// How many more calls; negative for fewer.
+    pub extra_calls: f64,
+    /// How many of those are recursive.
+    pub extra_recursive_calls: f64,
+    /// How many more calls these calls make themselves.
+    pub extra_callee_calls: f64,
+    /// A typical call's self time here.
+    pub typical_ticks: u64,
+    /// A typical call's calls here.
+    pub typical_calls: f64,
+    /// The share of typical calls that take this path.
+    pub typical_share: f64,
+    /// The longest stretch here in which a slow call recorded nothing.
+    pub longest_silence_ticks: u64,
+}
+
+/// One path's figures for one call.
+#[derive(Clone, Copy)]
+pub(super) struct Means {
+    share: f64,
+    calls: f64,
+    recursive_calls: f64,
+    pub self_ticks: f64,
+    longest_silence: f64,
+    deviation: f64,
+}
+
+impl Means {
+    pub(super) fn new(sums: PathSums, count: u64) -> Self {
+        let mean = |sum: u64| sum as f64 / count.max(1) as f64;
+        let self_ticks = mean(sums.self_ticks);
+        let variance =
+            sums.squared_self_ticks as f64 / count.max(1) as f64 - self_ticks * self_ticks;
+        Self {
+            share: mean(sums.takers),
+            calls: mean(sums.calls),
+            recursive_calls: mean(sums.recursive_calls),
+            self_ticks,
+            longest_silence: mean(sums.longest_silence),
+            deviation: variance.max(0.0).sqrt(),
+        }
+    }
+}
+
+/// The typical calls, to hold slow ones against.
+pub(super) struct Comparison<'a> {
+    paths: &'a Paths,
+    typical: &'a Sums,
+    /// By node: whether any call there has a traced callee, or it is the explained function's own.
+    is_caller: Vec<bool>,
+}
+
+impl<'a> Comparison<'a> {
+    pub(super) fn new(paths: &'a Paths, typical: &'a Sums) -> Self {
+        let mut is_caller = vec![false; paths.len()];
+        for node in 1..paths.len() as u32 {
+            let parent = paths.parent(node);
+            is_caller[if parent == 0 { node } else { parent } as usize] = true;
+        }
+        Self {
+            paths,
+            typical,
+            is_caller,
+        }
+    }
+
+    pub(super) fn typical(&self, node: u32) -> Means {
+        Means::new(self.typical.path(node), self.typical.count)
+    }
+
+    pub(super) fn typical_ticks(&self) -> u64 {
+        self.typical.mean_ticks()
+    }
+
+    pub(super) fn kind(&self, node: u32, slow: &Means) -> CauseKind {
+        let typical = self.typical(node);
+        let half = (slow.self_ticks - typical.self_ticks) / 2.0;
+        let extra_calls = slow.calls - typical.calls;
+        let is_silent = slow.longest_silence - typical.longest_silence >= half;
+        if typical.share < 0.01 {
+            CauseKind::NewPath
+        } else if extra_calls * typical.self_ticks / typical.calls >= half
+            || extra_calls >= typical.calls && !is_silent
+        {
+            CauseKind::MoreCalls
+        } else if is_silent && (self.is_caller[node as usize] || slow.calls > 2.0) {
+            // One or two calls that call nothing are silent by nature, and simply slower.
+            CauseKind::Unrecorded
+        } else {
+            CauseKind::SlowerCalls
+        }
+    }
+
+    /// The paths that make `slow` slower than typical calls, the largest first.
+    pub(super) fn causes(&self, slow: &Sums) -> Vec<Cause> {
+        /// A path with less of the extra time is not worth a line.
+        const LEAST_SHARE: f64 = 0.002;
+        /// The slowest of calls that only jitter lie this many deviations out.
+        const NOISE_DEVIATIONS: f64 = 4.0;
+
+        let (slow_ticks, typical_ticks) = (slow.mean_ticks() as f64, self.typical_ticks() as f64);
+        if slow_ticks <= typical_ticks {
+            return Vec::new();
+        }
+        let means = |node: u32| (Means::new(slow.path(node), slow.count), self.typical(node));
+        let nodes = 1..self.paths.len() as u32;
+        let mut callee_calls = vec![0i128; self.paths.len()];
+        for node in nodes.clone() {
+            // Over a common denominator, so that the sum does not depend on the order of the nodes.
+            let scaled =
+                |sums: &Sums, count: u64| i128::from(sums.path(node).calls) * i128::from(count);
+            callee_calls[self.paths.parent(node) as usize] +=
+                scaled(slow, self.typical.count) - scaled(self.typical, slow.count);
+        }
+
+        let cause = |node: u32| {
+            let (slow_means, typical) = means(node);
+            let extra = slow_means.self_ticks - typical.self_ticks;
+            let stands_out =
+                slow_ticks >= 2.0 * typical_ticks || extra > NOISE_DEVIATIONS * typical.deviation;
+            (stands_out && extra >= (LEAST_SHARE * (slow_ticks - typical_ticks)).max(1.0)).then(
+                || Cause {
+                    path: self.paths.path(node),
+                    kind: self.kind(node, &slow_means),
+                    extra_ticks: extra.round() as u64,
+                    extra_calls: slow_means.calls - typical.calls,
+                    extra_recursive_calls: slow_means.recursive_calls - typical.recursive_calls,
+                    extra_callee_calls: callee_calls[node as usize] as f64
+                        / (slow.count as f64 * self.typical.count as f64),
+                    typical_ticks: typical.self_ticks.round() as u64,
+                    typical_calls: typical.calls,
+                    typical_share: typical.share,
+                    longest_silence_ticks: slow_means.longest_silence.round() as u64,
+                },
+            )
+        };
+        let mut causes: Vec<_> = nodes.filter_map(cause).collect();
+        causes.sort_by(|a, b| {
+            (Reverse(a.extra_ticks), &a.path).cmp(&(Reverse(b.extra_ticks), &b.path))
+        });
+        causes
+    }
+}

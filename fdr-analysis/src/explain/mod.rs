@@ -1,0 +1,136 @@
+//! Why a function's slow calls were slow.
+//!
+//! A first pass learns which durations are slow and which typical. A second one splits each such
+//! call's time by call path. The causes are the paths on which the slow calls spent more.
+
+mod causes;
+mod groups;
+mod population;
+mod profile;
+mod profiler;
+
+use fdr_indexer::LogSet;
+
+pub use causes::{Cause, CauseKind};
+pub use groups::{Group, GroupKind};
+
+use crate::{Error, TimedCall};
+use causes::Comparison;
+use population::Population;
+
+/// With fewer typical calls there is nothing to compare with.
+const FEWEST_TYPICAL: u64 = 3;
+
+/// Which calls [`explain`] explains.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub enum Slow {
+    /// Those that stand out: more than twice the median, and above it by more than eight times the
+    /// distance from the lower quartile to the median.
+    #[default]
+    Outliers,
+    /// Those that take more ticks than this.
+    AboveTicks(u64),
+    /// Those above this percentile, given as a fraction such as 0.99; at least the slowest.
+    AbovePercentile(f64),
+    /// One call: the slowest for 1, the next for 2, and so on.
+    Ranked(usize),
+    /// One call: the slowest whose first argument is this.
+    WithArgument(u64),
+    /// One call: the slowest that runs at this tick, on this thread if one is given.
+    At {
+        /// A tick within the call.
+        tick: u64,
+        /// Its thread.
+        tid: Option<u32>,
+    },
+}
+
+/// What [`explain`] could tell.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Verdict {
+    /// There are causes.
+    Explained,
+    /// No path differs by more than it varies among typical calls.
+    NoCause,
+    /// No call is slow, or none is the chosen one.
+    NoSlowCalls,
+    /// There are too few typical calls to compare with.
+    TooFewCalls,
+}
+
+/// The result of [`explain`].
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Explanation {
+    /// What could be told.
+    pub verdict: Verdict,
+    /// The function's complete calls, without those inside another of its complete calls.
+    pub calls: u64,
+    /// Their median duration.
+    pub median_ticks: u64,
+    /// Slow calls take longer than this, unless one call was chosen.
+    pub threshold_ticks: Option<u64>,
+    /// The calls that are neither slow nor in the slowest tenth.
+    pub typical_calls: u64,
+    /// Their mean duration.
+    pub typical_ticks: u64,
+    /// The slow calls that were compared.
+    pub slow_calls: u64,
+    /// Their mean duration.
+    pub slow_ticks: u64,
+    /// Slow calls that began before the oldest record. They are left out, unless they are all there is.
+    pub cut_short_calls: u64,
+    /// The slowest of the slow calls, slowest first.
+    pub slowest: Vec<TimedCall>,
+    /// Over all slow calls, the largest first.
+    pub causes: Vec<Cause>,
+    /// The slowest 1,000 calls by cause, the costliest group first. Empty if they all have the same.
+    pub groups: Vec<Group>,
+}
+
+/// Compares the `slow` calls of `function` with its typical ones.
+///
+/// Recursion is folded: a path holds each function once, and ends after 256.
+pub fn explain(logs: &LogSet, function: u32, slow: Slow) -> Result<Explanation, Error> {
+    let population = Population::survey(logs, function, slow)?;
+    let tally = profiler::tally(logs, &population)?;
+    let cut_short_calls = tally.cut_short.count;
+    let (slow, profiles) = match tally.slow.count {
+        0 => (&tally.cut_short, tally.slowest_cut_short.sorted()),
+        _ => (&tally.slow, tally.slowest.sorted()),
+    };
+
+    let comparison = Comparison::new(&tally.paths, &tally.typical);
+    let can_compare = slow.count > 0 && tally.typical.count >= FEWEST_TYPICAL;
+    let causes = if can_compare {
+        comparison.causes(slow)
+    } else {
+        Vec::new()
+    };
+    let verdict = match () {
+        () if !causes.is_empty() => Verdict::Explained,
+        () if can_compare => Verdict::NoCause,
+        () if slow.count == 0 && population.calls > FEWEST_TYPICAL => Verdict::NoSlowCalls,
+        () => Verdict::TooFewCalls,
+    };
+    Ok(Explanation {
+        verdict,
+        calls: population.calls,
+        median_ticks: population.median_ticks,
+        threshold_ticks: population.threshold_ticks(),
+        typical_calls: tally.typical.count,
+        typical_ticks: tally.typical.mean_ticks(),
+        slow_calls: slow.count,
+        slow_ticks: slow.mean_ticks(),
+        cut_short_calls,
+        slowest: groups::examples(&profiles),
+        groups: if verdict == Verdict::Explained {
+            groups::by_cause(&comparison, &profiles)
+        } else {
+            Vec::new()
+        },
+        causes,
+    })
+}

@@ -1,0 +1,245 @@
+//! Which calls of the function count, and which of them are slow or typical.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, PoisonError};
+
+use fdr_indexer::{Call, CallStatus, CallVisitor, Entry, LogSet, Thread};
+use rustc_hash::FxHashSet;
+
+use super::Slow;
+use crate::Error;
+use crate::slowest::{TimedCall, Top};
+use crate::statistics::{Sampler, quantiles};
+
+/// A call, by its log and its id there.
+pub(super) type CallKey = (usize, u64);
+
+/// Tells the calls that count: the function's outermost ones.
+pub(super) struct Roots {
+    pub function: u32,
+    /// Its incomplete calls. An exception can leave one open for good, and must not hide all later ones.
+    passed_over: FxHashSet<CallKey>,
+}
+
+impl Roots {
+    /// Whether this entry, outside any call that counts, begins one.
+    #[inline]
+    pub(super) fn begin_at(&self, log: usize, entry: &Entry<'_>) -> bool {
+        entry.function == self.function && !self.passed_over.contains(&(log, entry.id))
+    }
+
+    #[inline]
+    fn place(&self, entry: &Entry<'_>, parent: &Place) -> Place {
+        let is_root = !parent.is_within && self.begin_at(parent.log, entry);
+        Place {
+            log: parent.log,
+            is_root,
+            is_within: parent.is_within || is_root,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Place {
+    log: usize,
+    is_root: bool,
+    is_within: bool,
+}
+
+impl Place {
+    fn outside(log: usize) -> Self {
+        Self {
+            log,
+            is_root: false,
+            is_within: false,
+        }
+    }
+}
+
+enum Rule {
+    Above(u64),
+    One(Option<CallKey>),
+}
+
+pub(super) struct Population {
+    pub roots: Roots,
+    pub calls: u64,
+    pub median_ticks: u64,
+    longest_typical: u64,
+    rule: Rule,
+}
+
+pub(super) enum Class {
+    Slow,
+    Typical,
+    Neither,
+}
+
+impl Population {
+    pub(super) fn survey(logs: &LogSet, function: u32, slow: Slow) -> Result<Self, Error> {
+        let asked = if let Slow::AbovePercentile(fraction) = slow {
+            fraction.clamp(0.0, 1.0)
+        } else {
+            0.5
+        };
+        let fractions = [0.25, 0.5, 0.9, asked, 1.0];
+        let mut roots = Roots {
+            function,
+            passed_over: FxHashSet::default(),
+        };
+        let survey = Survey::new(&roots);
+        let mut found = quantiles(logs, &survey, &fractions)?;
+        let incomplete = survey
+            .incomplete
+            .into_inner()
+            .unwrap_or_else(PoisonError::into_inner);
+        if survey.has_nested.into_inner() && !incomplete.is_empty() {
+            roots.passed_over = incomplete;
+            found = quantiles(logs, &Survey::new(&roots), &fractions)?;
+        }
+        let (calls, ticks) = found
+            .pop()
+            .map_or((0, vec![0; fractions.len()]), |((), calls, ticks)| {
+                (calls, ticks)
+            });
+        let [quartile, median, p90, percentile, max] = std::array::from_fn(|index| ticks[index]);
+        let outlier = median.saturating_add(median.max((median - quartile).saturating_mul(8)));
+
+        let choose = |rank: usize, accepts: &(dyn Fn(u32, &Call<'_>) -> bool + Sync)| {
+            let choosers = logs.fold_calls(|log| Chooser {
+                roots: &roots,
+                accepts,
+                log,
+                thread: (0, 0),
+                top: Top::new(rank),
+            })?;
+            let ranked = Top::merge(choosers.into_iter().map(|chooser| chooser.top));
+            let chosen = ranked.last().filter(|_| ranked.len() == rank);
+            Ok::<_, Error>(Rule::One(
+                chosen.map(|call: &TimedCall| (call.log, call.id)),
+            ))
+        };
+        let rule = match slow {
+            Slow::Outliers => Rule::Above(outlier),
+            Slow::AboveTicks(ticks) => Rule::Above(ticks),
+            // In a small sample the percentile is the slowest call itself.
+            Slow::AbovePercentile(_) if percentile == max && max > median => Rule::Above(max - 1),
+            Slow::AbovePercentile(_) => Rule::Above(percentile),
+            Slow::Ranked(rank) if rank as u64 > calls => Rule::One(None),
+            Slow::Ranked(rank) => choose(rank, &|_, _| true)?,
+            Slow::WithArgument(value) => {
+                choose(1, &|_, call| call.arguments.iter().next() == Some(value))?
+            }
+            Slow::At { tick, tid } => choose(1, &|thread, call| {
+                tid.is_none_or(|tid| tid == thread)
+                    && (call.start_tick..=call.end_tick).contains(&tick)
+            })?,
+        };
+        // A chosen call may have slow company, which is not typical either.
+        Ok(Self {
+            roots,
+            calls,
+            median_ticks: median,
+            longest_typical: p90.min(outlier),
+            rule,
+        })
+    }
+
+    pub(super) fn threshold_ticks(&self) -> Option<u64> {
+        match self.rule {
+            Rule::Above(ticks) => Some(ticks),
+            Rule::One(_) => None,
+        }
+    }
+
+    #[inline]
+    pub(super) fn classify(&self, log: usize, call: &Call<'_>) -> Class {
+        match (call.duration_ticks(), &self.rule) {
+            (Some(ticks), &Rule::Above(threshold)) if ticks > threshold => Class::Slow,
+            (Some(_), &Rule::One(chosen)) if chosen == Some((log, call.id)) => Class::Slow,
+            (Some(ticks), _) if ticks <= self.longest_typical && !call.cut_short => Class::Typical,
+            _ => Class::Neither,
+        }
+    }
+}
+
+/// Samples the durations of the calls that count, and notices those that may hide others.
+struct Survey<'r> {
+    roots: &'r Roots,
+    incomplete: Mutex<FxHashSet<CallKey>>,
+    has_nested: AtomicBool,
+}
+
+impl<'r> Survey<'r> {
+    fn new(roots: &'r Roots) -> Self {
+        Self {
+            roots,
+            incomplete: Mutex::default(),
+            has_nested: AtomicBool::new(false),
+        }
+    }
+}
+
+impl Sampler for Survey<'_> {
+    type Key = ();
+    type Frame = Place;
+
+    fn root(&self, log: usize, _: &Thread) -> Place {
+        Place::outside(log)
+    }
+
+    #[inline]
+    fn enter(&self, entry: &Entry<'_>, parent: &Place) -> Place {
+        self.roots.place(entry, parent)
+    }
+
+    #[inline]
+    fn sample(&self, call: &Call<'_>, place: &Place, _: &Place) -> Option<((), u64)> {
+        if call.function != self.roots.function || call.status == CallStatus::EntryLost {
+            return None;
+        }
+        if call.status != CallStatus::Complete {
+            self.incomplete
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .insert((place.log, call.id));
+        } else if !place.is_root && !self.has_nested.load(Relaxed) {
+            self.has_nested.store(true, Relaxed);
+        }
+        Some(((), call.duration_ticks().filter(|_| place.is_root)?))
+    }
+}
+
+/// Finds the slowest calls that count and that `accepts`, which is given the tid too.
+struct Chooser<'r> {
+    roots: &'r Roots,
+    accepts: &'r (dyn Fn(u32, &Call<'_>) -> bool + Sync),
+    log: usize,
+    thread: (u32, u32),
+    top: Top,
+}
+
+impl<'a> CallVisitor<'a> for Chooser<'_> {
+    type Frame = Place;
+
+    fn begin_thread(&mut self, thread: &'a Thread) -> Place {
+        self.thread = (thread.pid(), thread.tid());
+        Place::outside(self.log)
+    }
+
+    #[inline]
+    fn enter(&mut self, entry: &Entry<'a>, parent: &mut Place) -> Place {
+        self.roots.place(entry, parent)
+    }
+
+    #[inline]
+    fn leave(&mut self, call: &Call<'a>, place: Place, _: &mut Place) {
+        if place.is_root
+            && call.status == CallStatus::Complete
+            && (self.accepts)(self.thread.1, call)
+        {
+            self.top.offer(self.log, self.thread, call);
+        }
+    }
+}

@@ -1,0 +1,189 @@
+//! Where one call's time went, path by path, and the sums of that over many calls.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use crate::TimedCall;
+
+/// What one call did on one path.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct Usage {
+    pub calls: u64,
+    /// Those made while the function was already running.
+    pub recursive_calls: u64,
+    pub self_ticks: u64,
+    /// The longest part of the self time without a record.
+    pub longest_silence: u64,
+}
+
+impl Usage {
+    /// Adds another part of the same call.
+    pub(super) fn join(&mut self, other: &Self) {
+        self.calls += other.calls;
+        self.recursive_calls += other.recursive_calls;
+        self.self_ticks = self.self_ticks.saturating_add(other.self_ticks);
+        self.longest_silence = self.longest_silence.max(other.longest_silence);
+    }
+}
+
+/// A call and the paths that it took, by node.
+pub(super) struct Profile {
+    pub call: TimedCall,
+    pub usage: Vec<(u32, Usage)>,
+}
+
+/// The [`Usage`] of one path, added up over calls. Integers keep the sums independent of their order.
+#[derive(Clone, Copy, Default)]
+pub(super) struct PathSums {
+    /// How many of the calls took the path.
+    pub takers: u64,
+    pub calls: u64,
+    pub recursive_calls: u64,
+    pub self_ticks: u64,
+    pub longest_silence: u64,
+    pub squared_self_ticks: u128,
+}
+
+impl PathSums {
+    #[inline]
+    fn add(&mut self, other: &Self) {
+        self.takers += other.takers;
+        self.calls += other.calls;
+        self.recursive_calls += other.recursive_calls;
+        self.self_ticks = self.self_ticks.saturating_add(other.self_ticks);
+        self.longest_silence = self.longest_silence.saturating_add(other.longest_silence);
+        self.squared_self_ticks = self
+            .squared_self_ticks
+            .saturating_add(other.squared_self_ticks);
+    }
+}
+
+impl From<Usage> for PathSums {
+    #[inline]
+    fn from(
+        Usage {
+            calls,
+            recursive_calls,
+            self_ticks,
+            longest_silence,
+        }: Usage,
+    ) -> Self {
+        let squared_self_ticks = u128::from(self_ticks).pow(2);
+        Self {
+            takers: 1,
+            calls,
+            recursive_calls,
+            self_ticks,
+            longest_silence,
+            squared_self_ticks,
+        }
+    }
+}
+
+/// Many calls, added up by node.
+#[derive(Default)]
+pub(super) struct Sums {
+    pub count: u64,
+    ticks: u128,
+    pub paths: Vec<PathSums>,
+}
+
+impl Sums {
+    #[inline]
+    pub(super) fn add_call(&mut self, ticks: u64, usage: impl Iterator<Item = (u32, Usage)>) {
+        self.count += 1;
+        self.ticks += u128::from(ticks);
+        usage.for_each(|(node, usage)| self.path_mut(node).add(&usage.into()));
+    }
+
+    /// Adds `other`, whose node `n` is `nodes[n]` here.
+    pub(super) fn merge(&mut self, other: Self, nodes: &[u32]) {
+        self.count += other.count;
+        self.ticks += other.ticks;
+        other
+            .paths
+            .iter()
+            .zip(nodes)
+            .for_each(|(sums, &node)| self.path_mut(node).add(sums));
+    }
+
+    pub(super) fn mean_ticks(&self) -> u64 {
+        let count = u128::from(self.count.max(1));
+        ((self.ticks + count / 2) / count) as u64
+    }
+
+    pub(super) fn path(&self, node: u32) -> PathSums {
+        self.paths.get(node as usize).copied().unwrap_or_default()
+    }
+
+    #[inline]
+    fn path_mut(&mut self, node: u32) -> &mut PathSums {
+        if node as usize >= self.paths.len() {
+            self.paths.resize(node as usize + 1, PathSums::default());
+        }
+        &mut self.paths[node as usize]
+    }
+}
+
+type Rank = (Reverse<u64>, usize, u64, u64);
+
+/// The profiles of the slowest calls, as many as fit.
+#[derive(Default)]
+pub(super) struct SlowestProfiles {
+    profiles: BTreeMap<Rank, Profile>,
+    paths: usize,
+    /// The slowest call that did not fit. Keeping none after it makes the choice independent of order.
+    first_refused: Option<Rank>,
+}
+
+impl SlowestProfiles {
+    const MOST_CALLS: usize = 1000;
+    const MOST_PATHS: usize = 1 << 20;
+
+    /// Whether a call of this duration may still get in.
+    #[inline]
+    pub(super) fn wants(&self, ticks: u64) -> bool {
+        self.first_refused
+            .is_none_or(|(Reverse(refused), ..)| ticks >= refused)
+    }
+
+    pub(super) fn insert(&mut self, profile: Profile) {
+        self.paths += profile.usage.len();
+        self.profiles.insert(profile.call.rank(), profile);
+        self.trim();
+    }
+
+    fn trim(&mut self) {
+        while let Some((&rank, last)) = self.profiles.last_key_value() {
+            let count = self.profiles.len();
+            let fits = count <= Self::MOST_CALLS && (self.paths <= Self::MOST_PATHS || count == 1);
+            if fits && self.first_refused.is_none_or(|refused| rank < refused) {
+                break;
+            }
+            self.paths -= last.usage.len();
+            self.first_refused = self.first_refused.into_iter().chain([rank]).min();
+            self.profiles.pop_last();
+        }
+    }
+
+    /// Adds `other`, whose node `n` is `nodes[n]` here.
+    pub(super) fn merge(&mut self, other: Self, nodes: &[u32]) {
+        self.first_refused = self
+            .first_refused
+            .into_iter()
+            .chain(other.first_refused)
+            .min();
+        self.trim();
+        for mut profile in other.profiles.into_values() {
+            profile
+                .usage
+                .iter_mut()
+                .for_each(|(node, _)| *node = nodes[*node as usize]);
+            self.insert(profile);
+        }
+    }
+
+    pub(super) fn sorted(&self) -> Vec<&Profile> {
+        self.profiles.values().collect()
+    }
+}

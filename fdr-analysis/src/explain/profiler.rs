@@ -1,0 +1,299 @@
+//! Splits the time of each slow or typical call by path.
+
+use std::collections::BTreeMap;
+
+use fdr_indexer::{Call, CallVisitor, Entry, EntryOrigin, Event, LogSet, Thread};
+use rustc_hash::FxHashMap;
+
+use super::population::{CallKey, Class, Population};
+use super::profile::{Profile, SlowestProfiles, Sums, Usage};
+use crate::paths::Paths;
+use crate::{Error, TimedCall};
+
+/// Deeper calls count as their caller's.
+const LONGEST_PATH: usize = 256;
+const MOST_PATHS: usize = 1 << 20;
+/// The node of everything outside the calls that count.
+const OUTSIDE: u32 = 0;
+
+/// The profiles of all calls, by class.
+pub(super) struct Tally {
+    pub paths: Paths,
+    pub typical: Sums,
+    pub slow: Sums,
+    pub slowest: SlowestProfiles,
+    /// Slow calls whose first records are gone.
+    pub cut_short: Sums,
+    pub slowest_cut_short: SlowestProfiles,
+}
+
+pub(super) fn tally(logs: &LogSet, population: &Population) -> Result<Tally, Error> {
+    let mut all = Tally::new();
+    // A call that spans two visitors' shares is put together here.
+    let mut pieces = BTreeMap::<CallKey, BTreeMap<u32, Usage>>::new();
+    for mut profiler in logs.fold_calls(|log| Profiler::new(population, log))? {
+        if let Some(key) = profiler.open_call {
+            let usage = profiler.current.take().collect();
+            profiler.fragments.push(Fragment {
+                key,
+                usage,
+                end: None,
+            });
+        }
+        let nodes = all.merge(profiler.tally);
+        if profiler.is_full || all.paths.len() > MOST_PATHS {
+            return Err(Error::TooMany {
+                what: "call paths under the function",
+                limit: MOST_PATHS,
+            });
+        }
+        for Fragment { key, usage, end } in profiler.fragments {
+            let piece = pieces.entry(key).or_default();
+            usage.iter().for_each(|(node, usage)| {
+                piece.entry(nodes[*node as usize]).or_default().join(usage)
+            });
+            if let Some((thread, call)) = end {
+                all.add(
+                    population,
+                    key.0,
+                    thread,
+                    &call,
+                    std::mem::take(piece).into_iter(),
+                );
+            }
+        }
+    }
+    Ok(all)
+}
+
+impl Tally {
+    fn new() -> Self {
+        let [typical, slow, cut_short] = Default::default();
+        let [slowest, slowest_cut_short] = Default::default();
+        Self {
+            paths: Paths::new(),
+            typical,
+            slow,
+            slowest,
+            cut_short,
+            slowest_cut_short,
+        }
+    }
+
+    /// Uses up `usage`, whatever the call's class.
+    #[inline]
+    fn add(
+        &mut self,
+        population: &Population,
+        log: usize,
+        thread: (u32, u32),
+        call: &Call<'_>,
+        usage: impl Iterator<Item = (u32, Usage)>,
+    ) {
+        let ticks = call.elapsed_ticks();
+        let (sums, slowest) = match population.classify(log, call) {
+            Class::Typical => return self.typical.add_call(ticks, usage),
+            Class::Neither => return usage.for_each(drop),
+            Class::Slow if call.cut_short => (&mut self.cut_short, &mut self.slowest_cut_short),
+            Class::Slow => (&mut self.slow, &mut self.slowest),
+        };
+        if slowest.wants(ticks) {
+            let usage: Vec<_> = usage.collect();
+            sums.add_call(ticks, usage.iter().copied());
+            slowest.insert(Profile {
+                call: TimedCall::new(log, thread, call),
+                usage,
+            });
+        } else {
+            sums.add_call(ticks, usage);
+        }
+    }
+
+    /// Adds `other`, and returns what each of its nodes is here.
+    fn merge(&mut self, other: Self) -> Vec<u32> {
+        let nodes = self.paths.merge(&other.paths);
+        self.typical.merge(other.typical, &nodes);
+        self.slow.merge(other.slow, &nodes);
+        self.cut_short.merge(other.cut_short, &nodes);
+        self.slowest.merge(other.slowest, &nodes);
+        self.slowest_cut_short
+            .merge(other.slowest_cut_short, &nodes);
+        nodes
+    }
+}
+
+/// The part of a call that one visitor saw, with the call itself if it ended there.
+struct Fragment<'a> {
+    key: CallKey,
+    usage: Vec<(u32, Usage)>,
+    end: Option<((u32, u32), Call<'a>)>,
+}
+
+/// The usage of the call that is being followed.
+#[derive(Default)]
+struct Current {
+    by_node: Vec<(bool, Usage)>,
+    touched: Vec<u32>,
+}
+
+impl Current {
+    #[inline]
+    fn touch(&mut self, node: u32) -> &mut Usage {
+        if node as usize >= self.by_node.len() {
+            self.by_node.resize(node as usize + 1, Default::default());
+        }
+        let (is_touched, usage) = &mut self.by_node[node as usize];
+        if !std::mem::replace(is_touched, true) {
+            self.touched.push(node);
+        }
+        usage
+    }
+
+    /// Hands over the usage, and leaves it empty for the next call.
+    #[inline]
+    fn take(&mut self) -> impl Iterator<Item = (u32, Usage)> {
+        self.touched
+            .drain(..)
+            .map(|node| (node, std::mem::take(&mut self.by_node[node as usize]).1))
+    }
+}
+
+struct Profiler<'a, 'p> {
+    population: &'p Population,
+    log: usize,
+    thread: (u32, u32),
+    tally: Tally,
+    /// The calls that make no path longer: the node that they count toward, and whether they recur.
+    folded: FxHashMap<(u32, u32), (u32, bool)>,
+    is_full: bool,
+    open_call: Option<CallKey>,
+    is_resumed: bool,
+    current: Current,
+    /// The innermost call's node, and since when its time has not been counted.
+    node: u32,
+    tick: u64,
+    fragments: Vec<Fragment<'a>>,
+}
+
+impl<'p> Profiler<'_, 'p> {
+    fn new(population: &'p Population, log: usize) -> Self {
+        Self {
+            population,
+            log,
+            thread: (0, 0),
+            tally: Tally::new(),
+            folded: FxHashMap::default(),
+            is_full: false,
+            open_call: None,
+            is_resumed: false,
+            current: Current::default(),
+            node: OUTSIDE,
+            tick: 0,
+            fragments: Vec::new(),
+        }
+    }
+
+    /// Counts the time up to `tick` as the innermost call's.
+    #[inline]
+    fn pass_time(&mut self, tick: u64) {
+        let silence = tick.saturating_sub(std::mem::replace(&mut self.tick, tick));
+        // Entering the node has made room for it.
+        let (_, usage) = &mut self.current.by_node[self.node as usize];
+        usage.self_ticks = usage.self_ticks.saturating_add(silence);
+        usage.longest_silence = usage.longest_silence.max(silence);
+    }
+
+    #[inline]
+    fn child(&mut self, parent: u32, function: u32) -> (u32, bool) {
+        let known = self
+            .tally
+            .paths
+            .get(parent, function)
+            .map(|node| (node, false));
+        known
+            .or_else(|| self.folded.get(&(parent, function)).copied())
+            .unwrap_or_else(|| self.new_child(parent, function))
+    }
+
+    #[cold]
+    fn new_child(&mut self, parent: u32, function: u32) -> (u32, bool) {
+        let paths = &mut self.tally.paths;
+        self.is_full |= paths.len() > MOST_PATHS;
+        let ancestors = || {
+            std::iter::successors(Some(parent), |&node| Some(paths.parent(node)))
+                .take_while(|&node| node != OUTSIDE)
+        };
+        let folded = match ancestors().find(|&node| paths.function(node) == function) {
+            Some(running) => (running, true),
+            None if self.is_full || ancestors().count() >= LONGEST_PATH => (parent, false),
+            None => return (paths.child(parent, function), false),
+        };
+        if self.folded.len() < MOST_PATHS {
+            self.folded.insert((parent, function), folded);
+        }
+        folded
+    }
+}
+
+impl<'a> CallVisitor<'a> for Profiler<'a, '_> {
+    /// The call's node.
+    type Frame = u32;
+
+    fn begin_thread(&mut self, thread: &'a Thread) -> u32 {
+        self.thread = (thread.pid(), thread.tid());
+        OUTSIDE
+    }
+
+    #[inline]
+    fn enter(&mut self, entry: &Entry<'a>, &mut parent: &mut u32) -> u32 {
+        if parent != OUTSIDE {
+            self.pass_time(entry.seen_tick);
+        } else if self.population.roots.begin_at(self.log, entry) {
+            self.open_call = Some((self.log, entry.id));
+            (self.is_resumed, self.tick) = (entry.origin == EntryOrigin::Resumed, entry.seen_tick);
+        } else {
+            return OUTSIDE;
+        }
+        let (node, recurs) = self.child(parent, entry.function);
+        let is_new = matches!(entry.origin, EntryOrigin::Recorded | EntryOrigin::Listed);
+        let usage = self.current.touch(node);
+        usage.calls += u64::from(is_new);
+        usage.recursive_calls += u64::from(is_new && recurs);
+        self.node = node;
+        node
+    }
+
+    #[inline]
+    fn leave(&mut self, call: &Call<'a>, node: u32, &mut parent: &mut u32) {
+        if node == OUTSIDE {
+            return;
+        }
+        self.pass_time(call.end_tick);
+        self.node = parent;
+        if parent == OUTSIDE {
+            self.open_call = None;
+            if self.is_resumed {
+                let usage = self.current.take().collect();
+                self.fragments.push(Fragment {
+                    key: (self.log, call.id),
+                    usage,
+                    end: Some((self.thread, *call)),
+                });
+            } else {
+                self.tally.add(
+                    self.population,
+                    self.log,
+                    self.thread,
+                    call,
+                    self.current.take(),
+                );
+            }
+        }
+    }
+
+    fn user_event(&mut self, event: &Event<'a>) {
+        if self.node != OUTSIDE && event.tick >= self.tick {
+            self.pass_time(event.tick);
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! Single calls, as `slowest` and `explain` show them.
+
+use fdr_analysis::TimedCall;
+use fdr_indexer::LogSet;
+use serde::Serialize;
+
+use crate::text;
+
+/// A call in a report. Its fields are those of the JSON.
+#[derive(Serialize)]
+pub struct ListedCall {
+    pub log: String,
+    pub pid: u32,
+    pub tid: u32,
+    pub thread_name: Option<String>,
+    pub function_id: u32,
+    pub function: String,
+    pub start_ns: i64,
+    pub duration_ns: u64,
+    pub args: Vec<u64>,
+    pub cut_short: bool,
+}
+
+impl ListedCall {
+    pub fn all(logs: &LogSet, calls: &[TimedCall]) -> Vec<Self> {
+        calls.iter().map(|call| Self::new(logs, call)).collect()
+    }
+
+    fn new(logs: &LogSet, call: &TimedCall) -> Self {
+        let log = &logs.logs()[call.log];
+        let threads = log.threads();
+        let after =
+            threads.partition_point(|thread| (thread.pid(), thread.tid()) <= (call.pid, call.tid));
+        Self {
+            log: log.name().to_owned(),
+            pid: call.pid,
+            tid: call.tid,
+            thread_name: threads[..after]
+                .last()
+                .and_then(|thread| thread.name())
+                .map(str::to_owned),
+            function_id: call.function,
+            function: logs.symbols().name(call.function).into_owned(),
+            start_ns: logs.clock().since_start(call.start_tick),
+            duration_ns: logs.clock().nanoseconds(call.duration_ticks),
+            args: call.arguments.clone(),
+            cut_short: call.cut_short,
+        }
+    }
+
+    /// The start in milliseconds, fine enough to give to `--from` or `--at`.
+    pub fn start(&self) -> String {
+        let sign = if self.start_ns < 0 { "-" } else { "" };
+        // Rounded up, so that the time lies within the call.
+        let microseconds = self.start_ns.unsigned_abs().div_ceil(1000);
+        format!("{sign}{}.{:03}ms", microseconds / 1000, microseconds % 1000)
+    }
+
+    pub fn arguments(&self) -> String {
+        self.args
+            .iter()
+            .map(u64::to_string)
+            .collect::<Vec<_>>()
+            .join(", ")
+    }
+
+    /// `1.73 ms at 97.120ms on thread 7 (argument 42)`.
+    pub fn describe(&self) -> String {
+        let argument = if self.args.is_empty() {
+            String::new()
+        } else {
+            format!(" (argument {})", self.arguments())
+        };
+        format!(
+            "{} at {} on thread {}{argument}",
+            text::duration(self.duration_ns),
+            self.start(),
+            self.tid
+        )
+    }
+}

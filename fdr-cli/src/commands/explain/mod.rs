@@ -1,0 +1,135 @@
+//! `fdr explain`: why a function's slow calls were slow.
+
+mod report;
+mod words;
+
+use std::num::NonZeroUsize;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use clap::error::ErrorKind;
+use clap::{Args, ValueEnum};
+use fdr_analysis::{Slow, Verdict};
+use fdr_indexer::Clock;
+
+use crate::diagnostics::Diagnostics;
+use crate::input::{CallsFlags, Naming, TargetFlags, find_function, parse_duration};
+use crate::output::OutputFlags;
+use report::Report;
+
+/// The flags of `fdr explain`.
+#[derive(Args)]
+#[command(override_usage = "fdr explain [OPTIONS] <LOG>... <FUNCTION>")]
+#[command(
+    after_help = "FUNCTION is a name or an id.\n\nExample:\n  fdr explain app.xray handle_request --above 1ms"
+)]
+pub struct Explain {
+    #[command(flatten)]
+    target: TargetFlags,
+
+    /// Explain the calls above a duration (1ms) or a percentile (p99) [default: the outliers]
+    #[arg(long, value_name = "LIMIT", value_parser = parse_limit, group = "slow")]
+    above: Option<Limit>,
+
+    /// Explain one call: 1 is the slowest, 2 the next
+    #[arg(long, value_name = "N", group = "slow")]
+    call: Option<NonZeroUsize>,
+
+    /// Explain one call: the slowest with this argument
+    #[arg(long, value_name = "VALUE", group = "slow")]
+    arg: Option<u64>,
+
+    /// Explain one call: the slowest that runs at this time from the log's start
+    #[arg(long, value_name = "TIME", value_parser = parse_duration, group = "slow")]
+    at: Option<Duration>,
+
+    /// List at most this many causes [default: 8 in a table, all in JSON]
+    #[arg(short = 'n', long, value_name = "N")]
+    top: Option<NonZeroUsize>,
+
+    /// The form of the result
+    #[arg(short, long, value_enum, default_value_t = Format::Table)]
+    format: Format,
+
+    #[command(flatten)]
+    output: OutputFlags,
+
+    #[command(flatten)]
+    calls: CallsFlags,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Table,
+    Json,
+}
+
+#[derive(Clone, Copy)]
+enum Limit {
+    Duration(Duration),
+    Fraction(f64),
+}
+
+fn parse_limit(text: &str) -> Result<Limit, &'static str> {
+    let Some(percent) = text.strip_prefix(['p', 'P']) else {
+        return parse_duration(text)
+            .map(Limit::Duration)
+            .map_err(|_| "give a duration, as in 1ms, or a percentile, as in p99");
+    };
+    let percent = percent
+        .parse()
+        .ok()
+        .filter(|percent: &f64| (0.0..100.0).contains(percent));
+    percent
+        .map(|percent| Limit::Fraction(percent / 100.0))
+        .ok_or("a percentile lies from p0 to under p100, as in p99.9")
+}
+
+impl Explain {
+    pub fn run(&self, diagnostics: &mut Diagnostics) -> Result<()> {
+        let (paths, Some(query)) = self.target.split() else {
+            let message = "name the function to explain after the log; `fdr slowest LOG` shows the slow ones\n";
+            bail!(clap::Error::raw(
+                ErrorKind::MissingRequiredArgument,
+                message
+            ));
+        };
+        let output = self.output.open(self.calls.inputs(paths))?;
+        let logs = self.calls.open(paths, Naming::default(), diagnostics)?;
+        let log_name = logs.logs()[0].name();
+        let function = find_function(logs.symbols(), log_name, query)?;
+        let explanation = fdr_analysis::explain(&logs, function, self.slow(logs.clock()))?;
+        diagnostics.warn_of(&logs);
+        if explanation.threshold_ticks.is_none() && explanation.slow_calls == 0 {
+            bail!(
+                "{log_name}: no complete call of {query} is the chosen one; `fdr slowest` lists them"
+            );
+        }
+
+        let top = self.top.map(NonZeroUsize::get);
+        let is_explained = explanation.verdict == Verdict::Explained;
+        let report = |top| Report::new(&logs, function, &explanation, top, diagnostics);
+        match self.format {
+            Format::Table => {
+                output.write(|out| Ok(report(top.unwrap_or(8)).write_text(is_explained, out)?))
+            }
+            Format::Json => output.write_json(&report(top.unwrap_or(usize::MAX))),
+        }
+    }
+
+    fn slow(&self, clock: &Clock) -> Slow {
+        let ticks =
+            |time: Duration| clock.ticks(u64::try_from(time.as_nanos()).unwrap_or(u64::MAX));
+        match (self.above, self.call, self.arg, self.at) {
+            (Some(Limit::Duration(time)), ..) => Slow::AboveTicks(ticks(time)),
+            (Some(Limit::Fraction(fraction)), ..) => Slow::AbovePercentile(fraction),
+            (_, Some(rank), ..) => Slow::Ranked(rank.get()),
+            (_, _, Some(value), _) => Slow::WithArgument(value),
+            (.., Some(time)) => Slow::At {
+                tick: clock.start_tick().saturating_add(ticks(time)),
+                tid: None,
+            },
+            _ => Slow::Outliers,
+        }
+    }
+}

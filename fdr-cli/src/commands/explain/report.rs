@@ -1,0 +1,238 @@
+//! An explanation with names and nanoseconds, as JSON or as text.
+
+use std::io::{self, Write};
+
+use fdr_analysis::{Cause, Explanation, Group, GroupKind, Verdict};
+use fdr_indexer::LogSet;
+use serde::Serialize;
+
+use super::words::{self, Wording};
+use crate::commands::call_list::ListedCall;
+use crate::diagnostics::Diagnostics;
+use crate::table::Column::{Left, Right};
+use crate::table::Table;
+use crate::text::{Printable, count, counted, duration};
+
+/// The result. Its fields are those of the JSON.
+#[derive(Serialize)]
+pub struct Report<'a> {
+    function: String,
+    verdict: &'static str,
+    summary: String,
+    calls: u64,
+    median_ns: u64,
+    threshold_ns: Option<u64>,
+    typical_calls: u64,
+    typical_ns: u64,
+    slow_calls: u64,
+    slow_ns: u64,
+    cut_short_calls: u64,
+    slowest: Vec<ListedCall>,
+    causes: Vec<CauseReport>,
+    groups: Vec<GroupReport>,
+    warnings: &'a Diagnostics,
+}
+
+#[derive(Serialize)]
+struct CauseReport {
+    path: Vec<String>,
+    kind: &'static str,
+    extra_ns: u64,
+    extra_calls: serde_json::Number,
+    typical_ns: u64,
+    typical_calls: serde_json::Number,
+    longest_silence_ns: u64,
+    text: String,
+}
+
+#[derive(Serialize)]
+struct GroupReport {
+    kind: &'static str,
+    summary: String,
+    slow_calls: u64,
+    slow_ns: u64,
+    slowest: Vec<ListedCall>,
+    causes: Vec<CauseReport>,
+}
+
+/// A mean number of calls, to a thousandth, and without a fraction if it has none.
+fn number(mean: f64) -> serde_json::Number {
+    let rounded = (mean * 1000.0).round() / 1000.0;
+    serde_json::Number::from_f64(rounded)
+        .filter(|_| rounded.fract() != 0.0)
+        .unwrap_or((rounded as i64).into())
+}
+
+impl<'a> Report<'a> {
+    pub fn new(
+        logs: &LogSet,
+        function: u32,
+        found: &Explanation,
+        top: usize,
+        warnings: &'a Diagnostics,
+    ) -> Self {
+        let nanoseconds = |ticks| logs.clock().nanoseconds(ticks);
+        let wording = Wording { logs, function };
+        let causes = |causes: &[Cause]| -> Vec<_> {
+            let report = |cause: &Cause| CauseReport {
+                path: cause
+                    .path
+                    .iter()
+                    .map(|&id| logs.symbols().name(id).into_owned())
+                    .collect(),
+                kind: cause.kind.name(),
+                extra_ns: nanoseconds(cause.extra_ticks),
+                extra_calls: number(cause.extra_calls),
+                typical_ns: nanoseconds(cause.typical_ticks),
+                typical_calls: number(cause.typical_calls),
+                longest_silence_ns: nanoseconds(cause.longest_silence_ticks),
+                text: wording.cause(cause),
+            };
+            causes.iter().take(top).map(report).collect()
+        };
+        let group = |group: &Group| GroupReport {
+            kind: match group.kind {
+                GroupKind::SameCause => "same_cause",
+                GroupKind::ScatteredPauses => "scattered_pauses",
+                _ => "rest",
+            },
+            summary: wording.group(group),
+            slow_calls: group.calls,
+            slow_ns: nanoseconds(group.mean_ticks),
+            slowest: ListedCall::all(logs, &group.slowest),
+            causes: causes(&group.causes),
+        };
+        Self {
+            function: logs.symbols().name(function).into_owned(),
+            verdict: match found.verdict {
+                Verdict::Explained => "explained",
+                Verdict::NoSlowCalls => "no_slow_calls",
+                Verdict::TooFewCalls => "too_few_calls",
+                _ => "no_cause",
+            },
+            summary: wording.summary(found),
+            calls: found.calls,
+            median_ns: nanoseconds(found.median_ticks),
+            threshold_ns: found.threshold_ticks.map(nanoseconds),
+            typical_calls: found.typical_calls,
+            typical_ns: nanoseconds(found.typical_ticks),
+            slow_calls: found.slow_calls,
+            slow_ns: nanoseconds(found.slow_ticks),
+            cut_short_calls: found.cut_short_calls,
+            slowest: ListedCall::all(logs, &found.slowest),
+            causes: causes(&found.causes),
+            groups: found.groups.iter().map(group).collect(),
+            warnings,
+        }
+    }
+
+    pub fn write_text(&self, is_explained: bool, out: &mut impl Write) -> io::Result<()> {
+        write!(out, "{}: ", Printable(self.function.as_bytes()))?;
+        let (slow, typical) = (duration(self.slow_ns), duration(self.typical_ns));
+        match (self.threshold_ns, self.slowest.first()) {
+            (_, None) => writeln!(out, "{}.", counted(self.calls, "complete call"))?,
+            (None, Some(call)) => writeln!(out, "the call of {}.", call.describe())?,
+            (Some(limit), Some(call)) => {
+                let (some, all, limit) = (
+                    count(self.slow_calls),
+                    counted(self.calls, "call"),
+                    duration(limit),
+                );
+                let mean = if self.slow_calls > 1 {
+                    format!(", on average {slow}")
+                } else {
+                    String::new()
+                };
+                writeln!(
+                    out,
+                    "{some} of {all} took more than {limit}{mean}.\nThe slowest: {}.",
+                    call.describe()
+                )?;
+            }
+        }
+        if self.typical_calls > 0 {
+            writeln!(out, "A typical call takes {typical}.")?;
+        }
+        if self.cut_short_calls > 0 {
+            let fate = if self.slowest.first().is_some_and(|call| call.cut_short) {
+                "only the rest is explained"
+            } else {
+                "left out"
+            };
+            writeln!(
+                out,
+                "Began before the oldest record, and {fate}: {}.",
+                counted(self.cut_short_calls, "slow call")
+            )?;
+        }
+        writeln!(out)?;
+        words::write_paragraph(&self.summary, "", out)?;
+
+        if is_explained && self.groups.len() < 2 {
+            writeln!(out)?;
+            return self.write_causes(&self.causes, self.slow_ns, out);
+        }
+        for (index, group) in self.groups.iter().enumerate() {
+            write!(
+                out,
+                "\n{}. {}",
+                index + 1,
+                counted(group.slow_calls, "call")
+            )?;
+            match &group.slowest[..] {
+                [only] => writeln!(out, " of {}.", only.describe())?,
+                [first, ..] => writeln!(
+                    out,
+                    " of {} on average. The slowest: {}.",
+                    duration(group.slow_ns),
+                    first.describe()
+                )?,
+                [] => writeln!(out)?,
+            }
+            words::write_paragraph(&group.summary, "   ", out)?;
+            // A group with under a twentieth of the costliest one's time gets no table.
+            let cost = |group: &GroupReport| group.slow_calls.saturating_mul(group.slow_ns);
+            let matters = cost(group) >= cost(&self.groups[0]) / 20;
+            if group.kind == "same_cause" && matters && !group.causes.is_empty() {
+                writeln!(out)?;
+                self.write_causes(&group.causes, group.slow_ns, out)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn write_causes(
+        &self,
+        causes: &[CauseReport],
+        slow_ns: u64,
+        out: &mut impl Write,
+    ) -> io::Result<()> {
+        let extra = slow_ns.saturating_sub(self.typical_ns).max(1) as f64;
+        let mut table = Table::new([
+            Right("extra time"),
+            Right("share"),
+            Right("extra calls"),
+            Left("why"),
+            Left("path"),
+        ]);
+        for cause in causes
+            .iter()
+            .filter(|cause| cause.extra_ns as f64 >= extra * 0.005)
+        {
+            let calls = cause.extra_calls.as_f64().unwrap_or(0.0);
+            let sign = if calls < 0.0 { "-" } else { "+" };
+            table.push([
+                duration(cause.extra_ns),
+                format!("{:.0}%", cause.extra_ns as f64 / extra * 100.0),
+                if calls.abs() < 0.05 {
+                    "0".to_owned()
+                } else {
+                    format!("{sign}{}", words::calls(calls.abs()))
+                },
+                cause.kind.replace('_', " "),
+                words::short_path(&cause.path),
+            ]);
+        }
+        table.write(out)
+    }
+}

@@ -1,0 +1,177 @@
+//! An explanation in plain words.
+
+use std::io::{self, Write};
+
+use fdr_analysis::{Cause, CauseKind, Explanation, Group, GroupKind, Verdict};
+use fdr_indexer::LogSet;
+
+use crate::text::{Printable, count, counted, duration};
+
+const WAITING: &str =
+    "The thread was waiting (a sleep, a lock, I/O), preempted, or in code that is not traced.";
+
+/// Words for the explanation of `function`.
+pub struct Wording<'a> {
+    pub logs: &'a LogSet,
+    pub function: u32,
+}
+
+impl Wording<'_> {
+    fn time(&self, ticks: u64) -> String {
+        duration(self.logs.clock().nanoseconds(ticks))
+    }
+
+    fn name(&self, cause: &Cause) -> String {
+        self.logs
+            .symbols()
+            .name(cause.path.last().copied().unwrap_or(self.function))
+            .into_owned()
+    }
+
+    /// The finding as a whole.
+    pub fn summary(&self, found: &Explanation) -> String {
+        match (found.verdict, &found.groups[..]) {
+            (Verdict::TooFewCalls, _) => format!(
+                "There are too few calls to compare: {} of {} would count as typical, and it takes 3. \
+                 Record for longer, or choose fewer calls as slow.",
+                count(found.typical_calls),
+                counted(found.calls, "complete call"),
+            ),
+            (Verdict::NoSlowCalls, _) => format!(
+                "No call is slow: none took more than {}, and the median is {}. \
+                 Try --above p99, or --call 1 for the slowest.",
+                self.time(found.threshold_ticks.unwrap_or(0)),
+                self.time(found.median_ticks),
+            ),
+            (Verdict::Explained, []) => self.leading(&found.causes),
+            (Verdict::Explained, [only]) => self.group(only),
+            (Verdict::Explained, groups) => {
+                let grouped: u64 = groups.iter().map(|group| group.calls).sum();
+                let which = if grouped < found.slow_calls { format!("{} slowest", count(grouped)) } else { "slow".into() };
+                format!("The {which} calls have different causes. They fall into {} groups, the costliest first.", groups.len())
+            }
+            _ => "There is no clear cause: no path differs by more than it varies among typical calls.".into(),
+        }
+    }
+
+    /// What a group's calls have in common.
+    pub fn group(&self, group: &Group) -> String {
+        match group.kind {
+            GroupKind::SameCause => self.leading(&group.causes),
+            GroupKind::ScatteredPauses => {
+                "Time in which nothing was recorded, at a different place each time. \
+                                           That points to preemption, not to the code."
+                    .into()
+            }
+            _ => "These have no cause in common.".into(),
+        }
+    }
+
+    /// The largest cause, and the next ones that are of another kind and large too.
+    fn leading(&self, causes: &[Cause]) -> String {
+        let Some(first) = causes.first() else {
+            return "No path stands out.".into();
+        };
+        let total: u64 = causes.iter().map(|cause| cause.extra_ticks).sum();
+        let is_major = |cause: &&Cause| cause.kind != first.kind && cause.extra_ticks >= total / 10;
+        let texts: Vec<_> = std::iter::once(first)
+            .chain(causes.iter().find(is_major))
+            .map(|cause| self.cause(cause))
+            .collect();
+        let lead = if first.extra_ticks < total / 4 {
+            "The extra time is spread over many paths. "
+        } else {
+            ""
+        };
+        format!("{lead}{}", texts.join(" "))
+    }
+
+    /// One cause, in a sentence or two.
+    pub fn cause(&self, cause: &Cause) -> String {
+        let (name, extra) = (self.name(cause), self.time(cause.extra_ticks));
+        let (own, usual) = (
+            self.time(cause.typical_ticks + cause.extra_ticks),
+            self.time(cause.typical_ticks),
+        );
+        let slow_calls = times(cause.typical_calls + cause.extra_calls);
+        let is_silent = cause.longest_silence_ticks > cause.typical_ticks + cause.extra_ticks / 2;
+        let silence = if is_silent {
+            " Nothing is recorded in most of that time, so it may be a wait."
+        } else {
+            ""
+        };
+        match cause.kind {
+            CauseKind::MoreCalls => {
+                let how = if cause.extra_recursive_calls * 2.0 > cause.extra_calls {
+                    ", by deeper recursion"
+                } else {
+                    ""
+                };
+                format!(
+                    "More calls: {name} is called {slow_calls}, not {}{how}, which adds {extra}.",
+                    times(cause.typical_calls)
+                )
+            }
+            CauseKind::NewPath => {
+                let how_often = if cause.typical_share > 0.0 {
+                    "hardly ever"
+                } else {
+                    "never"
+                };
+                format!(
+                    "A path that typical calls {how_often} take: {name} is called {slow_calls}, which adds {extra}.{silence}"
+                )
+            }
+            CauseKind::Unrecorded => format!(
+                "Time in which nothing was recorded: {} at a stretch inside {name}, which typically takes {usual} itself. {WAITING}",
+                self.time(cause.longest_silence_ticks),
+            ),
+            _ if cause.extra_callee_calls >= 1.0 => format!(
+                "Slower calls: {name} takes {own} itself, not {usual}, and makes {} more calls.",
+                calls(cause.extra_callee_calls),
+            ),
+            _ => format!("Slower calls: {name} takes {own} itself, not {usual}.{silence}"),
+        }
+    }
+}
+
+/// A mean number of calls, with a decimal only where it matters.
+pub fn calls(mean: f64) -> String {
+    if mean < 10.0 && (mean - mean.round()).abs() >= 0.05 {
+        format!("{mean:.1}")
+    } else {
+        count(mean.round() as u64)
+    }
+}
+
+fn times(mean: f64) -> String {
+    match calls(mean).as_str() {
+        "1" => "once".into(),
+        number => format!("{number} times"),
+    }
+}
+
+/// A path without the explained function, which they all start with, and without the middle of a long one.
+pub fn short_path(path: &[String]) -> String {
+    match path {
+        [only] => format!("{only} itself"),
+        [_, first, _, _, .., second_last, last] => {
+            format!("{first} > ... > {second_last} > {last}")
+        }
+        _ => path.get(1..).unwrap_or_default().join(" > "),
+    }
+}
+
+/// Writes `text` in lines that fit a terminal.
+pub fn write_paragraph(text: &str, indent: &str, out: &mut impl Write) -> io::Result<()> {
+    let options = textwrap::Options::new(100)
+        .initial_indent(indent)
+        .subsequent_indent(indent)
+        .break_words(false);
+    let options = options.word_splitter(textwrap::WordSplitter::NoHyphenation);
+    writeln!(
+        out,
+        "{}",
+        textwrap::fill(&Printable(text.as_bytes()).to_string(), options)
+    )
+}

@@ -1,0 +1,180 @@
+//! `fdr slowest`: the slowest calls, and a histogram of all of them.
+
+use std::io::{self, Write};
+
+use anyhow::Result;
+use clap::{Args, ValueEnum};
+use serde::Serialize;
+
+use super::call_list::ListedCall;
+use crate::diagnostics::Diagnostics;
+use crate::input::{CallsFlags, Naming, TargetFlags, find_function};
+use crate::output::OutputFlags;
+use crate::table::Column::{Left, Right};
+use crate::table::Table;
+use crate::text::{self, Printable, count, counted};
+
+/// The flags of `fdr slowest`.
+#[derive(Args)]
+#[command(override_usage = "fdr slowest [OPTIONS] <LOG>... [FUNCTION]")]
+#[command(
+    after_help = "FUNCTION is a name or an id; without it, all calls count.\n\n\
+                        Example:\n  fdr slowest app.xray handle_request -n 5"
+)]
+pub struct Slowest {
+    #[command(flatten)]
+    target: TargetFlags,
+
+    /// List this many calls
+    #[arg(short = 'n', long, value_name = "N", default_value_t = 10)]
+    top: usize,
+
+    /// The form of the result
+    #[arg(short, long, value_enum, default_value_t = Format::Table)]
+    format: Format,
+
+    #[command(flatten)]
+    output: OutputFlags,
+
+    #[command(flatten)]
+    calls: CallsFlags,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Table,
+    Json,
+}
+
+impl Slowest {
+    pub fn run(&self, diagnostics: &mut Diagnostics) -> Result<()> {
+        let (paths, query) = self.target.split();
+        let output = self.output.open(self.calls.inputs(paths))?;
+        let logs = self.calls.open(paths, Naming::default(), diagnostics)?;
+        let function = query
+            .map(|query| find_function(logs.symbols(), logs.logs()[0].name(), query))
+            .transpose()?;
+        let found = fdr_analysis::slowest(&logs, function, self.top)?;
+        diagnostics.warn_of(&logs);
+
+        let buckets = found.histogram.iter().map(
+            |&fdr_analysis::Bucket {
+                 from_ns,
+                 to_ns,
+                 count,
+                 ..
+             }| Bucket {
+                from_ns,
+                to_ns,
+                count,
+            },
+        );
+        let report = Report {
+            function: function.map(|id| logs.symbols().name(id).into_owned()),
+            complete: found.histogram.iter().map(|bucket| bucket.count).sum(),
+            incomplete: found.incomplete,
+            calls: ListedCall::all(&logs, &found.calls),
+            histogram: buckets.collect(),
+            warnings: diagnostics,
+        };
+        match self.format {
+            Format::Table => output.write(|out| Ok(report.write_table(paths.len() > 1, out)?)),
+            Format::Json => output.write_json(&report),
+        }
+    }
+}
+
+/// The result. Its fields are those of the JSON.
+#[derive(Serialize)]
+struct Report<'a> {
+    function: Option<String>,
+    complete: u64,
+    incomplete: u64,
+    calls: Vec<ListedCall>,
+    histogram: Vec<Bucket>,
+    warnings: &'a Diagnostics,
+}
+
+#[derive(Serialize)]
+struct Bucket {
+    from_ns: u64,
+    to_ns: u64,
+    count: u64,
+}
+
+impl Report<'_> {
+    fn write_table(&self, names_logs: bool, out: &mut impl Write) -> io::Result<()> {
+        let subject = self.function.as_deref().unwrap_or("All functions");
+        write!(
+            out,
+            "{}: {}",
+            Printable(subject.as_bytes()),
+            counted(self.complete, "complete call")
+        )?;
+        if self.incomplete > 0 {
+            write!(out, ", and {} incomplete", count(self.incomplete))?;
+        }
+        writeln!(out)?;
+        if !self.calls.is_empty() {
+            writeln!(out)?;
+            self.write_calls(names_logs, out)?;
+        }
+        if !self.histogram.is_empty() {
+            writeln!(out)?;
+            self.write_histogram(out)?;
+        }
+        Ok(())
+    }
+
+    fn write_calls(&self, names_logs: bool, out: &mut impl Write) -> io::Result<()> {
+        let mut table = Table::new([
+            Right("#"),
+            Right("duration"),
+            Right("start"),
+            Right("tid"),
+            Left("thread"),
+            Right("arguments"),
+            Left("function"),
+            Left("log"),
+            Left("note"),
+        ]);
+        for (index, call) in self.calls.iter().enumerate() {
+            let only_if = |is_shown: bool, text: &str| {
+                if is_shown {
+                    text.to_owned()
+                } else {
+                    String::new()
+                }
+            };
+            table.push([
+                (index + 1).to_string(),
+                text::duration(call.duration_ns),
+                call.start(),
+                call.tid.to_string(),
+                call.thread_name.clone().unwrap_or_default(),
+                call.arguments(),
+                only_if(self.function.is_none(), &call.function),
+                only_if(names_logs, &call.log),
+                only_if(call.cut_short, "its first records are gone"),
+            ]);
+        }
+        table.write(out)
+    }
+
+    /// The bars grow with the logarithm, since the few slow calls are the point.
+    fn write_histogram(&self, out: &mut impl Write) -> io::Result<()> {
+        const WIDEST: f64 = 40.0;
+        let size = |count: u64| (count as f64).ln_1p();
+        let largest = self
+            .histogram
+            .iter()
+            .map(|bucket| size(bucket.count))
+            .fold(0.0, f64::max);
+        let mut table = Table::new([Right("at least"), Right("calls"), Left("(log scale)")]);
+        for bucket in &self.histogram {
+            let bar = "#".repeat((size(bucket.count) / largest * WIDEST).ceil() as usize);
+            table.push([text::duration(bucket.from_ns), count(bucket.count), bar]);
+        }
+        table.write(out)
+    }
+}
