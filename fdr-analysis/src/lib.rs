@@ -6,6 +6,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod call_tree;
 mod error;
 mod explain;
 #[allow(dead_code)]

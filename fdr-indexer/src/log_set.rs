@@ -86,6 +86,25 @@ impl LogSet {
         }
         Ok(visitors)
     }
+
+    /// Gives all calls of the log at `index` to one visitor, in order, on this core.
+    pub fn visit_calls<'a, V: CallVisitor<'a>>(
+        &'a self,
+        index: usize,
+        visitor: V,
+    ) -> Result<V, Error> {
+        let (log, new_ids) = (&self.logs[index], &self.new_ids[index]);
+        let mut translator = Translator {
+            visitor,
+            new_ids,
+            from: *log.clock(),
+            to: *self.clock(),
+        };
+        for thread in log.threads() {
+            crate::calls::visit_thread(thread, &mut translator)?;
+        }
+        Ok(translator.visitor)
+    }
 }
 
 /// Adds `other` to `common`, and returns those of its ids that change.

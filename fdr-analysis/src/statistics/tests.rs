@@ -82,11 +82,7 @@ fn sorted(logs: &LogSet, sampler: &Shaped) -> BTreeMap<u32, Vec<u64>> {
     all
 }
 
-fn within(
-    logs: &LogSet,
-    sampler: &Shaped,
-    limits: Limits,
-) -> Result<Vec<Quantiles<u32>>, Error> {
+fn within(logs: &LogSet, sampler: &Shaped, limits: Limits) -> Result<Vec<Quantiles<u32>>, Error> {
     let summaries = summarize(logs, &|log| Sampling { sampler, log }, &FRACTIONS, limits)?;
     Ok(summaries
         .drain(|key, totals, values| (key, totals.count, values.to_vec()))

@@ -6,6 +6,7 @@ mod dump;
 mod explain;
 mod index;
 mod slowest;
+mod stack;
 
 use anyhow::Result;
 use clap::Subcommand;
@@ -26,6 +27,8 @@ pub enum Command {
     Dump(dump::Dump),
     /// Write a log, or part of it, in another format
     Convert(convert::Convert),
+    /// Show calls and time by call path
+    Stack(stack::Stack),
 }
 
 impl Command {
@@ -37,6 +40,7 @@ impl Command {
             Self::Index(command) => command.run(diagnostics),
             Self::Dump(command) => command.run(diagnostics),
             Self::Convert(command) => command.run(diagnostics),
+            Self::Stack(command) => command.run(diagnostics),
         }
     }
 }

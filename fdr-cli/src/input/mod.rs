@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use clap::Args;
-use fdr_indexer::{Log, LogSet};
+use fdr_indexer::{Log, LogSet, Warning, WarningKind};
 use fdr_symbols::{InstrumentationMap, Symbols};
 
 pub use cut::parse_duration;
@@ -110,6 +110,42 @@ impl CallsFlags {
         naming: Naming<'_>,
         diagnostics: &mut Diagnostics,
     ) -> Result<LogSet> {
+        let logs = paths.iter().map(|path| self.clock.open(path));
+        self.prepare(logs.collect::<Result<_>>()?, naming, diagnostics)
+    }
+
+    /// [`Self::open`], but a log that cannot be opened is only a warning, as long as another can.
+    pub fn open_readable(
+        &self,
+        paths: &[PathBuf],
+        naming: Naming<'_>,
+        diagnostics: &mut Diagnostics,
+    ) -> Result<LogSet> {
+        let mut logs = Vec::new();
+        for (index, path) in paths.iter().enumerate() {
+            match self.clock.open(path) {
+                Ok(log) => logs.push(log),
+                Err(error) if logs.is_empty() && index + 1 == paths.len() => return Err(error),
+                Err(error) => {
+                    let (name, error) = (path.display().to_string(), error.to_string());
+                    let cause = error.strip_prefix(&format!("{name}: ")).unwrap_or(&error);
+                    let message = format!("left out: {cause}");
+                    diagnostics.warn(
+                        &name,
+                        [Warning::new(WarningKind::Unreadable, None, message)],
+                    );
+                }
+            }
+        }
+        self.prepare(logs, naming, diagnostics)
+    }
+
+    fn prepare(
+        &self,
+        mut logs: Vec<Log>,
+        naming: Naming<'_>,
+        diagnostics: &mut Diagnostics,
+    ) -> Result<LogSet> {
         let load = |path: &Path| -> Result<(InstrumentationMap, Symbols)> {
             let map = InstrumentationMap::load(path).with_context(|| path.display().to_string())?;
             let symbols = if naming.locations {
@@ -119,10 +155,6 @@ impl CallsFlags {
             };
             Ok((map, symbols))
         };
-        let mut logs = paths
-            .iter()
-            .map(|path| self.clock.open(path))
-            .collect::<Result<Vec<_>>>()?;
         let common = self.map.as_deref().map(load).transpose()?;
         for (index, log) in logs.iter_mut().enumerate() {
             let own = naming

@@ -11,3 +11,4 @@ mod logs;
 mod output;
 mod run;
 mod slow_calls;
+mod stack;

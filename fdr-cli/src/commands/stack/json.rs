@@ -1,0 +1,87 @@
+//! The call tree in JSON: a flat list, since readers of JSON limit its nesting.
+
+use std::borrow::Cow;
+
+use fdr_analysis::call_tree::{Node, Root};
+use serde::{Serialize, Serializer};
+
+use super::{MARKS, View};
+use crate::diagnostics::Diagnostics;
+
+#[derive(Serialize)]
+struct Report<'a> {
+    threads: Vec<Thread<'a>>,
+    warnings: &'a Diagnostics,
+}
+
+#[derive(Serialize)]
+struct Thread<'a> {
+    pid: Option<u32>,
+    tid: Option<u32>,
+    name: Option<&'a str>,
+    total_ns: u64,
+    stacks: Stacks<'a>,
+}
+
+/// Made as it is written.
+struct Stacks<'a>(&'a View<'a>, Root<'a>);
+
+#[derive(Serialize)]
+struct Stack<'a> {
+    parent: Option<usize>,
+    depth: usize,
+    function_id: u32,
+    function: Cow<'a, str>,
+    calls: u64,
+    total_ns: u64,
+    self_ns: u64,
+    #[serde(serialize_with = "marks")]
+    marks: Node<'a>,
+}
+
+pub(super) fn report<'a>(view: &'a View<'a>, warnings: &'a Diagnostics) -> impl Serialize {
+    let threads = view.tree.roots().map(|root| Thread {
+        pid: root.thread().map(|thread| thread.pid()),
+        tid: root.thread().map(|thread| thread.tid()),
+        name: root.thread().and_then(|thread| thread.name()),
+        total_ns: view.logs.clock().nanoseconds(root.total_ticks()),
+        stacks: Stacks(view, root),
+    });
+    Report {
+        threads: threads.collect(),
+        warnings,
+    }
+}
+
+impl Serialize for Stacks<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Self(View { logs, .. }, root) = self;
+        let mut callers = Vec::new();
+        serializer.collect_seq(
+            root.walk(|_, _| {})
+                .enumerate()
+                .map(|(index, (depth, node))| {
+                    callers.truncate(depth);
+                    let parent = callers.last().copied();
+                    callers.push(index);
+                    Stack {
+                        parent,
+                        depth,
+                        function_id: node.function(),
+                        function: logs.symbols().name(node.function()),
+                        calls: node.calls(),
+                        total_ns: logs.clock().nanoseconds(node.total_ticks()),
+                        self_ns: logs.clock().nanoseconds(node.self_ticks()),
+                        marks: node,
+                    }
+                }),
+        )
+    }
+}
+
+fn marks<S: Serializer>(node: &Node<'_>, serializer: S) -> Result<S::Ok, S::Error> {
+    let counts = MARKS
+        .iter()
+        .map(|&(mark, name, _)| (name, node.marked(mark)));
+    serializer.collect_map(counts.filter(|&(_, calls)| calls > 0))
+}
