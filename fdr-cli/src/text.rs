@@ -39,6 +39,11 @@ pub fn counted(number: u64, noun: &str) -> String {
 
 /// `25.6 us`, in a form that `--from` and `--to` accept.
 pub fn duration(nanoseconds: u64) -> String {
+    total_duration(nanoseconds.into())
+}
+
+/// [`duration`] for a sum, which may need more than 64 bits.
+pub fn total_duration(nanoseconds: u128) -> String {
     scaled(nanoseconds, &["ns", "us", "ms", "s"])
 }
 
@@ -53,8 +58,8 @@ pub fn rate(hertz: u64) -> String {
 }
 
 /// Three significant digits, in the largest unit that fits. Each unit is 1000 of the one before.
-fn scaled(number: u64, units: &[&str]) -> String {
-    let mut value = number as f64;
+fn scaled(number: impl Into<u128>, units: &[&str]) -> String {
+    let mut value = number.into() as f64;
     let mut unit = 0;
     while value >= 999.5 && unit + 1 < units.len() {
         value /= 1000.0;

@@ -1,5 +1,6 @@
 //! The commands. Each is a struct of flags with a `run` method, in a module of its own.
 
+mod account;
 mod call_list;
 mod convert;
 mod dump;
@@ -29,6 +30,8 @@ pub enum Command {
     Convert(convert::Convert),
     /// Show calls and time by call path
     Stack(stack::Stack),
+    /// Show how often each function was called, and how long it took
+    Account(account::Account),
 }
 
 impl Command {
@@ -41,6 +44,7 @@ impl Command {
             Self::Dump(command) => command.run(diagnostics),
             Self::Convert(command) => command.run(diagnostics),
             Self::Stack(command) => command.run(diagnostics),
+            Self::Account(command) => command.run(diagnostics),
         }
     }
 }

@@ -1,0 +1,65 @@
+//! The table for people.
+
+use std::io::{self, Write};
+
+use fdr_analysis::Stat;
+
+use super::{Report, describe_incomplete};
+use crate::table::Column::{Left, Right};
+use crate::table::Table;
+use crate::text;
+
+pub(super) fn write(report: &Report<'_>, out: &mut impl Write) -> io::Result<()> {
+    let mut table = Table::new([
+        Right("id"),
+        Right("pid"),
+        Right("tid"),
+        Left("thread"),
+        Right("calls"),
+        Right("min"),
+        Right("median"),
+        Right("p90"),
+        Right("p99"),
+        Right("max"),
+        Right("sum"),
+        Right("self"),
+        Right("incomplete"),
+        Left("function"),
+    ]);
+    let duration = |ticks| text::total_duration(report.logs.clock().total_nanoseconds(ticks));
+    for row in &report.rows {
+        let time = |stat| {
+            row.statistics
+                .map(|statistics| duration(statistics.get(stat)))
+        };
+        let incomplete = row.incomplete.total();
+        let cells = [
+            Some(row.function.to_string()),
+            row.thread.map(|thread| thread.pid().to_string()),
+            row.thread.map(|thread| thread.tid().to_string()),
+            row.thread
+                .and_then(|thread| thread.name())
+                .map(String::from),
+            Some(text::count(
+                row.statistics.map_or(0, |statistics| statistics.count),
+            )),
+            time(Stat::Min),
+            time(Stat::Median),
+            time(Stat::P90),
+            time(Stat::P99),
+            time(Stat::Max),
+            time(Stat::Sum),
+            row.statistics
+                .filter(|_| !report.options.self_time)
+                .map(|_| duration(row.self_ticks)),
+            (incomplete > 0).then(|| text::count(incomplete)),
+            Some(report.logs.symbols().name(row.function).into()),
+        ];
+        table.push(cells.map(Option::unwrap_or_default));
+    }
+    table.write(out)?;
+    match describe_incomplete(&report.incomplete) {
+        Some(incomplete) => writeln!(out, "\n{incomplete}"),
+        None => Ok(()),
+    }
+}
