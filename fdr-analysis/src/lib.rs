@@ -7,6 +7,7 @@
 #![forbid(unsafe_code)]
 
 pub mod account;
+pub mod call_graph;
 pub mod call_tree;
 mod error;
 mod explain;

@@ -18,8 +18,10 @@
 #![forbid(unsafe_code)]
 
 mod csv;
+mod dot;
 mod events;
 mod jsonl;
+mod map;
 mod ordered;
 mod raw;
 mod text;
@@ -30,6 +32,9 @@ mod yaml_scalar;
 use std::io::{self, Write};
 
 use fdr_indexer::{EventOrder, Log, Warning};
+
+pub use dot::{DotStyle, write_graph, write_graph_diff};
+pub use map::write_map;
 
 /// An output format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

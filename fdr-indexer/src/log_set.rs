@@ -60,6 +60,11 @@ impl LogSet {
         self.symbols.as_ref().unwrap_or(self.logs[0].symbols())
     }
 
+    /// The common id of the function that the log at `index` calls `id`.
+    pub fn common_id(&self, index: usize, id: u32) -> u32 {
+        self.new_ids[index].get(&id).copied().unwrap_or(id)
+    }
+
     /// The common clock.
     pub fn clock(&self) -> &Clock {
         self.logs[0].clock()

@@ -54,6 +54,13 @@ pub enum Stat {
     Sum,
 }
 
+impl Stat {
+    /// Whether the figure needs all the values, and not just their totals.
+    pub fn is_percentile(self) -> bool {
+        matches!(self, Self::Median | Self::P90 | Self::P99)
+    }
+}
+
 impl Statistics {
     const FRACTIONS: [f64; 3] = [0.5, 0.9, 0.99];
 

@@ -8,7 +8,7 @@ use fdr_export::Options;
 use fdr_indexer::EventOrder;
 
 use crate::diagnostics::Diagnostics;
-use crate::input::{CallsFlags, Naming};
+use crate::input::{CallsFlags, DemangleFlags, Naming};
 use crate::output::OutputFlags;
 
 /// The flags of `fdr convert`.
@@ -41,18 +41,8 @@ pub struct Convert {
     )]
     sort: bool,
 
-    /// Demangle C++ and Rust names, as is the default
-    #[arg(long, value_name = "BOOL", num_args = 0..=1, overrides_with = "no_demangle")]
-    #[arg(
-        require_equals = true,
-        default_missing_value = "true",
-        hide_possible_values = true
-    )]
-    demangle: Option<bool>,
-
-    /// Leave names mangled
-    #[arg(long, overrides_with = "demangle")]
-    no_demangle: bool,
+    #[command(flatten)]
+    demangle: DemangleFlags,
 
     #[command(flatten)]
     calls: CallsFlags,
@@ -87,7 +77,7 @@ impl Convert {
             Format::Csv => (fdr_export::Format::Csv, output),
             Format::Fdr => (fdr_export::Format::Fdr, output.binary("fdr")?),
         };
-        let mangled = !self.demangle.unwrap_or(!self.no_demangle);
+        let mangled = self.demangle.keeps_mangled();
         let logs = self.calls.open(
             paths,
             Naming {

@@ -5,6 +5,8 @@ mod call_list;
 mod convert;
 mod dump;
 mod explain;
+mod extract;
+mod graph;
 mod index;
 mod slowest;
 mod stack;
@@ -26,6 +28,12 @@ pub enum Command {
     /// Print a log's raw records
     #[command(alias = "fdr-dump")]
     Dump(dump::Dump),
+    /// Draw who calls whom, for Graphviz
+    Graph(graph::Graph),
+    /// Draw how the call graph changed between two runs
+    GraphDiff(graph::diff::GraphDiff),
+    /// Write a binary's instrumentation map as YAML
+    Extract(extract::Extract),
     /// Write a log, or part of it, in another format
     Convert(convert::Convert),
     /// Show calls and time by call path
@@ -42,6 +50,9 @@ impl Command {
             Self::Explain(command) => command.run(diagnostics),
             Self::Index(command) => command.run(diagnostics),
             Self::Dump(command) => command.run(diagnostics),
+            Self::Graph(command) => command.run(diagnostics),
+            Self::GraphDiff(command) => command.run(diagnostics),
+            Self::Extract(command) => command.run(),
             Self::Convert(command) => command.run(diagnostics),
             Self::Stack(command) => command.run(diagnostics),
             Self::Account(command) => command.run(diagnostics),

@@ -1,6 +1,7 @@
 //! The flags that say which log to read, how to name its functions and which part to keep.
 
 mod cut;
+mod demangle;
 mod target;
 
 use std::io::{self, IsTerminal};
@@ -13,6 +14,7 @@ use fdr_indexer::{Log, LogSet, Warning, WarningKind};
 use fdr_symbols::{InstrumentationMap, Symbols};
 
 pub use cut::parse_duration;
+pub use demangle::DemangleFlags;
 pub use target::TargetFlags;
 
 use crate::diagnostics::Diagnostics;

@@ -4,6 +4,8 @@ mod conventions;
 mod convert;
 mod damage;
 mod dump;
+mod extract;
+mod graph;
 mod index;
 mod llvm;
 mod logs;

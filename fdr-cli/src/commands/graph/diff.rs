@@ -1,0 +1,102 @@
+//! `fdr graph-diff`: how the call graph changed between two runs.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Args;
+
+use super::flags::{StyleFlags, note_incomplete};
+use crate::diagnostics::Diagnostics;
+use crate::input::{CallsFlags, Naming};
+use crate::output::OutputFlags;
+
+/// The flags of `fdr graph-diff`.
+#[derive(Args)]
+#[command(
+    after_help = "Example:\n  fdr graph-diff old.xray new.xray -m1 old -m2 new -e med -c med | dot -Tsvg > diff.svg"
+)]
+pub struct GraphDiff {
+    /// The earlier run: an FDR, basic-mode or YAML log, plain, gzip or zstd; - is standard input
+    log1: PathBuf,
+
+    /// The later run
+    log2: PathBuf,
+
+    #[command(flatten)]
+    output: OutputFlags,
+
+    #[command(flatten)]
+    style: StyleFlags,
+
+    /// The binary or YAML map of LOG1, in place of -m
+    #[arg(long, visible_alias = "m1", value_name = "FILE")]
+    instr_map_1: Option<PathBuf>,
+
+    /// The binary or YAML map of LOG2, in place of -m
+    #[arg(long, visible_alias = "m2", value_name = "FILE")]
+    instr_map_2: Option<PathBuf>,
+
+    /// Count unwound calls too, as if they had lasted until their caller's exit
+    #[arg(short, long)]
+    deduce_sibling_calls: bool,
+
+    /// The same for LOG1, in place of -d
+    #[arg(long, visible_alias = "d1", value_name = "BOOL", num_args = 0..=1)]
+    #[arg(
+        require_equals = true,
+        default_missing_value = "true",
+        hide_possible_values = true
+    )]
+    deduce_sibling_calls_1: Option<bool>,
+
+    /// The same for LOG2, in place of -d
+    #[arg(long, visible_alias = "d2", value_name = "BOOL", num_args = 0..=1)]
+    #[arg(
+        require_equals = true,
+        default_missing_value = "true",
+        hide_possible_values = true
+    )]
+    deduce_sibling_calls_2: Option<bool>,
+
+    /// Changes nothing: incomplete calls are never an error
+    #[arg(short, long, aliases = ["keep-going-1", "keep-going-2", "k1", "k2"])]
+    keep_going: bool,
+
+    #[command(flatten)]
+    calls: CallsFlags,
+}
+
+impl GraphDiff {
+    pub fn run(&self, diagnostics: &mut Diagnostics) -> Result<()> {
+        let paths = [self.log1.clone(), self.log2.clone()];
+        let own_maps = [self.instr_map_1.as_deref(), self.instr_map_2.as_deref()];
+        let output = self.output.open(
+            self.calls
+                .inputs(&paths)
+                .chain(own_maps.into_iter().flatten()),
+        )?;
+        let logs = self.calls.open(
+            &paths,
+            Naming {
+                own_maps: &own_maps,
+                ..Naming::default()
+            },
+            diagnostics,
+        )?;
+        let options = [self.deduce_sibling_calls_1, self.deduce_sibling_calls_2]
+            .map(|own| self.style.options(own.unwrap_or(self.deduce_sibling_calls)));
+        let diff = fdr_analysis::call_graph::GraphDiff::new(&logs, options)?;
+        diagnostics.warn_of(&logs);
+        for (graph, log) in diff.graphs().into_iter().zip(logs.logs()) {
+            note_incomplete(graph, log.name(), diagnostics);
+        }
+        output.write(|out| {
+            Ok(fdr_export::write_graph_diff(
+                &diff,
+                logs.symbols(),
+                &self.style.style(),
+                out,
+            )?)
+        })
+    }
+}

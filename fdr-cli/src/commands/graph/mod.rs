@@ -1,0 +1,82 @@
+//! `fdr graph`: who calls whom.
+
+pub mod diff;
+mod flags;
+mod json;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::{Args, ValueEnum};
+use fdr_analysis::call_graph::CallGraph;
+
+use crate::diagnostics::Diagnostics;
+use crate::input::{CallsFlags, Naming};
+use crate::output::OutputFlags;
+use flags::{StyleFlags, note_incomplete};
+
+/// The flags of `fdr graph`.
+#[derive(Args)]
+#[command(
+    after_help = "Example:\n  fdr graph app.xray -m app -e count -b sum | dot -Tsvg > calls.svg"
+)]
+pub struct Graph {
+    /// FDR, basic-mode or YAML logs, plain, gzip or zstd; - is standard input
+    #[arg(value_name = "LOG", required = true)]
+    logs: Vec<PathBuf>,
+
+    /// The format to write
+    #[arg(short, long, value_enum, default_value_t = Format::Dot)]
+    format: Format,
+
+    #[command(flatten)]
+    output: OutputFlags,
+
+    #[command(flatten)]
+    style: StyleFlags,
+
+    /// Count unwound calls too, as if they had lasted until their caller's exit
+    #[arg(short, long)]
+    deduce_sibling_calls: bool,
+
+    /// Changes nothing: incomplete calls are never an error
+    #[arg(short, long)]
+    keep_going: bool,
+
+    #[command(flatten)]
+    calls: CallsFlags,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Format {
+    /// For Graphviz
+    Dot,
+    /// Every figure of every function and edge
+    Json,
+}
+
+impl Graph {
+    pub fn run(&self, diagnostics: &mut Diagnostics) -> Result<()> {
+        let output = self.output.open(self.calls.inputs(&self.logs))?;
+        let logs = self
+            .calls
+            .open(&self.logs, Naming::default(), diagnostics)?;
+        let mut options = self.style.options(self.deduce_sibling_calls);
+        options.vertex_percentiles |= self.format == Format::Json;
+        let graph = CallGraph::new(&logs, options)?;
+        diagnostics.warn_of(&logs);
+        if self.format == Format::Json {
+            return output.write_json(&json::report(&graph, &logs, diagnostics));
+        }
+        let names: Vec<_> = logs.logs().iter().map(|log| log.name()).collect();
+        note_incomplete(&graph, &names.join(", "), diagnostics);
+        output.write(|out| {
+            Ok(fdr_export::write_graph(
+                &graph,
+                logs.symbols(),
+                &self.style.style(),
+                out,
+            )?)
+        })
+    }
+}
