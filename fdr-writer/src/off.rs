@@ -21,12 +21,12 @@ pub fn active_epoch() -> u32 {
 }
 
 #[inline(always)]
-pub fn enter(_site: &Site) -> u64 {
+pub fn enter(_site: &Site, _epoch: u32) -> u64 {
     0
 }
 
 #[inline(always)]
-pub fn enter_with(_site: &Site, _argument: u64) -> u64 {
+pub fn enter_with(_site: &Site, _epoch: u32, _argument: u64) -> u64 {
     0
 }
 

@@ -27,7 +27,7 @@ static STARTED: AtomicBool = AtomicBool::new(false);
 static SNAPSHOTS_RUNNING: AtomicUsize = AtomicUsize::new(0);
 
 pub struct Recorder {
-    /// Counts the process's recordings from 1.
+    /// Numbers the process's recordings 1, 3, 5 and so on: no stack pointer is odd.
     pub epoch: u32,
     pub ring: Ring<'static>,
     pub clock: Clock,
@@ -60,7 +60,7 @@ pub fn start(config: Config) -> Result<(), Error> {
         return Err(Error::AlreadyStarted);
     }
     let previous = latest();
-    let epoch = previous.map_or(1, |previous| previous.epoch + 1);
+    let epoch = previous.map_or(1, |previous| previous.epoch + 2);
     let recorder = Recorder::new(config, epoch).inspect_err(|_| STARTED.store(false, SeqCst))?;
     hooks::install(&recorder);
     LATEST.store(Box::into_raw(Box::new(recorder)), SeqCst);

@@ -71,9 +71,10 @@ pub struct Scope {
 
 impl Scope {
     #[inline(always)]
-    fn open(enter: impl FnOnce() -> u64) -> Self {
+    fn open(enter: impl FnOnce(u32) -> u64) -> Self {
+        let epoch = backend::active_epoch();
         Self {
-            token: if crate::is_recording() { enter() } else { 0 },
+            token: if epoch != 0 { enter(epoch) } else { 0 },
             not_send: PhantomData,
         }
     }
@@ -91,13 +92,13 @@ impl Drop for Scope {
 /// Records an entry.
 #[inline(always)]
 pub fn enter(site: &'static Site) -> Scope {
-    Scope::open(|| backend::enter(site))
+    Scope::open(|epoch| backend::enter(site, epoch))
 }
 
 /// Records an entry with an argument.
 #[inline(always)]
 pub fn enter_with(site: &'static Site, argument: impl FnOnce() -> u64) -> Scope {
-    Scope::open(|| backend::enter_with(site, argument()))
+    Scope::open(|epoch| backend::enter_with(site, epoch, argument()))
 }
 
 /// A value that can be logged with a call: 64 bits. Implement it for your own ids.

@@ -4,10 +4,11 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::recorder::Recorder;
+use crate::ring::entry_word;
 
 /// A traced place in the code.
 pub struct Site {
-    /// The epoch of a recording in the high half, and the site's id in that recording in the low.
+    /// The epoch of a recording in the low half, and the site's entry word in it in the high.
     registration: AtomicU64,
     name: fn() -> &'static str,
     file: &'static str,
@@ -20,23 +21,28 @@ impl Site {
         Self { registration: AtomicU64::new(0), name, file, line }
     }
 
+    /// The low half of the site's entry record, if it has an id in `epoch`.
     #[inline(always)]
-    pub(crate) fn id(&self, epoch: u32) -> Option<u32> {
+    pub(crate) fn entry_word(&self, epoch: u32) -> Option<u32> {
         let registration = self.registration.load(Relaxed);
-        ((registration >> 32) as u32 == epoch).then_some(registration as u32)
+        (registration as u32 == epoch).then_some((registration >> 32) as u32)
+    }
+
+    fn id(&self, epoch: u32) -> Option<u32> {
+        self.entry_word(epoch).map(|word| word >> 4)
     }
 
     /// The site's id, taken now if need be. Fails when ids have run out or the recording is over.
     pub(crate) fn register(&self, recorder: &Recorder) -> Option<u32> {
         let before = self.registration.load(Relaxed);
-        if (before >> 32) as u32 >= recorder.epoch {
+        if before as u32 >= recorder.epoch {
             return self.id(recorder.epoch);
         }
         let (ring, name) = (&recorder.ring, self.name());
         // Processes that share a ring do not share their sites, but should agree on ids.
         let known = recorder.has_forked.load(Relaxed).then(|| ring.find_name(name, self.file, self.line)).flatten();
         let id = known.or_else(|| ring.allocate_ids(1))?;
-        let registration = u64::from(recorder.epoch) << 32 | u64::from(id);
+        let registration = u64::from(entry_word(id, false)) << 32 | u64::from(recorder.epoch);
         if self.registration.compare_exchange(before, registration, Relaxed, Relaxed).is_ok() && known.is_none() {
             ring.add_name(id, name, self.file, self.line);
         }

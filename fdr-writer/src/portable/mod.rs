@@ -10,9 +10,9 @@ pub fn counter() -> u64 {
     crate::os::nanoseconds(libc::CLOCK_MONOTONIC)
 }
 
-/// An address in the current stack frame.
+/// An address in the current stack frame. It is even.
 #[inline(always)]
 pub fn stack_pointer() -> usize {
-    let local = 0u8;
+    let local = 0usize;
     (&raw const local).addr()
 }

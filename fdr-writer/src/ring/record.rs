@@ -28,7 +28,7 @@ pub enum Record<'a> {
 }
 
 #[inline(always)]
-pub fn entry_word(id: u32, has_argument: bool) -> u32 {
+pub const fn entry_word(id: u32, has_argument: bool) -> u32 {
     id << 4 | if has_argument { ENTRY_WITH_ARGUMENT } else { ENTRY } << 1
 }
 

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::ptr;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use super::buffer::{Buffer, BufferHeader, CURSOR};
@@ -25,8 +26,11 @@ pub trait Stack {
 pub struct Writer {
     base: Cell<*const Word>,
     cursor: Cell<usize>,
-    limit: Cell<usize>,
+    /// Where the fast path must stop. A signal handler may close it, to 0, at any time.
+    limit: AtomicUsize,
     last_tick: Cell<u64>,
+    /// The sum of the cursors at which earlier buffers ended. It is never reset, and wraps.
+    origin: Cell<u32>,
 
     buffer: Cell<Option<Buffer<'static>>>,
     /// The words below the cursor that do not start an event. It spares the fast path a counter.
@@ -36,12 +40,48 @@ pub struct Writer {
     gap: Cell<bool>,
 }
 
+/// The place for a function record that needs nothing else. Nothing may be appended while it exists.
+pub struct Room<'a> {
+    writer: &'a Writer,
+    cursor: usize,
+    tick: u64,
+    delta: u32,
+    argument: Option<u64>,
+}
+
+impl Room<'_> {
+    /// Differs for each of the thread's records, until 2^32 words have been written.
+    #[inline(always)]
+    pub fn position(&self) -> u32 {
+        self.writer.origin.get().wrapping_add(self.cursor as u32)
+    }
+
+    /// Writes and publishes the record whose low half is `first`.
+    #[inline(always)]
+    pub fn fill(self, first: u32) {
+        let Self { writer, cursor, tick, delta, argument } = self;
+        let (base, end) = (writer.base.get(), cursor + 1 + usize::from(argument.is_some()));
+        // SAFETY: `end` was within the limit, and so is the header before the cursor.
+        unsafe {
+            (*base.add(cursor)).store(join(first, delta), Relaxed);
+            if let Some(value) = argument {
+                (*base.add(cursor + 1)).store(value, Relaxed);
+                writer.other_words.update(|words| words + 1);
+            }
+            (*base.add(CURSOR)).store(end as u64, Release);
+        }
+        writer.cursor.set(end);
+        writer.last_tick.set(tick);
+    }
+}
+
 impl Writer {
     pub const fn new() -> Self {
         Self {
             base: Cell::new(ptr::null()),
             cursor: Cell::new(0),
-            limit: Cell::new(0),
+            limit: AtomicUsize::new(0),
+            origin: Cell::new(0),
             last_tick: Cell::new(0),
             buffer: Cell::new(None),
             other_words: Cell::new(0),
@@ -51,27 +91,28 @@ impl Writer {
         }
     }
 
-    /// The fast path: appends a function record and its argument, if they need nothing else.
+    /// The fast path: finds room below the limit for a function record and its argument.
     #[inline(always)]
-    pub fn try_function(&self, first: u32, argument: Option<u64>, tick: u64) -> bool {
-        let (base, cursor) = (self.base.get(), self.cursor.get());
-        let end = cursor + 1 + usize::from(argument.is_some());
+    pub fn room(&self, tick: u64, argument: Option<u64>) -> Option<Room<'_>> {
+        let cursor = self.cursor.get();
+        if cursor + usize::from(argument.is_some()) >= self.limit.load(Relaxed) {
+            return None;
+        }
         let delta = tick.wrapping_sub(self.last_tick.get());
-        if end > self.limit.get() || delta > MAX_DELTA {
-            return false;
-        }
-        // SAFETY: `end` is within the limit, and so is the header before the cursor.
-        unsafe {
-            (*base.add(cursor)).store(join(first, delta as u32), Relaxed);
-            if let Some(value) = argument {
-                (*base.add(cursor + 1)).store(value, Relaxed);
-                self.other_words.update(|words| words + 1);
-            }
-            (*base.add(CURSOR)).store(end as u64, Release);
-        }
-        self.cursor.set(end);
-        self.last_tick.set(tick);
-        true
+        (delta <= MAX_DELTA).then_some(Room { writer: self, cursor, tick, delta: delta as u32, argument })
+    }
+
+    /// Lets the fast path write up to `words` more words. A change of buffer closes the limit.
+    pub fn open_limit(&self, words: usize) {
+        self.limit.store(self.capacity().min(self.cursor.get().saturating_add(words)), Relaxed);
+    }
+
+    pub fn close_limit(&self) {
+        self.limit.store(0, Relaxed);
+    }
+
+    fn capacity(&self) -> usize {
+        self.buffer.get().map_or(0, |buffer| buffer.words.len())
     }
 
     /// Appends any record, in a new buffer if need be. `stack` is as it was before the record.
@@ -87,7 +128,7 @@ impl Writer {
     ) -> bool {
         let jumps = |last: u64| tick.checked_sub(last).is_none_or(|delta| delta > MAX_DELTA);
         let time_words = if jumps(self.last_tick.get()) { Record::Tick(tick).words() } else { 0 };
-        let fits = |words| self.cursor.get() + words <= self.limit.get();
+        let fits = |words| self.cursor.get() + words <= self.capacity();
         if !fits(time_words + record.words()) {
             self.switch(ring, slot, stack, tick);
         }
@@ -142,15 +183,15 @@ impl Writer {
         }
         self.buffer.set(Some(next));
         self.base.set(next.words.as_ptr());
-        self.cursor.set(first_record);
+        let ended_at = self.cursor.replace(first_record);
+        self.origin.update(|origin| origin.wrapping_add(ended_at as u32));
         self.other_words.set(first_record);
         self.last_tick.set(tick);
-        self.limit.set(next.words.len());
     }
 
     /// Stops writing to the current buffer, and accounts for its events.
     fn finish(&self, slot: &ThreadSlot) -> Option<Buffer<'static>> {
-        self.limit.set(0);
+        self.close_limit();
         let buffer = self.buffer.take()?;
         let events = self.cursor.get() - self.other_words.get();
         self.events_before.update(|before| before + events as u64);
@@ -167,7 +208,7 @@ impl Writer {
 
     /// Starts over as a new thread, without touching the buffer: it is a parent's, or an old ring's.
     pub fn forget(&self) {
-        self.limit.set(0);
+        self.close_limit();
         self.buffer.set(None);
         self.events_before.set(0);
         self.next_sequence.set(0);
@@ -175,6 +216,6 @@ impl Writer {
     }
 
     pub fn has_buffer(&self) -> bool {
-        self.limit.get() != 0
+        self.buffer.get().is_some()
     }
 }

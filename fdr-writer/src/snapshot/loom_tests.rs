@@ -49,7 +49,8 @@ impl Counting {
     fn record(&mut self, count: u32) {
         for _ in 0..count {
             let id = self.id + 1;
-            if self.writer.try_function(exit_word(id), None, 0)
+            self.writer.open_limit(usize::MAX);
+            if self.writer.room(0, None).map(|room| room.fill(exit_word(id))).is_some()
                 || self.writer.append(&self.ring, &self.slot, &NoCalls, 0, Record::Exit { id })
             {
                 self.id = id;

@@ -11,9 +11,9 @@ use std::{io, ptr};
 
 use super::scratch::Scratch;
 use super::{NO_EPOCH, Thread, with_thread};
+use crate::os;
 use crate::recorder::{self, Recorder};
 use crate::ring::{Identity, ThreadName, ThreadSlot};
-use crate::{arch, os};
 
 /// How many threads a new one checks for signs of life, when buffers are short.
 const THREADS_TO_REAP: usize = 16;
@@ -51,7 +51,7 @@ extern "C" fn before_fork() {
     }
     with_thread(|thread| {
         thread.life.is_forking.set(true);
-        thread.fast_epoch.store(NO_EPOCH, Relaxed);
+        thread.writer.close_limit();
     });
 }
 
@@ -147,7 +147,7 @@ impl Thread {
     #[cold]
     fn set_up(&self, recorder: &'static Recorder) {
         let life = &self.life;
-        self.hold(arch::stack_pointer());
+        self.hold();
         let identity = os::identity();
         let is_ending = life.phase.get() == Phase::Ended;
         let is_same_recording = life.is_in(recorder);
@@ -172,10 +172,11 @@ impl Thread {
         } else {
             life.phase.set(Phase::Failed);
         }
-        self.let_go();
+        self.let_go(NO_EPOCH);
     }
 
     fn use_scratch(&self, scratch: Option<&'static Scratch>) {
+        self.writer.close_limit();
         self.life.scratch.set(scratch);
         // SAFETY: the thread holds the area until it calls this again.
         unsafe {
@@ -186,7 +187,6 @@ impl Thread {
 
     /// Lets go of a slot and a buffer that are not this thread's to give back.
     fn forget_ring(&self) {
-        self.fast_epoch.store(NO_EPOCH, Relaxed);
         self.writer.forget();
         self.unreported.set(0);
         self.life.slot.set(None);
@@ -209,9 +209,8 @@ impl Thread {
     fn end(&self) {
         let life = &self.life;
         // The thread may have been cancelled in mid-record, never to return there.
-        self.let_go();
-        self.catch_up(0);
-        self.fast_epoch.store(NO_EPOCH, Relaxed);
+        self.let_go(NO_EPOCH);
+        Self::catch_up(0);
         life.phase.set(Phase::Ended);
         if let (Some(recorder), Some(slot)) = (life.recorder.get(), life.slot.get()) {
             slot.set_name(&os::thread_name());

@@ -3,9 +3,13 @@
 //! The fast path handles an entry or an exit that needs only a word in the buffer and a frame on the
 //! shadow stack. It changes nothing unless it succeeds; everything else is in [`slow`].
 //!
-//! A signal handler may run traced code at any instruction. While `busy` is set, it leaves all else
-//! alone and puts its events in the [`queue`]. A path that holds `busy` reads the clock and then
-//! looks at the queue: if that is empty, whatever is queued later also has a later tick.
+//! It asks few questions, because each stands for several. The gate equals the epoch only if this
+//! thread is in the recording that is on, and is not in mid-record. The writer's limit is above its
+//! cursor only if the buffer and the shadow stack have room, and nothing waits to be recorded first.
+//!
+//! A signal handler may run traced code at any instruction. While the gate is held, it puts its
+//! events in the [`queue`] and closes the limit. A path that holds the gate reads the clock and then
+//! looks at the limit or the queue: whatever is queued after that also has a later tick.
 
 mod life;
 mod queue;
@@ -15,26 +19,23 @@ mod stack;
 
 use std::cell::Cell;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicU32, AtomicUsize, compiler_fence};
+use std::sync::atomic::{AtomicUsize, compiler_fence};
 
 pub use life::install_hooks;
 
 use crate::arch;
 use crate::recorder::active_epoch;
-use crate::ring::{Writer, entry_word, exit_word};
+use crate::ring::{Writer, exit_word};
 use crate::site::Site;
 use queue::Queue;
-use stack::{Frame, ShadowStack};
+use stack::{ShadowStack, Token};
 
 /// A thread's state. The fields that the fast path uses come first, at fixed offsets.
 #[repr(C)]
 struct Thread {
-    /// The epoch of the recording in which the fast path may run, or [`NO_EPOCH`].
-    fast_epoch: AtomicU32,
-    /// The re-entrancy guard: the stack pointer of the code that is recording, or 0.
-    busy: AtomicUsize,
-    /// The last token given to a call.
-    last_token: Cell<u64>,
+    /// The epoch in which the fast path may run, or [`NO_EPOCH`]: both are odd. In mid-record it is
+    /// the stack pointer of the code that is recording, which is even.
+    gate: AtomicUsize,
     stack: ShadowStack,
     queue: Queue,
     writer: Writer,
@@ -50,9 +51,7 @@ thread_local! {
     // It needs neither set-up nor a destructor, so it can be used at any time in a thread's life.
     static THREAD: Thread = const {
         Thread {
-            fast_epoch: AtomicU32::new(NO_EPOCH),
-            busy: AtomicUsize::new(0),
-            last_token: Cell::new(0),
+            gate: AtomicUsize::new(NO_EPOCH as usize),
             stack: ShadowStack::new(),
             queue: Queue::new(),
             writer: Writer::new(),
@@ -69,22 +68,23 @@ fn with_thread<T>(work: impl FnOnce(&Thread) -> T) -> T {
     work(unsafe { &*thread })
 }
 
-/// Records an entry. Returns the token for [`exit`], or 0 if there is to be none.
+/// Records an entry, having seen the recording `epoch` on. Returns the token for [`exit`], or 0 if
+/// there is to be none.
 #[inline(never)]
-pub fn enter(site: &Site) -> u64 {
-    with_thread(|thread| thread.enter(site, None))
+pub fn enter(site: &Site, epoch: u32) -> u64 {
+    with_thread(|thread| thread.enter(site, epoch, None))
 }
 
 /// Like [`enter`], with an argument.
 #[inline(never)]
-pub fn enter_with(site: &Site, argument: u64) -> u64 {
-    with_thread(|thread| thread.enter(site, Some(argument)))
+pub fn enter_with(site: &Site, epoch: u32, argument: u64) -> u64 {
+    with_thread(|thread| thread.enter(site, epoch, Some(argument)))
 }
 
 /// Records the exit of the call that got `token`.
 #[inline(never)]
 pub fn exit(token: u64) {
-    with_thread(|thread| thread.exit(token));
+    with_thread(|thread| thread.exit(Token(token)));
 }
 
 /// Records a custom event.
@@ -94,80 +94,73 @@ pub fn event(payload: &[u8]) {
 
 impl Thread {
     #[inline(always)]
-    fn enter(&self, site: &Site, argument: Option<u64>) -> u64 {
-        let (epoch, stack_pointer) = (active_epoch(), arch::stack_pointer());
-        if let Some(id) = site.id(epoch)
-            && self.may_go_fast(epoch)
+    fn enter(&self, site: &Site, epoch: u32, argument: Option<u64>) -> u64 {
+        if let Some(word) = site.entry_word(epoch)
+            && self.is_open_in(epoch)
         {
-            self.hold(stack_pointer);
+            self.hold();
             let tick = arch::counter();
             compiler_fence(SeqCst);
-            if self.queue.is_empty()
-                && let Some(place) = self.stack.vacancy()
-                && self.writer.try_function(entry_word(id, argument.is_some()), argument, tick)
-            {
-                let token = self.next_token();
-                place.push(Frame::new(id, argument, tick, token, stack_pointer));
-                return self.release(token);
+            if let Some(room) = self.writer.room(tick, argument) {
+                let token = Token::at(room.position(), word, argument.is_some());
+                room.fill(token.entry_word());
+                // SAFETY: the limit leaves no more words than the stack has free frames.
+                unsafe { self.stack.push_unchecked(token, tick, arch::stack_pointer(), argument) };
+                return self.release(epoch, token.0);
             }
-            self.let_go();
+            self.let_go(NO_EPOCH);
         }
-        self.enter_slowly(site, argument, stack_pointer)
+        Self::enter_slowly(site, argument, arch::stack_pointer())
     }
 
     #[inline(always)]
-    fn exit(&self, token: u64) {
-        if self.may_go_fast(active_epoch()) {
-            self.hold(arch::stack_pointer());
+    fn exit(&self, token: Token) {
+        let epoch = active_epoch();
+        if self.is_open_in(epoch) {
+            self.hold();
             let tick = arch::counter();
             compiler_fence(SeqCst);
-            if self.queue.is_empty()
-                && let Some(id) = self.stack.id_on_top(token)
-                && self.writer.try_function(exit_word(id), None, tick)
+            if let Some(room) = self.writer.room(tick, None)
+                // SAFETY: the limit is closed while the stack has no memory.
+                && unsafe { self.stack.try_pop(token) }
             {
-                self.stack.pop(1);
-                self.release(0);
+                room.fill(exit_word(token.id()));
+                self.release(epoch, 0);
                 return;
             }
-            self.let_go();
+            self.let_go(NO_EPOCH);
         }
-        self.exit_slowly(token);
+        Self::exit_slowly(token);
     }
 
     #[inline(always)]
-    fn may_go_fast(&self, epoch: u32) -> bool {
-        self.fast_epoch.load(Relaxed) == epoch && !self.is_busy()
+    fn is_open_in(&self, epoch: u32) -> bool {
+        self.gate.load(Relaxed) == epoch as usize
     }
 
-    #[inline(always)]
-    fn next_token(&self) -> u64 {
-        self.last_token.update(|token| token + 1);
-        self.last_token.get()
-    }
-
-    #[inline(always)]
     fn is_busy(&self) -> bool {
-        self.busy.load(Relaxed) != 0
+        self.gate.load(Relaxed) & 1 == 0
     }
 
     #[inline(always)]
-    fn hold(&self, stack_pointer: usize) {
-        self.busy.store(stack_pointer, Relaxed);
+    fn hold(&self) {
+        self.gate.store(arch::stack_pointer(), Relaxed);
         compiler_fence(SeqCst);
     }
 
+    /// Ends [`Self::hold`], and leaves the gate open in `epoch`.
     #[inline(always)]
-    fn let_go(&self) {
+    fn let_go(&self, epoch: u32) {
         compiler_fence(SeqCst);
-        self.busy.store(0, Relaxed);
+        self.gate.store(epoch as usize, Relaxed);
         compiler_fence(SeqCst);
     }
 
     /// Lets go, and records what handlers queued meanwhile: there may be no next event to do it.
     /// Passing `token` through makes that a tail call, which saves no registers.
     #[inline(always)]
-    fn release(&self, token: u64) -> u64 {
-        self.let_go();
-        if self.queue.is_empty() { token } else { self.catch_up(token) }
+    fn release(&self, epoch: u32, token: u64) -> u64 {
+        self.let_go(epoch);
+        if self.queue.is_empty() { token } else { Self::catch_up(token) }
     }
 }

@@ -9,7 +9,7 @@ use std::ptr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use std::sync::atomic::{AtomicUsize, compiler_fence};
 
-use super::stack::Frame;
+use super::stack::{Frame, Token};
 
 /// Entries and payloads may fill only the first half, which leaves a place for each entry's exit.
 const PLACES: usize = 1 << 14;
@@ -19,7 +19,7 @@ const PLACES: usize = 1 << 14;
 pub enum Event<'a> {
     /// The frame's start is not set yet.
     Enter(Frame),
-    Exit { token: u64 },
+    Exit { token: Token },
     Custom(&'a [u8]),
 }
 
@@ -41,7 +41,7 @@ pub struct Queue {
     places: Cell<*mut Place>,
     /// Events that did not fit.
     refused: AtomicUsize,
-    tokens: AtomicUsize,
+    serials: AtomicUsize,
 }
 
 impl Queue {
@@ -50,7 +50,7 @@ impl Queue {
             length: AtomicUsize::new(0),
             places: Cell::new(ptr::null_mut()),
             refused: AtomicUsize::new(0),
-            tokens: AtomicUsize::new(0),
+            serials: AtomicUsize::new(0),
         }
     }
 
@@ -69,9 +69,9 @@ impl Queue {
         self.length.load(Relaxed) == 0
     }
 
-    /// A token that differs from those that the interrupted code counts out.
-    pub fn next_token(&self) -> u64 {
-        1 << 62 | self.tokens.fetch_add(1, Relaxed) as u64
+    /// A number for [`Token::counted`], which a handler may take at any time.
+    pub fn next_serial(&self) -> u32 {
+        self.serials.fetch_add(1, Relaxed) as u32
     }
 
     pub fn push(&self, event: Event, now: impl Fn() -> u64) -> bool {

@@ -1,37 +1,45 @@
 //! The slow path: any event, in any state of the thread.
 
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::compiler_fence;
 
 use super::queue::Event;
-use super::stack::Frame;
-use super::{NO_EPOCH, Thread};
-use crate::arch;
+use super::stack::{Frame, Token};
+use super::{NO_EPOCH, Thread, with_thread};
 use crate::clock::Clock;
 use crate::recorder::{self, Recorder};
 use crate::ring::Record;
 use crate::site::Site;
 
 /// The token of a call that is on no stack, because its entry was dropped. So is its exit.
-const DROPPED_CALL: u64 = u64::MAX;
+const DROPPED_CALL: Token = Token(u64::MAX);
 
+// What the fast path calls finds the thread by itself, so that the fast path needs no pointer to it.
 impl Thread {
     #[cold]
     #[inline(never)]
-    pub(super) fn enter_slowly(&self, site: &Site, argument: Option<u64>, stack_pointer: usize) -> u64 {
+    pub(super) fn enter_slowly(site: &Site, argument: Option<u64>, stack_pointer: usize) -> u64 {
         let Some(recorder) = recorder::active() else {
             return 0;
         };
-        let token = self.queue.next_token();
-        let frame = site.register(recorder).map(|id| Frame::new(id, argument, 0, token, stack_pointer));
-        if self.submit(recorder, frame.map(Event::Enter)) { token } else { DROPPED_CALL }
+        with_thread(|thread| {
+            let frame = site.register(recorder).map(|id| Frame {
+                token: Token::counted(thread.queue.next_serial(), id, argument.is_some()),
+                start: 0,
+                stack_pointer,
+                argument: argument.unwrap_or(0),
+            });
+            let kept = thread.submit(recorder, frame.map(Event::Enter));
+            frame.filter(|_| kept).map_or(DROPPED_CALL, |frame| frame.token).0
+        })
     }
 
     #[cold]
     #[inline(never)]
-    pub(super) fn exit_slowly(&self, token: u64) {
+    pub(super) fn exit_slowly(token: Token) {
         if let Some(recorder) = recorder::active() {
-            self.submit(recorder, (token != DROPPED_CALL).then_some(Event::Exit { token }));
+            let event = (token != DROPPED_CALL).then_some(Event::Exit { token });
+            with_thread(|thread| thread.submit(recorder, event));
         }
     }
 
@@ -45,13 +53,17 @@ impl Thread {
     /// Records the queue, and returns `token`.
     #[cold]
     #[inline(never)]
-    pub(super) fn catch_up(&self, token: u64) -> u64 {
-        while let Some(recorder) = self.life.recorder().filter(|_| !self.queue.is_empty()) {
-            self.hold(arch::stack_pointer());
-            self.drain(recorder);
-            self.let_go();
-        }
-        token
+    pub(super) fn catch_up(token: u64) -> u64 {
+        with_thread(|thread| {
+            while let Some(recorder) = thread.life.recorder().filter(|_| !thread.queue.is_empty()) {
+                thread.hold();
+                thread.writer.close_limit();
+                thread.drain(recorder);
+                thread.let_go(NO_EPOCH);
+            }
+        });
+        // Were the result known, the caller would keep it in a saved register.
+        std::hint::black_box(token)
     }
 
     /// Records or queues an event; `None` is one that cannot be kept. Returns whether an exit will
@@ -62,6 +74,7 @@ impl Thread {
             return false;
         }
         if self.is_busy() {
+            self.writer.close_limit();
             let queued = event.is_some_and(|event| self.queue.push(event, || recorder.clock.now()));
             if !queued {
                 self.count_dropped(recorder);
@@ -69,7 +82,8 @@ impl Thread {
             }
             return queued;
         }
-        self.hold(arch::stack_pointer());
+        self.hold();
+        self.writer.close_limit();
         let tick = loop {
             self.drain(recorder);
             let tick = recorder.clock.now();
@@ -83,13 +97,25 @@ impl Thread {
             None => self.drop_event(recorder),
         };
         recorder.clock.refine(&recorder.ring, tick);
-        let fast = matches!(recorder.clock, Clock::Counter)
+        self.release(self.open_fast_path(recorder), 0);
+        kept
+    }
+
+    /// Lets the fast path run if it can, and returns the epoch for the gate.
+    fn open_fast_path(&self, recorder: &Recorder) -> u32 {
+        // Opening comes before the checks, or it could undo a handler's closing.
+        self.writer.open_limit(self.stack.free_frames());
+        compiler_fence(SeqCst);
+        if matches!(recorder.clock, Clock::Counter)
+            && self.queue.is_empty()
             && self.unreported.get() == 0
             && self.writer.has_buffer()
-            && !self.life.is_forking();
-        self.fast_epoch.store(if fast { recorder.epoch } else { NO_EPOCH }, Relaxed);
-        self.release(0);
-        kept
+            && !self.life.is_forking()
+        {
+            return recorder.epoch;
+        }
+        self.writer.close_limit();
+        NO_EPOCH
     }
 
     fn drain(&self, recorder: &'static Recorder) {
@@ -107,23 +133,23 @@ impl Thread {
     fn record(&self, recorder: &'static Recorder, tick: u64, event: Event) -> bool {
         match event {
             Event::Enter(mut frame) => {
-                let Some(place) = self.stack.vacancy() else {
+                if self.stack.free_frames() == 0 {
                     return self.drop_event(recorder);
-                };
-                self.write(recorder, tick, Record::Entry { id: frame.call.id, argument: frame.argument() });
-                frame.call.start = tick;
-                place.push(frame);
+                }
+                self.write(recorder, tick, Record::Entry { id: frame.token.id(), argument: frame.argument() });
+                frame.start = tick;
+                self.stack.push(frame);
             }
             Event::Exit { token } => {
                 // A call that was unwound, or began in another recording, has no exit.
-                if let Some((above, id)) = self.stack.find(token) {
+                if let Some(above) = self.stack.find(token) {
                     if above > 0 {
                         self.write(recorder, tick, Record::Unwound { frames: above as u32 });
                         self.stack.pop(above);
                     }
-                    self.write(recorder, tick, Record::Exit { id });
+                    self.write(recorder, tick, Record::Exit { id: token.id() });
                     self.stack.pop(1);
-                } else if self.stack.vacancy().is_none() {
+                } else if self.stack.free_frames() == 0 {
                     // Its entry was queued, and then found the stack full.
                     self.drop_event(recorder);
                 }
@@ -171,6 +197,5 @@ impl Thread {
     /// Has the next record say that `events` were dropped here.
     fn defer_report(&self, events: u64) {
         self.unreported.update(|before| before + events);
-        self.fast_epoch.store(NO_EPOCH, Relaxed);
     }
 }

@@ -1,119 +1,162 @@
 //! The shadow stack: the calls that are open on a thread, as a reader of its records will see them.
 
 use std::cell::Cell;
-use std::mem::MaybeUninit;
 use std::ptr;
 
-use crate::ring::{OpenCall, Stack};
+use crate::ring::{OpenCall, Stack, entry_word};
 
 /// Deeper calls are dropped and counted.
 pub const MAX_DEPTH: usize = 1 << 16;
 
+/// Ties a call's frame to its guard. It is never 0.
+///
+/// The low half is that of the call's entry record. The high half is a serial number, which tells
+/// calls of one function apart when guards are dropped out of order. It comes round after 2^32.
+#[derive(Clone, Copy, PartialEq)]
+#[repr(transparent)]
+pub struct Token(pub u64);
+
+impl Token {
+    /// A bit that is clear in every function record.
+    const COUNTED: u32 = 1;
+    const WITH_ARGUMENT: u32 = entry_word(0, true);
+
+    /// For a call whose entry is at `position` in the thread's records, which takes no counter.
+    /// `word` is that of an entry without an argument.
+    #[inline(always)]
+    pub fn at(position: u32, word: u32, has_argument: bool) -> Self {
+        let kind = if has_argument { Self::WITH_ARGUMENT } else { 0 };
+        Self(u64::from(position) << 32 | u64::from(word | kind))
+    }
+
+    /// For a call that has no position yet. It differs from every token of [`Self::at`].
+    pub fn counted(serial: u32, id: u32, has_argument: bool) -> Self {
+        Self::at(serial, entry_word(id, false) | Self::COUNTED, has_argument)
+    }
+
+    /// The low half of the entry record, for a token of [`Self::at`].
+    #[inline(always)]
+    pub fn entry_word(self) -> u32 {
+        self.0 as u32
+    }
+
+    #[inline(always)]
+    pub fn id(self) -> u32 {
+        self.0 as u32 >> 4
+    }
+}
+
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Frame {
-    pub call: OpenCall,
-    /// Ties the frame to its guard. It is unique on its thread.
-    pub token: u64,
+    pub token: Token,
+    pub start: u64,
     /// Where the machine's stack was at the entry.
     pub stack_pointer: usize,
+    /// Left over from an earlier call, unless the token says that there is one.
+    pub argument: u64,
 }
 
 impl Frame {
-    #[inline(always)]
-    pub fn new(id: u32, argument: Option<u64>, start: u64, token: u64, stack_pointer: usize) -> Self {
-        let flags = if argument.is_some() { OpenCall::HAS_ARGUMENT } else { 0 };
-        let call = OpenCall { id, flags, start, argument: argument.unwrap_or(0) };
-        Self { call, token, stack_pointer }
-    }
-
     pub fn argument(&self) -> Option<u64> {
-        (self.call.flags & OpenCall::HAS_ARGUMENT != 0).then_some(self.call.argument)
+        (self.token.entry_word() & Token::WITH_ARGUMENT != 0).then_some(self.argument)
     }
 }
 
-pub type Frames = [MaybeUninit<Frame>; MAX_DEPTH];
+/// The first frame stays zero. No token matches it, which spares an exit the check for an empty stack.
+pub type Frames = [Frame; 1 + MAX_DEPTH];
 
-/// `bottom <= top <= end` lie in one array, or are all null. The frames below `top` are initialised.
+/// `bottom <= top` point into one [`Frames`], at its first frame and the innermost call's, or are null.
 #[repr(C)]
 pub struct ShadowStack {
     top: Cell<*mut Frame>,
     bottom: Cell<*mut Frame>,
-    end: Cell<*mut Frame>,
-}
-
-/// The room for one more frame.
-pub struct Vacancy<'a> {
-    stack: &'a ShadowStack,
-    place: *mut Frame,
-}
-
-impl Vacancy<'_> {
-    #[inline(always)]
-    pub fn push(self, frame: Frame) {
-        // SAFETY: `place` is below the end of the array.
-        unsafe {
-            self.place.write(frame);
-            self.stack.top.set(self.place.add(1));
-        }
-    }
 }
 
 impl ShadowStack {
     pub const fn new() -> Self {
-        let null = ptr::null_mut();
-        Self { top: Cell::new(null), bottom: Cell::new(null), end: Cell::new(null) }
+        Self { top: Cell::new(ptr::null_mut()), bottom: Cell::new(ptr::null_mut()) }
     }
 
     /// Empties the stack and moves it to `frames`.
     ///
     /// # Safety
-    /// `frames` must be null, or valid and used by nothing else until the next call.
+    /// `frames` must be null, or start with a frame of zeros and be used by nothing else until the
+    /// next call.
     pub unsafe fn move_to(&self, frames: *mut Frames) {
-        let bottom = frames.cast::<Frame>();
-        self.top.set(bottom);
-        self.bottom.set(bottom);
-        self.end.set(if frames.is_null() { bottom } else { bottom.wrapping_add(MAX_DEPTH) });
+        self.top.set(frames.cast());
+        self.bottom.set(frames.cast());
     }
 
+    pub fn free_frames(&self) -> usize {
+        if self.bottom.get().is_null() { 0 } else { MAX_DEPTH - self.depth() }
+    }
+
+    /// Does nothing if the stack is full.
+    pub fn push(&self, frame: Frame) {
+        if self.free_frames() > 0 {
+            // SAFETY: just checked.
+            unsafe { self.push_unchecked(frame.token, frame.start, frame.stack_pointer, frame.argument()) };
+        }
+    }
+
+    /// # Safety
+    /// There must be a free frame.
     #[inline(always)]
-    pub fn vacancy(&self) -> Option<Vacancy<'_>> {
-        let place = self.top.get();
-        (place != self.end.get()).then_some(Vacancy { stack: self, place })
+    pub unsafe fn push_unchecked(&self, token: Token, start: u64, stack_pointer: usize, argument: Option<u64>) {
+        // SAFETY: the free frames follow the top.
+        let frame = unsafe { &mut *self.top.get().add(1) };
+        (frame.token, frame.start, frame.stack_pointer) = (token, start, stack_pointer);
+        if let Some(value) = argument {
+            frame.argument = value;
+        }
+        self.top.update(|top| top.wrapping_add(1));
     }
 
-    /// The id of the innermost call, if that has `token`.
+    /// Removes the innermost call, if that has `token`.
+    ///
+    /// # Safety
+    /// The stack must have memory.
     #[inline(always)]
-    pub fn id_on_top(&self, token: u64) -> Option<u32> {
-        let top = self.top.get();
-        // SAFETY: a stack that is not empty has a frame below its top.
-        let frame = (top != self.bottom.get()).then(|| unsafe { &*top.sub(1) })?;
-        (frame.token == token).then_some(frame.call.id)
+    pub unsafe fn try_pop(&self, token: Token) -> bool {
+        // SAFETY: the top is a frame, if only the first.
+        let is_on_top = unsafe { (*self.top.get()).token } == token;
+        if is_on_top {
+            self.pop(1);
+        }
+        is_on_top
     }
 
-    /// Removes frames that [`Self::id_on_top`] or [`Self::find`] has just shown to be there.
+    /// Removes frames that [`Self::find`] has just shown to be there.
     #[inline(always)]
     pub(super) fn pop(&self, frames: usize) {
-        debug_assert!(frames <= self.frames().len());
+        debug_assert!(frames <= self.depth());
         self.top.update(|top| top.wrapping_sub(frames));
     }
 
-    /// How many frames lie above the call that has `token`, and its id.
-    pub fn find(&self, token: u64) -> Option<(usize, u32)> {
-        let (above, frame) = self.frames().rev().enumerate().find(|(_, frame)| frame.token == token)?;
-        Some((above, frame.call.id))
+    /// How many frames lie above the call that has `token`.
+    pub fn find(&self, token: Token) -> Option<usize> {
+        self.frames().rev().position(|frame| frame.token == token)
+    }
+
+    fn depth(&self) -> usize {
+        (self.top.get().addr() - self.bottom.get().addr()) / size_of::<Frame>()
     }
 
     fn frames(&self) -> impl DoubleEndedIterator<Item = Frame> + ExactSizeIterator {
         let bottom = self.bottom.get();
-        let depth = (self.top.get().addr() - bottom.addr()) / size_of::<Frame>();
-        // SAFETY: the frames below the top are initialised.
-        (0..depth).map(move |index| unsafe { bottom.add(index).read() })
+        // SAFETY: these frames lie between the bottom and the top.
+        (0..self.depth()).map(move |index| unsafe { bottom.add(1 + index).read() })
     }
 }
 
 impl Stack for ShadowStack {
     fn open_calls(&self) -> impl ExactSizeIterator<Item = OpenCall> {
-        self.frames().map(|frame| frame.call)
+        self.frames().map(|frame| OpenCall {
+            id: frame.token.id(),
+            flags: frame.argument().map_or(0, |_| OpenCall::HAS_ARGUMENT),
+            start: frame.start,
+            argument: frame.argument().unwrap_or(0),
+        })
     }
 }
