@@ -21,17 +21,17 @@ pub fn active_epoch() -> u32 {
 }
 
 #[inline(always)]
-pub fn enter(_site: &Site, _epoch: u32) -> u64 {
+pub fn enter<InCaller>(_site: &Site, _epoch: usize) -> u64 {
     0
 }
 
 #[inline(always)]
-pub fn enter_with(_site: &Site, _epoch: u32, _argument: u64) -> u64 {
+pub fn enter_with<InCaller>(_site: &Site, _epoch: usize, _argument: u64) -> u64 {
     0
 }
 
 #[inline(always)]
-pub fn exit(_token: u64) {}
+pub fn exit<InCaller>(_token: u64) {}
 
 #[inline(always)]
 pub fn event(_payload: &[u8]) {}

@@ -71,10 +71,10 @@ pub struct Scope {
 
 impl Scope {
     #[inline(always)]
-    fn open(enter: impl FnOnce(u32) -> u64) -> Self {
+    fn open(enter: impl FnOnce(usize) -> u64) -> Self {
         let epoch = backend::active_epoch();
         Self {
-            token: if epoch != 0 { enter(epoch) } else { 0 },
+            token: if epoch != 0 { enter(epoch as usize) } else { 0 },
             not_send: PhantomData,
         }
     }
@@ -84,7 +84,7 @@ impl Drop for Scope {
     #[inline(always)]
     fn drop(&mut self) {
         if self.token != 0 {
-            backend::exit(self.token);
+            backend::exit::<()>(self.token);
         }
     }
 }
@@ -92,13 +92,13 @@ impl Drop for Scope {
 /// Records an entry.
 #[inline(always)]
 pub fn enter(site: &'static Site) -> Scope {
-    Scope::open(|epoch| backend::enter(site, epoch))
+    Scope::open(|epoch| backend::enter::<()>(site, epoch))
 }
 
 /// Records an entry with an argument.
 #[inline(always)]
 pub fn enter_with(site: &'static Site, argument: impl FnOnce() -> u64) -> Scope {
-    Scope::open(|epoch| backend::enter_with(site, epoch, argument()))
+    Scope::open(|epoch| backend::enter_with::<()>(site, epoch, argument()))
 }
 
 /// A value that can be logged with a call: 64 bits. Implement it for your own ids.

@@ -45,13 +45,13 @@ struct Thread {
 }
 
 /// Differs from every epoch, and from the 0 of no recording.
-const NO_EPOCH: u32 = u32::MAX;
+const NO_EPOCH: usize = usize::MAX;
 
 thread_local! {
     // It needs neither set-up nor a destructor, so it can be used at any time in a thread's life.
     static THREAD: Thread = const {
         Thread {
-            gate: AtomicUsize::new(NO_EPOCH as usize),
+            gate: AtomicUsize::new(NO_EPOCH),
             stack: ShadowStack::new(),
             queue: Queue::new(),
             writer: Writer::new(),
@@ -68,22 +68,28 @@ fn with_thread<T>(work: impl FnOnce(&Thread) -> T) -> T {
     work(unsafe { &*thread })
 }
 
+// The unused parameter has these three compiled in the caller's crate. In an executable, that makes
+// the call direct and the thread's state a fixed offset, so no register has to be saved.
+
 /// Records an entry, having seen the recording `epoch` on. Returns the token for [`exit`], or 0 if
 /// there is to be none.
 #[inline(never)]
-pub fn enter(site: &Site, epoch: u32) -> u64 {
+#[expect(clippy::extra_unused_type_parameters)]
+pub fn enter<InCaller>(site: &Site, epoch: usize) -> u64 {
     with_thread(|thread| thread.enter(site, epoch, None))
 }
 
 /// Like [`enter`], with an argument.
 #[inline(never)]
-pub fn enter_with(site: &Site, epoch: u32, argument: u64) -> u64 {
+#[expect(clippy::extra_unused_type_parameters)]
+pub fn enter_with<InCaller>(site: &Site, epoch: usize, argument: u64) -> u64 {
     with_thread(|thread| thread.enter(site, epoch, Some(argument)))
 }
 
 /// Records the exit of the call that got `token`.
 #[inline(never)]
-pub fn exit(token: u64) {
+#[expect(clippy::extra_unused_type_parameters)]
+pub fn exit<InCaller>(token: u64) {
     with_thread(|thread| thread.exit(Token(token)));
 }
 
@@ -94,18 +100,18 @@ pub fn event(payload: &[u8]) {
 
 impl Thread {
     #[inline(always)]
-    fn enter(&self, site: &Site, epoch: u32, argument: Option<u64>) -> u64 {
-        if let Some(word) = site.entry_word(epoch)
+    fn enter(&self, site: &Site, epoch: usize, argument: Option<u64>) -> u64 {
+        if let Some(word) = site.entry_word(epoch as u32)
             && self.is_open_in(epoch)
         {
-            self.hold();
+            let stack_pointer = self.hold();
             let tick = arch::counter();
             compiler_fence(SeqCst);
             if let Some(room) = self.writer.room(tick, argument) {
                 let token = Token::at(room.position(), word, argument.is_some());
                 room.fill(token.entry_word());
                 // SAFETY: the limit leaves no more words than the stack has free frames.
-                unsafe { self.stack.push_unchecked(token, tick, arch::stack_pointer(), argument) };
+                unsafe { self.stack.push_unchecked(token, tick, stack_pointer, argument) };
                 return self.release(epoch, token.0);
             }
             self.let_go(NO_EPOCH);
@@ -115,7 +121,7 @@ impl Thread {
 
     #[inline(always)]
     fn exit(&self, token: Token) {
-        let epoch = active_epoch();
+        let epoch = active_epoch() as usize;
         if self.is_open_in(epoch) {
             self.hold();
             let tick = arch::counter();
@@ -134,32 +140,35 @@ impl Thread {
     }
 
     #[inline(always)]
-    fn is_open_in(&self, epoch: u32) -> bool {
-        self.gate.load(Relaxed) == epoch as usize
+    fn is_open_in(&self, epoch: usize) -> bool {
+        self.gate.load(Relaxed) == epoch
     }
 
     fn is_busy(&self) -> bool {
         self.gate.load(Relaxed) & 1 == 0
     }
 
+    /// Takes the gate, and returns the stack pointer that marks it.
     #[inline(always)]
-    fn hold(&self) {
-        self.gate.store(arch::stack_pointer(), Relaxed);
+    fn hold(&self) -> usize {
+        let stack_pointer = arch::stack_pointer();
+        self.gate.store(stack_pointer, Relaxed);
         compiler_fence(SeqCst);
+        stack_pointer
     }
 
     /// Ends [`Self::hold`], and leaves the gate open in `epoch`.
     #[inline(always)]
-    fn let_go(&self, epoch: u32) {
+    fn let_go(&self, epoch: usize) {
         compiler_fence(SeqCst);
-        self.gate.store(epoch as usize, Relaxed);
+        self.gate.store(epoch, Relaxed);
         compiler_fence(SeqCst);
     }
 
     /// Lets go, and records what handlers queued meanwhile: there may be no next event to do it.
     /// Passing `token` through makes that a tail call, which saves no registers.
     #[inline(always)]
-    fn release(&self, epoch: u32, token: u64) -> u64 {
+    fn release(&self, epoch: usize, token: u64) -> u64 {
         self.let_go(epoch);
         if self.queue.is_empty() { token } else { Self::catch_up(token) }
     }

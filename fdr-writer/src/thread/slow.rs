@@ -102,7 +102,7 @@ impl Thread {
     }
 
     /// Lets the fast path run if it can, and returns the epoch for the gate.
-    fn open_fast_path(&self, recorder: &Recorder) -> u32 {
+    fn open_fast_path(&self, recorder: &Recorder) -> usize {
         // Opening comes before the checks, or it could undo a handler's closing.
         self.writer.open_limit(self.stack.free_frames());
         compiler_fence(SeqCst);
@@ -112,7 +112,7 @@ impl Thread {
             && self.writer.has_buffer()
             && !self.life.is_forking()
         {
-            return recorder.epoch;
+            return recorder.epoch as usize;
         }
         self.writer.close_limit();
         NO_EPOCH

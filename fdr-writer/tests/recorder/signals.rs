@@ -101,3 +101,57 @@ fn counts_are_exact_under_thousands_of_signals() {
     );
     assert!(log.items().map(|(tick, _)| tick).is_sorted());
 }
+
+/// A scripted clock never takes the fast path, and a timer seldom hits a given instruction of it.
+#[cfg(target_arch = "x86_64")]
+#[test]
+fn a_handler_may_run_after_any_instruction() {
+    const TRAP_FLAG: i64 = 0x100;
+    static STEPS: AtomicU64 = AtomicU64::new(0);
+    static STOPS: [AtomicU64; 2] = [const { AtomicU64::new(0) }; 2];
+
+    extern "C" fn step(_: libc::c_int, _: *mut libc::siginfo_t, context: &mut libc::ucontext_t) {
+        let step = STEPS.fetch_add(1, SeqCst);
+        if STOPS.iter().any(|stop| stop.load(SeqCst) == step) {
+            numbered(step);
+            HANDLED.fetch_add(1, SeqCst);
+        }
+        if step == STOPS[1].load(SeqCst) {
+            context.uc_mcontext.gregs[libc::REG_EFL as usize] &= !TRAP_FLAG;
+        }
+    }
+
+    let _turn = record(roomy().buffer_size(1 << 20));
+    HANDLED.store(0, SeqCst);
+    // SAFETY: zeros are a valid sigaction, and the handler is async-signal-safe.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        action.sa_sigaction = step as *const () as libc::sighandler_t;
+        action.sa_flags = libc::SA_SIGINFO;
+        libc::sigaction(libc::SIGTRAP, &action, std::ptr::null_mut());
+    }
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut calls = 0;
+    for first in 0.. {
+        // This call opens the fast path again.
+        leaf();
+        STEPS.store(0, SeqCst);
+        STOPS[0].store(first, SeqCst);
+        STOPS[1].store(first + random.u64(1..60), SeqCst);
+        // SAFETY: the flag only raises the signal, which has a handler.
+        unsafe { std::arch::asm!("pushfq", "or qword ptr [rsp], {}", "popfq", const TRAP_FLAG) };
+        leaf();
+        // SAFETY: as above.
+        unsafe { std::arch::asm!("pushfq", "and qword ptr [rsp], {}", "popfq", const !TRAP_FLAG) };
+        calls += 2;
+        if STEPS.load(SeqCst) <= first {
+            break;
+        }
+    }
+
+    let log = Log::snapshot();
+    assert!(calls > 100);
+    assert_eq!(log.counts(), [2 * (calls + HANDLED.load(SeqCst)), 0, 0]);
+    assert!(log.items().map(|(tick, _)| tick).is_sorted());
+    assert!(!log.story().contains("unwound"));
+}
