@@ -21,16 +21,19 @@ pub fn active_epoch() -> u32 {
 }
 
 #[inline(always)]
+#[allow(clippy::extra_unused_type_parameters)]
 pub fn enter<InCaller>(_site: &Site, _epoch: usize) -> u64 {
     0
 }
 
 #[inline(always)]
+#[allow(clippy::extra_unused_type_parameters)]
 pub fn enter_with<InCaller>(_site: &Site, _epoch: usize, _argument: u64) -> u64 {
     0
 }
 
 #[inline(always)]
+#[allow(clippy::extra_unused_type_parameters)]
 pub fn exit<InCaller>(_token: u64) {}
 
 #[inline(always)]

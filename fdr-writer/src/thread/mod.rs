@@ -74,21 +74,21 @@ fn with_thread<T>(work: impl FnOnce(&Thread) -> T) -> T {
 /// Records an entry, having seen the recording `epoch` on. Returns the token for [`exit`], or 0 if
 /// there is to be none.
 #[inline(never)]
-#[expect(clippy::extra_unused_type_parameters)]
+#[allow(clippy::extra_unused_type_parameters)]
 pub fn enter<InCaller>(site: &Site, epoch: usize) -> u64 {
     with_thread(|thread| thread.enter(site, epoch, None))
 }
 
 /// Like [`enter`], with an argument.
 #[inline(never)]
-#[expect(clippy::extra_unused_type_parameters)]
+#[allow(clippy::extra_unused_type_parameters)]
 pub fn enter_with<InCaller>(site: &Site, epoch: usize, argument: u64) -> u64 {
     with_thread(|thread| thread.enter(site, epoch, Some(argument)))
 }
 
 /// Records the exit of the call that got `token`.
 #[inline(never)]
-#[expect(clippy::extra_unused_type_parameters)]
+#[allow(clippy::extra_unused_type_parameters)]
 pub fn exit<InCaller>(token: u64) {
     with_thread(|thread| thread.exit(Token(token)));
 }

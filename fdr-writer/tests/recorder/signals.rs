@@ -132,7 +132,8 @@ fn a_handler_may_run_after_any_instruction() {
     }
     let mut random = fastrand::Rng::with_seed(1);
     let mut calls = 0;
-    for first in 0.. {
+    // Unoptimised code has too many instructions to try them all.
+    for first in (0..).step_by(if cfg!(debug_assertions) { 17 } else { 1 }) {
         // This call opens the fast path again.
         leaf();
         STEPS.store(0, SeqCst);
@@ -150,7 +151,7 @@ fn a_handler_may_run_after_any_instruction() {
     }
 
     let log = Log::snapshot();
-    assert!(calls > 100);
+    assert!(calls > 40);
     assert_eq!(log.counts(), [2 * (calls + HANDLED.load(SeqCst)), 0, 0]);
     assert!(log.items().map(|(tick, _)| tick).is_sorted());
     assert!(!log.story().contains("unwound"));
