@@ -1,4 +1,4 @@
-"""Builds the workloads, and has LLVM's own runtime record their logs."""
+"""Builds the workloads, and has LLVM's own runtime, or ours, record their logs."""
 
 import json
 import os
@@ -11,7 +11,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 WORKLOADS = ROOT / "bench" / "workloads"
 CLANG = ["clang-22", "-O2", "-pthread", "-fxray-instrument"]
-BUFFER_BYTES = 65536
+# `llvm-xray account` puts a thread's buffers in the wrong order if there are more than 16.
+FEW_BUFFERS = 8_000_000
 
 # This release of the crate carries SQLite 3.46.
 SQLITE_MANIFEST = """\
@@ -34,13 +35,22 @@ class Recipe:
     megabytes: int
     arguments: tuple[str, ...] = ()
     environment: dict[str, str] = field(default_factory=dict)
+    buffer_bytes: int = 65536
 
 
 RECIPES = {
     "calls": Recipe("calls", 100, arguments=("4", "24400")),
     "sqlite": Recipe("sqlite", 100, environment={"ROWS": "2000", "REQS": "10500"}),
     "big": Recipe("calls", 1000, arguments=("4", "244000")),
+    "big-sqlite": Recipe("sqlite", 1000, environment={"ROWS": "2000", "REQS": "105000"}),
+    "calls-solo": Recipe("calls", 100, arguments=("1", "97600"), buffer_bytes=FEW_BUFFERS),
+    "sqlite-solo": Recipe(
+        "sqlite", 100, environment={"ROWS": "2000", "REQS": "31500", "THREADS": "1"}, buffer_bytes=FEW_BUFFERS
+    ),
 }
+# The log that our own recorder writes, and the threads, requests and ring size that make it 1 GB.
+OWN_LOG = "big-own"
+OWN_ARGUMENTS = ("4", "244000", "1200000000")
 
 
 def say(message: str) -> None:
@@ -68,9 +78,15 @@ class Inputs:
         self.folder = folder.resolve()
 
     def log(self, name: str) -> Path:
-        """The log of the recipe `name`."""
+        """The log of the recipe `name`, or `OWN_LOG`."""
         path = self.folder / f"{name}.xray"
-        if not path.exists():
+        if path.exists():
+            return path
+        if name == OWN_LOG:
+            say(f"recording {path}")
+            example = ("--release", "--locked", "--package=fdr-writer", "--example=calls")
+            cargo("run", *example, "--", *OWN_ARGUMENTS, str(path))
+        else:
             self._record(RECIPES[name], path)
         return path
 
@@ -105,8 +121,8 @@ class Inputs:
         program = self._program(recipe.program)
         say(f"recording {path}")
         # Room to spare, so that the ring does not wrap.
-        buffers = recipe.megabytes * 1_500_000 // BUFFER_BYTES
-        options = f"func_duration_threshold_us=0 buffer_size={BUFFER_BYTES} buffer_max={buffers}"
+        buffers = recipe.megabytes * 1_500_000 // recipe.buffer_bytes
+        options = f"func_duration_threshold_us=0 buffer_size={recipe.buffer_bytes} buffer_max={buffers}"
         environment = {
             **os.environ,
             **recipe.environment,

@@ -24,9 +24,18 @@ class Bench:
     repeats: int
 
     def command(self, program: Path | str, arguments: str, log: str) -> list[str]:
-        """A command line that ends with the log. `{map}` stands for the binary that wrote it."""
-        words = [word.format(map=self.inputs.program_of(log)) for word in arguments.split()]
-        return [str(program), *words, str(self.inputs.log(log))]
+        """A command line with the log after its first word. `MAP` stands for the binary that wrote it."""
+        first, *rest = (str(self.inputs.program_of(log)) if w == "MAP" else w for w in arguments.split())
+        return [str(program), first, str(self.inputs.log(log)), *rest]
+
+    def time(self, *commands: list[str]) -> list[Samples]:
+        """The times of each command. They take turns."""
+        rounds = [[measure.seconds(command) for command in commands] for _ in range(self.repeats)]
+        return [Samples(times) for times in zip(*rounds, strict=True)]
+
+    def calls(self, log: str, cut: str = "") -> int:
+        """How many complete calls `fdr` finds. This also brings the log into the page cache."""
+        return measure.work(self.command(self.fdr, f"account {cut}", log), measure.accounted_calls)
 
 
 @dataclass(frozen=True)
@@ -38,6 +47,18 @@ class Result:
     ratio: str
     target: str
     met: bool
+
+
+def speedup(ours: Samples, peer: str, theirs: Samples, times: float) -> Result:
+    """The cells of a row in which `fdr` has to be `times` as fast as `peer`."""
+    ratio = theirs.median / ours.median
+    return Result(
+        ours=ours.format("s"),
+        peer=f"{peer}: {theirs.format('s')}",
+        ratio=f"{ratio:.1f} times as fast",
+        target=f"{times:g} times",
+        met=ratio >= times,
+    )
 
 
 class Row(Protocol):
@@ -80,16 +101,92 @@ class Speed:
         their_work = measure.work(theirs, self.theirs.counter)
         if their_work <= 0 or abs(our_work - their_work) > their_work * WORK_TOLERANCE:
             raise SystemExit(f"{self.name}: fdr wrote {our_work} items and llvm-xray {their_work}")
-        rounds = [(measure.seconds(ours), measure.seconds(theirs)) for _ in range(bench.repeats)]
-        our_time, their_time = (Samples(times) for times in zip(*rounds, strict=True))
-        ratio = their_time.median / our_time.median
-        return Result(
-            ours=our_time.format("s"),
-            peer=f"`llvm-xray {self.theirs.arguments}`: {their_time.format('s')}",
-            ratio=f"{ratio:.1f} times as fast",
-            target=f"{self.times:g} times",
-            met=ratio >= self.times,
+        our_time, their_time = bench.time(ours, theirs)
+        return speedup(our_time, f"`llvm-xray {self.theirs.arguments}`", their_time, self.times)
+
+
+@functools.cache
+def their_account(bench: Bench, log: str) -> tuple[int, Samples]:
+    """The calls that `llvm-xray account` finds, and its times, which several rows share."""
+    command = bench.command(LLVM_XRAY, "account -m MAP", log)
+    ours, theirs = bench.calls(log), measure.work(command, measure.accounted_calls)
+    if theirs <= 0 or ours != theirs:
+        raise SystemExit(f"{log}: fdr finds {ours} calls and llvm-xray {theirs}")
+    return theirs, bench.time(command)[0]
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """`fdr` has to be `times` as fast as `llvm-xray account` on `their_log`, which holds as many calls."""
+
+    log: str
+    arguments: str
+    their_log: str
+    times: float
+
+    @property
+    def name(self) -> str:
+        return f"`{self.arguments}`, {self.log}"
+
+    def run(self, bench: Bench) -> Result:
+        their_calls, their_time = their_account(bench, self.their_log)
+        calls = bench.calls(self.log)
+        if abs(calls - their_calls) > their_calls * WORK_TOLERANCE:
+            raise SystemExit(f"{self.name}: the log has {calls} calls, and {self.their_log} {their_calls}")
+        (our_time,) = bench.time(bench.command(bench.fdr, f"{self.arguments} -m MAP", self.log))
+        return speedup(our_time, f"`llvm-xray account`, {self.their_log}", their_time, self.times)
+
+
+@dataclass(frozen=True)
+class Growth:
+    """On `log`, `fdr` may take `times` as long as on `small_log`, which is a tenth of it."""
+
+    log: str
+    arguments: str
+    small_log: str
+    times: float
+
+    @property
+    def name(self) -> str:
+        return f"Growth of `{self.arguments}`, {self.log}"
+
+    def run(self, bench: Bench) -> Result:
+        logs = (self.log, self.small_log)
+        calls, fewer_calls = map(bench.calls, logs)
+        if not 9.9 < calls / fewer_calls < 10.1:
+            raise SystemExit(f"{self.name}: the log has {calls} calls, and {self.small_log} {fewer_calls}")
+        large, small = bench.time(
+            *(bench.command(bench.fdr, f"{self.arguments} -m MAP", log) for log in logs)
         )
+        ratio = large.median / small.median
+        return Result(
+            ours=large.format("s"),
+            peer=f"on {self.small_log}: {small.format('s')}",
+            ratio=f"{ratio:.1f} times as long",
+            target=f"at most {self.times:g} times",
+            met=ratio <= self.times,
+        )
+
+
+@dataclass(frozen=True)
+class Window:
+    """With `cut`, `fdr account` has to be `times` as fast as on the whole log."""
+
+    log: str
+    cut: str
+    times: float
+
+    @property
+    def name(self) -> str:
+        return f"`account {self.cut}`, {self.log}"
+
+    def run(self, bench: Bench) -> Result:
+        if not 0 < bench.calls(self.log, self.cut) < bench.calls(self.log):
+            raise SystemExit(f"{self.name}: the window holds no calls, or all")
+        part, whole = bench.time(
+            *(bench.command(bench.fdr, f"account {c}", self.log) for c in (self.cut, ""))
+        )
+        return speedup(part, "the whole log", whole, self.times)
 
 
 @dataclass(frozen=True)

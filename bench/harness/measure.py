@@ -98,3 +98,8 @@ def raw_records(output: IO[bytes]) -> int:
 def indexed_records(output: IO[bytes]) -> int:
     """Adds up the records in the output of `fdr index -f json`."""
     return sum(block["records"] for thread in json.load(output)["threads"] for block in thread["blocks"])
+
+
+def accounted_calls(output: IO[bytes]) -> int:
+    """Adds up the counts in the text that either tool's `account` prints."""
+    return sum(int(line.split()[1]) for line in output.readlines()[2:])

@@ -1,9 +1,12 @@
 """What is measured, and the target of each."""
 
-from .kinds import EventCost, Heap, IdleCost, Row, Run, Speed
+from .inputs import OWN_LOG
+from .kinds import Analysis, EventCost, Growth, Heap, IdleCost, Row, Run, Speed, Window
 from .measure import indexed_records, matches, raw_records
 
 WORKLOADS = ("calls", "sqlite")
+# Each log of 1 GB, and the one that is a tenth of it.
+LARGE = {"big": "calls", "big-sqlite": "sqlite"}
 
 CONVERSIONS = (
     Run("convert -f yaml", matches(rb"kind: function-")),
@@ -12,11 +15,25 @@ CONVERSIONS = (
 )
 INDEX = Run("index -f json", indexed_records)
 VERIFY = Run("fdr-dump --verify", matches(rb">\n"))
+ANALYSES = ("stack", "graph -e 99p", "slowest handle_request", "explain handle_request")
 
 ROWS: list[Row] = [
     *(Speed(log, run, run, times=25) for run in CONVERSIONS for log in WORKLOADS),
     *(Speed(log, INDEX, VERIFY, times=100) for log in WORKLOADS),
     *(Heap("big", run.arguments, megabytes=256) for run in (*CONVERSIONS, INDEX)),
+    *(
+        Analysis(log + solo, "account", f"{log}-solo", times=50)
+        for log in WORKLOADS
+        for solo in ("", "-solo")
+    ),
+    *(Analysis(log, arguments, f"{log}-solo", times=25) for arguments in ANALYSES for log in WORKLOADS),
+    *(
+        Heap(log, f"{arguments} -m MAP", megabytes=256)
+        for arguments in ("account", *ANALYSES)
+        for log in LARGE
+    ),
+    *(Growth(log, "account", small, times=12) for log, small in LARGE.items()),
+    Window(OWN_LOG, "--from 100ms --to 110ms", times=20),
     EventCost("An event through `#[trace]`, one thread", suffix="", times=1.2),
     EventCost("An event through `#[trace]`, a thread per core", suffix="_all_cores", times=1.2),
     IdleCost("An event through `#[trace]` while not recording", nanoseconds=1),
