@@ -1,5 +1,6 @@
 //! Runs the `fdr` binary as its users do. One test binary keeps the link time down.
 
+mod account;
 mod conventions;
 mod convert;
 mod damage;
