@@ -14,7 +14,6 @@ mod explain;
 #[allow(dead_code)]
 mod paths;
 mod slowest;
-#[allow(dead_code, unused_imports, reason = "its users follow")]
 mod statistics;
 
 pub use error::Error;

@@ -67,8 +67,11 @@ fn every_case_gives_its_expected_answer() {
                 .iter()
                 .filter(|row| row["count"] != 0);
             let found = measured.map(|row| {
+                let name = row["name"]
+                    .as_str()
+                    .filter(|name| *name != format!("#{}", row["id"]));
                 json!({
-                    "id": row["id"], "name": row["name"], "count": row["count"], "min": row["min_ns"],
+                    "id": row["id"], "name": name, "count": row["count"], "min": row["min_ns"],
                     "median": row["median_ns"], "p90": row["p90_ns"], "p99": row["p99_ns"],
                     "max": row["max_ns"], "sum": row["sum_ns"],
                 })

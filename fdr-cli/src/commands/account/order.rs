@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use clap::{Args, ValueEnum};
 use fdr_analysis::Stat;
 use fdr_analysis::account::Row;
-use fdr_symbols::Symbols;
+use fdr_symbols::{Symbol, Symbols};
 
 #[derive(Args)]
 pub struct OrderFlags {
@@ -65,7 +65,7 @@ impl OrderFlags {
             Field::P99 => self.sort_by(rows, by(Stat::P99)),
             Field::Max => self.sort_by(rows, by(Stat::Max)),
             Field::Sum => self.sort_by(rows, by(Stat::Sum)),
-            Field::Func => self.sort_by(rows, |row| symbols.name(row.function)),
+            Field::Func => self.sort_by(rows, |row| symbols.get(row.function).map(Symbol::name)),
             Field::SelfTime => self.sort_by(rows, |row| row.self_ticks),
         }
         if let Some(top @ 1..) = self.top.and_then(|top| usize::try_from(top).ok()) {
