@@ -9,6 +9,7 @@
 pub mod account;
 pub mod call_graph;
 pub mod call_tree;
+pub mod diff;
 mod error;
 mod explain;
 #[allow(dead_code)]

@@ -3,6 +3,7 @@
 mod account;
 mod call_list;
 mod convert;
+mod diff;
 mod dump;
 mod explain;
 mod extract;
@@ -38,6 +39,8 @@ pub enum Command {
     Convert(convert::Convert),
     /// Show calls and time by call path
     Stack(stack::Stack),
+    /// Show what changed between two runs
+    Diff(diff::Diff),
     /// Show how often each function was called, and how long it took
     Account(account::Account),
 }
@@ -55,6 +58,7 @@ impl Command {
             Self::Extract(command) => command.run(),
             Self::Convert(command) => command.run(diagnostics),
             Self::Stack(command) => command.run(diagnostics),
+            Self::Diff(command) => command.run(diagnostics),
             Self::Account(command) => command.run(diagnostics),
         }
     }

@@ -4,6 +4,7 @@ mod account;
 mod conventions;
 mod convert;
 mod damage;
+mod diff;
 mod dump;
 mod extract;
 mod graph;

@@ -1,0 +1,192 @@
+//! What changed between two runs, with noise told apart from change.
+//!
+//! Runs differ in length, so totals are never compared: times are per call, and calls are per call
+//! of the caller. Each of these is measured in 16 slices of each run, which hold equally many calls.
+//! Its value is the median slice, and its interval reaches from the third lowest slice to the third
+//! highest. So the interval shows how much the run itself varies, and does not shrink to nothing
+//! over millions of calls. A [`Change`] is reported where the runs' intervals lie further apart than
+//! [`Options::least_change`] and, for times, than 10 ns.
+//!
+//! The slowest 1% of each path's self times are capped first, and total time is the sum of capped self
+//! times. A preemption thus moves neither the function that it hits nor any caller.
+//!
+//! ```no_run
+//! use fdr_analysis::diff::{Diff, Options};
+//! use fdr_indexer::{Log, LogSet};
+//!
+//! let logs = LogSet::new(Log::open("before.fdr")?, [Log::open("after.fdr")?]);
+//! for change in Diff::of(&logs, Options::default())?.functions {
+//!     println!("{}: {:?}", logs.symbols().name(change.function), change.kind);
+//! }
+//! # Ok::<(), fdr_analysis::Error>(())
+//! ```
+
+mod census;
+mod estimate;
+mod plan;
+mod slices;
+mod times;
+mod verdict;
+
+use fdr_indexer::{CallVisitor, LogSet};
+
+use crate::Error;
+
+/// How many calls a function needs in each run for its times to be compared.
+pub const MIN_CALLS: u64 = 8;
+/// How many functions, and how many paths, are compared: those that take the most time.
+pub const MAX_COMPARED: usize = 10_000;
+/// Longer paths are not compared. Their calls still count for their functions and their callers.
+pub const MAX_PATH_LENGTH: usize = 256;
+
+/// What counts as a change.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Options {
+    /// The smallest change that is reported, as a fraction. It is 0.05 by default.
+    pub least_change: f64,
+    /// Takes the median function's changes, between the runs and within each, for the machine's doing,
+    /// and divides all times by them. It does nothing without a [`Diff::common_ratio`].
+    pub relative: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            least_change: 0.05,
+            relative: false,
+        }
+    }
+}
+
+/// The way in which something changed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Kind {
+    /// A call takes longer.
+    Slower,
+    /// A call takes less time.
+    Faster,
+    /// Each call of its caller calls it more often.
+    MoreCalls,
+    /// Each call of its caller calls it less often.
+    FewerCalls,
+    /// Only the second run has it.
+    New,
+    /// Only the first run has it.
+    Gone,
+}
+
+/// What a [`Change`]'s values are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Measure {
+    /// Ticks per call, without its callees. This is where time went.
+    SelfTime,
+    /// Ticks per call, with its callees. This is where it shows.
+    TotalTime,
+    /// Calls per call of the caller.
+    CallsPerCaller,
+    /// Calls in the whole run, of what is new or gone.
+    Calls,
+}
+
+/// One difference between the runs. Pairs of values hold the first run's, then the second's.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Change {
+    /// The function that changed.
+    pub function: u32,
+    /// In [`Diff::paths`], all its callers, outermost first. In [`Diff::functions`], only the caller
+    /// of [`Measure::CallsPerCaller`].
+    pub callers: Vec<u32>,
+    /// How it changed.
+    pub kind: Kind,
+    /// What `values` are.
+    pub measure: Measure,
+    /// The typical value in each run.
+    pub values: [f64; 2],
+    /// The least and the most that the second value may be, as a multiple of the first. It is
+    /// infinite where the first may be 0.
+    pub ratio: [f64; 2],
+    /// Its calls in each run.
+    pub calls: [u64; 2],
+    /// The time that the change costs in the second run; negative if it saves some.
+    pub extra_ticks: f64,
+}
+
+/// One run as a whole.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Run {
+    /// Its calls whose start is in the log.
+    pub calls: u64,
+    /// The recorded time inside calls, summed over threads.
+    pub ticks: u64,
+    /// The part of that time that lay above the caps, and so was not compared.
+    pub outlier_ticks: u64,
+}
+
+/// The differences between two runs.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Diff {
+    /// The first run and the second.
+    pub runs: [Run; 2],
+    /// Changes by function, whoever calls it, with the largest cost or saving first.
+    pub functions: Vec<Change>,
+    /// Changes by call path, in the same order. What lies under a new or gone path is not listed.
+    pub paths: Vec<Change>,
+    /// How many functions' times were compared.
+    pub compared: usize,
+    /// Those whose total time per call moved by twice the least change, but varies too much to tell.
+    pub noisy: Vec<u32>,
+    /// The functions with too few calls to tell, or with calls that last for much of a run.
+    pub too_few_calls: Vec<u32>,
+    /// How many functions and paths lie beyond [`MAX_COMPARED`].
+    pub left_out: usize,
+    /// The median function's self time in the second run, as a multiple of that in the first, if at
+    /// least eight were compared. Far from 1, it points at the machine or the compiler's flags.
+    pub common_ratio: Option<f64>,
+}
+
+impl Diff {
+    /// Compares the first two logs of the set, on a core each. Fails if they have more than
+    /// [`MAX_PATHS`](crate::call_tree::MAX_PATHS) paths.
+    ///
+    /// # Panics
+    ///
+    /// If the set holds only one log.
+    pub fn of(logs: &LogSet, options: Options) -> Result<Self, Error> {
+        let census = census::Census::of(logs)?;
+        let plan = plan::Plan::of(&census);
+        let slices = slices::measure(logs, &census.paths, &plan)?;
+        Ok(verdict::judge(
+            logs.clock(),
+            &census,
+            &plan,
+            &slices,
+            options,
+        ))
+    }
+
+    /// The functions, then the paths, whose calls surely take longer by more than `fraction`, callees included.
+    ///
+    /// It finds none under [`Options::least_change`].
+    pub fn regressions(&self, fraction: f64) -> impl Iterator<Item = &Change> {
+        let changes = self.functions.iter().chain(&self.paths);
+        changes.filter(move |change| {
+            change.measure == Measure::TotalTime && change.ratio[0] > 1.0 + fraction
+        })
+    }
+}
+
+/// Gives each run's calls, in order, to a visitor of its own.
+fn visit_both<'a, V: CallVisitor<'a> + Send>(
+    logs: &'a LogSet,
+    new_visitor: impl Fn(usize) -> V + Sync,
+) -> Result<[V; 2], Error> {
+    let visit = |run| logs.visit_calls(run, new_visitor(run));
+    let (first, second) = rayon::join(|| visit(0), || visit(1));
+    Ok([first?, second?])
+}

@@ -1,0 +1,234 @@
+//! The second pass finds the caps on self time, and the third sums what the plan asks for by slice.
+//!
+//! A subject's calls are taken in the order of the log, thread after thread. Its slices start at even
+//! distances, and hold as many calls as the shorter run can give each. So if nothing has changed,
+//! a slice of one run is as likely as one of the other to be the slower, however skewed the times are.
+
+use fdr_indexer::{Call, CallStatus, CallVisitor, Entry, EntryOrigin, LogSet, Thread};
+
+use super::plan::{Plan, Timing};
+use super::visit_both;
+use crate::Error;
+use crate::paths::Paths;
+
+pub(super) const SLICES: usize = 16;
+/// The slice of the calls between slices.
+const BETWEEN: u8 = SLICES as u8;
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Slice {
+    pub entered: u64,
+    /// The complete calls, which the ticks are those of.
+    pub timed: u64,
+    pub self_ticks: u64,
+    pub total_ticks: u64,
+}
+
+/// One run's measurements, indexed as the plan's timings and rates. The last slice of each is [`BETWEEN`].
+pub(super) struct Slices {
+    pub timings: Vec<[Slice; SLICES + 1]>,
+    pub rates: Vec<[u64; SLICES + 1]>,
+    pub outlier_ticks: u64,
+}
+
+pub(super) fn measure(logs: &LogSet, paths: &Paths, plan: &Plan) -> Result<[Slices; 2], Error> {
+    let timings = plan.timings.len();
+    let [first, second] = visit_both(logs, |_| Magnitudes {
+        paths,
+        plan,
+        counts: vec![[0; BITS]; timings],
+    })?;
+    // One cap serves both runs, so that both are measured alike.
+    let caps: Vec<u64> = first
+        .counts
+        .into_iter()
+        .zip(second.counts)
+        .map(|(a, b)| cap(&a).max(cap(&b)))
+        .collect();
+    let slicers = visit_both(logs, |run| Slicer {
+        paths,
+        plan,
+        caps: &caps,
+        cursors: plan
+            .timings
+            .iter()
+            .map(|timing| Cursor::new(timing, run))
+            .collect(),
+        slices: Slices {
+            timings: vec![Default::default(); timings],
+            rates: vec![Default::default(); plan.rates.len()],
+            outlier_ticks: 0,
+        },
+    })?;
+    Ok(slicers.map(|slicer| slicer.slices))
+}
+
+const BITS: usize = u64::BITS as usize + 1;
+
+/// The power of two above all but the slowest 1% of the calls, and at least all but the slowest one.
+fn cap(counts: &[u64; BITS]) -> u64 {
+    let (outliers, mut above) = (counts.iter().sum::<u64>().div_ceil(100), 0);
+    let bits = counts.iter().rposition(|count| {
+        above += count;
+        above > outliers
+    });
+    1u64.checked_shl(bits.unwrap_or(0) as u32)
+        .unwrap_or(u64::MAX)
+}
+
+/// Counts self times by their number of bits.
+struct Magnitudes<'p> {
+    paths: &'p Paths,
+    plan: &'p Plan,
+    counts: Vec<[u64; BITS]>,
+}
+
+impl<'a> CallVisitor<'a> for Magnitudes<'_> {
+    type Frame = u32;
+
+    fn begin_thread(&mut self, _: &'a Thread) -> u32 {
+        Paths::ROOT
+    }
+
+    #[inline]
+    fn enter(&mut self, entry: &Entry<'a>, parent: &mut u32) -> u32 {
+        self.paths.get(*parent, entry.function).unwrap_or_default()
+    }
+
+    #[inline]
+    fn leave(&mut self, call: &Call<'a>, node: u32, _: &mut u32) {
+        let bits = u64::BITS - call.self_ticks.leading_zeros();
+        for timing in self.plan.routes[node as usize].timings {
+            if let Some(counts) = self.counts.get_mut(timing as usize) {
+                counts[bits as usize] += 1;
+            }
+        }
+    }
+}
+
+/// Deals a subject's calls into its slices.
+struct Cursor {
+    calls: u64,
+    slices: u64,
+    per_slice: u64,
+    /// The slices that have begun, and the calls that have.
+    begun: u64,
+    seen: u64,
+    slice_end: u64,
+    next_start: u64,
+}
+
+impl Cursor {
+    fn new(timing: &Timing, run: usize) -> Self {
+        let fewest = timing.counts[0].calls.min(timing.counts[1].calls);
+        let slices = fewest.min(SLICES as u64);
+        let calls = timing.counts[run].calls;
+        Self {
+            calls,
+            slices,
+            per_slice: fewest / slices,
+            begun: 0,
+            seen: 0,
+            slice_end: 0,
+            next_start: 0,
+        }
+    }
+
+    #[inline]
+    fn next_slice(&mut self) -> u8 {
+        if self.seen == self.next_start && self.begun < self.slices {
+            self.begun += 1;
+            self.slice_end = self.seen + self.per_slice;
+            self.next_start = self.begun * self.calls / self.slices;
+        }
+        self.seen += 1;
+        if self.seen <= self.slice_end {
+            self.begun as u8 - 1
+        } else {
+            BETWEEN
+        }
+    }
+}
+
+struct Slicer<'p> {
+    paths: &'p Paths,
+    plan: &'p Plan,
+    caps: &'p [u64],
+    cursors: Vec<Cursor>,
+    slices: Slices,
+}
+
+struct Frame {
+    node: u32,
+    /// By path and by function.
+    slices: [u8; 2],
+    callee_ticks: u64,
+}
+
+impl Frame {
+    fn new(node: u32) -> Self {
+        Self {
+            node,
+            slices: [BETWEEN; 2],
+            callee_ticks: 0,
+        }
+    }
+}
+
+impl<'a> CallVisitor<'a> for Slicer<'_> {
+    type Frame = Frame;
+
+    fn begin_thread(&mut self, _: &'a Thread) -> Frame {
+        Frame::new(Paths::ROOT)
+    }
+
+    #[inline]
+    fn enter(&mut self, entry: &Entry<'a>, parent: &mut Frame) -> Frame {
+        let mut frame = Frame::new(
+            self.paths
+                .get(parent.node, entry.function)
+                .unwrap_or_default(),
+        );
+        if entry.origin == EntryOrigin::Lost {
+            return frame;
+        }
+        let route = self.plan.routes[frame.node as usize];
+        for view in 0..2 {
+            let timing = route.timings[view] as usize;
+            if let Some(cursor) = self.cursors.get_mut(timing) {
+                frame.slices[view] = cursor.next_slice();
+                self.slices.timings[timing][usize::from(frame.slices[view])].entered += 1;
+            }
+            if let Some(calls) = self.slices.rates.get_mut(route.rates[view] as usize) {
+                calls[usize::from(parent.slices[view])] += 1;
+            }
+        }
+        frame
+    }
+
+    #[inline]
+    fn leave(&mut self, call: &Call<'a>, frame: Frame, parent: &mut Frame) {
+        let timings = self.plan.routes[frame.node as usize].timings;
+        let cap = timings
+            .iter()
+            .find_map(|&timing| self.caps.get(timing as usize));
+        let self_ticks = cap.map_or(call.self_ticks, |&cap| call.self_ticks.min(cap));
+        let total_ticks = self_ticks.saturating_add(frame.callee_ticks);
+        parent.callee_ticks = total_ticks.saturating_add(parent.callee_ticks);
+        self.slices.outlier_ticks = self
+            .slices
+            .outlier_ticks
+            .saturating_add(call.self_ticks - self_ticks);
+        if call.status != CallStatus::Complete || call.cut_short {
+            return;
+        }
+        for (timing, slice) in timings.into_iter().zip(frame.slices) {
+            if let Some(slices) = self.slices.timings.get_mut(timing as usize) {
+                let slice = &mut slices[usize::from(slice)];
+                slice.timed += 1;
+                slice.self_ticks = slice.self_ticks.saturating_add(self_ticks);
+                slice.total_ticks = slice.total_ticks.saturating_add(total_ticks);
+            }
+        }
+    }
+}

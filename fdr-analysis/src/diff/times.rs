@@ -1,0 +1,80 @@
+//! Each subject's time per call, and the part of it that is the machine's speed.
+
+use super::estimate::{Estimate, ratio};
+use super::plan::{Plan, Subject};
+use super::slices::{SLICES, Slice, Slices};
+
+/// A subject's time per call in each run.
+#[derive(Clone, Copy)]
+pub(super) struct Times {
+    pub own: [Estimate; 2],
+    pub total: [Estimate; 2],
+}
+
+/// For each run and slice, how much slower the median function is than it typically is in the first run.
+type Paces = [[f64; SLICES]; 2];
+
+/// The times of each of the plan's timings, unless too few calls were complete, and the common ratio.
+pub(super) fn times(
+    plan: &Plan,
+    slices: &[Slices; 2],
+    relative: bool,
+) -> (Vec<Option<Times>>, Option<f64>) {
+    let all = |paces| {
+        (0..plan.timings.len())
+            .map(|timing| Times::of(slices, timing, &paces))
+            .collect::<Vec<_>>()
+    };
+    let times = all([[1.0; SLICES]; 2]);
+    let is_function =
+        |&timing: &usize| matches!(plan.timings[timing].subject, Subject::Function(_));
+    let functions = (0..times.len())
+        .filter(is_function)
+        .filter_map(|timing| Some((timing, times[timing]?.own)));
+    let Some(common) = median(
+        functions
+            .clone()
+            .map(|(_, [before, after])| ratio(before.median, after.median)),
+    ) else {
+        return (times, None);
+    };
+    if !relative {
+        return (times, Some(common));
+    }
+    // In steady work all functions' slices cover the same stretches, so drift within a run cancels too.
+    let pace = |run: usize, index: usize| {
+        let ratios = functions.clone().filter_map(|(timing, [before, _])| {
+            let slice = &slices[run].timings[timing][index];
+            (slice.timed > 0)
+                .then(|| ratio(before.median, slice.self_ticks as f64 / slice.timed as f64))
+        });
+        median(ratios).unwrap_or([1.0, common][run])
+    };
+    (
+        all([0, 1].map(|run| std::array::from_fn(|index| pace(run, index)))),
+        Some(common),
+    )
+}
+
+fn median(ratios: impl Iterator<Item = f64>) -> Option<f64> {
+    Estimate::of(ratios)
+        .map(|ratios| ratios.median)
+        .filter(|median| median.is_normal())
+}
+
+impl Times {
+    fn of(slices: &[Slices; 2], timing: usize, paces: &Paces) -> Option<Self> {
+        let per_call = |run: usize, ticks: fn(&Slice) -> u64| {
+            let timed = slices[run].timings[timing]
+                .iter()
+                .zip(paces[run])
+                .filter(|(slice, _)| slice.timed > 0);
+            Estimate::of(timed.map(|(slice, pace)| ticks(slice) as f64 / slice.timed as f64 / pace))
+        };
+        let both = |ticks| Some([per_call(0, ticks)?, per_call(1, ticks)?]);
+        Some(Self {
+            own: both(|slice| slice.self_ticks)?,
+            total: both(|slice| slice.total_ticks)?,
+        })
+    }
+}
