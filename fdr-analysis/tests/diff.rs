@@ -1,7 +1,7 @@
 //! `Diff` on seeded runs of an imaginary service, with heavy tails, drift and preemptions.
 
 use fastrand::Rng;
-use fdr_analysis::diff::{Change, Diff, Kind, Measure, Options};
+use fdr_analysis::diff::{Change, Diff, Measure, Options};
 use fdr_format::{Header, LogBuilder};
 use fdr_indexer::{Log, LogSet};
 use fdr_symbols::Symbol;
@@ -183,9 +183,9 @@ fn runs_of_any_length_and_load_differ_in_nothing() {
 fn a_slower_or_faster_function_is_the_only_cause_whatever_the_ids_and_clock() {
     for seed in 0..10 {
         let (factor, kind) = [(1.5, "Slower"), (0.6, "Faster")][seed as usize % 2];
-        let factor = Some(("probe", None, factor));
+
         let after = Service {
-            factor,
+            factor: Some(("probe", None, factor)),
             requests: 400,
             first_id: [5, 1 << 20][seed as usize / 5],
             ticks_per_second: 2_600_000_000,
@@ -209,7 +209,7 @@ fn a_slower_or_faster_function_is_the_only_cause_whatever_the_ids_and_clock() {
             .iter()
             .find(|change| change.measure == Measure::SelfTime)
             .unwrap();
-        let factor = factor.unwrap().2;
+
         assert!(own.ratio[0] < factor && factor < own.ratio[1], "{own:?}");
         // The tail's mean is 1 / 0.7.
         let cost = (factor - 1.0) * 1000.0 / 0.7 * 4800.0;
@@ -322,36 +322,40 @@ fn a_regression_is_in_total_time_and_surely_beyond_the_limit() {
 }
 
 #[test]
-fn relative_discounts_the_machine_between_runs_and_within_them() {
-    let mut relative = Options::default();
-    relative.relative = true;
+fn the_machine_is_discounted_between_runs_and_within_them() {
+    let mut absolute = Options::default();
+    absolute.absolute = true;
     let slow = Service {
         machine: &[1.5],
         ..USUAL
     };
     let Compared(_, diff) = compare(&slow, 5);
+    assert!((diff.common_ratio.unwrap() - 1.5).abs() < 0.1);
+    assert_eq!(diff.functions, []);
+    assert!(compare_with(absolute, &USUAL, &slow, 5).by_function().len() >= 8);
+    // No machine explains this much.
     assert!(
-        diff.functions
-            .iter()
-            .filter(|change| change.kind == Kind::Slower)
-            .count()
+        compare(
+            &Service {
+                machine: &[2.5],
+                ..USUAL
+            },
+            5
+        )
+        .by_function()
+        .len()
             >= 8
     );
-    assert!((diff.common_ratio.unwrap() - 1.5).abs() < 0.1);
-    assert_eq!(compare_with(relative, &USUAL, &slow, 5).1.functions, []);
 
     let unsteady = Service {
         machine: &[0.6, 1.7],
         factor: Some(("probe", None, 1.5)),
         ..USUAL
     };
-    let compared = compare(&unsteady, 6);
+    assert_eq!(compare(&unsteady, 6).by_function(), ["Slower probe"]);
+    let compared = compare_with(absolute, &USUAL, &unsteady, 6);
     assert_eq!(compared.by_function(), [""; 0]);
     assert!(!compared.1.noisy.is_empty());
-    assert_eq!(
-        compare_with(relative, &USUAL, &unsteady, 6).by_function(),
-        ["Slower probe"]
-    );
 }
 
 #[test]

@@ -34,6 +34,7 @@ impl Sums {
             node.timed[0].add(sums.timed[0]);
             node.timed[1].add(sums.timed[1]);
         }
+        drop((other.paths, other.nodes));
         for ((node, mark), calls) in other.marks {
             *self.marks.entry((here[node as usize], mark)).or_default() += calls;
         }

@@ -5,7 +5,10 @@
 //! Its value is the median slice, and its interval reaches from the third lowest slice to the third
 //! highest. So the interval shows how much the run itself varies, and does not shrink to nothing
 //! over millions of calls. A [`Change`] is reported where the runs' intervals lie further apart than
-//! [`Options::least_change`] and, for times, than 10 ns.
+//! [`Options::least_change`] and, for times, than 10 ns; or 1 µs, if it costs under 0.5% of the run.
+//!
+//! A machine slows all functions alike, as a change of code hardly does. So the drift that most
+//! functions share is discounted, between the runs and within each.
 //!
 //! The slowest 1% of each path's self times are capped first, and total time is the sum of capped self
 //! times. A preemption thus moves neither the function that it hits nor any caller.
@@ -45,16 +48,15 @@ pub const MAX_PATH_LENGTH: usize = 256;
 pub struct Options {
     /// The smallest change that is reported, as a fraction. It is 0.05 by default.
     pub least_change: f64,
-    /// Takes the median function's changes, between the runs and within each, for the machine's doing,
-    /// and divides all times by them. It does nothing without a [`Diff::common_ratio`].
-    pub relative: bool,
+    /// Compares times as they are, and discounts no [`Diff::common_ratio`].
+    pub absolute: bool,
 }
 
 impl Default for Options {
     fn default() -> Self {
         Self {
             least_change: 0.05,
-            relative: false,
+            absolute: false,
         }
     }
 }
@@ -145,8 +147,8 @@ pub struct Diff {
     pub too_few_calls: Vec<u32>,
     /// How many functions and paths lie beyond [`MAX_COMPARED`].
     pub left_out: usize,
-    /// The median function's self time in the second run, as a multiple of that in the first, if at
-    /// least eight were compared. Far from 1, it points at the machine or the compiler's flags.
+    /// The median function's self time in the second run, as a multiple of that in the first, if it was
+    /// discounted as the machine's doing. That takes eight functions that move alike, by at most a factor of 2.
     pub common_ratio: Option<f64>,
 }
 

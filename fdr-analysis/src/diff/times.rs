@@ -14,11 +14,18 @@ pub(super) struct Times {
 /// For each run and slice, how much slower the median function is than it typically is in the first run.
 type Paces = [[f64; SLICES]; 2];
 
-/// The times of each of the plan's timings, unless too few calls were complete, and the common ratio.
+/// Fewer functions may well all change together.
+const MIN_FUNCTIONS: usize = 8;
+/// The most that a busy neighbour or a change of frequency is taken to explain.
+const MAX_PACE: f64 = 2.0;
+/// The most by which the middle half of the functions may differ, if they are to have moved as one.
+const MAX_SCATTER: f64 = 1.5;
+
+/// The times of each of the plan's timings, unless too few calls were complete, and the ratio that is discounted.
 pub(super) fn times(
     plan: &Plan,
     slices: &[Slices; 2],
-    relative: bool,
+    absolute: bool,
 ) -> (Vec<Option<Times>>, Option<f64>) {
     let all = |paces| {
         (0..plan.timings.len())
@@ -31,16 +38,17 @@ pub(super) fn times(
     let functions = (0..times.len())
         .filter(is_function)
         .filter_map(|timing| Some((timing, times[timing]?.own)));
-    let Some(common) = median(
-        functions
-            .clone()
-            .map(|(_, [before, after])| ratio(before.median, after.median)),
-    ) else {
+    let ratios = functions
+        .clone()
+        .map(|(_, [before, after])| ratio(before.median, after.median));
+    let is_machine = |&[low, common, high]: &[f64; 3]| {
+        common.max(common.recip()) <= MAX_PACE && high / low <= MAX_SCATTER
+    };
+    let Some([low, common, high]) = quartiles(ratios).filter(|_| !absolute).filter(is_machine)
+    else {
         return (times, None);
     };
-    if !relative {
-        return (times, Some(common));
-    }
+
     // In steady work all functions' slices cover the same stretches, so drift within a run cancels too.
     let pace = |run: usize, index: usize| {
         let ratios = functions.clone().filter_map(|(timing, [before, _])| {
@@ -48,18 +56,27 @@ pub(super) fn times(
             (slice.timed > 0)
                 .then(|| ratio(before.median, slice.self_ticks as f64 / slice.timed as f64))
         });
-        median(ratios).unwrap_or([1.0, common][run])
+        quartiles(ratios).map_or([1.0, common][run], |[_, median, _]| median)
     };
-    (
-        all([0, 1].map(|run| std::array::from_fn(|index| pace(run, index)))),
-        Some(common),
-    )
+    let mut times = all([0, 1].map(|run| std::array::from_fn(|index| pace(run, index))));
+    // A machine does not slow all code alike, and the scatter among the functions shows by how much.
+    for after in times
+        .iter_mut()
+        .flatten()
+        .flat_map(|times| [&mut times.own[1], &mut times.total[1]])
+    {
+        after.low *= common / high;
+        after.high *= common / low;
+    }
+    (times, Some(common))
 }
 
-fn median(ratios: impl Iterator<Item = f64>) -> Option<f64> {
-    Estimate::of(ratios)
-        .map(|ratios| ratios.median)
-        .filter(|median| median.is_normal())
+fn quartiles(ratios: impl Iterator<Item = f64>) -> Option<[f64; 3]> {
+    let mut ratios: Vec<_> = ratios.filter(|ratio| ratio.is_normal()).collect();
+    ratios.sort_by(f64::total_cmp);
+    let count = ratios.len();
+    (count >= MIN_FUNCTIONS)
+        .then(|| [count / 4, count / 2, count - 1 - count / 4].map(|index| ratios[index]))
 }
 
 impl Times {

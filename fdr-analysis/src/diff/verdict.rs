@@ -12,14 +12,17 @@ use super::{Change, Diff, Kind, MIN_CALLS, Measure, Options, Run};
 
 /// What only one run has matters from one part in this many of its time, however rare it is.
 const NOTABLE_PART: u64 = 100;
-/// The place of code and data in memory, which differs from run to run, moves a short call this much.
-const LEAST_NANOSECONDS: u64 = 10;
+/// The place of code and data in memory, which differs from run to run, moves a short call by some
+/// nanoseconds and a rare one by hundreds. A change of time counts from the first of these if it
+/// costs one part in [`MATERIAL_PART`] of the run, and else from the second.
+const LEAST_NANOSECONDS: [u64; 2] = [10, 1000];
+const MATERIAL_PART: f64 = 200.0;
 
 struct Judge<'a> {
     census: &'a Census,
     plan: &'a Plan,
     options: Options,
-    least_ticks: f64,
+    least_ticks: [f64; 2],
     /// By timing; `None` where too few calls were complete.
     times: Vec<Option<Times>>,
     diff: Diff,
@@ -40,8 +43,8 @@ pub(super) fn judge(
             outlier_ticks: slices[run].outlier_ticks,
         }
     });
-    let (times, common_ratio) = times(plan, slices, options.relative);
-    let least_ticks = clock.ticks(LEAST_NANOSECONDS) as f64;
+    let (times, common_ratio) = times(plan, slices, options.absolute);
+    let least_ticks = LEAST_NANOSECONDS.map(|time| clock.ticks(time) as f64);
     let diff = Diff {
         common_ratio,
         runs,
@@ -141,7 +144,16 @@ impl Judge<'_> {
     ) -> bool {
         let ratio = [ratio(before.high, after.low), ratio(before.low, after.high)];
         let distance = (after.low - before.high).max(before.low - after.high);
-        if measure != Measure::CallsPerCaller && distance < self.least_ticks {
+        let Run {
+            ticks,
+            outlier_ticks,
+            ..
+        } = self.diff.runs[1];
+        let is_material =
+            distance * weight * MATERIAL_PART >= ticks.saturating_sub(outlier_ticks) as f64;
+        if measure != Measure::CallsPerCaller
+            && distance < self.least_ticks[usize::from(!is_material)]
+        {
             return false;
         }
         let least = 1.0 + self.options.least_change;

@@ -42,9 +42,9 @@ pub struct Diff {
     #[arg(long, value_name = "PERCENT", value_parser = parse_percentage, default_value = "5%")]
     min_change: f64,
 
-    /// Discount the change that most functions share, as between two machines
+    /// Do not take a change that most functions share for the machine's doing
     #[arg(long)]
-    relative: bool,
+    absolute: bool,
 
     /// The rows of each table; 0 shows all
     #[arg(short = 'p', long, value_name = "N", default_value_t = 10)]
@@ -102,7 +102,7 @@ impl Diff {
         options.least_change = self
             .min_change
             .min(self.fail_above.unwrap_or(f64::INFINITY));
-        options.relative = self.relative;
+        options.absolute = self.absolute;
         let diff = diff::Diff::of(&logs, options)?;
         diagnostics.warn_of(&logs);
         self.remark(&logs, &diff, diagnostics);
@@ -177,8 +177,13 @@ impl Diff {
             );
             diagnostics.warn(&both, [Warning::new(WarningKind::LeftOut, None, message)]);
         }
-        if self.relative && diff.common_ratio.is_none() {
-            diagnostics.note(&both, "--relative changes nothing, since too few functions are compared to find what they share");
+        let is_beyond = |ratio: &f64| self.fail_above.is_some_and(|limit| *ratio > 1.0 + limit);
+        if let Some(ratio) = diff.common_ratio.filter(is_beyond) {
+            let message = format!(
+                "most functions moved by {} together, which is taken for the machine's doing; --absolute counts it",
+                percent(ratio)
+            );
+            diagnostics.warn(&both, [Warning::new(WarningKind::LeftOut, None, message)]);
         }
     }
 }
@@ -214,7 +219,7 @@ fn percent(ratio: f64) -> String {
     match ratio {
         f64::INFINITY => "x∞".to_owned(),
         10.0.. => format!("x{ratio:.0}"),
-        _ => format!("{:+.0}%", (ratio - 1.0) * 100.0),
+        _ => format!("{:+}%", ((ratio - 1.0) * 100.0).round() as i64),
     }
 }
 

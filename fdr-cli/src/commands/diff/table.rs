@@ -78,18 +78,15 @@ pub(super) fn write(
             text::counted(diff.compared as u64, "function")
         )?;
     }
-    match diff.common_ratio {
-        Some(ratio) if flags.relative => writeln!(
+    if let Some(ratio) = diff
+        .common_ratio
+        .filter(|ratio| (ratio - 1.0).abs() >= 0.01)
+    {
+        writeln!(
             out,
-            "A change of {} that most functions share is discounted.",
+            "Most functions moved by {} together. That is discounted as the machine's doing; --absolute counts it.",
             percent(ratio)
-        )?,
-        Some(ratio) if ratio.max(ratio.recip()) > 1.0 + flags.min_change => writeln!(
-            out,
-            "The median function moved by {}. If that is the machine's doing, --relative discounts it.",
-            percent(ratio)
-        )?,
-        _ => {}
+        )?;
     }
     write_names("Too noisy to tell", &diff.noisy, logs, out)?;
     write_names("Too few calls to tell", &diff.too_few_calls, logs, out)
