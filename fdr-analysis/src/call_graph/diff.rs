@@ -4,35 +4,29 @@ use std::iter;
 
 use fdr_indexer::LogSet;
 
-use super::{CallGraph, Edge, Options, Vertex};
+use super::{CallGraph, Options};
 use crate::Error;
 use crate::statistics::Stat;
 
-/// The call graphs of two runs, with common function ids. Each keeps its own clock.
+/// What a [`GraphDiff`] compares. It keeps no other figures, so that two large graphs fit in memory.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct DiffOptions {
+    /// [`Options::include_unwound`] for each run.
+    pub include_unwound: [bool; 2],
+    /// The figures of edges.
+    pub edge_stats: Vec<Stat>,
+    /// The figures of vertices.
+    pub vertex_stats: Vec<Stat>,
+}
+
+/// The call graphs of two runs, with common function ids.
 #[derive(Clone, Debug)]
 pub struct GraphDiff {
-    before: CallGraph,
-    after: CallGraph,
-}
-
-/// An edge of either graph, or of both.
-#[derive(Clone, Copy, Debug)]
-pub struct EdgeDiff<'a> {
-    /// `None` for the outermost calls.
-    pub caller: Option<u32>,
-    /// The called function.
-    pub callee: u32,
-    sides: [Option<Edge>; 2],
-    diff: &'a GraphDiff,
-}
-
-/// A function of either graph, or of both.
-#[derive(Clone, Copy, Debug)]
-pub struct VertexDiff<'a> {
-    /// The function's id.
-    pub function: u32,
-    sides: [Option<Vertex>; 2],
-    diff: &'a GraphDiff,
+    /// By callee and caller.
+    edges: [Table<(u32, Option<u32>)>; 2],
+    vertices: [Table<u32>; 2],
+    incomplete_calls: [u64; 2],
 }
 
 /// How an edge or a vertex differs in the second run.
@@ -45,85 +39,84 @@ pub enum Change {
     Removed,
     /// The figure grew by this fraction: 1 if it doubled, -0.5 if it halved, infinity if it was 0.
     By(f64),
-    /// Both runs have it, but one lacks the figure: none of its calls counts.
+    /// Both runs have it, but the figure was not asked for, or in one run none of its calls counts.
     Unknown,
 }
 
-impl GraphDiff {
-    /// Compares the first of `logs` with the last. There are options for each.
-    pub fn new(logs: &LogSet, options: [Options; 2]) -> Result<Self, Error> {
-        let last = logs.logs().len() - 1;
-        // Apart from the set, the second log's ticks are not rounded to the first one's.
-        let graph =
-            |index: usize, options| CallGraph::new(&logs.logs()[index].clone().into(), options);
-        let (before, mut after) = (graph(0, options[0])?, graph(last, options[1])?);
-        after.renumber(|id| logs.common_id(last, id));
-        Ok(Self { before, after })
-    }
+/// The figures of an edge or a vertex in both runs.
+#[derive(Clone, Copy, Debug)]
+pub struct Comparison<'a> {
+    stats: &'a [Stat],
+    runs: [Option<&'a [f64]>; 2],
+}
 
-    /// The graph of the first run and that of the second.
-    pub fn graphs(&self) -> [&CallGraph; 2] {
-        [&self.before, &self.after]
-    }
-
-    /// The edges that have calls that count, in the order of [`CallGraph::edges`].
-    pub fn edges(&self) -> impl Iterator<Item = EdgeDiff<'_>> {
-        let edges = self
-            .graphs()
-            .map(|graph| graph.edges().filter(|edge| edge.statistics.count > 0));
-        let pairs = pair_up(edges, |edge| (edge.callee, edge.caller));
-        pairs.map(|((callee, caller), sides)| EdgeDiff {
-            caller,
-            callee,
-            sides,
-            diff: self,
-        })
-    }
-
-    /// The vertices, in the order of their ids.
-    pub fn vertices(&self) -> impl Iterator<Item = VertexDiff<'_>> {
-        let pairs = pair_up(self.graphs().map(CallGraph::vertices), |vertex| {
-            vertex.function
-        });
-        pairs.map(|(function, sides)| VertexDiff {
-            function,
-            sides,
-            diff: self,
-        })
-    }
-
-    fn change<T>(
-        &self,
-        stat: Stat,
-        sides: [Option<T>; 2],
-        figure: impl Fn(T) -> Option<u128>,
-    ) -> Change {
-        match sides.map(|side| side.map(&figure)) {
-            [None, _] => Change::Added,
-            [_, None] => Change::Removed,
-            [Some(Some(0)), Some(Some(0))] => Change::By(0.0),
-            [Some(Some(before)), Some(Some(after))] => Change::By(
-                self.after.in_units(stat, after) / self.before.in_units(stat, before) - 1.0,
-            ),
-            _ => Change::Unknown,
+impl Comparison<'_> {
+    /// How `stat` changed.
+    pub fn change(&self, stat: Stat) -> Change {
+        let (before, after) = match (self.runs, self.stats.iter().position(|&kept| kept == stat)) {
+            ([None, _], _) => return Change::Added,
+            ([_, None], _) => return Change::Removed,
+            (_, None) => return Change::Unknown,
+            ([Some(before), Some(after)], Some(column)) => (before[column], after[column]),
+        };
+        match after / before - 1.0 {
+            _ if before == after => Change::By(0.0),
+            growth if growth.is_nan() => Change::Unknown,
+            growth => Change::By(growth),
         }
     }
 }
 
-impl EdgeDiff<'_> {
-    /// How `stat` changed.
-    pub fn change(&self, stat: Stat) -> Change {
-        self.diff
-            .change(stat, self.sides, |edge| Some(edge.statistics.get(stat)))
+impl GraphDiff {
+    /// Compares the first of `logs` with the last.
+    pub fn new(logs: &LogSet, options: &DiffOptions) -> Result<Self, Error> {
+        let vertex_percentiles = options.vertex_stats.iter().any(|stat| stat.is_percentile());
+        let mut diff = Self {
+            edges: [(); 2].map(|()| Table::new(&options.edge_stats)),
+            vertices: [(); 2].map(|()| Table::new(&options.vertex_stats)),
+            incomplete_calls: [0; 2],
+        };
+        for (run, index) in [0, logs.logs().len() - 1].into_iter().enumerate() {
+            // Apart from the set, the second log's ticks are not rounded to the first one's.
+            let log = logs.logs()[index].clone().into();
+            let include_unwound = options.include_unwound[run];
+            let mut graph = CallGraph::new(
+                &log,
+                Options {
+                    include_unwound,
+                    vertex_percentiles,
+                },
+            )?;
+            graph.renumber(|id| logs.common_id(index, id));
+            diff.incomplete_calls[run] = graph.incomplete_calls();
+            for edge in graph.edges().filter(|edge| edge.statistics.count > 0) {
+                diff.edges[run].push((edge.callee, edge.caller), |stat| {
+                    graph.in_units(stat, edge.statistics.get(stat))
+                });
+            }
+            for vertex in graph.vertices() {
+                let figure = |stat| vertex.get(stat).filter(|_| vertex.statistics.count > 0);
+                diff.vertices[run].push(vertex.function, |stat| {
+                    figure(stat).map_or(f64::NAN, |figure| graph.in_units(stat, figure))
+                });
+            }
+        }
+        Ok(diff)
     }
-}
 
-impl VertexDiff<'_> {
-    /// How `stat` changed. Percentiles need [`Options::vertex_percentiles`].
-    pub fn change(&self, stat: Stat) -> Change {
-        self.diff.change(stat, self.sides, |vertex| {
-            vertex.get(stat).filter(|_| vertex.statistics.count > 0)
-        })
+    /// The caller and callee of each edge with calls that count, in the order of [`CallGraph::edges`].
+    pub fn edges(&self) -> impl Iterator<Item = (Option<u32>, u32, Comparison<'_>)> {
+        pair_up(&self.edges).map(|((callee, caller), comparison)| (caller, callee, comparison))
+    }
+
+    /// The functions of either run, in the order of their ids.
+    pub fn vertices(&self) -> impl Iterator<Item = (u32, Comparison<'_>)> {
+        pair_up(&self.vertices)
+    }
+
+    /// [`CallGraph::incomplete_calls`] for each run.
+    pub fn incomplete_calls(&self) -> [u64; 2] {
+        self.incomplete_calls
     }
 }
 
@@ -140,22 +133,47 @@ impl CallGraph {
     }
 }
 
-/// Each key of two sorted sequences, with its item in each.
-fn pair_up<T, K: Ord + Copy>(
-    sequences: [impl Iterator<Item = T>; 2],
-    key: impl Fn(&T) -> K,
-) -> impl Iterator<Item = (K, [Option<T>; 2])> {
-    let mut sequences = sequences.map(Iterator::peekable);
+/// One run's edges or vertices.
+#[derive(Clone, Debug)]
+struct Table<K> {
+    stats: Vec<Stat>,
+    /// Sorted.
+    keys: Vec<K>,
+    /// For each key, one for each of `stats`: a count, seconds, or NaN if no call counts.
+    figures: Vec<f64>,
+}
+
+impl<K> Table<K> {
+    fn new(stats: &[Stat]) -> Self {
+        Self {
+            stats: stats.to_vec(),
+            keys: Vec::new(),
+            figures: Vec::new(),
+        }
+    }
+
+    fn push(&mut self, key: K, figure: impl Fn(Stat) -> f64) {
+        self.keys.push(key);
+        self.figures.extend(self.stats.iter().copied().map(figure));
+    }
+}
+
+/// Each key of either table, in order.
+fn pair_up<K: Ord + Copy>(tables: &[Table<K>; 2]) -> impl Iterator<Item = (K, Comparison<'_>)> {
+    let stats = &tables[0].stats[..];
+    let mut rows = tables.each_ref().map(|table| {
+        let keys = table.keys.iter().enumerate();
+        keys.map(|(row, &key)| (key, &table.figures[row * stats.len()..][..stats.len()]))
+            .peekable()
+    });
     iter::from_fn(move || {
-        let least = sequences
+        let least = rows
             .iter_mut()
-            .filter_map(|items| items.peek().map(&key))
+            .filter_map(|rows| Some(rows.peek()?.0))
             .min()?;
-        Some((
-            least,
-            sequences
-                .each_mut()
-                .map(|items| items.next_if(|item| key(item) == least)),
-        ))
+        let runs = rows
+            .each_mut()
+            .map(|rows| Some(rows.next_if(|&(key, _)| key == least)?.1));
+        Some((least, Comparison { stats, runs }))
     })
 }

@@ -5,7 +5,7 @@ mod samplers;
 
 use fdr_indexer::LogSet;
 
-pub use diff::{Change, EdgeDiff, GraphDiff, VertexDiff};
+pub use diff::{Change, Comparison, DiffOptions, GraphDiff};
 
 use crate::Error;
 use crate::statistics::{Stat, Statistics, measure};

@@ -5,6 +5,8 @@ mod conventions;
 mod convert;
 mod damage;
 mod diff;
+#[cfg(target_os = "linux")]
+mod differential;
 mod dump;
 mod extract;
 mod graph;

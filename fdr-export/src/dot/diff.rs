@@ -31,10 +31,10 @@ pub fn write_graph_diff(
     }
 
     // Nodes are numbered in the order of their lines, after the root.
-    let functions: Vec<u32> = diff.vertices().map(|vertex| vertex.function).collect();
+    let functions: Vec<u32> = diff.vertices().map(|(function, _)| function).collect();
     let node = |function: Option<u32>| functions.partition_point(|&id| Some(id) <= function);
-    for edge in diff.edges() {
-        let ends = [edge.caller, Some(edge.callee)];
+    for (caller, callee, edge) in diff.edges() {
+        let ends = [caller, Some(callee)];
         let [from, to] = ends.map(node);
         let texts = ends.map(|end| end.map_or(Cow::from("F0"), |id| names.name(id)));
         let [caller, callee] = texts.each_ref().map(|text| Name {
@@ -57,9 +57,9 @@ pub fn write_graph_diff(
     }
 
     writeln!(out, "F0 [label=\"F0\"]")?;
-    for (node, vertex) in (1u64..).zip(diff.vertices()) {
+    for (node, (function, vertex)) in (1u64..).zip(diff.vertices()) {
         let name = Name {
-            text: &names.name(vertex.function),
+            text: &names.name(function),
             longest: style.name_length,
             in_record,
         };

@@ -39,12 +39,16 @@ impl Default for DotStyle {
 }
 
 impl DotStyle {
-    /// Whether the graph has to be built with
-    /// [`vertex_percentiles`](fdr_analysis::call_graph::Options::vertex_percentiles).
-    pub fn needs_vertex_percentiles(&self) -> bool {
+    /// The figures of edges that are shown.
+    pub fn edge_stats(&self) -> Vec<Stat> {
+        self.edge_label.into_iter().chain(self.edge_color).collect()
+    }
+
+    /// The figures of vertices that are shown.
+    pub fn vertex_stats(&self) -> Vec<Stat> {
         self.vertex_label
             .into_iter()
             .chain(self.vertex_color)
-            .any(Stat::is_percentile)
+            .collect()
     }
 }

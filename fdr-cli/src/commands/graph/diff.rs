@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
+use fdr_analysis::call_graph::{self, DiffOptions};
 
 use super::flags::{StyleFlags, note_incomplete};
 use crate::diagnostics::Diagnostics;
@@ -83,18 +84,21 @@ impl GraphDiff {
             },
             diagnostics,
         )?;
-        let options = [self.deduce_sibling_calls_1, self.deduce_sibling_calls_2]
-            .map(|own| self.style.options(own.unwrap_or(self.deduce_sibling_calls)));
-        let diff = fdr_analysis::call_graph::GraphDiff::new(&logs, options)?;
+        let style = self.style.style();
+        let mut options = DiffOptions::default();
+        options.include_unwound = [self.deduce_sibling_calls_1, self.deduce_sibling_calls_2]
+            .map(|own| own.unwrap_or(self.deduce_sibling_calls));
+        (options.edge_stats, options.vertex_stats) = (style.edge_stats(), style.vertex_stats());
+        let diff = call_graph::GraphDiff::new(&logs, &options)?;
         diagnostics.warn_of(&logs);
-        for (graph, log) in diff.graphs().into_iter().zip(logs.logs()) {
-            note_incomplete(graph, log.name(), diagnostics);
+        for (calls, log) in diff.incomplete_calls().into_iter().zip(logs.logs()) {
+            note_incomplete(calls, log.name(), diagnostics);
         }
         output.write(|out| {
             Ok(fdr_export::write_graph_diff(
                 &diff,
                 logs.symbols(),
-                &self.style.style(),
+                &style,
                 out,
             )?)
         })

@@ -2,7 +2,6 @@
 
 use clap::{Args, ValueEnum};
 use fdr_analysis::Stat;
-use fdr_analysis::call_graph::{CallGraph, Options};
 use fdr_export::DotStyle;
 
 use crate::diagnostics::Diagnostics;
@@ -92,19 +91,10 @@ impl StyleFlags {
         style.name_length = self.vertex_label_trun.try_into().unwrap_or(usize::MAX);
         style
     }
-
-    /// How to build a graph that has all that is to be shown.
-    pub fn options(&self, include_unwound: bool) -> Options {
-        let mut options = Options::default();
-        options.include_unwound = include_unwound;
-        options.vertex_percentiles = self.style().needs_vertex_percentiles();
-        options
-    }
 }
 
 /// DOT has no place for the calls that do not count, so their number is told.
-pub fn note_incomplete(graph: &CallGraph, file: &str, diagnostics: &mut Diagnostics) {
-    let incomplete = graph.incomplete_calls();
+pub fn note_incomplete(incomplete: u64, file: &str, diagnostics: &mut Diagnostics) {
     if incomplete > 0 {
         let calls = text::counted(incomplete, "incomplete call");
         diagnostics.note(file, &format!("the edges and figures leave out {calls}"));

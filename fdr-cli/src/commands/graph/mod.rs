@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::{Args, ValueEnum};
-use fdr_analysis::call_graph::CallGraph;
+use fdr_analysis::call_graph::{CallGraph, Options};
 
 use crate::diagnostics::Diagnostics;
 use crate::input::{CallsFlags, Naming};
@@ -61,20 +61,23 @@ impl Graph {
         let logs = self
             .calls
             .open(&self.logs, Naming::default(), diagnostics)?;
-        let mut options = self.style.options(self.deduce_sibling_calls);
-        options.vertex_percentiles |= self.format == Format::Json;
+        let style = self.style.style();
+        let mut options = Options::default();
+        options.include_unwound = self.deduce_sibling_calls;
+        options.vertex_percentiles = self.format == Format::Json
+            || style.vertex_stats().iter().any(|stat| stat.is_percentile());
         let graph = CallGraph::new(&logs, options)?;
         diagnostics.warn_of(&logs);
         if self.format == Format::Json {
             return output.write_json(&json::report(&graph, &logs, diagnostics));
         }
         let names: Vec<_> = logs.logs().iter().map(|log| log.name()).collect();
-        note_incomplete(&graph, &names.join(", "), diagnostics);
+        note_incomplete(graph.incomplete_calls(), &names.join(", "), diagnostics);
         output.write(|out| {
             Ok(fdr_export::write_graph(
                 &graph,
                 logs.symbols(),
-                &self.style.style(),
+                &style,
                 out,
             )?)
         })
