@@ -24,7 +24,9 @@ pub struct Input {
     pub has_unwound_calls: bool,
     /// Its threads are read one after the other, as in an FDR log.
     pub is_by_thread: bool,
-    /// It is a basic-mode log with entries and exits only.
+    /// Its version has no process ids.
+    pub lacks_pids: bool,
+    /// It is a basic-mode log of version 3, with entries and exits only.
     pub is_plain_basic: bool,
 }
 
@@ -147,7 +149,8 @@ pub fn write_all(folder: &Path) -> Vec<Input> {
             has_lost_entries: recipe.ragged,
             has_unwound_calls: recipe.exceptions,
             is_by_thread: matches!(recipe.layout, Layout::Fdr(_)) && recipe.threads > 1,
-            is_plain_basic: matches!(recipe.layout, Layout::Basic(_)) && !recipe.arguments,
+            lacks_pids: matches!(recipe.layout, Layout::Fdr(..3) | Layout::Basic(..3)),
+            is_plain_basic: recipe.layout == Layout::Basic(3) && !recipe.arguments,
             ..input(&name, recipe.threads)
         });
     }

@@ -43,14 +43,10 @@ pub fn account_reads(input: &Input) -> bool {
 }
 
 /// The ways to treat threads that `llvm-xray stack` survives.
-pub fn thread_flags(input: &Input, is_flame: bool) -> &'static [&'static str] {
+pub fn thread_flags(input: &Input) -> &'static [&'static str] {
     listed("`--aggregate-threads` with several threads");
     let all = &["", "-per-thread-stacks", "--aggregate-threads"];
-    if input.threads == 1 || is_flame {
-        all
-    } else {
-        &all[..2]
-    }
+    if input.threads == 1 { all } else { &all[..2] }
 }
 
 /// What `account` may be sorted by, in the order of its columns.
@@ -246,6 +242,15 @@ pub fn records(text: &str, is_raw: bool, is_sorted: bool) -> String {
         Some(place(field(line, " tsc: ")?, field(line, " thread: ")?))
     });
     start.to_owned() + &lines.concat()
+}
+
+/// Leaves out the process ids that `llvm-xray` gives to a log that has none.
+pub fn without_made_up_pids(yaml: &str, input: &Input) -> String {
+    listed("`process` in versions 1 and 2");
+    let is_made_up = |field: &&str| input.lacks_pids && field.starts_with(" process: ");
+    yaml.split_inclusive(',')
+        .filter(|field| !is_made_up(field))
+        .collect()
 }
 
 fn without_binary_data(line: &str) -> &str {

@@ -112,9 +112,7 @@ fn stack() {
         line.switch(&["keep-going", "k"], input.has_lost_entries);
         line.value(&["instr_map", "m"], &input.maps);
         let is_flame = leeway::flames_agree(input) && line.switch(&["all-stacks", "all"], false);
-        let is_per_thread = line
-            .words(leeway::thread_flags(input, is_flame))
-            .ends_with("stacks");
+        let is_per_thread = line.words(leeway::thread_flags(input)).ends_with("stacks");
         let [ours, theirs] = if is_flame {
             line.words(&["-stack-format=flame", "--stack-format flame"]);
             let is_count = line
@@ -219,6 +217,7 @@ fn convert() {
         let format = line.words(&leeway::convert_formats(input));
         let [ours, theirs] = bench
             .outputs(&line)
+            .map(|text| leeway::without_made_up_pids(&text, input))
             .map(|text| leeway::records(&text, !format.ends_with("yaml"), is_sorted));
         assert_eq!(ours, theirs, "{line}");
     }
