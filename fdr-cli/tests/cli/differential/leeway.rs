@@ -95,6 +95,12 @@ pub fn flames_agree(input: &Input) -> bool {
     !input.has_lost_entries
 }
 
+/// Whether `llvm-xray` can tell which calls in `input` are leaves.
+pub fn rankings_agree(input: &Input) -> bool {
+    listed("Threads whose records are interleaved");
+    input.threads == 1 || input.is_by_thread
+}
+
 /// Makes our flame lines inclusive, and sorts both tools' lines by thread.
 pub fn flames([ours, theirs]: [String; 2], is_count: bool) -> [String; 2] {
     listed("Flame values");
@@ -255,8 +261,10 @@ pub fn without_made_up_pids(yaml: &str, input: &Input) -> String {
 
 fn without_binary_data(line: &str) -> &str {
     listed("Text that YAML would misread, or that is not UTF-8");
-    // The three bytes of U+FFFD, as characters.
-    let is_binary = line.contains("data: !!binary") || line.contains("\u{EF}\u{BF}\u{BD}");
+    // It writes U+FFFD, three bytes here, for what is not UTF-8, and leaves a DEL unescaped.
+    let is_binary = ["data: !!binary", "\u{EF}\u{BF}\u{BD}", "\x7F", "\\x7F"]
+        .iter()
+        .any(|mark| line.contains(mark));
     line.split_once(" data: ")
         .filter(|_| is_binary)
         .map_or(line, |(rest, _)| rest)

@@ -111,7 +111,12 @@ fn stack() {
         line.only_for_fdr = leeway::stack_flags(input);
         line.switch(&["keep-going", "k"], input.has_lost_entries);
         line.value(&["instr_map", "m"], &input.maps);
-        let is_flame = leeway::flames_agree(input) && line.switch(&["all-stacks", "all"], false);
+        let needs_flame = !leeway::rankings_agree(input);
+        let is_flame =
+            leeway::flames_agree(input) && line.switch(&["all-stacks", "all"], needs_flame);
+        if needs_flame && !is_flame {
+            continue;
+        }
         let is_per_thread = line.words(leeway::thread_flags(input)).ends_with("stacks");
         let [ours, theirs] = if is_flame {
             line.words(&["-stack-format=flame", "--stack-format flame"]);
