@@ -124,13 +124,15 @@ pub fn flames([ours, theirs]: [String; 2], is_count: bool) -> [String; 2] {
     [inclusive.collect(), theirs].map(|text| sort_runs(&text, |_| Some(())))
 }
 
-/// Orders the threads of the `human` layout. Where they share a ranking, stacks that may tie lose their rows.
+/// Orders the threads of the `human` layout. Where the order is open, stacks that may tie lose their rows.
 pub fn rankings(text: &str, input: &Input, is_per_thread: bool) -> String {
     listed("The order of threads");
-    if is_per_thread || input.threads == 1 {
-        let mut threads: Vec<_> = text.split("Thread ").collect();
-        threads.sort_unstable();
-        return threads.join("Thread ");
+    listed("Stacks that tie, after an exit without an entry");
+    let mut threads: Vec<_> = text.split("Thread ").collect();
+    threads.sort_unstable();
+    let text = threads.join("Thread ");
+    if (is_per_thread || input.threads == 1) && !input.has_lost_entries {
+        return text;
     }
     let ranking = |text: &str| {
         let parts: Vec<_> = text.split("\n\n").collect();
