@@ -1,6 +1,6 @@
 //! The `fdr` command: parses the command line, runs one command and picks the exit status.
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 mod commands;
 mod diagnostics;
@@ -47,7 +47,7 @@ struct Cli {
 
 impl Cli {
     fn run(&self, diagnostics: &mut Diagnostics) -> Result<()> {
-        if let Some(jobs) = self.jobs {
+        if let Some(jobs) = self.jobs.filter(|_| !self.command.runs_a_program()) {
             rayon::ThreadPoolBuilder::new()
                 .num_threads(jobs.get())
                 .build_global()

@@ -29,6 +29,11 @@ pub fn translate(mut root: Command, words: impl IntoIterator<Item = OsString>) -
         }
         // `-h` gives a shorter text than `--help`.
         if word == "-" || word == "-h" || !word.starts_with("-") {
+            // From a program's name on, the words are the program's.
+            if word != "-h" && command.get_arguments().any(Arg::is_trailing_var_arg_set) {
+                line.extend(["--".into(), word].into_iter().chain(words));
+                break;
+            }
             command = command.find_subcommand(&word).unwrap_or(command);
             line.push(word);
             continue;

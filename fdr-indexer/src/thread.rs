@@ -10,6 +10,7 @@ use crate::index::{Block, BlockIndexer};
 use crate::input::Bytes;
 use crate::notes::Notes;
 use crate::progress::Progress;
+use crate::steps::Steps;
 use crate::warning::WarningKind;
 
 /// One thread's life in a log. A reused tid makes two threads, where the log can tell.
@@ -69,6 +70,16 @@ impl Thread {
         self.segments.iter().fold(0, |sum, segment| {
             sum.saturating_add(segment.block.overwritten_events)
         })
+    }
+
+    /// The tick of the thread's last record.
+    pub fn last_tick(&self) -> u64 {
+        let Some(last) = self.segments.last() else {
+            return 0;
+        };
+        Steps::new(last)
+            .map(|step| step.last_tick())
+            .fold(last.first_tick(), u64::max)
     }
 
     pub(crate) fn size(&self) -> usize {

@@ -32,6 +32,8 @@ pub enum WarningKind {
     MapMismatch,
     /// The output format has no place for something that the log holds.
     LeftOut,
+    /// A program left no events in its log.
+    NothingRecorded,
     /// One of several logs could not be opened, and the result is that of the others.
     Unreadable,
 }

@@ -24,6 +24,15 @@ impl Clock {
         }
     }
 
+    /// The clock of a ring that another process has made.
+    pub fn of(calibration: &Calibration) -> Self {
+        if calibration.source == Calibration::COUNTER {
+            Self::Counter
+        } else {
+            Self::Monotonic
+        }
+    }
+
     pub fn now(self) -> u64 {
         match self {
             Self::Counter => arch::counter(),
@@ -56,7 +65,9 @@ impl Clock {
                 calibration.ticks_per_second = counter_rate_since(&calibration);
             }
             Self::Monotonic => {}
-            Self::Scripted((_, rate)) => (calibration.unix, calibration.ticks_per_second) = (0, rate),
+            Self::Scripted((_, rate)) => {
+                (calibration.unix, calibration.ticks_per_second) = (0, rate)
+            }
         }
         calibration
     }

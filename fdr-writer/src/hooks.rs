@@ -14,7 +14,9 @@ pub fn install(recorder: &Recorder) {
         AT_EXIT.call_once(|| {
             // SAFETY: the handler may run on any thread at any time.
             if unsafe { libc::atexit(at_exit) } != 0 {
-                warn(format_args!("there will be no snapshot at exit: atexit failed"));
+                warn(format_args!(
+                    "there will be no snapshot at exit: atexit failed"
+                ));
             }
         });
     }
@@ -35,7 +37,11 @@ pub fn install(recorder: &Recorder) {
 
 extern "C" fn at_exit() {
     // A forked child inherits the handler, but must not replace its parent's log.
-    if let Some(Recorder { at_exit: Some(path), pid, .. }) = recorder::latest()
+    if let Some(Recorder {
+        at_exit: Some(path),
+        pid,
+        ..
+    }) = recorder::latest()
         && *pid == std::process::id()
     {
         save(path, "exit");

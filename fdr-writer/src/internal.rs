@@ -1,4 +1,4 @@
-//! What the `fdr` command needs of the recorder. It is no part of the API, and changes freely.
+//! What the `fdr` command and the C library need of the recorder. It is no part of the API, and changes freely.
 
 use std::fs::OpenOptions;
 use std::io::{self, Write};
@@ -7,8 +7,11 @@ use std::path::Path;
 
 use crate::mapping::Mapping;
 use crate::ring::Ring;
+pub use crate::session::{Session, attach_from_environment};
+pub use crate::settings::{Pattern, Rule, Settings};
 use crate::snapshot;
 pub use crate::snapshot::{Request, Summary};
+pub use fdr_writer_macros::embed_shared_library;
 
 /// Another process's ring, live or dead, mapped for reading.
 pub struct RingFile(Mapping);
@@ -17,9 +20,15 @@ impl RingFile {
     /// Opens a ring file, or a memfd through `/proc/PID/fd`. The file must not shrink while open.
     pub fn open(path: &Path) -> io::Result<Self> {
         // Opening a pipe must not wait for its other end.
-        let file = OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
+        let file = OpenOptions::new()
+            .read(true)
+            .custom_flags(libc::O_NONBLOCK)
+            .open(path)?;
         if !file.metadata()?.is_file() {
-            return Err(io::Error::new(io::ErrorKind::InvalidData, "it is not a regular file"));
+            return Err(io::Error::new(
+                io::ErrorKind::InvalidData,
+                "it is not a regular file",
+            ));
         }
         let opened = Self(Mapping::read_only(&file)?);
         opened.ring()?;
@@ -27,7 +36,8 @@ impl RingFile {
     }
 
     fn ring(&self) -> io::Result<Ring<'_>> {
-        Ring::open(self.0.words()).map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))
+        Ring::open(self.0.words())
+            .map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))
     }
 
     /// Writes a log of the ring to a file, which appears whole or not at all.

@@ -22,38 +22,35 @@
 //! Recording needs Linux and the `record` feature, which is on by default. Without either, the same
 //! code compiles, to nothing.
 
-/// Compiles items only where the recorder exists.
-macro_rules! if_recording {
-    ($($item:item)*) => {
-        $(#[cfg(all(feature = "record", target_os = "linux"))] $item)*
-    };
-}
-
 mod config;
 mod error;
 mod scope;
 
-if_recording! {
-    #[cfg_attr(target_arch = "x86_64", path = "x86_64/mod.rs")]
-    #[cfg_attr(not(target_arch = "x86_64"), path = "portable/mod.rs")]
-    mod arch;
-    mod clock;
-    mod hooks;
-    #[doc(hidden)]
-    pub mod internal;
-    mod mapping;
-    mod os;
-    mod recorder;
-    mod ring;
-    mod site;
-    mod snapshot;
-    mod thread;
-    use recorder as backend;
+cfg_if::cfg_if! {
+    if #[cfg(all(feature = "record", target_os = "linux"))] {
+        #[cfg_attr(target_arch = "x86_64", path = "x86_64/mod.rs")]
+        #[cfg_attr(not(target_arch = "x86_64"), path = "portable/mod.rs")]
+        mod arch;
+        mod clock;
+        mod hooks;
+        #[doc(hidden)]
+        pub mod internal;
+        mod mapping;
+        mod os;
+        mod recorder;
+        mod ring;
+        mod session;
+        mod settings;
+        mod site;
+        mod snapshot;
+        mod storage;
+        mod thread;
+        use recorder as backend;
+    } else {
+        #[path = "off.rs"]
+        mod backend;
+    }
 }
-
-#[cfg(not(all(feature = "record", target_os = "linux")))]
-#[path = "off.rs"]
-mod backend;
 
 use std::io::Write;
 use std::path::Path;

@@ -16,12 +16,19 @@ pub struct Mapping {
 }
 
 fn check(result: libc::c_int) -> io::Result<libc::c_int> {
-    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
+    if result < 0 {
+        Err(io::Error::last_os_error())
+    } else {
+        Ok(result)
+    }
 }
 
 /// Growing a file beyond the process's limit, even a memfd, raises a signal that kills it.
 pub fn file_size_limit() -> u64 {
-    let mut limit = libc::rlimit64 { rlim_cur: u64::MAX, rlim_max: u64::MAX };
+    let mut limit = libc::rlimit64 {
+        rlim_cur: u64::MAX,
+        rlim_max: u64::MAX,
+    };
     // SAFETY: getrlimit writes only `limit`.
     unsafe { libc::getrlimit64(libc::RLIMIT_FSIZE, &mut limit) };
     limit.rlim_cur
@@ -41,19 +48,30 @@ impl Mapping {
     pub fn in_memory(words: usize) -> io::Result<(Self, File)> {
         let flags = libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING;
         // SAFETY: the name is terminated, and nothing else owns the new descriptor.
-        let file = unsafe { File::from_raw_fd(check(libc::memfd_create(c"fdr-ring".as_ptr(), flags))?) };
+        let file =
+            unsafe { File::from_raw_fd(check(libc::memfd_create(c"fdr-ring".as_ptr(), flags))?) };
         file.set_len(check_file_size(words)?)?;
         let seals = libc::F_SEAL_SHRINK | libc::F_SEAL_GROW | libc::F_SEAL_SEAL;
         // SAFETY: F_ADD_SEALS takes an int and touches no memory.
         check(unsafe { libc::fcntl(file.as_raw_fd(), libc::F_ADD_SEALS, seals) })?;
-        Ok((Self { map: MmapRaw::map_raw(&file)? }, file))
+        Ok((
+            Self {
+                map: MmapRaw::map_raw(&file)?,
+            },
+            file,
+        ))
     }
 
     /// Maps a new file whose blocks are all allocated, so that a full disk cannot raise `SIGBUS`.
     pub fn in_file(path: &Path, words: usize) -> io::Result<Self> {
         let bytes = check_file_size(words)?;
         // An exclusive creation follows no link.
-        let file = OpenOptions::new().read(true).write(true).create_new(true).mode(0o600).open(path)?;
+        let file = OpenOptions::new()
+            .read(true)
+            .write(true)
+            .create_new(true)
+            .mode(0o600)
+            .open(path)?;
         let map = loop {
             // SAFETY: the call touches no memory.
             match unsafe { libc::posix_fallocate64(file.as_raw_fd(), 0, bytes as i64) } {
@@ -68,20 +86,45 @@ impl Mapping {
         Ok(Self { map: map? })
     }
 
+    /// Maps another process's ring, to record into it.
+    pub fn existing(path: &Path) -> io::Result<Self> {
+        let flags = libc::O_NONBLOCK | libc::O_NOCTTY;
+        let file = OpenOptions::new()
+            .read(true)
+            .write(true)
+            .custom_flags(flags)
+            .open(path)?;
+        Ok(Self {
+            map: MmapRaw::map_raw(&file)?,
+        })
+    }
+
     /// Maps a ring for a snapshot. Its words must only be loaded, and only with relaxed ordering.
     pub fn read_only(file: &File) -> io::Result<Self> {
-        Ok(Self { map: MmapOptions::new().map_raw_read_only(file)? })
+        Ok(Self {
+            map: MmapOptions::new().map_raw_read_only(file)?,
+        })
     }
 
     pub fn words(&self) -> &[Word] {
         // SAFETY: the mapping is page-aligned and lives as long as `self`. Any bits are a valid
         // atomic, and atomics may change behind a shared reference.
-        unsafe { std::slice::from_raw_parts(self.map.as_ptr().cast(), self.map.len() / size_of::<Word>()) }
+        unsafe {
+            std::slice::from_raw_parts(self.map.as_ptr().cast(), self.map.len() / size_of::<Word>())
+        }
     }
 
     /// Takes the page faults of some zeroed words now, so that recording threads do not.
     pub fn prefault(&self, words: Range<usize>) {
-        if self.map.advise_range(memmap2::Advice::PopulateWrite, words.start * 8, words.len() * 8).is_err() {
+        if self
+            .map
+            .advise_range(
+                memmap2::Advice::PopulateWrite,
+                words.start * 8,
+                words.len() * 8,
+            )
+            .is_err()
+        {
             // Linux before 5.14.
             for word in self.words()[words].iter().step_by(512) {
                 word.store(0, std::sync::atomic::Ordering::Relaxed);
@@ -94,6 +137,15 @@ impl Mapping {
         let flags = libc::MAP_FIXED | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
         let access = libc::PROT_READ | libc::PROT_WRITE;
         // SAFETY: this replaces only our own mapping, whose users see atomics turn to zero.
-        unsafe { libc::mmap(self.map.as_mut_ptr().cast(), self.map.len(), access, flags, -1, 0) };
+        unsafe {
+            libc::mmap(
+                self.map.as_mut_ptr().cast(),
+                self.map.len(),
+                access,
+                flags,
+                -1,
+                0,
+            )
+        };
     }
 }

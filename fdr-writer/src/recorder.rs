@@ -1,7 +1,7 @@
 //! The process's one recorder: starting it, stopping it, and finding it.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::Write;
 use std::path::{self, Path, PathBuf};
 use std::ptr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
@@ -9,14 +9,13 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize};
 
 use crate::clock::Clock;
 use crate::mapping::Mapping;
-use crate::ring::{Geometry, Ring};
-use crate::snapshot::{self, Request};
-use crate::{Config, Error, hooks, os, thread};
+use crate::ring::Ring;
+use crate::settings::Settings;
 pub use crate::site::Site;
+use crate::snapshot::{self, Request};
+use crate::storage::{self, Storage};
 pub use crate::thread::{enter, enter_with, event, exit};
-
-/// Slots beyond one for each buffer, for threads that wait for a buffer.
-const MAX_WAITING_THREADS: usize = 1024;
+use crate::{Config, Error, hooks, os, thread};
 
 /// The epoch of the recording that is on, or 0. It is all that untraced time looks at.
 static ACTIVE_EPOCH: AtomicU32 = AtomicU32::new(0);
@@ -31,6 +30,8 @@ pub struct Recorder {
     pub epoch: u32,
     pub ring: Ring<'static>,
     pub clock: Clock,
+    #[allow(dead_code)]
+    pub settings: Settings,
     pub has_forked: AtomicBool,
     pub pid: u32,
     pub at_exit: Option<PathBuf>,
@@ -56,12 +57,53 @@ pub fn active() -> Option<&'static Recorder> {
 }
 
 pub fn start(config: Config) -> Result<(), Error> {
+    begin(|epoch| {
+        // The program may change its directory later.
+        let anchor = |path: &Option<PathBuf>| {
+            let anchored = |path: PathBuf| {
+                path::absolute(&path).map_err(|cause| Error::File {
+                    action: "find",
+                    path,
+                    cause,
+                })
+            };
+            path.clone().map(anchored).transpose()
+        };
+        let (at_exit, on_panic) = (anchor(&config.at_exit)?, anchor(&config.on_panic)?);
+        let recorder = Recorder::new(storage::create(&config, 0, &Settings::default())?, epoch)?;
+        Ok(Recorder {
+            at_exit,
+            on_panic,
+            ..recorder
+        })
+    })
+}
+
+/// Starts recording into a ring that another process has made.
+pub fn attach(mapping: &'static Mapping, ring: Ring<'static>) -> Result<(), Error> {
+    let clock = Clock::of(&ring.calibration());
+    begin(|epoch| {
+        Recorder::new(
+            Storage {
+                mapping,
+                ring,
+                clock,
+                memfd: None,
+            },
+            epoch,
+        )
+    })?;
+    ring.count_attached();
+    Ok(())
+}
+
+fn begin(make: impl FnOnce(u32) -> Result<Recorder, Error>) -> Result<(), Error> {
     if STARTED.swap(true, SeqCst) {
         return Err(Error::AlreadyStarted);
     }
     let previous = latest();
     let epoch = previous.map_or(1, |previous| previous.epoch + 2);
-    let recorder = Recorder::new(config, epoch).inspect_err(|_| STARTED.store(false, SeqCst))?;
+    let recorder = make(epoch).inspect_err(|_| STARTED.store(false, SeqCst))?;
     hooks::install(&recorder);
     LATEST.store(Box::into_raw(Box::new(recorder)), SeqCst);
     if let Some(previous) = previous {
@@ -81,94 +123,63 @@ pub fn stop() {
 }
 
 pub fn snapshot(path: &Path, reason: &str) -> Result<(), Error> {
-    let written = with_ring(reason, |ring, request| snapshot::write_file(ring, request, path))?;
-    written.map(drop).map_err(|cause| Error::File { action: "write the log", path: path.into(), cause })
+    let written = with_ring(reason, |ring, request| {
+        snapshot::write_file(ring, request, path)
+    })?;
+    written.map(drop).map_err(|cause| Error::File {
+        action: "write the log",
+        path: path.into(),
+        cause,
+    })
 }
 
 pub fn snapshot_to(out: &mut dyn Write, reason: &str) -> Result<(), Error> {
     let written = with_ring(reason, |ring, request| snapshot::write(ring, request, out))?;
-    written.map(drop).map_err(|cause| Error::Io { action: "write the log", cause })
+    written.map(drop).map_err(|cause| Error::Io {
+        action: "write the log",
+        cause,
+    })
 }
 
 /// Brings the latest ring up to date, and keeps a new start from retiring it during `work`.
 fn with_ring<T>(reason: &str, work: impl FnOnce(&Ring, &Request) -> T) -> Result<T, Error> {
     SNAPSHOTS_RUNNING.fetch_add(1, SeqCst);
-    let result = latest().ok_or(Error::NotStarted).map(|Recorder { ring, clock, .. }| {
-        ring.reap(os::identity().namespace, usize::MAX, os::is_gone);
-        if matches!(clock, Clock::Counter) {
-            clock.refine(ring, clock.now());
-        }
-        work(ring, &Request::new(reason).of_live_process())
-    });
+    let result = latest()
+        .ok_or(Error::NotStarted)
+        .map(|Recorder { ring, clock, .. }| {
+            ring.reap(os::identity().namespace, usize::MAX, os::is_gone);
+            if matches!(clock, Clock::Counter) {
+                clock.refine(ring, clock.now());
+            }
+            work(ring, &Request::new(reason).of_live_process())
+        });
     SNAPSHOTS_RUNNING.fetch_sub(1, SeqCst);
     result
 }
 
 impl Recorder {
-    fn new(config: Config, epoch: u32) -> Result<Self, Error> {
-        let geometry = geometry(&config)?;
-        if let Some((_, rate)) = config.clock {
-            in_range("the clock's rate", rate, 1, u64::MAX)?;
-        }
-        // The program may change its directory later.
-        let anchor = |path: Option<PathBuf>| {
-            let anchored = |path: PathBuf| {
-                path::absolute(&path).map_err(|cause| Error::File { action: "find", path, cause })
-            };
-            path.map(anchored).transpose()
-        };
-        let (at_exit, on_panic) = (anchor(config.at_exit)?, anchor(config.on_panic)?);
-        let failed_to = |action| move |cause| Error::Io { action, cause };
-        thread::install_hooks().map_err(failed_to("watch threads"))?;
-
-        let words = geometry.buffer_range().end;
-        let (mapping, memfd) = match config.ring_file {
-            Some(path) => match Mapping::in_file(&path, words) {
-                Ok(mapping) => (mapping, None),
-                Err(cause) => return Err(Error::File { action: "create the ring file", path, cause }),
-            },
-            None => {
-                let (mapping, memfd) = Mapping::in_memory(words).map_err(failed_to("create the ring"))?;
-                (mapping, Some(memfd))
-            }
-        };
-        mapping.prefault(geometry.buffer_range());
-        let mapping: &Mapping = Box::leak(Box::new(mapping));
-        let ring = Ring::create(mapping.words(), &geometry)
-            .map_err(io::Error::other)
-            .map_err(failed_to("create the ring"))?;
-        let clock = Clock::choose(config.clock);
-        ring.set_calibration(&clock.calibrate());
+    fn new(storage: Storage, epoch: u32) -> Result<Self, Error> {
+        let Storage {
+            mapping,
+            ring,
+            clock,
+            memfd,
+        } = storage;
+        thread::install_hooks().map_err(|cause| Error::Io {
+            action: "watch threads",
+            cause,
+        })?;
         Ok(Self {
             epoch,
             ring,
             clock,
+            settings: Settings::from_text(&ring.settings_text()),
             has_forked: AtomicBool::new(false),
             pid: std::process::id(),
-            at_exit,
-            on_panic,
+            at_exit: None,
+            on_panic: None,
             mapping,
             memfd: memfd.into(),
         })
     }
-}
-
-fn in_range(setting: &'static str, value: u64, min: u64, max: u64) -> Result<u64, Error> {
-    if (min..=max).contains(&value) { Ok(value) } else { Err(Error::OutOfRange { setting, value, min, max }) }
-}
-
-fn geometry(config: &Config) -> Result<Geometry, Error> {
-    let words = |setting, bytes: usize, min, max| in_range(setting, bytes as u64, min, max).map(|bytes| bytes as usize / 8);
-    let buffer_size = config.buffer_size.unwrap_or((config.size / 1024).clamp(4 << 10, 64 << 10));
-    // Whole cache lines, so that no two threads share one.
-    let buffer_words = words("the buffer size", buffer_size, 512, Geometry::MAX_BUFFER_WORDS as u64 * 8)? / 8 * 8;
-    let buffer_bytes = buffer_words as u64 * 8;
-    let max_size = (buffer_bytes * Geometry::MAX_BUFFERS as u64).min(isize::MAX as u64);
-    let buffers = words("the ring's size", config.size, 2 * buffer_bytes, max_size)? / buffer_words;
-    Ok(Geometry {
-        buffers,
-        buffer_words,
-        threads: buffers + (buffers * 16).min(MAX_WAITING_THREADS),
-        name_words: words("the size for names", config.names_size, 8, 1 << 30)?,
-    })
 }

@@ -18,7 +18,12 @@ pub struct Site {
 impl Site {
     /// Describes a site. `name` gives its name, or the path of a function `__fdr` nested in it.
     pub const fn new(name: fn() -> &'static str, file: &'static str, line: u32) -> Self {
-        Self { registration: AtomicU64::new(0), name, file, line }
+        Self {
+            registration: AtomicU64::new(0),
+            name,
+            file,
+            line,
+        }
     }
 
     /// The low half of the site's entry record, if it has an id in `epoch`.
@@ -40,10 +45,19 @@ impl Site {
         }
         let (ring, name) = (&recorder.ring, self.name());
         // Processes that share a ring do not share their sites, but should agree on ids.
-        let known = recorder.has_forked.load(Relaxed).then(|| ring.find_name(name, self.file, self.line)).flatten();
+        let known = recorder
+            .has_forked
+            .load(Relaxed)
+            .then(|| ring.find_name(name, self.file, self.line))
+            .flatten();
         let id = known.or_else(|| ring.allocate_ids(1))?;
         let registration = u64::from(entry_word(id, false)) << 32 | u64::from(recorder.epoch);
-        if self.registration.compare_exchange(before, registration, Relaxed, Relaxed).is_ok() && known.is_none() {
+        if self
+            .registration
+            .compare_exchange(before, registration, Relaxed, Relaxed)
+            .is_ok()
+            && known.is_none()
+        {
             ring.add_name(id, name, self.file, self.line);
         }
         self.id(recorder.epoch)
@@ -51,6 +65,7 @@ impl Site {
 
     fn name(&self) -> &'static str {
         let name = (self.name)();
-        name.strip_suffix("::__fdr").map_or(name, |path| path.trim_end_matches("::{{closure}}"))
+        name.strip_suffix("::__fdr")
+            .map_or(name, |path| path.trim_end_matches("::{{closure}}"))
     }
 }

@@ -9,8 +9,14 @@ mod explain;
 mod extract;
 mod graph;
 mod index;
+#[cfg(target_os = "linux")]
+mod record;
+#[cfg(target_os = "linux")]
+mod recover;
 mod slowest;
 mod stack;
+#[cfg(target_os = "linux")]
+mod summary;
 
 use anyhow::Result;
 use clap::Subcommand;
@@ -20,6 +26,12 @@ use crate::diagnostics::Diagnostics;
 /// What `fdr` is asked to do.
 #[derive(Subcommand)]
 pub enum Command {
+    /// Run a program under the recorder
+    #[cfg(target_os = "linux")]
+    Record(record::Record),
+    /// Make a log from a ring file
+    #[cfg(target_os = "linux")]
+    Recover(recover::Recover),
     /// List the slowest calls
     Slowest(slowest::Slowest),
     /// Say why a function's slow calls were slow
@@ -46,9 +58,22 @@ pub enum Command {
 }
 
 impl Command {
+    /// Such a command must be the only thread until it has blocked the signals that it passes on.
+    pub fn runs_a_program(&self) -> bool {
+        match self {
+            #[cfg(target_os = "linux")]
+            Self::Record(_) => true,
+            _ => false,
+        }
+    }
+
     /// Writes the result, and leaves all else that there is to say in `diagnostics`.
     pub fn run(&self, diagnostics: &mut Diagnostics) -> Result<()> {
         match self {
+            #[cfg(target_os = "linux")]
+            Self::Record(command) => command.run(diagnostics),
+            #[cfg(target_os = "linux")]
+            Self::Recover(command) => command.run(diagnostics),
             Self::Slowest(command) => command.run(diagnostics),
             Self::Explain(command) => command.run(diagnostics),
             Self::Index(command) => command.run(diagnostics),

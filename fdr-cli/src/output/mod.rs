@@ -26,9 +26,22 @@ pub struct OutputFlags {
 }
 
 impl OutputFlags {
+    /// As if `-o path` were given.
+    #[cfg(target_os = "linux")]
+    pub fn to(path: &Path) -> Self {
+        Self {
+            output: Some(path.into()),
+        }
+    }
+
+    /// The file that is named, if any.
+    pub fn path(&self) -> Option<&Path> {
+        self.output.as_deref().filter(|path| !is_dash(path))
+    }
+
     /// Opens the destination, unless it is one of `inputs`.
     pub fn open<'a>(&self, inputs: impl IntoIterator<Item = &'a Path>) -> Result<Output> {
-        let path = self.output.as_deref().filter(|path| !is_dash(path));
+        let path = self.path();
         let name = path.map_or("standard output".into(), |path| path.display().to_string());
         let existing = path.map_or_else(|| regular(Handle::stdout().ok()?), identify);
         for input in inputs {

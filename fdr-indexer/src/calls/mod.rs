@@ -13,7 +13,7 @@ pub(crate) use parts::{skim_in_parallel, visit_thread};
 use std::collections::VecDeque;
 
 use crate::steps::steps_of;
-use crate::thread::Thread;
+use crate::thread::{Segment, Thread};
 
 /// How many calls a thread may have open at once. It bounds the readers' memory.
 pub const MAX_DEPTH: usize = 1 << 21;
@@ -24,9 +24,26 @@ impl Thread {
     /// This is the simple way; [`Log::fold_calls`](crate::Log::fold_calls) is several times faster.
     /// It holds the open calls in memory without the limit of [`MAX_DEPTH`].
     pub fn calls(&self) -> impl Iterator<Item = Call<'_>> {
+        self.calls_from(0)
+    }
+
+    /// The calls that are open at the thread's last record, outermost first.
+    ///
+    /// In our logs this reads only the last block, so their self times cover only that.
+    pub fn unfinished_calls(&self) -> Vec<Call<'_>> {
+        let lists = |segment: &Segment| segment.block.own.is_some_and(|own| own.lists_open_calls);
+        let calls = self.calls_from(self.segments.iter().rposition(lists).unwrap_or(0));
+        let mut open: Vec<_> = calls
+            .filter(|call| call.status == CallStatus::Unfinished)
+            .collect();
+        open.reverse();
+        open
+    }
+
+    fn calls_from(&self, first_segment: usize) -> impl Iterator<Item = Call<'_>> {
         let mut ended = Ended(VecDeque::new());
         let mut pairer = Some(Pairer::resume(self, Stack::new(), &mut ended));
-        let mut steps = steps_of(&self.segments);
+        let mut steps = steps_of(&self.segments[first_segment..]);
         std::iter::from_fn(move || {
             while ended.0.is_empty() {
                 match steps.next() {

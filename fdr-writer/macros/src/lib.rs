@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod embed;
 mod expand;
 mod options;
 
@@ -19,4 +20,11 @@ pub fn trace(options: TokenStream, item: TokenStream) -> TokenStream {
             tokens
         })
         .into()
+}
+
+/// The bytes of a dependency's cdylib, for the `fdr` command to carry its preload library. No part of the API.
+#[doc(hidden)]
+#[proc_macro]
+pub fn embed_shared_library(dependency: TokenStream) -> TokenStream {
+    embed::shared_library(&dependency.to_string()).into()
 }

@@ -76,7 +76,10 @@ pub struct Buffer<'a> {
 
 impl<'a> Ring<'a> {
     pub fn buffer(&self, index: usize) -> Option<Buffer<'a>> {
-        Some(Buffer { index, words: self.buffers.get(index)? })
+        Some(Buffer {
+            index,
+            words: self.buffers.get(index)?,
+        })
     }
 
     pub fn buffers(&self) -> impl Iterator<Item = Buffer<'a>> {
@@ -98,7 +101,9 @@ impl<'a> Ring<'a> {
     }
 
     pub(super) fn next_generation(&self) -> u64 {
-        self.counter(Counter::Generations).fetch_add(1, AcqRel).wrapping_add(1)
+        self.counter(Counter::Generations)
+            .fetch_add(1, AcqRel)
+            .wrapping_add(1)
     }
 }
 
@@ -115,8 +120,14 @@ impl Buffer<'_> {
         fence(Release);
         let room = words.len() / 4 / CALL_WORDS;
         let mut listed = 0;
-        for (call, place) in calls.take(room).zip(words[HEADER_WORDS..].chunks_exact(CALL_WORDS)) {
-            store_all(place, [join(call.id, call.flags), call.start, call.argument]);
+        for (call, place) in calls
+            .take(room)
+            .zip(words[HEADER_WORDS..].chunks_exact(CALL_WORDS))
+        {
+            store_all(
+                place,
+                [join(call.id, call.flags), call.start, call.argument],
+            );
             listed += 1;
         }
         let first_record = HEADER_WORDS + listed * CALL_WORDS;
@@ -156,7 +167,9 @@ impl Buffer<'_> {
     pub(super) fn events_through(&self) -> u64 {
         let (_, listed) = split(self.words[DEPTH].load(Relaxed));
         let end = (self.words[CURSOR].load(Acquire) as usize).min(self.words.len());
-        let mut index = (listed as usize).saturating_mul(CALL_WORDS).saturating_add(HEADER_WORDS);
+        let mut index = (listed as usize)
+            .saturating_mul(CALL_WORDS)
+            .saturating_add(HEADER_WORDS);
         let mut events = self.words[EVENTS_BEFORE].load(Relaxed);
         while index < end {
             let (words, is_event) = record::measure(self.words[index].load(Relaxed));
@@ -177,7 +190,8 @@ impl Buffer<'_> {
             let length = cursor.clamp(HEADER_WORDS as u64, self.words.len() as u64) as usize;
             let words = self.words[..length].iter();
             copy.words.clear();
-            copy.words.extend(words.map(|word| word.load(Relaxed).to_le_bytes()));
+            copy.words
+                .extend(words.map(|word| word.load(Relaxed).to_le_bytes()));
             copy.cursor_was_sound = cursor == length as u64;
             fence(Acquire);
             if self.words[REWINDS].load(Relaxed) == rewinds {
@@ -197,7 +211,10 @@ pub struct BufferCopy {
 impl BufferCopy {
     /// Makes room and touches it, so that page faults do not slow the copy down.
     pub fn for_ring(ring: &Ring) -> Self {
-        Self { words: vec![[0xff; 8]; ring.buffers.item_words], cursor_was_sound: false }
+        Self {
+            words: vec![[0xff; 8]; ring.buffers.item_words],
+            cursor_was_sound: false,
+        }
     }
 
     /// The header, the listed open calls and the records, unless the header makes no sense.
@@ -206,7 +223,11 @@ impl BufferCopy {
         let (pid, tid) = split(word(THREAD));
         let (depth, listed) = split(word(DEPTH));
         let header = BufferHeader {
-            owner: Owner { incarnation: word(INCARNATION), pid, tid },
+            owner: Owner {
+                incarnation: word(INCARNATION),
+                pid,
+                tid,
+            },
             sequence: word(SEQUENCE),
             base_tick: word(BASE_TICK),
             events_before: word(EVENTS_BEFORE),
@@ -218,7 +239,12 @@ impl BufferCopy {
         let calls = calls.as_chunks::<CALL_WORDS>().0.iter().map(|call| {
             let [first, start, argument] = call.map(u64::from_le_bytes);
             let (id, flags) = split(first);
-            OpenCall { id, flags, start, argument }
+            OpenCall {
+                id,
+                flags,
+                start,
+                argument,
+            }
         });
         (self.cursor_was_sound && listed <= depth)
             .then(|| (header, calls, Records::new(records, header.base_tick)))

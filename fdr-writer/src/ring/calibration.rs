@@ -32,7 +32,11 @@ impl Calibration {
 
     /// Unix nanoseconds at `tick`, or 0 if unknown.
     pub fn unix_at(&self, tick: u64) -> u64 {
-        if self.unix == 0 { 0 } else { self.advance(self.unix, tick) }
+        if self.unix == 0 {
+            0
+        } else {
+            self.advance(self.unix, tick)
+        }
     }
 
     fn advance(&self, nanoseconds: u64, tick: u64) -> u64 {
@@ -47,11 +51,23 @@ impl Ring<'_> {
     pub fn calibration(&self) -> Calibration {
         let [source, tick, monotonic, unix, ticks_per_second] =
             std::array::from_fn(|index| self.clock[index].load(Relaxed));
-        Calibration { source, tick, monotonic, unix, ticks_per_second }
+        Calibration {
+            source,
+            tick,
+            monotonic,
+            unix,
+            ticks_per_second,
+        }
     }
 
     pub fn set_calibration(&self, clock: &Calibration) {
-        let words = [clock.source, clock.tick, clock.monotonic, clock.unix, clock.ticks_per_second];
+        let words = [
+            clock.source,
+            clock.tick,
+            clock.monotonic,
+            clock.unix,
+            clock.ticks_per_second,
+        ];
         store_all(self.clock, words);
     }
 
@@ -65,7 +81,8 @@ impl Ring<'_> {
         let due = next.load(Relaxed);
         tick >= due && {
             let age = tick.saturating_sub(self.calibration().tick);
-            next.compare_exchange(due, tick.saturating_add(age), Relaxed, Relaxed).is_ok()
+            next.compare_exchange(due, tick.saturating_add(age), Relaxed, Relaxed)
+                .is_ok()
         }
     }
 }

@@ -2,7 +2,9 @@
 
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
-use super::{Counter, Items, Ring, Word, acquire, buffer, join, pool, split, store_all, threads};
+use super::{
+    Counter, Items, Ring, Word, acquire, buffer, control, join, pool, split, store_all, threads,
+};
 
 const MAGIC: u64 = u64::from_le_bytes(*b"FDR\xffRING");
 const VERSION: u64 = 1;
@@ -26,6 +28,7 @@ enum Region {
     Names = 4,
     Pool = 5,
     Buffers = 6,
+    Control = 7,
 }
 
 /// Why some words are not a ring that this release can read.
@@ -54,11 +57,12 @@ impl Geometry {
 
     /// Each region's kind, offset, number of items and words in an item. The buffers come last, so
     /// that a file cut short loses only some of them.
-    fn regions(&self) -> [(Region, usize, usize, usize); 6] {
+    fn regions(&self) -> [(Region, usize, usize, usize); 7] {
         let mut end = HEADER_WORDS;
         [
             (Region::Counters, 1, COUNTER_WORDS),
             (Region::Clock, 1, CLOCK_WORDS),
+            (Region::Control, 1, control::CONTROL_WORDS),
             (Region::Threads, self.threads, threads::SLOT_WORDS),
             (Region::Names, self.name_words, 1),
             (Region::Pool, self.buffers, 1),
@@ -83,14 +87,20 @@ impl<'a> Ring<'a> {
     pub fn create(words: &'a [Word], geometry: &Geometry) -> Result<Self, LayoutError> {
         let regions = geometry.regions();
         let header = words.get(..HEADER_WORDS).ok_or(LayoutError::NotARing)?;
-        store_all(&header[1..], [VERSION, words.len() as u64, regions.len() as u64]);
-        let table = regions.into_iter().flat_map(|(region, offset, items, item_words)| {
-            let kind = join(region as u32, REGION_VERSION);
-            [kind, offset as u64, items as u64, item_words as u64]
-        });
+        store_all(
+            &header[1..],
+            [VERSION, words.len() as u64, regions.len() as u64],
+        );
+        let table = regions
+            .into_iter()
+            .flat_map(|(region, offset, items, item_words)| {
+                let kind = join(region as u32, REGION_VERSION);
+                [kind, offset as u64, items as u64, item_words as u64]
+            });
         store_all(&header[TABLE..], table);
         let ring = Self::from_table(words)?;
-        ring.counter(Counter::NextId).store(FIRST_ALLOCATED_ID, Relaxed);
+        ring.counter(Counter::NextId)
+            .store(FIRST_ALLOCATED_ID, Relaxed);
         ring.fill_pool();
         header[0].store(MAGIC, Release);
         Ok(ring)
@@ -115,10 +125,15 @@ impl<'a> Ring<'a> {
         Ok(Self {
             counters: find(Region::Counters, COUNTER_WORDS..=any)?.words,
             clock: find(Region::Clock, CLOCK_WORDS..=any)?.words,
+            control: find(Region::Control, control::CONTROL_WORDS..=any)
+                .map_or(&[], |found| found.words),
             threads: find(Region::Threads, threads::SLOT_WORDS..=any)?,
             names: find(Region::Names, 1..=1)?.words,
             pool: find(Region::Pool, 1..=1)?.words,
-            buffers: find(Region::Buffers, buffer::MIN_WORDS..=Geometry::MAX_BUFFER_WORDS)?,
+            buffers: find(
+                Region::Buffers,
+                buffer::MIN_WORDS..=Geometry::MAX_BUFFER_WORDS,
+            )?,
         })
     }
 
@@ -135,10 +150,16 @@ fn find_region(
     allowed_item_words: std::ops::RangeInclusive<usize>,
 ) -> Option<Items<'_>> {
     let number = |word: &Word| usize::try_from(word.load(Relaxed)).ok();
-    let mut table = words[TABLE..HEADER_WORDS].chunks(ENTRY_WORDS).take(number(&words[3])?);
-    let entry = table.find(|entry| split(entry[0].load(Relaxed)) == (region as u32, REGION_VERSION))?;
+    let mut table = words[TABLE..HEADER_WORDS]
+        .chunks(ENTRY_WORDS)
+        .take(number(&words[3])?);
+    let entry =
+        table.find(|entry| split(entry[0].load(Relaxed)) == (region as u32, REGION_VERSION))?;
     let item_words = number(&entry[3]).filter(|size| allowed_item_words.contains(size))?;
     let rest = words.get(number(&entry[1])?..)?;
     let items = number(&entry[2])?.min(rest.len() / item_words);
-    (items > 0).then(|| Items { words: &rest[..items * item_words], item_words })
+    (items > 0).then(|| Items {
+        words: &rest[..items * item_words],
+        item_words,
+    })
 }

@@ -6,6 +6,7 @@
 
 mod buffer;
 mod calibration;
+mod control;
 mod layout;
 mod names;
 mod pool;
@@ -14,13 +15,20 @@ mod threads;
 mod writer;
 
 #[cfg(all(loom, test))]
-use loom::{hint::spin_loop, sync::atomic::{AtomicU64, fence}};
+use loom::{
+    hint::spin_loop,
+    sync::atomic::{AtomicU64, fence},
+};
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 #[cfg(not(all(loom, test)))]
-use std::{hint::spin_loop, sync::atomic::{AtomicU64, fence}};
+use std::{
+    hint::spin_loop,
+    sync::atomic::{AtomicU64, fence},
+};
 
 pub use buffer::{BufferCopy, OpenCall, Owner};
 pub use calibration::{Calibration, NANOSECONDS_PER_SECOND};
+pub use control::MAX_SETTINGS_BYTES;
 pub use layout::Geometry;
 pub use names::MAX_TEXT_BYTES;
 pub use record::{Record, Records, entry_word, exit_word};
@@ -37,6 +45,8 @@ const MAX_RETRIES: usize = 1 << 16;
 pub struct Ring<'a> {
     counters: &'a [Word],
     clock: &'a [Word],
+    /// Empty in a ring that has no such region.
+    control: &'a [Word],
     names: &'a [Word],
     pool: &'a [Word],
     threads: Items<'a>,

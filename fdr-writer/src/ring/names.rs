@@ -24,7 +24,8 @@ pub struct FunctionName {
 
 /// The words of an entry after its id and line.
 fn text_words<'t>(name: &'t str, file: &'t str) -> impl Iterator<Item = u64> {
-    let [name, file] = [name, file].map(|text| &text.as_bytes()[..text.floor_char_boundary(MAX_TEXT_BYTES)]);
+    let [name, file] =
+        [name, file].map(|text| &text.as_bytes()[..text.floor_char_boundary(MAX_TEXT_BYTES)]);
     let lengths = join(name.len() as u32, file.len() as u32);
     [lengths].into_iter().chain(pack(name)).chain(pack(file))
 }
@@ -32,8 +33,13 @@ fn text_words<'t>(name: &'t str, file: &'t str) -> impl Iterator<Item = u64> {
 impl<'a> Ring<'a> {
     /// Takes `count` ids that nobody had before, and returns the first.
     pub fn allocate_ids(&self, count: u32) -> Option<u32> {
-        let take = |next: u64| next.checked_add(count.into()).filter(|&end| next > 0 && end <= ID_END);
-        let first = self.counter(Counter::NextId).fetch_update(Relaxed, Relaxed, take);
+        let take = |next: u64| {
+            next.checked_add(count.into())
+                .filter(|&end| next > 0 && end <= ID_END)
+        };
+        let first = self
+            .counter(Counter::NextId)
+            .fetch_update(Relaxed, Relaxed, take);
         first.ok().map(|id| id as u32)
     }
 
@@ -43,7 +49,10 @@ impl<'a> Ring<'a> {
             self.counter(Counter::DroppedNames).fetch_add(1, Relaxed);
             return;
         };
-        store_all(&entry[1..], [join(id, line)].into_iter().chain(text_words(name, file)));
+        store_all(
+            &entry[1..],
+            [join(id, line)].into_iter().chain(text_words(name, file)),
+        );
         entry[0].store(join(entry.len() as u32, FUNCTION), Release);
     }
 
@@ -69,10 +78,14 @@ impl<'a> Ring<'a> {
         let entries = std::iter::from_fn(move || {
             let (words, kind) = split(acquire(rest.first()?));
             let entry;
-            (entry, rest) = rest.split_at_checked(words as usize).filter(|_| words > 0)?;
+            (entry, rest) = rest
+                .split_at_checked(words as usize)
+                .filter(|_| words > 0)?;
             Some((kind, entry))
         });
-        entries.filter_map(|(kind, entry)| (kind == FUNCTION && entry.len() >= FIXED_WORDS).then_some(entry))
+        entries.filter_map(|(kind, entry)| {
+            (kind == FUNCTION && entry.len() >= FIXED_WORDS).then_some(entry)
+        })
     }
 
     /// The id that another process gave to the same function.
@@ -92,9 +105,19 @@ impl<'a> Ring<'a> {
             let mut text = |bytes: u32| {
                 let bytes = Some(bytes as usize).filter(|&bytes| bytes <= MAX_TEXT_BYTES)?;
                 let words = rest.split_off(..bytes.div_ceil(8))?.iter();
-                Some(words.flat_map(|word| word.load(Relaxed).to_le_bytes()).take(bytes).collect())
+                Some(
+                    words
+                        .flat_map(|word| word.load(Relaxed).to_le_bytes())
+                        .take(bytes)
+                        .collect(),
+                )
             };
-            Some(FunctionName { id, line, name: text(name_bytes)?, file: text(file_bytes)? })
+            Some(FunctionName {
+                id,
+                line,
+                name: text(name_bytes)?,
+                file: text(file_bytes)?,
+            })
         })
     }
 

@@ -22,7 +22,8 @@ fn is_at(cell: u64, position: u64) -> bool {
 impl Ring<'_> {
     pub(super) fn fill_pool(&self) {
         store_all(self.pool, (0..).map(|index| cell(index as u64, index)));
-        self.counter(Counter::PoolTail).store(self.pool.len() as u64, Relaxed);
+        self.counter(Counter::PoolTail)
+            .store(self.pool.len() as u64, Relaxed);
     }
 
     fn pool_cell(&self, position: u64) -> &Word {
@@ -39,7 +40,10 @@ impl Ring<'_> {
                 if head.load(Acquire) == position {
                     return None;
                 }
-            } else if head.compare_exchange(position, position.wrapping_add(1), AcqRel, Acquire).is_ok() {
+            } else if head
+                .compare_exchange(position, position.wrapping_add(1), AcqRel, Acquire)
+                .is_ok()
+            {
                 return Some(found as usize % MAX_BUFFERS);
             }
             spin_loop();
@@ -56,7 +60,9 @@ impl Ring<'_> {
             let found = target.load(Acquire);
             let last_lap = position.wrapping_sub(self.pool.len() as u64);
             let placed = is_at(found, last_lap)
-                && target.compare_exchange(found, cell(position, index), AcqRel, Acquire).is_ok();
+                && target
+                    .compare_exchange(found, cell(position, index), AcqRel, Acquire)
+                    .is_ok();
             // Whoever filled the cell may not have moved the tail yet.
             if placed || is_at(found, position) {
                 let _ = tail.compare_exchange(position, position.wrapping_add(1), AcqRel, Acquire);

@@ -17,19 +17,36 @@ const DROPPED: u32 = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Record<'a> {
-    Entry { id: u32, argument: Option<u64> },
-    Exit { id: u32 },
-    TailExit { id: u32 },
+    Entry {
+        id: u32,
+        argument: Option<u64>,
+    },
+    Exit {
+        id: u32,
+    },
+    TailExit {
+        id: u32,
+    },
     /// Sets the time base.
     Tick(u64),
     Event(&'a [u8]),
-    Unwound { frames: u32 },
-    Dropped { events: u64, gap: bool },
+    Unwound {
+        frames: u32,
+    },
+    Dropped {
+        events: u64,
+        gap: bool,
+    },
 }
 
 #[inline(always)]
 pub const fn entry_word(id: u32, has_argument: bool) -> u32 {
-    id << 4 | if has_argument { ENTRY_WITH_ARGUMENT } else { ENTRY } << 1
+    id << 4
+        | if has_argument {
+            ENTRY_WITH_ARGUMENT
+        } else {
+            ENTRY
+        } << 1
 }
 
 #[inline(always)]
@@ -40,7 +57,10 @@ pub fn exit_word(id: u32) -> u32 {
 impl Record<'_> {
     /// Whether the program caused it. Losses are counted in these.
     pub fn is_event(&self) -> bool {
-        matches!(self, Self::Entry { .. } | Self::Exit { .. } | Self::TailExit { .. } | Self::Event(_))
+        matches!(
+            self,
+            Self::Entry { .. } | Self::Exit { .. } | Self::TailExit { .. } | Self::Event(_)
+        )
     }
 
     pub(super) fn words(&self) -> usize {
@@ -62,7 +82,9 @@ impl Record<'_> {
             rest.iter().for_each(|&word| put(word));
         };
         match *self {
-            Self::Entry { id, argument } => emit(entry_word(id, argument.is_some()), argument.as_slice()),
+            Self::Entry { id, argument } => {
+                emit(entry_word(id, argument.is_some()), argument.as_slice())
+            }
             Self::Exit { id } => emit(exit_word(id), &[]),
             Self::TailExit { id } => emit(id << 4 | TAIL_EXIT << 1, &[]),
             Self::Tick(tick) => emit(other(TICK, 8), &[tick]),
@@ -82,7 +104,10 @@ pub(super) fn measure(first: u64) -> (usize, bool) {
     if first & 1 == 0 {
         (1 + usize::from(first >> 1 & 7 == ENTRY_WITH_ARGUMENT), true)
     } else {
-        (1 + (first >> 8).div_ceil(8) as usize, first >> 1 & 0x7f == EVENT)
+        (
+            1 + (first >> 8).div_ceil(8) as usize,
+            first >> 1 & 0x7f == EVENT,
+        )
     }
 }
 
@@ -116,7 +141,10 @@ impl<'a> Iterator for Records<'a> {
         let record = if first & 1 == 0 {
             let id = Some(first >> 4).filter(|&id| id != 0)?;
             match first >> 1 & 7 {
-                ENTRY | ENTRY_WITH_ARGUMENT => Record::Entry { id, argument: field(1) },
+                ENTRY | ENTRY_WITH_ARGUMENT => Record::Entry {
+                    id,
+                    argument: field(1),
+                },
                 EXIT => Record::Exit { id },
                 TAIL_EXIT => Record::TailExit { id },
                 _ => return None,
@@ -125,8 +153,13 @@ impl<'a> Iterator for Records<'a> {
             match first >> 1 & 0x7f {
                 TICK => Record::Tick(field(1)?),
                 EVENT => Record::Event(&whole[1..].as_flattened()[..first as usize >> 8]),
-                UNWOUND => Record::Unwound { frames: field(1)?.try_into().ok()? },
-                DROPPED => Record::Dropped { events: field(1)?, gap: field(2)? & 1 != 0 },
+                UNWOUND => Record::Unwound {
+                    frames: field(1)?.try_into().ok()?,
+                },
+                DROPPED => Record::Dropped {
+                    events: field(1)?,
+                    gap: field(2)? & 1 != 0,
+                },
                 _ => return None,
             }
         };

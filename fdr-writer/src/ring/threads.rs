@@ -75,7 +75,11 @@ impl<'a> ThreadSlot<'a> {
     fn read(words: &'a [Word]) -> (Self, u64) {
         let state = acquire(&words[STATE]);
         let (pid, tid) = split(words[THREAD].load(Relaxed));
-        let owner = Owner { incarnation: state >> INCARNATION_SHIFT, pid, tid };
+        let owner = Owner {
+            incarnation: state >> INCARNATION_SHIFT,
+            pid,
+            tid,
+        };
         (Self { words, owner }, state & PHASE_MASK)
     }
 
@@ -84,7 +88,9 @@ impl<'a> ThreadSlot<'a> {
     }
 
     fn change(&self, from: u64, to: u64) -> bool {
-        self.words[STATE].compare_exchange(self.state(from), self.state(to), AcqRel, Acquire).is_ok()
+        self.words[STATE]
+            .compare_exchange(self.state(from), self.state(to), AcqRel, Acquire)
+            .is_ok()
     }
 
     pub fn set_name(&self, name: &ThreadName) {
@@ -138,12 +144,27 @@ impl<'a> Ring<'a> {
         })?;
         fence(Release);
         let words = old.words;
-        self.counter(Counter::RetiredEvents).fetch_add(words[EVENTS].load(Relaxed), Release);
+        self.counter(Counter::RetiredEvents)
+            .fetch_add(words[EVENTS].load(Relaxed), Release);
         self.count_dropped(words[DROPPED].load(Relaxed));
-        let Identity { pid, tid, namespace } = identity;
+        let Identity {
+            pid,
+            tid,
+            namespace,
+        } = identity;
         store_all(&words[THREAD..], [join(pid, tid), namespace, 0, 0, 0, 0]);
-        let incarnation = self.counter(Counter::Incarnations).fetch_add(1, Relaxed).wrapping_add(1);
-        let slot = ThreadSlot { words, owner: Owner { incarnation, pid, tid } };
+        let incarnation = self
+            .counter(Counter::Incarnations)
+            .fetch_add(1, Relaxed)
+            .wrapping_add(1);
+        let slot = ThreadSlot {
+            words,
+            owner: Owner {
+                incarnation,
+                pid,
+                tid,
+            },
+        };
         slot.set_name(name);
         words[STATE].store(slot.state(LIVE), Release);
         Some(slot)
@@ -151,7 +172,8 @@ impl<'a> Ring<'a> {
 
     /// Counts events that were dropped by a thread with no slot.
     pub fn count_dropped(&self, events: u64) {
-        self.counter(Counter::RetiredDrops).fetch_add(events, Release);
+        self.counter(Counter::RetiredDrops)
+            .fetch_add(events, Release);
     }
 
     /// Looks at up to `limit` live threads of `namespace`, and does for those that died what they
@@ -180,23 +202,32 @@ impl<'a> Ring<'a> {
     }
 
     pub fn threads(&self) -> impl Iterator<Item = ThreadSummary> {
-        let slots = (0..).map_while(|index| self.threads.get(index)).map(ThreadSlot::read);
-        slots.filter(|(_, phase)| (LIVE..=ENDED).contains(phase)).filter_map(|(slot, phase)| {
-            let word = |index: usize| slot.words[index].load(Relaxed);
-            let mut name = ThreadName::default();
-            for (index, bytes) in name.0.as_chunks_mut().0.iter_mut().enumerate() {
-                *bytes = word(NAME + index).to_le_bytes();
-            }
-            let summary = ThreadSummary {
-                owner: slot.owner,
-                namespace: word(NAMESPACE),
-                name,
-                is_live: phase == LIVE,
-                has_buffer: slot.last_buffer(self).is_some(),
-                at_stake: Losses { overwritten: word(EVENTS), dropped: word(DROPPED) },
-            };
-            fence(Acquire);
-            (slot.state(LIVE)..=slot.state(ENDED)).contains(&word(STATE)).then_some(summary)
-        })
+        let slots = (0..)
+            .map_while(|index| self.threads.get(index))
+            .map(ThreadSlot::read);
+        slots
+            .filter(|(_, phase)| (LIVE..=ENDED).contains(phase))
+            .filter_map(|(slot, phase)| {
+                let word = |index: usize| slot.words[index].load(Relaxed);
+                let mut name = ThreadName::default();
+                for (index, bytes) in name.0.as_chunks_mut().0.iter_mut().enumerate() {
+                    *bytes = word(NAME + index).to_le_bytes();
+                }
+                let summary = ThreadSummary {
+                    owner: slot.owner,
+                    namespace: word(NAMESPACE),
+                    name,
+                    is_live: phase == LIVE,
+                    has_buffer: slot.last_buffer(self).is_some(),
+                    at_stake: Losses {
+                        overwritten: word(EVENTS),
+                        dropped: word(DROPPED),
+                    },
+                };
+                fence(Acquire);
+                (slot.state(LIVE)..=slot.state(ENDED))
+                    .contains(&word(STATE))
+                    .then_some(summary)
+            })
     }
 }

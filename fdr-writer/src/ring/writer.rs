@@ -59,8 +59,17 @@ impl Room<'_> {
     /// Writes and publishes the record whose low half is `first`.
     #[inline(always)]
     pub fn fill(self, first: u32) {
-        let Self { writer, cursor, tick, delta, argument } = self;
-        let (base, end) = (writer.base.get(), cursor + 1 + usize::from(argument.is_some()));
+        let Self {
+            writer,
+            cursor,
+            tick,
+            delta,
+            argument,
+        } = self;
+        let (base, end) = (
+            writer.base.get(),
+            cursor + 1 + usize::from(argument.is_some()),
+        );
         // SAFETY: `end` was within the limit, and so is the header before the cursor.
         unsafe {
             (*base.add(cursor)).store(join(first, delta), Relaxed);
@@ -99,12 +108,21 @@ impl Writer {
             return None;
         }
         let delta = tick.wrapping_sub(self.last_tick.get());
-        (delta <= MAX_DELTA).then_some(Room { writer: self, cursor, tick, delta: delta as u32, argument })
+        (delta <= MAX_DELTA).then_some(Room {
+            writer: self,
+            cursor,
+            tick,
+            delta: delta as u32,
+            argument,
+        })
     }
 
     /// Lets the fast path write up to `words` more words. A change of buffer closes the limit.
     pub fn open_limit(&self, words: usize) {
-        self.limit.store(self.capacity().min(self.cursor.get().saturating_add(words)), Relaxed);
+        self.limit.store(
+            self.capacity().min(self.cursor.get().saturating_add(words)),
+            Relaxed,
+        );
     }
 
     pub fn close_limit(&self) {
@@ -127,7 +145,11 @@ impl Writer {
         record: Record,
     ) -> bool {
         let jumps = |last: u64| tick.checked_sub(last).is_none_or(|delta| delta > MAX_DELTA);
-        let time_words = if jumps(self.last_tick.get()) { Record::Tick(tick).words() } else { 0 };
+        let time_words = if jumps(self.last_tick.get()) {
+            Record::Tick(tick).words()
+        } else {
+            0
+        };
         let fits = |words| self.cursor.get() + words <= self.capacity();
         if !fits(time_words + record.words()) {
             self.switch(ring, slot, stack, tick);
@@ -146,15 +168,19 @@ impl Writer {
     fn put(&self, buffer: Buffer, tick: u64, record: Record) {
         let start = self.cursor.get();
         let mut end = start;
-        record.encode(tick.wrapping_sub(self.last_tick.replace(tick)) as u32, |value| {
-            if let Some(word) = buffer.words.get(end) {
-                word.store(value, Relaxed);
-                end += 1;
-            }
-        });
+        record.encode(
+            tick.wrapping_sub(self.last_tick.replace(tick)) as u32,
+            |value| {
+                if let Some(word) = buffer.words.get(end) {
+                    word.store(value, Relaxed);
+                    end += 1;
+                }
+            },
+        );
         buffer.words[CURSOR].store(end as u64, Release);
         self.cursor.set(end);
-        self.other_words.update(|words| words + end - start - usize::from(record.is_event()));
+        self.other_words
+            .update(|words| words + end - start - usize::from(record.is_event()));
     }
 
     /// Takes the oldest free buffer. If there is none, the thread overwrites its own: one that has
@@ -184,7 +210,8 @@ impl Writer {
         self.buffer.set(Some(next));
         self.base.set(next.words.as_ptr());
         let ended_at = self.cursor.replace(first_record);
-        self.origin.update(|origin| origin.wrapping_add(ended_at as u32));
+        self.origin
+            .update(|origin| origin.wrapping_add(ended_at as u32));
         self.other_words.set(first_record);
         self.last_tick.set(tick);
     }

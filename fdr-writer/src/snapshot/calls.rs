@@ -25,7 +25,10 @@ impl Census {
     pub fn take(ring: &Ring) -> Self {
         // In this order, a slot that is reused in between cannot count twice.
         let retired = ring.retired_losses();
-        let threads = ring.threads().map(|thread| (thread.owner, thread.at_stake)).collect();
+        let threads = ring
+            .threads()
+            .map(|thread| (thread.owner, thread.at_stake))
+            .collect();
         Self { retired, threads }
     }
 }
@@ -49,13 +52,21 @@ pub struct CallBlocks {
 
 impl CallBlocks {
     pub fn new(clock: Calibration) -> Self {
-        Self { clock, threads: HashMap::new(), summary: Summary::default(), latest_tick: 0, bytes: Vec::new() }
+        Self {
+            clock,
+            threads: HashMap::new(),
+            summary: Summary::default(),
+            latest_tick: 0,
+            bytes: Vec::new(),
+        }
     }
 
     /// Encodes a thread's next buffer into [`Self::bytes`], and returns its owner and first tick.
     pub fn encode(&mut self, copy: &BufferCopy) -> Option<(Owner, u64)> {
         let progress = |owner| self.threads.get(&owner).copied().unwrap_or_default();
-        let parts = copy.parts().filter(|(header, ..)| header.sequence >= progress(header.owner).next_sequence);
+        let parts = copy
+            .parts()
+            .filter(|(header, ..)| header.sequence >= progress(header.owner).next_sequence);
         let Some((header, open_calls, mut records)) = parts else {
             self.summary.damaged_buffers += 1;
             return None;
@@ -85,7 +96,9 @@ impl CallBlocks {
         self.latest_tick = self.latest_tick.max(latest_tick);
         let summary = &mut self.summary;
         summary.events += events;
-        summary.overwritten_events = summary.overwritten_events.saturating_add(start.overwritten_events);
+        summary.overwritten_events = summary
+            .overwritten_events
+            .saturating_add(start.overwritten_events);
         summary.dropped_events = summary.dropped_events.saturating_add(dropped);
         summary.damaged_buffers += u64::from(!records.is_finished());
         let after = Progress {
@@ -112,13 +125,20 @@ impl CallBlocks {
 
     /// The losses that no block mentions.
     pub fn unseen_losses(&self, census: &Census) -> Losses {
-        census.threads.iter().fold(census.retired, |sum, (owner, at_stake)| {
-            let seen = self.threads.get(owner).copied().unwrap_or_default();
-            Losses {
-                overwritten: sum.overwritten.saturating_add(at_stake.overwritten.saturating_sub(seen.events)),
-                dropped: sum.dropped.saturating_add(at_stake.dropped.saturating_sub(seen.dropped)),
-            }
-        })
+        census
+            .threads
+            .iter()
+            .fold(census.retired, |sum, (owner, at_stake)| {
+                let seen = self.threads.get(owner).copied().unwrap_or_default();
+                Losses {
+                    overwritten: sum
+                        .overwritten
+                        .saturating_add(at_stake.overwritten.saturating_sub(seen.events)),
+                    dropped: sum
+                        .dropped
+                        .saturating_add(at_stake.dropped.saturating_sub(seen.dropped)),
+                }
+            })
     }
 }
 
@@ -135,15 +155,25 @@ fn append(block: &mut BlockWriter, tick: u64, record: Record) {
     let none = Arguments::default();
     match record {
         Record::Entry { id, argument: None } => block.function(tick, FunctionKind::Enter, id, none),
-        Record::Entry { id, argument: Some(value) } => {
+        Record::Entry {
+            id,
+            argument: Some(value),
+        } => {
             let values = [value.to_le_bytes()];
-            block.function(tick, FunctionKind::EnterWithArguments, id, Arguments::packed(&values));
+            block.function(
+                tick,
+                FunctionKind::EnterWithArguments,
+                id,
+                Arguments::packed(&values),
+            );
         }
         Record::Exit { id } => block.function(tick, FunctionKind::Exit, id, none),
         Record::TailExit { id } => block.function(tick, FunctionKind::TailExit, id, none),
         Record::Tick(_) => block.set_tick(tick),
         Record::Event(payload) => block.user_event(tick, None, payload),
         Record::Unwound { frames } => block.extension(tick, &Extension::Unwound { frames }),
-        Record::Dropped { events, gap } => block.extension(tick, &Extension::Dropped { events, gap }),
+        Record::Dropped { events, gap } => {
+            block.extension(tick, &Extension::Dropped { events, gap })
+        }
     }
 }

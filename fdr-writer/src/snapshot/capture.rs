@@ -23,9 +23,14 @@ pub struct Capture<'a> {
 
 impl<'a> Capture<'a> {
     pub fn take(ring: &Ring<'a>) -> Self {
-        let in_use = ring.buffers().filter(|buffer| buffer.generation().is_some()).count();
+        let in_use = ring
+            .buffers()
+            .filter(|buffer| buffer.generation().is_some())
+            .count();
         // A few more, for the buffers that begin while these are allocated.
-        let room = (in_use + 16).min(ring.buffers().count()).min(MAX_HELD_BYTES / ring.buffer_bytes());
+        let room = (in_use + 16)
+            .min(ring.buffers().count())
+            .min(MAX_HELD_BYTES / ring.buffer_bytes());
         let mut held: Vec<_> = (0..room).map(|_| BufferCopy::for_ring(ring)).collect();
         let mut older = Vec::with_capacity(in_use);
         let mut copied = 0;
@@ -33,7 +38,12 @@ impl<'a> Capture<'a> {
             let newest = ring.newest_generation();
             older.clear();
             older.extend(ring.buffers().enumerate().filter_map(|(index, buffer)| {
-                Some((buffer.generation().filter(|&generation| generation <= newest)?, index))
+                Some((
+                    buffer
+                        .generation()
+                        .filter(|&generation| generation <= newest)?,
+                    index,
+                ))
             }));
             older.sort_unstable();
             copied = 0;
@@ -45,11 +55,19 @@ impl<'a> Capture<'a> {
             }
         }
         held.truncate(copied);
-        Self { ring: *ring, older: older.into_iter(), spare: BufferCopy::for_ring(ring), held }
+        Self {
+            ring: *ring,
+            older: older.into_iter(),
+            spare: BufferCopy::for_ring(ring),
+            held,
+        }
     }
 
     pub fn earliest_held_tick(&self) -> Option<u64> {
-        self.held.iter().filter_map(|copy| Some(copy.parts()?.0.base_tick)).min()
+        self.held
+            .iter()
+            .filter_map(|copy| Some(copy.parts()?.0.base_tick))
+            .min()
     }
 
     /// Goes on through the buffers that survive, until `visit` returns something.
@@ -62,5 +80,6 @@ impl<'a> Capture<'a> {
 }
 
 fn copy(ring: &Ring, generation: u64, index: usize, into: &mut BufferCopy) -> bool {
-    ring.buffer(index).is_some_and(|buffer| buffer.copy(generation, into))
+    ring.buffer(index)
+        .is_some_and(|buffer| buffer.copy(generation, into))
 }

@@ -10,7 +10,13 @@ use crate::mapping::file_size_limit;
 use crate::ring::Ring;
 
 pub fn write_file(ring: &Ring, request: &Request, path: &Path) -> io::Result<Summary> {
-    let write = |file, room| super::write(ring, request, &mut BufWriter::with_capacity(256 << 10, Limited { file, room }));
+    let write = |file, room| {
+        super::write(
+            ring,
+            request,
+            &mut BufWriter::with_capacity(256 << 10, Limited { file, room }),
+        )
+    };
     // A device or a pipe must not be replaced.
     if fs::metadata(path).is_ok_and(|existing| !existing.is_file()) {
         return write(File::options().write(true).open(path)?, u64::MAX);
@@ -18,7 +24,8 @@ pub fn write_file(ring: &Ring, request: &Request, path: &Path) -> io::Result<Sum
     // Nor must a link: the log goes where it leads.
     let path = fs::canonicalize(path).unwrap_or_else(|_| path.into());
     let (file, temporary) = create_beside(&path)?;
-    let result = write(file, file_size_limit()).and_then(|summary| fs::rename(&temporary, &path).map(|()| summary));
+    let result = write(file, file_size_limit())
+        .and_then(|summary| fs::rename(&temporary, &path).map(|()| summary));
     if result.is_err() {
         let _ = fs::remove_file(&temporary);
     }
@@ -48,7 +55,9 @@ impl Write for Limited {
         if bytes.len() as u64 > self.room {
             return Err(io::Error::from_raw_os_error(libc::EFBIG));
         }
-        self.file.write(bytes).inspect(|&written| self.room -= written as u64)
+        self.file
+            .write(bytes)
+            .inspect(|&written| self.room -= written as u64)
     }
 
     fn flush(&mut self) -> io::Result<()> {

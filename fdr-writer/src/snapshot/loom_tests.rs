@@ -4,7 +4,10 @@ use fdr_format::{Header, Record as LogRecord, RecordVisitor, visit_records};
 use loom::thread;
 
 use super::{CallBlocks, Capture, Request, Summary};
-use crate::ring::{Geometry, Identity, OpenCall, Record, Ring, Stack, ThreadName, ThreadSlot, Word, Writer, exit_word};
+use crate::ring::{
+    Geometry, Identity, OpenCall, Record, Ring, Stack, ThreadName, ThreadSlot, Word, Writer,
+    exit_word,
+};
 
 /// A buffer of 20 words has room for 4 function records.
 const RECORDS_PER_BUFFER: u32 = 4;
@@ -22,12 +25,26 @@ fn model(preemptions: usize, test: fn()) {
     model.preemption_bound = model.preemption_bound.or(Some(preemptions));
     model.max_branches = 100_000;
     // The first thread's stack is too small for a snapshot.
-    model.check(move || thread::Builder::new().stack_size(1 << 16).spawn(test).unwrap().join().unwrap());
+    model.check(move || {
+        thread::Builder::new()
+            .stack_size(1 << 16)
+            .spawn(test)
+            .unwrap()
+            .join()
+            .unwrap()
+    });
 }
 
 fn ring(buffers: usize, threads: usize) -> Ring<'static> {
-    let geometry = Geometry { buffers, buffer_words: 20, threads, name_words: 1 };
-    let words = (0..geometry.buffer_range().end).map(|_| Word::new(0)).collect();
+    let geometry = Geometry {
+        buffers,
+        buffer_words: 20,
+        threads,
+        name_words: 1,
+    };
+    let words = (0..geometry.buffer_range().end)
+        .map(|_| Word::new(0))
+        .collect();
     Ring::create(Vec::leak(words), &geometry).unwrap()
 }
 
@@ -41,17 +58,32 @@ struct Counting {
 
 impl Counting {
     fn new(ring: Ring<'static>, tid: u32) -> Self {
-        let identity = Identity { pid: 1, tid, namespace: 0 };
+        let identity = Identity {
+            pid: 1,
+            tid,
+            namespace: 0,
+        };
         let slot = ring.claim_slot(identity, &ThreadName::default()).unwrap();
-        Self { ring, slot, writer: Writer::new(), id: tid * 100 }
+        Self {
+            ring,
+            slot,
+            writer: Writer::new(),
+            id: tid * 100,
+        }
     }
 
     fn record(&mut self, count: u32) {
         for _ in 0..count {
             let id = self.id + 1;
             self.writer.open_limit(usize::MAX);
-            if self.writer.room(0, None).map(|room| room.fill(exit_word(id))).is_some()
-                || self.writer.append(&self.ring, &self.slot, &NoCalls, 0, Record::Exit { id })
+            if self
+                .writer
+                .room(0, None)
+                .map(|room| room.fill(exit_word(id)))
+                .is_some()
+                || self
+                    .writer
+                    .append(&self.ring, &self.slot, &NoCalls, 0, Record::Exit { id })
             {
                 self.id = id;
             } else {
@@ -78,13 +110,18 @@ impl RecordVisitor<'_> for Checker {
         match *record {
             LogRecord::NewBuffer { tid } => self.tid = tid as usize,
             LogRecord::CustomEvent { payload, .. } => {
-                if let Some(Ok(fdr_format::Extension::BlockStart(start))) = fdr_format::Extension::parse(payload) {
+                if let Some(Ok(fdr_format::Extension::BlockStart(start))) =
+                    fdr_format::Extension::parse(payload)
+                {
                     self.seen[self.tid] += start.overwritten_events;
                 }
             }
             LogRecord::Function(function) => {
                 self.seen[self.tid] += 1;
-                assert_eq!(u64::from(function.id), self.tid as u64 * 100 + self.seen[self.tid]);
+                assert_eq!(
+                    u64::from(function.id),
+                    self.tid as u64 * 100 + self.seen[self.tid]
+                );
             }
             _ => {}
         }
@@ -106,11 +143,17 @@ fn hand_over(buffers: usize) -> Summary {
         thread.record(RECORDS_PER_BUFFER + 1);
         thread.end();
     };
-    let other = thread::Builder::new().stack_size(1 << 16).spawn(move || work(2)).unwrap();
+    let other = thread::Builder::new()
+        .stack_size(1 << 16)
+        .spawn(move || work(2))
+        .unwrap();
     work(1);
     other.join().unwrap();
     let summary = checked_snapshot(&ring);
-    assert_eq!(summary.events + summary.overwritten_events + summary.dropped_events, 10);
+    assert_eq!(
+        summary.events + summary.overwritten_events + summary.dropped_events,
+        10
+    );
 
     // No buffer has leaked from the pool.
     let mut last = Writer::new();

@@ -30,12 +30,18 @@ pub struct Request<'a> {
 impl<'a> Request<'a> {
     /// A snapshot whose log gives `reason` as why it was taken.
     pub fn new(reason: &'a str) -> Self {
-        Self { reason: &reason[..reason.floor_char_boundary(MAX_TEXT_BYTES)], is_live: false }
+        Self {
+            reason: &reason[..reason.floor_char_boundary(MAX_TEXT_BYTES)],
+            is_live: false,
+        }
     }
 
     /// Says that the ring's threads are running, so that the kernel has their present names.
     pub fn of_live_process(self) -> Self {
-        Self { is_live: true, ..self }
+        Self {
+            is_live: true,
+            ..self
+        }
     }
 }
 
@@ -63,7 +69,8 @@ pub fn write(ring: &Ring, request: &Request, out: &mut dyn Write) -> io::Result<
 
     let earliest_held = capture.earliest_held_tick();
     let mut blocks = CallBlocks::new(clock);
-    let mut next_block = |blocks: &mut CallBlocks| capture.find_map(|copy: &BufferCopy| blocks.encode(copy));
+    let mut next_block =
+        |blocks: &mut CallBlocks| capture.find_map(|copy: &BufferCopy| blocks.encode(copy));
     let mut next = next_block(&mut blocks);
     let (mut owner, tick) = next.unwrap_or((Owner::default(), clock.tick));
     let tick = earliest_held.map_or(tick, |held| held.min(tick));
@@ -71,7 +78,11 @@ pub fn write(ring: &Ring, request: &Request, out: &mut dyn Write) -> io::Result<
     let mut named = HashSet::new();
     let mut opening = Tables::new(out, &clock, owner, tick);
     let reason = request.reason.as_bytes();
-    opening.add(&Extension::LogStart { tick, unix_nanoseconds: clock.unix_at(tick), reason })?;
+    opening.add(&Extension::LogStart {
+        tick,
+        unix_nanoseconds: clock.unix_at(tick),
+        reason,
+    })?;
     add_function_names(&mut opening, ring, &mut named)?;
     opening.finish()?;
     write_thread_names(out, ring, request, tick)?;
@@ -102,28 +113,48 @@ pub fn write(ring: &Ring, request: &Request, out: &mut dyn Write) -> io::Result<
     })
 }
 
-fn add_function_names(tables: &mut Tables, ring: &Ring, named: &mut HashSet<u32>) -> io::Result<()> {
-    ring.names().filter(|function| named.insert(function.id)).try_for_each(|function| {
-        tables.add(&Extension::FunctionName {
-            id: function.id,
-            line: function.line,
-            name: &function.name,
-            file: &function.file,
+fn add_function_names(
+    tables: &mut Tables,
+    ring: &Ring,
+    named: &mut HashSet<u32>,
+) -> io::Result<()> {
+    ring.names()
+        .filter(|function| named.insert(function.id))
+        .try_for_each(|function| {
+            tables.add(&Extension::FunctionName {
+                id: function.id,
+                line: function.line,
+                name: &function.name,
+                file: &function.file,
+            })
         })
-    })
 }
 
 /// Each name has a block of its own thread, at the log's first tick. `llvm-xray account` begins with
 /// any thread, and refuses records older than the first that it meets.
-fn write_thread_names(out: &mut dyn Write, ring: &Ring, request: &Request, tick: u64) -> io::Result<()> {
+fn write_thread_names(
+    out: &mut dyn Write,
+    ring: &Ring,
+    request: &Request,
+    tick: u64,
+) -> io::Result<()> {
     let namespace = request.is_live.then(|| os::identity().namespace);
     for thread in ring.threads().filter(|thread| thread.has_buffer) {
         let is_visible = thread.is_live && Some(thread.namespace) == namespace;
         let present = is_visible.then(|| present_name(&thread)).flatten();
-        let Owner { pid, tid, incarnation } = thread.owner;
+        let Owner {
+            pid,
+            tid,
+            incarnation,
+        } = thread.owner;
         let name = present.as_deref().unwrap_or(thread.name.as_bytes());
         let mut tables = Tables::new(out, &ring.calibration(), thread.owner, tick);
-        tables.add(&Extension::ThreadName { pid, tid, incarnation, name })?;
+        tables.add(&Extension::ThreadName {
+            pid,
+            tid,
+            incarnation,
+            name,
+        })?;
         tables.finish()?;
     }
     Ok(())

@@ -14,7 +14,13 @@ const MAX_ENTRY_BYTES: usize = 2 * MAX_TEXT_BYTES + 64;
 /// The wallclock is worked out from the tick, so the two agree with the header's rate.
 pub fn preamble(clock: &Calibration, owner: Owner, tick: u64) -> Preamble {
     let wallclock = Wallclock::from_nanoseconds(clock.monotonic_at(tick));
-    Preamble { pid: owner.pid, tid: owner.tid, cpu: 0, tick, wallclock }
+    Preamble {
+        pid: owner.pid,
+        tid: owner.tid,
+        cpu: 0,
+        tick,
+        wallclock,
+    }
 }
 
 pub struct Tables<'a> {
@@ -29,7 +35,11 @@ impl<'a> Tables<'a> {
         let mut start = BlockStart::default();
         start.tables = true;
         let empty = BlockWriter::new(&preamble(clock, owner, tick), &start);
-        Self { out, block: empty.clone(), empty }
+        Self {
+            out,
+            block: empty.clone(),
+            empty,
+        }
     }
 
     pub fn add(&mut self, entry: &Extension) -> io::Result<()> {

@@ -26,13 +26,23 @@ static KEY: AtomicU32 = AtomicU32::new(NO_KEY);
 
 /// Asks to hear of each thread's end and of each fork. Calls must not overlap.
 pub fn install_hooks() -> io::Result<()> {
-    let check = |code| if code == 0 { Ok(()) } else { Err(io::Error::from_raw_os_error(code)) };
+    let check = |code| {
+        if code == 0 {
+            Ok(())
+        } else {
+            Err(io::Error::from_raw_os_error(code))
+        }
+    };
     if KEY.load(Relaxed) == NO_KEY {
         let mut key = 0;
         // SAFETY: the handlers may run on any thread at any time.
         unsafe {
             check(libc::pthread_key_create(&mut key, Some(at_thread_end)))?;
-            check(libc::pthread_atfork(Some(before_fork), Some(after_fork), Some(after_fork)))?;
+            check(libc::pthread_atfork(
+                Some(before_fork),
+                Some(after_fork),
+                Some(after_fork),
+            ))?;
         }
         KEY.store(key as _, Relaxed);
     }
@@ -90,7 +100,11 @@ impl Life {
             recorder: Cell::new(None),
             slot: Cell::new(None),
             scratch: Cell::new(None),
-            identity: Cell::new(Identity { pid: 0, tid: 0, namespace: 0 }),
+            identity: Cell::new(Identity {
+                pid: 0,
+                tid: 0,
+                namespace: 0,
+            }),
             name: Cell::new(ThreadName([0; _])),
             events_until_claim: Cell::new(0),
             is_forking: Cell::new(false),
@@ -113,16 +127,23 @@ impl Life {
     pub fn slot(&self, recorder: &'static Recorder) -> Option<ThreadSlot<'static>> {
         if self.slot.get().is_none() {
             let wait = self.events_until_claim.get();
-            self.events_until_claim.set(wait.checked_sub(1).unwrap_or(EVENTS_BETWEEN_CLAIMS));
+            self.events_until_claim
+                .set(wait.checked_sub(1).unwrap_or(EVENTS_BETWEEN_CLAIMS));
             if wait == 0 {
-                self.slot.set(recorder.ring.claim_slot(self.identity.get(), &self.name.get()));
+                self.slot.set(
+                    recorder
+                        .ring
+                        .claim_slot(self.identity.get(), &self.name.get()),
+                );
             }
         }
         self.slot.get()
     }
 
     fn is_in(&self, recorder: &Recorder) -> bool {
-        self.recorder.get().is_some_and(|own| ptr::eq(own, recorder))
+        self.recorder
+            .get()
+            .is_some_and(|own| ptr::eq(own, recorder))
     }
 }
 
@@ -133,13 +154,18 @@ impl Thread {
         if life.is_forking.get() {
             self.notice_fork();
         }
-        let is_settled = || life.is_in(recorder) && matches!(life.phase.get(), Phase::Joined | Phase::Failed);
+        let is_settled =
+            || life.is_in(recorder) && matches!(life.phase.get(), Phase::Joined | Phase::Failed);
         if !is_settled() {
             if self.is_busy() {
                 return false;
             }
             // A handler may have done it just before the signals were held back.
-            os::undisturbed(|| if !is_settled() { self.set_up(recorder) });
+            os::undisturbed(|| {
+                if !is_settled() {
+                    self.set_up(recorder)
+                }
+            });
         }
         life.phase.get() == Phase::Joined
     }
@@ -152,7 +178,11 @@ impl Thread {
         let is_ending = life.phase.get() == Phase::Ended;
         let is_same_recording = life.is_in(recorder);
         if !is_same_recording || life.scratch.get().is_none() {
-            self.use_scratch(life.scratch.get().or_else(|| Scratch::take(identity, is_ending)));
+            self.use_scratch(
+                life.scratch
+                    .get()
+                    .or_else(|| Scratch::take(identity, is_ending)),
+            );
         }
         // A late destructor goes on as the same thread.
         if !(is_same_recording && is_ending && life.slot.get().is_some_and(|slot| slot.resume())) {
@@ -163,7 +193,9 @@ impl Thread {
         life.name.set(os::thread_name());
         if life.scratch.get().is_some() {
             if recorder.ring.is_short_of_buffers() {
-                recorder.ring.reap(identity.namespace, THREADS_TO_REAP, os::is_gone);
+                recorder
+                    .ring
+                    .reap(identity.namespace, THREADS_TO_REAP, os::is_gone);
             }
             life.slot(recorder);
             life.phase.set(Phase::Joined);
@@ -180,8 +212,10 @@ impl Thread {
         self.life.scratch.set(scratch);
         // SAFETY: the thread holds the area until it calls this again.
         unsafe {
-            self.stack.move_to(scratch.map_or(ptr::null_mut(), |area| area.frames.get()));
-            self.queue.move_to(scratch.map_or(ptr::null_mut(), |area| area.places.get()));
+            self.stack
+                .move_to(scratch.map_or(ptr::null_mut(), |area| area.frames.get()));
+            self.queue
+                .move_to(scratch.map_or(ptr::null_mut(), |area| area.places.get()));
         }
     }
 

@@ -111,7 +111,10 @@ impl Thread {
                 let token = Token::at(room.position(), word, argument.is_some());
                 room.fill(token.entry_word());
                 // SAFETY: the limit leaves no more words than the stack has free frames.
-                unsafe { self.stack.push_unchecked(token, tick, stack_pointer, argument) };
+                unsafe {
+                    self.stack
+                        .push_unchecked(token, tick, stack_pointer, argument)
+                };
                 return self.release(epoch, token.0);
             }
             self.let_go(NO_EPOCH);
@@ -170,6 +173,10 @@ impl Thread {
     #[inline(always)]
     fn release(&self, epoch: usize, token: u64) -> u64 {
         self.let_go(epoch);
-        if self.queue.is_empty() { token } else { Self::catch_up(token) }
+        if self.queue.is_empty() {
+            token
+        } else {
+            Self::catch_up(token)
+        }
     }
 }

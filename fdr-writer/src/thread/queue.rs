@@ -19,7 +19,9 @@ const PLACES: usize = 1 << 14;
 pub enum Event<'a> {
     /// The frame's start is not set yet.
     Enter(Frame),
-    Exit { token: Token },
+    Exit {
+        token: Token,
+    },
     Custom(&'a [u8]),
 }
 
@@ -114,7 +116,11 @@ impl Queue {
 
     pub fn take_refused(&self) -> u64 {
         // The load spares the usual case a locked instruction.
-        if self.refused.load(Relaxed) == 0 { 0 } else { self.refused.swap(0, Relaxed) as u64 }
+        if self.refused.load(Relaxed) == 0 {
+            0
+        } else {
+            self.refused.swap(0, Relaxed) as u64
+        }
     }
 
     /// Hands over every event, also those that arrive meanwhile. Not for a handler that interrupted
@@ -128,7 +134,11 @@ impl Queue {
                 index += places_for(&event);
                 record(tick, event);
             }
-            if self.length.compare_exchange(index, 0, SeqCst, SeqCst).is_ok() {
+            if self
+                .length
+                .compare_exchange(index, 0, SeqCst, SeqCst)
+                .is_ok()
+            {
                 index = 0;
             }
         }

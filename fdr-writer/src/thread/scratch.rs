@@ -37,7 +37,10 @@ impl Scratch {
         let reused = areas.find(|area| {
             let before = area.holder.load(Relaxed);
             (before == FREE || before != HELD && os::is_gone(thread.pid, before))
-                && area.holder.compare_exchange(before, holder, Acquire, Relaxed).is_ok()
+                && area
+                    .holder
+                    .compare_exchange(before, holder, Acquire, Relaxed)
+                    .is_ok()
         });
         reused.or_else(|| Self::map(holder))
     }

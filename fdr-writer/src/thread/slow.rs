@@ -30,7 +30,10 @@ impl Thread {
                 argument: argument.unwrap_or(0),
             });
             let kept = thread.submit(recorder, frame.map(Event::Enter));
-            frame.filter(|_| kept).map_or(DROPPED_CALL, |frame| frame.token).0
+            frame
+                .filter(|_| kept)
+                .map_or(DROPPED_CALL, |frame| frame.token)
+                .0
         })
     }
 
@@ -136,7 +139,14 @@ impl Thread {
                 if self.stack.free_frames() == 0 {
                     return self.drop_event(recorder);
                 }
-                self.write(recorder, tick, Record::Entry { id: frame.token.id(), argument: frame.argument() });
+                self.write(
+                    recorder,
+                    tick,
+                    Record::Entry {
+                        id: frame.token.id(),
+                        argument: frame.argument(),
+                    },
+                );
                 frame.start = tick;
                 self.stack.push(frame);
             }
@@ -144,7 +154,13 @@ impl Thread {
                 // A call that was unwound, or began in another recording, has no exit.
                 if let Some(above) = self.stack.find(token) {
                     if above > 0 {
-                        self.write(recorder, tick, Record::Unwound { frames: above as u32 });
+                        self.write(
+                            recorder,
+                            tick,
+                            Record::Unwound {
+                                frames: above as u32,
+                            },
+                        );
                         self.stack.pop(above);
                     }
                     self.write(recorder, tick, Record::Exit { id: token.id() });
@@ -162,10 +178,16 @@ impl Thread {
     fn write(&self, recorder: &'static Recorder, tick: u64, record: Record) {
         let written = self.life.slot(recorder).is_some_and(|slot| {
             let had_buffer = self.writer.has_buffer();
-            let append = |record| self.writer.append(&recorder.ring, &slot, &self.stack, tick, record);
+            let append = |record| {
+                self.writer
+                    .append(&recorder.ring, &slot, &self.stack, tick, record)
+            };
             let events = self.unreported.get();
             if events > 0 {
-                if !append(Record::Dropped { events, gap: !had_buffer }) {
+                if !append(Record::Dropped {
+                    events,
+                    gap: !had_buffer,
+                }) {
                     return false;
                 }
                 self.unreported.set(0);

@@ -75,7 +75,10 @@ pub struct ShadowStack {
 
 impl ShadowStack {
     pub const fn new() -> Self {
-        Self { top: Cell::new(ptr::null_mut()), bottom: Cell::new(ptr::null_mut()) }
+        Self {
+            top: Cell::new(ptr::null_mut()),
+            bottom: Cell::new(ptr::null_mut()),
+        }
     }
 
     /// Empties the stack and moves it to `frames`.
@@ -89,21 +92,38 @@ impl ShadowStack {
     }
 
     pub fn free_frames(&self) -> usize {
-        if self.bottom.get().is_null() { 0 } else { MAX_DEPTH - self.depth() }
+        if self.bottom.get().is_null() {
+            0
+        } else {
+            MAX_DEPTH - self.depth()
+        }
     }
 
     /// Does nothing if the stack is full.
     pub fn push(&self, frame: Frame) {
         if self.free_frames() > 0 {
             // SAFETY: just checked.
-            unsafe { self.push_unchecked(frame.token, frame.start, frame.stack_pointer, frame.argument()) };
+            unsafe {
+                self.push_unchecked(
+                    frame.token,
+                    frame.start,
+                    frame.stack_pointer,
+                    frame.argument(),
+                )
+            };
         }
     }
 
     /// # Safety
     /// There must be a free frame.
     #[inline(always)]
-    pub unsafe fn push_unchecked(&self, token: Token, start: u64, stack_pointer: usize, argument: Option<u64>) {
+    pub unsafe fn push_unchecked(
+        &self,
+        token: Token,
+        start: u64,
+        stack_pointer: usize,
+        argument: Option<u64>,
+    ) {
         // SAFETY: the free frames follow the top.
         let frame = unsafe { &mut *self.top.get().add(1) };
         (frame.token, frame.start, frame.stack_pointer) = (token, start, stack_pointer);

@@ -1,0 +1,62 @@
+//! Says why a program left nothing in the ring.
+
+use std::fs::File;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use object::Endianness;
+use object::elf::{FileHeader64, PT_INTERP};
+use object::read::ReadCache;
+use object::read::elf::{FileHeader, ProgramHeader};
+
+const HOW_TO_BUILD: &str = "build it with `clang -fxray-instrument -fxray-instruction-threshold=1` (the second flag \
+     keeps small functions), with `gcc -finstrument-functions` or, in Rust, with `-Zinstrument-xray=always` or \
+     fdr-writer's #[trace]";
+
+/// Why no process joined the ring.
+pub fn why_not_preloaded(program: &Path) -> String {
+    if is_privileged(program) {
+        "it is setuid, setgid or has file capabilities, so the loader ignores LD_PRELOAD; record a plain copy of it, \
+         or link the recorder in with -lfdr_runtime"
+            .into()
+    } else if is_static(program) {
+        "it is linked statically, so nothing can be preloaded; link it without -static, or link the recorder in with \
+         libfdr_runtime.a"
+            .into()
+    } else {
+        "it did not load the recorder, which takes a 64-bit program for this machine that uses glibc".into()
+    }
+}
+
+/// Why a program that joined the ring has no function in it.
+pub fn why_no_functions() -> String {
+    format!("it has no instrumented functions; {HOW_TO_BUILD}")
+}
+
+fn is_privileged(program: &Path) -> bool {
+    let has_capabilities =
+        rustix::fs::getxattr(program, "security.capability", &mut [0u8; 32][..]).is_ok();
+    has_capabilities
+        || program
+            .metadata()
+            .is_ok_and(|found| found.mode() & 0o6000 != 0)
+}
+
+fn is_static(program: &Path) -> bool {
+    let lacks_loader = |file: File| {
+        let data = ReadCache::new(file);
+        let header = FileHeader64::<Endianness>::parse(&data).ok()?;
+        let endian = header.endian().ok()?;
+        Some(
+            header
+                .program_headers(endian, &data)
+                .ok()?
+                .iter()
+                .all(|segment| segment.p_type(endian) != PT_INTERP),
+        )
+    };
+    File::open(program)
+        .ok()
+        .and_then(lacks_loader)
+        .unwrap_or(false)
+}

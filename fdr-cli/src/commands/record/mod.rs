@@ -1,0 +1,224 @@
+//! `fdr record`: runs a program under the recorder.
+
+mod child;
+mod diagnosis;
+mod preload;
+
+use std::ffi::OsString;
+use std::io::{self, ErrorKind};
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus};
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, bail};
+use clap::Args;
+use fdr_indexer::{Log, Warning, WarningKind};
+use fdr_writer::internal::{Pattern, Session, Settings, Summary};
+
+use super::summary;
+use crate::diagnostics::{Diagnostics, say};
+use crate::input::{is_dash, parse_duration};
+use crate::output::{Output, OutputFlags};
+use child::Child;
+use preload::Preload;
+
+/// The flags of `fdr record`.
+#[derive(Args)]
+#[command(
+    after_help = "The program's input, output, signals and exit status are passed on.\n\n\
+                        Example:\n  fdr record --when 'handle_request>300us' -- ./server --port 8080"
+)]
+pub struct Record {
+    /// Write the log to this file
+    #[arg(short, long, value_name = "LOG", default_value = "run.fdr")]
+    output: PathBuf,
+
+    /// The room for calls, 256K or more; a call takes 16 bytes
+    #[arg(long, value_name = "BYTES", value_parser = parse_size, default_value = "64M")]
+    size: usize,
+
+    /// Keep the ring in this new file, for `fdr recover`
+    #[arg(long, value_name = "FILE")]
+    ring: Option<PathBuf>,
+
+    /// Record only the functions that match; * stands for any text. Repeat it for several
+    #[arg(long, value_name = "PATTERN")]
+    only: Vec<Pattern>,
+
+    /// Leave out the functions that match. Repeat it for several
+    #[arg(long, value_name = "PATTERN")]
+    skip: Vec<Pattern>,
+
+    /// Drop shorter calls as they end
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    min_duration: Option<Duration>,
+
+    /// Record XRay's custom and typed events too
+    #[arg(long)]
+    events: bool,
+
+    /// The program and its arguments
+    #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+/// Reads a size such as `64M`, in powers of 1,024.
+fn parse_bytes(text: &str) -> Result<u64, &'static str> {
+    parse_size::Config::new()
+        .with_binary()
+        .parse_size(text)
+        .or(Err(
+            "give a number and a unit, as in 64M; the units are K, M and G",
+        ))
+}
+
+fn parse_size(text: &str) -> Result<usize, &'static str> {
+    usize::try_from(parse_bytes(text)?)
+        .ok()
+        .filter(|&bytes| bytes >= 256 << 10)
+        .ok_or("the ring takes 256K or more")
+}
+
+impl Record {
+    /// Returns only if the program has succeeded, or has not run.
+    pub fn run(&self, diagnostics: &mut Diagnostics) -> Result<()> {
+        if is_dash(&self.output) {
+            let message = "standard output is the program's; name a file for the log with -o\n";
+            bail!(clap::Error::raw(
+                clap::error::ErrorKind::InvalidValue,
+                message
+            ));
+        }
+        let name = Path::new(&self.command[0]);
+        let program = which::which(name).unwrap_or_else(|_| name.into());
+        let preload = Preload::place()?;
+        let session = self.create_session()?;
+        let started = OutputFlags::to(&self.output)
+            .open([program.as_path()].into_iter().chain(self.ring.as_deref()))
+            .and_then(|output| output.binary("a log"))
+            .map(|output| (output, self.spawn(&session, &preload)));
+        let (output, child) = match started {
+            Ok((output, Ok(child))) => (output, child),
+            Ok((_, Err(error))) => {
+                self.remove_unused_ring();
+                say(
+                    "error",
+                    format_args!("cannot run {}: {error}", name.display()),
+                );
+                // As in a shell.
+                std::process::exit(if error.kind() == ErrorKind::NotFound {
+                    127
+                } else {
+                    126
+                });
+            }
+            Err(error) => {
+                self.remove_unused_ring();
+                return Err(error);
+            }
+        };
+
+        thread::spawn(move || child.forward_signals(|| {}));
+        let status = child.wait()?;
+        let finished = self.finish(&session, output, status, &program, diagnostics);
+        if !status.success() {
+            diagnostics.print();
+            finished.unwrap_or_else(|error| say("error", format_args!("{error:#}")));
+            child::exit_like(status);
+        }
+        finished
+    }
+
+    fn create_session(&self) -> Result<Session> {
+        let mut settings = Settings::default();
+        (settings.only, settings.skip) = (self.only.clone(), self.skip.clone());
+        (settings.min_duration, settings.events) =
+            (self.min_duration.unwrap_or_default(), self.events);
+        Session::create(self.size, self.ring.as_deref(), settings).map_err(|error| match error {
+            fdr_writer::Error::File { path, cause, .. } if cause.kind() == ErrorKind::AlreadyExists => anyhow!(
+                "{0} exists, and may hold an earlier run; save that with `fdr recover {0} -o LOG` and remove the file",
+                path.display()
+            ),
+            other => other.into(),
+        })
+    }
+
+    /// It holds nothing, and would stand in the way of the next try.
+    fn remove_unused_ring(&self) {
+        self.ring
+            .iter()
+            .for_each(|ring| _ = std::fs::remove_file(ring));
+    }
+
+    fn spawn(&self, session: &Session, preload: &Preload) -> io::Result<Child> {
+        let mut command = Command::new(&self.command[0]);
+        Child::spawn(
+            command
+                .args(&self.command[1..])
+                .envs([session.environment(), ("LD_PRELOAD", preload.variable())]),
+        )
+    }
+
+    /// Writes the log, and says what is in it.
+    fn finish(
+        &self,
+        session: &Session,
+        output: Output,
+        status: ExitStatus,
+        program: &Path,
+        diagnostics: &mut Diagnostics,
+    ) -> Result<()> {
+        let name = Path::new(&self.command[0]).display();
+        let ending = match status.signal() {
+            Some(signal) => {
+                let signal = signal_hook::low_level::signal_name(signal)
+                    .map_or(format!("signal {signal}"), str::to_owned);
+                format!("{name} was killed by {signal}")
+            }
+            None => format!("{name} exited with status {}", status.code().unwrap_or(0)),
+        };
+        let written = output.write(|out| Ok(session.snapshot_to(&ending, out)?))?;
+        if !status.success() {
+            say("fdr", &ending);
+        }
+        let log = summary::reopen(&self.output);
+        summary::say_written(&self.output, &written, log.as_ref());
+        let Some(log) = log else { return Ok(()) };
+        summary::say_open_calls(&log);
+        if written.events > 0 {
+            summary::say_next(
+                if status.success() { "slowest" } else { "stack" },
+                &self.output,
+            );
+        }
+        diagnostics.warn(log.name(), log.warnings());
+        diagnostics.warn(
+            &name.to_string(),
+            self.shortcomings(session, &log, &written, program),
+        );
+        Ok(())
+    }
+
+    /// Why the log holds less than the user must have expected.
+    fn shortcomings(
+        &self,
+        session: &Session,
+        log: &Log,
+        written: &Summary,
+        program: &Path,
+    ) -> Option<Warning> {
+        let why = match () {
+            () if written.events > 0 => return None,
+            () if session.attached_programs() == 0 => diagnosis::why_not_preloaded(program),
+            () if log.symbols().is_empty() => diagnosis::why_no_functions(),
+            () => "none of its instrumented functions ran, or --only, --skip or --min-duration left them all out".into(),
+        };
+        Some(Warning::new(
+            WarningKind::NothingRecorded,
+            None,
+            format!("nothing was recorded: {why}"),
+        ))
+    }
+}

@@ -1,0 +1,49 @@
+//! `fdr recover`: a log from a ring file.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use clap::Args;
+use fdr_indexer::{Warning, WarningKind};
+use fdr_writer::internal::{Request, RingFile};
+
+use super::summary;
+use crate::diagnostics::Diagnostics;
+use crate::output::OutputFlags;
+
+/// The flags of `fdr recover`.
+#[derive(Args)]
+#[command(after_help = "Example:\n  fdr recover /dev/shm/app.ring -o crash.fdr")]
+pub struct Recover {
+    /// A ring from `fdr record --ring` or from the embedded writer; it is only read
+    ring: PathBuf,
+
+    #[command(flatten)]
+    output: OutputFlags,
+}
+
+impl Recover {
+    pub fn run(&self, diagnostics: &mut Diagnostics) -> Result<()> {
+        let name = self.ring.display().to_string();
+        let ring = RingFile::open(&self.ring).with_context(|| format!("cannot recover {name}"))?;
+        let output = self.output.open([self.ring.as_path()])?.binary("a log")?;
+        let written = output
+            .write(|out| Ok(ring.snapshot_to(&Request::new("recovered from its ring"), out)?))?;
+        if written.damaged_buffers > 0 {
+            let message = "a buffer of the ring is damaged or missing; the log has what survives";
+            let mut warning = Warning::new(WarningKind::DamagedBlock, None, message);
+            warning.count = written.damaged_buffers;
+            diagnostics.warn(&name, [warning]);
+        }
+        if let Some(path) = self.output.path() {
+            let log = summary::reopen(path);
+            summary::say_written(path, &written, log.as_ref());
+            if let Some(log) = log {
+                summary::say_open_calls(&log);
+                summary::say_next("stack", path);
+                diagnostics.warn(log.name(), log.warnings());
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,115 @@
+//! What `record` and `recover` say of the log that they wrote.
+
+use std::borrow::Cow;
+use std::fmt::Write;
+use std::path::Path;
+
+use fdr_indexer::{Call, Log, Thread};
+use fdr_writer::internal::Summary;
+
+use crate::diagnostics::say;
+use crate::text::{self, count, counted};
+
+/// One line on how much the log holds.
+pub fn say_written(path: &Path, summary: &Summary, log: Option<&Log>) {
+    let mut line = format!(
+        "wrote {}: {}",
+        path.display(),
+        counted(summary.events, "event")
+    );
+    if let Some(log) = log.filter(|log| !log.threads().is_empty()) {
+        let last_tick = log
+            .threads()
+            .iter()
+            .map(Thread::last_tick)
+            .max()
+            .unwrap_or(0);
+        let span = text::duration(log.clock().since_start(last_tick).unsigned_abs());
+        let _ = write!(
+            line,
+            " of {} in {span}",
+            counted(log.threads().len() as u64, "thread")
+        );
+    }
+    if summary.overwritten_events > 0 {
+        let _ = write!(
+            line,
+            "; {} older ones were overwritten",
+            count(summary.overwritten_events)
+        );
+    }
+    say("fdr", line);
+}
+
+/// Each thread's open calls at its last record, the thread that recorded last first.
+pub fn say_open_calls(log: &Log) {
+    const MOST_THREADS: usize = 16;
+    let mut threads: Vec<_> = log
+        .threads()
+        .iter()
+        .map(|thread| (thread, thread.unfinished_calls()))
+        .collect();
+    threads.retain(|(_, calls)| !calls.is_empty());
+    threads.sort_by_key(|(thread, _)| std::cmp::Reverse(thread.last_tick()));
+    for (thread, calls) in threads.iter().take(MOST_THREADS) {
+        let name = thread
+            .name()
+            .map_or(String::new(), |name| format!(" ({name})"));
+        say(
+            "fdr",
+            format_args!("thread {}{name} was in {}", thread.tid(), chain(log, calls)),
+        );
+    }
+    if let Some(more @ 1..) = threads.len().checked_sub(MOST_THREADS) {
+        say(
+            "fdr",
+            format_args!(
+                "and {} more; `fdr stack` shows them all",
+                counted(more as u64, "thread")
+            ),
+        );
+    }
+}
+
+/// `main > serve > parse [42]`, without the middle of a long one.
+fn chain(log: &Log, calls: &[Call<'_>]) -> String {
+    const OUTER: usize = 4;
+    const INNER: usize = 12;
+    let name = |call: &Call<'_>| {
+        let name = log.symbols().name(call.function);
+        call.arguments
+            .iter()
+            .next()
+            .map_or(name.to_string(), |argument| format!("{name} [{argument}]"))
+    };
+    let names: Vec<String> = match calls.len().checked_sub(OUTER + INNER) {
+        Some(hidden @ 2..) => {
+            let middle = format!("({} more)", count(hidden as u64));
+            calls[..OUTER]
+                .iter()
+                .map(name)
+                .chain([middle])
+                .chain(calls[OUTER + hidden..].iter().map(name))
+                .collect()
+        }
+        _ => calls.iter().map(name).collect(),
+    };
+    names.join(" > ")
+}
+
+/// Suggests `fdr COMMAND LOG`.
+pub fn say_next(command: &str, log: &Path) {
+    let path = log.to_string_lossy();
+    say(
+        "fdr",
+        format_args!(
+            "next: fdr {command} {}",
+            shlex::try_quote(&path).unwrap_or(Cow::Borrowed(&path))
+        ),
+    );
+}
+
+/// The log just written, unless it went to a pipe or a device.
+pub fn reopen(path: &Path) -> Option<Log> {
+    path.is_file().then(|| Log::open(path).ok())?
+}

@@ -1,0 +1,61 @@
+//! What `fdr record` and the processes that it records tell each other.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::{Ring, pack, store_all};
+
+pub(super) const CONTROL_WORDS: usize = 8192;
+
+const TOKEN: usize = 0;
+const ATTACHED: usize = 1;
+const SETTINGS_BYTES: usize = 2;
+const SETTINGS: usize = 64;
+
+/// The room for the settings' text.
+pub const MAX_SETTINGS_BYTES: usize = (CONTROL_WORDS - SETTINGS) * 8;
+
+impl Ring<'_> {
+    fn control_word(&self, index: usize) -> u64 {
+        self.control.get(index).map_or(0, |word| word.load(Relaxed))
+    }
+
+    /// Fills in a new ring, before anyone else knows of it.
+    pub fn set_control(&self, token: u64, settings: &str) {
+        store_all(
+            self.control.get(TOKEN..).unwrap_or_default(),
+            [token, 0, settings.len() as u64],
+        );
+        store_all(
+            self.control.get(SETTINGS..).unwrap_or_default(),
+            pack(settings.as_bytes()),
+        );
+    }
+
+    /// A random number that tells this ring from whatever else may come to have its path.
+    pub fn token(&self) -> u64 {
+        self.control_word(TOKEN)
+    }
+
+    pub fn settings_text(&self) -> String {
+        let words = self
+            .control
+            .iter()
+            .skip(SETTINGS)
+            .flat_map(|word| word.load(Relaxed).to_le_bytes());
+        let bytes: Vec<u8> = words
+            .take(self.control_word(SETTINGS_BYTES) as usize)
+            .collect();
+        String::from_utf8_lossy(&bytes).into_owned()
+    }
+
+    pub fn count_attached(&self) {
+        self.control
+            .get(ATTACHED)
+            .inspect(|count| _ = count.fetch_add(1, Relaxed));
+    }
+
+    /// How many programs have joined the ring.
+    pub fn attached(&self) -> u64 {
+        self.control_word(ATTACHED)
+    }
+}

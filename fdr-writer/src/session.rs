@@ -1,0 +1,143 @@
+//! A ring that `fdr record` makes for other processes, and their way into it.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::hash::{BuildHasher, RandomState};
+use std::io::{self, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{self, Path, PathBuf};
+
+use crate::clock::Clock;
+use crate::error::warn;
+use crate::mapping::Mapping;
+use crate::ring::Ring;
+use crate::snapshot::{self, Request, Summary};
+use crate::{Config, Error, os, recorder, settings::Settings, storage};
+
+/// Holds the ring's token, a colon and its path.
+const VARIABLE: &str = "FDR_RING";
+
+/// A ring for the programs that this process starts.
+pub struct Session {
+    ring: Ring<'static>,
+    clock: Clock,
+    path: PathBuf,
+    /// Children open it through `/proc`, so they may close every descriptor of their own.
+    _memfd: Option<File>,
+}
+
+impl Session {
+    /// Makes a ring with `size` bytes for calls, in memory or in a new file.
+    pub fn create(
+        size: usize,
+        ring_file: Option<&Path>,
+        settings: Settings,
+    ) -> Result<Self, Error> {
+        let mut config = Config::new().size(size);
+        // In memory, only the room that names use costs anything.
+        config.names_size = if ring_file.is_some() {
+            16 << 20
+        } else {
+            256 << 20
+        };
+        config.ring_file =
+            ring_file
+                .map(path::absolute)
+                .transpose()
+                .map_err(|cause| Error::Io {
+                    action: "find the ring file",
+                    cause,
+                })?;
+        let token = RandomState::new().hash_one(0);
+        let storage::Storage {
+            ring, clock, memfd, ..
+        } = storage::create(&config, token, &settings)?;
+        let in_memory =
+            |memfd: &File| format!("/proc/{}/fd/{}", std::process::id(), memfd.as_raw_fd()).into();
+        let path = memfd
+            .as_ref()
+            .map(in_memory)
+            .or(config.ring_file)
+            .unwrap_or_default();
+        Ok(Self {
+            ring,
+            clock,
+            path,
+            _memfd: memfd,
+        })
+    }
+
+    /// The environment variable that leads a program to the ring.
+    pub fn environment(&self) -> (&'static str, OsString) {
+        let mut value = OsString::from(format!("{:016x}:", self.ring.token()));
+        value.push(&self.path);
+        (VARIABLE, value)
+    }
+
+    /// How many programs have joined the ring. A fork is no new program; an `exec` is.
+    pub fn attached_programs(&self) -> u64 {
+        self.ring.attached()
+    }
+
+    /// Frees the buffers of threads that have died without a word, and refines the tick rate.
+    pub fn tend(&self) {
+        self.ring
+            .reap(os::identity().namespace, usize::MAX, os::is_gone);
+        self.clock.refine(&self.ring, self.clock.now());
+    }
+
+    /// Writes a log of the ring to `out`.
+    pub fn snapshot_to(&self, reason: &str, out: &mut dyn Write) -> io::Result<Summary> {
+        self.tend();
+        snapshot::write(&self.ring, &Request::new(reason).of_live_process(), out)
+    }
+}
+
+/// Starts recording into the ring of the `fdr record` that this process runs under, if there is one.
+/// Says whether it did.
+pub fn attach_from_environment() -> bool {
+    // SAFETY: getauxval only reads the auxiliary vector.
+    let is_privileged = unsafe { libc::getauxval(libc::AT_SECURE) } != 0;
+    let Some(value) = std::env::var_os(VARIABLE).filter(|_| !is_privileged) else {
+        return false;
+    };
+    match open(&value).map(|(mapping, ring)| recorder::attach(mapping, ring)) {
+        Ok(Ok(())) => true,
+        // That `fdr record` has ended, and this process has outlived it.
+        Err(error) if error.kind() == io::ErrorKind::NotFound => false,
+        Err(cause) => {
+            warn(format_args!(
+                "process {} is not recorded: cannot open the ring: {cause}",
+                std::process::id()
+            ));
+            false
+        }
+        Ok(Err(cause)) => {
+            warn(format_args!(
+                "process {} is not recorded: {cause}",
+                std::process::id()
+            ));
+            false
+        }
+    }
+}
+
+fn open(value: &OsStr) -> io::Result<(&'static Mapping, Ring<'static>)> {
+    let (token, path) = value
+        .as_bytes()
+        .split_at_checked(17)
+        .ok_or(io::ErrorKind::InvalidInput)?;
+    let mapping = Mapping::existing(Path::new(OsStr::from_bytes(path)))?;
+    // The path may have passed to another process's file since.
+    if !Ring::open(mapping.words())
+        .is_ok_and(|ring| format!("{:016x}:", ring.token()).as_bytes() == token)
+    {
+        return Err(io::ErrorKind::NotFound.into());
+    }
+    let mapping: &Mapping = Box::leak(Box::new(mapping));
+    Ok((
+        mapping,
+        Ring::open(mapping.words()).map_err(io::Error::other)?,
+    ))
+}

@@ -1,0 +1,212 @@
+//! What to record: the same for every process of a ring, and kept in it as text.
+
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use wildmatch::WildMatch;
+
+/// Matches function names. `*` stands for any text and `?` for any character, and outer scopes may
+/// be left out: `parse*` matches `app::parse_line`.
+#[derive(Clone, Debug)]
+pub struct Pattern {
+    text: String,
+    glob: WildMatch,
+}
+
+impl Pattern {
+    /// Whether it matches `name`. It allocates nothing.
+    pub fn matches(&self, name: &str) -> bool {
+        let inner = name.match_indices("::").map(|(at, _)| &name[at + 2..]);
+        std::iter::once(name)
+            .chain(inner)
+            .any(|name| self.glob.matches(name))
+    }
+
+    /// The pattern as it was given.
+    pub fn as_str(&self) -> &str {
+        &self.text
+    }
+}
+
+impl FromStr for Pattern {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let text = text.trim();
+        if text.is_empty() || text.contains(char::is_control) {
+            return Err("give a function's name, in which * stands for any text");
+        }
+        Ok(Self {
+            text: text.into(),
+            glob: WildMatch::new(text),
+        })
+    }
+}
+
+/// Asks for a snapshot whenever a call of some function takes longer than a limit.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Rule {
+    /// The functions.
+    pub pattern: Pattern,
+    /// The longest that a call may take.
+    pub limit: Duration,
+}
+
+impl FromStr for Rule {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        const FORM: &str = "give a function, > and a duration, as in 'handle_request>300us'; quote it for the shell";
+        let (pattern, limit) = text.rsplit_once('>').ok_or(FORM)?;
+        Ok(Self {
+            pattern: pattern.parse().or(Err(FORM))?,
+            limit: humantime::parse_duration(limit.trim()).or(Err(FORM))?,
+        })
+    }
+}
+
+impl fmt::Display for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{}>{}",
+            self.pattern.as_str(),
+            humantime::format_duration(self.limit)
+        )
+    }
+}
+
+/// What to record.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Settings {
+    /// If there are any, a function has to match one of them, or a rule.
+    pub only: Vec<Pattern>,
+    /// A function that matches one of them, and no rule, is left out.
+    pub skip: Vec<Pattern>,
+    /// When to take a snapshot.
+    pub rules: Vec<Rule>,
+    /// Shorter calls are dropped as they end.
+    pub min_duration: Duration,
+    /// Whether XRay's event sleds are patched.
+    pub events: bool,
+    /// Whether a drainer takes every buffer before it is reused.
+    pub stream: bool,
+}
+
+impl Settings {
+    /// Whether anything depends on a function's name.
+    pub fn has_patterns(&self) -> bool {
+        !(self.only.is_empty() && self.skip.is_empty() && self.rules.is_empty())
+    }
+
+    /// The shortest limit that a rule sets for the function that goes by `names`.
+    pub fn limit(&self, names: &[&str]) -> Option<Duration> {
+        let rules = self
+            .rules
+            .iter()
+            .filter(|rule| names.iter().any(|name| rule.pattern.matches(name)));
+        rules.map(|rule| rule.limit).min()
+    }
+
+    /// Whether the function that goes by `names` is recorded.
+    pub fn admits(&self, names: &[&str]) -> bool {
+        let any_matches = |patterns: &[Pattern]| {
+            patterns
+                .iter()
+                .any(|pattern| names.iter().any(|name| pattern.matches(name)))
+        };
+        (self.only.is_empty() || any_matches(&self.only)) && !any_matches(&self.skip)
+            || self.limit(names).is_some()
+    }
+
+    /// A line for each setting: its name, a space and its value.
+    pub(crate) fn to_text(&self) -> String {
+        let only = self
+            .only
+            .iter()
+            .map(|pattern| format!("only {}\n", pattern.as_str()));
+        let skip = self
+            .skip
+            .iter()
+            .map(|pattern| format!("skip {}\n", pattern.as_str()));
+        let rules = self.rules.iter().map(|rule| format!("when {rule}\n"));
+        let Self {
+            min_duration,
+            events,
+            stream,
+            ..
+        } = self;
+        let rest = format!(
+            "min-duration {}\nevents {events}\nstream {stream}\n",
+            min_duration.as_nanos()
+        );
+        only.chain(skip).chain(rules).chain([rest]).collect()
+    }
+
+    /// Passes over lines that it does not know, which a later release may have written.
+    pub(crate) fn from_text(text: &str) -> Self {
+        let mut settings = Self::default();
+        for (name, value) in text.lines().filter_map(|line| line.split_once(' ')) {
+            match name {
+                "only" => settings.only.extend(value.parse()),
+                "skip" => settings.skip.extend(value.parse()),
+                "when" => settings.rules.extend(value.parse()),
+                "min-duration" => {
+                    settings.min_duration = Duration::from_nanos(value.parse().unwrap_or(0))
+                }
+                "events" => settings.events = value == "true",
+                "stream" => settings.stream = value == "true",
+                _ => {}
+            }
+        }
+        settings
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rule_keeps_its_function_whatever_else_says() {
+        let settings = Settings {
+            only: vec!["app::*".parse().unwrap()],
+            skip: vec!["pars?".parse().unwrap(), "operator>".parse().unwrap()],
+            rules: vec![
+                "operator> > 1ms 500us".parse().unwrap(),
+                "op*>2s".parse().unwrap(),
+            ],
+            min_duration: Duration::from_nanos(1500),
+            events: true,
+            stream: false,
+        };
+        let settings = Settings::from_text(&format!("{}later 1\n", settings.to_text()));
+        let admitted = [
+            "app::run",
+            "app::parse",
+            "app::sparse",
+            "lib::run",
+            "Key::operator>",
+        ]
+        .map(|name| settings.admits(&[name]));
+        assert_eq!(admitted, [true, false, true, false, true]);
+        assert_eq!(
+            settings.limit(&["Key::operator>"]),
+            Some(Duration::from_micros(1500))
+        );
+        assert_eq!(
+            (
+                settings.min_duration.as_nanos(),
+                settings.events,
+                settings.stream
+            ),
+            (1500, true, false)
+        );
+        for wrong in ["handle", "handle>", ">1ms", "handle>300", "handle<1ms"] {
+            assert!(wrong.parse::<Rule>().is_err(), "{wrong}");
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! Makes a new ring: its sizes, its memory and its clock.
+
+use std::fs::File;
+use std::io;
+
+use crate::clock::Clock;
+use crate::mapping::Mapping;
+use crate::ring::{Geometry, MAX_SETTINGS_BYTES, Ring};
+use crate::settings::Settings;
+use crate::{Config, Error};
+
+/// Slots beyond one for each buffer, for threads that wait for a buffer.
+const MAX_WAITING_THREADS: usize = 1024;
+
+/// A ring, and what it lives in.
+pub struct Storage {
+    pub mapping: &'static Mapping,
+    pub ring: Ring<'static>,
+    pub clock: Clock,
+    pub memfd: Option<File>,
+}
+
+pub fn create(config: &Config, token: u64, settings: &Settings) -> Result<Storage, Error> {
+    let geometry = geometry(config)?;
+    if let Some((_, rate)) = config.clock {
+        in_range("the clock's rate", rate, 1, u64::MAX)?;
+    }
+    let settings = settings.to_text();
+    in_range(
+        "the length of all patterns and rules",
+        settings.len() as u64,
+        0,
+        MAX_SETTINGS_BYTES as u64,
+    )?;
+
+    let failed = |cause| Error::Io {
+        action: "create the ring",
+        cause,
+    };
+    let words = geometry.buffer_range().end;
+    let (mapping, memfd) = match &config.ring_file {
+        Some(path) => match Mapping::in_file(path, words) {
+            Ok(mapping) => (mapping, None),
+            Err(cause) => {
+                return Err(Error::File {
+                    action: "create the ring file",
+                    path: path.clone(),
+                    cause,
+                });
+            }
+        },
+        None => Mapping::in_memory(words)
+            .map(|(mapping, memfd)| (mapping, Some(memfd)))
+            .map_err(failed)?,
+    };
+    mapping.prefault(geometry.buffer_range());
+    let mapping: &Mapping = Box::leak(Box::new(mapping));
+    let ring = Ring::create(mapping.words(), &geometry)
+        .map_err(io::Error::other)
+        .map_err(failed)?;
+    let clock = Clock::choose(config.clock);
+    ring.set_calibration(&clock.calibrate());
+    ring.set_control(token, &settings);
+    Ok(Storage {
+        mapping,
+        ring,
+        clock,
+        memfd,
+    })
+}
+
+fn in_range(setting: &'static str, value: u64, min: u64, max: u64) -> Result<u64, Error> {
+    if (min..=max).contains(&value) {
+        Ok(value)
+    } else {
+        Err(Error::OutOfRange {
+            setting,
+            value,
+            min,
+            max,
+        })
+    }
+}
+
+fn geometry(config: &Config) -> Result<Geometry, Error> {
+    let words = |setting, bytes: usize, min, max| {
+        in_range(setting, bytes as u64, min, max).map(|bytes| bytes as usize / 8)
+    };
+    let buffer_size = config
+        .buffer_size
+        .unwrap_or((config.size / 1024).clamp(4 << 10, 64 << 10));
+    // Whole cache lines, so that no two threads share one.
+    let buffer_words = words(
+        "the buffer size",
+        buffer_size,
+        512,
+        Geometry::MAX_BUFFER_WORDS as u64 * 8,
+    )? / 8
+        * 8;
+    let buffer_bytes = buffer_words as u64 * 8;
+    let max_size = (buffer_bytes * Geometry::MAX_BUFFERS as u64).min(isize::MAX as u64);
+    let buffers = words("the ring's size", config.size, 2 * buffer_bytes, max_size)? / buffer_words;
+    Ok(Geometry {
+        buffers,
+        buffer_words,
+        threads: buffers + (buffers * 16).min(MAX_WAITING_THREADS),
+        name_words: words("the size for names", config.names_size, 8, 1 << 30)?,
+    })
+}
