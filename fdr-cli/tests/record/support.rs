@@ -1,0 +1,115 @@
+//! Builds programs, records them, and reads their logs.
+
+#![allow(dead_code, reason = "some of it serves only ignored tests' variants")]
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+
+use fdr_indexer::{CallStatus, Log};
+
+/// Compiles every function with sleds.
+pub const CLANG: &str = "clang-22 -O2 -g -pthread -fxray-instrument -fxray-instruction-threshold=1";
+/// The same for C++.
+pub const CLANG_CXX: &str = "clang++-22 -O2 -g -pthread -fxray-instrument -fxray-instruction-threshold=1";
+/// Compiles every function with calls to the hooks.
+pub const GCC: &str = "gcc -O2 -g -pthread -finstrument-functions";
+
+/// A path in the checkout.
+pub fn checkout(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
+}
+
+/// A temporary folder, in which everything is built and run.
+pub struct Scratch(tempfile::TempDir);
+
+impl Scratch {
+    pub fn new() -> Self {
+        Self(tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap())
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    /// A command line, split as a shell would. `fdr` is ours; a word `@x` is `testdata/programs/x`.
+    pub fn command(&self, line: &str) -> Command {
+        let words = shlex::split(line).unwrap();
+        let mut words = words.iter().map(|word| match word.strip_prefix('@') {
+            Some(name) => checkout("testdata/programs").join(name),
+            None if word == "fdr" => env!("CARGO_BIN_EXE_fdr").into(),
+            None => word.into(),
+        });
+        let mut command = Command::new(words.next().unwrap());
+        command.args(words).current_dir(self.0.path()).env("XDG_CACHE_HOME", self.path("cache"));
+        command
+    }
+
+    /// Runs a command line to its end, however it ends.
+    pub fn run(&self, line: &str) -> Ran {
+        let output = self.command(line).output();
+        Ran::from(output.unwrap_or_else(|error| panic!("cannot run {line}: {error}")))
+    }
+
+    /// Runs a command line that has to succeed.
+    #[track_caller]
+    pub fn ok(&self, line: &str) -> Ran {
+        let ran = self.run(line);
+        assert!(ran.status.success(), "{line}: {}\n{}{}", ran.status, ran.stdout, ran.stderr);
+        ran
+    }
+
+    pub fn log(&self, name: &str) -> Log {
+        Log::open(self.path(name)).unwrap()
+    }
+
+    /// Has LLVM's reader check a log.
+    #[track_caller]
+    pub fn verify_with_llvm(&self, name: &str) {
+        let mut command = self.command(&format!("llvm-xray-22 fdr-dump --verify {name}"));
+        let ran = Ran::from(command.stdout(std::process::Stdio::null()).output().unwrap());
+        assert!(ran.status.success(), "{}", ran.stderr);
+    }
+}
+
+/// How a program ended, and what it printed.
+#[derive(Debug)]
+pub struct Ran {
+    pub status: std::process::ExitStatus,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl From<Output> for Ran {
+    fn from(output: Output) -> Self {
+        let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+        Self { status: output.status, stdout: text(&output.stdout), stderr: text(&output.stderr) }
+    }
+}
+
+impl Ran {
+    /// Expects `words` on standard error.
+    #[track_caller]
+    pub fn says(self, words: &str) -> Self {
+        assert!(self.stderr.contains(words), "no {words:?} in {:?}", self.stderr);
+        self
+    }
+}
+
+/// How many calls with this status each function has, by name.
+pub fn counts(log: &Log, status: CallStatus) -> BTreeMap<String, u64> {
+    let mut by_id = BTreeMap::<u32, u64>::new();
+    for call in log.threads().iter().flat_map(|thread| thread.calls()).filter(|call| call.status == status) {
+        *by_id.entry(call.function).or_default() += 1;
+    }
+    let mut by_name = BTreeMap::new();
+    for (id, count) in by_id {
+        *by_name.entry(log.symbols().name(id).into_owned()).or_default() += count;
+    }
+    by_name
+}
+
+/// What [`counts`] is expected to give.
+pub fn named<const N: usize>(counts: [(&str, u64); N]) -> BTreeMap<String, u64> {
+    counts.into_iter().map(|(name, count)| (name.to_owned(), count)).collect()
+}
