@@ -13,21 +13,41 @@ use crate::support::{Ran, Scratch};
 #[test]
 fn input_output_arguments_and_status_are_the_programs() {
     let scratch = Scratch::new();
-    let mut command = scratch.command(r#"fdr record -o log.fdr sh -c 'cat; echo "$@" >&2; exit 7' sh -o=x -sort --"#);
-    let mut fdr = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut command = scratch
+        .command(r#"fdr record -o log.fdr sh -c 'cat; echo "$@" >&2; exit 7' sh -o=x -sort --"#);
+    let mut fdr = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
     fdr.stdin.take().unwrap().write_all(b"hello").unwrap();
     let ran = Ran::from(fdr.wait_with_output().unwrap()).says("-o=x -sort --\n");
     assert_eq!((ran.status.code(), ran.stdout.as_str()), (Some(7), "hello"));
-    assert_eq!(scratch.log("log.fdr").snapshot().unwrap().reason, "sh exited with status 7");
+    assert_eq!(
+        scratch.log("log.fdr").snapshot().unwrap().reason,
+        "sh exited with status 7"
+    );
 }
 
 #[test]
 fn a_signal_reaches_the_program_and_its_death_is_ours() {
-    for signal in [libc::SIGTERM, libc::SIGHUP, libc::SIGUSR1, libc::SIGRTMIN() + 2] {
+    for signal in [
+        libc::SIGTERM,
+        libc::SIGHUP,
+        libc::SIGUSR1,
+        libc::SIGRTMIN() + 2,
+    ] {
         let scratch = Scratch::new();
         let mut command = scratch.command("fdr record -j 2 -- sh -c 'echo ready; exec sleep 60'");
-        let mut fdr = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-        BufReader::new(fdr.stdout.take().unwrap()).read_line(&mut String::new()).unwrap();
+        let mut fdr = command
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        BufReader::new(fdr.stdout.take().unwrap())
+            .read_line(&mut String::new())
+            .unwrap();
         scratch.ok(&format!("sh -c 'kill -{signal} {}'", fdr.id()));
         let ran = Ran::from(fdr.wait_with_output().unwrap()).says("sh was killed by");
         assert_eq!(ran.status.signal(), Some(signal));
@@ -38,9 +58,15 @@ fn a_signal_reaches_the_program_and_its_death_is_ours() {
 #[test]
 fn the_program_inherits_blocked_and_ignored_signals_and_no_descriptor() {
     let scratch = Scratch::new();
-    for probe in ["grep -E 'Sig(Blk|Ign)' /proc/self/status", "ls /proc/self/fd"] {
+    for probe in [
+        "grep -E 'Sig(Blk|Ign)' /proc/self/status",
+        "ls /proc/self/fd",
+    ] {
         let start = "env --ignore-signal=HUP,CHLD --block-signal=USR1";
-        assert_eq!(scratch.ok(&format!("{start} fdr record -- {probe}")).stdout, scratch.ok(&format!("{start} {probe}")).stdout);
+        assert_eq!(
+            scratch.ok(&format!("{start} fdr record -- {probe}")).stdout,
+            scratch.ok(&format!("{start} {probe}")).stdout
+        );
     }
 }
 
@@ -49,8 +75,14 @@ fn a_program_with_nothing_to_record_is_told_how_to_build() {
     let scratch = Scratch::new();
     fs::write(scratch.path("plain.c"), "int main(void) { return 0; }").unwrap();
     scratch.ok("gcc plain.c -o plain");
-    scratch.ok("fdr record ./plain").says("no instrumented functions").says("-fxray-instrument");
-    assert_eq!(scratch.run("fdr record --strict ./plain").status.code(), Some(1));
+    scratch
+        .ok("fdr record ./plain")
+        .says("no instrumented functions")
+        .says("-fxray-instrument");
+    assert_eq!(
+        scratch.run("fdr record --strict ./plain").status.code(),
+        Some(1)
+    );
 
     scratch.ok("gcc -static plain.c -o static");
     scratch.ok("fdr record ./static").says("without -static");
@@ -62,14 +94,40 @@ fn a_program_with_nothing_to_record_is_told_how_to_build() {
 #[test]
 fn what_cannot_run_leaves_no_ring_and_no_log() {
     let scratch = Scratch::new();
-    let missing = scratch.run("fdr record --ring ring ./absent").says("cannot run ./absent");
+    let missing = scratch
+        .run("fdr record --ring ring ./absent")
+        .says("cannot run ./absent");
     assert_eq!(missing.status.code(), Some(127));
-    assert_eq!(scratch.run("fdr record --ring ring -o no/folder touch ran").says("cannot write").status.code(), Some(1));
-    assert_eq!(scratch.run("fdr record --ring ring -o ring touch ran").says("is the input").status.code(), Some(1));
+    assert_eq!(
+        scratch
+            .run("fdr record --ring ring -o no/folder touch ran")
+            .says("cannot write")
+            .status
+            .code(),
+        Some(1)
+    );
+    assert_eq!(
+        scratch
+            .run("fdr record --ring ring -o ring touch ran")
+            .says("is the input")
+            .status
+            .code(),
+        Some(1)
+    );
     for wrong in ["--size 255K", "--size lots", "-o -", "--only ''"] {
-        assert_eq!(scratch.run(&format!("fdr record {wrong} touch ran")).status.code(), Some(2), "{wrong}");
+        assert_eq!(
+            scratch
+                .run(&format!("fdr record {wrong} touch ran"))
+                .status
+                .code(),
+            Some(2),
+            "{wrong}"
+        );
     }
-    assert_eq!(["ring", "run.fdr", "ran"].map(|name| scratch.path(name).exists()), [false; 3]);
+    assert_eq!(
+        ["ring", "run.fdr", "ran"].map(|name| scratch.path(name).exists()),
+        [false; 3]
+    );
 }
 
 #[test]
@@ -77,17 +135,45 @@ fn a_ring_file_is_private_and_never_overwritten() {
     let scratch = Scratch::new();
     scratch.ok("fdr record --size 256K --ring ring true");
     let before = fs::read(scratch.path("ring")).unwrap();
-    assert_eq!(fs::metadata(scratch.path("ring")).unwrap().permissions().mode() & 0o777, 0o600);
-    assert_eq!(scratch.run("fdr record --ring ring true").says("fdr recover").status.code(), Some(1));
-    assert_eq!(scratch.run("fdr recover ring -o ring").says("is the input").status.code(), Some(1));
+    assert_eq!(
+        fs::metadata(scratch.path("ring"))
+            .unwrap()
+            .permissions()
+            .mode()
+            & 0o777,
+        0o600
+    );
+    assert_eq!(
+        scratch
+            .run("fdr record --ring ring true")
+            .says("fdr recover")
+            .status
+            .code(),
+        Some(1)
+    );
+    assert_eq!(
+        scratch
+            .run("fdr recover ring -o ring")
+            .says("is the input")
+            .status
+            .code(),
+        Some(1)
+    );
     assert!(fs::read(scratch.path("ring")).unwrap() == before);
-    scratch.run("fdr recover run.fdr -o log").says("not an fdr ring");
+    scratch
+        .run("fdr recover run.fdr -o log")
+        .says("not an fdr ring");
 }
 
 #[test]
 fn the_library_comes_from_a_private_folder_or_else_from_memory() {
     let scratch = Scratch::new();
-    let library = || scratch.ok("fdr record sh -c 'echo $LD_PRELOAD'").says("no instrumented functions").stdout;
+    let library = || {
+        scratch
+            .ok("fdr record sh -c 'echo $LD_PRELOAD'")
+            .says("no instrumented functions")
+            .stdout
+    };
     let first = library();
     // The checkout may lie in a folder that others can write to.
     if !first.starts_with("/proc/") {

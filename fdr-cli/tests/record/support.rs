@@ -11,7 +11,8 @@ use fdr_indexer::{CallStatus, Log};
 /// Compiles every function with sleds.
 pub const CLANG: &str = "clang-22 -O2 -g -pthread -fxray-instrument -fxray-instruction-threshold=1";
 /// The same for C++.
-pub const CLANG_CXX: &str = "clang++-22 -O2 -g -pthread -fxray-instrument -fxray-instruction-threshold=1";
+pub const CLANG_CXX: &str =
+    "clang++-22 -O2 -g -pthread -fxray-instrument -fxray-instruction-threshold=1";
 /// Compiles every function with calls to the hooks.
 pub const GCC: &str = "gcc -O2 -g -pthread -finstrument-functions";
 
@@ -41,7 +42,10 @@ impl Scratch {
             None => word.into(),
         });
         let mut command = Command::new(words.next().unwrap());
-        command.args(words).current_dir(self.0.path()).env("XDG_CACHE_HOME", self.path("cache"));
+        command
+            .args(words)
+            .current_dir(self.0.path())
+            .env("XDG_CACHE_HOME", self.path("cache"));
         command
     }
 
@@ -55,7 +59,13 @@ impl Scratch {
     #[track_caller]
     pub fn ok(&self, line: &str) -> Ran {
         let ran = self.run(line);
-        assert!(ran.status.success(), "{line}: {}\n{}{}", ran.status, ran.stdout, ran.stderr);
+        assert!(
+            ran.status.success(),
+            "{line}: {}\n{}{}",
+            ran.status,
+            ran.stdout,
+            ran.stderr
+        );
         ran
     }
 
@@ -67,7 +77,12 @@ impl Scratch {
     #[track_caller]
     pub fn verify_with_llvm(&self, name: &str) {
         let mut command = self.command(&format!("llvm-xray-22 fdr-dump --verify {name}"));
-        let ran = Ran::from(command.stdout(std::process::Stdio::null()).output().unwrap());
+        let ran = Ran::from(
+            command
+                .stdout(std::process::Stdio::null())
+                .output()
+                .unwrap(),
+        );
         assert!(ran.status.success(), "{}", ran.stderr);
     }
 }
@@ -83,7 +98,11 @@ pub struct Ran {
 impl From<Output> for Ran {
     fn from(output: Output) -> Self {
         let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
-        Self { status: output.status, stdout: text(&output.stdout), stderr: text(&output.stderr) }
+        Self {
+            status: output.status,
+            stdout: text(&output.stdout),
+            stderr: text(&output.stderr),
+        }
     }
 }
 
@@ -91,7 +110,11 @@ impl Ran {
     /// Expects `words` on standard error.
     #[track_caller]
     pub fn says(self, words: &str) -> Self {
-        assert!(self.stderr.contains(words), "no {words:?} in {:?}", self.stderr);
+        assert!(
+            self.stderr.contains(words),
+            "no {words:?} in {:?}",
+            self.stderr
+        );
         self
     }
 }
@@ -99,17 +122,27 @@ impl Ran {
 /// How many calls with this status each function has, by name.
 pub fn counts(log: &Log, status: CallStatus) -> BTreeMap<String, u64> {
     let mut by_id = BTreeMap::<u32, u64>::new();
-    for call in log.threads().iter().flat_map(|thread| thread.calls()).filter(|call| call.status == status) {
+    for call in log
+        .threads()
+        .iter()
+        .flat_map(|thread| thread.calls())
+        .filter(|call| call.status == status)
+    {
         *by_id.entry(call.function).or_default() += 1;
     }
     let mut by_name = BTreeMap::new();
     for (id, count) in by_id {
-        *by_name.entry(log.symbols().name(id).into_owned()).or_default() += count;
+        *by_name
+            .entry(log.symbols().name(id).into_owned())
+            .or_default() += count;
     }
     by_name
 }
 
 /// What [`counts`] is expected to give.
 pub fn named<const N: usize>(counts: [(&str, u64); N]) -> BTreeMap<String, u64> {
-    counts.into_iter().map(|(name, count)| (name.to_owned(), count)).collect()
+    counts
+        .into_iter()
+        .map(|(name, count)| (name.to_owned(), count))
+        .collect()
 }
