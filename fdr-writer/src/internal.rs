@@ -13,6 +13,12 @@ use crate::snapshot;
 pub use crate::snapshot::{Request, Summary};
 pub use fdr_writer_macros::embed_shared_library;
 
+/// Applies the settings to the function `id`, which goes by `names`. Returns `None` if they leave it
+/// out, or nothing is recording, and else whether it has a rule. It neither locks nor allocates.
+pub fn admit(id: u32, names: &[&str]) -> Option<bool> {
+    crate::recorder::active()?.admit(id, names)
+}
+
 /// Another process's ring, live or dead, mapped for reading.
 pub struct RingFile(Mapping);
 

@@ -39,6 +39,7 @@ cfg_if::cfg_if! {
         mod os;
         mod recorder;
         mod ring;
+        mod rules;
         mod session;
         mod settings;
         mod site;

@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize};
 use crate::clock::Clock;
 use crate::mapping::Mapping;
 use crate::ring::Ring;
+use crate::rules::Limits;
 use crate::settings::Settings;
 pub use crate::site::Site;
 use crate::snapshot::{self, Request};
@@ -30,8 +31,8 @@ pub struct Recorder {
     pub epoch: u32,
     pub ring: Ring<'static>,
     pub clock: Clock,
-    #[allow(dead_code)]
     pub settings: Settings,
+    pub limits: Limits,
     pub has_forked: AtomicBool,
     pub pid: u32,
     pub at_exit: Option<PathBuf>,
@@ -169,11 +170,13 @@ impl Recorder {
             action: "watch threads",
             cause,
         })?;
+        let settings = Settings::from_text(&ring.settings_text());
         Ok(Self {
             epoch,
             ring,
             clock,
-            settings: Settings::from_text(&ring.settings_text()),
+            limits: Limits::new(&settings, ring.calibration().ticks_per_second),
+            settings,
             has_forked: AtomicBool::new(false),
             pid: std::process::id(),
             at_exit: None,

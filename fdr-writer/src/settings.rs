@@ -23,6 +23,10 @@ impl Pattern {
             .any(|name| self.glob.matches(name))
     }
 
+    pub(crate) fn matches_any(&self, names: &[&str]) -> bool {
+        names.iter().any(|name| self.matches(name))
+    }
+
     /// The pattern as it was given.
     pub fn as_str(&self) -> &str {
         &self.text
@@ -102,22 +106,29 @@ impl Settings {
         !(self.only.is_empty() && self.skip.is_empty() && self.rules.is_empty())
     }
 
+    /// The patterns of `only`, of `skip` and of the rules, in that order.
+    pub(crate) fn patterns(&self) -> impl Iterator<Item = &Pattern> {
+        let rules = self.rules.iter().map(|rule| &rule.pattern);
+        self.only.iter().chain(&self.skip).chain(rules)
+    }
+
+    /// The index of the rule that sets the shortest limit for the function that goes by `names`.
+    pub(crate) fn strictest_rule(&self, names: &[&str]) -> Option<usize> {
+        let matching =
+            (0..self.rules.len()).filter(|&index| self.rules[index].pattern.matches_any(names));
+        matching.min_by_key(|&index| self.rules[index].limit)
+    }
+
     /// The shortest limit that a rule sets for the function that goes by `names`.
     pub fn limit(&self, names: &[&str]) -> Option<Duration> {
-        let rules = self
-            .rules
-            .iter()
-            .filter(|rule| names.iter().any(|name| rule.pattern.matches(name)));
-        rules.map(|rule| rule.limit).min()
+        self.strictest_rule(names)
+            .map(|index| self.rules[index].limit)
     }
 
     /// Whether the function that goes by `names` is recorded.
     pub fn admits(&self, names: &[&str]) -> bool {
-        let any_matches = |patterns: &[Pattern]| {
-            patterns
-                .iter()
-                .any(|pattern| names.iter().any(|name| pattern.matches(name)))
-        };
+        let any_matches =
+            |patterns: &[Pattern]| patterns.iter().any(|pattern| pattern.matches_any(names));
         (self.only.is_empty() || any_matches(&self.only)) && !any_matches(&self.skip)
             || self.limit(names).is_some()
     }

@@ -1,14 +1,19 @@
 //! A traced place in the code, which gets its id when it first runs.
 
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::recorder::Recorder;
 use crate::ring::entry_word;
 
+/// Flags beside a registration's epoch. Either keeps the site off the fast path.
+const SKIPPED: u64 = 1 << 31;
+const HAS_RULE: u64 = 1 << 30;
+const EPOCH_MASK: u64 = HAS_RULE - 1;
+
 /// A traced place in the code.
 pub struct Site {
-    /// The epoch of a recording in the low half, and the site's entry word in it in the high.
+    /// The epoch of a recording and the flags in the low half, and the site's entry word in it in the high.
     registration: AtomicU64,
     name: fn() -> &'static str,
     file: &'static str,
@@ -26,7 +31,7 @@ impl Site {
         }
     }
 
-    /// The low half of the site's entry record, if it has an id in `epoch`.
+    /// The low half of the site's entry record, if it has an id in `epoch`, is not skipped and has no rule.
     #[inline(always)]
     pub(crate) fn entry_word(&self, epoch: u32) -> Option<u32> {
         let registration = self.registration.load(Relaxed);
@@ -34,13 +39,26 @@ impl Site {
     }
 
     fn id(&self, epoch: u32) -> Option<u32> {
-        self.entry_word(epoch).map(|word| word >> 4)
+        let registration = self.registration.load(Relaxed);
+        (registration & EPOCH_MASK == epoch.into()).then_some((registration >> 36) as u32)
+    }
+
+    /// After [`Self::register`]: whether the settings leave the site out. Its calls are no losses.
+    #[allow(dead_code)]
+    pub(crate) fn is_skipped(&self) -> bool {
+        self.registration.load(Relaxed) & SKIPPED != 0
+    }
+
+    /// After [`Self::register`]: whether [`Recorder::limit_ticks`] knows the site's id.
+    #[allow(dead_code)]
+    pub(crate) fn has_rule(&self) -> bool {
+        self.registration.load(Relaxed) & HAS_RULE != 0
     }
 
     /// The site's id, taken now if need be. Fails when ids have run out or the recording is over.
     pub(crate) fn register(&self, recorder: &Recorder) -> Option<u32> {
-        let before = self.registration.load(Relaxed);
-        if before as u32 >= recorder.epoch {
+        let before = self.registration.load(Acquire);
+        if before & EPOCH_MASK >= recorder.epoch.into() {
             return self.id(recorder.epoch);
         }
         let (ring, name) = (&recorder.ring, self.name());
@@ -51,10 +69,16 @@ impl Site {
             .then(|| ring.find_name(name, self.file, self.line))
             .flatten();
         let id = known.or_else(|| ring.allocate_ids(1))?;
-        let registration = u64::from(entry_word(id, false)) << 32 | u64::from(recorder.epoch);
+        let flags = match recorder.admit(id, &[name]) {
+            None => SKIPPED,
+            Some(true) => HAS_RULE,
+            Some(false) => 0,
+        };
+        let registration =
+            u64::from(entry_word(id, false)) << 32 | flags | u64::from(recorder.epoch);
         if self
             .registration
-            .compare_exchange(before, registration, Relaxed, Relaxed)
+            .compare_exchange(before, registration, Release, Relaxed)
             .is_ok()
             && known.is_none()
         {

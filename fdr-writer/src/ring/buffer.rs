@@ -19,6 +19,10 @@ const BASE_TICK: usize = 6;
 const EVENTS_BEFORE: usize = 7;
 const DEPTH: usize = 8;
 const FLAGS: usize = 9;
+/// The index of the owner's buffer before this one.
+const PREVIOUS: usize = 10;
+/// The ticket of the last trigger that needs the buffer, or 0.
+pub(super) const PIN: usize = 11;
 const HEADER_WORDS: usize = 16;
 const CALL_WORDS: usize = 3;
 pub(super) const MIN_WORDS: usize = HEADER_WORDS + 4;
@@ -26,7 +30,7 @@ pub(super) const MIN_WORDS: usize = HEADER_WORDS + 4;
 const PREPARING: u64 = 1;
 const OWNED: u64 = 2;
 const RELEASED: u64 = 3;
-/// The rest of the state's low byte holds flags that do not concern a reader, such as the pin.
+/// The rest of the state's low byte holds flags that do not concern a reader.
 const PHASE_MASK: u64 = 0x0f;
 const GENERATION_SHIFT: u32 = 8;
 
@@ -108,6 +112,26 @@ impl<'a> Ring<'a> {
 }
 
 impl Buffer<'_> {
+    fn word(&self, index: usize) -> u64 {
+        self.words[index].load(Relaxed)
+    }
+
+    pub(super) fn is_of(&self, owner: Owner) -> bool {
+        self.word(INCARNATION) == owner.incarnation
+    }
+
+    pub(super) fn set_previous(&self, index: u64) {
+        self.words[PREVIOUS].store(index, Relaxed);
+    }
+
+    /// The owner's buffer before this one, if it survives and may hold a record of `tick`.
+    pub(super) fn earlier<'a>(&self, ring: &Ring<'a>, tick: u64) -> Option<Buffer<'a>> {
+        let previous = ring.buffer(self.word(PREVIOUS) as usize)?;
+        let follows = previous.word(INCARNATION) == self.word(INCARNATION)
+            && previous.word(SEQUENCE).wrapping_add(1) == self.word(SEQUENCE);
+        (follows && self.word(BASE_TICK) >= tick).then_some(previous)
+    }
+
     /// Overwrites the buffer with an empty one, and returns the index of its first record.
     pub(super) fn begin(
         &self,

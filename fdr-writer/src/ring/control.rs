@@ -9,6 +9,8 @@ pub(super) const CONTROL_WORDS: usize = 8192;
 const TOKEN: usize = 0;
 const ATTACHED: usize = 1;
 const SETTINGS_BYTES: usize = 2;
+/// A bit for each of the first patterns, set once it has matched a function.
+const MATCHED: std::ops::Range<usize> = 32..64;
 const SETTINGS: usize = 64;
 
 /// The room for the settings' text.
@@ -46,6 +48,26 @@ impl Ring<'_> {
             .take(self.control_word(SETTINGS_BYTES) as usize)
             .collect();
         String::from_utf8_lossy(&bytes).into_owned()
+    }
+
+    fn match_bit(&self, pattern: usize) -> Option<(&super::Word, u64)> {
+        Some((
+            self.control.get(MATCHED)?.get(pattern / 64)?,
+            1 << (pattern % 64),
+        ))
+    }
+
+    pub fn note_match(&self, pattern: usize) {
+        if let Some((word, bit)) = self.match_bit(pattern) {
+            word.fetch_or(bit, Relaxed);
+        }
+    }
+
+    /// Whether the pattern is known to have matched nothing.
+    #[allow(dead_code)]
+    pub fn is_unmatched(&self, pattern: usize) -> bool {
+        self.match_bit(pattern)
+            .is_some_and(|(word, bit)| word.load(Relaxed) & bit == 0)
     }
 
     pub fn count_attached(&self) {

@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use super::{
     Counter, Items, Ring, Word, acquire, buffer, control, join, pool, split, store_all, threads,
+    triggers,
 };
 
 const MAGIC: u64 = u64::from_le_bytes(*b"FDR\xffRING");
@@ -29,6 +30,7 @@ enum Region {
     Pool = 5,
     Buffers = 6,
     Control = 7,
+    Triggers = 8,
 }
 
 /// Why some words are not a ring that this release can read.
@@ -57,12 +59,13 @@ impl Geometry {
 
     /// Each region's kind, offset, number of items and words in an item. The buffers come last, so
     /// that a file cut short loses only some of them.
-    fn regions(&self) -> [(Region, usize, usize, usize); 7] {
+    fn regions(&self) -> [(Region, usize, usize, usize); 8] {
         let mut end = HEADER_WORDS;
         [
             (Region::Counters, 1, COUNTER_WORDS),
             (Region::Clock, 1, CLOCK_WORDS),
             (Region::Control, 1, control::CONTROL_WORDS),
+            (Region::Triggers, triggers::PLACES, triggers::PLACE_WORDS),
             (Region::Threads, self.threads, threads::SLOT_WORDS),
             (Region::Names, self.name_words, 1),
             (Region::Pool, self.buffers, 1),
@@ -128,6 +131,7 @@ impl<'a> Ring<'a> {
             control: find(Region::Control, control::CONTROL_WORDS..=any)
                 .map_or(&[], |found| found.words),
             threads: find(Region::Threads, threads::SLOT_WORDS..=any)?,
+            triggers: find(Region::Triggers, triggers::PLACE_WORDS..=any).unwrap_or(Items::NONE),
             names: find(Region::Names, 1..=1)?.words,
             pool: find(Region::Pool, 1..=1)?.words,
             buffers: find(

@@ -12,6 +12,8 @@ mod names;
 mod pool;
 mod record;
 mod threads;
+#[allow(dead_code)]
+mod triggers;
 mod writer;
 
 #[cfg(all(loom, test))]
@@ -33,6 +35,7 @@ pub use layout::Geometry;
 pub use names::MAX_TEXT_BYTES;
 pub use record::{Record, Records, entry_word, exit_word};
 pub use threads::{Identity, Losses, ThreadName, ThreadSlot, ThreadSummary};
+pub use triggers::Trigger;
 pub use writer::{Stack, Writer};
 
 pub type Word = AtomicU64;
@@ -50,6 +53,8 @@ pub struct Ring<'a> {
     names: &'a [Word],
     pool: &'a [Word],
     threads: Items<'a>,
+    /// Empty in a ring that has no such region.
+    triggers: Items<'a>,
     buffers: Items<'a>,
 }
 
@@ -67,6 +72,11 @@ enum Counter {
     RetiredDrops = 13,
     ClaimHand = 14,
     ReapHand = 15,
+    Tickets = 24,
+    TicketsDone = 25,
+    Pinned = 26,
+    MissedTriggers = 27,
+    TriggersClosed = 28,
 }
 
 impl<'a> Ring<'a> {
@@ -83,6 +93,11 @@ struct Items<'a> {
 }
 
 impl<'a> Items<'a> {
+    const NONE: Self = Self {
+        words: &[],
+        item_words: 1,
+    };
+
     fn count(&self) -> usize {
         self.words.len() / self.item_words
     }

@@ -101,8 +101,11 @@ impl<'a> ThreadSlot<'a> {
         self.words[EVENTS].store(events, Release);
     }
 
-    pub(super) fn set_buffer(&self, index: usize, generation: u64) {
+    /// Notes the thread's new buffer, and returns the index of the one before.
+    pub(super) fn set_buffer(&self, index: usize, generation: u64) -> u64 {
+        let previous = self.words[BUFFER].load(Relaxed);
         store_all(&self.words[BUFFER..], [index as u64, generation]);
+        previous
     }
 
     pub fn count_dropped(&self, events: u64) {
@@ -168,6 +171,15 @@ impl<'a> Ring<'a> {
         slot.set_name(name);
         words[STATE].store(slot.state(LIVE), Release);
         Some(slot)
+    }
+
+    /// The index of the buffer that a live thread writes to.
+    pub fn buffer_owned_by(&self, owner: Owner) -> Option<usize> {
+        let mut slots = (0..).map_while(|index| self.threads.get(index));
+        let words = slots
+            .find(|words| words[STATE].load(Relaxed) >> INCARNATION_SHIFT == owner.incarnation)?;
+        let buffer = ThreadSlot { words, owner }.last_buffer(self)?;
+        buffer.is_owned().then_some(buffer.index)
     }
 
     /// Counts events that were dropped by a thread with no slot.

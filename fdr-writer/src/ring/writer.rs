@@ -203,7 +203,7 @@ impl Writer {
         };
         let generation = ring.next_generation();
         let first_record = next.begin(generation, &header, calls);
-        slot.set_buffer(next.index, generation);
+        next.set_previous(slot.set_buffer(next.index, generation));
         if let (Some(previous), Some(_)) = (previous, free) {
             previous.release(ring);
         }

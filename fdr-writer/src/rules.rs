@@ -1,0 +1,107 @@
+//! This process's functions that have a rule, in a form that the event path can look up.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::recorder::Recorder;
+use crate::ring::{NANOSECONDS_PER_SECOND, Owner, Trigger};
+use crate::settings::Settings;
+
+const TABLE_BITS: u32 = 20;
+const MAX_PROBES: usize = 256;
+
+/// A hash table that only grows. Its untouched pages cost no memory.
+pub struct Limits {
+    /// A function's id in the low half, and the index of its rule in the high; or 0.
+    table: Box<[AtomicU64]>,
+    /// Each rule's limit.
+    ticks: Vec<u64>,
+}
+
+impl Limits {
+    pub fn new(settings: &Settings, ticks_per_second: u64) -> Self {
+        let in_ticks = |nanoseconds: u128| {
+            let ticks = nanoseconds.saturating_mul(ticks_per_second.into())
+                / u128::from(NANOSECONDS_PER_SECOND);
+            ticks.try_into().unwrap_or(u64::MAX)
+        };
+        let length = usize::from(!settings.rules.is_empty()) << TABLE_BITS;
+        Self {
+            // SAFETY: zeros are a valid atomic.
+            table: unsafe { Box::new_zeroed_slice(length).assume_init() },
+            ticks: settings
+                .rules
+                .iter()
+                .map(|rule| in_ticks(rule.limit.as_nanos()))
+                .collect(),
+        }
+    }
+
+    #[inline]
+    fn probes(&self, id: u32) -> impl Iterator<Item = &AtomicU64> {
+        let first = (id.wrapping_mul(0x9e37_79b9) >> (u32::BITS - TABLE_BITS)) as usize;
+        (first..first + MAX_PROBES).map_while(|index| self.table.get(index % (1 << TABLE_BITS)))
+    }
+
+    fn insert(&self, id: u32, rule: usize) -> bool {
+        let entry = u64::from(id) | (rule as u64) << 32;
+        let take = |found: u64| (found == 0 || found as u32 == id).then_some(entry);
+        self.probes(id)
+            .any(|place| place.fetch_update(Relaxed, Relaxed, take).is_ok())
+    }
+
+    #[inline]
+    fn rule(&self, id: u32) -> Option<u32> {
+        let mut entries = self
+            .probes(id)
+            .map(|place| place.load(Relaxed))
+            .take_while(|&entry| entry != 0);
+        entries
+            .find(|&entry| entry as u32 == id)
+            .map(|entry| (entry >> 32) as u32)
+    }
+}
+
+/// None of these locks, allocates or makes a system call.
+impl Recorder {
+    /// Applies the settings to the function that goes by `names`. Returns `None` if they leave it
+    /// out, and else whether it has a rule, which [`Self::limit_ticks`] then knows.
+    pub fn admit(&self, id: u32, names: &[&str]) -> Option<bool> {
+        for (index, pattern) in self.settings.patterns().enumerate() {
+            if pattern.matches_any(names) {
+                self.ring.note_match(index);
+            }
+        }
+        let rule = self.settings.strictest_rule(names);
+        (self.settings.admits(names)).then(|| rule.is_some_and(|rule| self.limits.insert(id, rule)))
+    }
+
+    /// A call of the function that takes more ticks than this is a trigger.
+    #[inline]
+    #[allow(dead_code)]
+    pub fn limit_ticks(&self, id: u32) -> Option<u64> {
+        self.limits
+            .ticks
+            .get(self.limits.rule(id)? as usize)
+            .copied()
+    }
+
+    /// Asks for a snapshot of a call that exceeded its limit. Its thread calls this right after it
+    /// has written the exit record, and before it writes another.
+    #[cold]
+    #[allow(dead_code)]
+    pub fn trigger(&self, owner: Owner, id: u32, start_tick: u64, end_tick: u64) {
+        let (Some(rule), Some(buffer)) = (self.limits.rule(id), self.ring.buffer_owned_by(owner))
+        else {
+            return self.ring.count_missed_triggers(1);
+        };
+        self.ring.trigger(&Trigger {
+            owner,
+            id,
+            rule,
+            start: start_tick,
+            end: end_tick,
+            buffer,
+        });
+    }
+}
