@@ -11,6 +11,7 @@ pub use crate::session::{Session, attach_from_environment};
 pub use crate::settings::{Pattern, Rule, Settings};
 use crate::snapshot;
 pub use crate::snapshot::{Request, Summary};
+pub use crate::thread::hooks;
 pub use fdr_writer_macros::embed_shared_library;
 
 /// Applies the settings to the function `id`, which goes by `names`. Returns `None` if they leave it

@@ -11,6 +11,7 @@
 //! events in the [`queue`] and closes the limit. A path that holds the gate reads the clock and then
 //! looks at the limit or the queue: whatever is queued after that also has a later tick.
 
+pub mod hooks;
 mod life;
 mod queue;
 mod scratch;
