@@ -5,8 +5,12 @@ use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
+pub use crate::error::warn;
 use crate::mapping::Mapping;
+pub use crate::os::undisturbed;
+pub use crate::recording::Recording;
 use crate::ring::Ring;
+pub use crate::ring::{Module, ModuleEntry};
 pub use crate::session::{Session, attach_from_environment};
 pub use crate::settings::{Pattern, Rule, Settings};
 use crate::snapshot;

@@ -38,6 +38,7 @@ cfg_if::cfg_if! {
         mod mapping;
         mod os;
         mod recorder;
+        mod recording;
         mod ring;
         mod rules;
         mod session;

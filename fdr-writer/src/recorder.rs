@@ -84,6 +84,9 @@ pub fn start(config: Config) -> Result<(), Error> {
 pub fn attach(mapping: &'static Mapping, ring: Ring<'static>) -> Result<(), Error> {
     let clock = Clock::of(&ring.calibration());
     begin(|epoch| {
+        // Threads with our pid are those of the program that `exec` replaced. One has our tid, so it seems alive.
+        let own = os::identity();
+        ring.reap(own.namespace, usize::MAX, |pid, _| pid == own.pid);
         Recorder::new(
             Storage {
                 mapping,

@@ -2,4 +2,13 @@
 
 #![cfg(target_os = "linux")]
 
+mod allocator;
+#[path = "x86_64/mod.rs"]
+mod arch;
+mod choice;
+mod host;
+mod memory;
+mod modules;
+mod problem;
+mod sleds;
 mod startup;

@@ -19,7 +19,7 @@ const CLOCK_WORDS: usize = 16;
 /// Regions start on a pair of cache lines.
 const ALIGNMENT_WORDS: usize = 16;
 /// Lower ids are left to the sleds of the first executable, which LLVM numbers from 1.
-const FIRST_ALLOCATED_ID: u64 = 1 << 20;
+pub(super) const FIRST_ALLOCATED_ID: u64 = 1 << 20;
 
 #[derive(Clone, Copy)]
 enum Region {

@@ -8,6 +8,7 @@ mod buffer;
 mod calibration;
 mod control;
 mod layout;
+mod modules;
 mod names;
 mod pool;
 mod record;
@@ -32,6 +33,7 @@ pub use buffer::{BufferCopy, OpenCall, Owner};
 pub use calibration::{Calibration, NANOSECONDS_PER_SECOND};
 pub use control::MAX_SETTINGS_BYTES;
 pub use layout::Geometry;
+pub use modules::{Module, ModuleEntry};
 pub use names::MAX_TEXT_BYTES;
 pub use record::{Record, Records, entry_word, exit_word};
 pub use threads::{Identity, Losses, ThreadName, ThreadSlot, ThreadSummary};
@@ -72,6 +74,7 @@ enum Counter {
     RetiredDrops = 13,
     ClaimHand = 14,
     ReapHand = 15,
+    NewestModule = 32,
     Tickets = 24,
     TicketsDone = 25,
     Pinned = 26,

@@ -45,7 +45,7 @@ impl<'a> Ring<'a> {
 
     /// Names a function, or counts that the name did not fit.
     pub fn add_name(&self, id: u32, name: &str, file: &str, line: u32) {
-        let Some(entry) = self.reserve_entry(2 + text_words(name, file).count()) else {
+        let Some((_, entry)) = self.reserve_entry(2 + text_words(name, file).count()) else {
             self.counter(Counter::DroppedNames).fetch_add(1, Relaxed);
             return;
         };
@@ -56,7 +56,8 @@ impl<'a> Ring<'a> {
         entry[0].store(join(entry.len() as u32, FUNCTION), Release);
     }
 
-    fn reserve_entry(&self, words: usize) -> Option<&'a [Word]> {
+    /// A new entry's offset and words.
+    pub(super) fn reserve_entry(&self, words: usize) -> Option<(usize, &'a [Word])> {
         let end = self.counter(Counter::NamesEnd);
         let mut start = end.load(Relaxed) as usize;
         for _ in 0..MAX_RETRIES {
@@ -64,7 +65,7 @@ impl<'a> Ring<'a> {
             match entry[0].compare_exchange(0, words as u64, Relaxed, Relaxed) {
                 Ok(_) => {
                     end.fetch_max((start + words) as u64, Relaxed);
-                    return Some(entry);
+                    return Some((start, entry));
                 }
                 Err(first) => start = start.checked_add(split(first).0 as usize)?,
             }

@@ -1,0 +1,104 @@
+//! Mappings and their protection.
+//!
+//! These are bare system calls: a program may have replaced libc's functions with ones that are not ready yet.
+
+use std::io;
+use std::ops::Range;
+
+use libc::{PROT_EXEC, PROT_READ, PROT_WRITE, c_int, c_long};
+
+pub fn page_size() -> usize {
+    // SAFETY: getauxval only reads the auxiliary vector.
+    unsafe { libc::getauxval(libc::AT_PAGESZ) as usize }
+}
+
+/// The whole pages that hold `bytes`.
+pub fn pages(bytes: Range<usize>) -> Range<usize> {
+    bytes.start & !(page_size() - 1)..bytes.end.next_multiple_of(page_size())
+}
+
+fn check(result: c_long) -> io::Result<usize> {
+    if result == -1 { Err(io::Error::last_os_error()) } else { Ok(result as usize) }
+}
+
+fn map_with(hint: usize, bytes: usize, flags: c_int) -> Option<usize> {
+    let [access, flags, file] =
+        [PROT_READ | PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | flags, -1].map(c_long::from);
+    // SAFETY: without MAP_FIXED, nothing is replaced.
+    check(unsafe { libc::syscall(libc::SYS_mmap, hint, bytes, access, flags, file, 0usize) }).ok()
+}
+
+/// New zeroed memory.
+pub fn map(bytes: usize) -> Option<usize> {
+    map_with(0, bytes, 0)
+}
+
+/// New zeroed memory of which every byte is within `reach` of all of `module`.
+pub fn map_near(module: &Range<usize>, bytes: usize, reach: usize) -> Option<Range<usize>> {
+    let (module, bytes) = (pages(module.clone()), bytes.next_multiple_of(page_size()));
+    let slack = reach.checked_sub(module.len() + bytes)? & !(page_size() - 1);
+    // Gaps are tried at distances that grow by a quarter.
+    let distances = || {
+        let next = |&distance: &usize| Some((distance + distance / 4 + 1).next_multiple_of(page_size()));
+        std::iter::successors(Some(0), next).take_while(move |&distance| distance <= slack)
+    };
+    // A null pointer must go on faulting, and above an executable its heap grows: there, the farther the better.
+    let below = distances().filter_map(|distance| module.start.checked_sub(distance + bytes)).filter(|&at| at >= 1 << 20);
+    let above = distances().map(|distance| module.end + slack - distance);
+    below.chain(above).find_map(|wanted| {
+        let got = map_with(wanted, bytes, libc::MAP_FIXED_NOREPLACE)?;
+        if got != wanted {
+            // SAFETY: Linux before 4.17 took the address for a hint. Nothing knows of the mapping.
+            unsafe { unmap(got, bytes) };
+        }
+        (got == wanted).then_some(got..got + bytes)
+    })
+}
+
+/// # Safety
+/// Nothing may use the memory again.
+pub unsafe fn unmap(start: usize, bytes: usize) {
+    // SAFETY: the caller's promise.
+    unsafe { libc::syscall(libc::SYS_munmap, start, bytes) };
+}
+
+/// # Safety
+/// The pages must keep every right that their users need.
+pub unsafe fn protect(pages: &Range<usize>, access: c_int) -> io::Result<()> {
+    // SAFETY: the caller's promise.
+    check(unsafe { libc::syscall(libc::SYS_mprotect, pages.start, pages.len(), c_long::from(access)) }).map(drop)
+}
+
+/// The protection of code.
+pub const CODE: c_int = PROT_READ | PROT_EXEC;
+
+/// Keeps pages writable for as long as it lives. Code in them can run meanwhile.
+pub struct Writable {
+    pages: Range<usize>,
+    access: c_int,
+}
+
+impl Writable {
+    /// # Safety
+    /// `access` must be the protection that the pages of `bytes` are meant to have.
+    pub unsafe fn new(bytes: Range<usize>, access: c_int) -> io::Result<Self> {
+        let pages = pages(bytes);
+        // SAFETY: this only adds rights.
+        unsafe { protect(&pages, access | PROT_READ | PROT_WRITE) }?;
+        Ok(Self { pages, access })
+    }
+
+    /// Copies all the pages now, which is cheaper than a fault for each.
+    pub fn prefault(&self) {
+        let advice = c_long::from(libc::MADV_POPULATE_WRITE);
+        // SAFETY: the contents stay as they are. Linux before 5.14 refuses, which costs only time.
+        unsafe { libc::syscall(libc::SYS_madvise, self.pages.start, self.pages.len(), advice) };
+    }
+}
+
+impl Drop for Writable {
+    fn drop(&mut self) {
+        // SAFETY: the promise made to `new`.
+        let _ = unsafe { protect(&self.pages, self.access) };
+    }
+}

@@ -1,0 +1,93 @@
+//! Keeps track of the process's executable and shared objects, and has their sleds patched.
+
+mod file;
+mod image;
+mod module;
+mod symbols;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Mutex;
+
+use fdr_writer::internal::Recording;
+
+use crate::host;
+pub use image::{Image, Segment};
+use image::Loader;
+use module::Module;
+
+/// Only touched under the loader's lock, so nobody ever waits for this one.
+static MODULES: Mutex<Modules> = Mutex::new(Modules { by_start: BTreeMap::new(), changes: (0, 0), epoch: 0 });
+
+struct Modules {
+    by_start: BTreeMap<usize, Module>,
+    /// The loader's counts at the last look.
+    changes: (u64, u64),
+    /// The recording whose ids the sleds hold.
+    epoch: u32,
+}
+
+/// Names and patches whatever is loaded and is not yet in the recording that is on, if one is.
+///
+/// Call it after a start. Modules that are loaded later are found without it.
+pub fn patch_loaded() {
+    with_modules(|_, _, _| Some(()));
+}
+
+/// A function, as its module's file describes it.
+#[allow(dead_code)]
+pub struct Place {
+    /// Its raw name or, if it has no symbol, its module's name and its offset.
+    pub name: String,
+    pub module: PathBuf,
+    /// Its address in the file.
+    pub offset: u64,
+}
+
+/// The function at `address`, if a recording is on and a module's file tells. Any thread may ask at any time.
+#[allow(dead_code)]
+pub fn place_of(address: usize) -> Option<Place> {
+    with_modules(|modules, loader, _| {
+        let images = loader.images();
+        let image = images.iter().find(|image| image.extent().contains(&address))?;
+        let symbols = modules.by_start.get_mut(&image.extent().start)?.symbols(image)?;
+        let offset = address.wrapping_sub(image.bias) as u64;
+        Some(Place { name: symbols.name(offset).into_owned(), module: symbols.file.path.clone(), offset })
+    })
+}
+
+/// Brings the list up to date, and runs `work` on it.
+fn with_modules<T>(work: impl FnOnce(&mut Modules, &Loader, Recording) -> Option<T>) -> Option<T> {
+    let recording = Recording::active()?;
+    let locked = |loader: &Loader| {
+        let mut modules = MODULES.try_lock().ok()?;
+        modules.update(loader, recording);
+        work(&mut modules, loader, recording)
+    };
+    host::unnoticed(|| host::between_forks(|| Loader::hold(locked)))??
+}
+
+impl Modules {
+    fn update(&mut self, loader: &Loader, recording: Recording) {
+        let ((loads, unloads), epoch) = (loader.changes(), recording.epoch());
+        if (loads, unloads) == self.changes && epoch == self.epoch {
+            return;
+        }
+        let images = loader.images();
+        // A module that was loaded since the last look is among the last, and may lie where another did.
+        let newcomers = if unloads == self.changes.1 { 0 } else { loads.wrapping_sub(self.changes.0) };
+        let settled = images.len().saturating_sub(newcomers as usize);
+        let mut before = std::mem::take(&mut self.by_start);
+        for (index, image) in images.iter().enumerate().filter(|(_, image)| !image.is_vdso()) {
+            let start = image.extent().start;
+            let known = before.remove(&start).filter(|module| index < settled || module.is_patched_in(image));
+            let is_current = known.is_some() && epoch == self.epoch;
+            let mut module = known.unwrap_or_default();
+            if !is_current {
+                module.record(image, recording);
+            }
+            self.by_start.insert(start, module);
+        }
+        (self.changes, self.epoch) = ((loads, unloads), epoch);
+    }
+}
