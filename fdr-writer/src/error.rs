@@ -52,7 +52,7 @@ pub enum Error {
 }
 
 /// Tells the program's user. Unlike `eprintln!`, it does not panic when standard error is closed.
-pub(crate) fn warn(message: std::fmt::Arguments) {
+pub fn warn(message: std::fmt::Arguments) {
     let _ = io::Write::write_all(
         &mut io::stderr(),
         format!("warning: fdr: {message}\n").as_bytes(),

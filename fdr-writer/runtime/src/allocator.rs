@@ -20,7 +20,10 @@ const ADDRESS_BITS: u32 = 48;
 const ADDRESS_MASK: u64 = (1 << ADDRESS_BITS) - 1;
 
 #[global_allocator]
-static HEAP: Heap = Heap { free: [const { AtomicU64::new(0) }; CLASSES], unused: AtomicU64::new(0) };
+static HEAP: Heap = Heap {
+    free: [const { AtomicU64::new(0) }; CLASSES],
+    unused: AtomicU64::new(0),
+};
 
 /// Small blocks are never unmapped, and never change their class.
 struct Heap {
@@ -52,17 +55,26 @@ impl Heap {
             let block = head & ADDRESS_MASK;
             (block != 0).then(|| changed(head, link(block).load(Relaxed)))
         };
-        self.free[class].fetch_update(Acquire, Acquire, pop).ok().map(|head| head & ADDRESS_MASK)
+        self.free[class]
+            .fetch_update(Acquire, Acquire, pop)
+            .ok()
+            .map(|head| head & ADDRESS_MASK)
     }
 
     fn carve(&self, class: usize) -> Option<u64> {
-        let cut = |rest: u64| rest.checked_sub(1 << class << ADDRESS_BITS).map(|rest| rest + (GRAIN << class) as u64);
+        let cut = |rest: u64| {
+            rest.checked_sub(1 << class << ADDRESS_BITS)
+                .map(|rest| rest + (GRAIN << class) as u64)
+        };
         if let Ok(rest) = self.unused.fetch_update(Acquire, Acquire, cut) {
             return Some(rest & ADDRESS_MASK);
         }
         // What is left of the chunk before costs only addresses.
         let chunk = memory::map(CHUNK_BYTES)? as u64;
-        self.unused.store(cut(chunk | ((CHUNK_BYTES / GRAIN) as u64) << ADDRESS_BITS)?, Release);
+        self.unused.store(
+            cut(chunk | ((CHUNK_BYTES / GRAIN) as u64) << ADDRESS_BITS)?,
+            Release,
+        );
         Some(chunk)
     }
 }
@@ -71,7 +83,10 @@ impl Heap {
 unsafe impl GlobalAlloc for Heap {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         let block = match class(layout) {
-            Some(class) => self.reuse(class).or_else(|| self.carve(class)).map(|block| block as usize),
+            Some(class) => self
+                .reuse(class)
+                .or_else(|| self.carve(class))
+                .map(|block| block as usize),
             None if layout.align() <= memory::page_size() => memory::map(layout.size()),
             None => None,
         };

@@ -77,7 +77,11 @@ pub fn between_forks<T>(work: impl FnOnce() -> T) -> T {
 }
 
 extern "C" fn before_fork() {
-    wait_until(|| FORKER.compare_exchange(0, this_thread(), SeqCst, SeqCst).is_ok());
+    wait_until(|| {
+        FORKER
+            .compare_exchange(0, this_thread(), SeqCst, SeqCst)
+            .is_ok()
+    });
     wait_until(|| WORKERS.load(SeqCst) == 0);
 }
 

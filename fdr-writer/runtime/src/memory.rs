@@ -18,12 +18,20 @@ pub fn pages(bytes: Range<usize>) -> Range<usize> {
 }
 
 fn check(result: c_long) -> io::Result<usize> {
-    if result == -1 { Err(io::Error::last_os_error()) } else { Ok(result as usize) }
+    if result == -1 {
+        Err(io::Error::last_os_error())
+    } else {
+        Ok(result as usize)
+    }
 }
 
 fn map_with(hint: usize, bytes: usize, flags: c_int) -> Option<usize> {
-    let [access, flags, file] =
-        [PROT_READ | PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | flags, -1].map(c_long::from);
+    let [access, flags, file] = [
+        PROT_READ | PROT_WRITE,
+        libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | flags,
+        -1,
+    ]
+    .map(c_long::from);
     // SAFETY: without MAP_FIXED, nothing is replaced.
     check(unsafe { libc::syscall(libc::SYS_mmap, hint, bytes, access, flags, file, 0usize) }).ok()
 }
@@ -39,11 +47,14 @@ pub fn map_near(module: &Range<usize>, bytes: usize, reach: usize) -> Option<Ran
     let slack = reach.checked_sub(module.len() + bytes)? & !(page_size() - 1);
     // Gaps are tried at distances that grow by a quarter.
     let distances = || {
-        let next = |&distance: &usize| Some((distance + distance / 4 + 1).next_multiple_of(page_size()));
+        let next =
+            |&distance: &usize| Some((distance + distance / 4 + 1).next_multiple_of(page_size()));
         std::iter::successors(Some(0), next).take_while(move |&distance| distance <= slack)
     };
     // A null pointer must go on faulting, and above an executable its heap grows: there, the farther the better.
-    let below = distances().filter_map(|distance| module.start.checked_sub(distance + bytes)).filter(|&at| at >= 1 << 20);
+    let below = distances()
+        .filter_map(|distance| module.start.checked_sub(distance + bytes))
+        .filter(|&at| at >= 1 << 20);
     let above = distances().map(|distance| module.end + slack - distance);
     below.chain(above).find_map(|wanted| {
         let got = map_with(wanted, bytes, libc::MAP_FIXED_NOREPLACE)?;
@@ -66,7 +77,15 @@ pub unsafe fn unmap(start: usize, bytes: usize) {
 /// The pages must keep every right that their users need.
 pub unsafe fn protect(pages: &Range<usize>, access: c_int) -> io::Result<()> {
     // SAFETY: the caller's promise.
-    check(unsafe { libc::syscall(libc::SYS_mprotect, pages.start, pages.len(), c_long::from(access)) }).map(drop)
+    check(unsafe {
+        libc::syscall(
+            libc::SYS_mprotect,
+            pages.start,
+            pages.len(),
+            c_long::from(access),
+        )
+    })
+    .map(drop)
 }
 
 /// The protection of code.
@@ -92,7 +111,14 @@ impl Writable {
     pub fn prefault(&self) {
         let advice = c_long::from(libc::MADV_POPULATE_WRITE);
         // SAFETY: the contents stay as they are. Linux before 5.14 refuses, which costs only time.
-        unsafe { libc::syscall(libc::SYS_madvise, self.pages.start, self.pages.len(), advice) };
+        unsafe {
+            libc::syscall(
+                libc::SYS_madvise,
+                self.pages.start,
+                self.pages.len(),
+                advice,
+            )
+        };
     }
 }
 

@@ -22,7 +22,9 @@ pub enum Problem {
     NoRoomNearby,
     #[error("it is not recorded: the system forbids changing its code: {0}")]
     Protected(io::Error),
-    #[error("{0} of its functions are not recorded: their sleds hold unknown code, such as a breakpoint")]
+    #[error(
+        "{0} of its functions are not recorded: their sleds hold unknown code, such as a breakpoint"
+    )]
     StrangeSleds(usize),
 }
 
@@ -30,8 +32,15 @@ impl Problem {
     /// Says it once, however many processes of the recording meet it.
     pub fn report(&self, recording: Recording, path: &Path) {
         let message = format!("{}: {self}", path.display());
-        let mark = Module { path: path.as_os_str().as_bytes(), stamp: message.as_bytes(), ..Module::default() };
-        if recording.register_module(&mark).is_none_or(|entry| entry.is_new) {
+        let mark = Module {
+            path: path.as_os_str().as_bytes(),
+            stamp: message.as_bytes(),
+            ..Module::default()
+        };
+        if recording
+            .register_module(&mark)
+            .is_none_or(|entry| entry.is_new)
+        {
             warn(format_args!("{message}"));
         }
     }

@@ -6,7 +6,9 @@
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use super::layout::FIRST_ALLOCATED_ID;
-use super::{Counter, MAX_RETRIES, MAX_TEXT_BYTES, Ring, Word, acquire, join, pack, split, store_all};
+use super::{
+    Counter, MAX_RETRIES, MAX_TEXT_BYTES, Ring, Word, acquire, join, pack, split, store_all,
+};
 
 const MODULE: u32 = 2;
 
@@ -36,7 +38,10 @@ impl Module<'_> {
     /// The words by which the module is known again.
     fn key(&self) -> impl Iterator<Item = u64> {
         let [build_id, stamp] = [self.build_id, self.stamp].map(cut);
-        [join(build_id.len() as u32, stamp.len() as u32)].into_iter().chain(pack(build_id)).chain(pack(stamp))
+        [join(build_id.len() as u32, stamp.len() as u32)]
+            .into_iter()
+            .chain(pack(build_id))
+            .chain(pack(stamp))
     }
 }
 
@@ -66,14 +71,18 @@ impl ModuleEntry<'_> {
         let count = u64::from(self.functions());
         let claim = move || {
             let next = |start: u64| (start < count).then(|| count.min(start + NAMES_AT_ONCE));
-            let start = self.words[NAMED].fetch_update(Relaxed, Relaxed, next).ok()?;
+            let start = self.words[NAMED]
+                .fetch_update(Relaxed, Relaxed, next)
+                .ok()?;
             Some(start as u32..next(start)? as u32)
         };
         std::iter::from_fn(claim).flatten()
     }
 
     fn is_of(&self, module: &Module) -> bool {
-        let key = self.words[KEY_BYTES..].iter().map(|word| word.load(Relaxed));
+        let key = self.words[KEY_BYTES..]
+            .iter()
+            .map(|word| word.load(Relaxed));
         self.functions() == module.functions && key.take(module.key().count()).eq(module.key())
     }
 }
@@ -98,12 +107,23 @@ impl<'a> Ring<'a> {
             } else {
                 *allocated.insert(allocated.or_else(|| self.allocate_ids(module.functions))?)
             };
-            let (start, words) =
-                *reserved.insert(reserved.or_else(|| self.reserve_entry(KEY_BYTES + body().count()))?);
-            store_all(&words[PREVIOUS..], [newest, join(first_id, module.functions), 0].into_iter().chain(body()));
-            if head.compare_exchange(newest, start as u64 + 1, Release, Relaxed).is_ok() {
+            let (start, words) = *reserved
+                .insert(reserved.or_else(|| self.reserve_entry(KEY_BYTES + body().count()))?);
+            store_all(
+                &words[PREVIOUS..],
+                [newest, join(first_id, module.functions), 0]
+                    .into_iter()
+                    .chain(body()),
+            );
+            if head
+                .compare_exchange(newest, start as u64 + 1, Release, Relaxed)
+                .is_ok()
+            {
                 words[0].store(join(words.len() as u32, MODULE), Release);
-                return Some(ModuleEntry { words, is_new: true });
+                return Some(ModuleEntry {
+                    words,
+                    is_new: true,
+                });
             }
         }
         None
@@ -115,8 +135,14 @@ impl<'a> Ring<'a> {
         let next = move || {
             let rest = names.get(usize::try_from(link.checked_sub(1)?).ok()?..)?;
             let words = rest.get(..split(rest.first()?.load(Relaxed)).0 as usize)?;
-            link = words.get(PREVIOUS).filter(|_| words.len() > KEY_BYTES)?.load(Relaxed);
-            Some(ModuleEntry { words, is_new: false })
+            link = words
+                .get(PREVIOUS)
+                .filter(|_| words.len() > KEY_BYTES)?
+                .load(Relaxed);
+            Some(ModuleEntry {
+                words,
+                is_new: false,
+            })
         };
         // A damaged list may be a circle.
         std::iter::from_fn(next).take(MAX_RETRIES)
@@ -129,13 +155,26 @@ mod tests {
     use crate::ring::Geometry;
 
     fn with_ring(test: impl FnOnce(Ring)) {
-        let geometry = Geometry { buffers: 2, buffer_words: 512, threads: 2, name_words: 4096 };
-        let words: Vec<Word> = (0..geometry.buffer_range().end).map(|_| Word::new(0)).collect();
+        let geometry = Geometry {
+            buffers: 2,
+            buffer_words: 512,
+            threads: 2,
+            name_words: 4096,
+        };
+        let words: Vec<Word> = (0..geometry.buffer_range().end)
+            .map(|_| Word::new(0))
+            .collect();
         test(Ring::create(&words, &geometry).unwrap());
     }
 
     fn program(build_id: &[u8], functions: u32) -> Module<'_> {
-        Module { path: b"/bin/program", build_id, functions, is_executable: true, ..Module::default() }
+        Module {
+            path: b"/bin/program",
+            build_id,
+            functions,
+            is_executable: true,
+            ..Module::default()
+        }
     }
 
     #[test]
@@ -144,15 +183,37 @@ mod tests {
             let base = FIRST_ALLOCATED_ID as u32;
             let modules = [
                 (program(b"shell", 0), base),
-                (Module { is_executable: false, ..program(b"library", 5) }, base),
+                (
+                    Module {
+                        is_executable: false,
+                        ..program(b"library", 5)
+                    },
+                    base,
+                ),
                 (program(b"first", 3), 1),
                 (program(b"second", 3), base + 5),
-                (Module { path: b"/a/copy", ..program(b"first", 3) }, 1),
-                (Module { stamp: b"first", ..program(b"", 3) }, base + 8),
+                (
+                    Module {
+                        path: b"/a/copy",
+                        ..program(b"first", 3)
+                    },
+                    1,
+                ),
+                (
+                    Module {
+                        stamp: b"first",
+                        ..program(b"", 3)
+                    },
+                    base + 8,
+                ),
                 (program(b"second", 3), base + 5),
             ];
             for (module, first_id) in modules {
-                assert_eq!(ring.register_module(&module).unwrap().first_id(), first_id, "{module:?}");
+                assert_eq!(
+                    ring.register_module(&module).unwrap().first_id(),
+                    first_id,
+                    "{module:?}"
+                );
             }
             assert_eq!(ring.names().count(), 0);
         });
@@ -169,7 +230,9 @@ mod tests {
                     assert_eq!(entry.first_id(), 1);
                     entry.unnamed().collect::<Vec<_>>()
                 };
-                let shares = std::thread::scope(|scope| [0; 4].map(|_| scope.spawn(register)).map(|t| t.join()));
+                let shares = std::thread::scope(|scope| {
+                    [0; 4].map(|_| scope.spawn(register)).map(|t| t.join())
+                });
                 let mut named: Vec<u32> = shares.into_iter().flat_map(Result::unwrap).collect();
                 named.sort_unstable();
                 assert!(named.into_iter().eq(0..1000));

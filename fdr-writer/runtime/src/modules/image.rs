@@ -30,7 +30,8 @@ impl Loader<'_> {
     pub fn hold<T>(work: impl FnOnce(&Loader) -> T) -> Option<T> {
         let (mut work, mut result) = (Some(work), None);
         iterate(|first| {
-            let work = std::panic::AssertUnwindSafe(|| work.take().map(|work| work(&Loader { first })));
+            let work =
+                std::panic::AssertUnwindSafe(|| work.take().map(|work| work(&Loader { first })));
             result = std::panic::catch_unwind(work).ok().flatten();
             true
         });
@@ -48,9 +49,17 @@ impl Loader<'_> {
         iterate(|info| {
             // SAFETY: the name and the headers last until the module is unloaded, which `self` prevents.
             let (name, segments) = unsafe {
-                (CStr::from_ptr(info.dlpi_name), slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()))
+                (
+                    CStr::from_ptr(info.dlpi_name),
+                    slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()),
+                )
             };
-            images.push(Image { name, segments, bias: info.dlpi_addr as usize, is_executable: images.is_empty() });
+            images.push(Image {
+                name,
+                segments,
+                bias: info.dlpi_addr as usize,
+                is_executable: images.is_empty(),
+            });
             false
         });
         images
@@ -76,38 +85,54 @@ pub struct Segment {
 impl<'a> Image<'a> {
     /// The segments of one kind.
     pub fn segments_of(&self, kind: u32) -> impl Iterator<Item = Segment> {
-        self.segments.iter().filter(move |segment| segment.p_type == kind).map(|segment| {
-            let start = self.bias.wrapping_add(segment.p_vaddr as usize);
-            let rights = [(PF_R, libc::PROT_READ), (PF_W, libc::PROT_WRITE), (PF_X, libc::PROT_EXEC)];
-            Segment {
-                bytes: start..start.saturating_add(segment.p_memsz as usize),
-                access: rights.iter().filter(|right| segment.p_flags & right.0 != 0).map(|right| right.1).sum(),
-            }
-        })
+        self.segments
+            .iter()
+            .filter(move |segment| segment.p_type == kind)
+            .map(|segment| {
+                let start = self.bias.wrapping_add(segment.p_vaddr as usize);
+                let rights = [
+                    (PF_R, libc::PROT_READ),
+                    (PF_W, libc::PROT_WRITE),
+                    (PF_X, libc::PROT_EXEC),
+                ];
+                Segment {
+                    bytes: start..start.saturating_add(segment.p_memsz as usize),
+                    access: rights
+                        .iter()
+                        .filter(|right| segment.p_flags & right.0 != 0)
+                        .map(|right| right.1)
+                        .sum(),
+                }
+            })
     }
 
     /// From its first byte to its last.
     pub fn extent(&self) -> Range<usize> {
         let loaded = self.segments_of(PT_LOAD).map(|segment| segment.bytes);
-        loaded.reduce(|all, next| all.start.min(next.start)..all.end.max(next.end)).unwrap_or_default()
+        loaded
+            .reduce(|all, next| all.start.min(next.start)..all.end.max(next.end))
+            .unwrap_or_default()
     }
 
     /// Whether it is the kernel's, which has no file.
     pub fn is_vdso(&self) -> bool {
         // SAFETY: getauxval only reads the auxiliary vector.
-        self.extent().contains(&(unsafe { libc::getauxval(libc::AT_SYSINFO_EHDR) } as usize))
+        self.extent()
+            .contains(&(unsafe { libc::getauxval(libc::AT_SYSINFO_EHDR) } as usize))
     }
 
     /// The loaded segment that holds all of `bytes`.
     pub fn segment_with(&self, bytes: &Range<usize>) -> Option<Segment> {
-        self.segments_of(PT_LOAD).find(|segment| segment.bytes.start <= bytes.start && bytes.end <= segment.bytes.end)
+        self.segments_of(PT_LOAD)
+            .find(|segment| segment.bytes.start <= bytes.start && bytes.end <= segment.bytes.end)
     }
 
     /// Constant data of the module, by its address in the file.
     pub fn constant(&self, address: u64, size: u64) -> Option<&'a [u8]> {
         let start = self.bias.wrapping_add(address as usize);
         let bytes = start..start.checked_add(size as usize)?;
-        self.segment_with(&bytes).filter(|segment| segment.access & libc::PROT_READ != 0)?;
+        self.segment_with(&bytes)
+            .filter(|segment| segment.access & libc::PROT_READ != 0)?;
         // SAFETY: the bytes are mapped and readable for as long as the module is loaded.
         Some(unsafe { slice::from_raw_parts(start as *const u8, bytes.len()) })
     }

@@ -12,12 +12,16 @@ use std::sync::Mutex;
 use fdr_writer::internal::Recording;
 
 use crate::host;
-pub use image::{Image, Segment};
 use image::Loader;
+pub use image::{Image, Segment};
 use module::Module;
 
 /// Only touched under the loader's lock, so nobody ever waits for this one.
-static MODULES: Mutex<Modules> = Mutex::new(Modules { by_start: BTreeMap::new(), changes: (0, 0), epoch: 0 });
+static MODULES: Mutex<Modules> = Mutex::new(Modules {
+    by_start: BTreeMap::new(),
+    changes: (0, 0),
+    epoch: 0,
+});
 
 struct Modules {
     by_start: BTreeMap<usize, Module>,
@@ -49,10 +53,19 @@ pub struct Place {
 pub fn place_of(address: usize) -> Option<Place> {
     with_modules(|modules, loader, _| {
         let images = loader.images();
-        let image = images.iter().find(|image| image.extent().contains(&address))?;
-        let symbols = modules.by_start.get_mut(&image.extent().start)?.symbols(image)?;
+        let image = images
+            .iter()
+            .find(|image| image.extent().contains(&address))?;
+        let symbols = modules
+            .by_start
+            .get_mut(&image.extent().start)?
+            .symbols(image)?;
         let offset = address.wrapping_sub(image.bias) as u64;
-        Some(Place { name: symbols.name(offset).into_owned(), module: symbols.file.path.clone(), offset })
+        Some(Place {
+            name: symbols.name(offset).into_owned(),
+            module: symbols.file.path.clone(),
+            offset,
+        })
     })
 }
 
@@ -75,12 +88,22 @@ impl Modules {
         }
         let images = loader.images();
         // A module that was loaded since the last look is among the last, and may lie where another did.
-        let newcomers = if unloads == self.changes.1 { 0 } else { loads.wrapping_sub(self.changes.0) };
+        let newcomers = if unloads == self.changes.1 {
+            0
+        } else {
+            loads.wrapping_sub(self.changes.0)
+        };
         let settled = images.len().saturating_sub(newcomers as usize);
         let mut before = std::mem::take(&mut self.by_start);
-        for (index, image) in images.iter().enumerate().filter(|(_, image)| !image.is_vdso()) {
+        for (index, image) in images
+            .iter()
+            .enumerate()
+            .filter(|(_, image)| !image.is_vdso())
+        {
             let start = image.extent().start;
-            let known = before.remove(&start).filter(|module| index < settled || module.is_patched_in(image));
+            let known = before
+                .remove(&start)
+                .filter(|module| index < settled || module.is_patched_in(image));
             let is_current = known.is_some() && epoch == self.epoch;
             let mut module = known.unwrap_or_default();
             if !is_current {

@@ -19,7 +19,11 @@ pub struct Targets([usize; Kind::ALL.len()]);
 impl Targets {
     /// The handlers themselves if `module` reaches them, or else a page of jumps near it.
     pub fn near(module: &Range<usize>) -> Result<Self, Problem> {
-        let reaches = |target: &usize| [module.start, module.end].iter().all(|end| end.abs_diff(*target) < arch::REACH);
+        let reaches = |target: &usize| {
+            [module.start, module.end]
+                .iter()
+                .all(|end| end.abs_diff(*target) < arch::REACH)
+        };
         let handlers = Kind::ALL.map(handler);
         if handlers.iter().all(reaches) {
             return Ok(Self(handlers));
@@ -33,7 +37,9 @@ impl Targets {
                 page
             }
         };
-        Ok(Self(Kind::ALL.map(|kind| page + kind as usize * arch::JUMP_SIZE)))
+        Ok(Self(
+            Kind::ALL.map(|kind| page + kind as usize * arch::JUMP_SIZE),
+        ))
     }
 
     pub fn of(&self, kind: Kind) -> usize {
@@ -55,7 +61,8 @@ fn handler(kind: Kind) -> usize {
 
 fn new_page(module: &Range<usize>, handlers: [usize; Kind::ALL.len()]) -> Result<usize, Problem> {
     let jumps = handlers.map(arch::jump);
-    let page = memory::map_near(module, size_of_val(&jumps), arch::REACH).ok_or(Problem::NoRoomNearby)?;
+    let page =
+        memory::map_near(module, size_of_val(&jumps), arch::REACH).ok_or(Problem::NoRoomNearby)?;
     // SAFETY: the page is new, writable and large enough, and nothing writes to it again.
     unsafe {
         std::ptr::write(page.start as *mut _, jumps);

@@ -21,8 +21,14 @@ pub enum Kind {
 }
 
 impl Kind {
-    pub const ALL: [Self; 6] =
-        [Self::Entry, Self::Exit, Self::TailExit, Self::EntryWithArgument, Self::CustomEvent, Self::TypedEvent];
+    pub const ALL: [Self; 6] = [
+        Self::Entry,
+        Self::Exit,
+        Self::TailExit,
+        Self::EntryWithArgument,
+        Self::CustomEvent,
+        Self::TypedEvent,
+    ];
 
     pub fn is_event(self) -> bool {
         matches!(self, Self::CustomEvent | Self::TypedEvent)
@@ -42,7 +48,11 @@ pub struct Sled {
 
 impl Sled {
     fn resolve(&self, field: &[u8; 8]) -> usize {
-        let base = if self.version == RELATIVE_VERSION { field.as_ptr() as usize } else { 0 };
+        let base = if self.version == RELATIVE_VERSION {
+            field.as_ptr() as usize
+        } else {
+            0
+        };
         base.wrapping_add(u64::from_le_bytes(*field) as usize)
     }
 
@@ -74,12 +84,19 @@ impl<'a> Map<'a> {
     pub fn new(section: &'a [u8], image: &Image) -> Result<Self, Problem> {
         // SAFETY: a sled is made of bytes alone.
         let (_, sleds, rest) = unsafe { section.align_to::<Sled>() };
-        let is_known = |sled: &Sled| usize::from(sled.kind) < Kind::ALL.len() && sled.version <= RELATIVE_VERSION;
+        let is_known = |sled: &Sled| {
+            usize::from(sled.kind) < Kind::ALL.len() && sled.version <= RELATIVE_VERSION
+        };
         if !rest.is_empty() || !sleds.iter().all(is_known) {
             return Err(Problem::DamagedMap);
         }
-        let code = image.segments_of(libc::PT_LOAD).filter(|segment| segment.access & libc::PROT_EXEC != 0);
-        Ok(Self { sleds, code: code.collect() })
+        let code = image
+            .segments_of(libc::PT_LOAD)
+            .filter(|segment| segment.access & libc::PROT_EXEC != 0);
+        Ok(Self {
+            sleds,
+            code: code.collect(),
+        })
     }
 
     /// Each function's sleds, in the order of LLVM's ids.
@@ -90,6 +107,8 @@ impl<'a> Map<'a> {
     /// Whether all of a sled lies in the module's code.
     pub fn holds(&self, sled: &Sled) -> bool {
         let bytes = sled.bytes();
-        self.code.iter().any(|segment| segment.bytes.start <= bytes.start && bytes.end <= segment.bytes.end)
+        self.code
+            .iter()
+            .any(|segment| segment.bytes.start <= bytes.start && bytes.end <= segment.bytes.end)
     }
 }

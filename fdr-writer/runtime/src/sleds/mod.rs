@@ -54,7 +54,8 @@ impl Patcher {
         let mut writable = Vec::new();
         for segment in &map.code {
             // SAFETY: the protection is the one that the loader gave.
-            let pages = unsafe { Writable::new(segment.bytes.clone(), segment.access) }.map_err(Problem::Protected)?;
+            let pages = unsafe { Writable::new(segment.bytes.clone(), segment.access) }
+                .map_err(Problem::Protected)?;
             // With several functions to a page, nearly all pages will be written to.
             if wanted > segment.bytes.len() / 1024 {
                 pages.prefault();
@@ -67,9 +68,13 @@ impl Patcher {
             if operand.is_none() && is_untouched {
                 continue;
             }
-            let sleds = sleds.iter().filter(|sled| wishes.events || !sled.kind().is_event());
+            let sleds = sleds
+                .iter()
+                .filter(|sled| wishes.events || !sled.kind().is_event());
             // SAFETY: the sled is in the module's code.
-            let is_sound = |sled: &Sled| map.holds(sled) && unsafe { arch::read(sled.address(), sled.kind()) }.is_some();
+            let is_sound = |sled: &Sled| {
+                map.holds(sled) && unsafe { arch::read(sled.address(), sled.kind()) }.is_some()
+            };
             // All of a function's sleds or none, lest its entries have no exits.
             if !sleds.clone().all(is_sound) {
                 strange += usize::from(operand.is_some());
@@ -79,12 +84,21 @@ impl Patcher {
             for sled in sleds.rev() {
                 let kind = sled.kind();
                 let operand = operand.map(|operand| if kind.is_event() { 0 } else { operand });
-                let call = operand.map(|operand| Call { operand, target: targets.of(kind) });
+                let call = operand.map(|operand| Call {
+                    operand,
+                    target: targets.of(kind),
+                });
                 // SAFETY: the sled is sound and writable, and its target is a handler of its kind within reach.
                 unsafe { arch::write(sled.address(), kind, call) };
-                self.witness = call.map(|call| (sled.address(), kind, call)).or(self.witness);
+                self.witness = call
+                    .map(|call| (sled.address(), kind, call))
+                    .or(self.witness);
             }
         }
-        if strange == 0 { Ok(()) } else { Err(Problem::StrangeSleds(strange)) }
+        if strange == 0 {
+            Ok(())
+        } else {
+            Err(Problem::StrangeSleds(strange))
+        }
     }
 }

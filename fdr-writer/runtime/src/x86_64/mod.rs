@@ -24,7 +24,9 @@ const RETURN: u8 = 0xc3;
 const CALL: u8 = 0xe8;
 const JUMP: u8 = 0xe9;
 /// The bytes of which LLVM makes its long no-ops.
-const NO_OP_BYTES: [u8; 12] = [0x00, 0x02, 0x08, 0x0f, 0x1f, 0x2e, 0x40, 0x44, 0x66, 0x80, 0x84, 0x90];
+const NO_OP_BYTES: [u8; 12] = [
+    0x00, 0x02, 0x08, 0x0f, 0x1f, 0x2e, 0x40, 0x44, 0x66, 0x80, 0x84, 0x90,
+];
 
 pub fn sled_size(kind: Kind) -> usize {
     match kind {
@@ -64,11 +66,16 @@ pub unsafe fn read(address: usize, kind: Kind) -> Option<Option<Call>> {
     let ([off, on], (at, opcode)) = (switches(kind), branch(kind));
     let number = |at: usize| i32::from_le_bytes([0, 1, 2, 3].map(|index| bytes[at + index]));
     let has_branch = bytes[at] == opcode;
-    let is_off = if kind == Kind::Exit { bytes[0] == RETURN } else { bytes[..2] == off };
+    let is_off = if kind == Kind::Exit {
+        bytes[0] == RETURN
+    } else {
+        bytes[..2] == off
+    };
     if !address.is_multiple_of(2) {
         None
     } else if is_off {
-        let is_padding = || !kind.is_event() && bytes[2..].iter().all(|byte| NO_OP_BYTES.contains(byte));
+        let is_padding =
+            || !kind.is_event() && bytes[2..].iter().all(|byte| NO_OP_BYTES.contains(byte));
         (has_branch || is_padding()).then_some(None)
     } else {
         let operand = if kind.is_event() { 0 } else { number(2) as u32 };
@@ -89,7 +96,9 @@ pub unsafe fn write(address: usize, kind: Kind, call: Option<Call>) {
         if present == call {
             return;
         }
-        let switch = |bytes| AtomicU16::from_ptr(address as *mut u16).store(u16::from_le_bytes(bytes), Release);
+        let switch = |bytes| {
+            AtomicU16::from_ptr(address as *mut u16).store(u16::from_le_bytes(bytes), Release)
+        };
         if present.is_some() {
             switch(off);
         }
@@ -98,7 +107,8 @@ pub unsafe fn write(address: usize, kind: Kind, call: Option<Call>) {
                 ((address + 2) as *mut u32).write_unaligned(operand);
             }
             ((address + at) as *mut u8).write(opcode);
-            ((address + at + 1) as *mut u32).write_unaligned(target.wrapping_sub(address + at + 5) as u32);
+            ((address + at + 1) as *mut u32)
+                .write_unaligned(target.wrapping_sub(address + at + 5) as u32);
             switch(on);
         }
     }
