@@ -108,7 +108,7 @@ impl Log {
         if let Some(symbols) = symbols {
             tables.symbols = symbols;
         }
-        let mut threads = into_threads(listed.iter().cloned(), &holes);
+        let mut threads = into_threads(&listed, &holes);
         for thread in &mut threads {
             thread.name = tables
                 .thread_names

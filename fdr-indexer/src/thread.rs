@@ -145,14 +145,25 @@ pub(crate) struct Segment {
 impl Segment {
     /// Reads the preamble of the block at `range`, and its BlockStart if it has one.
     pub(crate) fn open(store: &Arc<Store>, range: Range<usize>) -> Self {
-        let bytes = &store.bytes[range.clone()];
-        let version = store.header.version;
-        let record_at =
-            |at: usize| Record::parse(&bytes[at..], (range.start + at) as u64, version).ok();
+        Self::from_head(store, range.clone(), &store.bytes[range])
+    }
+
+    /// The same from a copy of the block's first bytes, as far as they go.
+    pub(crate) fn from_head(store: &Arc<Store>, range: Range<usize>, head: &[u8]) -> Self {
+        let (head, whole) = (
+            &head[..head.len().min(range.len())],
+            &store.bytes[range.clone()],
+        );
+        let record_at = |at: usize| {
+            let offset = (range.start + at) as u64;
+            [head, whole].into_iter().find_map(|bytes| {
+                Record::parse(bytes.get(at..)?, offset, store.header.version).ok()
+            })
+        };
 
         let mut indexer = BlockIndexer::new();
         let mut preamble_size = 0;
-        for &kind in RecordKind::preamble(version) {
+        for &kind in RecordKind::preamble(store.header.version) {
             if let Some(record) = record_at(preamble_size).filter(|record| record.kind() == kind) {
                 indexer.visit((range.start + preamble_size) as u64, &record);
                 preamble_size += record.size();

@@ -4,6 +4,7 @@ mod block;
 mod listing;
 mod order;
 mod scan;
+mod shortcut;
 
 pub use block::{Block, BlockIndexer};
 pub use listing::{Index, ThreadIndex};
@@ -26,7 +27,19 @@ pub(crate) fn find_blocks(store: &Arc<Store>) -> (Vec<Segment>, Vec<u64>) {
         holes.extend(is_hole.then_some(offset as u64));
     };
     let length = store.bytes.len();
-    for region in Scanner::new(&store.bytes, &store.header) {
+    let chains = shortcut::sound_blocks(store);
+    segments.reserve(chains.iter().map(Vec::len).sum::<usize>() + 16);
+    let mut known = chains.into_iter().flatten().peekable();
+    let mut scanner = Scanner::new(&store.bytes, &store.header);
+    loop {
+        while let Some(segment) = known.next_if(|segment| segment.range.start <= scanner.position())
+        {
+            if segment.range.start == scanner.position() {
+                scanner.pass_block(segment.range.end);
+                segments.push(segment);
+            }
+        }
+        let Some(region) = scanner.next() else { break };
         match region {
             Region::Block { range, missing } => {
                 let mut segment = Segment::open(store, range.clone());

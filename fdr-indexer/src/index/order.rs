@@ -9,9 +9,9 @@ use crate::warning::WarningKind;
 
 /// Sorts `segments`, which are in file order, into threads. `holes` are the offsets, ascending, at
 /// which whole blocks may have been lost.
-pub(crate) fn into_threads(segments: impl Iterator<Item = Segment>, holes: &[u64]) -> Vec<Thread> {
-    let mut by_thread = BTreeMap::<_, Vec<Segment>>::new();
-    for segment in segments.filter(|segment| !segment.block.is_tables) {
+pub(crate) fn into_threads(segments: &[Segment], holes: &[u64]) -> Vec<Thread> {
+    let mut by_thread = BTreeMap::<_, Vec<&Segment>>::new();
+    for segment in segments.iter().filter(|segment| !segment.block.is_tables) {
         let block = &segment.block;
         let incarnation = block.own.map(|own| own.incarnation);
         by_thread
@@ -22,7 +22,7 @@ pub(crate) fn into_threads(segments: impl Iterator<Item = Segment>, holes: &[u64
     let threads = by_thread
         .into_iter()
         .map(|((pid, tid, incarnation), mut segments)| {
-            segments.sort_by_key(sort_key);
+            segments.sort_by_key(|segment| sort_key(segment));
             let mut segments = without_duplicates(&segments);
             mark_gaps(&mut segments, holes);
             Thread::new(pid, tid, incarnation.unwrap_or(0), segments)
@@ -42,11 +42,11 @@ fn sort_key(segment: &Segment) -> (u64, u32, Option<u64>) {
     }
 }
 
-fn without_duplicates(sorted: &[Segment]) -> Vec<Segment> {
+fn without_duplicates(sorted: &[&Segment]) -> Vec<Segment> {
     let mut kept = Vec::with_capacity(sorted.len());
     for tied in sorted.chunk_by(|a, b| sort_key(a) == sort_key(b)) {
         let mut seen = FxHashSet::default();
-        for segment in tied {
+        for &segment in tied {
             // Only ties are read whole, so that opening a log stays cheap.
             if tied.len() == 1 || seen.insert(segment.bytes()) {
                 kept.push(segment.clone());

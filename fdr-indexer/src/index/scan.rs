@@ -57,6 +57,26 @@ impl<'a> Scanner<'a> {
             .all(|(&tag, kind)| tag == kind.tag())
     }
 
+    /// Whether `head` is long enough to be a block's start, and looks like one.
+    pub(super) fn is_signature(&self, head: &[u8]) -> bool {
+        let tags = head
+            .iter()
+            .step_by(RECORD)
+            .copied()
+            .take(self.signature().len());
+        tags.eq(self.signature().iter().map(|kind| kind.tag()))
+    }
+
+    /// Where the next region starts.
+    pub(super) fn position(&self) -> usize {
+        self.position
+    }
+
+    /// Steps over the block at that place, which is known to be sound and to end at `end`.
+    pub(super) fn pass_block(&mut self, end: usize) {
+        self.last_block = Some(std::mem::replace(&mut self.position, end));
+    }
+
     /// The size that the block at `offset` claims, if a block starts there.
     fn block_size(&self, offset: usize) -> Option<u64> {
         let signature = self.signature().len() * RECORD;
@@ -79,7 +99,7 @@ impl<'a> Scanner<'a> {
     ///
     /// Stricter than a look at a place where a length points, because ordinary records hold the
     /// three tags by chance.
-    fn search(&self, range: Range<usize>) -> Option<usize> {
+    pub(super) fn search(&self, range: Range<usize>) -> Option<usize> {
         let preamble = RecordKind::preamble(self.version);
         let wallclock = (self.signature().len() - 1) * RECORD;
         let is_block = |&offset: &usize| {

@@ -203,3 +203,25 @@ fn garbage_that_looks_like_records_is_dropped_and_our_large_ids_are_not() {
         (2, 1 << 30)
     );
 }
+
+#[test]
+fn a_large_file_has_the_same_blocks_as_its_bytes_in_memory() {
+    let buffers = generate(&Recipe {
+        calls: 12_000,
+        ..Recipe::plain(1)
+    })
+    .bytes;
+    let mut bytes = [&buffers[..32], &buffers[32..].repeat(50)].concat();
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let mut random = fastrand::Rng::with_seed(5);
+    for _ in 0..6 {
+        std::fs::write(&file, &bytes).unwrap();
+        let (mapped, in_memory) = (Log::open(&file).unwrap(), open(&bytes));
+        assert!(bytes.len() > 8 << 20 && mapped.index() == in_memory.index());
+        assert_eq!(mapped.warnings(), in_memory.warnings());
+
+        let victim = random.choice(blocks(&mapped)).unwrap().offset as usize;
+        bytes[victim + random.usize(..2)..][..random.usize(1..4)].fill(random.u8(..));
+        bytes.truncate(bytes.len() - random.usize(..20));
+    }
+}
