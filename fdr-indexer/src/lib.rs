@@ -38,6 +38,7 @@ mod notes;
 mod progress;
 mod records;
 mod rewrite;
+mod segment;
 mod steps;
 mod tables;
 mod thread;

@@ -15,8 +15,9 @@ use crate::input::{Bytes, InputError, Source, SourceFormat};
 use crate::notes::Notes;
 use crate::progress::Progress;
 use crate::rewrite::take_block_start;
+use crate::segment::{Provenance, Segment, Store};
 use crate::tables::{Snapshot, Tables};
-use crate::thread::{Provenance, Segment, Store, Thread};
+use crate::thread::Thread;
 use crate::warning::{Warning, WarningKind};
 
 /// A log in any format that `fdr` reads, ready to give its threads' events and calls.

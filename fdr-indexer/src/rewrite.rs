@@ -6,9 +6,9 @@ use fdr_format::extension::{BlockStart, OpenCalls};
 use fdr_format::{BlockWriter, Extension, Header, Preamble};
 
 use crate::log::Log;
+use crate::segment::Segment;
 use crate::steps::{Action, Step, Steps};
 use crate::tables::{Losses, Snapshot};
-use crate::thread::Segment;
 
 /// A block of tables ends after about this many bytes.
 const TABLES_BLOCK: usize = 60_000;

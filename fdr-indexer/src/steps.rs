@@ -6,7 +6,7 @@ use fdr_format::{
     ParseError, Record, RecordKind,
 };
 
-use crate::thread::{Provenance, Segment};
+use crate::segment::{Provenance, Segment};
 use crate::warning::{Warning, WarningKind};
 
 /// A run is cut after this many records, so that it is still in the cache when it is used.

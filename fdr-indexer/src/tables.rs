@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use fdr_format::Extension;
 use fdr_symbols::{Symbol, Symbols};
 
+use crate::segment::Segment;
 use crate::steps::{Action, Steps};
-use crate::thread::Segment;
 use crate::warning::{Warning, WarningKind};
 
 /// Why and when a log was written.

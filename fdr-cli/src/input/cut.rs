@@ -63,8 +63,8 @@ impl CutFlags {
         if filter == Filter::default() {
             note_if_no_calls(&log, diagnostics);
         } else if !has_calls(&log) {
-            let message =
-                "no calls lie within the chosen part; `fdr index` shows each thread's time span";
+            let message = "no calls lie within --thread, --from, --to, --function and --min-duration; \
+                 `fdr index` shows each thread's time span";
             diagnostics.note(log.name(), message);
         }
         Ok(log)

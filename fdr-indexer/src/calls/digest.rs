@@ -7,8 +7,8 @@
 use fdr_format::{FunctionRecord, FunctionRun};
 
 use super::pairer::Pairer;
+use crate::segment::Segment;
 use crate::steps::{Action, Step, steps_of};
-use crate::thread::Segment;
 
 /// Beyond this many steps, a digest saves too little to be worth its memory.
 const MOST_REMAINING: usize = 1 << 14;

@@ -12,8 +12,9 @@ pub(crate) use parts::{skim_in_parallel, visit_thread};
 
 use std::collections::VecDeque;
 
+use crate::segment::Segment;
 use crate::steps::steps_of;
-use crate::thread::{Segment, Thread};
+use crate::thread::Thread;
 
 /// How many calls a thread may have open at once. It bounds the readers' memory.
 pub const MAX_DEPTH: usize = 1 << 21;

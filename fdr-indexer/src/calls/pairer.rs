@@ -6,8 +6,9 @@ use rustc_hash::FxHashMap;
 
 use super::call::{Call, CallStatus, CallVisitor, Entry, EntryOrigin};
 use crate::events::{Event, EventKind};
+use crate::segment::Segment;
 use crate::steps::{Action, Step};
-use crate::thread::{Segment, Thread};
+use crate::thread::Thread;
 
 #[derive(Clone, Copy, Default)]
 struct Frame<T> {

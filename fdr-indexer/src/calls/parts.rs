@@ -6,8 +6,9 @@ use super::digest::Digest;
 use super::{CallVisitor, MAX_DEPTH, Pairer, Stack};
 use crate::error::Error;
 use crate::log::Log;
+use crate::segment::Segment;
 use crate::steps::steps_of;
-use crate::thread::{Segment, Thread};
+use crate::thread::Thread;
 
 /// Consecutive blocks of one thread, and the calls that are open before them.
 struct Stretch<'a> {

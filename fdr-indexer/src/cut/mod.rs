@@ -17,7 +17,8 @@ use rayon::prelude::*;
 use crate::error::Error;
 use crate::input::Spool;
 use crate::log::Log;
-use crate::thread::{Provenance, Segment, Store, Thread};
+use crate::segment::{Provenance, Segment, Store};
+use crate::thread::Thread;
 
 /// What [`Log::cut`] keeps. Start from `Filter::default()`, which keeps everything.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

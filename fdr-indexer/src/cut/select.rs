@@ -7,7 +7,8 @@ use super::{Kept, NewBlocks};
 use crate::calls::{Call, CallStatus, CallVisitor, Entry, EntryOrigin, visit_thread};
 use crate::error::Error;
 use crate::events::{Event, EventKind};
-use crate::thread::{Segment, Thread};
+use crate::segment::Segment;
+use crate::thread::Thread;
 
 const BLOCK_SIZE: usize = 64 << 10;
 

@@ -12,8 +12,9 @@ use super::{Kept, NewBlocks};
 use crate::calls::{Pairer, Stack, skim_in_parallel};
 use crate::error::Error;
 use crate::rewrite::{take_block_start, write_step};
+use crate::segment::Segment;
 use crate::steps::{Action, Step, Steps};
-use crate::thread::{Segment, Thread};
+use crate::thread::Thread;
 
 pub(super) fn cut<'a>(
     thread: &'a Thread,

@@ -7,9 +7,9 @@ use rayon::prelude::*;
 
 use super::{Block, BlockIndexer};
 use crate::log::Log;
+use crate::segment::Segment;
 use crate::steps::{Action, Steps};
 use crate::tables::Losses;
-use crate::thread::Segment;
 
 /// Every block in a file, by process and thread.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -13,7 +13,7 @@ pub(crate) use scan::{Region, Scanner};
 
 use std::sync::Arc;
 
-use crate::thread::{Segment, Store};
+use crate::segment::{Segment, Store};
 use crate::warning::WarningKind;
 
 /// A file's blocks in file order, and the offsets at which whole blocks may have been lost.

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashSet;
 
-use crate::thread::{Segment, Thread};
+use crate::segment::Segment;
+use crate::thread::Thread;
 use crate::warning::WarningKind;
 
 /// Sorts `segments`, which are in file order, into threads. `holes` are the offsets, ascending, at

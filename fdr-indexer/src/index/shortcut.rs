@@ -9,10 +9,10 @@ use fdr_format::{Header, Record};
 use rayon::prelude::*;
 
 use super::Scanner;
-use crate::thread::{Segment, Store};
+use crate::segment::{Segment, Store};
 
 /// Enough for a preamble and, most of the time, the list of open calls.
-const HEAD_BYTES: usize = 1024;
+const HEAD_BYTES: usize = 640;
 /// Smaller blocks are cheaper to see through the mapping.
 const SMALLEST_MEAN_BLOCK: usize = 16 << 10;
 
