@@ -1,47 +1,84 @@
 //! Snapshots at the process's exit and at a panic.
 
-use std::path::Path;
+use std::path::{self, Path, PathBuf};
+use std::ptr;
 use std::sync::Once;
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::{Acquire, Release};
 
 use crate::error::warn;
-use crate::recorder::{self, Recorder};
+use crate::{Config, Error, front};
 
-/// Installs the hooks that `recorder` needs. They stay, and serve whichever recorder is the latest.
-pub fn install(recorder: &Recorder) {
-    static AT_EXIT: Once = Once::new();
-    static ON_PANIC: Once = Once::new();
-    if recorder.at_exit.is_some() {
-        AT_EXIT.call_once(|| {
-            // SAFETY: the handler may run on any thread at any time.
-            if unsafe { libc::atexit(at_exit) } != 0 {
-                warn(format_args!(
-                    "there will be no snapshot at exit: atexit failed"
-                ));
-            }
-        });
+/// Those of the latest start. They are never freed: a hook may be using them.
+static LATEST: AtomicPtr<Logs> = AtomicPtr::new(ptr::null_mut());
+
+/// The logs that a start has asked for.
+pub struct Logs {
+    pid: u32,
+    at_exit: Option<PathBuf>,
+    on_panic: Option<PathBuf>,
+}
+
+impl Logs {
+    pub fn of(config: &Config) -> Result<Self, Error> {
+        // The program may change its directory later.
+        let anchor = |path: &PathBuf| {
+            path::absolute(path).map_err(|cause| Error::File {
+                action: "find",
+                path: path.clone(),
+                cause,
+            })
+        };
+        Ok(Self {
+            pid: std::process::id(),
+            at_exit: config.at_exit.as_ref().map(anchor).transpose()?,
+            on_panic: config.on_panic.as_ref().map(anchor).transpose()?,
+        })
     }
-    // Changing the hook during a panic would abort.
-    if recorder.on_panic.is_some() && !std::thread::panicking() {
-        ON_PANIC.call_once(|| {
-            let previous = std::panic::take_hook();
-            std::panic::set_hook(Box::new(move |panic| {
-                // First, because the other hook may be slow, or may end the process.
-                if let Some(path) = recorder::latest().and_then(|latest| latest.on_panic.as_ref()) {
-                    save(path, &panic.to_string().replace('\n', " "));
+
+    /// Installs the hooks that these need. They stay, and serve whichever start is the latest.
+    pub fn install(self) {
+        static AT_EXIT: Once = Once::new();
+        static ON_PANIC: Once = Once::new();
+        if self.at_exit.is_some() {
+            AT_EXIT.call_once(|| {
+                // SAFETY: the handler may run on any thread at any time.
+                if unsafe { libc::atexit(at_exit) } != 0 {
+                    warn(format_args!(
+                        "there will be no snapshot at exit: atexit failed"
+                    ));
                 }
-                previous(panic);
-            }));
-        });
+            });
+        }
+        // Changing the hook during a panic would abort.
+        if self.on_panic.is_some() && !std::thread::panicking() {
+            ON_PANIC.call_once(|| {
+                let previous = std::panic::take_hook();
+                std::panic::set_hook(Box::new(move |panic| {
+                    // First, because the other hook may be slow, or may end the process.
+                    if let Some(path) = latest().and_then(|latest| latest.on_panic.as_ref()) {
+                        save(path, &panic.to_string().replace('\n', " "));
+                    }
+                    previous(panic);
+                }));
+            });
+        }
+        LATEST.store(Box::into_raw(Box::new(self)), Release);
     }
+}
+
+fn latest() -> Option<&'static Logs> {
+    // SAFETY: the pointer is null or comes from a leaked box.
+    unsafe { LATEST.load(Acquire).as_ref() }
 }
 
 extern "C" fn at_exit() {
     // A forked child inherits the handler, but must not replace its parent's log.
-    if let Some(Recorder {
+    if let Some(Logs {
         at_exit: Some(path),
         pid,
         ..
-    }) = recorder::latest()
+    }) = latest()
         && *pid == std::process::id()
     {
         save(path, "exit");
@@ -49,7 +86,7 @@ extern "C" fn at_exit() {
 }
 
 fn save(path: &Path, reason: &str) {
-    if let Err(error) = recorder::snapshot(path, reason) {
+    if let Err(error) = front::snapshot(path, reason) {
         warn(format_args!("{error}"));
     }
 }

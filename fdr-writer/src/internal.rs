@@ -18,6 +18,11 @@ pub use crate::snapshot::{Request, Summary};
 pub use crate::thread::hooks;
 pub use fdr_writer_macros::embed_shared_library;
 
+/// How copies of the recorder in one process find each other.
+pub mod link {
+    pub use crate::link::{Options, Table, first_table, lead, next_table, serve};
+}
+
 /// Applies the settings to the function `id`, which goes by `names`. Returns `None` if they leave it
 /// out, or nothing is recording, and else whether it has a rule. It neither locks nor allocates.
 pub fn admit(id: u32, names: &[&str]) -> Option<bool> {

@@ -25,6 +25,7 @@
 mod config;
 mod error;
 mod scope;
+mod text;
 
 cfg_if::cfg_if! {
     if #[cfg(all(feature = "record", target_os = "linux"))] {
@@ -32,9 +33,11 @@ cfg_if::cfg_if! {
         #[cfg_attr(not(target_arch = "x86_64"), path = "portable/mod.rs")]
         mod arch;
         mod clock;
+        mod front;
         mod hooks;
         #[doc(hidden)]
         pub mod internal;
+        mod link;
         mod mapping;
         mod os;
         mod recorder;
@@ -47,7 +50,7 @@ cfg_if::cfg_if! {
         mod snapshot;
         mod storage;
         mod thread;
-        use recorder as backend;
+        use front as backend;
     } else {
         #[path = "off.rs"]
         mod backend;
@@ -94,6 +97,7 @@ pub use fdr_writer_macros::trace;
 pub mod __private {
     pub use crate::backend::Site;
     pub use crate::scope::{enter, enter_with};
+    pub use crate::text::Text;
 }
 
 /// Starts recording with the default [`Config`].
@@ -111,7 +115,7 @@ pub fn stop() {
 /// Whether calls are being recorded.
 #[inline]
 pub fn is_recording() -> bool {
-    backend::active_epoch() != 0
+    backend::is_recording()
 }
 
 /// Records a custom event on this thread's timeline.

@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::path::Path;
 
+use crate::text::Text;
 use crate::{Config, Error};
 
 /// A traced place in the code, of which nothing is kept.
@@ -10,7 +11,7 @@ pub struct Site;
 
 impl Site {
     /// Ignores its arguments.
-    pub const fn new(_name: fn() -> &'static str, _file: &'static str, _line: u32) -> Self {
+    pub const fn new(_name: extern "C" fn() -> Text, _file: &'static str, _line: u32) -> Self {
         Self
     }
 }
@@ -35,6 +36,11 @@ pub fn enter_with<InCaller>(_site: &Site, _epoch: usize, _argument: u64) -> u64 
 #[inline(always)]
 #[allow(clippy::extra_unused_type_parameters)]
 pub fn exit<InCaller>(_token: u64) {}
+
+#[inline(always)]
+pub fn is_recording() -> bool {
+    false
+}
 
 #[inline(always)]
 pub fn event(_payload: &[u8]) {}

@@ -53,6 +53,16 @@ pub fn thread_name() -> ThreadName {
     name
 }
 
+/// Runs `work`, and leaves `errno` as it was.
+pub fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
+    // SAFETY: errno's location is valid on this thread.
+    let errno = unsafe { *libc::__errno_location() };
+    let result = work();
+    // SAFETY: as above.
+    unsafe { *libc::__errno_location() = errno };
+    result
+}
+
 /// Runs `work` with signals held back, and leaves `errno` as it was.
 pub fn undisturbed<T>(work: impl FnOnce() -> T) -> T {
     let mut all = MaybeUninit::uninit();

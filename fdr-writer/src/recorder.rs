@@ -2,21 +2,23 @@
 
 use std::fs::File;
 use std::io::Write;
-use std::path::{self, Path, PathBuf};
+use std::path::Path;
 use std::ptr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize};
 
 use crate::clock::Clock;
+use crate::error::warn;
 use crate::mapping::Mapping;
 use crate::ring::Ring;
 use crate::rules::Limits;
 use crate::settings::Settings;
-pub use crate::site::Site;
 use crate::snapshot::{self, Request};
 use crate::storage::{self, Storage};
-pub use crate::thread::{enter, enter_with, event, exit};
-use crate::{Config, Error, hooks, os, thread};
+use crate::{Config, Error, os, thread};
+
+/// An epoch that no recording has, so that no thread's fast path is ever open in it.
+const FORWARDING: u32 = (1 << 30) - 1;
 
 /// The epoch of the recording that is on, or 0. It is all that untraced time looks at.
 static ACTIVE_EPOCH: AtomicU32 = AtomicU32::new(0);
@@ -24,6 +26,7 @@ static ACTIVE_EPOCH: AtomicU32 = AtomicU32::new(0);
 static LATEST: AtomicPtr<Recorder> = AtomicPtr::new(ptr::null_mut());
 /// Set from the beginning of a start until the stop. Unlike a lock, it cannot hang a forked child.
 static STARTED: AtomicBool = AtomicBool::new(false);
+static ATTACHED: AtomicBool = AtomicBool::new(false);
 static SNAPSHOTS_RUNNING: AtomicUsize = AtomicUsize::new(0);
 
 pub struct Recorder {
@@ -34,9 +37,6 @@ pub struct Recorder {
     pub settings: Settings,
     pub limits: Limits,
     pub has_forked: AtomicBool,
-    pub pid: u32,
-    pub at_exit: Option<PathBuf>,
-    pub on_panic: Option<PathBuf>,
     mapping: &'static Mapping,
     /// Only the next start touches it.
     memfd: std::sync::Mutex<Option<File>>,
@@ -57,27 +57,26 @@ pub fn active() -> Option<&'static Recorder> {
     latest().filter(|recorder| recorder.epoch == epoch)
 }
 
-pub fn start(config: Config) -> Result<(), Error> {
-    begin(|epoch| {
-        // The program may change its directory later.
-        let anchor = |path: &Option<PathBuf>| {
-            let anchored = |path: PathBuf| {
-                path::absolute(&path).map_err(|cause| Error::File {
-                    action: "find",
-                    path,
-                    cause,
-                })
-            };
-            path.clone().map(anchored).transpose()
-        };
-        let (at_exit, on_panic) = (anchor(&config.at_exit)?, anchor(&config.on_panic)?);
-        let recorder = Recorder::new(storage::create(&config, 0, &Settings::default())?, epoch)?;
-        Ok(Recorder {
-            at_exit,
-            on_panic,
-            ..recorder
-        })
-    })
+/// Has traced code take the slow path from now on, which passes it to another copy of the recorder.
+pub fn forward() {
+    ACTIVE_EPOCH.store(FORWARDING, Release);
+}
+
+/// Whether this process records into the ring of an `fdr record`, which it neither starts nor stops.
+pub fn is_attached() -> bool {
+    ATTACHED.load(SeqCst)
+}
+
+pub fn start(config: &Config, settings: &Settings) -> Result<(), Error> {
+    if is_attached() {
+        if config.ring_file.is_some() || !settings.rules.is_empty() {
+            warn(format_args!(
+                "under `fdr record`, its --ring and --when take the place of the program's own ring file and rules"
+            ));
+        }
+        return Ok(());
+    }
+    begin(|epoch| Recorder::new(storage::create(config, 0, settings)?, epoch))
 }
 
 /// Starts recording into a ring that another process has made.
@@ -97,6 +96,7 @@ pub fn attach(mapping: &'static Mapping, ring: Ring<'static>) -> Result<(), Erro
             epoch,
         )
     })?;
+    ATTACHED.store(true, SeqCst);
     ring.count_attached();
     Ok(())
 }
@@ -108,7 +108,6 @@ fn begin(make: impl FnOnce(u32) -> Result<Recorder, Error>) -> Result<(), Error>
     let previous = latest();
     let epoch = previous.map_or(1, |previous| previous.epoch + 2);
     let recorder = make(epoch).inspect_err(|_| STARTED.store(false, SeqCst))?;
-    hooks::install(&recorder);
     LATEST.store(Box::into_raw(Box::new(recorder)), SeqCst);
     if let Some(previous) = previous {
         drop(previous.memfd.lock().map(|mut memfd| memfd.take()));
@@ -121,7 +120,7 @@ fn begin(make: impl FnOnce(u32) -> Result<Recorder, Error>) -> Result<(), Error>
 }
 
 pub fn stop() {
-    if ACTIVE_EPOCH.swap(0, SeqCst) != 0 {
+    if !is_attached() && ACTIVE_EPOCH.swap(0, SeqCst) != 0 {
         STARTED.store(false, SeqCst);
     }
 }
@@ -162,6 +161,11 @@ fn with_ring<T>(reason: &str, work: impl FnOnce(&Ring, &Request) -> T) -> Result
 }
 
 impl Recorder {
+    /// Whether other processes may have named functions in the ring.
+    pub fn shares_ring(&self) -> bool {
+        self.has_forked.load(Relaxed) || self.ring.attached() > 1
+    }
+
     fn new(storage: Storage, epoch: u32) -> Result<Self, Error> {
         let Storage {
             mapping,
@@ -181,9 +185,6 @@ impl Recorder {
             limits: Limits::new(&settings, ring.calibration().ticks_per_second),
             settings,
             has_forked: AtomicBool::new(false),
-            pid: std::process::id(),
-            at_exit: None,
-            on_panic: None,
             mapping,
             memfd: memfd.into(),
         })

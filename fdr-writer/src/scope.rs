@@ -32,8 +32,8 @@ macro_rules! __site {
         $crate::__site!(::core::any::type_name_of_val(&__fdr))
     };
     ($name:expr) => {{
-        fn __fdr() -> &'static str {
-            $name
+        extern "C" fn __fdr() -> $crate::__private::Text {
+            $crate::__private::Text::new($name)
         }
         static SITE: $crate::__private::Site =
             $crate::__private::Site::new(__fdr, ::core::file!(), ::core::line!());

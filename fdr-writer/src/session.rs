@@ -97,6 +97,9 @@ impl Session {
 /// Starts recording into the ring of the `fdr record` that this process runs under, if there is one.
 /// Says whether it did.
 pub fn attach_from_environment() -> bool {
+    if recorder::is_attached() {
+        return true;
+    }
     // SAFETY: getauxval only reads the auxiliary vector.
     let is_privileged = unsafe { libc::getauxval(libc::AT_SECURE) } != 0;
     let Some(value) = std::env::var_os(VARIABLE).filter(|_| !is_privileged) else {

@@ -5,28 +5,30 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::recorder::Recorder;
 use crate::ring::entry_word;
+use crate::text::Text;
 
 /// Flags beside a registration's epoch. Either keeps the site off the fast path.
 const SKIPPED: u64 = 1 << 31;
 const HAS_RULE: u64 = 1 << 30;
 const EPOCH_MASK: u64 = HAS_RULE - 1;
 
-/// A traced place in the code.
+/// A traced place in the code. Its layout is fixed: another copy of the recorder may be the one that uses it.
+#[repr(C)]
 pub struct Site {
     /// The epoch of a recording and the flags in the low half, and the site's entry word in it in the high.
     registration: AtomicU64,
-    name: fn() -> &'static str,
-    file: &'static str,
+    name: extern "C" fn() -> Text,
+    file: Text,
     line: u32,
 }
 
 impl Site {
     /// Describes a site. `name` gives its name, or the path of a function `__fdr` nested in it.
-    pub const fn new(name: fn() -> &'static str, file: &'static str, line: u32) -> Self {
+    pub const fn new(name: extern "C" fn() -> Text, file: &'static str, line: u32) -> Self {
         Self {
             registration: AtomicU64::new(0),
             name,
-            file,
+            file: Text::new(file),
             line,
         }
     }
@@ -64,9 +66,8 @@ impl Site {
         let (ring, name) = (&recorder.ring, self.name());
         // Processes that share a ring do not share their sites, but should agree on ids.
         let known = recorder
-            .has_forked
-            .load(Relaxed)
-            .then(|| ring.find_name(name, self.file, self.line))
+            .shares_ring()
+            .then(|| ring.find_name(name, self.file.get(), self.line))
             .flatten();
         let id = known.or_else(|| ring.allocate_ids(1))?;
         let flags = match recorder.admit(id, &[name]) {
@@ -82,13 +83,13 @@ impl Site {
             .is_ok()
             && known.is_none()
         {
-            ring.add_name(id, name, self.file, self.line);
+            ring.add_name(id, name, self.file.get(), self.line);
         }
         self.id(recorder.epoch)
     }
 
     fn name(&self) -> &'static str {
-        let name = (self.name)();
+        let name = (self.name)().get();
         name.strip_suffix("::__fdr")
             .map_or(name, |path| path.trim_end_matches("::{{closure}}"))
     }

@@ -3,10 +3,12 @@
 #![cfg(target_os = "linux")]
 
 mod allocator;
+mod api;
 #[path = "x86_64/mod.rs"]
 mod arch;
 mod choice;
 mod host;
+mod leader;
 mod memory;
 mod modules;
 mod problem;

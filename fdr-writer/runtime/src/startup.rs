@@ -1,10 +1,8 @@
 //! Joins `fdr record`'s ring before the program's own code runs, and hears of each module that is loaded.
 
 use std::ffi::c_char;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 
-use crate::{host, modules};
+use crate::{host, leader, modules};
 
 unsafe extern "C" {
     static mut environ: *const *const c_char;
@@ -21,13 +19,14 @@ static AT_LOAD: extern "C" fn() = __gmon_start__;
 /// `RUNPATH` and `$ORIGIN` in place of the caller's.
 #[unsafe(no_mangle)]
 extern "C" fn __gmon_start__() {
-    static HAS_TRIED: AtomicBool = AtomicBool::new(false);
     // SAFETY: this only reads the pointer, which is null until libc has been initialised.
-    if unsafe { environ }.is_null() && !HAS_TRIED.load(Relaxed) {
-        return;
+    if !unsafe { environ }.is_null() || leader::found().is_some() {
+        (leader::table().notice_modules)();
     }
-    if !HAS_TRIED.swap(true, Relaxed) {
-        host::unnoticed(fdr_writer::internal::attach_from_environment);
-    }
+}
+
+/// Runs once, in the copy of this library that leads.
+pub fn join_fdr_record() {
+    host::unnoticed(fdr_writer::internal::attach_from_environment);
     modules::patch_loaded();
 }

@@ -7,6 +7,7 @@ use super::queue::Event;
 use super::stack::{Frame, Token};
 use super::{NO_EPOCH, Thread, with_thread};
 use crate::clock::Clock;
+use crate::link;
 use crate::recorder::{self, Recorder};
 use crate::ring::Record;
 use crate::site::Site;
@@ -19,6 +20,9 @@ impl Thread {
     #[cold]
     #[inline(never)]
     pub(super) fn enter_slowly(site: &Site, argument: Option<u64>, stack_pointer: usize) -> u64 {
+        if let Some(leader) = link::leader() {
+            return leader.forward_entry(site, argument);
+        }
         let Some(recorder) = recorder::active() else {
             return 0;
         };
@@ -40,6 +44,9 @@ impl Thread {
     #[cold]
     #[inline(never)]
     pub(super) fn exit_slowly(token: Token) {
+        if let Some(leader) = link::leader() {
+            return (leader.exit)(token.0);
+        }
         if let Some(recorder) = recorder::active() {
             let event = (token != DROPPED_CALL).then_some(Event::Exit { token });
             with_thread(|thread| thread.submit(recorder, event));

@@ -68,8 +68,8 @@ fn large_tables_are_split_into_blocks() {
     let _turn = record(tiny(8));
     macro_rules! long_names {
         ($($letter:literal)*) => {$({
-            static SITE: fdr_writer::__private::Site = fdr_writer::__private::Site::new(|| $letter.repeat(5000).leak(), "", 0);
-            drop(fdr_writer::__private::enter(&SITE));
+            let site = fdr_writer::__site!($letter.repeat(5000).leak());
+            drop(fdr_writer::__private::enter(site));
         })*};
     }
     long_names!("a" "b" "c" "d" "e" "f" "g" "h" "i" "j" "k" "l" "m" "n" "o" "p" "q" "€");

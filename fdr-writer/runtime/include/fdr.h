@@ -1,0 +1,64 @@
+/* fdr: a flight recorder for function calls. For C99 and C++.
+ *
+ * Build with -fxray-instrument (clang) or -finstrument-functions (gcc or clang), link with the flags of
+ * `pkg-config --libs fdr`, and call fdr_start. Any thread may call any function here; a signal handler may call
+ * only fdr_event and fdr_is_recording. None of them changes errno.
+ *
+ * A function that can fail returns 0 or an error number from <errno.h>, and fdr_error tells more. */
+#ifndef FDR_H
+#define FDR_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* How to record. Begin with FDR_OPTIONS_INIT; a field left at zero has its default. Nothing in it is used after
+ * fdr_start returns. Later releases add fields at the end only. */
+typedef struct fdr_options {
+  size_t struct_size;           /* sizeof(fdr_options) */
+  size_t size;                  /* bytes of room for calls, 16 each; 16 MiB by default */
+  size_t buffer_size;           /* bytes that a thread takes at a time */
+  size_t names_size;            /* bytes of room for function names */
+  const char *ring_file;        /* a new file for the ring, where it outlives a crash */
+  const char *snapshot_at_exit; /* a log to write when the process exits */
+  const char *only;             /* patterns, one on each line: record only these functions */
+  const char *skip;             /* patterns, one on each line: leave out these functions */
+  const char *when;             /* rules such as "handle>300us", one on each line: take a snapshot after such a call */
+  const char *when_log;         /* names the rules' snapshots: "slow.fdr" gives slow.1.fdr and so on */
+  uint64_t min_duration_ns;     /* drop shorter calls as they end */
+  uint64_t flags;               /* any of the FDR_ flags below */
+} fdr_options;
+
+/* Record XRay's custom and typed events too. */
+#define FDR_XRAY_EVENTS 1u
+
+#define FDR_OPTIONS_INIT {sizeof(fdr_options), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
+
+/* Starts recording into an empty ring, with the defaults if `options` is NULL. Fails with EALREADY if recording is
+ * on, with EINVAL for a bad option, and with E2BIG for an option that this release lacks. */
+int fdr_start(const fdr_options *options);
+
+/* Stops recording. Snapshots still work, until the next start. */
+void fdr_stop(void);
+
+/* Returns 1 if calls are being recorded, and otherwise 0. */
+int fdr_is_recording(void);
+
+/* Records `size` bytes as a custom event on this thread's timeline. */
+void fdr_event(const void *bytes, size_t size);
+
+/* Writes what the ring holds to a log file, which appears whole or not at all. No thread pauses. Fails with ENODATA
+ * if recording has never started. */
+int fdr_snapshot(const char *path);
+
+/* The text of this thread's last failure, or "". It is valid until the next. */
+const char *fdr_error(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

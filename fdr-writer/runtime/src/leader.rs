@@ -1,0 +1,89 @@
+//! Which copy of this library records, if a process has several, and the table that it exports.
+//!
+//! The first shared one leads, which under `fdr record` is the preloaded one. A copy that is linked
+//! into the executable leads only if there is no other.
+
+use std::ffi::c_int;
+use std::ptr;
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+use fdr_writer::internal::link::{self, Options, Table, serve};
+
+use crate::{host, modules, startup};
+
+static OWN: Table = Table {
+    size: size_of::<Table>(),
+    enter: serve::enter,
+    enter_with: serve::enter_with,
+    exit: serve::exit,
+    event: serve::event,
+    is_recording: serve::is_recording,
+    start,
+    stop: serve::stop,
+    snapshot: serve::snapshot,
+    snapshot_to: serve::snapshot_to,
+    error: serve::error,
+    notice_modules,
+};
+
+/// The table of the process's recorder, once it is known.
+static FOUND: AtomicPtr<Table> = AtomicPtr::new(ptr::null_mut());
+
+/// Other modules' constructors may ask before ours has run, so this also starts the recorder up.
+#[unsafe(no_mangle)]
+extern "C" fn fdr_recorder_v1() -> &'static Table {
+    offer()
+}
+
+fn offer() -> &'static Table {
+    is_in_executable()
+        .then(link::next_table)
+        .flatten()
+        .unwrap_or_else(|| {
+            if link::lead() {
+                startup::join_fdr_record();
+            }
+            &OWN
+        })
+}
+
+/// The table of the process's recorder. Once this library is loaded, it is async-signal-safe.
+#[inline]
+pub fn table() -> &'static Table {
+    found().unwrap_or_else(|| {
+        let table = host::unnoticed(link::first_table)
+            .flatten()
+            .unwrap_or_else(offer);
+        FOUND.store(ptr::from_ref(table).cast_mut(), Release);
+        table
+    })
+}
+
+/// Like [`table`], but does not search.
+#[inline]
+pub fn found() -> Option<&'static Table> {
+    // SAFETY: the pointer is null or comes from a static reference.
+    unsafe { FOUND.load(Acquire).as_ref() }
+}
+
+fn is_in_executable() -> bool {
+    unsafe extern "C" {
+        /// The linker puts it at this module's own ELF header.
+        static __ehdr_start: libc::Elf64_Ehdr;
+    }
+    // SAFETY: the header is mapped, and getauxval only reads the auxiliary vector.
+    unsafe {
+        (&raw const __ehdr_start).addr() as u64 + __ehdr_start.e_phoff
+            == libc::getauxval(libc::AT_PHDR)
+    }
+}
+
+unsafe extern "C" fn start(options: *const Options) -> c_int {
+    // SAFETY: the table's caller vouches for the options.
+    unsafe { serve::start(options, modules::patch_loaded) }
+}
+
+extern "C" fn notice_modules() {
+    modules::patch_loaded();
+}

@@ -1,0 +1,69 @@
+//! What the API calls. It goes to this copy's recorder, or to the one that [`link`] has found.
+
+use std::io::Write;
+use std::path::Path;
+
+pub use crate::recorder::active_epoch;
+use crate::settings::Settings;
+pub use crate::site::Site;
+pub use crate::thread::{enter, enter_with, exit};
+use crate::{Config, Error, hooks, link, recorder, thread};
+
+#[inline]
+pub fn is_recording() -> bool {
+    active_epoch() != 0 && link::leader().is_none_or(|leader| (leader.is_recording)())
+}
+
+pub fn event(payload: &[u8]) {
+    match link::leader() {
+        Some(leader) => leader.forward_event(payload),
+        None => thread::event(payload),
+    }
+}
+
+pub fn start(config: Config) -> Result<(), Error> {
+    start_with(&config, &Settings::default())
+}
+
+pub fn start_with(config: &Config, settings: &Settings) -> Result<(), Error> {
+    // Each copy keeps its own, since each has its own panic hook.
+    let logs = hooks::Logs::of(config)?;
+    match link::leader() {
+        Some(leader) => leader.forward_start(config)?,
+        None => recorder::start(config, settings)?,
+    }
+    logs.install();
+    Ok(())
+}
+
+pub fn stop() {
+    match link::leader() {
+        Some(leader) => (leader.stop)(),
+        None => recorder::stop(),
+    }
+}
+
+pub fn snapshot(path: &Path, reason: &str) -> Result<(), Error> {
+    match link::leader() {
+        Some(leader) => leader
+            .forward_snapshot(path, reason)?
+            .map_err(|cause| Error::File {
+                action: "write the log",
+                path: path.into(),
+                cause,
+            }),
+        None => recorder::snapshot(path, reason),
+    }
+}
+
+pub fn snapshot_to(out: &mut dyn Write, reason: &str) -> Result<(), Error> {
+    match link::leader() {
+        Some(leader) => leader
+            .forward_snapshot_to(out, reason)?
+            .map_err(|cause| Error::Io {
+                action: "write the log",
+                cause,
+            }),
+        None => recorder::snapshot_to(out, reason),
+    }
+}

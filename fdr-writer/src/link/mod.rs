@@ -1,0 +1,77 @@
+//! One recorder per process, however many copies of this crate it holds.
+//!
+//! The copy in `libfdr_runtime` leads: it exports a [`Table`] under a versioned C symbol. Every
+//! other copy looks for that as it is loaded, and then forwards all that it is asked to do.
+
+mod forward;
+mod options;
+pub mod serve;
+mod table;
+
+use std::ffi::c_void;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicPtr};
+use std::{mem, ptr};
+
+pub use options::Options;
+pub use table::{Table, Write};
+
+use crate::{recorder, session};
+
+/// The table that this copy forwards to, or null.
+static LEADER: AtomicPtr<Table> = AtomicPtr::new(ptr::null_mut());
+static LEADS: AtomicBool = AtomicBool::new(false);
+
+#[used]
+// Before the constructors that have no priority, which may run traced code.
+#[unsafe(link_section = ".init_array.00101")]
+static AT_LOAD: extern "C" fn() = at_load;
+
+extern "C" fn at_load() {
+    match first_table() {
+        None => _ = session::attach_from_environment(),
+        Some(_) if LEADS.load(Relaxed) => {}
+        Some(table) => {
+            LEADER.store(ptr::from_ref(table).cast_mut(), Release);
+            recorder::forward();
+        }
+    }
+}
+
+/// The table that the process's first `libfdr_runtime` gives.
+pub fn first_table() -> Option<&'static Table> {
+    find(libc::RTLD_DEFAULT)
+}
+
+/// The table that the first `libfdr_runtime` after this module gives.
+pub fn next_table() -> Option<&'static Table> {
+    find(libc::RTLD_NEXT)
+}
+
+fn find(scope: *mut c_void) -> Option<&'static Table> {
+    // SAFETY: the symbol's version stands for this signature, and its library is never unloaded.
+    unsafe {
+        let symbol = libc::dlsym(scope, c"fdr_recorder_v1".as_ptr());
+        if symbol.is_null() {
+            // The program must not find our error.
+            libc::dlerror();
+            return None;
+        }
+        Some(mem::transmute::<
+            *mut c_void,
+            extern "C" fn() -> &'static Table,
+        >(symbol)())
+    }
+}
+
+/// Says that the process's table is this copy's own. Returns whether that is news.
+pub fn lead() -> bool {
+    !LEADS.swap(true, Relaxed)
+}
+
+/// The recorder that this copy forwards to, if it does.
+#[inline(always)]
+pub(crate) fn leader() -> Option<&'static Table> {
+    // SAFETY: the pointer is null or comes from a static reference.
+    unsafe { LEADER.load(Acquire).as_ref() }
+}

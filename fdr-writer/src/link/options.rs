@@ -1,0 +1,136 @@
+//! `fdr_options` of `fdr.h`, in which one copy of the recorder also passes a [`Config`] to another.
+
+use std::ffi::{CStr, CString, OsStr, c_char};
+use std::io::{self, ErrorKind};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::time::Duration;
+use std::{mem, ptr, slice};
+
+use crate::settings::Settings;
+use crate::{Config, Error};
+
+const XRAY_EVENTS: u64 = 1;
+/// Larger ones were never initialised.
+const MAX_STRUCT_SIZE: usize = 4096;
+
+/// How to record. It grows only at its end, and zero stands for a field's default.
+#[repr(C)]
+pub struct Options {
+    struct_size: usize,
+    size: usize,
+    buffer_size: usize,
+    names_size: usize,
+    ring_file: *const c_char,
+    snapshot_at_exit: *const c_char,
+    only: *const c_char,
+    skip: *const c_char,
+    when: *const c_char,
+    when_log: *const c_char,
+    min_duration_ns: u64,
+    flags: u64,
+}
+
+impl Options {
+    fn zeroed() -> Self {
+        // SAFETY: it holds only numbers and pointers.
+        unsafe { mem::zeroed() }
+    }
+
+    /// Lends `work` the part of `config` that the process's recorder has to know.
+    pub(super) fn lend<T>(config: &Config, work: impl FnOnce(&Self) -> T) -> Result<T, Error> {
+        let terminated = |path: &PathBuf| {
+            CString::new(path.as_os_str().as_bytes()).map_err(|cause| Error::File {
+                action: "find",
+                path: path.clone(),
+                cause: cause.into(),
+            })
+        };
+        let pointer = |text: &Option<CString>| text.as_deref().map_or(ptr::null(), CStr::as_ptr);
+        let ring_file = config.ring_file.as_ref().map(terminated).transpose()?;
+        Ok(work(&Self {
+            struct_size: size_of::<Self>(),
+            size: config.size,
+            buffer_size: config.buffer_size.unwrap_or(0),
+            names_size: config.names_size,
+            ring_file: pointer(&ring_file),
+            ..Self::zeroed()
+        }))
+    }
+
+    /// # Safety
+    /// `options` must be null, or as `fdr.h` describes them.
+    pub(super) unsafe fn read(options: *const Self) -> Result<(Config, Settings), Error> {
+        // SAFETY: the caller says so.
+        let options = unsafe { Self::copy(options) }?;
+        let bytes = |text: *const c_char| {
+            // SAFETY: each is null or terminated.
+            (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) }.to_bytes())
+        };
+        let path = |text| bytes(text).map(|bytes| PathBuf::from(OsStr::from_bytes(bytes)));
+        let given = |value: usize| (value != 0).then_some(value);
+
+        let mut config = Config::new();
+        config.size = given(options.size).unwrap_or(config.size);
+        config.buffer_size = given(options.buffer_size);
+        config.names_size = given(options.names_size).unwrap_or(config.names_size);
+        config.ring_file = path(options.ring_file);
+        config.at_exit = path(options.snapshot_at_exit);
+        let settings = Settings {
+            only: parse_lines(bytes(options.only))?,
+            skip: parse_lines(bytes(options.skip))?,
+            rules: parse_lines(bytes(options.when))?,
+            min_duration: Duration::from_nanos(options.min_duration_ns),
+            events: options.flags & XRAY_EVENTS != 0,
+            ..Settings::default()
+        };
+        Ok((config, settings))
+    }
+
+    /// Takes what this release knows of a struct that may be from a later one.
+    ///
+    /// # Safety
+    /// `options` must be null, or point to as many bytes as its first field says.
+    unsafe fn copy(options: *const Self) -> Result<Self, Error> {
+        if options.is_null() {
+            return Ok(Self::zeroed());
+        }
+        // SAFETY: every release's struct starts with its size.
+        let size = unsafe { options.cast::<usize>().read() };
+        if !(size_of::<Self>()..=MAX_STRUCT_SIZE).contains(&size) {
+            let why = format!("struct_size is {size}; begin with FDR_OPTIONS_INIT");
+            return Err(refuse(ErrorKind::InvalidInput, why));
+        }
+        // SAFETY: there are `size` bytes, and ours come first.
+        let (known, later) = unsafe {
+            (
+                options.read(),
+                slice::from_raw_parts(options.add(1).cast::<u8>(), size - size_of::<Self>()),
+            )
+        };
+        if known.flags & !XRAY_EVENTS != 0 || later.iter().any(|&byte| byte != 0) {
+            let why = "one of them needs a later release of libfdr_runtime";
+            return Err(refuse(ErrorKind::ArgumentListTooLong, why.into()));
+        }
+        Ok(known)
+    }
+}
+
+fn parse_lines<T: FromStr<Err = &'static str>>(text: Option<&[u8]>) -> Result<Vec<T>, Error> {
+    String::from_utf8_lossy(text.unwrap_or_default())
+        .lines()
+        .filter(|line| !line.trim().is_empty())
+        .map(|line| {
+            line.parse()
+                .map_err(|why| refuse(ErrorKind::InvalidInput, format!("{line:?}: {why}")))
+        })
+        .collect()
+}
+
+fn refuse(kind: ErrorKind, why: String) -> Error {
+    Error::Io {
+        action: "use the options",
+        cause: io::Error::new(kind, why),
+    }
+}
