@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -94,20 +95,26 @@ class Inputs:
         """The instrumented binary that wrote the log `log`."""
         return self._program(RECIPES[log].program)
 
-    def _program(self, name: str) -> Path:
+    def build(self, name: str, compiler: Callable[[], list[str]]) -> Path:
+        """The program `name`, which the command from `compiler` builds on first use."""
         path = self.folder / name
         if not path.exists():
             say(f"building {path}")
-            sources = self._calls_sources() if name == "calls" else self._sqlite_sources()
-            subprocess.run([*CLANG, *sources, "-o", str(path)], check=True)
+            subprocess.run([*compiler(), "-o", str(path)], check=True)
         return path
+
+    def _program(self, name: str) -> Path:
+        if name == "calls":
+            return self.build(name, lambda: [*CLANG, *self._calls_sources()])
+        return self.build(name, lambda: [*CLANG, "-DUSE_XRAY_API", *self.sqlite_sources()])
 
     @staticmethod
     def _calls_sources() -> list[str]:
         files = [str(WORKLOADS / "calls.c"), str(WORKLOADS / "llvm_fdr.cpp")]
         return ["-fxray-instruction-threshold=1", "-DLLVM_FDR", *files, "-lstdc++"]
 
-    def _sqlite_sources(self) -> list[str]:
+    def sqlite_sources(self) -> list[str]:
+        """The compiler's arguments for the SQLite service."""
         manifest = self.folder / "sqlite-source" / "Cargo.toml"
         manifest.parent.mkdir(exist_ok=True)
         manifest.write_text(SQLITE_MANIFEST)
@@ -115,7 +122,7 @@ class Inputs:
         crate = next(p for p in metadata["packages"] if p["name"] == "libsqlite3-sys")
         sqlite = Path(crate["manifest_path"]).parent / "sqlite3"
         files = [str(WORKLOADS / "sqlite_service.c"), str(sqlite / "sqlite3.c")]
-        return ["-DUSE_XRAY_API", f"-I{sqlite}", *files, "-lm"]
+        return [f"-I{sqlite}", *files, "-lm"]
 
     def _record(self, recipe: Recipe, path: Path) -> None:
         program = self._program(recipe.program)

@@ -3,6 +3,7 @@
 from .inputs import OWN_LOG
 from .kinds import Analysis, EventCost, Growth, Heap, IdleCost, Row, Run, Speed, Window
 from .measure import indexed_records, matches, raw_records
+from .recording import SledCost, StartUp
 
 WORKLOADS = ("calls", "sqlite")
 # Each log of 1 GB, and the one that is a tenth of it.
@@ -34,6 +35,13 @@ ROWS: list[Row] = [
     ),
     *(Growth(log, "account", small, times=12) for log, small in LARGE.items()),
     Window(OWN_LOG, "--from 100ms --to 110ms", times=20),
+    SledCost("one thread", "a bare `rdtsc`", times=1.35),
+    SledCost("one thread", "LLVM's runtime", times=1 / 3),
+    SledCost("one thread", "uftrace", times=1),
+    SledCost("a thread per core", "one thread", times=1.1),
+    SledCost("with a rule", "one thread", times=1.15),
+    SledCost("during snapshots", "one thread", times=1.15),
+    StartUp(milliseconds=50),
     EventCost("An event through `#[trace]`, one thread", suffix="", times=1.2),
     EventCost("An event through `#[trace]`, a thread per core", suffix="_all_cores", times=1.2),
     IdleCost("An event through `#[trace]` while not recording", nanoseconds=1),
