@@ -366,6 +366,17 @@ fn extensions_read_back_and_refuse_every_cut() {
             incarnation: 3,
             name: b"worker",
         },
+        Extension::Trigger {
+            pid: 1,
+            tid: 2,
+            incarnation: 3,
+            id: 4,
+            cut_short: true,
+            start_tick: 5,
+            end_tick: 6,
+            limit_ticks: 7,
+        },
+        Extension::MissedTriggers { count: 8 },
         Extension::LogEnd {
             overwritten_events: 1,
             dropped_events: 2,

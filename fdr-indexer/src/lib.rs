@@ -55,6 +55,6 @@ pub use log::Log;
 pub use log_set::LogSet;
 pub use progress::Progress;
 pub use records::RawRecord;
-pub use tables::{Losses, Snapshot};
+pub use tables::{Losses, Snapshot, Trigger};
 pub use thread::Thread;
 pub use warning::{Warning, WarningKind};

@@ -164,6 +164,8 @@ impl Log {
             reason,
             tick,
             unix_nanoseconds,
+            triggers,
+            missed_triggers,
         } = self.snapshot().unwrap_or(&unknown);
         let unix_nanoseconds = unix_nanoseconds.unwrap_or(0);
         let start = Extension::LogStart {
@@ -184,7 +186,15 @@ impl Log {
         });
 
         let mut block = tables_block(preamble);
-        for extension in std::iter::once(start).chain(functions) {
+        let triggers = triggers.iter().map(|trigger| trigger.to_extension());
+        let missed = (*missed_triggers > 0).then_some(Extension::MissedTriggers {
+            count: *missed_triggers,
+        });
+        for extension in std::iter::once(start)
+            .chain(triggers)
+            .chain(missed)
+            .chain(functions)
+        {
             if block.size() > TABLES_BLOCK {
                 out.write_all(&std::mem::replace(&mut block, tables_block(preamble)).finish())?;
             }

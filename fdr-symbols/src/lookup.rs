@@ -118,7 +118,7 @@ fn fit(symbol: &Symbol, query: &str) -> Option<Fit> {
 }
 
 /// The ids whose names are most like `query`, compared over as many scopes as it has.
-fn nearest(symbols: &Symbols, query: &str) -> impl Iterator<Item = u32> {
+pub(crate) fn nearest(symbols: &Symbols, query: &str) -> impl Iterator<Item = u32> + use<> {
     let wanted = shorten(query, false, false).to_lowercase();
     let scopes = wanted.matches("::").count();
     let mut scored: Vec<_> = symbols

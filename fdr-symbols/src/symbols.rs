@@ -63,6 +63,13 @@ impl Symbols {
     pub fn find(&self, query: &str) -> Result<u32, LookupError> {
         lookup::find(self, query)
     }
+
+    /// The few names that are most like `query`, best first.
+    pub fn nearest(&self, query: &str) -> Vec<String> {
+        lookup::nearest(self, query)
+            .map(|id| self.name(id).into_owned())
+            .collect()
+    }
 }
 
 impl Extend<(u32, Symbol)> for Symbols {

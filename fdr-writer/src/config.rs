@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use crate::{Error, backend, error};
 
@@ -20,6 +21,27 @@ pub struct Config {
     pub(crate) at_exit: Option<PathBuf>,
     pub(crate) on_panic: Option<PathBuf>,
     pub(crate) clock: Option<ScriptedClock>,
+    pub(crate) only: Vec<String>,
+    pub(crate) skip: Vec<String>,
+    pub(crate) min_duration: Duration,
+    pub(crate) rules: Vec<(String, Duration)>,
+    pub(crate) snapshots: SnapshotSettings,
+}
+
+/// Where the snapshots that rules ask for go, and how many there may be.
+#[derive(Clone, Debug)]
+pub struct SnapshotSettings {
+    /// The name that they are numbered after.
+    pub path: PathBuf,
+    /// The most snapshots.
+    pub max_count: u64,
+    /// The most bytes in all of them.
+    pub max_bytes: u64,
+}
+
+impl SnapshotSettings {
+    /// The default of `max_count`.
+    pub const DEFAULT_COUNT: u64 = 50;
 }
 
 /// A function that returns ticks, and its ticks per second.
@@ -42,6 +64,15 @@ impl Config {
             at_exit: None,
             on_panic: None,
             clock: None,
+            only: Vec::new(),
+            skip: Vec::new(),
+            min_duration: Duration::ZERO,
+            rules: Vec::new(),
+            snapshots: SnapshotSettings {
+                path: "slow.fdr".into(),
+                max_count: SnapshotSettings::DEFAULT_COUNT,
+                max_bytes: 4 << 30,
+            },
         }
     }
 
@@ -80,6 +111,59 @@ impl Config {
     /// Takes a snapshot at each panic, before the stack unwinds. The present panic hook still runs.
     pub fn snapshot_on_panic(mut self, path: impl Into<PathBuf>) -> Self {
         self.on_panic = Some(path.into());
+        self
+    }
+
+    /// Records only the functions that match one of the patterns given this way, or a rule.
+    ///
+    /// `*` stands for any text and `?` for any character, and outer scopes may be left out:
+    /// `parse*` matches `app::parse_line`.
+    pub fn only(mut self, pattern: impl Into<String>) -> Self {
+        self.only.push(pattern.into());
+        self
+    }
+
+    /// Leaves out the functions that match a [pattern](Self::only), unless they have a rule.
+    pub fn skip(mut self, pattern: impl Into<String>) -> Self {
+        self.skip.push(pattern.into());
+        self
+    }
+
+    /// Drops shorter calls as they end, so that the ring reaches further back.
+    pub fn min_duration(mut self, duration: Duration) -> Self {
+        self.min_duration = duration;
+        self
+    }
+
+    /// Adds a rule: a snapshot is saved whenever a call of a function that matches the
+    /// [pattern](Self::only) takes longer than `limit`. Background threads do it, and no other pauses.
+    ///
+    /// ```no_run
+    /// # use std::time::Duration;
+    /// fdr_writer::Config::new().snapshot_when("handle_request", Duration::from_millis(5)).start();
+    /// ```
+    pub fn snapshot_when(mut self, pattern: impl Into<String>, limit: Duration) -> Self {
+        self.rules.push((pattern.into(), limit));
+        self
+    }
+
+    /// Names the snapshots of rules. The default, `slow.fdr`, gives `slow.1.fdr`, `slow.2.fdr` and so on.
+    ///
+    /// Those of an earlier run get `.old` added to their names.
+    pub fn snapshot_path(mut self, path: impl Into<PathBuf>) -> Self {
+        self.snapshots.path = path.into();
+        self
+    }
+
+    /// Sets how many snapshots the rules may save, 50 by default.
+    pub fn max_snapshots(mut self, count: u64) -> Self {
+        self.snapshots.max_count = count;
+        self
+    }
+
+    /// Sets how many bytes the snapshots of rules may take together, 4 GiB by default.
+    pub fn max_snapshot_bytes(mut self, bytes: u64) -> Self {
+        self.snapshots.max_bytes = bytes;
         self
     }
 

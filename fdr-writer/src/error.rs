@@ -29,6 +29,13 @@ pub enum Error {
         /// The most it may be.
         max: u64,
     },
+    /// A pattern is empty, or holds a control character.
+    #[error("the pattern {pattern:?} cannot match a function's name")]
+    #[non_exhaustive]
+    Pattern {
+        /// The pattern.
+        pattern: String,
+    },
     /// A file could not be created, read or written.
     #[error("cannot {action} {}: {cause}", path.display())]
     #[non_exhaustive]

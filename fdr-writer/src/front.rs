@@ -22,7 +22,7 @@ pub fn event(payload: &[u8]) {
 }
 
 pub fn start(config: Config) -> Result<(), Error> {
-    start_with(&config, &Settings::default())
+    start_with(&config, &Settings::of(&config)?)
 }
 
 pub fn start_with(config: &Config, settings: &Settings) -> Result<(), Error> {

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
+pub use crate::config::SnapshotSettings;
 pub use crate::error::warn;
 use crate::mapping::Mapping;
 pub use crate::os::undisturbed;
@@ -14,8 +15,9 @@ pub use crate::ring::{Module, ModuleEntry};
 pub use crate::session::{Session, attach_from_environment};
 pub use crate::settings::{Pattern, Rule, Settings};
 use crate::snapshot;
-pub use crate::snapshot::{Request, Summary};
+pub use crate::snapshot::{Request, Stream, Streamed, Summary};
 pub use crate::thread::hooks;
+pub use crate::watcher::{Outcome, Saved, Watcher, set_aside_earlier};
 pub use fdr_writer_macros::embed_shared_library;
 
 /// How copies of the recorder in one process find each other.

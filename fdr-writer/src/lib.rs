@@ -50,6 +50,7 @@ cfg_if::cfg_if! {
         mod snapshot;
         mod storage;
         mod thread;
+        mod watcher;
         use front as backend;
     } else {
         #[path = "off.rs"]
@@ -107,7 +108,9 @@ pub fn start() {
     Config::new().start();
 }
 
-/// Stops recording. Snapshots still work, until the next start.
+/// Stops recording, and waits for the snapshots that rules have asked for.
+///
+/// [`snapshot`] still works, until the next start.
 pub fn stop() {
     backend::stop();
 }

@@ -2,6 +2,7 @@
 
 use std::mem::{MaybeUninit, zeroed};
 use std::ptr;
+use std::time::Duration;
 
 use crate::ring::{Identity, ThreadName};
 
@@ -15,6 +16,29 @@ pub fn nanoseconds(clock: libc::clockid_t) -> u64 {
     (time.tv_sec as u64)
         .wrapping_mul(1_000_000_000)
         .wrapping_add(time.tv_nsec as u64)
+}
+
+/// Sleeps briefly, and returns for how long, but without any time in which the process was stopped.
+/// Unlike the C library's sleeps, it leaves `errno` alone and is no cancellation point.
+pub fn pause() -> Duration {
+    let before = nanoseconds(libc::CLOCK_MONOTONIC);
+    // SAFETY: zeros are a valid timespec, which the call only reads; errno's location is valid on this thread.
+    unsafe {
+        let errno = *libc::__errno_location();
+        let mut time: libc::timespec = zeroed();
+        time.tv_nsec = 50_000;
+        libc::syscall(
+            libc::SYS_nanosleep,
+            &time,
+            ptr::null_mut::<libc::timespec>(),
+        );
+        *libc::__errno_location() = errno;
+    }
+    Duration::from_nanos(
+        nanoseconds(libc::CLOCK_MONOTONIC)
+            .saturating_sub(before)
+            .min(10_000_000),
+    )
 }
 
 pub fn identity() -> Identity {

@@ -15,6 +15,7 @@ use crate::rules::Limits;
 use crate::settings::Settings;
 use crate::snapshot::{self, Request};
 use crate::storage::{self, Storage};
+use crate::watcher::Embedded;
 use crate::{Config, Error, os, thread};
 
 /// An epoch that no recording has, so that no thread's fast path is ever open in it.
@@ -37,6 +38,7 @@ pub struct Recorder {
     pub settings: Settings,
     pub limits: Limits,
     pub has_forked: AtomicBool,
+    watcher: Option<Embedded>,
     mapping: &'static Mapping,
     /// Only the next start touches it.
     memfd: std::sync::Mutex<Option<File>>,
@@ -76,7 +78,17 @@ pub fn start(config: &Config, settings: &Settings) -> Result<(), Error> {
         }
         return Ok(());
     }
-    begin(|epoch| Recorder::new(storage::create(config, 0, settings)?, epoch))
+    begin(|epoch| {
+        let mut recorder = Recorder::new(storage::create(config, 0, settings)?, epoch)?;
+        if !settings.rules.is_empty() {
+            recorder.watcher = Some(Embedded::start(
+                recorder.ring,
+                recorder.clock,
+                &config.snapshots,
+            )?);
+        }
+        Ok(recorder)
+    })
 }
 
 /// Starts recording into a ring that another process has made.
@@ -121,7 +133,18 @@ fn begin(make: impl FnOnce(u32) -> Result<Recorder, Error>) -> Result<(), Error>
 
 pub fn stop() {
     if !is_attached() && ACTIVE_EPOCH.swap(0, SeqCst) != 0 {
+        finish_watching();
         STARTED.store(false, SeqCst);
+    }
+}
+
+pub fn finish_watching() {
+    if let Some(Recorder {
+        watcher: Some(watcher),
+        ..
+    }) = latest()
+    {
+        watcher.finish();
     }
 }
 
@@ -150,10 +173,7 @@ fn with_ring<T>(reason: &str, work: impl FnOnce(&Ring, &Request) -> T) -> Result
     let result = latest()
         .ok_or(Error::NotStarted)
         .map(|Recorder { ring, clock, .. }| {
-            ring.reap(os::identity().namespace, usize::MAX, os::is_gone);
-            if matches!(clock, Clock::Counter) {
-                clock.refine(ring, clock.now());
-            }
+            snapshot::tend(ring, *clock);
             work(ring, &Request::new(reason).of_live_process())
         });
     SNAPSHOTS_RUNNING.fetch_sub(1, SeqCst);
@@ -182,9 +202,10 @@ impl Recorder {
             epoch,
             ring,
             clock,
-            limits: Limits::new(&settings, ring.calibration().ticks_per_second),
+            limits: Limits::new(&settings, &ring.calibration()),
             settings,
             has_forked: AtomicBool::new(false),
+            watcher: None,
             mapping,
             memfd: memfd.into(),
         })

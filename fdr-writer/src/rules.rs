@@ -4,8 +4,8 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::recorder::Recorder;
-use crate::ring::{NANOSECONDS_PER_SECOND, Owner, Trigger};
-use crate::settings::Settings;
+use crate::ring::{Calibration, Owner, Ring, Trigger};
+use crate::settings::{Pattern, Settings};
 
 const TABLE_BITS: u32 = 20;
 const MAX_PROBES: usize = 256;
@@ -19,12 +19,7 @@ pub struct Limits {
 }
 
 impl Limits {
-    pub fn new(settings: &Settings, ticks_per_second: u64) -> Self {
-        let in_ticks = |nanoseconds: u128| {
-            let ticks = nanoseconds.saturating_mul(ticks_per_second.into())
-                / u128::from(NANOSECONDS_PER_SECOND);
-            ticks.try_into().unwrap_or(u64::MAX)
-        };
+    pub fn new(settings: &Settings, clock: &Calibration) -> Self {
         let length = usize::from(!settings.rules.is_empty()) << TABLE_BITS;
         Self {
             // SAFETY: zeros are a valid atomic.
@@ -32,7 +27,7 @@ impl Limits {
             ticks: settings
                 .rules
                 .iter()
-                .map(|rule| in_ticks(rule.limit.as_nanos()))
+                .map(|rule| clock.ticks(rule.limit))
                 .collect(),
         }
     }
@@ -104,4 +99,14 @@ impl Recorder {
             buffer,
         });
     }
+}
+
+/// The patterns of the ring's settings that have matched no function so far.
+pub fn unmatched_patterns(ring: &Ring) -> Vec<Pattern> {
+    let settings = Settings::from_text(&ring.settings_text());
+    let patterns = settings.patterns().enumerate();
+    patterns
+        .filter(|&(index, _)| ring.is_unmatched(index))
+        .map(|(_, pattern)| pattern.clone())
+        .collect()
 }

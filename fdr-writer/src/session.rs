@@ -9,11 +9,15 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{self, Path, PathBuf};
 
 use crate::clock::Clock;
+use crate::config::SnapshotSettings;
 use crate::error::warn;
 use crate::mapping::Mapping;
 use crate::ring::Ring;
-use crate::snapshot::{self, Request, Summary};
-use crate::{Config, Error, os, recorder, settings::Settings, storage};
+use crate::rules::unmatched_patterns;
+use crate::settings::Pattern;
+use crate::snapshot::{self, Request, Stream, Summary};
+use crate::watcher::{self, Watcher};
+use crate::{Config, Error, recorder, settings::Settings, storage};
 
 /// Holds the ring's token, a colon and its path.
 const VARIABLE: &str = "FDR_RING";
@@ -53,6 +57,11 @@ impl Session {
         let storage::Storage {
             ring, clock, memfd, ..
         } = storage::create(&config, token, &settings)?;
+        // The program starts before the threads that serve it.
+        watcher::renew_lease(&ring, clock);
+        if settings.stream {
+            ring.begin_stream();
+        }
         let in_memory =
             |memfd: &File| format!("/proc/{}/fd/{}", std::process::id(), memfd.as_raw_fd()).into();
         let path = memfd
@@ -82,9 +91,27 @@ impl Session {
 
     /// Frees the buffers of threads that have died without a word, and refines the tick rate.
     pub fn tend(&self) {
-        self.ring
-            .reap(os::identity().namespace, usize::MAX, os::is_gone);
-        self.clock.refine(&self.ring, self.clock.now());
+        snapshot::tend(&self.ring, self.clock);
+    }
+
+    /// Starts the threads that save snapshots. `tell` hears of the first that cannot be written.
+    pub fn watch(&self, snapshots: SnapshotSettings, tell: fn(&str)) -> io::Result<Watcher> {
+        Watcher::start(self.ring, self.clock, snapshots, tell)
+    }
+
+    /// Starts writing every buffer to `log`. The settings must ask for it, and a [`Watcher`] must run.
+    pub fn stream(&self, log: File) -> io::Result<Stream> {
+        Stream::start(self.ring, self.clock, log)
+    }
+
+    /// Lets the threads overwrite their buffers, because there will be no stream after all.
+    pub fn end_stream(&self) {
+        self.ring.end_stream();
+    }
+
+    /// The patterns, those of rules too, that have matched no function so far.
+    pub fn unmatched_patterns(&self) -> Vec<Pattern> {
+        unmatched_patterns(&self.ring)
     }
 
     /// Writes a log of the ring to `out`.

@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use wildmatch::WildMatch;
 
+use crate::{Config, Error};
+
 /// Matches function names. `*` stands for any text and `?` for any character, and outer scopes may
 /// be left out: `parse*` matches `app::parse_line`.
 #[derive(Clone, Debug)]
@@ -101,6 +103,27 @@ pub struct Settings {
 }
 
 impl Settings {
+    pub(crate) fn of(config: &Config) -> Result<Self, Error> {
+        let parse = |text: &String| {
+            text.parse().map_err(|_| Error::Pattern {
+                pattern: text.clone(),
+            })
+        };
+        let rule = |(text, limit): &(String, Duration)| {
+            Ok(Rule {
+                pattern: parse(text)?,
+                limit: *limit,
+            })
+        };
+        Ok(Self {
+            only: config.only.iter().map(parse).collect::<Result<_, _>>()?,
+            skip: config.skip.iter().map(parse).collect::<Result<_, _>>()?,
+            rules: config.rules.iter().map(rule).collect::<Result<_, _>>()?,
+            min_duration: config.min_duration,
+            ..Self::default()
+        })
+    }
+
     /// Whether anything depends on a function's name.
     pub fn has_patterns(&self) -> bool {
         !(self.only.is_empty() && self.skip.is_empty() && self.rules.is_empty())

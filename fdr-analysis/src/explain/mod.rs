@@ -4,6 +4,7 @@
 //! call's time by call path. The causes are the paths on which the slow calls spent more.
 
 mod causes;
+mod exact;
 mod groups;
 mod population;
 mod profile;
@@ -43,6 +44,18 @@ pub enum Slow {
         tick: u64,
         /// Its thread.
         tid: Option<u32>,
+    },
+    /// One call, such as a snapshot's [`Trigger`](fdr_indexer::Trigger), even inside another call
+    /// of the function. The calls around it then do not count.
+    Exact {
+        /// Its process.
+        pid: u32,
+        /// Its thread.
+        tid: u32,
+        /// When it began.
+        start_tick: u64,
+        /// When it ended.
+        end_tick: u64,
     },
 }
 

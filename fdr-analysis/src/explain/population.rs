@@ -7,7 +7,7 @@ use std::sync::{Mutex, PoisonError};
 use fdr_indexer::{Call, CallStatus, CallVisitor, Entry, LogSet, Thread};
 use rustc_hash::FxHashSet;
 
-use super::Slow;
+use super::{Slow, exact};
 use crate::Error;
 use crate::slowest::{TimedCall, Top};
 use crate::statistics::{Sampler, quantiles};
@@ -18,7 +18,8 @@ pub(super) type CallKey = (usize, u64);
 /// Tells the calls that count: the function's outermost ones.
 pub(super) struct Roots {
     pub function: u32,
-    /// Its incomplete calls. An exception can leave one open for good, and must not hide all later ones.
+    /// Its incomplete calls, and those around an exact one. An exception can leave a call open for
+    /// good, which must not hide all later ones.
     passed_over: FxHashSet<CallKey>,
 }
 
@@ -84,9 +85,18 @@ impl Population {
             0.5
         };
         let fractions = [0.25, 0.5, 0.9, asked, 1.0];
+        let (exact, around) = match slow {
+            Slow::Exact {
+                pid,
+                tid,
+                start_tick,
+                end_tick,
+            } => exact::find(logs, function, (pid, tid), start_tick..=end_tick)?,
+            _ => Default::default(),
+        };
         let mut roots = Roots {
             function,
-            passed_over: FxHashSet::default(),
+            passed_over: around.into_iter().collect(),
         };
         let survey = Survey::new(&roots);
         let mut found = quantiles(logs, &survey, &fractions)?;
@@ -95,7 +105,7 @@ impl Population {
             .into_inner()
             .unwrap_or_else(PoisonError::into_inner);
         if survey.has_nested.into_inner() && !incomplete.is_empty() {
-            roots.passed_over = incomplete;
+            roots.passed_over.extend(incomplete);
             found = quantiles(logs, &Survey::new(&roots), &fractions)?;
         }
         let (calls, ticks) = found
@@ -126,6 +136,7 @@ impl Population {
             // In a small sample the percentile is the slowest call itself.
             Slow::AbovePercentile(_) if percentile == max && max > median => Rule::Above(max - 1),
             Slow::AbovePercentile(_) => Rule::Above(percentile),
+            Slow::Exact { .. } => Rule::One(exact),
             Slow::Ranked(rank) if rank as u64 > calls => Rule::One(None),
             Slow::Ranked(rank) => choose(rank, &|_, _| true)?,
             Slow::WithArgument(value) => {

@@ -87,6 +87,17 @@ impl Output {
         self.file.is_terminal()
     }
 
+    /// Puts the file in its place now, for a result that is of use before it is whole.
+    #[cfg(target_os = "linux")]
+    pub fn into_file(self) -> Result<File> {
+        widen_pipe(&self.file);
+        let published = self
+            .staged
+            .map_or(Ok(()), |staged| staged.publish(&self.file));
+        published.with_context(|| format!("cannot write {}", self.name))?;
+        Ok(self.file)
+    }
+
     /// Writes `report` as JSON.
     pub fn write_json(self, report: &impl serde::Serialize) -> Result<()> {
         self.write(|out| {

@@ -97,6 +97,25 @@ impl Extension<'_> {
                 .u64(overwritten_events)
                 .u64(dropped_events)
                 .u64(dropped_names),
+            Self::Trigger {
+                pid,
+                tid,
+                incarnation,
+                id,
+                cut_short,
+                start_tick,
+                end_tick,
+                limit_ticks,
+            } => Payload::begin(out, kind::TRIGGER)
+                .u32(pid)
+                .u32(tid)
+                .u64(incarnation)
+                .u32(id)
+                .u32(cut_short.into())
+                .u64(start_tick)
+                .u64(end_tick)
+                .u64(limit_ticks),
+            Self::MissedTriggers { count } => Payload::begin(out, kind::MISSED_TRIGGERS).u64(count),
         };
     }
 }

@@ -26,6 +26,8 @@ mod kind {
     pub const FUNCTION_NAME: u16 = 7;
     pub const THREAD_NAME: u16 = 8;
     pub const LOG_END: u16 = 9;
+    pub const TRIGGER: u16 = 10;
+    pub const MISSED_TRIGGERS: u16 = 11;
 }
 
 /// The payload of one of our custom events. Names are bytes, as the system gave them.
@@ -76,6 +78,20 @@ pub enum Extension<'a> {
         dropped_events: u64,
         dropped_names: u64,
     },
+    /// A call of the function `id` that the log was written for, because it took over `limit_ticks`.
+    /// With `cut_short`, its first records were overwritten.
+    Trigger {
+        pid: u32,
+        tid: u32,
+        incarnation: u64,
+        id: u32,
+        cut_short: bool,
+        start_tick: u64,
+        end_tick: u64,
+        limit_ticks: u64,
+    },
+    /// How many calls had broken a rule by then, and got no snapshot.
+    MissedTriggers { count: u64 },
 }
 
 /// Why a payload that starts with [`MAGIC`] could not be read.

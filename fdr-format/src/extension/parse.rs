@@ -80,6 +80,31 @@ impl<'a> Extension<'a> {
                     },
                 )
                 .parse(input),
+            (VERSION, kind::TRIGGER) => (
+                (le_u32, le_u32, le_u64),
+                (le_u32, le_u32),
+                (le_u64, le_u64, le_u64),
+            )
+                .map(
+                    |(
+                        (pid, tid, incarnation),
+                        (id, flags),
+                        (start_tick, end_tick, limit_ticks),
+                    )| Self::Trigger {
+                        pid,
+                        tid,
+                        incarnation,
+                        id,
+                        cut_short: flags & 1 != 0,
+                        start_tick,
+                        end_tick,
+                        limit_ticks,
+                    },
+                )
+                .parse(input),
+            (VERSION, kind::MISSED_TRIGGERS) => le_u64
+                .map(|count| Self::MissedTriggers { count })
+                .parse(input),
             _ => return Err(ExtensionError::Unknown { version, kind }),
         };
         parsed

@@ -74,7 +74,7 @@ pub struct BufferHeader {
 
 #[derive(Clone, Copy)]
 pub struct Buffer<'a> {
-    pub(super) index: usize,
+    pub index: usize,
     pub(super) words: &'a [Word],
 }
 
@@ -88,6 +88,10 @@ impl<'a> Ring<'a> {
 
     pub fn buffers(&self) -> impl Iterator<Item = Buffer<'a>> {
         (0..).map_while(|index| self.buffer(index))
+    }
+
+    pub fn buffer_count(&self) -> usize {
+        self.buffers.count()
     }
 
     pub fn buffer_bytes(&self) -> usize {
@@ -227,6 +231,7 @@ impl Buffer<'_> {
 }
 
 /// A consistent copy of a buffer, filled by [`Buffer::copy`]. Its content is still untrusted.
+#[derive(Debug, Default)]
 pub struct BufferCopy {
     words: Vec<[u8; 8]>,
     cursor_was_sound: bool,

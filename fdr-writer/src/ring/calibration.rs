@@ -1,6 +1,7 @@
 //! The clock region: what turns ticks into time.
 
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use super::{Ring, store_all};
 
@@ -37,6 +38,22 @@ impl Calibration {
         } else {
             self.advance(self.unix, tick)
         }
+    }
+
+    pub fn ticks(&self, time: Duration) -> u64 {
+        let scaled = time.as_nanos().saturating_mul(self.ticks_per_second.into());
+        (scaled / u128::from(NANOSECONDS_PER_SECOND))
+            .try_into()
+            .unwrap_or(u64::MAX)
+    }
+
+    pub fn duration(&self, ticks: u64) -> Duration {
+        let scaled = u128::from(ticks) * u128::from(NANOSECONDS_PER_SECOND);
+        Duration::from_nanos(
+            (scaled / u128::from(self.ticks_per_second.max(1)))
+                .try_into()
+                .unwrap_or(u64::MAX),
+        )
     }
 
     fn advance(&self, nanoseconds: u64, tick: u64) -> u64 {

@@ -64,7 +64,6 @@ impl Ring<'_> {
     }
 
     /// Whether the pattern is known to have matched nothing.
-    #[allow(dead_code)]
     pub fn is_unmatched(&self, pattern: usize) -> bool {
         self.match_bit(pattern)
             .is_some_and(|(word, bit)| word.load(Relaxed) & bit == 0)

@@ -1,19 +1,19 @@
 //! The ring: one array of atomic words, shared between threads and processes.
 //!
-//! `docs/ring.md` specifies it. Nothing here waits, allocates or makes a system call on the writing
+//! `docs/ring.md` specifies it. Unless it is streamed, nothing here waits, allocates or makes a system call on the writing
 //! side, and nothing trusts a word that it reads: any process that maps the ring may have died at
 //! any point, or scribbled on it.
 
 mod buffer;
 mod calibration;
 mod control;
+mod handover;
 mod layout;
 mod modules;
 mod names;
 mod pool;
 mod record;
 mod threads;
-#[allow(dead_code)]
 mod triggers;
 mod writer;
 
@@ -29,9 +29,10 @@ use std::{
     sync::atomic::{AtomicU64, fence},
 };
 
-pub use buffer::{BufferCopy, OpenCall, Owner};
+pub use buffer::{Buffer, BufferCopy, OpenCall, Owner};
 pub use calibration::{Calibration, NANOSECONDS_PER_SECOND};
 pub use control::MAX_SETTINGS_BYTES;
+pub use handover::LEASE;
 pub use layout::Geometry;
 pub use modules::{Module, ModuleEntry};
 pub use names::MAX_TEXT_BYTES;
@@ -75,6 +76,8 @@ enum Counter {
     ClaimHand = 14,
     ReapHand = 15,
     NewestModule = 32,
+    Lease = 16,
+    Drained = 17,
     Tickets = 24,
     TicketsDone = 25,
     Pinned = 26,
@@ -85,6 +88,11 @@ enum Counter {
 impl<'a> Ring<'a> {
     fn counter(&self, counter: Counter) -> &'a Word {
         &self.counters[counter as usize]
+    }
+
+    /// Grows whenever a name is added.
+    pub fn names_size(&self) -> u64 {
+        self.counter(Counter::NamesEnd).load(Relaxed)
     }
 }
 

@@ -30,13 +30,19 @@ impl Ring<'_> {
         &self.pool[(position % self.pool.len() as u64) as usize]
     }
 
-    /// Takes the buffer that has been free the longest.
-    pub(super) fn take_free(&self) -> Option<usize> {
+    /// The buffer that was given back at `position`, unless that is yet to happen or a lap ago.
+    pub(super) fn free_at(&self, position: u64) -> Option<usize> {
+        let found = self.pool_cell(position).load(Acquire);
+        is_at(found, position).then_some(found as usize % MAX_BUFFERS)
+    }
+
+    /// Takes the buffer that has been free the longest, if its position is before `end`.
+    pub(super) fn take_free(&self, end: u64) -> Option<usize> {
         let head = self.counter(Counter::PoolHead);
         for _ in 0..MAX_RETRIES {
             let position = head.load(Acquire);
             let found = self.pool_cell(position).load(Acquire);
-            if !is_at(found, position) {
+            if position >= end || !is_at(found, position) {
                 if head.load(Acquire) == position {
                     return None;
                 }
@@ -74,10 +80,14 @@ impl Ring<'_> {
         }
     }
 
-    /// Whether threads own at least half of the buffers.
-    pub fn is_short_of_buffers(&self) -> bool {
+    pub(super) fn free_buffers(&self) -> u64 {
         let head = self.counter(Counter::PoolHead).load(Relaxed);
         let tail = self.counter(Counter::PoolTail).load(Relaxed);
-        tail.saturating_sub(head) <= self.pool.len() as u64 / 2
+        tail.saturating_sub(head)
+    }
+
+    /// Whether threads own at least half of the buffers.
+    pub fn is_short_of_buffers(&self) -> bool {
+        self.free_buffers() <= self.pool.len() as u64 / 2
     }
 }

@@ -123,6 +123,30 @@ impl<'a> Records<'a> {
         Self { rest: words, tick }
     }
 
+    /// Takes the function records that come next and stand in a log just as they do here.
+    #[inline]
+    pub fn plain_run(&mut self) -> &'a [[u8; 8]] {
+        // No other record, no argument, an id, and a delta below 2^31.
+        let is_plain = |word: u64| {
+            word & (1 << 63 | 0b1001) == 0 && word & 0b110 != 0b110 && word as u32 >= 1 << 4
+        };
+        let (mut length, mut ticks) = (0, 0);
+        for word in self
+            .rest
+            .iter()
+            .map(|&bytes| u64::from_le_bytes(bytes))
+            .take_while(|&word| is_plain(word))
+        {
+            (length, ticks) = (length + 1, ticks + (word >> 32));
+        }
+        let Some(tick) = self.tick.checked_add(ticks) else {
+            return &[];
+        };
+        let run;
+        ((run, self.rest), self.tick) = (self.rest.split_at(length), tick);
+        run
+    }
+
     /// Whether every word was decoded.
     pub fn is_finished(&self) -> bool {
         self.rest.is_empty()

@@ -53,7 +53,7 @@ pub struct Losses {
 }
 
 /// A slot, as a snapshot sees it.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct ThreadSummary {
     pub owner: Owner,
     pub namespace: u64,
@@ -203,6 +203,10 @@ impl<'a> Ring<'a> {
                 slot.change(REAPING, ENDED);
             }
         }
+    }
+
+    pub fn newest_incarnation(&self) -> u64 {
+        acquire(self.counter(Counter::Incarnations))
     }
 
     /// The losses of threads that no longer have a slot.

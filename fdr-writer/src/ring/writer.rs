@@ -186,7 +186,10 @@ impl Writer {
     /// Takes the oldest free buffer. If there is none, the thread overwrites its own: one that has
     /// a buffer never loses the right to record.
     fn switch(&self, ring: &Ring<'static>, slot: &ThreadSlot, stack: &impl Stack, tick: u64) {
-        let free = ring.take_free().and_then(|index| ring.buffer(index));
+        let release_own = || self.finish(slot).map(|own| own.release(ring)).is_some();
+        let free = ring
+            .take_buffer(tick, release_own)
+            .and_then(|index| ring.buffer(index));
         let Some(next) = free.or(self.buffer.get()) else {
             self.gap.set(true);
             return;

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::mem;
 
 use fdr_format::extension::{self, BlockStart, OpenCalls};
-use fdr_format::{Arguments, BlockWriter, Extension, FunctionKind};
+use fdr_format::{Arguments, BlockWriter, Extension, FunctionKind, FunctionRun};
 
 use super::{Summary, tables};
 use crate::ring::{BufferCopy, Calibration, Losses, OpenCall, Owner, Record, Ring};
@@ -18,18 +18,31 @@ pub fn max_block_bytes(ring: &Ring) -> usize {
 /// What every thread had recorded or dropped at one moment.
 pub struct Census {
     retired: Losses,
-    threads: Vec<(Owner, Losses)>,
+    newest_incarnation: u64,
+    threads: HashMap<Owner, Losses>,
 }
 
 impl Census {
     pub fn take(ring: &Ring) -> Self {
         // In this order, a slot that is reused in between cannot count twice.
-        let retired = ring.retired_losses();
-        let threads = ring
-            .threads()
-            .map(|thread| (thread.owner, thread.at_stake))
-            .collect();
-        Self { retired, threads }
+        let take = || Self {
+            newest_incarnation: ring.newest_incarnation(),
+            retired: ring.retired_losses(),
+            threads: ring
+                .threads()
+                .map(|thread| (thread.owner, thread.at_stake))
+                .collect(),
+        };
+        // Nor is it left out, unless that happens every time.
+        let steady = (0..4)
+            .map(|_| take())
+            .find(|census| census.retired == ring.retired_losses());
+        steady.unwrap_or_else(take)
+    }
+
+    /// Whether the thread's counts have moved to the ring's.
+    fn has_retired(&self, owner: &Owner) -> bool {
+        owner.incarnation <= self.newest_incarnation && !self.threads.contains_key(owner)
     }
 }
 
@@ -45,6 +58,8 @@ struct Progress {
 pub struct CallBlocks {
     clock: Calibration,
     threads: HashMap<Owner, Progress>,
+    /// What the blocks account for of the threads that were taken out of `threads`.
+    retired: Progress,
     summary: Summary,
     latest_tick: u64,
     bytes: Vec<u8>,
@@ -55,6 +70,7 @@ impl CallBlocks {
         Self {
             clock,
             threads: HashMap::new(),
+            retired: Progress::default(),
             summary: Summary::default(),
             latest_tick: 0,
             bytes: Vec::new(),
@@ -83,7 +99,14 @@ impl CallBlocks {
         let preamble = tables::preamble(&self.clock, header.owner, header.base_tick);
         let mut block = BlockWriter::reusing(mem::take(&mut self.bytes), &preamble, &start);
         let (mut events, mut dropped, mut latest_tick) = (0, 0u64, header.base_tick);
-        for (tick, record) in &mut records {
+        loop {
+            let run = FunctionRun::scan(records.plain_run().as_flattened());
+            block.run(run);
+            events += run.len() as u64;
+            latest_tick = latest_tick.max(block.tick());
+            let Some((tick, record)) = records.next() else {
+                break;
+            };
             events += u64::from(record.is_event());
             latest_tick = latest_tick.max(tick);
             if let Record::Dropped { events, .. } = record {
@@ -123,22 +146,47 @@ impl CallBlocks {
         self.summary
     }
 
+    pub fn knows(&self, owner: Owner) -> bool {
+        self.threads.contains_key(&owner)
+    }
+
+    /// Whether the thread's block of this number, or a later one, has been encoded.
+    pub fn is_past(&self, owner: Owner, sequence: u64) -> bool {
+        self.threads
+            .get(&owner)
+            .is_some_and(|seen| sequence < seen.next_sequence)
+    }
+
+    /// Keeps only a sum of the threads that have left the ring.
+    pub fn retire(&mut self, census: &Census) {
+        for (_, seen) in self
+            .threads
+            .extract_if(|owner, _| census.has_retired(owner))
+        {
+            self.retired.events = self.retired.events.saturating_add(seen.events);
+            self.retired.dropped = self.retired.dropped.saturating_add(seen.dropped);
+        }
+    }
+
     /// The losses that no block mentions.
-    pub fn unseen_losses(&self, census: &Census) -> Losses {
-        census
+    pub fn unseen_losses(&mut self, census: &Census) -> Losses {
+        self.retire(census);
+        let seen = |owner| self.threads.get(owner).copied().unwrap_or_default();
+        let threads = census
             .threads
             .iter()
-            .fold(census.retired, |sum, (owner, at_stake)| {
-                let seen = self.threads.get(owner).copied().unwrap_or_default();
-                Losses {
-                    overwritten: sum
-                        .overwritten
-                        .saturating_add(at_stake.overwritten.saturating_sub(seen.events)),
-                    dropped: sum
-                        .dropped
-                        .saturating_add(at_stake.dropped.saturating_sub(seen.dropped)),
-                }
-            })
+            .map(|(owner, &at_stake)| (at_stake, seen(owner)));
+        threads.chain([(census.retired, self.retired)]).fold(
+            Losses::default(),
+            |sum, (at_stake, seen)| Losses {
+                overwritten: sum
+                    .overwritten
+                    .saturating_add(at_stake.overwritten.saturating_sub(seen.events)),
+                dropped: sum
+                    .dropped
+                    .saturating_add(at_stake.dropped.saturating_sub(seen.dropped)),
+            },
+        )
     }
 }
 

@@ -3,7 +3,9 @@
 //! The newest buffers matter most, so they are copied at once, before anything is written. In a
 //! larger ring, the older ones are copied one at a time, as the log's destination takes them.
 
-use std::vec;
+use std::collections::BTreeMap;
+use std::collections::btree_map;
+use std::iter::Peekable;
 
 use crate::ring::{BufferCopy, Ring};
 
@@ -14,15 +16,17 @@ const ATTEMPTS: usize = if cfg!(loom) { 1 } else { 8 };
 /// The buffers that had begun at one moment, in the order in which they began.
 pub struct Capture<'a> {
     ring: Ring<'a>,
-    /// The generation and the index of each buffer that is not held.
-    older: vec::IntoIter<(u64, usize)>,
+    /// The generation and the index of each buffer that is not held, newest first.
+    older: Vec<(u64, usize)>,
     spare: BufferCopy,
-    /// Newest first.
-    held: Vec<BufferCopy>,
+    /// With their generations, newest first.
+    held: Vec<(u64, BufferCopy)>,
+    /// Copies that were made before, by generation. They stand in for what is overwritten by now.
+    earlier: Peekable<btree_map::Iter<'a, u64, BufferCopy>>,
 }
 
 impl<'a> Capture<'a> {
-    pub fn take(ring: &Ring<'a>) -> Self {
+    pub fn take(ring: &Ring<'a>, earlier: &'a BTreeMap<u64, BufferCopy>) -> Self {
         let in_use = ring
             .buffers()
             .filter(|buffer| buffer.generation().is_some())
@@ -31,7 +35,7 @@ impl<'a> Capture<'a> {
         let room = (in_use + 16)
             .min(ring.buffers().count())
             .min(MAX_HELD_BYTES / ring.buffer_bytes());
-        let mut held: Vec<_> = (0..room).map(|_| BufferCopy::for_ring(ring)).collect();
+        let mut held: Vec<_> = (0..room).map(|_| (0, BufferCopy::for_ring(ring))).collect();
         let mut older = Vec::with_capacity(in_use);
         let mut copied = 0;
         for _ in 0..ATTEMPTS {
@@ -48,34 +52,55 @@ impl<'a> Capture<'a> {
             older.sort_unstable();
             copied = 0;
             for (generation, index) in older.drain(older.len().saturating_sub(room)..).rev() {
-                copied += usize::from(copy(ring, generation, index, &mut held[copied]));
+                held[copied].0 = generation;
+                copied += usize::from(copy(ring, generation, index, &mut held[copied].1));
             }
             if copied * 2 >= in_use.min(room) {
                 break;
             }
         }
         held.truncate(copied);
+        older.reverse();
         Self {
             ring: *ring,
-            older: older.into_iter(),
+            older,
+            earlier: earlier.iter().peekable(),
             spare: BufferCopy::for_ring(ring),
             held,
         }
     }
 
     pub fn earliest_held_tick(&self) -> Option<u64> {
-        self.held
-            .iter()
+        let held = self.held.iter().map(|(_, copy)| copy);
+        held.chain(self.earlier.clone().map(|(_, copy)| copy))
             .filter_map(|copy| Some(copy.parts()?.0.base_tick))
             .min()
     }
 
     /// Goes on through the buffers that survive, until `visit` returns something.
     pub fn find_map<T>(&mut self, mut visit: impl FnMut(&BufferCopy) -> Option<T>) -> Option<T> {
-        let older = self.older.find_map(|(generation, index)| {
-            copy(&self.ring, generation, index, &mut self.spare).then(|| visit(&self.spare))?
-        });
-        older.or_else(|| std::iter::from_fn(|| self.held.pop()).find_map(|held| visit(&held)))
+        loop {
+            let own = self.older.last().map(|&(generation, _)| generation);
+            let own = own.or(self.held.last().map(|&(generation, _)| generation));
+            let earlier = self
+                .earlier
+                .next_if(|&(&generation, _)| own.is_none_or(|own| generation <= own));
+            let found = match earlier {
+                Some((&generation, copy)) if Some(generation) != own => visit(copy),
+                _ => match self.older.pop() {
+                    Some((generation, index))
+                        if copy(&self.ring, generation, index, &mut self.spare) =>
+                    {
+                        visit(&self.spare)
+                    }
+                    Some(_) => earlier.and_then(|(_, copy)| visit(copy)),
+                    None => visit(&self.held.pop()?.1),
+                },
+            };
+            if found.is_some() {
+                return found;
+            }
+        }
     }
 }
 

@@ -14,7 +14,14 @@ pub fn write_file(ring: &Ring, request: &Request, path: &Path) -> io::Result<Sum
         super::write(
             ring,
             request,
-            &mut BufWriter::with_capacity(256 << 10, Limited { file, room }),
+            &mut BufWriter::with_capacity(
+                256 << 10,
+                Limited {
+                    file,
+                    room,
+                    allowed: request.max_bytes,
+                },
+            ),
         )
     };
     // A device or a pipe must not be replaced.
@@ -48,6 +55,8 @@ fn create_beside(path: &Path) -> io::Result<(File, PathBuf)> {
 struct Limited {
     file: File,
     room: u64,
+    /// What the request allows.
+    allowed: u64,
 }
 
 impl Write for Limited {
@@ -55,9 +64,13 @@ impl Write for Limited {
         if bytes.len() as u64 > self.room {
             return Err(io::Error::from_raw_os_error(libc::EFBIG));
         }
-        self.file
-            .write(bytes)
-            .inspect(|&written| self.room -= written as u64)
+        if bytes.len() as u64 > self.allowed {
+            return Err(io::ErrorKind::QuotaExceeded.into());
+        }
+        self.file.write(bytes).inspect(|&written| {
+            self.room -= written as u64;
+            self.allowed -= written as u64;
+        })
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -1,16 +1,20 @@
 //! Runs the real writer, pool and snapshot under loom's model of threads and weak memory.
 
+use std::collections::BTreeMap;
+
 use fdr_format::{Header, Record as LogRecord, RecordVisitor, visit_records};
 use loom::thread;
 
 use super::{CallBlocks, Capture, Request, Summary};
 use crate::ring::{
-    Geometry, Identity, OpenCall, Record, Ring, Stack, ThreadName, ThreadSlot, Word, Writer,
-    exit_word,
+    BufferCopy, Geometry, Identity, OpenCall, Record, Ring, Stack, ThreadName, ThreadSlot, Word,
+    Writer, exit_word,
 };
 
 /// A buffer of 20 words has room for 4 function records.
 const RECORDS_PER_BUFFER: u32 = 4;
+
+static NO_COPIES: BTreeMap<u64, BufferCopy> = BTreeMap::new();
 
 struct NoCalls;
 
@@ -181,7 +185,7 @@ fn snapshot_during_overwrite(buffers: u32) {
     let ring = ring(buffers as usize, 1);
     let mut writing = Counting::new(ring, 1);
     writing.record(buffers * RECORDS_PER_BUFFER - 1);
-    let reader = thread::spawn(move || Capture::take(&ring));
+    let reader = thread::spawn(move || Capture::take(&ring, &NO_COPIES));
     writing.record(2);
     let mut capture = reader.join().unwrap();
     let (mut blocks, mut checker) = (CallBlocks::new(ring.calibration()), Checker::default());

@@ -5,6 +5,8 @@ mod capture;
 mod file;
 #[cfg(all(loom, test))]
 mod loom_tests;
+mod slow_calls;
+mod stream;
 mod tables;
 
 use std::collections::HashSet;
@@ -13,9 +15,12 @@ use std::io::{self, Write};
 use fdr_format::{Extension, Header};
 
 pub use file::write_file;
+pub use slow_calls::SlowCalls;
+pub use stream::{Stream, Streamed};
 
+use crate::clock::Clock;
 use crate::os;
-use crate::ring::{BufferCopy, MAX_TEXT_BYTES, Owner, Ring, ThreadSummary};
+use crate::ring::{BufferCopy, Calibration, Losses, MAX_TEXT_BYTES, Owner, Ring, ThreadSummary};
 use calls::CallBlocks;
 use capture::Capture;
 use tables::Tables;
@@ -25,6 +30,9 @@ use tables::Tables;
 pub struct Request<'a> {
     reason: &'a str,
     is_live: bool,
+    slow: Option<&'a SlowCalls>,
+    /// For a file.
+    max_bytes: u64,
 }
 
 impl<'a> Request<'a> {
@@ -33,6 +41,8 @@ impl<'a> Request<'a> {
         Self {
             reason: &reason[..reason.floor_char_boundary(MAX_TEXT_BYTES)],
             is_live: false,
+            slow: None,
+            max_bytes: u64::MAX,
         }
     }
 
@@ -42,6 +52,19 @@ impl<'a> Request<'a> {
             is_live: true,
             ..self
         }
+    }
+
+    /// Lists the calls as the snapshot's triggers, and has it hold their copies.
+    pub(crate) fn for_calls(self, slow: &'a SlowCalls) -> Self {
+        Self {
+            slow: Some(slow),
+            ..self
+        }
+    }
+
+    /// Makes a larger file fail with [`io::ErrorKind::QuotaExceeded`].
+    pub(crate) fn within(self, max_bytes: u64) -> Self {
+        Self { max_bytes, ..self }
     }
 }
 
@@ -59,13 +82,32 @@ pub struct Summary {
     pub damaged_buffers: u64,
 }
 
+impl Summary {
+    fn with(self, unseen: Losses) -> Self {
+        Self {
+            overwritten_events: self.overwritten_events.saturating_add(unseen.overwritten),
+            dropped_events: self.dropped_events.saturating_add(unseen.dropped),
+            ..self
+        }
+    }
+}
+
+/// Frees the buffers of threads that have died without a word, and refines the tick rate.
+pub fn tend(ring: &Ring, clock: Clock) {
+    ring.reap(os::identity().namespace, usize::MAX, os::is_gone);
+    if matches!(clock, Clock::Counter) {
+        clock.refine(ring, clock.now());
+    }
+}
+
 pub fn write(ring: &Ring, request: &Request, out: &mut dyn Write) -> io::Result<Summary> {
     // Counted before the buffers are chosen, so that nothing too new for the log is taken for lost.
     let census = calls::Census::take(ring);
-    let mut capture = Capture::take(ring);
+    let none = SlowCalls::default();
+    let slow = request.slow.unwrap_or(&none);
+    let mut capture = Capture::take(ring, &slow.copies);
     let clock = ring.calibration();
-    let capacity = calls::max_block_bytes(ring).max(tables::MAX_BLOCK_BYTES);
-    out.write_all(&Header::fdr(5, clock.ticks_per_second, capacity as u64).to_bytes())?;
+    out.write_all(&header(ring, &clock))?;
 
     let earliest_held = capture.earliest_held_tick();
     let mut blocks = CallBlocks::new(clock);
@@ -77,15 +119,36 @@ pub fn write(ring: &Ring, request: &Request, out: &mut dyn Write) -> io::Result<
 
     let mut named = HashSet::new();
     let mut opening = Tables::new(out, &clock, owner, tick);
-    let reason = request.reason.as_bytes();
-    opening.add(&Extension::LogStart {
-        tick,
-        unix_nanoseconds: clock.unix_at(tick),
-        reason,
-    })?;
+    opening.add(&log_start(&clock, tick, request.reason))?;
+    for call in &slow.calls {
+        let Owner {
+            pid,
+            tid,
+            incarnation,
+        } = call.trigger.owner;
+        opening.add(&Extension::Trigger {
+            pid,
+            tid,
+            incarnation,
+            id: call.trigger.id,
+            cut_short: call.is_cut_short,
+            start_tick: call.trigger.start,
+            end_tick: call.trigger.end,
+            limit_ticks: call.limit_ticks,
+        })?;
+    }
     add_function_names(&mut opening, ring, &mut named)?;
     opening.finish()?;
-    write_thread_names(out, ring, request, tick)?;
+    // A slow call's thread may have nothing left in the ring, and not even a slot.
+    let mut threads: Vec<_> = ring.threads().collect();
+    let mut missing: HashSet<_> = slow.calls.iter().map(|call| call.trigger.owner).collect();
+    threads.retain(|thread| missing.remove(&thread.owner) || thread.has_buffer);
+    threads.extend(missing.into_iter().map(|owner| ThreadSummary {
+        owner,
+        ..ThreadSummary::default()
+    }));
+    let namespace = request.is_live.then(|| os::identity().namespace);
+    write_thread_names(out, threads.into_iter(), &clock, namespace, tick)?;
 
     while let Some((block_owner, _)) = next {
         out.write_all(blocks.bytes())?;
@@ -96,21 +159,43 @@ pub fn write(ring: &Ring, request: &Request, out: &mut dyn Write) -> io::Result<
     let unseen = blocks.unseen_losses(&census);
     let mut closing = Tables::new(out, &clock, owner, blocks.latest_tick().max(tick));
     add_function_names(&mut closing, ring, &mut named)?;
-    closing.add(&Extension::LogEnd {
+    close(closing, ring, request, unseen)?;
+    out.flush()?;
+
+    let mut summary = blocks.summary().with(unseen);
+    summary.damaged_buffers += ring.missing_buffers() as u64;
+    Ok(summary)
+}
+
+fn header(ring: &Ring, clock: &Calibration) -> [u8; Header::SIZE] {
+    let capacity = calls::max_block_bytes(ring).max(tables::MAX_BLOCK_BYTES);
+    Header::fdr(5, clock.ticks_per_second, capacity as u64).to_bytes()
+}
+
+fn log_start<'a>(clock: &Calibration, tick: u64, reason: &'a str) -> Extension<'a> {
+    Extension::LogStart {
+        tick,
+        unix_nanoseconds: clock.unix_at(tick),
+        reason: reason.as_bytes(),
+    }
+}
+
+fn close(mut tables: Tables, ring: &Ring, request: &Request, unseen: Losses) -> io::Result<()> {
+    // Nobody will take the triggers that wait in a dead ring.
+    let abandoned = if request.is_live {
+        0
+    } else {
+        ring.waiting_triggers()
+    };
+    if let count @ 1.. = ring.missed_triggers().saturating_add(abandoned) {
+        tables.add(&Extension::MissedTriggers { count })?;
+    }
+    tables.add(&Extension::LogEnd {
         overwritten_events: unseen.overwritten,
         dropped_events: unseen.dropped,
         dropped_names: ring.dropped_names(),
     })?;
-    closing.finish()?;
-    out.flush()?;
-
-    let seen = blocks.summary();
-    Ok(Summary {
-        events: seen.events,
-        overwritten_events: seen.overwritten_events.saturating_add(unseen.overwritten),
-        dropped_events: seen.dropped_events.saturating_add(unseen.dropped),
-        damaged_buffers: seen.damaged_buffers + ring.missing_buffers() as u64,
-    })
+    tables.finish()
 }
 
 fn add_function_names(
@@ -134,12 +219,12 @@ fn add_function_names(
 /// any thread, and refuses records older than the first that it meets.
 fn write_thread_names(
     out: &mut dyn Write,
-    ring: &Ring,
-    request: &Request,
+    threads: impl Iterator<Item = ThreadSummary>,
+    clock: &Calibration,
+    namespace: Option<u64>,
     tick: u64,
 ) -> io::Result<()> {
-    let namespace = request.is_live.then(|| os::identity().namespace);
-    for thread in ring.threads().filter(|thread| thread.has_buffer) {
+    for thread in threads {
         let is_visible = thread.is_live && Some(thread.namespace) == namespace;
         let present = is_visible.then(|| present_name(&thread)).flatten();
         let Owner {
@@ -148,7 +233,7 @@ fn write_thread_names(
             incarnation,
         } = thread.owner;
         let name = present.as_deref().unwrap_or(thread.name.as_bytes());
-        let mut tables = Tables::new(out, &ring.calibration(), thread.owner, tick);
+        let mut tables = Tables::new(out, clock, thread.owner, tick);
         tables.add(&Extension::ThreadName {
             pid,
             tid,

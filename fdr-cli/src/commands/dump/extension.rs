@@ -82,6 +82,21 @@ pub fn write_extension(
             "<Log End: overwritten events = {overwritten_events}, \
              dropped events = {dropped_events}, dropped names = {dropped_names}"
         ),
+        Extension::Trigger {
+            pid,
+            tid,
+            incarnation,
+            id,
+            cut_short,
+            start_tick,
+            end_tick,
+            limit_ticks,
+        } => write!(
+            out,
+            "<Trigger: #{id} pid = {pid}, tid = {tid}, incarnation = {incarnation}, start tsc = {start_tick}, \
+             end tsc = {end_tick}, limit = {limit_ticks}, cut short = {cut_short}"
+        ),
+        Extension::MissedTriggers { count } => write!(out, "<Missed Triggers: count = {count}"),
         _ => write!(out, "<{extension:?}"),
     }?;
     write!(out, ", ")?;

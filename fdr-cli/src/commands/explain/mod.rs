@@ -1,6 +1,7 @@
 //! `fdr explain`: why a function's slow calls were slow.
 
 mod report;
+mod triggers;
 mod words;
 
 use std::num::NonZeroUsize;
@@ -10,18 +11,22 @@ use anyhow::{Result, bail};
 use clap::error::ErrorKind;
 use clap::{Args, ValueEnum};
 use fdr_analysis::{Slow, Verdict};
-use fdr_indexer::Clock;
+use fdr_indexer::{Clock, Trigger};
 
 use crate::diagnostics::Diagnostics;
 use crate::input::{CallsFlags, Naming, TargetFlags, find_function, parse_duration};
 use crate::output::OutputFlags;
 use report::Report;
+use triggers::ListedTrigger;
 
 /// The flags of `fdr explain`.
 #[derive(Args)]
-#[command(override_usage = "fdr explain [OPTIONS] <LOG>... <FUNCTION>")]
 #[command(
-    after_help = "FUNCTION is a name or an id.\n\nExample:\n  fdr explain app.xray handle_request --above 1ms"
+    override_usage = "fdr explain [OPTIONS] <LOG>... <FUNCTION>\n       fdr explain [OPTIONS] <SNAPSHOT>"
+)]
+#[command(
+    after_help = "FUNCTION is a name or an id. Without it, the call that a snapshot was taken for is explained.\n\n\
+                  Examples:\n  fdr explain run.1.fdr\n  fdr explain app.xray handle_request --above 1ms"
 )]
 pub struct Explain {
     #[command(flatten)]
@@ -87,28 +92,67 @@ fn parse_limit(text: &str) -> Result<Limit, &'static str> {
 
 impl Explain {
     pub fn run(&self, diagnostics: &mut Diagnostics) -> Result<()> {
-        let (paths, Some(query)) = self.target.split() else {
-            let message = "name the function to explain after the log; `fdr slowest LOG` shows the slow ones\n";
-            bail!(clap::Error::raw(
-                ErrorKind::MissingRequiredArgument,
-                message
-            ));
-        };
+        let (paths, query) = self.target.split();
         let output = self.output.open(self.calls.inputs(paths))?;
         let logs = self.calls.open(paths, Naming::default(), diagnostics)?;
         let log_name = logs.logs()[0].name();
-        let function = find_function(logs.symbols(), log_name, query)?;
-        let explanation = fdr_analysis::explain(&logs, function, self.slow(logs.clock()))?;
+        let mut slow = self.slow(logs.clock());
+        let mut triggers = Vec::new();
+        let function = match query {
+            Some(query) => find_function(logs.symbols(), log_name, query)?,
+            None => {
+                triggers = triggers::slowest_first(&logs);
+                let Some(&Trigger {
+                    function,
+                    pid,
+                    tid,
+                    start_tick,
+                    end_tick,
+                    ..
+                }) = triggers.first()
+                else {
+                    let why = if paths.len() > 1 {
+                        "or give just one snapshot".into()
+                    } else {
+                        format!("no rule of `fdr record --when` triggered {log_name}")
+                    };
+                    let message = format!(
+                        "name the function to explain after the log ({why}); `fdr slowest LOG` shows the slow ones\n"
+                    );
+                    bail!(clap::Error::raw(
+                        ErrorKind::MissingRequiredArgument,
+                        message
+                    ));
+                };
+                if slow == Slow::Outliers {
+                    slow = Slow::Exact {
+                        pid,
+                        tid,
+                        start_tick,
+                        end_tick,
+                    };
+                }
+                function
+            }
+        };
+        let explanation = fdr_analysis::explain(&logs, function, slow)?;
         diagnostics.warn_of(&logs);
         if explanation.threshold_ticks.is_none() && explanation.slow_calls == 0 {
             bail!(
-                "{log_name}: no complete call of {query} is the chosen one; `fdr slowest` lists them"
+                "{log_name}: no complete call of {} is the chosen one; `fdr slowest` lists them",
+                logs.symbols().name(function)
             );
         }
 
         let top = self.top.map(NonZeroUsize::get);
         let is_explained = explanation.verdict == Verdict::Explained;
-        let report = |top| Report::new(&logs, function, &explanation, top, diagnostics);
+        let report = |top| {
+            let triggers = triggers
+                .iter()
+                .map(|trigger| ListedTrigger::new(&logs, trigger))
+                .collect();
+            Report::new(&logs, function, &explanation, triggers, top, diagnostics)
+        };
         match self.format {
             Format::Table => {
                 output.write(|out| Ok(report(top.unwrap_or(8)).write_text(is_explained, out)?))

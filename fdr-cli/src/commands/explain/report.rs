@@ -6,6 +6,7 @@ use fdr_analysis::{Cause, Explanation, Group, GroupKind, Verdict};
 use fdr_indexer::LogSet;
 use serde::Serialize;
 
+use super::triggers::{self, ListedTrigger};
 use super::words::{self, Wording};
 use crate::commands::call_list::ListedCall;
 use crate::diagnostics::Diagnostics;
@@ -30,6 +31,8 @@ pub struct Report<'a> {
     slowest: Vec<ListedCall>,
     causes: Vec<CauseReport>,
     groups: Vec<GroupReport>,
+    /// Those of the snapshot, if no function was named.
+    triggers: Vec<ListedTrigger>,
     warnings: &'a Diagnostics,
 }
 
@@ -68,6 +71,7 @@ impl<'a> Report<'a> {
         logs: &LogSet,
         function: u32,
         found: &Explanation,
+        triggers: Vec<ListedTrigger>,
         top: usize,
         warnings: &'a Diagnostics,
     ) -> Self {
@@ -122,11 +126,13 @@ impl<'a> Report<'a> {
             slowest: ListedCall::all(logs, &found.slowest),
             causes: causes(&found.causes),
             groups: found.groups.iter().map(group).collect(),
+            triggers,
             warnings,
         }
     }
 
     pub fn write_text(&self, is_explained: bool, out: &mut impl Write) -> io::Result<()> {
+        triggers::write_text(&self.triggers, out)?;
         write!(out, "{}: ", Printable(self.function.as_bytes()))?;
         let (slow, typical) = (duration(self.slow_ns), duration(self.typical_ns));
         match (self.threshold_ns, self.slowest.first()) {

@@ -3,6 +3,7 @@
 mod child;
 mod diagnosis;
 mod preload;
+mod snapshots;
 
 use std::ffi::OsString;
 use std::io::{self, ErrorKind};
@@ -12,10 +13,10 @@ use std::process::{Command, ExitStatus};
 use std::thread;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use clap::Args;
 use fdr_indexer::{Log, Warning, WarningKind};
-use fdr_writer::internal::{Pattern, Session, Settings, Summary};
+use fdr_writer::internal::{Pattern, Session, Settings, Stream, Summary, Watcher};
 
 use super::summary;
 use crate::diagnostics::{Diagnostics, say};
@@ -23,6 +24,7 @@ use crate::input::{is_dash, parse_duration};
 use crate::output::{Output, OutputFlags};
 use child::Child;
 use preload::Preload;
+use snapshots::SnapshotFlags;
 
 /// The flags of `fdr record`.
 #[derive(Args)]
@@ -59,9 +61,22 @@ pub struct Record {
     #[arg(long)]
     events: bool,
 
+    /// Write everything to the log, not just the last moments; the program may wait for the disk
+    #[arg(long)]
+    stream: bool,
+
+    #[command(flatten)]
+    snapshots: SnapshotFlags,
+
     /// The program and its arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
+}
+
+/// How the log is written.
+enum Destination {
+    AtEnd(Output),
+    Stream(Stream),
 }
 
 /// Reads a size such as `64M`, in powers of 1,024.
@@ -120,9 +135,26 @@ impl Record {
             }
         };
 
-        thread::spawn(move || child.forward_signals(|| {}));
+        let snapshots = self.snapshots.prepare(&self.output);
+        let watcher = session.watch(snapshots, |message| say("warning", message));
+        let request = watcher.as_ref().ok().map(Watcher::requester);
+        thread::spawn(move || {
+            child.forward_signals(|| request.iter().for_each(|request| request()))
+        });
+        let destination = self.destination(&session, output);
         let status = child.wait()?;
-        let finished = self.finish(&session, output, status, &program, diagnostics);
+        let finished = watcher
+            .context("cannot start a thread")
+            .and_then(|watcher| {
+                self.finish(
+                    &session,
+                    watcher,
+                    destination,
+                    status,
+                    &program,
+                    diagnostics,
+                )
+            });
         if !status.success() {
             diagnostics.print();
             finished.unwrap_or_else(|error| say("error", format_args!("{error:#}")));
@@ -136,6 +168,7 @@ impl Record {
         (settings.only, settings.skip) = (self.only.clone(), self.skip.clone());
         (settings.min_duration, settings.events) =
             (self.min_duration.unwrap_or_default(), self.events);
+        (settings.rules, settings.stream) = (self.snapshots.rules.clone(), self.stream);
         Session::create(self.size, self.ring.as_deref(), settings).map_err(|error| match error {
             fdr_writer::Error::File { path, cause, .. } if cause.kind() == ErrorKind::AlreadyExists => anyhow!(
                 "{0} exists, and may hold an earlier run; save that with `fdr recover {0} -o LOG` and remove the file",
@@ -161,11 +194,24 @@ impl Record {
         )
     }
 
+    fn destination(&self, session: &Session, output: Output) -> Result<Destination> {
+        if !self.stream {
+            return Ok(Destination::AtEnd(output));
+        }
+        let stream = output
+            .into_file()
+            .and_then(|file| Ok(session.stream(file)?));
+        stream
+            .map(Destination::Stream)
+            .inspect_err(|_| session.end_stream())
+    }
+
     /// Writes the log, and says what is in it.
     fn finish(
         &self,
         session: &Session,
-        output: Output,
+        watcher: Watcher,
+        destination: Result<Destination>,
         status: ExitStatus,
         program: &Path,
         diagnostics: &mut Diagnostics,
@@ -179,20 +225,45 @@ impl Record {
             }
             None => format!("{name} exited with status {}", status.code().unwrap_or(0)),
         };
-        let written = output.write(|out| Ok(session.snapshot_to(&ending, out)?))?;
+        // First, so that the log counts the missed triggers.
+        let outcome = watcher.finish();
+        self.snapshots.say_outcome(&outcome);
+        let (written, failure) = match destination? {
+            Destination::AtEnd(output) => (
+                output.write(|out| Ok(session.snapshot_to(&ending, out)?))?,
+                None,
+            ),
+            Destination::Stream(stream) => stream.finish(),
+        };
+        let ended_early = |cause| {
+            anyhow!(
+                "{} ends early, because it could not be written: {cause}",
+                self.output.display()
+            )
+        };
+        let result = failure.map_or(Ok(()), |cause| Err(ended_early(cause)));
         if !status.success() {
             say("fdr", &ending);
         }
         let log = summary::reopen(&self.output);
         summary::say_written(&self.output, &written, log.as_ref());
-        let Some(log) = log else { return Ok(()) };
-        summary::say_open_calls(&log);
-        if written.events > 0 {
+        snapshots::say_unmatched(&session.unmatched_patterns(), log.as_ref());
+        // Where a stream broke off is not where the program ended.
+        log.iter()
+            .filter(|_| result.is_ok())
+            .for_each(summary::say_open_calls);
+        let explainable = outcome.saved.iter().find(|saved| saved.triggers > 0);
+        if let Some(saved) = explainable {
+            summary::say_next("explain", &saved.path);
+        } else if written.events > 0 && log.is_some() {
             summary::say_next(
                 if status.success() { "slowest" } else { "stack" },
                 &self.output,
             );
         }
+        let Some(log) = log.filter(|_| result.is_ok()) else {
+            return result;
+        };
         diagnostics.warn(log.name(), log.warnings());
         diagnostics.warn(
             &name.to_string(),

@@ -1,0 +1,112 @@
+//! Snapshots by rule: their flags, and what the summary says of them.
+
+use std::path::Path;
+
+use clap::Args;
+use fdr_indexer::Log;
+use fdr_writer::internal::{Outcome, Pattern, Rule, SnapshotSettings, set_aside_earlier};
+
+use super::parse_bytes;
+use crate::diagnostics::say;
+use crate::text::{bytes, counted};
+
+/// The flags for snapshots.
+#[derive(Args)]
+pub struct SnapshotFlags {
+    /// Save a snapshot whenever such a call ends, as in 'handle_request>300us'. Repeat it for several
+    ///
+    /// Snapshots go beside the log: run.1.fdr, run.2.fdr. SIGUSR2 to fdr takes one by hand.
+    #[arg(long = "when", value_name = "RULE")]
+    pub rules: Vec<Rule>,
+
+    /// Let the rules save at most this many snapshots
+    #[arg(long, value_name = "N", default_value_t = SnapshotSettings::DEFAULT_COUNT)]
+    max_snapshots: u64,
+
+    /// Let the rules' snapshots take at most this much room together
+    #[arg(long, value_name = "BYTES", value_parser = parse_bytes, default_value = "4G")]
+    max_snapshot_bytes: u64,
+}
+
+impl SnapshotFlags {
+    /// Gets the earlier run's snapshots out of the way of those beside `log`.
+    pub fn prepare(&self, log: &Path) -> SnapshotSettings {
+        // Nothing belongs beside /dev/null or a pipe.
+        let is_file = !log.starts_with("/dev/fd")
+            && !log.starts_with("/dev/stdout")
+            && (log.is_file() || !log.exists());
+        let path = if is_file { log } else { Path::new("run.fdr") };
+        if (is_file || !self.rules.is_empty())
+            && let count @ 1.. = set_aside_earlier(path)
+        {
+            say(
+                "fdr",
+                format_args!(
+                    "added .old to {} of an earlier run",
+                    counted(count as u64, "snapshot")
+                ),
+            );
+        }
+        SnapshotSettings {
+            path: path.into(),
+            max_count: self.max_snapshots,
+            max_bytes: self.max_snapshot_bytes,
+        }
+    }
+
+    /// Lists the snapshots, and says what was missed.
+    pub fn say_outcome(&self, outcome: &Outcome) {
+        for saved in &outcome.saved {
+            let cut = match saved.cut_short as u64 {
+                0 => String::new(),
+                calls => format!("; {} cut short, so raise --size", counted(calls, "call")),
+            };
+            say(
+                "fdr",
+                format_args!("wrote {} {}{cut}", saved.path.display(), saved.reason),
+            );
+        }
+        if outcome.missed_triggers > 0 {
+            let why = match () {
+                () if outcome.is_out_of_bytes => format!(
+                    ": --max-snapshot-bytes is {}",
+                    bytes(self.max_snapshot_bytes)
+                ),
+                () if outcome.is_out_of_snapshots => {
+                    format!(": --max-snapshots is {}", self.max_snapshots)
+                }
+                () => ": their snapshots could not be written, or not fast enough".into(),
+            };
+            say(
+                "fdr",
+                format_args!(
+                    "missed {}{why}",
+                    counted(outcome.missed_triggers, "trigger")
+                ),
+            );
+        } else if !self.rules.is_empty() && outcome.saved.iter().all(|saved| saved.triggers == 0) {
+            say("fdr", "no call broke a rule");
+        }
+    }
+}
+
+/// Warns of each pattern, with the names that may have been meant.
+pub fn say_unmatched(patterns: &[Pattern], log: Option<&Log>) {
+    for pattern in patterns.iter().map(Pattern::as_str) {
+        let nearest = log.map(|log| log.symbols().nearest(&pattern.replace(['*', '?'], "")));
+        let names: Vec<_> = nearest
+            .into_iter()
+            .flatten()
+            .map(|name| format!("`{name}`"))
+            .collect();
+        let hint = if names.is_empty() {
+            String::new()
+        } else {
+            format!("; the nearest: {}", names.join(", "))
+        };
+        say(
+            "warning",
+            format_args!("no function matches `{pattern}`{hint}"),
+        );
+    }
+}
