@@ -2,7 +2,7 @@
 
 use fdr_analysis::CauseKind::*;
 use fdr_analysis::{Cause, CauseKind, Explanation, GroupKind, Slow, Verdict, explain, slowest};
-use fdr_format::{Header, LogBuilder, Record};
+use fdr_format::{FunctionKind, FunctionRecord, Header, LogBuilder, Record};
 use fdr_generator::{Fate, Recipe, generate};
 use fdr_indexer::{Log, LogSet};
 use pretty_assertions::assert_eq;
@@ -423,4 +423,101 @@ fn the_slowest_calls_and_the_histogram_are_the_true_ones() {
             }
         }
     }
+}
+
+/// The kind and size of each group, when request `20 * n` has the nth of `faults`.
+fn groups_of(faults: &[Fault]) -> Vec<(GroupKind, u64)> {
+    let logs = service(6, 1000, |number| match faults.get(number as usize / 20) {
+        Some(&fault) if number % 20 == 0 => fault,
+        _ => NONE,
+    });
+    let groups = explained(&logs, Slow::Outliers).groups;
+    groups
+        .iter()
+        .map(|group| (group.kind, group.calls))
+        .collect()
+}
+
+fn paused_at(record: u32) -> Fault {
+    Fault {
+        preempted_at: Some(record),
+        ..NONE
+    }
+}
+
+#[test]
+fn a_busy_function_is_not_blamed_for_its_share_of_preemption() {
+    // Record 1 ends `PARSE`, which holds a sixth of the time.
+    let faults = [1, 1, 1, 0, 4, 10].map(paused_at);
+    assert_eq!(groups_of(&faults), [(GroupKind::ScatteredPauses, 6)]);
+}
+
+#[test]
+fn a_rare_new_path_is_not_taken_for_preemption() {
+    let rebuild = Fault {
+        rebuilds: true,
+        ..NONE
+    };
+    assert_eq!(
+        groups_of(&[paused_at(1), paused_at(4), paused_at(10), rebuild]),
+        [(GroupKind::ScatteredPauses, 3), (GroupKind::SameCause, 1)]
+    );
+}
+
+/// The leading cause, when each request runs `body` and one of them then waits.
+fn cause_of_wait_after(body: impl Fn(&mut LogBuilder)) -> Cause {
+    let mut log = LogBuilder::new(Header::fdr(5, 1_000_000_000, 1 << 16));
+    log.begin_block(1, 1, 0);
+    for number in 0..20 {
+        log.enter(HANDLE, 10);
+        body(&mut log);
+        log.exit(HANDLE, if number == 7 { 1_000_000 } else { 10 });
+    }
+    let logs = Log::from_bytes("wait", log.finish()).unwrap().into();
+    explained(&logs, Slow::Outliers).causes.remove(0)
+}
+
+#[test]
+fn time_after_an_exception_is_marked_as_doubtful() {
+    let cause = cause_of_wait_after(|log| {
+        log.enter(QUERY, 10).enter(FETCH, 10);
+    });
+    assert_eq!((cause.unwound, cause.tail_caller), (Some(QUERY), None));
+}
+
+#[test]
+fn time_after_a_tail_call_names_the_function_that_made_it() {
+    let cause = cause_of_wait_after(|log| {
+        log.enter(PARSE, 10).exit(PARSE, 10);
+        log.enter(LOCK, 10).add(Record::Function(FunctionRecord {
+            kind: FunctionKind::TailExit,
+            id: LOCK,
+            delta: 10,
+        }));
+    });
+    assert_eq!(cause.path, [HANDLE]);
+    assert_eq!((cause.unwound, cause.tail_caller), (None, Some(LOCK)));
+}
+
+#[test]
+fn calls_beneath_the_longest_path_count_toward_its_end_or_their_recursion() {
+    let mut log = LogBuilder::new(Header::fdr(5, 1_000_000_000, 1 << 16));
+    log.begin_block(1, 1, 0);
+    for _ in 0..9 {
+        log.enter(HANDLE, 1).exit(HANDLE, 1);
+    }
+    for id in HANDLE..=1000 {
+        log.enter(id, 1);
+    }
+    log.enter(PARSE, 1).exit(PARSE, 5000);
+    for id in (HANDLE..=1000).rev() {
+        log.exit(id, 1);
+    }
+    let logs = Log::from_bytes("deep", log.finish()).unwrap().into();
+    let causes = explained(&logs, Slow::Outliers).causes;
+    assert_eq!(
+        (&causes[0].path[..], causes[0].extra_ticks),
+        (&[HANDLE, PARSE][..], 5002)
+    );
+    assert_eq!((causes[1].path.len(), causes[1].extra_ticks), (256, 1490));
 }

@@ -2,8 +2,13 @@
 
 use std::cmp::Reverse;
 
+use rustc_hash::FxHashMap;
+
 use super::profile::{PathSums, Sums};
 use crate::paths::Paths;
+
+/// A path that fewer of the typical calls take is new.
+pub(super) const RARE_SHARE: f64 = 0.01;
 
 /// Why a path took longer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -55,12 +60,18 @@ pub struct Cause {
     pub typical_share: f64,
     /// The longest stretch here in which a slow call recorded nothing.
     pub longest_silence_ticks: u64,
+    /// The outermost function of the path that slow calls left without an exit record, as by an
+    /// exception. The time may really have been spent after that, in one of its callers.
+    pub unwound: Option<u32>,
+    /// A callee that ended in a tail call. If that went to untraced code, its time is counted here.
+    /// Of several, it is the one with the most extra calls.
+    pub tail_caller: Option<u32>,
 }
 
 /// One path's figures for one call.
 #[derive(Clone, Copy)]
 pub(super) struct Means {
-    share: f64,
+    pub share: f64,
     calls: f64,
     recursive_calls: f64,
     pub self_ticks: f64,
@@ -120,7 +131,7 @@ impl<'a> Comparison<'a> {
         let half = (slow.self_ticks - typical.self_ticks) / 2.0;
         let extra_calls = slow.calls - typical.calls;
         let is_silent = slow.longest_silence - typical.longest_silence >= half;
-        if typical.share < 0.01 {
+        if typical.share < RARE_SHARE {
             CauseKind::NewPath
         } else if extra_calls * typical.self_ticks / typical.calls >= half
             || extra_calls >= typical.calls && !is_silent
@@ -156,6 +167,25 @@ impl<'a> Comparison<'a> {
                 scaled(slow, self.typical.count) - scaled(self.typical, slow.count);
         }
 
+        let mut tail_callers = FxHashMap::default();
+        for node in nodes.clone().filter(|&node| slow.path(node).tail_exit) {
+            let (slow, typical) = means(node);
+            let candidate = (slow.calls - typical.calls, self.paths.function(node));
+            let best = tail_callers
+                .entry(self.paths.parent(node))
+                .or_insert(candidate);
+            if candidate > *best {
+                *best = candidate;
+            }
+        }
+        let outermost_unwound = |node: u32| {
+            std::iter::successors(Some(node), |&node| Some(self.paths.parent(node)))
+                .take_while(|&node| node != 0)
+                .filter(|&node| slow.path(node).unwound)
+                .last()
+                .map(|node| self.paths.function(node))
+        };
+
         let cause = |node: u32| {
             let (slow_means, typical) = means(node);
             let extra = slow_means.self_ticks - typical.self_ticks;
@@ -174,6 +204,8 @@ impl<'a> Comparison<'a> {
                     typical_calls: typical.calls,
                     typical_share: typical.share,
                     longest_silence_ticks: slow_means.longest_silence.round() as u64,
+                    unwound: outermost_unwound(node),
+                    tail_caller: tail_callers.get(&node).map(|&(_, function)| function),
                 },
             )
         };

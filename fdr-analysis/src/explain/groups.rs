@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
 
-use super::causes::{Cause, CauseKind, Comparison, Means};
+use super::causes::{Cause, CauseKind, Comparison, Means, RARE_SHARE};
 use super::profile::{Profile, Sums};
 use crate::TimedCall;
 
@@ -17,7 +17,7 @@ const MOST_GROUPS: usize = 6;
 pub enum GroupKind {
     /// Its calls lost most of their time on the same paths, in the same way.
     SameCause,
-    /// Each of its calls paused at a place of its own, as when a thread is preempted.
+    /// Its calls paused at several places, at none more often than by chance, as when a thread is preempted.
     ScatteredPauses,
     /// Nothing: these calls fit no other group.
     Rest,
@@ -51,8 +51,9 @@ pub(super) fn examples(profiles: &[&Profile]) -> Vec<TimedCall> {
 /// Where a call's extra time went, in thousandths of it.
 struct Signature {
     shares: FxHashMap<(u32, CauseKind), u32>,
-    /// A third of it or more is one stretch without a record. Cold caches follow a pause, and add the rest.
-    is_pause: bool,
+    /// If a third of it or more is one stretch without a record, on a path that typical calls take: the
+    /// share of their time that they spend there. Cold caches follow a pause, and add the rest.
+    pause_exposure: Option<f64>,
 }
 
 impl Signature {
@@ -65,12 +66,16 @@ impl Signature {
             .iter()
             .map(|(node, usage)| extra(*node, usage.self_ticks))
             .sum();
-        let silent: u128 = profile
+        let exposure = |node: u32| {
+            comparison.typical(node).self_ticks / comparison.typical_ticks().max(1) as f64
+        };
+        let pause_exposure = profile
             .usage
             .iter()
-            .map(|(node, usage)| extra(*node, usage.longest_silence))
-            .max()
-            .unwrap_or(0);
+            .filter(|(node, _)| comparison.typical(*node).share >= RARE_SHARE)
+            .filter(|(node, usage)| extra(*node, usage.longest_silence) * 3 > total)
+            .map(|(node, _)| exposure(*node))
+            .reduce(f64::min);
         let shares = profile.usage.iter().filter_map(|&(node, usage)| {
             let share = (extra(node, usage.self_ticks) * 1000 / total.max(1)) as u32;
             (share > 0).then(|| {
@@ -82,7 +87,7 @@ impl Signature {
         });
         Self {
             shares: shares.collect(),
-            is_pause: silent * 3 > total,
+            pause_exposure,
         }
     }
 
@@ -94,10 +99,66 @@ impl Signature {
     }
 }
 
+/// Calls that resemble the first of them.
+type Cluster<'p> = (Signature, Vec<&'p Profile>);
+
+/// How unlikely it is that `hits` or more of `pauses` strike a place that holds `exposure` of the
+/// time: the Chernoff bound, as a negative natural logarithm.
+fn surprise(hits: usize, pauses: usize, exposure: f64) -> f64 {
+    let rate = hits as f64 / pauses as f64;
+    if hits == 1 || rate <= exposure {
+        return 0.0;
+    }
+    let term = |seen: f64, expected: f64| {
+        if seen > 0.0 {
+            seen * (seen / expected).ln()
+        } else {
+            0.0
+        }
+    };
+    pauses as f64 * (term(rate, exposure) + term(1.0 - rate, 1.0 - exposure))
+}
+
+/// Splits off the pauses that say nothing about their place, and returns them first.
+///
+/// Preemption strikes each place in proportion to the time spent there, so the busiest function
+/// collects the most pauses without being their cause.
+fn split_off_strays(clusters: Vec<Cluster<'_>>) -> (Vec<Cluster<'_>>, Vec<Cluster<'_>>) {
+    /// About one chance in a thousand.
+    const MOST_SURPRISE: f64 = 7.0;
+    /// Where most of the time is spent, most real waits are too, and chance cannot be told from them.
+    const MOST_EXPOSURE: f64 = 0.5;
+    const FEWEST_PLACES: usize = 3;
+
+    let (mut strays, mut others): (Vec<_>, Vec<_>) = clusters
+        .into_iter()
+        .partition(|(first, _)| first.pause_exposure.is_some());
+    // A real cause inflates the number of pauses, so the rest are judged again without it.
+    loop {
+        let pauses = strays.iter().map(|(_, members)| members.len()).sum();
+        let real: Vec<_> = strays
+            .extract_if(.., |(first, members)| {
+                first.pause_exposure.is_some_and(|exposure| {
+                    surprise(members.len(), pauses, exposure) > MOST_SURPRISE
+                })
+            })
+            .collect();
+        if real.is_empty() {
+            break;
+        }
+        others.extend(real);
+    }
+    if strays.len() < FEWEST_PLACES {
+        others.append(&mut strays);
+    }
+    others.extend(strays.extract_if(.., |(first, _)| first.pause_exposure > Some(MOST_EXPOSURE)));
+    (strays, others)
+}
+
 /// Groups `profiles`, which are slowest first. One group is no grouping, and gives none.
 pub(super) fn by_cause(comparison: &Comparison<'_>, profiles: &[&Profile]) -> Vec<Group> {
     // Each call joins the group whose first call it resembles most, if they share half their extra time.
-    let mut clusters: Vec<(Signature, Vec<&Profile>)> = Vec::new();
+    let mut clusters: Vec<Cluster<'_>> = Vec::new();
     for &profile in profiles {
         let signature = Signature::of(comparison, profile);
         let overlaps = clusters
@@ -112,24 +173,12 @@ pub(super) fn by_cause(comparison: &Comparison<'_>, profiles: &[&Profile]) -> Ve
         }
     }
 
-    // A pause that few other calls share says nothing about its place, if there are several such.
-    let pauses: usize = clusters
-        .iter()
-        .filter(|(first, _)| first.is_pause)
-        .map(|(_, members)| members.len())
-        .sum();
-    let is_stray = |(first, members): &(Signature, Vec<&Profile>)| {
-        first.is_pause && (members.len() == 1 || members.len() * 5 < pauses)
-    };
-    let are_scattered = clusters.iter().filter(|cluster| is_stray(cluster)).count() >= 3;
-    let (strays, clusters): (Vec<_>, Vec<_>) = clusters
-        .into_iter()
-        .partition(|cluster| are_scattered && is_stray(cluster));
+    let (strays, clusters) = split_off_strays(clusters);
     let mut groups: Vec<_> = clusters
         .into_iter()
         .map(|(_, members)| (GroupKind::SameCause, members))
         .collect();
-    if are_scattered {
+    if !strays.is_empty() {
         groups.push((
             GroupKind::ScatteredPauses,
             strays

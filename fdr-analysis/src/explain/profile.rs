@@ -14,6 +14,10 @@ pub(super) struct Usage {
     pub self_ticks: u64,
     /// The longest part of the self time without a record.
     pub longest_silence: u64,
+    /// Whether a call ended without an exit record.
+    pub unwound: bool,
+    /// Whether a call ended in a tail call.
+    pub tail_exit: bool,
 }
 
 impl Usage {
@@ -23,6 +27,8 @@ impl Usage {
         self.recursive_calls += other.recursive_calls;
         self.self_ticks = self.self_ticks.saturating_add(other.self_ticks);
         self.longest_silence = self.longest_silence.max(other.longest_silence);
+        self.unwound |= other.unwound;
+        self.tail_exit |= other.tail_exit;
     }
 }
 
@@ -42,12 +48,16 @@ pub(super) struct PathSums {
     pub self_ticks: u64,
     pub longest_silence: u64,
     pub squared_self_ticks: u128,
+    pub unwound: bool,
+    pub tail_exit: bool,
 }
 
 impl PathSums {
     #[inline]
     fn add(&mut self, other: &Self) {
         self.takers += other.takers;
+        self.unwound |= other.unwound;
+        self.tail_exit |= other.tail_exit;
         self.calls += other.calls;
         self.recursive_calls += other.recursive_calls;
         self.self_ticks = self.self_ticks.saturating_add(other.self_ticks);
@@ -66,6 +76,8 @@ impl From<Usage> for PathSums {
             recursive_calls,
             self_ticks,
             longest_silence,
+            unwound,
+            tail_exit,
         }: Usage,
     ) -> Self {
         let squared_self_ticks = u128::from(self_ticks).pow(2);
@@ -76,6 +88,8 @@ impl From<Usage> for PathSums {
             self_ticks,
             longest_silence,
             squared_self_ticks,
+            unwound,
+            tail_exit,
         }
     }
 }

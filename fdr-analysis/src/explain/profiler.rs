@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use fdr_indexer::{Call, CallVisitor, Entry, EntryOrigin, Event, LogSet, Thread};
+use fdr_indexer::{Call, CallStatus, CallVisitor, Entry, EntryOrigin, Event, LogSet, Thread};
 use rustc_hash::FxHashMap;
 
 use super::population::{CallKey, Class, Population};
@@ -165,6 +165,9 @@ struct Profiler<'a, 'p> {
     tally: Tally,
     /// The calls that make no path longer: the node that they count toward, and whether they recur.
     folded: FxHashMap<(u32, u32), (u32, bool)>,
+    /// The latest node whose path cannot grow, and its path's nodes by function. It saves walking
+    /// that path for each of the many calls beneath it.
+    longest: Option<(u32, FxHashMap<u32, u32>)>,
     is_full: bool,
     open_call: Option<CallKey>,
     is_resumed: bool,
@@ -183,6 +186,7 @@ impl<'p> Profiler<'_, 'p> {
             thread: (0, 0),
             tally: Tally::new(),
             folded: FxHashMap::default(),
+            longest: None,
             is_full: false,
             open_call: None,
             is_resumed: false,
@@ -217,6 +221,11 @@ impl<'p> Profiler<'_, 'p> {
 
     #[cold]
     fn new_child(&mut self, parent: u32, function: u32) -> (u32, bool) {
+        if let Some((_, running)) = self.longest.as_ref().filter(|(node, _)| *node == parent) {
+            return running
+                .get(&function)
+                .map_or((parent, false), |&node| (node, true));
+        }
         let paths = &mut self.tally.paths;
         self.is_full |= paths.len() > MOST_PATHS;
         let ancestors = || {
@@ -225,7 +234,12 @@ impl<'p> Profiler<'_, 'p> {
         };
         let folded = match ancestors().find(|&node| paths.function(node) == function) {
             Some(running) => (running, true),
-            None if self.is_full || ancestors().count() >= LONGEST_PATH => (parent, false),
+            None if self.is_full => (parent, false),
+            None if ancestors().count() >= LONGEST_PATH => {
+                let running = ancestors().map(|node| (paths.function(node), node));
+                self.longest = Some((parent, running.collect()));
+                (parent, false)
+            }
             None => return (paths.child(parent, function), false),
         };
         if self.folded.len() < MOST_PATHS {
@@ -269,6 +283,9 @@ impl<'a> CallVisitor<'a> for Profiler<'a, '_> {
             return;
         }
         self.pass_time(call.end_tick);
+        let (_, usage) = &mut self.current.by_node[node as usize];
+        usage.unwound |= call.status == CallStatus::Unwound;
+        usage.tail_exit |= call.tail_exit;
         self.node = parent;
         if parent == OUTSIDE {
             self.open_call = None;

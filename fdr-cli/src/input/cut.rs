@@ -36,6 +36,11 @@ pub struct CutFlags {
 }
 
 impl CutFlags {
+    /// Whether `--min-duration` hides calls.
+    pub fn drops_short_calls(&self) -> bool {
+        self.min_duration.is_some_and(|least| !least.is_zero())
+    }
+
     /// The chosen part of each log, with a note if it holds no calls.
     pub fn apply(&self, logs: Vec<Log>, diagnostics: &mut Diagnostics) -> Result<Vec<Log>> {
         if self.from.zip(self.to).is_some_and(|(from, to)| from > to) {

@@ -100,6 +100,11 @@ pub struct CallsFlags {
 }
 
 impl CallsFlags {
+    /// Whether `--min-duration` hides calls.
+    pub fn drops_short_calls(&self) -> bool {
+        self.cut.drops_short_calls()
+    }
+
     /// The files that [`Self::open`] reads, which no output may replace.
     pub fn inputs<'a>(&'a self, logs: &'a [PathBuf]) -> impl Iterator<Item = &'a Path> {
         logs.iter().chain(&self.map).map(PathBuf::as_path)

@@ -152,3 +152,16 @@ fn what_cannot_be_explained_is_said() {
         "All functions: 0 complete calls\n"
     );
 }
+
+#[test]
+fn cuts_that_spoil_the_comparison_are_pointed_out() {
+    fdr(&format!(
+        "explain {SQLITE} handle_request --min-duration 100us"
+    ))
+    .says("drops typical calls");
+    let text = fdr(&format!(
+        "explain {SQLITE} handle_request --function lowerFunc"
+    ))
+    .text();
+    assert!(text.contains("There are no calls to compare"), "{text}");
+}

@@ -137,6 +137,11 @@ impl Explain {
         };
         let explanation = fdr_analysis::explain(&logs, function, slow)?;
         diagnostics.warn_of(&logs);
+        if self.calls.drops_short_calls() {
+            let message = "--min-duration drops typical calls and their callees too, so slower calls \
+                           may show as more calls or new paths; --above chooses the slow calls";
+            diagnostics.note(log_name, message);
+        }
         if explanation.threshold_ticks.is_none() && explanation.slow_calls == 0 {
             bail!(
                 "{log_name}: no complete call of {} is the chosen one; `fdr slowest` lists them",

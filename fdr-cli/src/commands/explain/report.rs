@@ -167,7 +167,7 @@ impl<'a> Report<'a> {
             };
             writeln!(
                 out,
-                "Began before the oldest record, and {fate}: {}.",
+                "Began before the oldest record or --from, and {fate}: {}.",
                 counted(self.cut_short_calls, "slow call")
             )?;
         }

@@ -31,6 +31,9 @@ impl Wording<'_> {
     /// The finding as a whole.
     pub fn summary(&self, found: &Explanation) -> String {
         match (found.verdict, &found.groups[..]) {
+            (Verdict::TooFewCalls, _) if found.calls == 0 => {
+                "There are no calls to compare. `fdr account` lists the functions that have some.".into()
+            }
             (Verdict::TooFewCalls, _) => format!(
                 "There are too few calls to compare: {} of {} would count as typical, and it takes 3. \
                  Record for longer, or choose fewer calls as slow.",
@@ -59,23 +62,25 @@ impl Wording<'_> {
         match group.kind {
             GroupKind::SameCause => self.leading(&group.causes),
             GroupKind::ScatteredPauses => {
-                "Time in which nothing was recorded, at a different place each time. \
-                                           That points to preemption, not to the code."
+                "Time in which nothing was recorded, at several places, and at none more often than \
+                 by chance. That points to preemption, not to the code."
                     .into()
             }
             _ => "These have no cause in common.".into(),
         }
     }
 
-    /// The largest cause, and the next ones that are of another kind and large too.
+    /// The largest cause, and the next one that is large too; less will do if it is of another kind.
     fn leading(&self, causes: &[Cause]) -> String {
         let Some(first) = causes.first() else {
             return "No path stands out.".into();
         };
         let total: u64 = causes.iter().map(|cause| cause.extra_ticks).sum();
-        let is_major = |cause: &&Cause| cause.kind != first.kind && cause.extra_ticks >= total / 10;
+        let is_major = |cause: &&Cause| {
+            cause.extra_ticks >= total / if cause.kind == first.kind { 4 } else { 10 }
+        };
         let texts: Vec<_> = std::iter::once(first)
-            .chain(causes.iter().find(is_major))
+            .chain(causes[1..].iter().find(is_major))
             .map(|cause| self.cause(cause))
             .collect();
         let lead = if first.extra_ticks < total / 4 {
@@ -86,8 +91,25 @@ impl Wording<'_> {
         format!("{lead}{}", texts.join(" "))
     }
 
-    /// One cause, in a sentence or two.
+    /// One cause, and why its time may belong elsewhere.
     pub fn cause(&self, cause: &Cause) -> String {
+        let name = |function| self.logs.symbols().name(function);
+        let doubt = match (cause.unwound, cause.tail_caller) {
+            (Some(function), _) => format!(
+                " But {} ended without a record, as by an exception, so the time may belong to \
+                 the code that caught it.",
+                name(function)
+            ),
+            (_, Some(function)) if cause.kind == CauseKind::Unrecorded => format!(
+                " It may be code that {} jumps to as it ends, by a tail call.",
+                name(function)
+            ),
+            _ => String::new(),
+        };
+        self.finding(cause) + &doubt
+    }
+
+    fn finding(&self, cause: &Cause) -> String {
         let (name, extra) = (self.name(cause), self.time(cause.extra_ticks));
         let (own, usual) = (
             self.time(cause.typical_ticks + cause.extra_ticks),
@@ -96,7 +118,7 @@ impl Wording<'_> {
         let slow_calls = times(cause.typical_calls + cause.extra_calls);
         let is_silent = cause.longest_silence_ticks > cause.typical_ticks + cause.extra_ticks / 2;
         let silence = if is_silent {
-            " Nothing is recorded in most of that time, so it may be a wait."
+            " Nothing is recorded in most of that time, so it may be a wait, or preemption."
         } else {
             ""
         };
