@@ -151,7 +151,9 @@ fn split_off_strays(clusters: Vec<Cluster<'_>>) -> (Vec<Cluster<'_>>, Vec<Cluste
     if strays.len() < FEWEST_PLACES {
         others.append(&mut strays);
     }
-    others.extend(strays.extract_if(.., |(first, _)| first.pause_exposure > Some(MOST_EXPOSURE)));
+    others.extend(strays.extract_if(.., |(first, members)| {
+        members.len() > 1 && first.pause_exposure > Some(MOST_EXPOSURE)
+    }));
     (strays, others)
 }
 
