@@ -16,12 +16,9 @@
 
 #![forbid(unsafe_code)]
 
-mod brackets;
 mod compression;
-mod demangle;
 mod elf;
 mod error;
-mod llvm_spelling;
 mod lookup;
 mod map;
 mod sled;

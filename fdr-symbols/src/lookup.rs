@@ -1,6 +1,7 @@
 //! Finds the function that a person means by a name.
 
-use crate::brackets::group_len;
+use fdr_demangle::{is_word, short_forms, shorten};
+
 use crate::{Symbol, Symbols};
 
 /// How many candidates an error lists.
@@ -104,9 +105,7 @@ fn fit(symbol: &Symbol, query: &str) -> Option<Fit> {
     if query.is_empty() || !name.contains(first_word) || name.contains("virtual thunk to ") {
         return None;
     }
-    let forms = [(false, false), (true, false), (false, true), (true, true)];
-    let shortened = forms.map(|(templates, parameters)| shorten(name, templates, parameters));
-    shortened
+    short_forms(name)
         .iter()
         .map(String::as_str)
         .chain([name])
@@ -133,61 +132,4 @@ pub(crate) fn nearest(symbols: &Symbols, query: &str) -> impl Iterator<Item = u3
         .collect();
     scored.sort_by(|a, b| b.0.total_cmp(&a.0));
     scored.into_iter().take(LISTED).map(|(_, id)| id)
-}
-
-fn is_word(c: char) -> bool {
-    c.is_alphanumeric() || c == '_'
-}
-
-/// A demangled name without its return type, qualifiers and ABI tags and, unless they are to be kept, its
-/// template arguments and parameters. Rust's `<Type as Trait>::method` becomes `Type::method`.
-fn shorten(name: &str, templates: bool, parameters: bool) -> String {
-    let unwrapped = name.starts_with('<').then(|| {
-        let (group, method) = name.split_at(group_len(name));
-        let inner = group[1..].strip_suffix('>').unwrap_or(&group[1..]);
-        [inner.split(" as ").next().unwrap_or(inner), method].concat()
-    });
-    let mut rest = unwrapped.as_deref().unwrap_or(name);
-    let mut short = String::new();
-    let mut after_parameters = false;
-    while let Some(first) = rest.chars().next() {
-        let (len, keep) = match first {
-            '(' if rest.starts_with("(anonymous") => (group_len(rest), true),
-            '(' => {
-                after_parameters = !rest[group_len(rest)..].is_empty() && !short.is_empty();
-                (group_len(rest), parameters)
-            }
-            '<' => (group_len(rest), templates),
-            '[' => (group_len(rest), false),
-            '{' => (group_len(rest), true),
-            // Rust writes `f::<T>`.
-            ':' if rest.starts_with("::<") => (2, templates),
-            ' ' if after_parameters && !short.ends_with("decltype") => {
-                (rest.find("::").unwrap_or(rest.len()), false)
-            }
-            ' ' => {
-                short.clear();
-                after_parameters = false;
-                (1, false)
-            }
-            _ if is_word(first) => (word_len(rest), true),
-            _ => (first.len_utf8(), true),
-        };
-        if keep {
-            short.push_str(&rest[..len]);
-        }
-        rest = &rest[len..];
-    }
-    short
-}
-
-/// The length of the word that `text` starts with. An operator's brackets and spaces belong to its name.
-fn word_len(text: &str) -> usize {
-    let len = text.find(|c| !is_word(c)).unwrap_or(text.len());
-    let (word, rest) = text.split_at(len);
-    if word != "operator" || rest.starts_with("::") {
-        return len;
-    }
-    let from = if rest.starts_with("()") { 2 } else { 0 };
-    len + rest[from..].find('(').map_or(rest.len(), |at| from + at)
 }

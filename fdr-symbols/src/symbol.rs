@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::OnceLock;
 
-use crate::demangle::demangle;
+use fdr_demangle::demangle;
 
 /// A function's name and, where known, its place in the source.
 #[derive(Clone, Debug)]

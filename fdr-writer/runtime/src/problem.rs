@@ -26,6 +26,10 @@ pub enum Problem {
         "{0} of its functions are not recorded: their sleds hold unknown code, such as a breakpoint"
     )]
     StrangeSleds(usize),
+    #[error(
+        "LLVM's own runtime has patched its sleds too; both record, and durations include the cost of both"
+    )]
+    SharedWithLlvm,
 }
 
 impl Problem {

@@ -2,6 +2,7 @@
 
 mod file;
 mod image;
+mod llvm;
 mod module;
 mod symbols;
 
@@ -21,6 +22,7 @@ static MODULES: Mutex<Modules> = Mutex::new(Modules {
     by_start: BTreeMap::new(),
     changes: (0, 0),
     epoch: 0,
+    is_listening: false,
 });
 
 struct Modules {
@@ -29,6 +31,8 @@ struct Modules {
     changes: (u64, u64),
     /// The recording whose ids the sleds hold.
     epoch: u32,
+    /// Whether LLVM's runtime has been looked for.
+    is_listening: bool,
 }
 
 /// Names and patches whatever is loaded and is not yet in the recording that is on, if one is.
@@ -81,6 +85,15 @@ fn with_modules<T>(work: impl FnOnce(&mut Modules, &Loader, Recording) -> Option
 }
 
 impl Modules {
+    fn at<'a>(&mut self, loader: &'a Loader, address: usize) -> Option<(Image<'a>, &mut Module)> {
+        let image = loader
+            .images()
+            .into_iter()
+            .find(|image| image.extent().contains(&address))?;
+        let module = self.by_start.get_mut(&image.extent().start)?;
+        Some((image, module))
+    }
+
     fn update(&mut self, loader: &Loader, recording: Recording) {
         let ((loads, unloads), epoch) = (loader.changes(), recording.epoch());
         if (loads, unloads) == self.changes && epoch == self.epoch {
@@ -110,6 +123,10 @@ impl Modules {
                 module.record(image, recording);
             }
             self.by_start.insert(start, module);
+        }
+        if !self.is_listening && self.by_start.values().any(Module::has_sleds) {
+            self.is_listening = true;
+            images.first().and_then(llvm::listen);
         }
         (self.changes, self.epoch) = ((loads, unloads), epoch);
     }

@@ -2,6 +2,7 @@
 
 use std::cell::LazyCell;
 use std::ffi::OsStr;
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 
 use fdr_writer::internal::{self, Recording, hooks};
@@ -11,13 +12,18 @@ use super::image::Image;
 use super::symbols::Symbols;
 use crate::choice::Chooser;
 use crate::problem::Problem;
-use crate::sleds::{Map, Patcher, Wishes};
+use crate::sleds::{Map, Patcher, Sled, Wishes};
 
 const MAP_SECTION: &str = "xray_instr_map";
+/// On any CPU.
+const LONGEST_SLED: usize = 32;
 
 /// What is known of a loaded module.
 #[derive(Default)]
 pub struct Module {
+    /// Where its map is in memory, if it has sleds to record.
+    map: Option<Range<usize>>,
+    wishes: Wishes,
     patcher: Patcher,
     /// Read at the first question about an address.
     symbols: Option<Option<Symbols>>,
@@ -35,12 +41,43 @@ impl Module {
             .as_ref()
     }
 
+    pub fn has_sleds(&self) -> bool {
+        self.map.is_some()
+    }
+
     /// Patches its sleds, if it has any, or says why it cannot.
     pub fn record(&mut self, image: &Image, recording: Recording) {
-        if let Err(problem) = self.try_to_record(image, recording) {
-            let path = mapped_path(image)
-                .unwrap_or_else(|| OsStr::from_bytes(image.name.to_bytes()).into());
-            problem.report(recording, &path);
+        report(self.try_to_record(image, recording), image, recording);
+    }
+
+    /// Leaves the sleds in `bytes` as LLVM's runtime expects them while it `is_changing` them, and then joins in.
+    pub fn share(
+        &mut self,
+        image: &Image,
+        recording: Recording,
+        bytes: &Range<usize>,
+        is_changing: bool,
+    ) {
+        let section = self.map.as_ref().and_then(|map| {
+            image.constant(map.start.wrapping_sub(image.bias) as u64, map.len() as u64)
+        });
+        let Some(Ok(map)) = section.map(|section| Map::new(section, image)) else {
+            return;
+        };
+        // LLVM's range ends in or just after a sled. Anyone else may keep the pages writable for good.
+        let ends_range =
+            |sled: &Sled| (sled.address() + 1..=sled.address() + LONGEST_SLED).contains(&bytes.end);
+        if map.sleds().iter().any(ends_range) {
+            let wishes = if is_changing {
+                &Wishes::default()
+            } else {
+                &self.wishes
+            };
+            report(
+                self.patcher.apply(image, &map, wishes, bytes),
+                image,
+                recording,
+            );
         }
     }
 
@@ -89,13 +126,20 @@ impl Module {
             Some(hooks::operand(id, has_rule))
         };
         let operands = addresses.iter().zip(0..).map(operand).collect();
-        self.patcher.apply(
-            image,
-            &map,
-            &Wishes {
-                operands,
-                events: recording.settings().events,
-            },
-        )
+        self.wishes = Wishes {
+            operands,
+            events: recording.settings().events,
+        };
+        self.map = Some(section.as_ptr() as usize..section.as_ptr() as usize + section.len());
+        self.patcher
+            .apply(image, &map, &self.wishes, &image.extent())
+    }
+}
+
+fn report(result: Result<(), Problem>, image: &Image, recording: Recording) {
+    if let Err(problem) = result {
+        let path =
+            mapped_path(image).unwrap_or_else(|| OsStr::from_bytes(image.name.to_bytes()).into());
+        problem.report(recording, &path);
     }
 }

@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
+use super::Call;
 use crate::arch;
+use crate::memory::CODE;
 use crate::modules::{Image, Segment};
 use crate::problem::Problem;
 
@@ -92,7 +94,7 @@ impl<'a> Map<'a> {
         }
         let code = image
             .segments_of(libc::PT_LOAD)
-            .filter(|segment| segment.access & libc::PROT_EXEC != 0);
+            .filter(|segment| segment.access & CODE == CODE);
         Ok(Self {
             sleds,
             code: code.collect(),
@@ -104,11 +106,17 @@ impl<'a> Map<'a> {
         self.sleds.chunk_by(|a, b| a.function() == b.function())
     }
 
-    /// Whether all of a sled lies in the module's code.
-    pub fn holds(&self, sled: &Sled) -> bool {
+    pub fn sleds(&self) -> &'a [Sled] {
+        self.sleds
+    }
+
+    /// What a sled calls, if it is on. Gives `None` if there is no such sled in the module's code.
+    pub fn read(&self, sled: &Sled) -> Option<Option<Call>> {
         let bytes = sled.bytes();
         self.code
             .iter()
-            .any(|segment| segment.bytes.start <= bytes.start && bytes.end <= segment.bytes.end)
+            .find(|segment| segment.bytes.start <= bytes.start && bytes.end <= segment.bytes.end)?;
+        // SAFETY: the bytes are in a readable segment.
+        unsafe { arch::read(bytes.start, sled.kind()) }
     }
 }

@@ -2,6 +2,9 @@
 
 mod jumps;
 mod map;
+mod shared;
+
+use std::ops::Range;
 
 use crate::arch;
 use crate::memory::Writable;
@@ -9,18 +12,22 @@ use crate::modules::Image;
 use crate::problem::Problem;
 use jumps::Targets;
 pub use map::{Kind, Map, Sled};
+use shared::Shared;
 
 /// What a sled that is on does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Call {
-    /// What it tells the handler. An event's sled has none, so this is 0.
+    /// What it tells the handler. An event's sled has only a mark: [`OUR_EVENT`], or 0 as LLVM leaves it.
     pub operand: u32,
     pub target: usize,
 }
 
+pub const OUR_EVENT: u32 = 1;
+
 /// What a module's sleds should record.
+#[derive(Default)]
 pub struct Wishes {
-    /// For each function, what its sleds tell the handlers, or `None` if it is left out.
+    /// For each function, what its sleds tell the handlers. One that has none is left out.
     pub operands: Vec<Option<u32>>,
     pub events: bool,
 }
@@ -30,6 +37,7 @@ pub struct Wishes {
 pub struct Patcher {
     /// One sled that was patched, and how.
     witness: Option<(usize, Kind, Call)>,
+    shared: Shared,
 }
 
 impl Patcher {
@@ -37,14 +45,20 @@ impl Patcher {
     pub fn has_patched(&self, image: &Image) -> bool {
         self.witness.is_some_and(|(address, kind, call)| {
             let segment = image.segment_with(&(address..address + arch::sled_size(kind)));
+            let is_readable = segment.is_some_and(|segment| segment.access & libc::PROT_READ != 0);
             // SAFETY: the bytes are in a readable segment.
-            segment.is_some_and(|segment| segment.access & libc::PROT_READ != 0)
-                && unsafe { arch::read(address, kind) } == Some(Some(call))
+            is_readable && unsafe { arch::read(address, kind) } == Some(Some(call))
         })
     }
 
-    /// Makes the sleds do as wished.
-    pub fn apply(&mut self, image: &Image, map: &Map, wishes: &Wishes) -> Result<(), Problem> {
+    /// Makes the functions that have a sled `within` some addresses do as wished.
+    pub fn apply(
+        &mut self,
+        image: &Image,
+        map: &Map,
+        wishes: &Wishes,
+        within: &Range<usize>,
+    ) -> Result<(), Problem> {
         let is_untouched = self.witness.is_none();
         let wanted = wishes.operands.iter().flatten().count();
         if is_untouched && wanted == 0 {
@@ -57,48 +71,56 @@ impl Patcher {
             let pages = unsafe { Writable::new(segment.bytes.clone(), segment.access) }
                 .map_err(Problem::Protected)?;
             // With several functions to a page, nearly all pages will be written to.
-            if wanted > segment.bytes.len() / 1024 {
+            if is_untouched && wanted > segment.bytes.len() / 1024 {
                 pages.prefault();
             }
             writable.push(pages);
         }
 
+        let mut shared = self.shared.open(image, map, targets);
         let mut strange = 0;
-        for (sleds, &operand) in map.functions().zip(&wishes.operands) {
-            if operand.is_none() && is_untouched {
+        for (index, sleds) in map.functions().enumerate() {
+            let operand = wishes.operands.get(index).copied().flatten();
+            if operand.is_none() && is_untouched
+                || !sleds.iter().any(|sled| within.contains(&sled.address()))
+            {
                 continue;
             }
-            let sleds = sleds
-                .iter()
-                .filter(|sled| wishes.events || !sled.kind().is_event());
-            // SAFETY: the sled is in the module's code.
-            let is_sound = |sled: &Sled| {
-                map.holds(sled) && unsafe { arch::read(sled.address(), sled.kind()) }.is_some()
-            };
             // All of a function's sleds or none, lest its entries have no exits.
-            if !sleds.clone().all(is_sound) {
+            if !sleds
+                .iter()
+                .all(|sled| sled.kind().is_event() || map.read(sled).is_some())
+            {
                 strange += usize::from(operand.is_some());
                 continue;
             }
             // The entry comes first in the map, and is switched on last.
-            for sled in sleds.rev() {
-                let kind = sled.kind();
-                let operand = operand.map(|operand| if kind.is_event() { 0 } else { operand });
-                let call = operand.map(|operand| Call {
+            for sled in sleds.iter().rev() {
+                let (kind, Some(present)) = (sled.kind(), map.read(sled)) else {
+                    continue;
+                };
+                let operand = if kind.is_event() {
+                    operand.and(wishes.events.then_some(OUR_EVENT))
+                } else {
+                    operand
+                };
+                let ours = operand.map(|operand| Call {
                     operand,
                     target: targets.of(kind),
                 });
-                // SAFETY: the sled is sound and writable, and its target is a handler of its kind within reach.
+                let call = shared.combine(sled, present, ours)?;
+                // SAFETY: the sled is sound and writable, and its target handles its kind and is within reach.
                 unsafe { arch::write(sled.address(), kind, call) };
-                self.witness = call
+                self.witness = ours
+                    .and(call)
                     .map(|call| (sled.address(), kind, call))
                     .or(self.witness);
             }
         }
-        if strange == 0 {
-            Ok(())
-        } else {
-            Err(Problem::StrangeSleds(strange))
+        match strange {
+            0 if shared.has_begun() => Err(Problem::SharedWithLlvm),
+            0 => Ok(()),
+            _ => Err(Problem::StrangeSleds(strange)),
         }
     }
 }

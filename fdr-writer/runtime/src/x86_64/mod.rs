@@ -11,22 +11,32 @@
 use std::sync::atomic::AtomicU16;
 use std::sync::atomic::Ordering::Release;
 
+use object::elf;
+
 use crate::sleds::{Call, Kind};
 
 /// How far a sled's call goes, less a margin for the size of what it calls.
 pub const REACH: usize = (1 << 31) - (1 << 16);
 pub const JUMP_SIZE: usize = 16;
+pub const STUB_SIZE: usize = 48;
+/// The kinds of relocation by which a module gets the address of a function.
+pub const IMPORTS: [elf::RelocationType; 2] = [elf::R_X86_64_JUMP_SLOT, elf::R_X86_64_GLOB_DAT];
 
 const MOVE_TO_R10D: [u8; 2] = [0x41, 0xba];
-const NO_OP: [u8; 2] = [0x66, 0x90];
+/// With the prefix that LLVM uses, and with another, by which we know an event sled that it has switched on.
+const NO_OPS: [[u8; 2]; 2] = [[0x66, 0x90], [0x40, 0x90]];
 const SHORT_JUMP: u8 = 0xeb;
 const RETURN: u8 = 0xc3;
 const CALL: u8 = 0xe8;
 const JUMP: u8 = 0xe9;
-/// The bytes of which LLVM makes its long no-ops.
-const NO_OP_BYTES: [u8; 12] = [
-    0x00, 0x02, 0x08, 0x0f, 0x1f, 0x2e, 0x40, 0x44, 0x66, 0x80, 0x84, 0x90,
-];
+
+/// Whether LLVM makes its long no-ops of such bytes.
+fn is_of_no_op(byte: u8) -> bool {
+    matches!(
+        byte,
+        0x00 | 0x02 | 0x08 | 0x0f | 0x1f | 0x2e | 0x40 | 0x44 | 0x66 | 0x80 | 0x84 | 0x90
+    )
+}
 
 pub fn sled_size(kind: Kind) -> usize {
     match kind {
@@ -46,13 +56,12 @@ fn branch(kind: Kind) -> (usize, u8) {
     }
 }
 
-/// A sled's first two bytes when it is off, and when it is on.
-fn switches(kind: Kind) -> [[u8; 2]; 2] {
-    let skip = [SHORT_JUMP, sled_size(kind) as u8 - 2];
-    match kind {
-        Kind::Exit => [[RETURN, MOVE_TO_R10D[1]], MOVE_TO_R10D],
-        Kind::CustomEvent | Kind::TypedEvent => [skip, NO_OP],
-        _ => [skip, MOVE_TO_R10D],
+/// A sled's first two bytes when it is off.
+fn off(kind: Kind) -> [u8; 2] {
+    if kind == Kind::Exit {
+        [RETURN, MOVE_TO_R10D[1]]
+    } else {
+        [SHORT_JUMP, sled_size(kind) as u8 - 2]
     }
 }
 
@@ -62,26 +71,37 @@ fn switches(kind: Kind) -> [[u8; 2]; 2] {
 /// The sled's bytes must be readable.
 pub unsafe fn read(address: usize, kind: Kind) -> Option<Option<Call>> {
     // SAFETY: the caller's promise.
-    let bytes = unsafe { std::slice::from_raw_parts(address as *const u8, sled_size(kind)) };
-    let ([off, on], (at, opcode)) = (switches(kind), branch(kind));
-    let number = |at: usize| i32::from_le_bytes([0, 1, 2, 3].map(|index| bytes[at + index]));
-    let has_branch = bytes[at] == opcode;
-    let is_off = if kind == Kind::Exit {
-        bytes[0] == RETURN
-    } else {
-        bytes[..2] == off
+    let (bytes, target) = unsafe {
+        (
+            std::slice::from_raw_parts(address as *const u8, sled_size(kind)),
+            target(address, kind),
+        )
     };
-    if !address.is_multiple_of(2) {
-        None
-    } else if is_off {
-        let is_padding =
-            || !kind.is_event() && bytes[2..].iter().all(|byte| NO_OP_BYTES.contains(byte));
-        (has_branch || is_padding()).then_some(None)
-    } else {
-        let operand = if kind.is_event() { 0 } else { number(2) as u32 };
-        let target = (address + at + 5).wrapping_add_signed(number(at + 1) as isize);
-        (has_branch && bytes[..2] == on).then_some(Some(Call { operand, target }))
+    let (switch, rest) = bytes
+        .split_first_chunk::<2>()
+        .filter(|_| address.is_multiple_of(2))?;
+    let (at, opcode) = branch(kind);
+    let has_branch = bytes[at] == opcode;
+    if *switch == off(kind) || kind == Kind::Exit && switch[0] == RETURN {
+        let is_padding = || !kind.is_event() && rest.iter().all(|&byte| is_of_no_op(byte));
+        return (has_branch || is_padding()).then_some(None);
     }
+    let operand = if kind.is_event() {
+        NO_OPS.iter().position(|no_op| no_op == switch)? as u32
+    } else {
+        u32::from_le_bytes(*rest.first_chunk().filter(|_| *switch == MOVE_TO_R10D)?)
+    };
+    has_branch.then_some(Some(Call { operand, target }))
+}
+
+/// Where the branch in the sled at `address` goes, if it has one, even while the sled is off.
+///
+/// # Safety
+/// The sled's bytes must be readable.
+pub unsafe fn target(address: usize, kind: Kind) -> usize {
+    let field = address + branch(kind).0 + 1;
+    // SAFETY: the caller's promise.
+    (field + 4).wrapping_add_signed(unsafe { (field as *const i32).read_unaligned() } as isize)
 }
 
 /// Switches the sled at `address` on or off.
@@ -89,7 +109,7 @@ pub unsafe fn read(address: usize, kind: Kind) -> Option<Option<Call>> {
 /// # Safety
 /// It must be writable, and [`read`] must know it. The target must handle its kind, and be within [`REACH`].
 pub unsafe fn write(address: usize, kind: Kind, call: Option<Call>) {
-    let ([off, on], (at, opcode)) = (switches(kind), branch(kind));
+    let (at, opcode) = branch(kind);
     // SAFETY: the caller's promise. No thread enters the rest of a sled that is off.
     unsafe {
         let present = read(address, kind).flatten();
@@ -100,7 +120,7 @@ pub unsafe fn write(address: usize, kind: Kind, call: Option<Call>) {
             AtomicU16::from_ptr(address as *mut u16).store(u16::from_le_bytes(bytes), Release)
         };
         if present.is_some() {
-            switch(off);
+            switch(off(kind));
         }
         if let Some(Call { operand, target }) = call {
             if !kind.is_event() {
@@ -109,7 +129,11 @@ pub unsafe fn write(address: usize, kind: Kind, call: Option<Call>) {
             ((address + at) as *mut u8).write(opcode);
             ((address + at + 1) as *mut u32)
                 .write_unaligned(target.wrapping_sub(address + at + 5) as u32);
-            switch(on);
+            switch(if kind.is_event() {
+                NO_OPS[operand as usize % NO_OPS.len()]
+            } else {
+                MOVE_TO_R10D
+            });
         }
     }
 }
@@ -119,4 +143,22 @@ pub fn jump(target: usize) -> [u8; JUMP_SIZE] {
     let mut code = [0xff, 0x25, 2, 0, 0, 0, 0x0f, 0x0b, 0, 0, 0, 0, 0, 0, 0, 0];
     code[8..].copy_from_slice(&target.to_le_bytes());
     code
+}
+
+/// Code for `address` that makes the `first` call, which must be within reach, and goes on to the `second`.
+///
+/// The second finds the stack as if the sled had come straight to it.
+pub fn stub(address: usize, kind: Kind, first: Call, second: Call) -> [u8; STUB_SIZE] {
+    // At an event's sled, r10 may be in use.
+    let load = |call: Call| {
+        let bytes = MOVE_TO_R10D.into_iter().chain(call.operand.to_le_bytes());
+        bytes.filter(move |_| !kind.is_event())
+    };
+    let distance = first.target.wrapping_sub(address + load(first).count() + 5) as u32;
+    let mut code = load(first)
+        .chain([CALL])
+        .chain(distance.to_le_bytes())
+        .chain(load(second))
+        .chain(jump(second.target));
+    std::array::from_fn(|_| code.next().unwrap_or_default())
 }

@@ -1,16 +1,26 @@
 //! Turns C++ and Rust symbols into names.
+//!
+//! The recorder's patterns and the readers' tables must spell a name alike, and the recorder cannot
+//! carry the rest of `fdr-symbols`. This crate is no part of the API, and changes freely.
+
+#![forbid(unsafe_code)]
+
+mod brackets;
+mod llvm_spelling;
+mod short;
 
 use std::fmt;
 
 use cpp_demangle::DemangleOptions;
 
 use crate::llvm_spelling::respell;
+pub use crate::short::{is_word, short_forms, shorten};
 
 /// Back-references let a short symbol expand exponentially. One that passes this length stays mangled.
 const LONGEST_NAME: usize = 1 << 16;
 
 /// The name that `raw` stands for, or `None` if it is not mangled.
-pub(crate) fn demangle(raw: &str) -> Option<String> {
+pub fn demangle(raw: &str) -> Option<String> {
     if raw.starts_with("_R") || is_legacy_rust(raw) {
         let name = rustc_demangle::try_demangle(raw).ok()?;
         return Some(format!("{name:#}"));
