@@ -2,5 +2,7 @@
 
 #![cfg(target_os = "linux")]
 
+mod children;
 mod command;
+mod modules;
 mod support;

@@ -4,7 +4,8 @@
 
 mod allocator;
 mod api;
-#[path = "x86_64/mod.rs"]
+#[cfg_attr(target_arch = "x86_64", path = "x86_64/mod.rs")]
+#[cfg_attr(not(target_arch = "x86_64"), path = "portable/mod.rs")]
 mod arch;
 mod choice;
 mod host;
@@ -14,3 +15,5 @@ mod modules;
 mod problem;
 mod sleds;
 mod startup;
+#[cfg(target_arch = "x86_64")]
+mod vfork;

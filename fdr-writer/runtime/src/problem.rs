@@ -18,6 +18,8 @@ pub enum Problem {
     DamagedMap,
     #[error("it is not recorded: the ring has no ids or no room for names left")]
     RingFull,
+    #[error("it is not recorded: sleds are patched only on x86-64")]
+    OtherCpu,
     #[error("it is not recorded: no memory is free near it")]
     NoRoomNearby,
     #[error("it is not recorded: the system forbids changing its code: {0}")]

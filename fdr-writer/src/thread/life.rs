@@ -59,10 +59,7 @@ extern "C" fn before_fork() {
     if let Some(recorder) = recorder::active() {
         recorder.has_forked.store(true, Relaxed);
     }
-    with_thread(|thread| {
-        thread.life.is_forking.set(true);
-        thread.writer.close_limit();
-    });
+    with_thread(Thread::expect_fork);
 }
 
 extern "C" fn after_fork() {
@@ -225,6 +222,12 @@ impl Thread {
         self.unreported.set(0);
         self.life.slot.set(None);
         self.life.events_until_claim.set(0);
+    }
+
+    /// Has each event ask which process it is in.
+    pub(super) fn expect_fork(&self) {
+        self.life.is_forking.set(true);
+        self.writer.close_limit();
     }
 
     /// In a child, drops what belongs to the parent. The open calls go on in both.

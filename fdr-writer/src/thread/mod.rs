@@ -17,12 +17,14 @@ mod queue;
 mod scratch;
 mod slow;
 mod stack;
+mod vfork;
 
 use std::cell::Cell;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicUsize, compiler_fence};
 
 pub use life::install_hooks;
+pub use vfork::LentThread;
 
 use crate::arch;
 use crate::recorder::active_epoch;

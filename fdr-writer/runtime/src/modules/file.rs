@@ -18,12 +18,14 @@ use crate::problem::Problem;
 
 pub type Sections<'a> = SectionTable<'a, FileHeader64<LE>>;
 
+/// A file's device, inode, size and time of modification.
+pub type Stamp = [u64; 5];
+
 pub struct ModuleFile {
     bytes: Mmap,
     /// Absolute, unless `/proc` is missing.
     pub path: PathBuf,
-    /// Its device, inode, size and time of modification.
-    pub stamp: [u64; 5],
+    pub stamp: Stamp,
 }
 
 impl ModuleFile {

@@ -114,10 +114,9 @@ impl Modules {
             .filter(|(_, image)| !image.is_vdso())
         {
             let start = image.extent().start;
-            let known = before
-                .remove(&start)
-                .filter(|module| index < settled || module.is_patched_in(image));
-            let is_current = known.is_some() && epoch == self.epoch;
+            let known = before.remove(&start);
+            let is_same = |module: &Module| index < settled || module.is_patched_in(image);
+            let is_current = epoch == self.epoch && known.as_ref().is_some_and(is_same);
             let mut module = known.unwrap_or_default();
             if !is_current {
                 module.record(image, recording);

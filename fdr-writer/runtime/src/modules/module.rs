@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use fdr_writer::internal::{self, Recording, hooks};
 
-use super::file::{ModuleFile, mapped_path};
+use super::file::{ModuleFile, Stamp, mapped_path};
 use super::image::Image;
 use super::symbols::Symbols;
 use crate::choice::Chooser;
@@ -25,6 +25,8 @@ pub struct Module {
     map: Option<Range<usize>>,
     wishes: Wishes,
     patcher: Patcher,
+    /// Tells which file the patcher has worked on.
+    stamp: Stamp,
     /// Read at the first question about an address.
     symbols: Option<Option<Symbols>>,
 }
@@ -46,6 +48,8 @@ impl Module {
     }
 
     /// Patches its sleds, if it has any, or says why it cannot.
+    ///
+    /// `image` may be the module as before, or any other that has since been loaded in its place.
     pub fn record(&mut self, image: &Image, recording: Recording) {
         report(self.try_to_record(image, recording), image, recording);
     }
@@ -82,7 +86,13 @@ impl Module {
     }
 
     fn try_to_record(&mut self, image: &Image, recording: Recording) -> Result<(), Problem> {
+        (self.map, self.symbols) = (None, None);
         let file = ModuleFile::of(image)?;
+        if std::mem::replace(&mut self.stamp, file.stamp) != file.stamp
+            && !self.is_patched_in(image)
+        {
+            self.patcher = Patcher::default();
+        }
         let Some(section) = file.loaded_section(MAP_SECTION, image)? else {
             return Ok(());
         };

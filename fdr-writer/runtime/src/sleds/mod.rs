@@ -64,6 +64,9 @@ impl Patcher {
         if is_untouched && wanted == 0 {
             return Ok(());
         }
+        if !arch::KNOWS_SLEDS {
+            return Err(Problem::OtherCpu);
+        }
         let targets = Targets::near(&image.extent())?;
         let mut writable = Vec::new();
         for segment in &map.code {

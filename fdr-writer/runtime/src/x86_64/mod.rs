@@ -15,6 +15,7 @@ use object::elf;
 
 use crate::sleds::{Call, Kind};
 
+pub const KNOWS_SLEDS: bool = true;
 /// How far a sled's call goes, less a margin for the size of what it calls.
 pub const REACH: usize = (1 << 31) - (1 << 16);
 pub const JUMP_SIZE: usize = 16;
@@ -161,4 +162,25 @@ pub fn stub(address: usize, kind: Kind, first: Call, second: Call) -> [u8; STUB_
         .chain(load(second))
         .chain(jump(second.target));
     std::array::from_fn(|_| code.next().unwrap_or_default())
+}
+
+/// Stands in for libc's. The child overwrites the stack, so the return address waits in a register.
+#[unsafe(naked)]
+#[unsafe(no_mangle)]
+unsafe extern "C" fn vfork() -> libc::pid_t {
+    std::arch::naked_asm!(
+        "push rax",
+        "call {before}",
+        "mov rsi, rax",
+        "pop rax",
+        "pop rdx",
+        "mov eax, {number}",
+        "syscall",
+        "push rdx",
+        "mov rdi, rax",
+        "jmp {after}",
+        before = sym crate::vfork::before,
+        after = sym crate::vfork::after,
+        number = const libc::SYS_vfork,
+    )
 }

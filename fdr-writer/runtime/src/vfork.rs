@@ -1,0 +1,52 @@
+//! Records what the child of a `vfork` does before its `exec` under the child's own pid.
+//!
+//! The function itself is machine code in [`crate::arch`], since it returns twice on one stack.
+
+use std::mem::MaybeUninit;
+use std::ptr;
+
+use fdr_writer::internal::{LentThread, Recording};
+
+/// What the parent needs back. It is on the heap, because the child writes over the stack.
+pub struct Loan {
+    thread: LentThread,
+    signals: libc::sigset_t,
+}
+
+/// Gives null if nothing is being recorded.
+pub extern "C" fn before() -> *mut Loan {
+    if Recording::active().is_none() {
+        return ptr::null_mut();
+    }
+    let (mut all, mut signals) = (MaybeUninit::uninit(), MaybeUninit::zeroed());
+    // SAFETY: each set is filled before it is read.
+    let signals = unsafe {
+        libc::sigfillset(all.as_mut_ptr());
+        libc::pthread_sigmask(libc::SIG_BLOCK, all.as_ptr(), signals.as_mut_ptr());
+        signals.assume_init()
+    };
+    Box::into_raw(Box::new(Loan {
+        thread: LentThread::before_vfork(),
+        signals,
+    }))
+}
+
+/// Runs in the child and then in the parent, with the system call's result.
+///
+/// # Safety
+/// `loan` must be what [`before`] gave just before the system call.
+pub unsafe extern "C" fn after(result: isize, loan: *mut Loan) -> libc::pid_t {
+    // SAFETY: only the parent frees the loan, and it runs last. errno's location is valid on this thread.
+    unsafe {
+        if let Some(signals) = loan.as_ref().map(|loan| loan.signals) {
+            if result != 0 {
+                Box::from_raw(loan).thread.take_back();
+            }
+            libc::pthread_sigmask(libc::SIG_SETMASK, &signals, ptr::null_mut());
+        }
+        if result < 0 {
+            *libc::__errno_location() = -result as i32;
+        }
+    }
+    result.max(-1) as libc::pid_t
+}
