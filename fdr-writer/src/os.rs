@@ -1,6 +1,7 @@
 //! The system calls of a thread's set-up and end. All are async-signal-safe and allocate nothing.
 
 use std::mem::{MaybeUninit, zeroed};
+use std::ops::Range;
 use std::ptr;
 use std::time::Duration;
 
@@ -91,17 +92,46 @@ pub fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
 pub fn undisturbed<T>(work: impl FnOnce() -> T) -> T {
     let mut all = MaybeUninit::uninit();
     let mut before = MaybeUninit::uninit();
-    // SAFETY: each set is filled before it is read, and errno's location is valid on this thread.
-    let errno = unsafe {
+    // SAFETY: each set is filled before it is read.
+    unsafe {
         libc::sigfillset(all.as_mut_ptr());
         libc::pthread_sigmask(libc::SIG_BLOCK, all.as_ptr(), before.as_mut_ptr());
-        *libc::__errno_location()
-    };
-    let result = work();
-    // SAFETY: as above.
-    unsafe {
-        *libc::__errno_location() = errno;
-        libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), ptr::null_mut());
     }
+    let result = keeping_errno(work);
+    // SAFETY: as above.
+    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), ptr::null_mut()) };
     result
+}
+
+/// The addresses of this thread's signal stack, if it has one.
+pub fn signal_stack() -> Range<usize> {
+    // SAFETY: zeros are a valid stack_t, and the call writes only that.
+    let stack = unsafe {
+        let mut stack: libc::stack_t = zeroed();
+        libc::sigaltstack(ptr::null(), &mut stack);
+        stack
+    };
+    stack.ss_sp.addr()..stack.ss_sp.addr().saturating_add(stack.ss_size)
+}
+
+/// Has the kernel compare the four bytes at any `address` with `value`. `None` if it cannot read them.
+pub fn compare_memory(address: usize, value: u32) -> Option<bool> {
+    let operation = libc::FUTEX_CMP_REQUEUE | libc::FUTEX_PRIVATE_FLAG;
+    // SAFETY: a futex call that wakes and moves no waiter only reads, and reports a bad address.
+    unsafe {
+        if libc::syscall(
+            libc::SYS_futex,
+            address,
+            operation,
+            0usize,
+            0usize,
+            address,
+            value,
+        ) == 0
+        {
+            Some(true)
+        } else {
+            (*libc::__errno_location() == libc::EAGAIN).then_some(false)
+        }
+    }
 }

@@ -22,7 +22,7 @@ use crate::{Config, Error, os, thread};
 const FORWARDING: u32 = (1 << 30) - 1;
 
 /// The epoch of the recording that is on, or 0. It is all that untraced time looks at.
-static ACTIVE_EPOCH: AtomicU32 = AtomicU32::new(0);
+pub static ACTIVE_EPOCH: AtomicU32 = AtomicU32::new(0);
 /// The latest recorder, on or stopped. Recorders are never freed: a thread may be about to use one.
 static LATEST: AtomicPtr<Recorder> = AtomicPtr::new(ptr::null_mut());
 /// Set from the beginning of a start until the stop. Unlike a lock, it cannot hang a forked child.

@@ -32,6 +32,11 @@ impl Limits {
         }
     }
 
+    /// No call of this many ticks or fewer is a trigger.
+    pub fn safe_ticks(&self) -> u64 {
+        self.ticks.iter().copied().min().unwrap_or(u64::MAX)
+    }
+
     #[inline]
     fn probes(&self, id: u32) -> impl Iterator<Item = &AtomicU64> {
         let first = (id.wrapping_mul(0x9e37_79b9) >> (u32::BITS - TABLE_BITS)) as usize;
@@ -73,7 +78,6 @@ impl Recorder {
 
     /// A call of the function that takes more ticks than this is a trigger.
     #[inline]
-    #[allow(dead_code)]
     pub fn limit_ticks(&self, id: u32) -> Option<u64> {
         self.limits
             .ticks
@@ -84,7 +88,6 @@ impl Recorder {
     /// Asks for a snapshot of a call that exceeded its limit. Its thread calls this right after it
     /// has written the exit record, and before it writes another.
     #[cold]
-    #[allow(dead_code)]
     pub fn trigger(&self, owner: Owner, id: u32, start_tick: u64, end_tick: u64) {
         let (Some(rule), Some(buffer)) = (self.limits.rule(id), self.ring.buffer_owned_by(owner))
         else {

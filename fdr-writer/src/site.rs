@@ -45,16 +45,9 @@ impl Site {
         (registration & EPOCH_MASK == epoch.into()).then_some((registration >> 36) as u32)
     }
 
-    /// After [`Self::register`]: whether the settings leave the site out. Its calls are no losses.
-    #[allow(dead_code)]
-    pub(crate) fn is_skipped(&self) -> bool {
-        self.registration.load(Relaxed) & SKIPPED != 0
-    }
-
-    /// After [`Self::register`]: whether [`Recorder::limit_ticks`] knows the site's id.
-    #[allow(dead_code)]
-    pub(crate) fn has_rule(&self) -> bool {
-        self.registration.load(Relaxed) & HAS_RULE != 0
+    /// Whether the settings of `epoch` are known to leave the site out. Its calls are no losses.
+    pub(crate) fn is_skipped_in(&self, epoch: u32) -> bool {
+        self.registration.load(Relaxed) as u32 == SKIPPED as u32 | epoch
     }
 
     /// The site's id, taken now if need be. Fails when ids have run out or the recording is over.

@@ -1,5 +1,8 @@
 //! The counter and the stack pointer on a CPU that has no folder of its own.
 
+/// What a call pushes.
+pub const RETURN_ADDRESS_BYTES: usize = 0;
+
 /// No counter is known here, so the recorder uses `CLOCK_MONOTONIC`.
 pub fn counter_is_invariant() -> bool {
     false
@@ -15,4 +18,20 @@ pub fn counter() -> u64 {
 pub fn stack_pointer() -> usize {
     let local = 0usize;
     (&raw const local).addr()
+}
+
+/// Not needed without [`has_static_tls`].
+pub fn thread_pointer() -> usize {
+    0
+}
+
+/// Whether this module's thread-local storage is known to be at a fixed distance from [`thread_pointer`].
+pub fn has_static_tls() -> bool {
+    false
+}
+
+/// Runs `work`. Recursion looks like a signal here, so its events are queued.
+#[inline(always)]
+pub fn unless_recursing<T>(work: impl FnOnce() -> T) -> Option<T> {
+    Some(work())
 }

@@ -10,8 +10,8 @@ use super::{Counter, Records, Ring, Word, acquire, fence, join, record, split, s
 const STATE: usize = 0;
 /// The index after the last whole record.
 pub(super) const CURSOR: usize = 1;
-/// Raised before the cursor moves back.
-const REWINDS: usize = 2;
+/// Raised after the cursor has moved back, before anything above it is overwritten.
+pub(super) const REWINDS: usize = 2;
 const THREAD: usize = 3;
 const INCARNATION: usize = 4;
 const SEQUENCE: usize = 5;
@@ -23,6 +23,8 @@ const FLAGS: usize = 9;
 const PREVIOUS: usize = 10;
 /// The ticket of the last trigger that needs the buffer, or 0.
 pub(super) const PIN: usize = 11;
+/// No rewind will go below this index.
+pub(super) const SETTLED: usize = 12;
 const HEADER_WORDS: usize = 16;
 const CALL_WORDS: usize = 3;
 pub(super) const MIN_WORDS: usize = HEADER_WORDS + 4;
@@ -161,6 +163,7 @@ impl Buffer<'_> {
         let first_record = HEADER_WORDS + listed * CALL_WORDS;
         for (index, value) in [
             (CURSOR, first_record as u64),
+            (SETTLED, first_record as u64),
             (THREAD, join(header.owner.pid, header.owner.tid)),
             (INCARNATION, header.owner.incarnation),
             (SEQUENCE, header.sequence),
@@ -208,12 +211,16 @@ impl Buffer<'_> {
     }
 
     /// Copies every whole record of `generation`. Fails if that was overwritten meanwhile.
+    ///
+    /// A thread may rewind faster than anyone can copy. Then the copy ends with the settled records,
+    /// after which there are only the entries of calls that may yet prove short.
     pub fn copy(&self, generation: u64, copy: &mut BufferCopy) -> bool {
-        for _ in 0..64 {
+        for is_last_attempt in [false, true] {
             if self.generation() != Some(generation) {
                 break;
             }
             let rewinds = acquire(&self.words[REWINDS]);
+            let settled = acquire(&self.words[SETTLED]);
             let cursor = acquire(&self.words[CURSOR]);
             let length = cursor.clamp(HEADER_WORDS as u64, self.words.len() as u64) as usize;
             let words = self.words[..length].iter();
@@ -222,9 +229,13 @@ impl Buffer<'_> {
                 .extend(words.map(|word| word.load(Relaxed).to_le_bytes()));
             copy.cursor_was_sound = cursor == length as u64;
             fence(Acquire);
-            if self.words[REWINDS].load(Relaxed) == rewinds {
-                return self.generation() == Some(generation);
+            if acquire(&self.words[REWINDS]) != rewinds {
+                if !is_last_attempt {
+                    continue;
+                }
+                copy.words.truncate((settled as usize).max(HEADER_WORDS));
             }
+            return self.generation() == Some(generation);
         }
         false
     }

@@ -15,7 +15,7 @@ mod pool;
 mod record;
 mod threads;
 mod triggers;
-mod writer;
+pub mod writer;
 
 #[cfg(all(loom, test))]
 use loom::{
@@ -36,7 +36,7 @@ pub use handover::LEASE;
 pub use layout::Geometry;
 pub use modules::{Module, ModuleEntry};
 pub use names::MAX_TEXT_BYTES;
-pub use record::{Record, Records, entry_word, exit_word};
+pub use record::{Record, Records, entry_word, exit_word, tail_exit_word};
 pub use threads::{Identity, Losses, ThreadName, ThreadSlot, ThreadSummary};
 pub use triggers::Trigger;
 pub use writer::{Stack, Writer};

@@ -14,6 +14,7 @@ const TICK: u32 = 0;
 const EVENT: u32 = 1;
 const UNWOUND: u32 = 2;
 const DROPPED: u32 = 3;
+const TYPED_EVENT: u32 = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Record<'a> {
@@ -30,6 +31,7 @@ pub enum Record<'a> {
     /// Sets the time base.
     Tick(u64),
     Event(&'a [u8]),
+    TypedEvent(u16, &'a [u8]),
     Unwound {
         frames: u32,
     },
@@ -50,8 +52,12 @@ pub const fn entry_word(id: u32, has_argument: bool) -> u32 {
 }
 
 #[inline(always)]
-pub fn exit_word(id: u32) -> u32 {
+pub const fn exit_word(id: u32) -> u32 {
     id << 4 | EXIT << 1
+}
+
+pub const fn tail_exit_word(id: u32) -> u32 {
+    id << 4 | TAIL_EXIT << 1
 }
 
 impl Record<'_> {
@@ -59,7 +65,11 @@ impl Record<'_> {
     pub fn is_event(&self) -> bool {
         matches!(
             self,
-            Self::Entry { .. } | Self::Exit { .. } | Self::TailExit { .. } | Self::Event(_)
+            Self::Entry { .. }
+                | Self::Exit { .. }
+                | Self::TailExit { .. }
+                | Self::Event(_)
+                | Self::TypedEvent(..)
         )
     }
 
@@ -70,6 +80,7 @@ impl Record<'_> {
             Self::Tick(_) | Self::Unwound { .. } => 1,
             Self::Dropped { .. } => 2,
             Self::Event(payload) => payload.len().div_ceil(8),
+            Self::TypedEvent(_, payload) => 1 + payload.len().div_ceil(8),
         }
     }
 
@@ -86,12 +97,16 @@ impl Record<'_> {
                 emit(entry_word(id, argument.is_some()), argument.as_slice())
             }
             Self::Exit { id } => emit(exit_word(id), &[]),
-            Self::TailExit { id } => emit(id << 4 | TAIL_EXIT << 1, &[]),
+            Self::TailExit { id } => emit(tail_exit_word(id), &[]),
             Self::Tick(tick) => emit(other(TICK, 8), &[tick]),
             Self::Unwound { frames } => emit(other(UNWOUND, 8), &[frames.into()]),
             Self::Dropped { events, gap } => emit(other(DROPPED, 16), &[events, gap.into()]),
             Self::Event(payload) => {
                 emit(other(EVENT, payload.len()), &[]);
+                pack(payload).for_each(put);
+            }
+            Self::TypedEvent(event_type, payload) => {
+                emit(other(TYPED_EVENT, 8 + payload.len()), &[event_type.into()]);
                 pack(payload).for_each(put);
             }
         }
@@ -106,8 +121,21 @@ pub(super) fn measure(first: u64) -> (usize, bool) {
     } else {
         (
             1 + (first >> 8).div_ceil(8) as usize,
-            first >> 1 & 0x7f == EVENT,
+            matches!(first >> 1 & 0x7f, EVENT | TYPED_EVENT),
         )
+    }
+}
+
+/// The tick and the depth of calls after the record that starts with these two words.
+pub(super) fn follow((tick, depth): (u64, usize), first: u64, second: u64) -> (u64, usize) {
+    let (first, delta) = split(first);
+    let tick = tick.wrapping_add(delta.into());
+    match (first & 1 == 0, first >> 1 & 7) {
+        (true, ENTRY | ENTRY_WITH_ARGUMENT) => (tick, depth + 1),
+        (true, _) => (tick, depth.saturating_sub(1)),
+        (false, TICK) => (second, depth),
+        (false, UNWOUND) => (tick, depth.saturating_sub(second as usize)),
+        (false, _) => (tick, depth),
     }
 }
 
@@ -177,6 +205,10 @@ impl<'a> Iterator for Records<'a> {
             match first >> 1 & 0x7f {
                 TICK => Record::Tick(field(1)?),
                 EVENT => Record::Event(&whole[1..].as_flattened()[..first as usize >> 8]),
+                TYPED_EVENT => Record::TypedEvent(
+                    field(1)?.try_into().ok()?,
+                    whole[1..].as_flattened().get(8..first as usize >> 8)?,
+                ),
                 UNWOUND => Record::Unwound {
                     frames: field(1)?.try_into().ok()?,
                 },

@@ -1,12 +1,13 @@
 //! One thread's position in the ring: appending records, and switching buffers.
 
 use std::cell::Cell;
+use std::mem::offset_of;
 use std::ptr;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicUsize, compiler_fence};
 
-use super::buffer::{Buffer, BufferHeader, CURSOR};
-use super::{OpenCall, Record, Ring, ThreadSlot, Word, join};
+use super::buffer::{Buffer, BufferHeader, CURSOR, REWINDS, SETTLED};
+use super::{OpenCall, Record, Ring, ThreadSlot, Word, fence, join, record, split};
 
 /// A longer step, or one backwards, takes a [`Record::Tick`].
 const MAX_DELTA: u64 = i32::MAX as u64;
@@ -31,13 +32,43 @@ pub struct Writer {
     last_tick: Cell<u64>,
     /// The sum of the cursors at which earlier buffers ended. It is never reset, and wraps.
     origin: Cell<u32>,
-
-    buffer: Cell<Option<Buffer<'static>>>,
+    /// The records from here on are the entries of the innermost open calls, and may be rewound.
+    settled: Cell<usize>,
     /// The words below the cursor that do not start an event. It spares the fast path a counter.
     other_words: Cell<usize>,
+
+    buffer: Cell<Option<Buffer<'static>>>,
+    beginning: Cell<Beginning>,
+    /// During a change of buffers, the thread's events so far.
+    switching: Cell<Option<u64>>,
     events_before: Cell<u64>,
     next_sequence: Cell<u64>,
     gap: Cell<bool>,
+}
+
+/// Where [`Writer::recover`] starts to read the buffer.
+#[derive(Clone, Copy)]
+struct Beginning {
+    index: usize,
+    tick: u64,
+    /// The open calls, and one more for each exit in the buffer that closes none.
+    depth: usize,
+}
+
+/// Byte offsets in a [`Writer`] and in a buffer, for assembly.
+#[allow(missing_docs, dead_code, reason = "only some CPUs have sleds")]
+pub mod layout {
+    use super::{Writer, offset_of};
+
+    pub const BASE: usize = offset_of!(Writer, base);
+    pub const CURSOR: usize = offset_of!(Writer, cursor);
+    pub const LIMIT: usize = offset_of!(Writer, limit);
+    pub const LAST_TICK: usize = offset_of!(Writer, last_tick);
+    pub const SETTLED: usize = offset_of!(Writer, settled);
+    pub const OTHER_WORDS: usize = offset_of!(Writer, other_words);
+    pub const PUBLISHED_CURSOR: usize = super::CURSOR * 8;
+    pub const PUBLISHED_SETTLED: usize = super::SETTLED * 8;
+    pub const REWINDS: usize = super::REWINDS * 8;
 }
 
 /// The place for a function record that needs nothing else. Nothing may be appended while it exists.
@@ -56,7 +87,15 @@ impl Room<'_> {
         self.writer.origin.get().wrapping_add(self.cursor as u32)
     }
 
-    /// Writes and publishes the record whose low half is `first`.
+    /// Like [`Self::fill`], for an exit.
+    #[inline(always)]
+    pub fn fill_and_settle(self, first: u32) {
+        let (writer, end) = (self.writer, self.cursor + 1);
+        self.fill(first);
+        writer.settled.set(end);
+    }
+
+    /// Writes and publishes the entry whose low half is `first`.
     #[inline(always)]
     pub fn fill(self, first: u32) {
         let Self {
@@ -92,7 +131,14 @@ impl Writer {
             limit: AtomicUsize::new(0),
             origin: Cell::new(0),
             last_tick: Cell::new(0),
+            settled: Cell::new(0),
             buffer: Cell::new(None),
+            beginning: Cell::new(Beginning {
+                index: 0,
+                tick: 0,
+                depth: 0,
+            }),
+            switching: Cell::new(None),
             other_words: Cell::new(0),
             events_before: Cell::new(0),
             next_sequence: Cell::new(0),
@@ -123,6 +169,11 @@ impl Writer {
             self.capacity().min(self.cursor.get().saturating_add(words)),
             Relaxed,
         );
+    }
+
+    /// How far rewinds may yet move the cursor back.
+    pub fn unsettled_words(&self) -> usize {
+        self.cursor.get().saturating_sub(self.settled.get())
     }
 
     pub fn close_limit(&self) {
@@ -179,13 +230,99 @@ impl Writer {
         );
         buffer.words[CURSOR].store(end as u64, Release);
         self.cursor.set(end);
+        if !matches!(record, Record::Entry { .. }) {
+            self.settled.set(end);
+        }
         self.other_words
             .update(|words| words + end - start - usize::from(record.is_event()));
     }
 
+    /// Takes back the innermost open call's entry, if nothing else has been written since.
+    /// `settles` says that no earlier entry will be taken back.
+    #[inline]
+    pub fn rewind(&self, has_argument: bool, settles: bool) -> bool {
+        let Some(Buffer { words, .. }) = self.buffer.get() else {
+            return false;
+        };
+        let entry = self
+            .cursor
+            .get()
+            .saturating_sub(1 + usize::from(has_argument));
+        if entry < self.settled.get() {
+            return false;
+        }
+        if settles {
+            self.settled.set(entry);
+        }
+        words[CURSOR].store(entry as u64, Release);
+        words[SETTLED].store(self.settled.get() as u64, Release);
+        words[REWINDS].store(words[REWINDS].load(Relaxed).wrapping_add(1), Release);
+        fence(Release);
+        let (_, delta) = split(words[entry].load(Relaxed));
+        self.last_tick
+            .update(|tick| tick.wrapping_sub(delta.into()));
+        self.other_words
+            .update(|words| words - usize::from(has_argument));
+        self.cursor.set(entry);
+        true
+    }
+
+    /// Notes that the last record is an exit that closes no call.
+    pub fn note_stray_exit(&self) {
+        self.beginning.update(|beginning| Beginning {
+            depth: beginning.depth + 1,
+            ..beginning
+        });
+    }
+
+    /// Puts things right after a write that was cut short at any instruction. What was published
+    /// counts. Returns how many calls a reader then sees open, if the buffer can go on.
+    pub fn recover(&self, slot: &ThreadSlot) -> Option<usize> {
+        self.close_limit();
+        if let Some(events) = self.switching.get() {
+            // There is no telling which buffers are still this thread's, so it leaves them be.
+            self.buffer.set(None);
+            self.events_before.set(events);
+            slot.set_events(events);
+            self.gap.set(true);
+            self.switching.set(None);
+        }
+        let words = self.buffer.get()?.words;
+        let word = |index: usize| words.get(index).map_or(0, |word| word.load(Relaxed));
+        let Beginning {
+            mut index,
+            tick,
+            depth,
+        } = self.beginning.get();
+        let (mut state, mut events) = ((tick, depth), 0);
+        let end = (word(CURSOR) as usize).clamp(index, words.len());
+        while index < end {
+            let (length, is_event) = record::measure(word(index));
+            state = record::follow(state, word(index), word(index + 1));
+            events += usize::from(is_event);
+            index += length;
+        }
+        // It may have been a rewind.
+        words[REWINDS].store(word(REWINDS).wrapping_add(1), Release);
+        fence(Release);
+        self.cursor.set(end);
+        self.settled.set(end);
+        self.other_words.set(end - events);
+        self.last_tick.set(state.0);
+        Some(state.1)
+    }
+
+    fn switch(&self, ring: &Ring<'static>, slot: &ThreadSlot, stack: &impl Stack, tick: u64) {
+        self.switching.set(Some(self.events()));
+        compiler_fence(SeqCst);
+        self.begin_buffer(ring, slot, stack, tick);
+        compiler_fence(SeqCst);
+        self.switching.set(None);
+    }
+
     /// Takes the oldest free buffer. If there is none, the thread overwrites its own: one that has
     /// a buffer never loses the right to record.
-    fn switch(&self, ring: &Ring<'static>, slot: &ThreadSlot, stack: &impl Stack, tick: u64) {
+    fn begin_buffer(&self, ring: &Ring<'static>, slot: &ThreadSlot, stack: &impl Stack, tick: u64) {
         let release_own = || self.finish(slot).map(|own| own.release(ring)).is_some();
         let free = ring
             .take_buffer(tick, release_own)
@@ -216,17 +353,31 @@ impl Writer {
         self.origin
             .update(|origin| origin.wrapping_add(ended_at as u32));
         self.other_words.set(first_record);
+        self.settled.set(first_record);
+        self.beginning.set(Beginning {
+            index: first_record,
+            tick,
+            depth: header.depth as usize,
+        });
         self.last_tick.set(tick);
     }
 
     /// Stops writing to the current buffer, and accounts for its events.
     fn finish(&self, slot: &ThreadSlot) -> Option<Buffer<'static>> {
         self.close_limit();
+        self.events_before.set(self.events());
         let buffer = self.buffer.take()?;
-        let events = self.cursor.get() - self.other_words.get();
-        self.events_before.update(|before| before + events as u64);
         slot.set_events(self.events_before.get());
         Some(buffer)
+    }
+
+    /// The thread's events so far.
+    fn events(&self) -> u64 {
+        let in_buffer = self
+            .buffer
+            .get()
+            .map_or(0, |_| self.cursor.get() - self.other_words.get());
+        self.events_before.get() + in_buffer as u64
     }
 
     /// Gives the buffer back, at the thread's end. A later record takes a new one.

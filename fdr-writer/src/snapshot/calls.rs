@@ -219,6 +219,9 @@ fn append(block: &mut BlockWriter, tick: u64, record: Record) {
         Record::TailExit { id } => block.function(tick, FunctionKind::TailExit, id, none),
         Record::Tick(_) => block.set_tick(tick),
         Record::Event(payload) => block.user_event(tick, None, payload),
+        Record::TypedEvent(event_type, payload) => {
+            block.user_event(tick, Some(event_type), payload)
+        }
         Record::Unwound { frames } => block.extension(tick, &Extension::Unwound { frames }),
         Record::Dropped { events, gap } => {
             block.extension(tick, &Extension::Dropped { events, gap })

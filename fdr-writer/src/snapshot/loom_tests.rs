@@ -83,7 +83,7 @@ impl Counting {
             if self
                 .writer
                 .room(0, None)
-                .map(|room| room.fill(exit_word(id)))
+                .map(|room| room.fill_and_settle(exit_word(id)))
                 .is_some()
                 || self
                     .writer

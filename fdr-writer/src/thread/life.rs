@@ -50,7 +50,7 @@ pub fn install_hooks() -> io::Result<()> {
 }
 
 extern "C" fn at_thread_end(_: *mut c_void) {
-    with_thread(|thread| os::undisturbed(|| thread.end()));
+    with_thread(|thread| thread.as_recorder(|| os::undisturbed(|| thread.end())));
 }
 
 /// Other fork handlers may run traced code before [`after_fork`], so until then each event asks
@@ -171,6 +171,8 @@ impl Thread {
     fn set_up(&self, recorder: &'static Recorder) {
         let life = &self.life;
         self.hold();
+        self.machine_stack.locate();
+        self.durations.set(recorder);
         let identity = os::identity();
         let is_ending = life.phase.get() == Phase::Ended;
         let is_same_recording = life.is_in(recorder);
@@ -246,8 +248,11 @@ impl Thread {
     fn end(&self) {
         let life = &self.life;
         // The thread may have been cancelled in mid-record, never to return there.
+        if let Some(recorder) = life.recorder().filter(|_| self.is_busy()) {
+            self.recover(recorder);
+        }
         self.let_go(NO_EPOCH);
-        Self::catch_up(0);
+        self.record_queue();
         life.phase.set(Phase::Ended);
         if let (Some(recorder), Some(slot)) = (life.recorder.get(), life.slot.get()) {
             slot.set_name(&os::thread_name());

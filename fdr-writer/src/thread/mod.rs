@@ -11,12 +11,21 @@
 //! events in the [`queue`] and closes the limit. A path that holds the gate reads the clock and then
 //! looks at the limit or the queue: whatever is queued after that also has a later tick.
 
+mod abandon;
+mod calls;
+mod edges;
 pub mod hooks;
+#[allow(dead_code, reason = "only some CPUs have sleds")]
+pub mod layout;
 mod life;
+mod machine_stack;
 mod queue;
 mod scratch;
+#[allow(dead_code, reason = "only some CPUs have sleds")]
+pub mod sleds;
 mod slow;
 mod stack;
+mod unwind;
 mod vfork;
 
 use std::cell::Cell;
@@ -28,7 +37,7 @@ pub use vfork::LentThread;
 
 use crate::arch;
 use crate::recorder::active_epoch;
-use crate::ring::{Writer, exit_word};
+use crate::ring::Writer;
 use crate::site::Site;
 use queue::Queue;
 use stack::{ShadowStack, Token};
@@ -39,9 +48,15 @@ struct Thread {
     /// The epoch in which the fast path may run, or [`NO_EPOCH`]: both are odd. In mid-record it is
     /// the stack pointer of the code that is recording, which is even.
     gate: AtomicUsize,
+    durations: calls::Durations,
     stack: ShadowStack,
-    queue: Queue,
     writer: Writer,
+    queue: Queue,
+    is_suspended: Cell<bool>,
+    /// A signal handler has jumped out of mid-record before.
+    was_abandoned: Cell<bool>,
+    machine_stack: machine_stack::MachineStack,
+    pile: unwind::Pile,
     /// Dropped events that no record mentions yet.
     unreported: Cell<u64>,
     life: life::Life,
@@ -55,6 +70,11 @@ thread_local! {
     static THREAD: Thread = const {
         Thread {
             gate: AtomicUsize::new(NO_EPOCH),
+            durations: calls::Durations::new(),
+            is_suspended: Cell::new(false),
+            was_abandoned: Cell::new(false),
+            machine_stack: machine_stack::MachineStack::new(),
+            pile: unwind::Pile::new(),
             stack: ShadowStack::new(),
             queue: Queue::new(),
             writer: Writer::new(),
@@ -64,8 +84,40 @@ thread_local! {
     };
 }
 
+/// Where [`THREAD`] is from every thread's thread pointer, once sleds or hooks are in use; or 0.
+///
+/// That is initial-exec storage, which stable Rust does not offer. A library's usual way to its
+/// thread-locals may call `malloc`, and is not safe in a signal handler.
+pub static THREAD_OFFSET: AtomicUsize = AtomicUsize::new(0);
+
+fn fix_thread_offset() {
+    if THREAD_OFFSET.load(Relaxed) == 0 && arch::has_static_tls() {
+        THREAD_OFFSET.store(
+            thread_address().wrapping_sub(arch::thread_pointer()),
+            Relaxed,
+        );
+    }
+}
+
+/// Out of line, or the compiler would look the address up before it knows that it is needed.
+#[inline(never)]
+fn thread_address() -> usize {
+    THREAD.with(std::ptr::from_ref).expose_provenance()
+}
+
 #[inline(always)]
 fn with_thread<T>(work: impl FnOnce(&Thread) -> T) -> T {
+    let address = match THREAD_OFFSET.load(Relaxed) {
+        0 => thread_address(),
+        offset => arch::thread_pointer().wrapping_add(offset),
+    };
+    // SAFETY: the value lives as long as this thread.
+    work(unsafe { &*std::ptr::with_exposed_provenance(address) })
+}
+
+/// Like [`with_thread`], and quickest in an executable.
+#[inline(always)]
+fn with_linked_thread<T>(work: impl FnOnce(&Thread) -> T) -> T {
     let thread = THREAD.with(std::ptr::from_ref);
     // SAFETY: the value lives as long as this thread. Working outside `with` keeps `work` inlined.
     work(unsafe { &*thread })
@@ -79,26 +131,26 @@ fn with_thread<T>(work: impl FnOnce(&Thread) -> T) -> T {
 #[inline(never)]
 #[allow(clippy::extra_unused_type_parameters)]
 pub fn enter<InCaller>(site: &Site, epoch: usize) -> u64 {
-    with_thread(|thread| thread.enter(site, epoch, None))
+    with_linked_thread(|thread| thread.enter(site, epoch, None))
 }
 
 /// Like [`enter`], with an argument.
 #[inline(never)]
 #[allow(clippy::extra_unused_type_parameters)]
 pub fn enter_with<InCaller>(site: &Site, epoch: usize, argument: u64) -> u64 {
-    with_thread(|thread| thread.enter(site, epoch, Some(argument)))
+    with_linked_thread(|thread| thread.enter(site, epoch, Some(argument)))
 }
 
 /// Records the exit of the call that got `token`.
 #[inline(never)]
 #[allow(clippy::extra_unused_type_parameters)]
 pub fn exit<InCaller>(token: u64) {
-    with_thread(|thread| thread.exit(Token(token)));
+    with_linked_thread(|thread| thread.exit(Token(token)));
 }
 
 /// Records a custom event.
 pub fn event(payload: &[u8]) {
-    with_thread(|thread| thread.custom_event(payload));
+    with_thread(|thread| thread.run(|recorder| thread.custom_event(recorder, None, Some(payload))));
 }
 
 impl Thread {
@@ -110,14 +162,15 @@ impl Thread {
             let stack_pointer = self.hold();
             let tick = arch::counter();
             compiler_fence(SeqCst);
-            if let Some(room) = self.writer.room(tick, argument) {
+            // SAFETY: the gate was open.
+            let place = unsafe { self.stack.top_unchecked() }.stack_pointer;
+            if let Some(room) = self.writer.room(tick, argument)
+                && stack_pointer < place
+            {
                 let token = Token::at(room.position(), word, argument.is_some());
-                room.fill(token.entry_word());
                 // SAFETY: the limit leaves no more words than the stack has free frames.
-                unsafe {
-                    self.stack
-                        .push_unchecked(token, tick, stack_pointer, argument)
-                };
+                unsafe { self.stack.push_unchecked(token, tick, place, argument) };
+                room.fill(token.entry_word());
                 return self.release(epoch, token.0);
             }
             self.let_go(NO_EPOCH);
@@ -132,11 +185,9 @@ impl Thread {
             self.hold();
             let tick = arch::counter();
             compiler_fence(SeqCst);
-            if let Some(room) = self.writer.room(tick, None)
-                // SAFETY: the limit is closed while the stack has no memory.
-                && unsafe { self.stack.try_pop(token) }
-            {
-                room.fill(exit_word(token.id()));
+            // SAFETY: the gate was open.
+            let top = unsafe { self.stack.top_unchecked() };
+            if top.token == token && self.end_quickly(top, tick, token.is_counted()) {
                 self.release(epoch, 0);
                 return;
             }

@@ -1,16 +1,17 @@
 //! The slow path: any event, in any state of the thread.
 
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::compiler_fence;
 
+use super::calls::Timing;
 use super::queue::Event;
 use super::stack::{Frame, Token};
 use super::{NO_EPOCH, Thread, with_thread};
 use crate::clock::Clock;
-use crate::link;
 use crate::recorder::{self, Recorder};
 use crate::ring::Record;
 use crate::site::Site;
+use crate::{arch, link, os};
 
 /// The token of a call that is on no stack, because its entry was dropped. So is its exit.
 const DROPPED_CALL: Token = Token(u64::MAX);
@@ -23,22 +24,26 @@ impl Thread {
         if let Some(leader) = link::leader() {
             return leader.forward_entry(site, argument);
         }
-        let Some(recorder) = recorder::active() else {
+        if recorder::active().is_some_and(|recorder| site.is_skipped_in(recorder.epoch)) {
             return 0;
-        };
-        with_thread(|thread| {
+        }
+        let enter = |thread: &Self, recorder| {
             let frame = site.register(recorder).map(|id| Frame {
                 token: Token::counted(thread.queue.next_serial(), id, argument.is_some()),
                 start: 0,
                 stack_pointer,
                 argument: argument.unwrap_or(0),
             });
-            let kept = thread.submit(recorder, frame.map(Event::Enter));
+            if site.is_skipped_in(recorder.epoch) {
+                return 0;
+            }
+            let kept = thread.submit(recorder, frame.map(Event::Enter), stack_pointer);
             frame
                 .filter(|_| kept)
                 .map_or(DROPPED_CALL, |frame| frame.token)
                 .0
-        })
+        };
+        with_thread(|thread| thread.run(|recorder| enter(thread, recorder))).unwrap_or(0)
     }
 
     #[cold]
@@ -47,38 +52,87 @@ impl Thread {
         if let Some(leader) = link::leader() {
             return (leader.exit)(token.0);
         }
-        if let Some(recorder) = recorder::active() {
-            let event = (token != DROPPED_CALL).then_some(Event::Exit { token });
-            with_thread(|thread| thread.submit(recorder, event));
-        }
+        let event = (token != DROPPED_CALL).then_some(Event::Exit { token });
+        let here = arch::stack_pointer();
+        with_thread(|thread| thread.run(|recorder| thread.submit(recorder, event, here)));
     }
 
-    pub(super) fn custom_event(&self, payload: &[u8]) {
-        if let Some(recorder) = recorder::active() {
-            let fits = payload.len() <= recorder.ring.max_event_bytes();
-            self.submit(recorder, fits.then_some(Event::Custom(payload)));
-        }
+    /// Records a custom event. One without a payload is counted as dropped.
+    pub(super) fn custom_event(
+        &self,
+        recorder: &'static Recorder,
+        event_type: Option<u16>,
+        payload: Option<&[u8]>,
+    ) {
+        let event = payload
+            .filter(|payload| payload.len() <= recorder.ring.max_event_bytes())
+            .map(|payload| Event::Custom(event_type, payload));
+        self.submit(recorder, event, arch::stack_pointer());
     }
 
     /// Records the queue, and returns `token`.
     #[cold]
     #[inline(never)]
     pub(super) fn catch_up(token: u64) -> u64 {
-        with_thread(|thread| {
-            while let Some(recorder) = thread.life.recorder().filter(|_| !thread.queue.is_empty()) {
-                thread.hold();
-                thread.writer.close_limit();
-                thread.drain(recorder);
-                thread.let_go(NO_EPOCH);
-            }
-        });
+        with_thread(|thread| thread.as_recorder(|| thread.record_queue()));
         // Were the result known, the caller would keep it in a saved register.
         std::hint::black_box(token)
     }
 
-    /// Records or queues an event; `None` is one that cannot be kept. Returns whether an exit will
-    /// find its frame.
-    fn submit(&self, recorder: &'static Recorder, event: Option<Event>) -> bool {
+    pub(super) fn record_queue(&self) {
+        while let Some(recorder) = self.life.recorder().filter(|_| !self.queue.is_empty()) {
+            self.hold();
+            self.writer.close_limit();
+            self.drain(recorder);
+            self.let_go(NO_EPOCH);
+        }
+    }
+
+    /// The way into the slow path from Rust. It runs `work` unless events are being ignored.
+    #[inline(always)]
+    pub(super) fn run<T>(&self, work: impl FnOnce(&'static Recorder) -> T) -> Option<T> {
+        let recorder = recorder::active().filter(|_| !self.is_suspended.get())?;
+        self.as_recorder(|| work(recorder))
+    }
+
+    /// Runs `work`, unless the recorder has called itself by way of traced code.
+    #[inline(always)]
+    pub(super) fn as_recorder<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
+        arch::unless_recursing(|| {
+            self.close_gate();
+            self.leaving_no_trace(work)
+        })
+    }
+
+    /// Sends every event to the slow path.
+    #[inline(always)]
+    pub(super) fn close_gate(&self) {
+        if !self.is_busy() {
+            self.let_go(NO_EPOCH);
+        }
+    }
+
+    /// Runs `work`, and leaves `errno` as it was.
+    pub(super) fn leaving_no_trace<T>(&self, work: impl FnOnce() -> T) -> T {
+        // A jump out of a change of buffers loses them, so a thread gets only one chance at that.
+        if self.was_abandoned.get() {
+            os::undisturbed(work)
+        } else {
+            os::keeping_errno(work)
+        }
+    }
+
+    /// Records or queues an event; `None` is one that cannot be kept. `here` is the program's stack
+    /// pointer. Returns whether an exit will find its frame.
+    pub(super) fn submit(
+        &self,
+        recorder: &'static Recorder,
+        event: Option<Event>,
+        here: usize,
+    ) -> bool {
+        if self.is_busy() && self.is_abandoned(here) {
+            os::undisturbed(|| self.recover(recorder));
+        }
         if !self.join(recorder) {
             recorder.ring.count_dropped(1);
             return false;
@@ -92,7 +146,8 @@ impl Thread {
             }
             return queued;
         }
-        self.hold();
+        self.gate.store(here & !1, Relaxed);
+        compiler_fence(SeqCst);
         self.writer.close_limit();
         let tick = loop {
             self.drain(recorder);
@@ -103,24 +158,31 @@ impl Thread {
             }
         };
         let kept = match event {
-            Some(event) => self.record(recorder, tick, event),
+            Some(event) => self.record(recorder, tick, event, Timing::Now),
             None => self.drop_event(recorder),
         };
         recorder.clock.refine(&recorder.ring, tick);
-        self.release(self.open_fast_path(recorder), 0);
+        self.let_go(self.open_fast_path(recorder));
+        self.record_queue();
         kept
     }
 
     /// Lets the fast path run if it can, and returns the epoch for the gate.
     fn open_fast_path(&self, recorder: &Recorder) -> usize {
         // Opening comes before the checks, or it could undo a handler's closing.
-        self.writer.open_limit(self.stack.free_frames());
+        // Rewinding an entry with an argument frees two words but one frame, so leave a margin.
+        self.writer.open_limit(
+            self.stack
+                .free_frames()
+                .saturating_sub(self.writer.unsettled_words()),
+        );
         compiler_fence(SeqCst);
         if matches!(recorder.clock, Clock::Counter)
             && self.queue.is_empty()
             && self.unreported.get() == 0
             && self.writer.has_buffer()
             && !self.life.is_forking()
+            && !self.watch_pile()
         {
             return recorder.epoch as usize;
         }
@@ -130,7 +192,7 @@ impl Thread {
 
     fn drain(&self, recorder: &'static Recorder) {
         self.queue.drain(|tick, event| {
-            self.record(recorder, tick, event);
+            self.record(recorder, tick, event, Timing::Queued);
         });
         let refused = self.queue.take_refused();
         if refused > 0 && self.life.claimed_slot().is_some() {
@@ -138,51 +200,7 @@ impl Thread {
         }
     }
 
-    /// Writes an event and keeps the shadow stack in step. Without a buffer, the stack goes on
-    /// alone, and tells the next buffer which calls are open.
-    fn record(&self, recorder: &'static Recorder, tick: u64, event: Event) -> bool {
-        match event {
-            Event::Enter(mut frame) => {
-                if self.stack.free_frames() == 0 {
-                    return self.drop_event(recorder);
-                }
-                self.write(
-                    recorder,
-                    tick,
-                    Record::Entry {
-                        id: frame.token.id(),
-                        argument: frame.argument(),
-                    },
-                );
-                frame.start = tick;
-                self.stack.push(frame);
-            }
-            Event::Exit { token } => {
-                // A call that was unwound, or began in another recording, has no exit.
-                if let Some(above) = self.stack.find(token) {
-                    if above > 0 {
-                        self.write(
-                            recorder,
-                            tick,
-                            Record::Unwound {
-                                frames: above as u32,
-                            },
-                        );
-                        self.stack.pop(above);
-                    }
-                    self.write(recorder, tick, Record::Exit { id: token.id() });
-                    self.stack.pop(1);
-                } else if self.stack.free_frames() == 0 {
-                    // Its entry was queued, and then found the stack full.
-                    self.drop_event(recorder);
-                }
-            }
-            Event::Custom(payload) => self.write(recorder, tick, Record::Event(payload)),
-        }
-        true
-    }
-
-    fn write(&self, recorder: &'static Recorder, tick: u64, record: Record) {
+    pub(super) fn write(&self, recorder: &'static Recorder, tick: u64, record: Record) {
         let written = self.life.slot(recorder).is_some_and(|slot| {
             let had_buffer = self.writer.has_buffer();
             let append = |record| {
@@ -207,7 +225,7 @@ impl Thread {
     }
 
     /// Counts a dropped event, and returns false.
-    fn drop_event(&self, recorder: &Recorder) -> bool {
+    pub(super) fn drop_event(&self, recorder: &Recorder) -> bool {
         self.count_dropped(recorder);
         if self.life.claimed_slot().is_some() {
             self.defer_report(1);
@@ -216,7 +234,7 @@ impl Thread {
     }
 
     /// Counts a dropped event in the ring at once, in case the thread never records again.
-    fn count_dropped(&self, recorder: &Recorder) {
+    pub(super) fn count_dropped(&self, recorder: &Recorder) {
         match self.life.claimed_slot() {
             Some(slot) => slot.count_dropped(1),
             None => recorder.ring.count_dropped(1),

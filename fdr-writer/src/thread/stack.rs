@@ -1,6 +1,7 @@
 //! The shadow stack: the calls that are open on a thread, as a reader of its records will see them.
 
 use std::cell::Cell;
+use std::mem::offset_of;
 use std::ptr;
 
 use crate::ring::{OpenCall, Stack, entry_word};
@@ -8,10 +9,11 @@ use crate::ring::{OpenCall, Stack, entry_word};
 /// Deeper calls are dropped and counted.
 pub const MAX_DEPTH: usize = 1 << 16;
 
-/// Ties a call's frame to its guard. It is never 0.
+/// Names a call's frame. It is never 0.
 ///
-/// The low half is that of the call's entry record. The high half is a serial number, which tells
-/// calls of one function apart when guards are dropped out of order. It comes round after 2^32.
+/// The low half is that of the call's entry record, with two flags. For a guard, the high half is a
+/// serial number, which tells calls of one function apart when guards are dropped out of order, and
+/// comes round after 2^32. For a sled or a hook, it is the low half of the call's return address.
 #[derive(Clone, Copy, PartialEq)]
 #[repr(transparent)]
 pub struct Token(pub u64);
@@ -19,6 +21,9 @@ pub struct Token(pub u64);
 impl Token {
     /// A bit that is clear in every function record.
     const COUNTED: u32 = 1;
+    /// Another such bit. The call has a place on the machine's stack, and no guard.
+    pub const PLACED: u32 = 8;
+    const HOOKED: u32 = Self::PLACED | Self::COUNTED;
     const WITH_ARGUMENT: u32 = entry_word(0, true);
 
     /// For a call whose entry is at `position` in the thread's records, which takes no counter.
@@ -32,6 +37,43 @@ impl Token {
     /// For a call that has no position yet. It differs from every token of [`Self::at`].
     pub fn counted(serial: u32, id: u32, has_argument: bool) -> Self {
         Self::at(serial, entry_word(id, false) | Self::COUNTED, has_argument)
+    }
+
+    pub fn of_sled(id: u32, return_address: usize, has_argument: bool) -> Self {
+        Self::at(
+            return_address as u32,
+            entry_word(id, false) | Self::PLACED,
+            has_argument,
+        )
+    }
+
+    #[inline(always)]
+    pub fn of_hook(id: u32, return_address: usize) -> Self {
+        Self::at(
+            return_address as u32,
+            entry_word(id, false) | Self::HOOKED,
+            false,
+        )
+    }
+
+    pub fn is_placed(self) -> bool {
+        self.0 as u32 & Self::PLACED != 0
+    }
+
+    #[inline(always)]
+    pub fn is_of_hook(self) -> bool {
+        self.0 as u32 & Self::HOOKED == Self::HOOKED
+    }
+
+    /// Whether a guard's entry took the slow path, as it does if its site has a rule.
+    #[inline(always)]
+    pub fn is_counted(self) -> bool {
+        self.0 as u32 & Self::COUNTED != 0
+    }
+
+    #[inline(always)]
+    pub fn return_address(self) -> u32 {
+        (self.0 >> 32) as u32
     }
 
     /// The low half of the entry record, for a token of [`Self::at`].
@@ -51,9 +93,11 @@ impl Token {
 pub struct Frame {
     pub token: Token,
     pub start: u64,
-    /// Where the machine's stack was at the entry.
+    /// For a sled, where the return address is. For a hook, the stack pointer in the function's
+    /// body. A guard has no place of its own, and repeats that of the frame below.
     pub stack_pointer: usize,
-    /// Left over from an earlier call, unless the token says that there is one.
+    /// Left over from an earlier call, unless the token says that there is one. A hook has none,
+    /// and keeps [`super::unwind`]'s clues here.
     pub argument: u64,
 }
 
@@ -63,8 +107,12 @@ impl Frame {
     }
 }
 
-/// The first frame stays zero. No token matches it, which spares an exit the check for an empty stack.
-pub type Frames = [Frame; 1 + MAX_DEPTH];
+/// No token matches the first frame, which spares an exit the check for an empty stack. The last is
+/// spare, so that an entry may fill in its frame before it knows that there is room.
+pub type Frames = [Frame; 1 + MAX_DEPTH + 1];
+
+/// The first frame's stack pointer.
+pub const NO_PLACE: usize = usize::MAX;
 
 /// `bottom <= top` point into one [`Frames`], at its first frame and the innermost call's, or are null.
 #[repr(C)]
@@ -74,6 +122,9 @@ pub struct ShadowStack {
 }
 
 impl ShadowStack {
+    #[allow(dead_code, reason = "only some CPUs have sleds")]
+    pub const TOP: usize = offset_of!(Self, top);
+
     pub const fn new() -> Self {
         Self {
             top: Cell::new(ptr::null_mut()),
@@ -84,9 +135,13 @@ impl ShadowStack {
     /// Empties the stack and moves it to `frames`.
     ///
     /// # Safety
-    /// `frames` must be null, or start with a frame of zeros and be used by nothing else until the
+    /// `frames` must be null, or start with a token of 0 and be used by nothing else until the
     /// next call.
     pub unsafe fn move_to(&self, frames: *mut Frames) {
+        // SAFETY: the caller's promise.
+        if let Some(first) = unsafe { frames.cast::<Frame>().as_mut() } {
+            first.stack_pointer = NO_PLACE;
+        }
         self.top.set(frames.cast());
         self.bottom.set(frames.cast());
     }
@@ -99,18 +154,14 @@ impl ShadowStack {
         }
     }
 
-    /// Does nothing if the stack is full.
-    pub fn push(&self, frame: Frame) {
+    /// Fills in the frame above the top, runs `publish`, and only then counts the frame. Does nothing
+    /// if the stack is full.
+    pub fn push(&self, frame: Frame, publish: impl FnOnce()) {
         if self.free_frames() > 0 {
             // SAFETY: just checked.
-            unsafe {
-                self.push_unchecked(
-                    frame.token,
-                    frame.start,
-                    frame.stack_pointer,
-                    frame.argument(),
-                )
-            };
+            unsafe { self.top.get().add(1).write(frame) };
+            publish();
+            self.top.update(|top| top.wrapping_add(1));
         }
     }
 
@@ -133,21 +184,35 @@ impl ShadowStack {
         self.top.update(|top| top.wrapping_add(1));
     }
 
-    /// Removes the innermost call, if that has `token`.
+    /// The innermost call's frame, or the first frame.
     ///
     /// # Safety
-    /// The stack must have memory.
+    /// The stack must have memory, as it has while the gate is open.
     #[inline(always)]
-    pub unsafe fn try_pop(&self, token: Token) -> bool {
+    pub unsafe fn top_unchecked(&self) -> Frame {
         // SAFETY: the top is a frame, if only the first.
-        let is_on_top = unsafe { (*self.top.get()).token } == token;
-        if is_on_top {
-            self.pop(1);
-        }
-        is_on_top
+        unsafe { self.top.get().read() }
     }
 
-    /// Removes frames that [`Self::find`] has just shown to be there.
+    /// The frame that has `above` frames above it. The first frame stands in for missing ones.
+    #[inline(always)]
+    pub fn frame(&self, above: usize) -> Frame {
+        const FIRST: Frame = Frame {
+            token: Token(0),
+            start: 0,
+            stack_pointer: NO_PLACE,
+            argument: 0,
+        };
+        self.frames().nth_back(above).unwrap_or(FIRST)
+    }
+
+    /// Moves the top. Frames above it keep their content until they are filled in again.
+    pub fn set_depth(&self, depth: usize) {
+        let depth = depth.min(self.depth() + self.free_frames());
+        self.top.set(self.bottom.get().wrapping_add(depth));
+    }
+
+    /// Removes frames that are known to be there.
     #[inline(always)]
     pub(super) fn pop(&self, frames: usize) {
         debug_assert!(frames <= self.depth());
@@ -159,11 +224,14 @@ impl ShadowStack {
         self.frames().rev().position(|frame| frame.token == token)
     }
 
-    fn depth(&self) -> usize {
+    #[inline(always)]
+    pub fn depth(&self) -> usize {
         (self.top.get().addr() - self.bottom.get().addr()) / size_of::<Frame>()
     }
 
-    fn frames(&self) -> impl DoubleEndedIterator<Item = Frame> + ExactSizeIterator {
+    /// Outermost first.
+    #[inline(always)]
+    pub fn frames(&self) -> impl DoubleEndedIterator<Item = Frame> + ExactSizeIterator {
         let bottom = self.bottom.get();
         // SAFETY: these frames lie between the bottom and the top.
         (0..self.depth()).map(move |index| unsafe { bottom.add(1 + index).read() })

@@ -1,7 +1,18 @@
-//! The counter and the stack pointer on x86-64.
+//! The counter, the stack pointer, the thread pointer and the sleds on x86-64.
+
+mod sleds;
 
 use std::arch::asm;
 use std::arch::x86_64::__cpuid;
+
+pub use sleds::trampolines;
+
+/// What a call pushes.
+pub const RETURN_ADDRESS_BYTES: usize = 8;
+
+/// An x87 control word that no program uses. It marks the recorder's slow path, and unlike a flag in
+/// memory, the kernel takes it away for a signal handler. So it tells recursion from interruption.
+const RECORDER_CONTROL_WORD: u16 = 0x1c7f;
 
 /// Whether [`counter`] runs at one rate in every power state, and this process may read it.
 pub fn counter_is_invariant() -> bool {
@@ -31,4 +42,51 @@ pub fn stack_pointer() -> usize {
     // SAFETY: this only copies a register.
     unsafe { asm!("mov {}, rsp", out(reg) pointer, options(nomem, nostack, preserves_flags)) };
     pointer
+}
+
+/// The address that thread-local storage is relative to.
+#[inline(always)]
+pub fn thread_pointer() -> usize {
+    let pointer;
+    // SAFETY: the ABI keeps it in the segment's first word.
+    unsafe {
+        asm!("mov {}, fs:[0]", out(reg) pointer, options(readonly, nostack, preserves_flags))
+    };
+    pointer
+}
+
+/// Whether this module's thread-local storage is at one distance from every [`thread_pointer`].
+/// Linking this makes it so, by one initial-exec relocation.
+#[inline(never)]
+pub fn has_static_tls() -> bool {
+    // SAFETY: this only reads the global offset table.
+    unsafe {
+        asm!(
+            ".pushsection .tbss, \"awT\", @nobits",
+            "2: .zero 1",
+            ".popsection",
+            "movq 2b@gottpoff(%rip), {}",
+            out(reg) _,
+            options(att_syntax, readonly, nostack, preserves_flags),
+        );
+    }
+    true
+}
+
+/// Runs `work` as the recorder's own code, unless it is that code which has called.
+#[inline(always)]
+pub fn unless_recursing<T>(work: impl FnOnce() -> T) -> Option<T> {
+    let mut before = 0u16;
+    // SAFETY: Rust does no x87 arithmetic, and the program gets its control word back.
+    unsafe {
+        asm!("fnstcw [{}]", in(reg) &raw mut before, options(nostack));
+        if before == RECORDER_CONTROL_WORD {
+            return None;
+        }
+        asm!("fldcw [{}]", in(reg) &RECORDER_CONTROL_WORD, options(nostack));
+    }
+    let result = work();
+    // SAFETY: as above.
+    unsafe { asm!("fldcw [{}]", in(reg) &raw const before, options(nostack)) };
+    Some(result)
 }

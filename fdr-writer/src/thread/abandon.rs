@@ -1,0 +1,49 @@
+//! Goes on after a signal handler has jumped out of mid-record, and left the gate held for good.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::{NO_EPOCH, Thread};
+use crate::os;
+use crate::recorder::Recorder;
+
+/// The kernel puts more than this between a handler and the code that it interrupted.
+const SIGNAL_FRAME_BYTES: usize = 768;
+
+impl Thread {
+    /// Whether code that runs at `here` proves that the gate's holder is gone. In doubt, it is not:
+    /// a handler may have switched to another fiber, and come back.
+    pub(super) fn is_abandoned(&self, here: usize) -> bool {
+        let holder = self.gate.load(Relaxed);
+        let is_below = here + SIGNAL_FRAME_BYTES < holder;
+        let is_on_one_stack = self.machine_stack.are_on_one_stack(here, holder);
+        if is_below && is_on_one_stack && !self.queue.is_full() {
+            return false;
+        }
+        let signal_stack = os::signal_stack();
+        match (signal_stack.contains(&holder), signal_stack.contains(&here)) {
+            (true, true) => !is_below,
+            (false, false) => !is_below && is_on_one_stack,
+            (holder_was_handler, _) => holder_was_handler,
+        }
+    }
+
+    /// Takes the gate back. The event that was being recorded is either whole or absent.
+    pub(super) fn recover(&self, recorder: &Recorder) {
+        // A handler may have done it just before the signals were held back.
+        if !self.is_busy() {
+            return;
+        }
+        self.was_abandoned.set(true);
+        if let Some(depth) = self
+            .life
+            .claimed_slot()
+            .and_then(|slot| self.writer.recover(&slot))
+        {
+            self.stack.set_depth(depth);
+        }
+        for _ in 0..self.queue.recover() {
+            self.drop_event(recorder);
+        }
+        self.let_go(NO_EPOCH);
+    }
+}

@@ -1,0 +1,108 @@
+//! The slow path of sleds, once their trampoline has saved the registers.
+
+use std::{ptr, slice};
+
+use super::machine_stack::first_unreadable_page;
+use super::queue::Event;
+use super::stack::{Frame, Token};
+use super::unwind::{Return, ReturnKind};
+use super::{Thread, with_thread};
+use crate::arch::RETURN_ADDRESS_BYTES;
+use crate::recorder::{self, Recorder};
+
+/// Why a trampoline takes the slow path.
+#[derive(Clone, Copy, PartialEq)]
+#[repr(u32)]
+pub enum Sled {
+    Entry,
+    EntryWithArgument,
+    Exit,
+    TailExit,
+    CustomEvent,
+    TypedEvent,
+    /// The fast path has done its event, but signal handlers have queued theirs.
+    CatchUp,
+}
+
+/// Records a sled's event. `arguments` are the first three argument registers.
+///
+/// # Safety
+/// `stack_pointer` must be the trampoline's own on entry.
+pub unsafe extern "C-unwind" fn run_slowly(
+    sled: Sled,
+    operand: u32,
+    stack_pointer: usize,
+    arguments: &[usize; 3],
+) {
+    let id = operand >> 4;
+    // Only an exit's sled jumps to its trampoline. The others call theirs.
+    let slot = stack_pointer
+        + if sled == Sled::Exit {
+            0
+        } else {
+            RETURN_ADDRESS_BYTES
+        };
+    let leave = |kind| {
+        Event::Return(Return {
+            id,
+            kind,
+            stack_pointer: slot,
+        })
+    };
+    let [first, second, third] = *arguments;
+    let run = |thread: &Thread| {
+        let event = match (sled, recorder::active()) {
+            (Sled::CatchUp, _) => return thread.record_queue(),
+            (_, None) => return,
+            (Sled::CustomEvent, Some(recorder)) => {
+                return thread.event_at(recorder, None, first, second);
+            }
+            (Sled::TypedEvent, Some(recorder)) => {
+                return thread.event_at(recorder, Some(first as u16), second, third);
+            }
+            (Sled::Exit, _) => leave(ReturnKind::Sled),
+            (Sled::TailExit, _) => leave(ReturnKind::TailSled),
+            (Sled::Entry | Sled::EntryWithArgument, _) => {
+                // SAFETY: the function's return address is there.
+                let return_address =
+                    unsafe { ptr::with_exposed_provenance::<usize>(slot).read_unaligned() };
+                Event::Enter(Frame {
+                    token: Token::of_sled(id, return_address, sled == Sled::EntryWithArgument),
+                    start: 0,
+                    stack_pointer: slot,
+                    argument: first as u64,
+                })
+            }
+        };
+        if let Some(recorder) = recorder::active() {
+            thread.submit(recorder, Some(event), slot);
+        }
+    };
+    with_thread(|thread| thread.leaving_no_trace(|| run(thread)));
+}
+
+impl Thread {
+    /// clang can pass a sled the wrong values, so an event that cannot be read is counted as dropped.
+    fn event_at(
+        &self,
+        recorder: &'static Recorder,
+        event_type: Option<u16>,
+        address: usize,
+        bytes: usize,
+    ) {
+        let is_readable = || {
+            let end = address
+                .checked_add(bytes)
+                .filter(|_| bytes <= recorder.ring.max_event_bytes());
+            address != 0 && end.is_some_and(|end| first_unreadable_page(address, end).is_none())
+        };
+        let payload = match bytes {
+            0 => Some(&[][..]),
+            // SAFETY: the kernel has just read each of its pages.
+            _ => is_readable().then(|| unsafe {
+                slice::from_raw_parts(ptr::with_exposed_provenance(address), bytes)
+            }),
+        };
+        self.custom_event(recorder, event_type, payload);
+    }
+}

@@ -1,0 +1,270 @@
+//! Finds the frames that an exception, a `longjmp` or a panic has left without an exit.
+//!
+//! A call is dead if a new one takes its place on the stack, or a place just above it, or if its
+//! return address has been overwritten. So is everything that it called. A place far above proves
+//! nothing: it may be a fiber's or a signal handler's stack, even within the thread's own.
+
+use std::cell::Cell;
+
+use super::calls::Timing;
+use super::machine_stack::NEAR;
+use super::stack::{Frame, NO_PLACE};
+use super::{Thread, edges};
+use crate::arch::RETURN_ADDRESS_BYTES;
+use crate::os;
+
+/// How many callers are checked for a new edge, and how many of them through the kernel.
+const MAX_CHECKS: usize = 64;
+const MAX_SYSTEM_CALLS: usize = 8;
+/// gcc may leave this much of an earlier call's arguments on the stack when it calls a hook.
+const MAX_DEFERRED_BYTES: usize = 16;
+/// Off the thread's own stack, a hook's exit is at most this far from its entry.
+const MAX_FIBER_FRAME_BYTES: usize = 3 * NEAR;
+
+/// The exit of a sled or a hook.
+#[derive(Clone, Copy)]
+pub struct Return {
+    pub id: u32,
+    pub kind: ReturnKind,
+    /// As in a [`Frame`].
+    pub stack_pointer: usize,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum ReturnKind {
+    Sled,
+    TailSled,
+    Hook,
+    /// The function's frame is gone, and the stack pointer is at its return address.
+    TailCalledHook,
+}
+
+// A hook's frame has two clues in place of an argument: the low half of the hook's own return
+// address, and the distance to the function's return address, or 0 if that is not known.
+impl Frame {
+    #[inline(always)]
+    pub fn hook_address(&self) -> u32 {
+        self.argument as u32
+    }
+
+    #[inline(always)]
+    fn returns_like(&self, other: &Self) -> bool {
+        self.token.is_of_hook()
+            && other.token.is_of_hook()
+            && self.token.return_address() == other.token.return_address()
+    }
+
+    /// Inlined functions get hooks too, with their host's return address.
+    #[inline(always)]
+    pub fn may_be_inlined_in(&self, host: &Self) -> bool {
+        self.returns_like(host) && self.hook_address() != host.hook_address()
+    }
+
+    fn return_slot(&self) -> Option<usize> {
+        if !self.token.is_of_hook() {
+            return Some(self.stack_pointer);
+        }
+        let distance = (self.argument >> 32) as usize;
+        (distance != 0).then_some(self.stack_pointer + distance)
+    }
+
+    fn is_displaced_by(&self, new: &Self) -> bool {
+        let rise = new.stack_pointer.wrapping_sub(self.stack_pointer);
+        if new.returns_like(self) {
+            rise == 0 && !new.may_be_inlined_in(self)
+        } else {
+            rise <= NEAR
+        }
+    }
+}
+
+/// Watches for the frames of suspended fibers, which pile up if no caller of theirs returns.
+pub struct Pile {
+    /// The shadow stack's depth when its changes of stack were last counted.
+    counted_at: Cell<usize>,
+    /// If they were too many: for how many more events a change of stack clears them away.
+    patience: Cell<u32>,
+}
+
+impl Pile {
+    pub const fn new() -> Self {
+        Self {
+            counted_at: Cell::new(0),
+            patience: Cell::new(0),
+        }
+    }
+}
+
+impl Thread {
+    /// Completes a new frame from that of its live `caller`.
+    #[inline(always)]
+    pub(super) fn relate(&self, frame: &mut Frame, caller: &Frame) {
+        let depth = caller.stack_pointer.wrapping_sub(frame.stack_pointer);
+        if !frame.token.is_placed()
+            || depth <= MAX_DEFERRED_BYTES && frame.may_be_inlined_in(caller)
+        {
+            frame.stack_pointer = caller.stack_pointer;
+        } else if frame.token.is_of_hook() && caller.token.is_of_hook() {
+            // Most calls push their return address right at the caller's stack pointer.
+            let slot = caller.stack_pointer.wrapping_sub(RETURN_ADDRESS_BYTES);
+            if let Ok(distance) = u32::try_from(slot.wrapping_sub(frame.stack_pointer))
+                && self.machine_stack.peek(slot, frame.stack_pointer)
+                    == Some(frame.token.return_address())
+            {
+                frame.argument |= u64::from(distance) << 32;
+            }
+        }
+    }
+
+    /// How many frames must go before the entry of `new`.
+    pub(super) fn frames_ended_by(&self, new: &Frame, timing: Timing) -> usize {
+        let top = self.stack.frame(0);
+        if top.stack_pointer == NO_PLACE && !new.token.is_placed() {
+            return 0;
+        }
+        if self.pile.patience.get() > 0
+            && !self
+                .machine_stack
+                .are_on_one_stack(top.stack_pointer, new.stack_pointer)
+        {
+            self.pile.patience.set(0);
+            let first_change = self.changes_of_stack().next();
+            return first_change.map_or(0, |(depth, _)| self.stack.depth() - depth);
+        }
+        // By the time the queue is drained, a handler's return addresses are gone.
+        let is_checkable = new.token.is_placed() && timing == Timing::Now;
+        if is_checkable {
+            self.machine_stack.contains(new.stack_pointer);
+            if edges::is_known(&top, new) {
+                return 0;
+            }
+        }
+        let dead = self.dead_frames(new, is_checkable);
+        if is_checkable && dead == 0 {
+            edges::learn(&top, new);
+        }
+        dead
+    }
+
+    pub(super) fn dead_frames(&self, new: &Frame, may_read: bool) -> usize {
+        let (here, stack) = (new.stack_pointer, &self.machine_stack);
+        // A change to a fiber further up may happen all the time, and has to do without the kernel.
+        let mut system_calls = if here < self.stack.frame(0).stack_pointer {
+            MAX_SYSTEM_CALLS
+        } else {
+            0
+        };
+        let mut is_overwritten = |frame: &Frame| {
+            let expected = frame.token.return_address();
+            frame
+                .return_slot()
+                .is_some_and(|slot| match stack.peek(slot, here) {
+                    Some(found) => found != expected,
+                    None if system_calls > 0 => {
+                        system_calls -= 1;
+                        os::compare_memory(slot, expected) == Some(false)
+                    }
+                    None => false,
+                })
+        };
+        let (mut dead, mut callers) = (0, 0);
+        // Whether the frames so far descend from this one. Otherwise its end says nothing of them.
+        let (mut is_ancestor, mut callee) = (may_read, None);
+        for (above, frame) in self.placed_frames() {
+            let place = frame.stack_pointer;
+            is_ancestor &= callee
+                .is_none_or(|callee| callee <= place && stack.are_on_one_stack(callee, place));
+            callee = Some(place);
+            if frame.is_displaced_by(new) || is_ancestor && is_overwritten(&frame) {
+                (dead, is_ancestor, callee) = (above + 1, may_read, None);
+            } else if place > here {
+                callers += 1;
+                if callers == MAX_CHECKS || !is_ancestor && stack.are_on_one_stack(here, place) {
+                    break;
+                }
+            }
+        }
+        dead
+    }
+
+    /// How many frames lie above the call that `exit` ends, if that is on the shadow stack.
+    pub(super) fn find_call(&self, exit: Return) -> Option<usize> {
+        let here = exit.stack_pointer;
+        let is_hook = matches!(exit.kind, ReturnKind::Hook | ReturnKind::TailCalledHook);
+        let is_candidate =
+            |frame: &Frame| frame.token.id() == exit.id && frame.token.is_of_hook() == is_hook;
+        let is_close = |frame: &Frame| {
+            frame.stack_pointer.abs_diff(here) <= MAX_FIBER_FRAME_BYTES
+                || self
+                    .machine_stack
+                    .are_on_one_stack(frame.stack_pointer, here)
+        };
+        let candidates = || {
+            self.placed_frames()
+                .filter(|(_, frame)| is_candidate(frame))
+        };
+        let found = match exit.kind {
+            ReturnKind::Sled | ReturnKind::TailSled => {
+                candidates().find(|(_, frame)| frame.stack_pointer == here)
+            }
+            // `alloca` may have moved the stack pointer down.
+            ReturnKind::Hook => {
+                candidates().find(|(_, frame)| frame.stack_pointer >= here && is_close(frame))
+            }
+            ReturnKind::TailCalledHook => self
+                .placed_frames()
+                .filter(|(_, frame)| is_close(frame))
+                .take_while(|(_, frame)| frame.stack_pointer <= here)
+                .filter(|(_, frame)| is_candidate(frame))
+                .last(),
+        };
+        // gcc may split a function, and give its entry and its exit different frames.
+        let split = || candidates().find(|(_, frame)| is_hook && is_close(frame));
+        found.or_else(split).map(|(above, _)| above)
+    }
+
+    /// Whether the fast path must stay closed, so that the next change of stack is seen.
+    pub(super) fn watch_pile(&self) -> bool {
+        /// Recursion never goes up the stack, and runs out of it before it takes that many long steps.
+        const MAX_RISES: usize = 64;
+        const MAX_CHANGES: usize = 2048;
+        const PATIENCE: u32 = 1 << 14;
+        let (depth, before) = (self.stack.depth(), self.pile.counted_at.get());
+        self.pile.patience.update(|events| events.saturating_sub(1));
+        if depth < before / 2 {
+            self.pile.counted_at.set(depth);
+        } else if depth > before + before / 4 + 2 * MAX_RISES {
+            self.pile.counted_at.set(depth);
+            let (changes, rises) = self
+                .changes_of_stack()
+                .fold((0, 0), |(changes, rises), (_, is_rise)| {
+                    (changes + 1, rises + usize::from(is_rise))
+                });
+            if rises >= MAX_RISES || changes >= MAX_CHANGES {
+                self.pile.patience.set(PATIENCE);
+            }
+        }
+        self.pile.patience.get() > 0
+    }
+
+    /// For each frame that is on another stack than the one below: their number, and whether it is further up.
+    fn changes_of_stack(&self) -> impl Iterator<Item = (usize, bool)> {
+        let places = || self.stack.frames().map(|frame| frame.stack_pointer);
+        places()
+            .zip(places().skip(1))
+            .zip(1..)
+            .filter_map(|((below, place), depth)| {
+                let is_change = place.saturating_sub(below) > NEAR
+                    || below != NO_PLACE && !self.machine_stack.are_on_one_stack(below, place);
+                is_change.then_some((depth, place > below))
+            })
+    }
+
+    /// Innermost first, each with the number of frames above it.
+    fn placed_frames(&self) -> impl Iterator<Item = (usize, Frame)> {
+        let frames = self.stack.frames().rev().enumerate();
+        frames
+            .take_while(|(_, frame)| frame.stack_pointer != NO_PLACE)
+            .filter(|(_, frame)| frame.token.is_placed())
+    }
+}
