@@ -4,5 +4,6 @@
 
 mod children;
 mod command;
+mod crashes;
 mod modules;
 mod support;
