@@ -12,7 +12,6 @@ pub mod call_tree;
 pub mod diff;
 mod error;
 mod explain;
-#[allow(dead_code)]
 mod paths;
 mod slowest;
 mod statistics;

@@ -33,7 +33,7 @@ use std::io::{self, Write};
 
 use fdr_indexer::{EventOrder, Log, Warning};
 
-pub use dot::{DotStyle, write_graph, write_graph_diff};
+pub use dot::{DotStyle, Scientific, write_graph, write_graph_diff};
 pub use map::write_map;
 
 /// An output format.

@@ -38,7 +38,8 @@ impl fmt::Display for Name<'_> {
 }
 
 /// A number as C's `%e` prints it.
-pub(super) struct Scientific(pub f64);
+#[doc(hidden)]
+pub struct Scientific(pub f64);
 
 impl fmt::Display for Scientific {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -9,6 +9,7 @@ use fdr_analysis::Stat;
 
 pub use diff::write_graph_diff;
 pub use graph::write_graph;
+pub use label::Scientific;
 
 /// What a graph in DOT shows. Start from `DotStyle::default()`, which shows only names.
 #[derive(Clone, Copy, Debug)]

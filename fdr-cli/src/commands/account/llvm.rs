@@ -5,6 +5,7 @@ use std::io::{self, Write};
 
 use fdr_analysis::Stat;
 use fdr_analysis::account::Row;
+use fdr_export::Scientific;
 
 use super::Report;
 use crate::text::Printable;
@@ -93,21 +94,6 @@ fn location(report: &Report<'_>, row: &Row<'_>) -> String {
         None => "(unknown)".to_owned(),
         Some(None) => "<invalid>:0:0".to_owned(),
         Some(Some(location)) => location.to_string(),
-    }
-}
-
-/// C's `%e`, whose exponent has a sign and at least two digits.
-struct Scientific(f64);
-
-impl fmt::Display for Scientific {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let text = format!("{:.6e}", self.0);
-        let (digits, exponent) = text.split_once('e').ok_or(fmt::Error)?;
-        write!(
-            f,
-            "{digits}e{:+03}",
-            exponent.parse::<i32>().or(Err(fmt::Error))?
-        )
     }
 }
 
