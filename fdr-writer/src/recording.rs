@@ -1,5 +1,7 @@
 //! The recording that is on, as the code that finds and names functions sees it.
 
+use std::collections::HashMap;
+
 use crate::recorder::{self, Recorder};
 use crate::ring::{Module, ModuleEntry};
 use crate::settings::Settings;
@@ -27,6 +29,23 @@ impl Recording {
     /// Gives a module the ids that its file had before, or new ones. Fails if ids or room have run out.
     pub fn register_module(self, module: &Module) -> Option<ModuleEntry<'static>> {
         self.0.ring.register_module(module)
+    }
+
+    /// Ids for functions that have only their raw names: those that other processes gave them, or new ones.
+    pub fn ids_of(self, names: &[&str]) -> Vec<Option<u32>> {
+        let ring = &self.0.ring;
+        let mut ids: HashMap<&[u8], Option<u32>> = names.iter().map(|name| (name.as_bytes(), None)).collect();
+        if self.0.shares_ring() && !names.is_empty() {
+            for function in ring.names() {
+                if let Some(id) = ids.get_mut(&function.name[..]) {
+                    id.get_or_insert(function.id);
+                }
+            }
+        }
+        let id_of = |name: &&str| {
+            ids[name.as_bytes()].or_else(|| ring.allocate_ids(1).inspect(|&id| self.add_name(id, name)))
+        };
+        names.iter().map(id_of).collect()
     }
 
     /// Names a function, or counts that the name did not fit.

@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 use fdr_writer::internal::link::{self, Options, Table, serve};
 
-use crate::{host, modules, startup};
+use crate::{hooks, host, modules, startup};
 
 static OWN: Table = Table {
     size: size_of::<Table>(),
@@ -25,6 +25,8 @@ static OWN: Table = Table {
     snapshot_to: serve::snapshot_to,
     error: serve::error,
     notice_modules,
+    enter_hook: hooks::enter,
+    exit_hook: hooks::exit,
 };
 
 /// The table of the process's recorder, once it is known.
@@ -65,6 +67,12 @@ pub fn table() -> &'static Table {
 pub fn found() -> Option<&'static Table> {
     // SAFETY: the pointer is null or comes from a static reference.
     unsafe { FOUND.load(Acquire).as_ref() }
+}
+
+/// The table of the process's recorder, if that is known to be in another copy of this library.
+#[inline]
+pub fn other() -> Option<&'static Table> {
+    found().filter(|&table| !ptr::eq(table, &OWN))
 }
 
 fn is_in_executable() -> bool {

@@ -8,6 +8,7 @@ mod api;
 #[cfg_attr(not(target_arch = "x86_64"), path = "portable/mod.rs")]
 mod arch;
 mod choice;
+mod hooks;
 mod host;
 mod leader;
 mod memory;

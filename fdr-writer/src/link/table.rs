@@ -40,6 +40,10 @@ pub struct Table {
     pub error: extern "C" fn() -> *const c_char,
     /// Brings the modules that have been loaded since the last call into the recording.
     pub notice_modules: extern "C" fn(),
+    /// Does the work of `__cyg_profile_func_enter`, given its arguments and its first stack pointer.
+    pub enter_hook: unsafe extern "C" fn(usize, usize, usize),
+    /// The same for `__cyg_profile_func_exit`.
+    pub exit_hook: unsafe extern "C" fn(usize, usize, usize),
 }
 
 /// The error number that stands for `error` in a [`Table`] and in the C API.

@@ -1,6 +1,8 @@
 //! Keeps track of the process's executable and shared objects, and has their sleds patched.
 
+mod addresses;
 mod file;
+mod hooked;
 mod image;
 mod llvm;
 mod module;
@@ -13,6 +15,7 @@ use std::sync::Mutex;
 use fdr_writer::internal::Recording;
 
 use crate::host;
+use hooked::Hooked;
 use image::Loader;
 pub use image::{Image, Segment};
 use module::Module;
@@ -23,6 +26,7 @@ static MODULES: Mutex<Modules> = Mutex::new(Modules {
     changes: (0, 0),
     epoch: 0,
     is_listening: false,
+    hooked: Hooked::new(),
 });
 
 struct Modules {
@@ -33,6 +37,7 @@ struct Modules {
     epoch: u32,
     /// Whether LLVM's runtime has been looked for.
     is_listening: bool,
+    hooked: Hooked,
 }
 
 /// Names and patches whatever is loaded and is not yet in the recording that is on, if one is.
@@ -120,6 +125,7 @@ impl Modules {
             let mut module = known.unwrap_or_default();
             if !is_current {
                 module.record(image, recording);
+                self.hooked.notice(image, recording);
             }
             self.by_start.insert(start, module);
         }
@@ -127,6 +133,7 @@ impl Modules {
             self.is_listening = true;
             images.first().and_then(llvm::listen);
         }
+        self.hooked.settle(recording);
         (self.changes, self.epoch) = ((loads, unloads), epoch);
     }
 }

@@ -14,9 +14,9 @@ use crate::choice::Chooser;
 use crate::problem::Problem;
 use crate::sleds::{Map, Patcher, Sled, Wishes};
 
-const MAP_SECTION: &str = "xray_instr_map";
 /// On any CPU.
 const LONGEST_SLED: usize = 32;
+pub const MAP_SECTION: &str = "xray_instr_map";
 
 /// What is known of a loaded module.
 #[derive(Default)]

@@ -53,6 +53,11 @@ impl Symbols {
             })
     }
 
+    /// Where the functions start in the file.
+    pub fn addresses(&self) -> impl Iterator<Item = u64> {
+        self.functions.iter().map(|function| function.address)
+    }
+
     fn symbol(&self, address: u64) -> Option<&CStr> {
         let after = self
             .functions
