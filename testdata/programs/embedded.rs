@@ -1,0 +1,65 @@
+//! A program that embeds the writer. Its words say what it does, in order.
+
+use std::ffi::{CString, c_char, c_int, c_void};
+
+use fdr_writer::{Config, scope, trace};
+
+unsafe extern "C" {
+    fn dlopen(path: *const c_char, flags: c_int) -> *mut c_void;
+    fn dlsym(module: *mut c_void, name: *const c_char) -> *mut c_void;
+}
+
+#[trace(name = "request", arg = number)]
+fn request(number: u32) {
+    for _ in 0..3 {
+        step();
+    }
+    fdr_writer::event("done");
+}
+
+#[inline(never)]
+#[unsafe(no_mangle)]
+extern "C" fn step() {
+    let _scope = scope!("inside step");
+}
+
+#[trace(name = "call plugin")]
+fn call_plugin(path: &str) {
+    let path = CString::new(path).unwrap();
+    // SAFETY: the plugin is `hooked_plugin.c`, whose `run` has this type.
+    unsafe {
+        let run = dlsym(dlopen(path.as_ptr(), 2), c"run".as_ptr());
+        std::mem::transmute::<*mut c_void, extern "C" fn(extern "C" fn())>(run)(step);
+    }
+}
+
+/// Does what `words` say.
+pub fn run(words: &str) {
+    for word in words.split_whitespace() {
+        match word {
+            "start" => {
+                let config = Config::new().size(1 << 20).snapshot_at_exit("exit.fdr");
+                config.snapshot_on_panic("panic.fdr").try_start().unwrap();
+            }
+            "stop" => fdr_writer::stop(),
+            "request" => request(7),
+            "ask" => println!("recording: {}", fdr_writer::is_recording()),
+            "snapshot" => {
+                fdr_writer::snapshot("own.fdr").unwrap();
+                fdr_writer::snapshot_to(std::fs::File::create("streamed.fdr").unwrap()).unwrap();
+                println!("{}", fdr_writer::snapshot("missing/own.fdr").unwrap_err());
+                println!("{}", fdr_writer::snapshot_to(&mut [0; 8][..]).unwrap_err());
+            }
+            "panic" => drop(std::panic::catch_unwind(|| {
+                let _scope = scope!("doomed");
+                panic!("on purpose")
+            })),
+            plugin => call_plugin(plugin),
+        }
+    }
+}
+
+#[allow(dead_code, reason = "the tests also include this file")]
+fn main() {
+    run(&std::env::var("EMBEDDED_WORDS").unwrap());
+}
