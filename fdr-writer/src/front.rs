@@ -29,7 +29,7 @@ pub fn start_with(config: &Config, settings: &Settings) -> Result<(), Error> {
     // Each copy keeps its own, since each has its own panic hook.
     let logs = hooks::Logs::of(config)?;
     match link::leader() {
-        Some(leader) => leader.forward_start(config)?,
+        Some(leader) => leader.forward_start(config, settings)?,
         None => recorder::start(config, settings)?,
     }
     logs.install();

@@ -27,7 +27,9 @@ typedef struct fdr_options {
   const char *only;             /* patterns, one on each line: record only these functions */
   const char *skip;             /* patterns, one on each line: leave out these functions */
   const char *when;             /* rules such as "handle>300us", one on each line: take a snapshot after such a call */
-  const char *when_log;         /* names the rules' snapshots: "slow.fdr" gives slow.1.fdr and so on */
+  const char *snapshot_path;    /* names the rules' snapshots: the default, "slow.fdr", gives slow.1.fdr and so on */
+  uint64_t max_snapshots;       /* how many snapshots the rules may save; 50 by default */
+  uint64_t max_snapshot_bytes;  /* how many bytes those may take together; 4 GiB by default */
   uint64_t min_duration_ns;     /* drop shorter calls as they end */
   uint64_t flags;               /* any of the FDR_ flags below */
 } fdr_options;
@@ -35,7 +37,7 @@ typedef struct fdr_options {
 /* Record XRay's custom and typed events too. */
 #define FDR_XRAY_EVENTS 1u
 
-#define FDR_OPTIONS_INIT {sizeof(fdr_options), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
+#define FDR_OPTIONS_INIT {sizeof(fdr_options), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
 
 /* Starts recording into an empty ring, with the defaults if `options` is NULL. Fails with EALREADY if recording is
  * on, with EINVAL for a bad option, and with E2BIG for an option that this release lacks. */

@@ -8,6 +8,7 @@ use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
 
 use super::{Options, Table};
+use crate::settings::Settings;
 use crate::site::Site;
 use crate::{Config, Error};
 
@@ -31,9 +32,9 @@ impl Table {
         unsafe { (self.event)(payload.as_ptr(), payload.len()) }
     }
 
-    pub(crate) fn forward_start(&self, config: &Config) -> Result<(), Error> {
+    pub(crate) fn forward_start(&self, config: &Config, settings: &Settings) -> Result<(), Error> {
         // SAFETY: the options are valid for the call.
-        match Options::lend(config, |options| unsafe { (self.start)(options) })? {
+        match Options::lend(config, settings, |options| unsafe { (self.start)(options) })? {
             0 => Ok(()),
             libc::EALREADY => Err(Error::AlreadyStarted),
             code => {

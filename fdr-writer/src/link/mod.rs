@@ -27,6 +27,11 @@ static LEADS: AtomicBool = AtomicBool::new(false);
 #[unsafe(link_section = ".init_array.00101")]
 static AT_LOAD: extern "C" fn() = at_load;
 
+/// Tells the patcher that a module has functions of ours, whose sleds it leaves alone.
+#[used]
+#[unsafe(link_section = "fdr_writer")]
+static MARK: u8 = 1;
+
 extern "C" fn at_load() {
     match first_table() {
         None => _ = session::attach_from_environment(),

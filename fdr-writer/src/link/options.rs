@@ -8,7 +8,7 @@ use std::str::FromStr;
 use std::time::Duration;
 use std::{mem, ptr, slice};
 
-use crate::settings::Settings;
+use crate::settings::{Rule, Settings};
 use crate::{Config, Error};
 
 const XRAY_EVENTS: u64 = 1;
@@ -27,7 +27,9 @@ pub struct Options {
     only: *const c_char,
     skip: *const c_char,
     when: *const c_char,
-    when_log: *const c_char,
+    snapshot_path: *const c_char,
+    max_snapshots: u64,
+    max_snapshot_bytes: u64,
     min_duration_ns: u64,
     flags: u64,
 }
@@ -39,22 +41,31 @@ impl Options {
     }
 
     /// Lends `work` the part of `config` that the process's recorder has to know.
-    pub(super) fn lend<T>(config: &Config, work: impl FnOnce(&Self) -> T) -> Result<T, Error> {
-        let terminated = |path: &PathBuf| {
-            CString::new(path.as_os_str().as_bytes()).map_err(|cause| Error::File {
-                action: "find",
-                path: path.clone(),
-                cause: cause.into(),
-            })
+    pub(super) fn lend<T>(config: &Config, settings: &Settings, work: impl FnOnce(&Self) -> T) -> Result<T, Error> {
+        let terminated = |bytes: &[u8]| {
+            CString::new(bytes).map_err(|cause| refuse(ErrorKind::InvalidInput, cause.to_string()))
         };
-        let pointer = |text: &Option<CString>| text.as_deref().map_or(ptr::null(), CStr::as_ptr);
-        let ring_file = config.ring_file.as_ref().map(terminated).transpose()?;
+        let path = |path: &PathBuf| terminated(path.as_os_str().as_bytes());
+        let lines = |lines: &[String]| terminated(lines.join("\n").as_bytes());
+        let ring_file = config.ring_file.as_ref().map(path).transpose()?;
+        let rules: Vec<String> = settings.rules.iter().map(Rule::to_string).collect();
+        let (only, skip, when) = (lines(&config.only)?, lines(&config.skip)?, lines(&rules)?);
+        let snapshots = &config.snapshots;
+        let snapshot_path = path(&snapshots.path)?;
         Ok(work(&Self {
             struct_size: size_of::<Self>(),
-            size: config.size,
-            buffer_size: config.buffer_size.unwrap_or(0),
-            names_size: config.names_size,
-            ring_file: pointer(&ring_file),
+            // Zero would stand for the default.
+            size: config.size.max(1),
+            buffer_size: config.buffer_size.map_or(0, |bytes| bytes.max(1)),
+            names_size: config.names_size.max(1),
+            ring_file: ring_file.as_deref().map_or(ptr::null(), CStr::as_ptr),
+            only: only.as_ptr(),
+            skip: skip.as_ptr(),
+            when: when.as_ptr(),
+            snapshot_path: snapshot_path.as_ptr(),
+            max_snapshots: snapshots.max_count,
+            max_snapshot_bytes: if snapshots.max_count == 0 { 1 } else { snapshots.max_bytes.max(1) },
+            min_duration_ns: config.min_duration.as_nanos().try_into().unwrap_or(u64::MAX),
             ..Self::zeroed()
         }))
     }
@@ -69,7 +80,6 @@ impl Options {
             (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) }.to_bytes())
         };
         let path = |text| bytes(text).map(|bytes| PathBuf::from(OsStr::from_bytes(bytes)));
-        let given = |value: usize| (value != 0).then_some(value);
 
         let mut config = Config::new();
         config.size = given(options.size).unwrap_or(config.size);
@@ -77,6 +87,10 @@ impl Options {
         config.names_size = given(options.names_size).unwrap_or(config.names_size);
         config.ring_file = path(options.ring_file);
         config.at_exit = path(options.snapshot_at_exit);
+        let snapshots = &mut config.snapshots;
+        snapshots.path = path(options.snapshot_path).unwrap_or(mem::take(&mut snapshots.path));
+        snapshots.max_count = given(options.max_snapshots).unwrap_or(snapshots.max_count);
+        snapshots.max_bytes = given(options.max_snapshot_bytes).unwrap_or(snapshots.max_bytes);
         let settings = Settings {
             only: parse_lines(bytes(options.only))?,
             skip: parse_lines(bytes(options.skip))?,
@@ -115,6 +129,10 @@ impl Options {
         }
         Ok(known)
     }
+}
+
+fn given<T: Default + PartialEq>(value: T) -> Option<T> {
+    (value != T::default()).then_some(value)
 }
 
 fn parse_lines<T: FromStr<Err = &'static str>>(text: Option<&[u8]>) -> Result<Vec<T>, Error> {

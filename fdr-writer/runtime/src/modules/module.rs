@@ -17,6 +17,8 @@ use crate::sleds::{Map, Patcher, Sled, Wishes};
 /// On any CPU.
 const LONGEST_SLED: usize = 32;
 pub const MAP_SECTION: &str = "xray_instr_map";
+/// Marks a module that embeds `fdr-writer`.
+const WRITER_SECTION: &str = "fdr_writer";
 
 /// What is known of a loaded module.
 #[derive(Default)]
@@ -102,6 +104,7 @@ impl Module {
             .map(|sleds| sleds[0].function().wrapping_sub(image.bias) as u64)
             .collect();
 
+        let embeds_writer = file.loaded_section(WRITER_SECTION, image)?.is_some();
         let stamp = file.stamp.map(u64::to_le_bytes);
         let module = internal::Module {
             path: file.path.as_os_str().as_bytes(),
@@ -129,6 +132,9 @@ impl Module {
         }
         let chooser = Chooser::new(recording.settings());
         let operand = |(&address, index): (&u64, u32)| {
+            if embeds_writer && is_of_writer(&symbols.name(address)) {
+                return None;
+            }
             let id = first_id.wrapping_add(index);
             let has_rule = chooser.as_ref().map_or(Some(false), |chooser| {
                 chooser.admit(id, &symbols.name(address))
@@ -152,4 +158,9 @@ fn report(result: Result<(), Problem>, image: &Image, recording: Recording) {
             mapped_path(image).unwrap_or_else(|| OsStr::from_bytes(image.name.to_bytes()).into());
         problem.report(recording, &path);
     }
+}
+
+/// `RUSTFLAGS` gives sleds to an embedded writer too, and to the function that names each of its sites.
+fn is_of_writer(raw: &str) -> bool {
+    raw.contains("fdr_writer") || raw.contains("5__fdr") || raw.contains("5___fdr")
 }
