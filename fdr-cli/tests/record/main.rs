@@ -7,7 +7,6 @@ mod command;
 mod crashes;
 mod modules;
 mod c_api;
-mod command;
 mod embedded;
 mod hooks;
 mod parents;
