@@ -24,7 +24,7 @@ static __attribute__((noinline)) void in_handler(void) { ticks++; }
 static void on_tick(int signal) { (void)signal, in_handler(); }
 
 /* The compiler inlines this, and gives the hooks the address of libc's. */
-extern inline __attribute__((gnu_inline)) int toascii(int code) { return code & 0x7f; }
+extern inline __attribute__((gnu_inline)) int getpagesize(void) { return 4096; }
 
 #ifdef OWN_MALLOC
 void *__libc_malloc(size_t);
@@ -48,7 +48,7 @@ int main(int argc, char **argv) {
     pthread_create(&thread, 0, worker, 0);
     pthread_join(thread, 0);
     exported();
-    sink = toascii(argc);
+    sink = getpagesize();
   } else if (!strcmp(argv[1], "fork")) {
     pid_t child = fork();
     after_fork();

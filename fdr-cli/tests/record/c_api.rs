@@ -132,9 +132,9 @@ fn the_installed_libraries_link_in_each_way_and_export_only_their_own_symbols() 
         "fdr_start",
         "fdr_stop",
     ];
-    for library in ["--dynamic lib/libfdr_runtime.so", "lib/libfdr_runtime.a"] {
+    for (library, more) in [("--dynamic lib/libfdr_runtime.so", &["vfork"][..]), ("lib/libfdr_runtime.a", &[])] {
         let symbols = prefix.ok(&format!("env LC_ALL=C nm --extern-only --defined-only -j {library}")).stdout;
-        assert_eq!(symbols.lines().collect::<Vec<_>>(), exported);
+        assert_eq!(symbols.lines().collect::<Vec<_>>(), [&exported, more].concat());
     }
     check(GCC, &format!("{} '-Wl,-rpath,{}'", flags("fdr"), prefix.path("lib").display()));
     for compiler in [GCC, CLANG] {

@@ -4,6 +4,7 @@
 mod program;
 
 use std::collections::BTreeMap;
+use std::sync::Mutex;
 use std::{env, fs};
 
 use fdr_indexer::CallStatus::Unfinished;
@@ -100,7 +101,10 @@ fn it_starts_and_stops_a_library_that_is_merely_there() {
 }
 
 /// Builds the program as a crate of its own, into `./program`.
-fn with_crate(folder: &str, rustflags: &str) -> Scratch {
+fn with_crate(rustflags: &str) -> Scratch {
+    // The builds share a folder, to compile the macros only once.
+    static TURN: Mutex<()> = Mutex::new(());
+    let _turn = TURN.lock();
     let scratch = Scratch::new();
     let (source, writer) = (checkout("testdata/programs/embedded.rs"), checkout("fdr-writer"));
     let manifest = format!(
@@ -109,7 +113,7 @@ fn with_crate(folder: &str, rustflags: &str) -> Scratch {
     );
     fs::write(scratch.path("Cargo.toml"), manifest).unwrap();
     fs::copy(checkout("Cargo.lock"), scratch.path("Cargo.lock")).unwrap();
-    let target = format!("{}/{folder}", env!("CARGO_TARGET_TMPDIR"));
+    let target = format!("{}/embedded", env!("CARGO_TARGET_TMPDIR"));
     let triple = "x86_64-unknown-linux-gnu";
     scratch.ok(&format!(
         "env RUSTC_BOOTSTRAP=1 'RUSTFLAGS={rustflags}' cargo build --offline --release --target {triple} --target-dir '{target}'"
@@ -121,7 +125,7 @@ fn with_crate(folder: &str, rustflags: &str) -> Scratch {
 #[test]
 #[ignore = "builds a crate"]
 fn a_static_program_joins_the_ring_by_itself() {
-    let scratch = with_crate("static", "-C target-feature=+crt-static");
+    let scratch = with_crate("-C target-feature=+crt-static");
     let ran = record(&scratch, "request start request stop request", "./program");
     assert!(!ran.stderr.contains("warning"), "{ran:?}");
     assert_eq!(calls(&scratch, "run.fdr"), requests(3));
@@ -131,7 +135,7 @@ fn a_static_program_joins_the_ring_by_itself() {
 #[test]
 #[ignore = "builds a crate"]
 fn with_sleds_in_every_function_the_recorders_own_are_left_out() {
-    let scratch = with_crate("sleds", "-Zinstrument-xray=always");
+    let scratch = with_crate("-Zinstrument-xray=always");
     record(&scratch, "start request request snapshot", "./program");
     let calls = calls(&scratch, "run.fdr");
     assert_eq!((calls["request > step"], calls["step > inside step"]), (6, 6), "{calls:#?}");

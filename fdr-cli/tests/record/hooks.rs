@@ -23,7 +23,7 @@ fn plain_calls() -> BTreeMap<String, u64> {
     named([
         ("main", 1),
         ("main > exported", 1),
-        ("main > toascii", 1),
+        ("main > getpagesize", 1),
         ("worker", 1),
         ("worker > exported", 1),
         ("exported > hidden", 6),
@@ -54,7 +54,7 @@ fn stripped_functions_are_told_apart_by_their_offsets() {
 
     let scratch = built(&format!("{GCC} -s -fno-asynchronous-unwind-tables"));
     record(&scratch, "./hooked plain");
-    assert_eq!(counts(&scratch.log("run.fdr"), Complete), named([("(unknown function)", 22), ("toascii", 1)]));
+    assert_eq!(counts(&scratch.log("run.fdr"), Complete), named([("(unknown function)", 22), ("getpagesize", 1)]));
 }
 
 #[test]
@@ -128,7 +128,7 @@ fn clangs_hooks_are_served_and_llvm_reads_the_log() {
     let scratch = built("clang-22 -O2 -pthread -finstrument-functions");
     let mut expected = plain_calls();
     // Clang leaves a copy of another module's function without hooks.
-    expected.remove("main > toascii");
+    expected.remove("main > getpagesize");
     assert_eq!(record(&scratch, "./hooked plain"), expected);
     scratch.verify_with_llvm("run.fdr");
 }

@@ -16,7 +16,7 @@ use std::{mem, ptr};
 pub use options::Options;
 pub use table::{Table, Write};
 
-use crate::{recorder, session};
+use crate::{recorder, session, thread};
 
 /// The table that this copy forwards to, or null.
 static LEADER: AtomicPtr<Table> = AtomicPtr::new(ptr::null_mut());
@@ -71,6 +71,7 @@ fn find(scope: *mut c_void) -> Option<&'static Table> {
 
 /// Says that the process's table is this copy's own. Returns whether that is news.
 pub fn lead() -> bool {
+    thread::fix_thread_offset();
     !LEADS.swap(true, Relaxed)
 }
 

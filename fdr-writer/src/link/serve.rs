@@ -18,23 +18,17 @@ thread_local! {
 
 /// See [`Table`](super::Table).
 pub extern "C" fn enter(site: &Site) -> u64 {
-    match recorder::active_epoch() {
-        0 => 0,
-        epoch => thread::enter::<()>(site, epoch as usize),
-    }
+    thread::enter_forwarded(site, None)
 }
 
 /// See [`Table`](super::Table).
 pub extern "C" fn enter_with(site: &Site, argument: u64) -> u64 {
-    match recorder::active_epoch() {
-        0 => 0,
-        epoch => thread::enter_with::<()>(site, epoch as usize, argument),
-    }
+    thread::enter_forwarded(site, Some(argument))
 }
 
 /// See [`Table`](super::Table).
 pub extern "C" fn exit(token: u64) {
-    thread::exit::<()>(token);
+    thread::exit_forwarded(token);
 }
 
 /// # Safety

@@ -90,7 +90,7 @@ thread_local! {
 /// thread-locals may call `malloc`, and is not safe in a signal handler.
 pub static THREAD_OFFSET: AtomicUsize = AtomicUsize::new(0);
 
-fn fix_thread_offset() {
+pub fn fix_thread_offset() {
     if THREAD_OFFSET.load(Relaxed) == 0 && arch::has_static_tls() {
         THREAD_OFFSET.store(
             thread_address().wrapping_sub(arch::thread_pointer()),
@@ -146,6 +146,21 @@ pub fn enter_with<InCaller>(site: &Site, epoch: usize, argument: u64) -> u64 {
 #[allow(clippy::extra_unused_type_parameters)]
 pub fn exit<InCaller>(token: u64) {
     with_linked_thread(|thread| thread.exit(Token(token)));
+}
+
+/// Like [`enter`], for another copy of the recorder. This one is then in a library.
+#[inline(always)]
+pub fn enter_forwarded(site: &Site, argument: Option<u64>) -> u64 {
+    match active_epoch() {
+        0 => 0,
+        epoch => with_thread(|thread| thread.enter(site, epoch as usize, argument)),
+    }
+}
+
+/// Like [`exit`], after [`enter_forwarded`].
+#[inline(always)]
+pub fn exit_forwarded(token: u64) {
+    with_thread(|thread| thread.exit(Token(token)));
 }
 
 /// Records a custom event.
