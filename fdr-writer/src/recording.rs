@@ -31,11 +31,11 @@ impl Recording {
         self.0.ring.register_module(module)
     }
 
-    /// Ids for functions that have only their raw names: those that other processes gave them, or new ones.
+    /// Ids for functions that have only their raw names: those that the names have already, or new ones.
     pub fn ids_of(self, names: &[&str]) -> Vec<Option<u32>> {
         let ring = &self.0.ring;
         let mut ids: HashMap<&[u8], Option<u32>> = names.iter().map(|name| (name.as_bytes(), None)).collect();
-        if self.0.shares_ring() && !names.is_empty() {
+        if !names.is_empty() {
             for function in ring.names() {
                 if let Some(id) = ids.get_mut(&function.name[..]) {
                     id.get_or_insert(function.id);

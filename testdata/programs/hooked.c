@@ -23,9 +23,6 @@ static __attribute__((noinline)) void after_fork(void) { sink++; }
 static __attribute__((noinline)) void in_handler(void) { ticks++; }
 static void on_tick(int signal) { (void)signal, in_handler(); }
 
-/* The compiler inlines this, and gives the hooks the address of libc's. */
-extern inline __attribute__((gnu_inline)) int getpagesize(void) { return 4096; }
-
 #ifdef OWN_MALLOC
 void *__libc_malloc(size_t);
 static int mallocs;
@@ -48,7 +45,11 @@ int main(int argc, char **argv) {
     pthread_create(&thread, 0, worker, 0);
     pthread_join(thread, 0);
     exported();
-    sink = getpagesize();
+#ifdef LINKED
+    extern void run(void (*)(void));
+    void (*volatile taken)(void (*)(void)) = run;
+    taken(0);
+#endif
   } else if (!strcmp(argv[1], "fork")) {
     pid_t child = fork();
     after_fork();

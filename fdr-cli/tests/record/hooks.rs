@@ -23,7 +23,6 @@ fn plain_calls() -> BTreeMap<String, u64> {
     named([
         ("main", 1),
         ("main > exported", 1),
-        ("main > getpagesize", 1),
         ("worker", 1),
         ("worker > exported", 1),
         ("exported > hidden", 6),
@@ -32,10 +31,24 @@ fn plain_calls() -> BTreeMap<String, u64> {
 }
 
 #[test]
-fn static_inlined_and_imported_functions_have_their_names_and_parents() {
+fn static_and_inlined_functions_have_their_names_and_parents() {
     for flags in ["", "-fno-pie -no-pie", "-fno-plt -Os", "-fcf-protection -Wl,-z,now"] {
         let scratch = built(&format!("{GCC} {flags}"));
         assert_eq!(record(&scratch, "./hooked plain"), plain_calls(), "{flags}");
+    }
+}
+
+#[test]
+fn a_function_that_goes_by_the_address_of_its_stub_has_its_name() {
+    let scratch = Scratch::new();
+    scratch.ok(&format!("{GCC} -shared -fPIC -DNAME=one @hooked_plugin.c -o one.so"));
+    for flags in ["", "-fcf-protection -Wl,-z,ibtplt"] {
+        scratch.ok(&format!("{GCC} {flags} -fno-pie -no-pie -DLINKED @hooked.c ./one.so -o hooked"));
+        let mut expected = plain_calls();
+        expected.extend(named(["construct", "construct > one", "main > run", "run > one"].map(|call| (call, 1))));
+        assert_eq!(record(&scratch, "./hooked plain"), expected);
+        // The name stands for one id only.
+        scratch.ok("fdr slowest run.fdr run");
     }
 }
 
@@ -54,7 +67,7 @@ fn stripped_functions_are_told_apart_by_their_offsets() {
 
     let scratch = built(&format!("{GCC} -s -fno-asynchronous-unwind-tables"));
     record(&scratch, "./hooked plain");
-    assert_eq!(counts(&scratch.log("run.fdr"), Complete), named([("(unknown function)", 22), ("getpagesize", 1)]));
+    assert_eq!(counts(&scratch.log("run.fdr"), Complete), named([("(unknown function)", 22)]));
 }
 
 #[test]
@@ -126,10 +139,7 @@ fn the_programs_own_malloc_is_counted_exactly() {
 #[ignore = "needs LLVM 22"]
 fn clangs_hooks_are_served_and_llvm_reads_the_log() {
     let scratch = built("clang-22 -O2 -pthread -finstrument-functions");
-    let mut expected = plain_calls();
-    // Clang leaves a copy of another module's function without hooks.
-    expected.remove("main > getpagesize");
-    assert_eq!(record(&scratch, "./hooked plain"), expected);
+    assert_eq!(record(&scratch, "./hooked plain"), plain_calls());
     scratch.verify_with_llvm("run.fdr");
 }
 

@@ -44,7 +44,7 @@ fn has_call(image: &Image, target: usize) -> bool {
 }
 
 /// Where its functions start by its table for unwinding, which a stripped file keeps. They are addresses in the file.
-pub fn unwound_functions(image: &Image) -> Vec<u64> {
+pub fn unwound_functions(image: &Image, file: &ModuleFile) -> Vec<u64> {
     /// Version 1; then a relative pointer, an unsigned count, and offsets from the header, each of four bytes.
     const USUAL_FORM: [u8; 4] = [1, 0x1b, 0x03, 0x3b];
     let read = || {
@@ -56,12 +56,19 @@ pub fn unwound_functions(image: &Image) -> Vec<u64> {
         let starts = pairs.iter().step_by(2).take(u32::from_le_bytes(*count) as usize);
         Some(starts.map(|&start| header.p_vaddr.wrapping_add_signed(i32::from_le_bytes(start).into())).collect())
     };
-    read().unwrap_or_default()
+    // A stub stands for a function of another module.
+    let stubs = [".plt", ".plt.got", ".plt.sec"].map(|name| {
+        let (_, section) = file.sections().ok()?.section_by_name(LE, name.as_bytes())?;
+        Some(section.sh_addr(LE))
+    });
+    let mut starts: Vec<u64> = read().unwrap_or_default();
+    starts.retain(|&start| !stubs.contains(&Some(start)));
+    starts
 }
 
 /// The functions whose addresses it asks the loader for, with their raw names.
 ///
-/// It passes those for what it has inlined of another module, such as `atoi` or `std::string`.
+/// It passes those for its own functions too. They may be another module's copy, or a stub in the executable.
 pub fn imported_functions(image: &Image, file: &ModuleFile) -> Vec<(usize, String)> {
     let (Some(table), Ok(sections)) = (dynamic_symbols(file), file.sections()) else { return Vec::new() };
     let relocations = sections.iter().filter_map(|section| section.rela(LE, file.bytes()).ok()?);
@@ -70,13 +77,10 @@ pub fn imported_functions(image: &Image, file: &ModuleFile) -> Vec<(usize, Strin
         let address = usize::from_le_bytes(image.constant(found.r_offset(LE), 8)?.try_into().ok()?);
         Some((address, table.symbol(SymbolIndex(found.r_sym(LE, false) as usize)).ok()?))
     });
-    // An executable that is not position-independent gives them the addresses of its own stubs.
-    let stubs = table.iter().filter(|symbol| symbol.is_undefined(LE) && symbol.st_value(LE) != 0);
-    let stubs = stubs.map(|symbol| (image.bias.wrapping_add(symbol.st_value(LE) as usize), symbol));
     let named = |(address, symbol): (usize, &Sym64<LE>)| {
         let name = table.symbol_name(LE, symbol).ok()?;
         let is_function = matches!(symbol.st_type(), elf::STT_FUNC | elf::STT_NOTYPE);
         (is_function && address != 0 && !START_UP.contains(&name)).then(|| (address, String::from_utf8_lossy(name).into()))
     };
-    from_table.chain(stubs).filter_map(named).collect()
+    from_table.filter_map(named).collect()
 }

@@ -70,7 +70,7 @@ impl Hooked {
         let mut with_sleds: Vec<usize> = map.iter().flat_map(Map::functions).map(|sleds| sleds[0].function()).collect();
         with_sleds.sort_unstable();
         let loaded = |address: u64| image.bias.wrapping_add(address as usize);
-        let mut functions: Vec<u64> = symbols.addresses().chain(addresses::unwound_functions(image)).collect();
+        let mut functions: Vec<u64> = symbols.addresses().chain(addresses::unwound_functions(image, file)).collect();
         functions.sort_unstable();
         functions.dedup();
         functions.retain(|&address| with_sleds.binary_search(&loaded(address)).is_err() && !is_rust(&symbols.name(address)));
@@ -97,7 +97,7 @@ impl Hooked {
         Ok(())
     }
 
-    /// Names the functions that the new modules have from modules without hooks.
+    /// Names the functions that the new modules know by addresses outside their own code.
     pub fn settle(&mut self, recording: Recording) {
         let Some(mut imports) = self.imports.take() else { return };
         imports.retain(|&(address, _)| !self.directory.knows(address));
