@@ -34,7 +34,8 @@ impl Recording {
     /// Ids for functions that have only their raw names: those that the names have already, or new ones.
     pub fn ids_of(self, names: &[&str]) -> Vec<Option<u32>> {
         let ring = &self.0.ring;
-        let mut ids: HashMap<&[u8], Option<u32>> = names.iter().map(|name| (name.as_bytes(), None)).collect();
+        let mut ids: HashMap<&[u8], Option<u32>> =
+            names.iter().map(|name| (name.as_bytes(), None)).collect();
         if !names.is_empty() {
             for function in ring.names() {
                 if let Some(id) = ids.get_mut(&function.name[..]) {
@@ -43,7 +44,8 @@ impl Recording {
             }
         }
         let id_of = |name: &&str| {
-            ids[name.as_bytes()].or_else(|| ring.allocate_ids(1).inspect(|&id| self.add_name(id, name)))
+            ids[name.as_bytes()]
+                .or_else(|| ring.allocate_ids(1).inspect(|&id| self.add_name(id, name)))
         };
         names.iter().map(id_of).collect()
     }

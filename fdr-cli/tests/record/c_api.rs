@@ -12,7 +12,8 @@ use crate::support::*;
 const STRICT: &str = "-Wall -Wextra -pedantic -Werror";
 const RULE_ERROR: &str = "22 cannot use the options: \"work\": give a function, > and a duration, as in \
                           'handle_request>300us'; quote it for the shell";
-const FILE_ERROR: &str = "2 cannot write the log missing/first.fdr: No such file or directory (os error 2)";
+const FILE_ERROR: &str =
+    "2 cannot write the log missing/first.fdr: No such file or directory (os error 2)";
 
 /// The shared library that cargo has built for `fdr`.
 pub fn built_library() -> PathBuf {
@@ -20,13 +21,21 @@ pub fn built_library() -> PathBuf {
 }
 
 fn shared_flags() -> String {
-    format!("'-I{}' '{}'", checkout("fdr-writer/runtime/include").display(), built_library().display())
+    format!(
+        "'-I{}' '{}'",
+        checkout("fdr-writer/runtime/include").display(),
+        built_library().display()
+    )
 }
 
 fn built(compiler: &str, flags: &str) -> Scratch {
     let scratch = Scratch::new();
-    scratch.ok(&format!("{compiler} {STRICT} @c_api.c -x none {flags} -o program"));
-    scratch.ok(&format!("{GCC} -shared -fPIC -DNAME=one @hooked_plugin.c -o one.so"));
+    scratch.ok(&format!(
+        "{compiler} {STRICT} @c_api.c -x none {flags} -o program"
+    ));
+    scratch.ok(&format!(
+        "{GCC} -shared -fPIC -DNAME=one @hooked_plugin.c -o one.so"
+    ));
     scratch
 }
 
@@ -47,19 +56,44 @@ fn check_alone(scratch: &Scratch, plugins: u64) {
         "ok",
         "ok",
     ];
-    assert_eq!((ran.stdout.lines().collect(), ran.stderr.as_str()), (told.to_vec(), ""));
-    let mut first =
-        named([("work", 2), ("work > leaf", 4), ("one", plugins), ("run", plugins), ("run > one", plugins), ("one > leaf", plugins)]);
+    assert_eq!(
+        (ran.stdout.lines().collect(), ran.stderr.as_str()),
+        (told.to_vec(), "")
+    );
+    let mut first = named([
+        ("work", 2),
+        ("work > leaf", 4),
+        ("one", plugins),
+        ("run", plugins),
+        ("run > one", plugins),
+        ("one > leaf", plugins),
+    ]);
     first.retain(|_, count| *count > 0);
     assert_eq!(calls_by_parent(&scratch.log("first.fdr")), first);
-    assert_eq!(scratch.ok("fdr convert -f yaml first.fdr").stdout.matches("worked").count(), 2);
+    assert_eq!(
+        scratch
+            .ok("fdr convert -f yaml first.fdr")
+            .stdout
+            .matches("worked")
+            .count(),
+        2
+    );
     assert_eq!(calls(scratch, "second.fdr"), named([("noise", 1)]));
     assert_eq!(calls(scratch, "exit.fdr"), named([("noise", 2)]));
 }
 
 fn check_under_fdr_record(scratch: &Scratch, plugins: u64) {
     let ran = scratch.ok("fdr record --size 1M ./program ./one.so");
-    let told = ["ok", RULE_ERROR, "ok", "recording: 1", "ok", FILE_ERROR, "ok", "ok"];
+    let told = [
+        "ok",
+        RULE_ERROR,
+        "ok",
+        "recording: 1",
+        "ok",
+        FILE_ERROR,
+        "ok",
+        "ok",
+    ];
     assert_eq!(ran.stdout.lines().collect::<Vec<_>>(), told);
     assert!(!ran.stderr.contains("warning"), "{ran:?}");
     let mut all = named([
@@ -78,7 +112,10 @@ fn check_under_fdr_record(scratch: &Scratch, plugins: u64) {
 }
 
 fn check(compiler: &str, flags: &str) -> Scratch {
-    let (scratch, plugins) = (built(compiler, flags), u64::from(!compiler.contains("-DSTATIC")));
+    let (scratch, plugins) = (
+        built(compiler, flags),
+        u64::from(!compiler.contains("-DSTATIC")),
+    );
     check_alone(&scratch, plugins);
     check_under_fdr_record(&scratch, plugins);
     scratch
@@ -98,7 +135,10 @@ fn a_start_patches_the_sleds_of_a_cxx_program() {
 #[test]
 fn options_of_later_releases_and_wrong_ones_are_told_apart() {
     let scratch = Scratch::new();
-    scratch.ok(&format!("gcc {STRICT} @c_api_options.c {} -o program", shared_flags()));
+    scratch.ok(&format!(
+        "gcc {STRICT} @c_api_options.c {} -o program",
+        shared_flags()
+    ));
     let told = [
         "ok",
         "7 cannot use the options: one of them needs a later release of libfdr_runtime",
@@ -106,18 +146,33 @@ fn options_of_later_releases_and_wrong_ones_are_told_apart() {
         "22 the ring's size is 1, but must be from 8192 to 4294967296",
         "17 cannot create the ring file ring: File exists (os error 17)",
     ];
-    assert_eq!(scratch.ok("./program").stdout.lines().collect::<Vec<_>>(), told);
+    assert_eq!(
+        scratch.ok("./program").stdout.lines().collect::<Vec<_>>(),
+        told
+    );
     scratch.ok("fdr recover ring -o ring.fdr");
-    assert_eq!(scratch.ok("fdr convert -f yaml ring.fdr").stdout.matches("kept").count(), 1);
+    assert_eq!(
+        scratch
+            .ok("fdr convert -f yaml ring.fdr")
+            .stdout
+            .matches("kept")
+            .count(),
+        1
+    );
 }
 
 #[test]
 #[ignore = "builds the library for release, and needs LLVM 22"]
 fn the_installed_libraries_link_in_each_way_and_export_only_their_own_symbols() {
     let prefix = Scratch::new();
-    prefix.ok(&format!("'{}' .", checkout("scripts/install-c-library").display()));
+    prefix.ok(&format!(
+        "'{}' .",
+        checkout("scripts/install-c-library").display()
+    ));
     let flags = |rest: &str| {
-        let ran = prefix.ok(&format!("env PKG_CONFIG_PATH=lib/pkgconfig pkg-config --cflags --libs {rest}"));
+        let ran = prefix.ok(&format!(
+            "env PKG_CONFIG_PATH=lib/pkgconfig pkg-config --cflags --libs {rest}"
+        ));
         ran.stdout.trim().to_owned()
     };
     let exported = [
@@ -132,14 +187,34 @@ fn the_installed_libraries_link_in_each_way_and_export_only_their_own_symbols() 
         "fdr_start",
         "fdr_stop",
     ];
-    for (library, more) in [("--dynamic lib/libfdr_runtime.so", &["vfork"][..]), ("lib/libfdr_runtime.a", &[])] {
-        let symbols = prefix.ok(&format!("env LC_ALL=C nm --extern-only --defined-only -j {library}")).stdout;
-        assert_eq!(symbols.lines().collect::<Vec<_>>(), [&exported, more].concat());
+    for (library, more) in [
+        ("--dynamic lib/libfdr_runtime.so", &["vfork"][..]),
+        ("lib/libfdr_runtime.a", &[]),
+    ] {
+        let symbols = prefix
+            .ok(&format!(
+                "env LC_ALL=C nm --extern-only --defined-only -j {library}"
+            ))
+            .stdout;
+        assert_eq!(
+            symbols.lines().collect::<Vec<_>>(),
+            [&exported, more].concat()
+        );
     }
-    check(GCC, &format!("{} '-Wl,-rpath,{}'", flags("fdr"), prefix.path("lib").display()));
+    check(
+        GCC,
+        &format!(
+            "{} '-Wl,-rpath,{}'",
+            flags("fdr"),
+            prefix.path("lib").display()
+        ),
+    );
     for compiler in [GCC, CLANG] {
         check(compiler, &flags("fdr-static"));
-        check(&format!("{compiler} -static -DSTATIC"), &flags("--static fdr"));
+        check(
+            &format!("{compiler} -static -DSTATIC"),
+            &flags("--static fdr"),
+        );
     }
     check(&format!("{GCC} -static-pie -DSTATIC"), &flags("fdr-static"));
 }

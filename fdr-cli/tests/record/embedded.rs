@@ -21,13 +21,20 @@ fn with_self_as_program() -> Scratch {
     }
     let scratch = Scratch::new();
     let (tests, thread) = (env::current_exe().unwrap(), std::thread::current());
-    let script = format!("exec '{}' {} --exact --nocapture --include-ignored", tests.display(), thread.name().unwrap());
+    let script = format!(
+        "exec '{}' {} --exact --nocapture --include-ignored",
+        tests.display(),
+        thread.name().unwrap()
+    );
     fs::write(scratch.path("program"), script).unwrap();
     scratch
 }
 
 fn record(scratch: &Scratch, words: &str, rest: &str) -> Ran {
-    scratch.ok(&format!("env 'EMBEDDED_WORDS={words}' '{}' record --size 4M {rest}", env!("CARGO_BIN_EXE_fdr")))
+    scratch.ok(&format!(
+        "env 'EMBEDDED_WORDS={words}' '{}' record --size 4M {rest}",
+        env!("CARGO_BIN_EXE_fdr")
+    ))
 }
 
 fn calls(scratch: &Scratch, log: &str) -> BTreeMap<String, u64> {
@@ -41,10 +48,21 @@ fn requests(count: u64) -> BTreeMap<String, u64> {
 #[test]
 fn it_is_recorded_without_a_start_and_with_the_patterns() {
     let scratch = with_self_as_program();
-    assert!(record(&scratch, "ask request request", "sh program").stdout.contains("recording: true"));
+    assert!(
+        record(&scratch, "ask request request", "sh program")
+            .stdout
+            .contains("recording: true")
+    );
     assert_eq!(calls(&scratch, "run.fdr"), requests(2));
     let dump = scratch.ok("fdr convert -f yaml run.fdr").stdout;
-    assert_eq!((dump.matches("done").count(), dump.matches("args: [ 7 ]").count()), (2, 2), "{dump}");
+    assert_eq!(
+        (
+            dump.matches("done").count(),
+            dump.matches("args: [ 7 ]").count()
+        ),
+        (2, 2),
+        "{dump}"
+    );
 
     record(&scratch, "request", "--skip request sh program");
     assert_eq!(calls(&scratch, "run.fdr"), named([("inside step", 3)]));
@@ -53,13 +71,28 @@ fn it_is_recorded_without_a_start_and_with_the_patterns() {
 #[test]
 fn its_own_snapshots_show_the_shared_ring_and_it_cannot_stop_that() {
     let scratch = with_self_as_program();
-    let ran = record(&scratch, "request start request snapshot stop request start panic", "sh program");
-    assert!(ran.stdout.contains("cannot write the log missing/own.fdr: No such file or directory"), "{ran:?}");
-    assert!(ran.stdout.contains("cannot write the log: failed to write whole buffer"), "{ran:?}");
+    let ran = record(
+        &scratch,
+        "request start request snapshot stop request start panic",
+        "sh program",
+    );
+    assert!(
+        ran.stdout
+            .contains("cannot write the log missing/own.fdr: No such file or directory"),
+        "{ran:?}"
+    );
+    assert!(
+        ran.stdout
+            .contains("cannot write the log: failed to write whole buffer"),
+        "{ran:?}"
+    );
     assert_eq!(calls(&scratch, "own.fdr"), requests(2));
     assert_eq!(calls(&scratch, "streamed.fdr"), requests(2));
     assert_eq!(calls(&scratch, "panic.fdr"), requests(3));
-    assert_eq!(counts(&scratch.log("panic.fdr"), Unfinished), named([("doomed", 1)]));
+    assert_eq!(
+        counts(&scratch.log("panic.fdr"), Unfinished),
+        named([("doomed", 1)])
+    );
     let mut all = requests(3);
     all.insert("doomed".into(), 1);
     assert_eq!(calls(&scratch, "exit.fdr"), all);
@@ -75,7 +108,13 @@ fn a_site_keeps_its_id_in_each_run_of_the_program() {
 }
 
 fn calls_through_plugin() -> BTreeMap<String, u64> {
-    let calls = ["call plugin", "call plugin > construct", "construct > one", "call plugin > run", "run > one"];
+    let calls = [
+        "call plugin",
+        "call plugin > construct",
+        "construct > one",
+        "call plugin > run",
+        "run > one",
+    ];
     let mut calls = named(calls.map(|call| (call, 1)));
     calls.insert("one > inside step".into(), 1);
     calls
@@ -84,7 +123,9 @@ fn calls_through_plugin() -> BTreeMap<String, u64> {
 #[test]
 fn its_calls_and_a_c_plugins_have_each_other_as_parents() {
     let scratch = with_self_as_program();
-    scratch.ok(&format!("{GCC} -shared -fPIC -DNAME=one @hooked_plugin.c -o one.so"));
+    scratch.ok(&format!(
+        "{GCC} -shared -fPIC -DNAME=one @hooked_plugin.c -o one.so"
+    ));
     record(&scratch, "./one.so", "sh program");
     assert_eq!(calls(&scratch, "run.fdr"), calls_through_plugin());
 }
@@ -92,11 +133,20 @@ fn its_calls_and_a_c_plugins_have_each_other_as_parents() {
 #[test]
 fn it_starts_and_stops_a_library_that_is_merely_there() {
     let scratch = with_self_as_program();
-    scratch.ok(&format!("{GCC} -shared -fPIC -DNAME=one @hooked_plugin.c -o one.so"));
+    scratch.ok(&format!(
+        "{GCC} -shared -fPIC -DNAME=one @hooked_plugin.c -o one.so"
+    ));
     let library = crate::c_api::built_library();
     let words = "ask request start ask ./one.so stop ask request";
-    let ran = scratch.ok(&format!("env 'EMBEDDED_WORDS={words}' 'LD_PRELOAD={}' sh program", library.display()));
-    assert!(ran.stdout.contains("recording: false\nrecording: true\nrecording: false\n"), "{ran:?}");
+    let ran = scratch.ok(&format!(
+        "env 'EMBEDDED_WORDS={words}' 'LD_PRELOAD={}' sh program",
+        library.display()
+    ));
+    assert!(
+        ran.stdout
+            .contains("recording: false\nrecording: true\nrecording: false\n"),
+        "{ran:?}"
+    );
     assert_eq!(calls(&scratch, "exit.fdr"), calls_through_plugin());
 }
 
@@ -106,7 +156,10 @@ fn with_crate(rustflags: &str) -> Scratch {
     static TURN: Mutex<()> = Mutex::new(());
     let _turn = TURN.lock();
     let scratch = Scratch::new();
-    let (source, writer) = (checkout("testdata/programs/embedded.rs"), checkout("fdr-writer"));
+    let (source, writer) = (
+        checkout("testdata/programs/embedded.rs"),
+        checkout("fdr-writer"),
+    );
     let manifest = format!(
         "[workspace]\n[package]\nname = 'embedded'\nedition = '2024'\n[[bin]]\nname = 'embedded'\npath = {source:?}\n\
          [dependencies]\nfdr-writer.path = {writer:?}\n[profile.release.build-override]\nopt-level = 0\n"
@@ -138,7 +191,14 @@ fn with_sleds_in_every_function_the_recorders_own_are_left_out() {
     let scratch = with_crate("-Zinstrument-xray=always");
     record(&scratch, "start request request snapshot", "./program");
     let calls = calls(&scratch, "run.fdr");
-    assert_eq!((calls["request > step"], calls["step > inside step"]), (6, 6), "{calls:#?}");
+    assert_eq!(
+        (calls["request > step"], calls["step > inside step"]),
+        (6, 6),
+        "{calls:#?}"
+    );
     assert!(!calls.keys().any(|call| call.contains("fdr")), "{calls:#?}");
-    assert_eq!(counts(&scratch.log("run.fdr"), fdr_indexer::CallStatus::Unwound), named([]));
+    assert_eq!(
+        counts(&scratch.log("run.fdr"), fdr_indexer::CallStatus::Unwound),
+        named([])
+    );
 }

@@ -32,7 +32,12 @@ fn plain_calls() -> BTreeMap<String, u64> {
 
 #[test]
 fn static_and_inlined_functions_have_their_names_and_parents() {
-    for flags in ["", "-fno-pie -no-pie", "-fno-plt -Os", "-fcf-protection -Wl,-z,now"] {
+    for flags in [
+        "",
+        "-fno-pie -no-pie",
+        "-fno-plt -Os",
+        "-fcf-protection -Wl,-z,now",
+    ] {
         let scratch = built(&format!("{GCC} {flags}"));
         assert_eq!(record(&scratch, "./hooked plain"), plain_calls(), "{flags}");
     }
@@ -41,11 +46,17 @@ fn static_and_inlined_functions_have_their_names_and_parents() {
 #[test]
 fn a_function_that_goes_by_the_address_of_its_stub_has_its_name() {
     let scratch = Scratch::new();
-    scratch.ok(&format!("{GCC} -shared -fPIC -DNAME=one @hooked_plugin.c -o one.so"));
+    scratch.ok(&format!(
+        "{GCC} -shared -fPIC -DNAME=one @hooked_plugin.c -o one.so"
+    ));
     for flags in ["", "-fcf-protection -Wl,-z,ibtplt"] {
-        scratch.ok(&format!("{GCC} {flags} -fno-pie -no-pie -DLINKED @hooked.c ./one.so -o hooked"));
+        scratch.ok(&format!(
+            "{GCC} {flags} -fno-pie -no-pie -DLINKED @hooked.c ./one.so -o hooked"
+        ));
         let mut expected = plain_calls();
-        expected.extend(named(["construct", "construct > one", "main > run", "run > one"].map(|call| (call, 1))));
+        expected.extend(named(
+            ["construct", "construct > one", "main > run", "run > one"].map(|call| (call, 1)),
+        ));
         assert_eq!(record(&scratch, "./hooked plain"), expected);
         // The name stands for one id only.
         scratch.ok("fdr slowest run.fdr run");
@@ -57,24 +68,36 @@ fn stripped_functions_are_told_apart_by_their_offsets() {
     let scratch = built(GCC);
     let symbols = scratch.ok("nm hooked").stdout;
     let offset = |name: &str| {
-        let line = symbols.lines().find(|line| line.ends_with(&format!(" {name}"))).unwrap();
+        let line = symbols
+            .lines()
+            .find(|line| line.ends_with(&format!(" {name}")))
+            .unwrap();
         format!("hooked+0x{}", line[..16].trim_start_matches('0'))
     };
     scratch.ok("strip hooked");
     let calls = record(&scratch, "./hooked plain");
-    assert_eq!(calls[&format!("{} > {}", offset("hidden"), offset("inlined"))], 12);
+    assert_eq!(
+        calls[&format!("{} > {}", offset("hidden"), offset("inlined"))],
+        12
+    );
     assert_eq!(calls.len(), plain_calls().len());
 
     let scratch = built(&format!("{GCC} -s -fno-asynchronous-unwind-tables"));
     record(&scratch, "./hooked plain");
-    assert_eq!(counts(&scratch.log("run.fdr"), Complete), named([("(unknown function)", 22)]));
+    assert_eq!(
+        counts(&scratch.log("run.fdr"), Complete),
+        named([("(unknown function)", 22)])
+    );
 }
 
 #[test]
 fn patterns_choose_the_functions() {
     let scratch = built(GCC);
     assert_eq!(
-        record(&scratch, "--only exported --only '*d*' --skip hidden ./hooked plain"),
+        record(
+            &scratch,
+            "--only exported --only '*d*' --skip hidden ./hooked plain"
+        ),
         named([("exported", 2), ("exported > inlined", 12)])
     );
 }
@@ -91,7 +114,9 @@ fn a_function_keeps_its_id_through_fork_and_exec() {
 fn a_plugin_at_the_address_of_an_unloaded_one_has_its_own_names() {
     let scratch = built(GCC);
     for name in ["one", "two"] {
-        scratch.ok(&format!("{GCC} -shared -fPIC -DNAME={name} @hooked_plugin.c -o {name}.so"));
+        scratch.ok(&format!(
+            "{GCC} -shared -fPIC -DNAME={name} @hooked_plugin.c -o {name}.so"
+        ));
     }
     let ran = scratch.ok("fdr record ./hooked plugins ./one.so ./two.so ./one.so ./one.so");
     let places: Vec<_> = ran.stdout.lines().collect();
@@ -118,21 +143,35 @@ fn a_plugin_at_the_address_of_an_unloaded_one_has_its_own_names() {
 fn signal_handlers_are_counted_exactly() {
     let scratch = built(GCC);
     let printed = scratch.ok("fdr record ./hooked signals").stdout;
-    let numbers: Vec<u64> = printed.split_whitespace().map(|number| number.parse().unwrap()).collect();
+    let numbers: Vec<u64> = printed
+        .split_whitespace()
+        .map(|number| number.parse().unwrap())
+        .collect();
     let (calls, ticks) = (numbers[0], numbers[1]);
     assert_eq!(
         counts(&scratch.log("run.fdr"), Complete),
-        named([("main", 1), ("hidden", calls), ("inlined", 2 * calls), ("on_tick", ticks), ("in_handler", ticks)])
+        named([
+            ("main", 1),
+            ("hidden", calls),
+            ("inlined", 2 * calls),
+            ("on_tick", ticks),
+            ("in_handler", ticks)
+        ])
     );
 }
 
 #[test]
 fn the_programs_own_malloc_is_counted_exactly() {
     let scratch = built(&format!("{GCC} -DOWN_MALLOC"));
-    scratch.ok(&format!("{GCC} -shared -fPIC -DNAME=one @hooked_plugin.c -o one.so"));
+    scratch.ok(&format!(
+        "{GCC} -shared -fPIC -DNAME=one @hooked_plugin.c -o one.so"
+    ));
     let ran = scratch.ok("fdr record ./hooked plugins ./one.so");
     let mallocs = counts(&scratch.log("run.fdr"), Complete)["malloc"];
-    assert_eq!(ran.stderr.lines().next().unwrap(), format!("{mallocs} mallocs"));
+    assert_eq!(
+        ran.stderr.lines().next().unwrap(),
+        format!("{mallocs} mallocs")
+    );
 }
 
 #[test]
@@ -147,9 +186,18 @@ fn clangs_hooks_are_served_and_llvm_reads_the_log() {
 #[ignore = "needs LLVM 22"]
 fn hooks_and_sleds_share_one_stack() {
     let scratch = built(CLANG);
-    scratch.ok(&format!("{GCC} -shared -fPIC -DNAME=one @hooked_plugin.c -o one.so"));
+    scratch.ok(&format!(
+        "{GCC} -shared -fPIC -DNAME=one @hooked_plugin.c -o one.so"
+    ));
     let calls = record(&scratch, "--skip run_plugin ./hooked plugins ./one.so");
-    let expected = ["main", "main > construct", "construct > one", "main > run", "run > one", "one > hidden"];
+    let expected = [
+        "main",
+        "main > construct",
+        "construct > one",
+        "main > run",
+        "run > one",
+        "one > hidden",
+    ];
     assert_eq!(calls, named(expected.map(|call| (call, 1))));
     scratch.verify_with_llvm("run.fdr");
 }

@@ -2,12 +2,12 @@
 
 #![cfg(target_os = "linux")]
 
+mod c_api;
 mod children;
 mod command;
 mod crashes;
-mod modules;
-mod c_api;
 mod embedded;
 mod hooks;
+mod modules;
 mod parents;
 mod support;

@@ -9,10 +9,18 @@ pub fn calls_by_parent(log: &Log) -> BTreeMap<String, u64> {
     let mut counts = BTreeMap::new();
     for thread in log.threads() {
         let calls: Vec<_> = thread.calls().collect();
-        let names: HashMap<_, _> = calls.iter().map(|call| (call.id, log.symbols().name(call.function))).collect();
-        for call in calls.iter().filter(|call| call.status == CallStatus::Complete) {
+        let names: HashMap<_, _> = calls
+            .iter()
+            .map(|call| (call.id, log.symbols().name(call.function)))
+            .collect();
+        for call in calls
+            .iter()
+            .filter(|call| call.status == CallStatus::Complete)
+        {
             let parent = call.parent.map(|parent| format!("{} > ", names[&parent]));
-            *counts.entry(parent.unwrap_or_default() + &names[&call.id]).or_default() += 1;
+            *counts
+                .entry(parent.unwrap_or_default() + &names[&call.id])
+                .or_default() += 1;
         }
     }
     counts
@@ -20,6 +28,10 @@ pub fn calls_by_parent(log: &Log) -> BTreeMap<String, u64> {
 
 /// The ids of the log's calls of a function.
 pub fn ids_of(log: &Log, name: &str) -> Vec<u32> {
-    let ids = log.threads().iter().flat_map(|thread| thread.calls()).map(|call| call.function);
+    let ids = log
+        .threads()
+        .iter()
+        .flat_map(|thread| thread.calls())
+        .map(|call| call.function);
     ids.filter(|&id| log.symbols().name(id) == name).collect()
 }

@@ -41,7 +41,11 @@ impl Options {
     }
 
     /// Lends `work` the part of `config` that the process's recorder has to know.
-    pub(super) fn lend<T>(config: &Config, settings: &Settings, work: impl FnOnce(&Self) -> T) -> Result<T, Error> {
+    pub(super) fn lend<T>(
+        config: &Config,
+        settings: &Settings,
+        work: impl FnOnce(&Self) -> T,
+    ) -> Result<T, Error> {
         let terminated = |bytes: &[u8]| {
             CString::new(bytes).map_err(|cause| refuse(ErrorKind::InvalidInput, cause.to_string()))
         };
@@ -64,8 +68,16 @@ impl Options {
             when: when.as_ptr(),
             snapshot_path: snapshot_path.as_ptr(),
             max_snapshots: snapshots.max_count,
-            max_snapshot_bytes: if snapshots.max_count == 0 { 1 } else { snapshots.max_bytes.max(1) },
-            min_duration_ns: config.min_duration.as_nanos().try_into().unwrap_or(u64::MAX),
+            max_snapshot_bytes: if snapshots.max_count == 0 {
+                1
+            } else {
+                snapshots.max_bytes.max(1)
+            },
+            min_duration_ns: config
+                .min_duration
+                .as_nanos()
+                .try_into()
+                .unwrap_or(u64::MAX),
             ..Self::zeroed()
         }))
     }

@@ -59,7 +59,10 @@ impl Slots {
     }
 
     fn entries(&self) -> impl Iterator<Item = (usize, u32)> {
-        let entries = self.0.iter().map(|slot| (slot.address.load(Relaxed), slot.operand.load(Relaxed)));
+        let entries = self
+            .0
+            .iter()
+            .map(|slot| (slot.address.load(Relaxed), slot.operand.load(Relaxed)));
         entries.filter(|&(address, operand)| address != 0 && operand != FORGOTTEN)
     }
 
@@ -78,7 +81,11 @@ fn current() -> Option<&'static Slots> {
 /// The operand for the function at `address`, or `None` if this copy of the library has met no hooks.
 #[inline(always)]
 pub fn operand(address: usize) -> Option<u32> {
-    Some(current()?.get(address).unwrap_or_else(|| UNKNOWN.load(Relaxed)))
+    Some(
+        current()?
+            .get(address)
+            .unwrap_or_else(|| UNKNOWN.load(Relaxed)),
+    )
 }
 
 /// The right to change the table. There is to be only one.
@@ -115,14 +122,20 @@ impl Editor {
     }
 
     fn with_room_for(&mut self, more: usize) -> &'static Slots {
-        let wanted = ((self.used + more) * 4).next_power_of_two().max(FIRST_SLOTS);
-        current().filter(|slots| slots.0.len() >= wanted).unwrap_or_else(|| {
-            let larger: &Slots = Box::leak(Box::new(Slots::new(wanted)));
-            let kept = current().into_iter().flat_map(Slots::entries);
-            self.used = kept.filter(|&(address, operand)| larger.set(address, operand)).count();
-            CURRENT.store(ptr::from_ref(larger).cast_mut(), Release);
-            larger
-        })
+        let wanted = ((self.used + more) * 4)
+            .next_power_of_two()
+            .max(FIRST_SLOTS);
+        current()
+            .filter(|slots| slots.0.len() >= wanted)
+            .unwrap_or_else(|| {
+                let larger: &Slots = Box::leak(Box::new(Slots::new(wanted)));
+                let kept = current().into_iter().flat_map(Slots::entries);
+                self.used = kept
+                    .filter(|&(address, operand)| larger.set(address, operand))
+                    .count();
+                CURRENT.store(ptr::from_ref(larger).cast_mut(), Release);
+                larger
+            })
     }
 }
 
@@ -138,7 +151,9 @@ mod tests {
         std::thread::scope(|scope| {
             let writer = scope.spawn(|| {
                 for module in 1..200 {
-                    editor.set_all((0..100).map(|index| ((module << 12) + index * 16, module as u32)));
+                    editor.set_all(
+                        (0..100).map(|index| ((module << 12) + index * 16, module as u32)),
+                    );
                 }
                 editor.forget(7 << 12..8 << 12);
             });

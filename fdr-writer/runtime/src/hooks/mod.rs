@@ -31,7 +31,9 @@ pub unsafe extern "C" fn enter(function: usize, call_site: usize, stack_pointer:
         match directory::operand(function) {
             Some(directory::LEFT_OUT) => {}
             Some(operand) => hooks::enter_function(operand, stack_pointer, call_site),
-            None => leader::other().map_or((), |other| (other.enter_hook)(function, call_site, stack_pointer)),
+            None => leader::other().map_or((), |other| {
+                (other.enter_hook)(function, call_site, stack_pointer)
+            }),
         }
     }
 }
@@ -44,7 +46,9 @@ pub unsafe extern "C" fn exit(function: usize, call_site: usize, stack_pointer: 
         match directory::operand(function) {
             Some(directory::LEFT_OUT) => {}
             Some(operand) => hooks::exit_function(operand, stack_pointer, call_site),
-            None => leader::other().map_or((), |other| (other.exit_hook)(function, call_site, stack_pointer)),
+            None => leader::other().map_or((), |other| {
+                (other.exit_hook)(function, call_site, stack_pointer)
+            }),
         }
     }
 }
