@@ -11,8 +11,10 @@ use fdr_indexer::CallStatus::Complete;
 use crate::support::{Scratch, checkout, counts, named};
 
 pub const BY_HAND: &str = "gcc -O1 -pthread -DBY_HAND=2";
-const CLANG: &str = "clang-22 -O2 -pthread -fxray-instrument";
-const CLANG_CXX: &str = "clang++-22 -O2 -pthread -fxray-instrument";
+/// Only marked functions get sleds.
+const CLANG: &str =
+    "clang-22 -O2 -pthread -fxray-instrument -fxray-ignore-loops -fxray-instruction-threshold=9999";
+const CLANG_CXX: &str = "clang++-22 -O2 -pthread -fxray-instrument -fxray-ignore-loops -fxray-instruction-threshold=9999";
 
 /// Records a command that must succeed with no warning, and counts its calls.
 #[track_caller]
@@ -250,7 +252,7 @@ fn patterns_match_raw_and_demangled_names() {
             "operator==",
             &["app::Key::operator==(app::Key const&) const"],
         ),
-        ("*(char const*)", &["app::parse(char const*)"]),
+        ("*(char const?)", &["app::parse(char const*)"]),
     ];
     for (pattern, expected) in cases {
         let calls = record(&scratch, &format!("--only '{pattern}' -- ./names"));

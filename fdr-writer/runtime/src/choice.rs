@@ -47,12 +47,15 @@ impl<'a> Chooser<'a> {
 }
 
 fn clues(pattern: &Pattern) -> Vec<&str> {
-    // Numbers are spelt anew, and other scripts are encoded.
-    let words = pattern
+    // A word with letters that no demangler supplies is part of an identifier. Other scripts are encoded.
+    let is_identifier = |word: &&str| {
+        word.split(|c: char| c.is_ascii_digit())
+            .any(|letters| letters.len() > 1 && !SUPPLIED_WORDS.contains(letters))
+    };
+    pattern
         .as_str()
-        .split(|c: char| !c.is_ascii_alphabetic() && c != '_');
-    words
-        .filter(|word| word.len() > 1 && !SUPPLIED_WORDS.contains(word))
+        .split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+        .filter(is_identifier)
         .collect()
 }
 
@@ -97,8 +100,8 @@ mod tests {
             ["push_"]
         );
         assert_eq!(
-            clues(&"app::parse?line".parse().unwrap()),
-            ["parse", "line"]
+            clues(&"app::parse?line2".parse().unwrap()),
+            ["parse", "line2"]
         );
     }
 }

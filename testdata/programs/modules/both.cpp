@@ -13,7 +13,7 @@ static thread_local int calls, events;
 static void phase() { work(), notes("a note of ours", 14); }
 
 int main(int argc, char **) {
-  __xray_set_handler([](int, XRayEntryType) { calls++; });
+  __xray_set_handler([](int, XRayEntryType) { calls++, CHECK((size_t)__builtin_frame_address(0) % 16 == 0); });
   __xray_set_customevent_handler([](void *, size_t) { events++; });
   phase();
   CHECK(__xray_patch() == SUCCESS);

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #define CHECK(condition) ((condition) ? (void)0 : (fprintf(stderr, "failed: %s\n", #condition), exit(1)))
-#define KEEP() __asm__ volatile("" ::: "memory")
+#define KEEP() ({ __asm__ volatile("" ::: "memory"); })
 
 #ifdef BY_HAND
 #define TEXT_(x) #x

@@ -155,12 +155,15 @@ pub fn stub(address: usize, kind: Kind, first: Call, second: Call) -> [u8; STUB_
         let bytes = MOVE_TO_R10D.into_iter().chain(call.operand.to_le_bytes());
         bytes.filter(move |_| !kind.is_event())
     };
-    let distance = first.target.wrapping_sub(address + load(first).count() + 5) as u32;
-    let mut code = load(first)
-        .chain([CALL])
-        .chain(distance.to_le_bytes())
+    // `lea` moves the stack and keeps the flags. LLVM's handlers count on the alignment that the sled gives them.
+    let move_stack = |bytes: i8| [0x48, 0x8d, 0x64, 0x24, bytes as u8];
+    let before = || move_stack(-8).into_iter().chain(load(first)).chain([CALL]);
+    let distance = first.target.wrapping_sub(address + before().count() + 4) as u32;
+    let after = move_stack(8)
+        .into_iter()
         .chain(load(second))
         .chain(jump(second.target));
+    let mut code = before().chain(distance.to_le_bytes()).chain(after);
     std::array::from_fn(|_| code.next().unwrap_or_default())
 }
 
