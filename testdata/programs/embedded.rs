@@ -1,6 +1,7 @@
 //! A program that embeds the writer. Its words say what it does, in order.
 
 use std::ffi::{CString, c_char, c_int, c_void};
+use std::time::Duration;
 
 use fdr_writer::{Config, scope, trace};
 
@@ -40,6 +41,18 @@ pub fn run(words: &str) {
             "start" => {
                 let config = Config::new().size(1 << 20).snapshot_at_exit("exit.fdr");
                 config.snapshot_on_panic("panic.fdr").try_start().unwrap();
+            }
+            "watch" => {
+                let config = Config::new().snapshot_when("stall", Duration::from_millis(1));
+                config
+                    .snapshot_path("own.fdr")
+                    .skip("request")
+                    .try_start()
+                    .unwrap();
+            }
+            "stall" => {
+                let _scope = scope!("stall");
+                std::thread::sleep(Duration::from_millis(5));
             }
             "stop" => fdr_writer::stop(),
             "request" => request(7),

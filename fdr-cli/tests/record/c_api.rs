@@ -133,6 +133,26 @@ fn a_start_patches_the_sleds_of_a_cxx_program() {
 }
 
 #[test]
+fn a_rule_saves_the_slow_call_and_gives_way_to_those_of_fdr_record() {
+    let scratch = Scratch::new();
+    scratch.ok(&format!(
+        "{GCC} @c_api_rule.c {} -o program",
+        shared_flags()
+    ));
+    scratch
+        .ok("fdr record --size 1M --when 'stall>500ms' ./program")
+        .says("take the place of the program's own");
+    assert_eq!(calls(&scratch, "run.1.fdr")["stall"], 1);
+    assert!(!scratch.path("own.1.fdr").exists());
+    scratch.ok("./program");
+    assert_eq!(
+        calls_by_parent(&scratch.log("own.1.fdr"))["handle > stall"],
+        1
+    );
+    assert!(!scratch.path("own.2.fdr").exists());
+}
+
+#[test]
 fn options_of_later_releases_and_wrong_ones_are_told_apart() {
     let scratch = Scratch::new();
     scratch.ok(&format!(
@@ -171,7 +191,7 @@ fn the_installed_libraries_link_in_each_way_and_export_only_their_own_symbols() 
     ));
     let flags = |rest: &str| {
         let ran = prefix.ok(&format!(
-            "env PKG_CONFIG_PATH=lib/pkgconfig pkg-config --cflags --libs {rest}"
+            "sh -c 'PKG_CONFIG_PATH=lib/pkgconfig pkg-config --cflags --libs {rest}'"
         ));
         ran.stdout.trim().to_owned()
     };

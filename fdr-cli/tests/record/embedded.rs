@@ -150,6 +150,22 @@ fn it_starts_and_stops_a_library_that_is_merely_there() {
     assert_eq!(calls(&scratch, "exit.fdr"), calls_through_plugin());
 }
 
+#[test]
+fn rules_reach_its_sites_from_either_side() {
+    let scratch = with_self_as_program();
+    record(&scratch, "request stall", "--when 'stall>1ms' sh program");
+    assert_eq!(calls(&scratch, "run.1.fdr")["stall"], 1);
+    let library = crate::c_api::built_library();
+    scratch.ok(&format!(
+        "env 'EMBEDDED_WORDS=watch request stall stop' 'LD_PRELOAD={}' sh program",
+        library.display()
+    ));
+    assert_eq!(
+        calls(&scratch, "own.1.fdr"),
+        named([("inside step", 3), ("stall", 1)])
+    );
+}
+
 /// Builds the program as a crate of its own, into `./program`.
 fn with_crate(rustflags: &str) -> Scratch {
     // The builds share a folder, to compile the macros only once.
