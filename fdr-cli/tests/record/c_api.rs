@@ -30,9 +30,7 @@ fn shared_flags() -> String {
 
 fn built(compiler: &str, flags: &str) -> Scratch {
     let scratch = Scratch::new();
-    scratch.ok(&format!(
-        "{compiler} {STRICT} @c_api.c -x none {flags} -o program"
-    ));
+    scratch.ok(&format!("{compiler} {STRICT} @c_api.c {flags} -o program"));
     scratch.ok(&format!(
         "{GCC} -shared -fPIC -DNAME=one @hooked_plugin.c -o one.so"
     ));
@@ -129,7 +127,11 @@ fn a_c99_program_uses_the_shared_library_alone_and_under_fdr_record() {
 #[test]
 #[ignore = "needs LLVM 22"]
 fn a_start_patches_the_sleds_of_a_cxx_program() {
-    check(&format!("{CLANG_CXX} -x c++"), &shared_flags()).verify_with_llvm("first.fdr");
+    check(
+        &format!("{CLANG_CXX} -x c++"),
+        &format!("-x none {}", shared_flags()),
+    )
+    .verify_with_llvm("first.fdr");
 }
 
 #[test]
