@@ -14,6 +14,12 @@ fn double(number: u32) -> u32 {
 #[test]
 fn traced_code_runs_and_nothing_is_recorded() {
     fdr_writer::start();
+    let limit = std::time::Duration::ZERO;
+    fdr_writer::Config::new()
+        .skip("inner")
+        .min_duration(limit)
+        .snapshot_when("double", limit)
+        .start();
     assert_eq!(double(21), 42);
     assert!(!fdr_writer::is_recording());
     assert!(matches!(

@@ -10,4 +10,6 @@ mod embedded;
 mod hooks;
 mod modules;
 mod parents;
+mod rules;
+mod stream;
 mod support;

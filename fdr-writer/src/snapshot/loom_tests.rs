@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use fdr_format::{Header, Record as LogRecord, RecordVisitor, visit_records};
 use loom::thread;
 
-use super::{CallBlocks, Capture, Request, Summary};
+use super::{CallBlocks, Capture, Request, SlowCalls, Summary};
 use crate::ring::{
-    BufferCopy, Geometry, Identity, OpenCall, Record, Ring, Stack, ThreadName, ThreadSlot, Word,
-    Writer, exit_word,
+    BufferCopy, Geometry, Identity, OpenCall, Record, Ring, Stack, ThreadName, ThreadSlot, Trigger,
+    Word, Writer, exit_word,
 };
 
 /// A buffer of 20 words has room for 4 function records.
@@ -58,6 +58,7 @@ struct Counting {
     slot: ThreadSlot<'static>,
     writer: Writer,
     id: u32,
+    tick: u64,
 }
 
 impl Counting {
@@ -73,6 +74,7 @@ impl Counting {
             slot,
             writer: Writer::new(),
             id: tid * 100,
+            tick: 0,
         }
     }
 
@@ -82,18 +84,42 @@ impl Counting {
             self.writer.open_limit(usize::MAX);
             if self
                 .writer
-                .room(0, None)
+                .room(self.tick, None)
                 .map(|room| room.fill_and_settle(exit_word(id)))
                 .is_some()
-                || self
-                    .writer
-                    .append(&self.ring, &self.slot, &NoCalls, 0, Record::Exit { id })
+                || self.writer.append(
+                    &self.ring,
+                    &self.slot,
+                    &NoCalls,
+                    self.tick,
+                    Record::Exit { id },
+                )
             {
                 self.id = id;
             } else {
                 self.slot.count_dropped(1);
             }
         }
+    }
+
+    /// Records a call of `count` records, one tick apart, and triggers.
+    fn slow_call(&mut self, count: u32) {
+        let start = self.tick + 1;
+        for _ in 0..count {
+            self.tick += 1;
+            self.record(1);
+        }
+        let owner = self.slot.owner;
+        let buffer = self.ring.buffer_owned_by(owner).unwrap();
+        self.ring.trigger(&Trigger {
+            owner,
+            id: self.id,
+            rule: 0,
+            start,
+            end: self.tick,
+            buffer,
+        });
+        self.tick += 1;
     }
 
     fn end(self) {
@@ -203,4 +229,63 @@ fn loom_a_snapshot_is_not_torn_when_a_thread_reuses_its_own_buffer() {
 #[test]
 fn loom_a_snapshot_is_not_torn_when_a_thread_takes_a_free_buffer() {
     model(1, || snapshot_during_overwrite(2));
+}
+
+/// Does what the collector does in one round, and returns whether each call was whole.
+fn collect(ring: Ring<'static>) -> Vec<bool> {
+    let mut slow = SlowCalls::default();
+    if let Some(trigger) = ring.next_trigger() {
+        ring.pass_trigger();
+        assert!(slow.add(&ring, trigger, 0, 1));
+        ring.release_pins();
+    }
+    slow.calls.iter().map(|call| !call.is_cut_short).collect()
+}
+
+fn watched_ring(buffers: usize) -> (Ring<'static>, Counting) {
+    let ring = ring(buffers, 1);
+    ring.renew_lease(u64::MAX);
+    (ring, Counting::new(ring, 1))
+}
+
+#[test]
+fn loom_a_pinned_call_is_whole_whenever_the_watcher_comes() {
+    model(1, || {
+        let (ring, mut writing) = watched_ring(4);
+        writing.record(RECORDS_PER_BUFFER - 1);
+        writing.slow_call(2);
+        writing.record(3 * RECORDS_PER_BUFFER - 1);
+        let watcher = thread::spawn(move || collect(ring));
+        // The oldest free buffer is the call's first.
+        writing.record(1);
+        assert_eq!(watcher.join().unwrap(), [true]);
+    });
+}
+
+#[test]
+fn loom_releasing_one_triggers_pin_leaves_the_next_ones() {
+    model(2, || {
+        let (ring, mut writing) = watched_ring(4);
+        writing.slow_call(1);
+        let watcher = thread::spawn(move || collect(ring));
+        writing.slow_call(1);
+        assert_eq!(watcher.join().unwrap(), [true]);
+        writing.record(5 * RECORDS_PER_BUFFER);
+        assert_eq!(collect(ring), [true]);
+        // No pin has leaked: both that this ring has room for can be had again.
+        writing.slow_call(RECORDS_PER_BUFFER);
+        writing.record(5 * RECORDS_PER_BUFFER);
+        assert_eq!(collect(ring), [true]);
+    });
+}
+
+#[test]
+fn loom_pins_lapse_with_the_lease() {
+    model(0, || {
+        let (ring, mut writing) = watched_ring(3);
+        writing.slow_call(1);
+        ring.renew_lease(writing.tick);
+        writing.record(4 * RECORDS_PER_BUFFER);
+        assert!(!SlowCalls::default().add(&ring, ring.next_trigger().unwrap(), 0, 1));
+    });
 }

@@ -43,6 +43,9 @@ pub struct Log {
     pub overwritten: u64,
     pub dropped: u64,
     pub dropped_names: u64,
+    /// Each one's duration, and whether it is cut short.
+    pub triggers: Vec<(u64, bool)>,
+    pub missed_triggers: u64,
     capacity: u64,
     tick: u64,
     has_end: bool,
@@ -210,6 +213,13 @@ impl Log {
                 self.dropped = self.dropped.saturating_add(dropped_events);
                 (self.dropped_names, self.has_end) = (dropped_names, true);
             }
+            Extension::Trigger {
+                start_tick,
+                end_tick,
+                cut_short,
+                ..
+            } => self.triggers.push((end_tick - start_tick, cut_short)),
+            Extension::MissedTriggers { count } => self.missed_triggers = count,
             other => panic!("unexpected {other:?}"),
         }
     }

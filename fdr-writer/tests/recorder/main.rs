@@ -10,6 +10,7 @@ mod losses;
 mod macros;
 mod processes;
 mod ring_files;
+mod rules;
 mod signals;
 mod threads;
 

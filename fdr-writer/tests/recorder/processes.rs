@@ -54,7 +54,7 @@ fn dead_children_give_their_buffers_back() {
 }
 
 /// Runs the calling test again in a process of its own, in a new folder, where it runs `program`.
-fn as_program(program: fn()) -> (tempfile::TempDir, Output) {
+pub fn as_program(program: fn()) -> (tempfile::TempDir, Output) {
     if std::env::var_os("FDR_TEST_PROGRAM").is_some() {
         program();
         std::process::exit(0);
