@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::recorder::Recorder;
-use crate::ring::{Calibration, Owner, Ring, Trigger};
+use crate::ring::{Calibration, Ring, ThreadSlot, Trigger};
 use crate::settings::{Pattern, Settings};
 
 const TABLE_BITS: u32 = 20;
@@ -88,13 +88,13 @@ impl Recorder {
     /// Asks for a snapshot of a call that exceeded its limit. Its thread calls this right after it
     /// has written the exit record, and before it writes another.
     #[cold]
-    pub fn trigger(&self, owner: Owner, id: u32, start_tick: u64, end_tick: u64) {
-        let (Some(rule), Some(buffer)) = (self.limits.rule(id), self.ring.buffer_owned_by(owner))
+    pub fn trigger(&self, slot: &ThreadSlot, id: u32, start_tick: u64, end_tick: u64) {
+        let (Some(rule), Some(buffer)) = (self.limits.rule(id), slot.owned_buffer(&self.ring))
         else {
             return self.ring.count_missed_triggers(1);
         };
         self.ring.trigger(&Trigger {
-            owner,
+            owner: slot.owner,
             id,
             rule,
             start: start_tick,

@@ -196,6 +196,9 @@ fn a_pattern_that_matches_nothing_gets_the_nearest_names() {
         .says("no function matches `handle_requst`; the nearest: `handle_request`")
         .says("no function matches `stp*`; the nearest: `step`");
     assert_eq!(ran.stderr.matches("no function matches").count(), 2);
+    scratch
+        .ok("fdr record --only handel_request -- ./requests 1 0 0 3")
+        .says("the nearest: `handle_request`");
 }
 
 #[test]

@@ -115,11 +115,13 @@ fn llvm_reads_a_stream_of_sleds() {
     scratch.ok("fdr record --stream --size 256K -- ./rounds 3 20000 2");
     check_all_there(&scratch.log("run.fdr"), 6, 20_000);
     scratch.verify_with_llvm("run.fdr");
+    // Its `account` misorders a thread with more than 16 blocks.
+    scratch.ok("fdr record --stream --size 256K -- ./rounds 3 1000 20");
     assert!(
         scratch
             .ok("llvm-xray-22 account run.fdr")
             .stdout
-            .contains(" 120000 ")
+            .contains(" 60000 ")
     );
 }
 

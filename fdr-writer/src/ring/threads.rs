@@ -121,6 +121,12 @@ impl<'a> ThreadSlot<'a> {
         self.change(ENDED, LIVE)
     }
 
+    /// The index of the buffer that the thread writes to.
+    pub fn owned_buffer(&self, ring: &Ring) -> Option<usize> {
+        let buffer = self.last_buffer(ring)?;
+        buffer.is_owned().then_some(buffer.index)
+    }
+
     /// The thread's last buffer, if it has not been overwritten.
     fn last_buffer<'r>(&self, ring: &Ring<'r>) -> Option<super::buffer::Buffer<'r>> {
         let buffer = ring.buffer(self.words[BUFFER].load(Relaxed) as usize)?;
@@ -171,15 +177,6 @@ impl<'a> Ring<'a> {
         slot.set_name(name);
         words[STATE].store(slot.state(LIVE), Release);
         Some(slot)
-    }
-
-    /// The index of the buffer that a live thread writes to.
-    pub fn buffer_owned_by(&self, owner: Owner) -> Option<usize> {
-        let mut slots = (0..).map_while(|index| self.threads.get(index));
-        let words = slots
-            .find(|words| words[STATE].load(Relaxed) >> INCARNATION_SHIFT == owner.incarnation)?;
-        let buffer = ThreadSlot { words, owner }.last_buffer(self)?;
-        buffer.is_owned().then_some(buffer.index)
     }
 
     /// Counts events that were dropped by a thread with no slot.

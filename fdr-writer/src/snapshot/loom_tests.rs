@@ -110,7 +110,7 @@ impl Counting {
             self.record(1);
         }
         let owner = self.slot.owner;
-        let buffer = self.ring.buffer_owned_by(owner).unwrap();
+        let buffer = self.slot.owned_buffer(&self.ring).unwrap();
         self.ring.trigger(&Trigger {
             owner,
             id: self.id,

@@ -162,7 +162,7 @@ impl Thread {
         }
         self.stack.pop(1);
         match self.life.claimed_slot() {
-            Some(slot) if is_trigger => recorder.trigger(slot.owner, id, frame.start, tick),
+            Some(slot) if is_trigger => recorder.trigger(&slot, id, frame.start, tick),
             None if is_trigger => recorder.ring.count_missed_triggers(1),
             _ => {}
         }

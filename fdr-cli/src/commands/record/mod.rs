@@ -247,7 +247,10 @@ impl Record {
         }
         let log = summary::reopen(&self.output);
         summary::say_written(&self.output, &written, log.as_ref());
-        snapshots::say_unmatched(&session.unmatched_patterns(), log.as_ref());
+        // A program with no functions at all gets another warning.
+        if log.as_ref().is_none_or(|log| !log.symbols().is_empty()) {
+            snapshots::say_unmatched(&session.unmatched_patterns(), log.as_ref());
+        }
         // Where a stream broke off is not where the program ended.
         log.iter()
             .filter(|_| result.is_ok())
