@@ -121,7 +121,7 @@ fn explain_needs_only_the_snapshot_and_the_trigger_survives_conversion() {
     );
     assert_eq!(json["triggers"][0]["duration_ns"], json["slow_ns"]);
 
-    scratch.ok("fdr convert -f fdr run.1.fdr -o copy.fdr");
+    scratch.ok("fdr convert --format=fdr run.1.fdr -o copy.fdr");
     assert_eq!(
         triggers(&scratch.log("copy.fdr")),
         triggers(&scratch.log("run.1.fdr"))

@@ -277,8 +277,8 @@ impl Drainer {
         Ok(())
     }
 
-    /// Adds the buffers that are still held back or owned. No thread can overwrite them meanwhile.
-    fn close(&mut self) -> io::Result<Summary> {
+    /// Has `add` take each buffer that is still held back or owned. Returns the counts from before.
+    fn take_rest(&mut self, add: impl Fn(&mut Self) -> io::Result<()>) -> io::Result<Census> {
         super::tend(&self.ring, self.clock);
         let census = Census::take(&self.ring);
         let (ring, newest) = (self.ring, self.ring.newest_generation());
@@ -294,9 +294,15 @@ impl Drainer {
                 .buffer(index)
                 .is_some_and(|buffer| buffer.copy(generation, &mut self.copy))
             {
-                self.add_block()?;
+                add(self)?;
             }
         }
+        Ok(census)
+    }
+
+    /// The stream is still on, so no thread overwrites a buffer meanwhile.
+    fn close(&mut self) -> io::Result<Summary> {
+        let (ring, census) = (self.ring, self.take_rest(Self::add_block)?);
         self.open(Owner::default())?;
         let owner = self.owner.unwrap_or_default();
         self.add_names(owner)?;
@@ -324,11 +330,13 @@ impl Drainer {
 
     /// After a failed write, gives up the last blocks to make room for tables that count the losses.
     fn close_early(&mut self) -> Summary {
-        super::tend(&self.ring, self.clock);
-        let all = self
-            .blocks
-            .summary()
-            .with(self.blocks.unseen_losses(&Census::take(&self.ring)));
+        // Only the buffers themselves say how much is in those that are still owned.
+        let census = self.take_rest(|drainer| {
+            drainer.blocks.encode(&drainer.copy);
+            Ok(())
+        });
+        let unseen = census.map(|census| self.blocks.unseen_losses(&census));
+        let all = self.blocks.summary().with(unseen.unwrap_or_default());
         let length = self
             .file
             .metadata()
