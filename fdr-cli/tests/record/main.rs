@@ -13,3 +13,4 @@ mod parents;
 mod rules;
 mod stream;
 mod support;
+mod unnoticed;

@@ -1,0 +1,46 @@
+/* Unwinds from signals that land anywhere in the trampolines. Every backtrace has to reach `root`. */
+#include "common.h"
+#include <dlfcn.h>
+#include <signal.h>
+#include <sys/time.h>
+#include <unwind.h>
+
+static volatile long signals, in_recorder, lost;
+static void *recorder;
+
+TRACED void leaf(void) { KEEP(0); }
+TRACED void root(void) {
+  setitimer(ITIMER_REAL, &(struct itimerval){{0, 200}, {0, 200}}, 0);
+  while (signals < 2000) leaf();
+  signal(SIGALRM, SIG_IGN);
+}
+
+struct walk { int in_recorder, reached_root; };
+
+UNTRACED static _Unwind_Reason_Code visit(struct _Unwind_Context *context, void *data) {
+  struct walk *walk = data;
+  Dl_info found;
+  void *address = (void *)_Unwind_GetIP(context);
+  if (address && dladdr(address, &found) && found.dli_fbase == recorder)
+    walk->in_recorder = 1;
+  walk->reached_root |= _Unwind_GetRegionStart(context) == (_Unwind_Ptr)root;
+  return _URC_NO_REASON;
+}
+
+UNTRACED static void handler(int signal) {
+  struct walk walk = {0, 0};
+  _Unwind_Backtrace(visit, &walk);
+  in_recorder += walk.in_recorder;
+  lost += walk.in_recorder && !walk.reached_root;
+  signals++;
+}
+
+UNTRACED int main(void) {
+  Dl_info found;
+  CHECK(dladdr(dlsym(RTLD_DEFAULT, "__gmon_start__"), &found));
+  recorder = found.dli_fbase;
+  handler(0);
+  signal(SIGALRM, handler);
+  root();
+  CHECK(in_recorder > 100 && lost == 0);
+}
