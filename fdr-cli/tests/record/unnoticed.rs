@@ -256,13 +256,13 @@ fn fibers_that_never_end_do_not_fill_the_shadow_stack(build: Build) {
 
 fn short_and_idle_threads_and_their_destructors_are_counted_exactly(build: Build) {
     let log = Program::new("threads.cpp", build)
-        .record("--size 128M", "")
+        .record("--skip 'TLS wrapper*' --skip __tls_init", "")
         .0;
     let expected = named([
         (">short_thread", 2000),
         ("short_thread>work", 20_000),
         (">in_thread_local", 2000),
-        (">in_key", 8000),
+        (">in_key", 2300),
         (">idle_thread unfinished", 20),
         ("idle_thread>before_idling", 20),
     ]);
@@ -345,9 +345,8 @@ fn calls_of_every_shape_have_their_true_parents(build: Build) {
 }
 
 fn unwinders_get_through_the_recorder(build: Build) {
-    let log = Program::new("backtraces.c", build)
-        .record("--size 256K", "")
-        .0;
+    let Run(log, printed) = Program::new("backtraces.c", build).record("--size 256K", "");
+    assert!(matches!(printed[..], [100.., 0]), "{printed:?}");
     assert_eq!(counts(&log, CallStatus::Complete)["root"], 1);
 }
 

@@ -49,7 +49,18 @@ pub fn install_hooks() -> io::Result<()> {
     Ok(())
 }
 
-extern "C" fn at_thread_end(_: *mut c_void) {
+/// The key's value, if the thread is to stay for one more round of destructors.
+const STAY: *const c_void = ptr::without_provenance(2);
+const LEAVE: *const c_void = ptr::without_provenance(1);
+
+/// Other keys' destructors follow in the same round, and each would begin another buffer.
+extern "C" fn at_thread_end(value: *mut c_void) {
+    // SAFETY: the key exists, and its value is never followed.
+    if value.cast_const() == STAY
+        && unsafe { libc::pthread_setspecific(KEY.load(Relaxed) as _, LEAVE) } == 0
+    {
+        return;
+    }
     with_thread(|thread| thread.as_recorder(|| os::undisturbed(|| thread.end())));
 }
 
@@ -198,8 +209,9 @@ impl Thread {
             }
             life.slot(recorder);
             life.phase.set(Phase::Joined);
-            // SAFETY: the key exists before any recorder does, and its value is never read.
-            unsafe { libc::pthread_setspecific(KEY.load(Relaxed) as _, ptr::dangling()) };
+            let value = if is_ending { LEAVE } else { STAY };
+            // SAFETY: the key exists before any recorder does, and its value is never followed.
+            unsafe { libc::pthread_setspecific(KEY.load(Relaxed) as _, value) };
         } else {
             life.phase.set(Phase::Failed);
         }

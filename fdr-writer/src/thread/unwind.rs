@@ -1,8 +1,9 @@
 //! Finds the frames that an exception, a `longjmp` or a panic has left without an exit.
 //!
 //! A call is dead if a new one takes its place on the stack, or a place just above it, or if its
-//! return address has been overwritten. So is everything that it called. A place far above proves
-//! nothing: it may be a fiber's or a signal handler's stack, even within the thread's own.
+//! return address has been overwritten, or if it is on a signal stack that the thread has left. So is
+//! everything that it called. A place far above proves nothing: it may be a fiber's or a signal
+//! handler's stack, even within the thread's own.
 
 use std::cell::Cell;
 
@@ -167,6 +168,11 @@ impl Thread {
                     None => false,
                 })
         };
+        let is_far = self.stack.frame(0).stack_pointer.abs_diff(here) > NEAR;
+        let left_signal_stack = (may_read && is_far && self.stack.depth() > 0)
+            .then(os::signal_stack)
+            .filter(|addresses| !addresses.contains(&here))
+            .unwrap_or_default();
         let (mut dead, mut callers) = (0, 0);
         // Whether the frames so far descend from this one. Otherwise its end says nothing of them.
         let (mut is_ancestor, mut callee) = (may_read, None);
@@ -175,7 +181,10 @@ impl Thread {
             is_ancestor &= callee
                 .is_none_or(|callee| callee <= place && stack.are_on_one_stack(callee, place));
             callee = Some(place);
-            if frame.is_displaced_by(new) || is_ancestor && is_overwritten(&frame) {
+            if frame.is_displaced_by(new)
+                || left_signal_stack.contains(&place)
+                || is_ancestor && is_overwritten(&frame)
+            {
                 (dead, is_ancestor, callee) = (above + 1, may_read, None);
             } else if place > here {
                 callers += 1;
