@@ -42,12 +42,6 @@ pub fn pause() -> Duration {
     )
 }
 
-/// Leaves this thread about a tenth of a core that another wants too. Linux keeps that for each thread.
-pub fn lower_priority() {
-    // SAFETY: the call touches no memory.
-    unsafe { libc::nice(10) };
-}
-
 pub fn identity() -> Identity {
     Identity {
         pid: std::process::id(),

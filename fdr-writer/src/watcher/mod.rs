@@ -105,8 +105,6 @@ impl Watcher {
 }
 
 fn save(shared: &Shared, mut series: Series) -> Outcome {
-    // The slow calls are safe by now, so the program's threads go first.
-    os::lower_priority();
     let mut next_turn = Instant::now();
     let mut work = shared.lock();
     loop {
