@@ -1,6 +1,7 @@
 //! Names the functions of a module.
 
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::ffi::CStr;
 use std::ops::Range;
 
@@ -8,6 +9,7 @@ use object::read::elf::{SectionHeader, Sym};
 use object::{LittleEndian as LE, elf};
 
 use super::file::ModuleFile;
+use crate::arch;
 
 /// A module's functions in the order of their addresses.
 pub struct Symbols {
@@ -15,6 +17,8 @@ pub struct Symbols {
     functions: Vec<Function>,
     /// Where the names are in the file.
     strings: Range<usize>,
+    /// The function after the one that was last asked for.
+    next: Cell<usize>,
 }
 
 /// In this order, the last of several names for one function is the one that `llvm-xray` gives.
@@ -37,13 +41,17 @@ impl Symbols {
             file,
             functions,
             strings,
+            next: Cell::new(0),
         }
     }
 
     /// The raw name of the function at an address in the file, or else the module's name and the address.
     pub fn name(&self, address: u64) -> Cow<'_, str> {
         self.symbol(address)
-            .map(CStr::to_string_lossy)
+            .map(|name| {
+                name.to_str()
+                    .map_or_else(|_| name.to_string_lossy(), Cow::from)
+            })
             .unwrap_or_else(|| {
                 format!(
                     "{}+{address:#x}",
@@ -59,18 +67,23 @@ impl Symbols {
     }
 
     fn symbol(&self, address: u64) -> Option<&CStr> {
-        let after = self
-            .functions
-            .partition_point(|function| function.address <= address);
+        let is_before = |function: &Function| function.address <= address;
+        // Functions are mostly asked for in order, but their names lie all over the table.
+        let after = match self.functions.get(self.next.get()..) {
+            Some([this, next, ..]) if is_before(this) && !is_before(next) => self.next.get() + 1,
+            _ => self.functions.partition_point(is_before),
+        };
+        self.next.set(after);
+        let strings = self.file.bytes().get(self.strings.clone())?;
+        if let Some(soon) = self.functions.get(after + 4) {
+            [0, 64].iter().for_each(|line| {
+                arch::prefetch(strings.as_ptr().wrapping_add(soon.name as usize + line))
+            });
+        }
         let function = self.functions[..after]
             .last()
             .filter(|found| address - found.address < found.size.max(1))?;
-        let rest = self
-            .file
-            .bytes()
-            .get(self.strings.clone())?
-            .get(function.name as usize..)?;
-        CStr::from_bytes_until_nul(rest)
+        CStr::from_bytes_until_nul(strings.get(function.name as usize..)?)
             .ok()
             .filter(|name| !name.is_empty())
     }

@@ -31,3 +31,5 @@ pub fn jump(_: usize) -> [u8; JUMP_SIZE] {
 pub fn stub(_: usize, _: Kind, _: Call, _: Call) -> [u8; STUB_SIZE] {
     []
 }
+
+pub fn prefetch(_: *const u8) {}

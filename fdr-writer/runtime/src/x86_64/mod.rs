@@ -167,6 +167,12 @@ pub fn stub(address: usize, kind: Kind, first: Call, second: Call) -> [u8; STUB_
     std::array::from_fn(|_| code.next().unwrap_or_default())
 }
 
+/// Starts to bring a byte into the cache.
+pub fn prefetch(byte: *const u8) {
+    // SAFETY: a prefetch never faults.
+    unsafe { std::arch::x86_64::_mm_prefetch(byte.cast(), std::arch::x86_64::_MM_HINT_T0) };
+}
+
 /// Stands in for libc's. The child overwrites the stack, so the return address waits in a register.
 #[unsafe(naked)]
 #[unsafe(no_mangle)]
