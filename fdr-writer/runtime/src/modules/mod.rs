@@ -9,7 +9,6 @@ mod module;
 mod symbols;
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 use std::sync::Mutex;
 
 use fdr_writer::internal::Recording;
@@ -45,37 +44,6 @@ struct Modules {
 /// Call it after a start. Modules that are loaded later are found without it.
 pub fn patch_loaded() {
     with_modules(|_, _, _| Some(()));
-}
-
-/// A function, as its module's file describes it.
-#[allow(dead_code)]
-pub struct Place {
-    /// Its raw name or, if it has no symbol, its module's name and its offset.
-    pub name: String,
-    pub module: PathBuf,
-    /// Its address in the file.
-    pub offset: u64,
-}
-
-/// The function at `address`, if a recording is on and a module's file tells. Any thread may ask at any time.
-#[allow(dead_code)]
-pub fn place_of(address: usize) -> Option<Place> {
-    with_modules(|modules, loader, _| {
-        let images = loader.images();
-        let image = images
-            .iter()
-            .find(|image| image.extent().contains(&address))?;
-        let symbols = modules
-            .by_start
-            .get_mut(&image.extent().start)?
-            .symbols(image)?;
-        let offset = address.wrapping_sub(image.bias) as u64;
-        Some(Place {
-            name: symbols.name(offset).into_owned(),
-            module: symbols.file.path.clone(),
-            offset,
-        })
-    })
 }
 
 /// Brings the list up to date, and runs `work` on it.

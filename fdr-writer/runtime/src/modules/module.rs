@@ -29,20 +29,12 @@ pub struct Module {
     patcher: Patcher,
     /// Tells which file the patcher has worked on.
     stamp: Stamp,
-    /// Read at the first question about an address.
-    symbols: Option<Option<Symbols>>,
 }
 
 impl Module {
     /// Whether `image` is this very loading, which only a patch can prove.
     pub fn is_patched_in(&self, image: &Image) -> bool {
         self.patcher.has_patched(image)
-    }
-
-    pub fn symbols(&mut self, image: &Image) -> Option<&Symbols> {
-        self.symbols
-            .get_or_insert_with(|| ModuleFile::of(image).ok().map(Symbols::read))
-            .as_ref()
     }
 
     pub fn has_sleds(&self) -> bool {
@@ -88,7 +80,7 @@ impl Module {
     }
 
     fn try_to_record(&mut self, image: &Image, recording: Recording) -> Result<(), Problem> {
-        (self.map, self.symbols) = (None, None);
+        self.map = None;
         let file = ModuleFile::of(image)?;
         if std::mem::replace(&mut self.stamp, file.stamp) != file.stamp
             && !self.is_patched_in(image)
