@@ -15,7 +15,7 @@ from .inputs import CLANG, WORKLOADS
 from .kinds import Bench, Result
 from .measure import Samples
 
-REQUESTS = 200_000
+REQUESTS = 500_000
 # The peers are slower, and keep every event.
 PEER_REQUESTS = 30_000
 EVENTS_PER_REQUEST = 128

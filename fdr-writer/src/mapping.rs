@@ -114,20 +114,21 @@ impl Mapping {
         }
     }
 
-    /// Takes the page faults of some zeroed words now, so that recording threads do not.
+    /// Takes the page faults of some words now, so that recording threads do not. They may be in use.
     pub fn prefault(&self, words: Range<usize>) {
-        if self
-            .map
-            .advise_range(
-                memmap2::Advice::PopulateWrite,
-                words.start * 8,
-                words.len() * 8,
-            )
-            .is_err()
-        {
-            // Linux before 5.14.
-            for word in self.words()[words].iter().step_by(512) {
-                word.store(0, std::sync::atomic::Ordering::Relaxed);
+        // In pieces, since no other thread of the process can map memory meanwhile.
+        const PIECE_WORDS: usize = 64 << 10;
+        for start in words.clone().step_by(PIECE_WORDS) {
+            let piece = &self.words()[start..words.end.min(start + PIECE_WORDS)];
+            if self
+                .map
+                .advise_range(memmap2::Advice::PopulateWrite, start * 8, piece.len() * 8)
+                .is_err()
+            {
+                // Linux before 5.14.
+                for word in piece.iter().step_by(512) {
+                    word.fetch_add(0, std::sync::atomic::Ordering::Relaxed);
+                }
             }
         }
     }

@@ -79,7 +79,9 @@ pub fn start(config: &Config, settings: &Settings) -> Result<(), Error> {
         return Ok(());
     }
     begin(|epoch| {
-        let mut recorder = Recorder::new(storage::create(config, 0, settings)?, epoch)?;
+        let storage = storage::create(config, 0, settings)?;
+        storage.prefaulter()();
+        let mut recorder = Recorder::new(storage, epoch)?;
         if !settings.rules.is_empty() {
             recorder.watcher = Some(Embedded::start(
                 recorder.ring,

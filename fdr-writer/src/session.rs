@@ -7,6 +7,7 @@ use std::io::{self, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{self, Path, PathBuf};
+use std::sync::Arc;
 
 use crate::clock::Clock;
 use crate::config::SnapshotSettings;
@@ -27,6 +28,7 @@ pub struct Session {
     ring: Ring<'static>,
     clock: Clock,
     path: PathBuf,
+    prefault: Arc<dyn Fn() + Send + Sync>,
     /// Children open it through `/proc`, so they may close every descriptor of their own.
     _memfd: Option<File>,
 }
@@ -54,9 +56,11 @@ impl Session {
                     cause,
                 })?;
         let token = RandomState::new().hash_one(0);
+        let storage = storage::create(&config, token, &settings)?;
+        let prefault = Arc::new(storage.prefaulter());
         let storage::Storage {
             ring, clock, memfd, ..
-        } = storage::create(&config, token, &settings)?;
+        } = storage;
         // The program starts before the threads that serve it.
         watcher::renew_lease(&ring, clock);
         if settings.stream {
@@ -73,8 +77,16 @@ impl Session {
             ring,
             clock,
             path,
+            prefault,
             _memfd: memfd,
         })
+    }
+
+    /// Allocates the ring's memory on another thread, ahead of a program that need not wait for it.
+    pub fn prefault_in_background(&self) {
+        let prefault = Arc::clone(&self.prefault);
+        // Without the thread, the program takes the page faults itself.
+        let _ = std::thread::Builder::new().spawn(move || prefault());
     }
 
     /// The environment variable that leads a program to the ring.

@@ -20,6 +20,16 @@ pub struct Storage {
     pub memfd: Option<File>,
 }
 
+impl Storage {
+    /// What allocates the buffers' memory, at about a millisecond for each megabyte.
+    pub fn prefaulter(&self) -> impl Fn() + Send + Sync + use<> {
+        let (mapping, ring) = (self.mapping, self.ring);
+        let end = mapping.words().len();
+        // The buffers are the ring's last region.
+        move || mapping.prefault(end - ring.buffers().count() * ring.buffer_bytes() / 8..end)
+    }
+}
+
 pub fn create(config: &Config, token: u64, settings: &Settings) -> Result<Storage, Error> {
     let geometry = geometry(config)?;
     if let Some((_, rate)) = config.clock {
@@ -53,7 +63,6 @@ pub fn create(config: &Config, token: u64, settings: &Settings) -> Result<Storag
             .map(|(mapping, memfd)| (mapping, Some(memfd)))
             .map_err(failed)?,
     };
-    mapping.prefault(geometry.buffer_range());
     let mapping: &Mapping = Box::leak(Box::new(mapping));
     let ring = Ring::create(mapping.words(), &geometry)
         .map_err(io::Error::other)

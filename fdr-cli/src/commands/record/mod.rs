@@ -135,6 +135,7 @@ impl Record {
             }
         };
 
+        session.prefault_in_background();
         let snapshots = self.snapshots.prepare(&self.output);
         let watcher = session.watch(snapshots, |message| say("warning", message));
         let request = watcher.as_ref().ok().map(Watcher::requester);
