@@ -77,7 +77,8 @@ impl Clock {
     pub fn refine(self, ring: &Ring, tick: u64) {
         if matches!(self, Self::Counter) && ring.claim_measurement(tick) {
             let known = ring.calibration();
-            let rate = counter_rate_since(&known);
+            // The program may have a traced `clock_gettime` of its own.
+            let rate = arch::marked(|| counter_rate_since(&known));
             // A larger change than NTP can cause means that the machine slept in between.
             if rate.abs_diff(known.ticks_per_second) < known.ticks_per_second / 500 {
                 ring.set_tick_rate(rate);

@@ -30,8 +30,12 @@ pub fn has_static_tls() -> bool {
     false
 }
 
-/// Runs `work`. Recursion looks like a signal here, so its events are queued.
-#[inline(always)]
-pub fn unless_recursing<T>(work: impl FnOnce() -> T) -> Option<T> {
-    Some(work())
+/// No mark is known here, so recursion looks like a signal, and its events are queued.
+pub fn is_marked() -> bool {
+    false
+}
+
+/// Runs `work`.
+pub fn marked<T>(work: impl FnOnce() -> T) -> T {
+    work()
 }

@@ -226,6 +226,47 @@ fn loom_a_snapshot_is_not_torn_when_a_thread_reuses_its_own_buffer() {
     model(1, || snapshot_during_overwrite(1));
 }
 
+/// Each copy must be a state that the buffer was in, and reach at least to the last kept exit.
+#[test]
+fn loom_a_snapshot_is_not_torn_when_a_thread_drops_short_calls() {
+    model(2, || {
+        let ring = ring(1, 1);
+        let Counting { slot, writer, .. } = Counting::new(ring, 1);
+        let append = |record| assert!(writer.append(&ring, &slot, &NoCalls, 0, record));
+        let entry = |id, argument| Record::Entry { id, argument };
+        let (kept, first, second, third) = (
+            Record::Exit { id: 1 },
+            entry(2, Some(0)),
+            entry(3, None),
+            entry(4, None),
+        );
+        append(kept);
+        append(first);
+        let reader = thread::spawn(move || {
+            let mut copy = BufferCopy::for_ring(&ring);
+            assert!(ring.buffer(0).unwrap().copy(1, &mut copy));
+            copy
+        });
+        assert!(writer.rewind(true, false));
+        append(second);
+        append(third);
+        assert!(writer.rewind(false, true));
+        assert!(!writer.rewind(false, false));
+
+        let copy = reader.join().unwrap();
+        let mut records = copy.parts().unwrap().2;
+        let found: Vec<_> = records.by_ref().map(|(_, record)| record).collect();
+        assert!(records.is_finished());
+        let states: [&[Record]; _] = [
+            &[kept],
+            &[kept, first],
+            &[kept, second],
+            &[kept, second, third],
+        ];
+        assert!(states.contains(&&found[..]), "{found:?}");
+    });
+}
+
 #[test]
 fn loom_a_snapshot_is_not_torn_when_a_thread_takes_a_free_buffer() {
     model(1, || snapshot_during_overwrite(2));

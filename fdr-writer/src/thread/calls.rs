@@ -64,6 +64,25 @@ impl Thread {
         .is_some()
     }
 
+    /// Like [`Self::end_quickly`], for a call that is too short to keep.
+    #[inline(always)]
+    pub(super) fn drop_quickly(&self, top: Frame, tick: u64) -> bool {
+        let duration = tick.wrapping_sub(top.start);
+        let is_dropped = duration < self.durations.min_ticks.get()
+            && duration <= self.durations.safe_ticks.get()
+            && self.writer.room(tick, None).is_some()
+            && self.rewind(top, tick);
+        self.stack.pop(is_dropped.into());
+        is_dropped
+    }
+
+    #[inline(always)]
+    fn rewind(&self, top: Frame, tick: u64) -> bool {
+        let caller_is_kept =
+            tick.wrapping_sub(self.stack.frame(1).start) >= self.durations.min_ticks.get();
+        self.writer.rewind(top.argument().is_some(), caller_is_kept)
+    }
+
     /// Without a buffer, the shadow stack goes on alone, and tells the next buffer which calls are
     /// open. Returns whether an exit will find its frame.
     pub(super) fn record(
@@ -151,12 +170,10 @@ impl Thread {
             && recorder
                 .limit_ticks(id)
                 .is_some_and(|limit| duration > limit);
-        let min_ticks = self.durations.min_ticks.get();
-        let is_dropped = duration < min_ticks && !is_trigger && self.unreported.get() == 0 && {
-            let caller_is_kept = tick.wrapping_sub(self.stack.frame(1).start) >= min_ticks;
-            self.writer
-                .rewind(frame.argument().is_some(), caller_is_kept)
-        };
+        let is_dropped = duration < self.durations.min_ticks.get()
+            && !is_trigger
+            && self.unreported.get() == 0
+            && self.rewind(frame, tick);
         if !is_dropped {
             self.write(recorder, tick, exit);
         }

@@ -27,16 +27,23 @@ fn locate(caller: &Frame, callee: &Frame) -> Option<(&'static AtomicU32, u32)> {
     if rise <= FAR && !(rise == 0 && callee.may_be_inlined_in(caller)) {
         return None;
     }
-    let mixed = ((rise as u32).wrapping_mul(MIX as u32) ^ callee.token.return_address())
-        .wrapping_add(caller.token.entry_word().wrapping_mul(MIX_CALLER as u32));
+    let mixed = (rise as u32)
+        .wrapping_mul(MIX as u32)
+        .wrapping_add(caller.token.entry_word());
     // Inlined calls share their return address, so a hook's own tells them apart.
     let hook = if callee.token.is_of_hook() {
         callee.hook_address()
     } else {
         0
     };
-    let hash = mixed.wrapping_add(hook << 7).wrapping_mul(MIX as u32) >> (32 - EDGE_BITS);
-    Some((&EDGES[hash as usize >> 5], 1 << (hash & 31)))
+    let hash = mixed
+        .wrapping_add(hook << 7)
+        .wrapping_mul(MIX_CALLER as u32)
+        ^ callee.token.return_address();
+    Some((
+        &EDGES[(hash as usize >> 2) % EDGES.len()],
+        1 << (hash >> (EDGE_BITS - 3) & 31),
+    ))
 }
 
 #[inline(always)]

@@ -42,7 +42,7 @@ pub fn trampolines() -> Trampolines {
 /// What stands for the function `id` in its sleds and hooks. It is never 0.
 pub fn operand(id: u32, has_rule: bool) -> u32 {
     fix_thread_offset();
-    entry_word(id, false) | if has_rule { HAS_RULE } else { 0 }
+    entry_word(id, false) | Token::PLACED | if has_rule { HAS_RULE } else { 0 }
 }
 
 /// Runs `work` with this thread's events ignored: they are neither recorded nor counted.
@@ -205,7 +205,9 @@ impl Thread {
                 }
                 _ => here == top.stack_pointer,
             };
-            is_in_place && top.token.id() == exit.id && self.end_quickly(top, tick, has_rule)
+            is_in_place
+                && top.token.id() == exit.id
+                && (self.end_quickly(top, tick, has_rule) || self.drop_quickly(top, tick))
         })
     }
 }

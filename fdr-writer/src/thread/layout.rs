@@ -10,9 +10,12 @@ use crate::ring::writer::layout as writer;
 
 pub use super::THREAD_OFFSET;
 pub use super::edges::{EDGE_BITS, EDGES, FAR, MIX, MIX_CALLER};
+pub use super::slow::MAX_WARY_EVENTS;
 
 pub const GATE: usize = offset_of!(Thread, gate);
+pub const OPEN_EPOCH: usize = offset_of!(Thread, open_epoch);
 pub const IS_SUSPENDED: usize = offset_of!(Thread, is_suspended);
+pub const WARY_EVENTS: usize = offset_of!(Thread, wary_events);
 pub const QUEUED: usize = offset_of!(Thread, queue) + Queue::LENGTH;
 pub const TOP: usize = offset_of!(Thread, stack) + ShadowStack::TOP;
 pub const MIN_TICKS: usize = offset_of!(Thread, durations) + offset_of!(Durations, min_ticks);

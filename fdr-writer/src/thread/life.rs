@@ -11,9 +11,9 @@ use std::{io, ptr};
 
 use super::scratch::Scratch;
 use super::{NO_EPOCH, Thread, with_thread};
-use crate::os;
 use crate::recorder::{self, Recorder};
 use crate::ring::{Identity, ThreadName, ThreadSlot};
+use crate::{arch, os};
 
 /// How many threads a new one checks for signs of life, when buffers are short.
 const THREADS_TO_REAP: usize = 16;
@@ -171,7 +171,7 @@ impl Thread {
             // A handler may have done it just before the signals were held back.
             os::undisturbed(|| {
                 if !is_settled() {
-                    self.set_up(recorder)
+                    arch::marked(|| self.set_up(recorder))
                 }
             });
         }

@@ -48,11 +48,15 @@ struct Thread {
     /// The epoch in which the fast path may run, or [`NO_EPOCH`]: both are odd. In mid-record it is
     /// the stack pointer of the code that is recording, which is even.
     gate: AtomicUsize,
+    /// What the sleds put back in the gate.
+    open_epoch: Cell<usize>,
     durations: calls::Durations,
     stack: ShadowStack,
     writer: Writer,
     queue: Queue,
     is_suspended: Cell<bool>,
+    /// For this many more events, the slow path watches for recursion.
+    wary_events: Cell<u8>,
     /// A signal handler has jumped out of mid-record before.
     was_abandoned: Cell<bool>,
     machine_stack: machine_stack::MachineStack,
@@ -70,7 +74,9 @@ thread_local! {
     static THREAD: Thread = const {
         Thread {
             gate: AtomicUsize::new(NO_EPOCH),
+            open_epoch: Cell::new(NO_EPOCH),
             durations: calls::Durations::new(),
+            wary_events: Cell::new(slow::MAX_WARY_EVENTS),
             is_suspended: Cell::new(false),
             was_abandoned: Cell::new(false),
             machine_stack: machine_stack::MachineStack::new(),

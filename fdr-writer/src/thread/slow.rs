@@ -16,6 +16,9 @@ use crate::{arch, link, os};
 /// The token of a call that is on no stack, because its entry was dropped. So is its exit.
 const DROPPED_CALL: Token = Token(u64::MAX);
 
+/// How many events in the slow path are marked after a thread's start, or a sign of recursion.
+pub const MAX_WARY_EVENTS: u8 = 4;
+
 // What the fast path calls finds the thread by itself, so that the fast path needs no pointer to it.
 impl Thread {
     #[cold]
@@ -95,12 +98,20 @@ impl Thread {
         self.as_recorder(|| work(recorder))
     }
 
-    /// Runs `work`, unless the recorder has called itself by way of traced code.
+    /// Runs `work`, unless the recorder has called itself: by way of a traced `mmap`, say, or because
+    /// it is instrumented too. The mark that tells is dear, so it is set only while there is cause.
     #[inline(always)]
     pub(super) fn as_recorder<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
-        arch::unless_recursing(|| {
-            self.close_gate();
-            self.leaving_no_trace(work)
+        if arch::is_marked() {
+            self.wary_events.set(MAX_WARY_EVENTS);
+            return None;
+        }
+        self.close_gate();
+        let work = || self.leaving_no_trace(work);
+        Some(if self.wary_events.get() > 0 {
+            arch::marked(work)
+        } else {
+            work()
         })
     }
 
@@ -130,8 +141,13 @@ impl Thread {
         event: Option<Event>,
         here: usize,
     ) -> bool {
-        if self.is_busy() && self.is_abandoned(here) {
-            os::undisturbed(|| self.recover(recorder));
+        if self.is_busy() {
+            self.wary_events.set(MAX_WARY_EVENTS);
+            if self.is_abandoned(here) {
+                os::undisturbed(|| self.recover(recorder));
+            }
+        } else {
+            self.wary_events.update(|events| events.saturating_sub(1));
         }
         if !self.join(recorder) {
             recorder.ring.count_dropped(1);
@@ -184,7 +200,8 @@ impl Thread {
             && !self.life.is_forking()
             && !self.watch_pile()
         {
-            return recorder.epoch as usize;
+            self.open_epoch.set(recorder.epoch as usize);
+            return self.open_epoch.get();
         }
         self.writer.close_limit();
         NO_EPOCH

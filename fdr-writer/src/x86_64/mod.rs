@@ -73,20 +73,28 @@ pub fn has_static_tls() -> bool {
     true
 }
 
-/// Runs `work` as the recorder's own code, unless it is that code which has called.
 #[inline(always)]
-pub fn unless_recursing<T>(work: impl FnOnce() -> T) -> Option<T> {
-    let mut before = 0u16;
+fn control_word() -> u16 {
+    let mut word = 0;
+    // SAFETY: this only writes the variable.
+    unsafe { asm!("fnstcw [{}]", in(reg) &raw mut word, options(nostack)) };
+    word
+}
+
+/// Whether this code was called from within [`marked`], and not by a signal.
+#[inline(always)]
+pub fn is_marked() -> bool {
+    control_word() == RECORDER_CONTROL_WORD
+}
+
+/// Runs `work` as the recorder's own code. That takes some hundred cycles.
+#[inline(always)]
+pub fn marked<T>(work: impl FnOnce() -> T) -> T {
     // SAFETY: Rust does no x87 arithmetic, and the program gets its control word back.
-    unsafe {
-        asm!("fnstcw [{}]", in(reg) &raw mut before, options(nostack));
-        if before == RECORDER_CONTROL_WORD {
-            return None;
-        }
-        asm!("fldcw [{}]", in(reg) &RECORDER_CONTROL_WORD, options(nostack));
-    }
+    let load = |word: &u16| unsafe { asm!("fldcw [{}]", in(reg) word, options(nostack)) };
+    let before = control_word();
+    load(&RECORDER_CONTROL_WORD);
     let result = work();
-    // SAFETY: as above.
-    unsafe { asm!("fldcw [{}]", in(reg) &raw const before, options(nostack)) };
-    Some(result)
+    load(&before);
+    result
 }

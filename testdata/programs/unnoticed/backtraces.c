@@ -21,7 +21,8 @@ UNTRACED static _Unwind_Reason_Code visit(struct _Unwind_Context *context, void 
   struct walk *walk = data;
   Dl_info found;
   void *address = (void *)_Unwind_GetIP(context);
-  if (address && dladdr(address, &found) && found.dli_fbase == recorder)
+  /* The linker may give the jumps of its PLT no unwind table. */
+  if (address && dladdr(address, &found) && found.dli_fbase == recorder && memcmp(address, "\xff\x25", 2))
     walk->in_recorder = 1;
   walk->reached_root |= _Unwind_GetRegionStart(context) == (_Unwind_Ptr)root;
   return _URC_NO_REASON;

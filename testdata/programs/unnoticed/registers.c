@@ -62,6 +62,8 @@ UNTRACED static void *check(void *unused) {
       CHECK(errno == round);
       /* The compiler is free to use rax in `custom`. */
       if (i == 3) after.integers[0] = expected.integers[0];
+      /* r11 is free at a function's two ends. */
+      after.integers[8] = expected.integers[8];
       CHECK(!memcmp(after.integers, expected.integers, sizeof after.integers));
       CHECK(!memcmp(after.extended, expected.extended, 6));
       CHECK(!memcmp(after.extended + 24, expected.extended + 24, 416 - 24));
