@@ -346,7 +346,7 @@ fn calls_of_every_shape_have_their_true_parents(build: Build) {
 
 fn unwinders_get_through_the_recorder(build: Build) {
     let Run(log, printed) = Program::new("backtraces.c", build).record("--size 256K", "");
-    assert!(matches!(printed[..], [100.., 0]), "{printed:?}");
+    assert!(printed[0] >= 100 && printed[1] == 0, "{printed:?}");
     assert_eq!(counts(&log, CallStatus::Complete)["root"], 1);
 }
 
