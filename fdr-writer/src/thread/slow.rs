@@ -144,7 +144,10 @@ impl Thread {
         if self.is_busy() {
             self.wary_events.set(MAX_WARY_EVENTS);
             if self.is_abandoned(here) {
-                os::undisturbed(|| self.recover(recorder));
+                return os::undisturbed(|| {
+                    self.recover(recorder);
+                    self.submit(recorder, event, here)
+                });
             }
         } else {
             self.wary_events.update(|events| events.saturating_sub(1));

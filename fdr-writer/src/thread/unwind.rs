@@ -17,6 +17,9 @@ use crate::os;
 /// How many callers are checked for a new edge, and how many of them through the kernel.
 const MAX_CHECKS: usize = 64;
 const MAX_SYSTEM_CALLS: usize = 8;
+/// On the thread's own stack, a new call displaces frames this far below. That spans the kernel's
+/// frame for a signal, but not a fiber's stack in a local array of 16 KiB.
+const OWN_STACK_REACH: usize = 14 << 10;
 /// gcc may leave this much of an earlier call's arguments on the stack when it calls a hook.
 const MAX_DEFERRED_BYTES: usize = 16;
 /// Off the thread's own stack, a hook's exit is at most this far from its entry.
@@ -69,12 +72,12 @@ impl Frame {
         (distance != 0).then_some(self.stack_pointer + distance)
     }
 
-    fn is_displaced_by(&self, new: &Self) -> bool {
+    fn is_displaced_by(&self, new: &Self, reach: usize) -> bool {
         let rise = new.stack_pointer.wrapping_sub(self.stack_pointer);
         if new.returns_like(self) {
             rise == 0 && !new.may_be_inlined_in(self)
         } else {
-            rise <= NEAR
+            rise <= reach
         }
     }
 }
@@ -169,10 +172,14 @@ impl Thread {
                 })
         };
         let is_far = self.stack.frame(0).stack_pointer.abs_diff(here) > NEAR;
-        let left_signal_stack = (may_read && is_far && self.stack.depth() > 0)
-            .then(os::signal_stack)
-            .filter(|addresses| !addresses.contains(&here))
-            .unwrap_or_default();
+        let signal_stack = (may_read && is_far && self.stack.depth() > 0).then(os::signal_stack);
+        let other_signal_stack = signal_stack.filter(|addresses| !addresses.contains(&here));
+        let reach = if other_signal_stack.is_some() && stack.contains(here) {
+            OWN_STACK_REACH
+        } else {
+            NEAR
+        };
+        let left_signal_stack = other_signal_stack.unwrap_or_default();
         let (mut dead, mut callers) = (0, 0);
         // Whether the frames so far descend from this one. Otherwise its end says nothing of them.
         let (mut is_ancestor, mut callee) = (may_read, None);
@@ -181,7 +188,7 @@ impl Thread {
             is_ancestor &= callee
                 .is_none_or(|callee| callee <= place && stack.are_on_one_stack(callee, place));
             callee = Some(place);
-            if frame.is_displaced_by(new)
+            if frame.is_displaced_by(new, reach)
                 || left_signal_stack.contains(&place)
                 || is_ancestor && is_overwritten(&frame)
             {
