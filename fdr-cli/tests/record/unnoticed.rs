@@ -256,7 +256,7 @@ fn fibers_that_never_end_do_not_fill_the_shadow_stack(build: Build) {
 
 fn short_and_idle_threads_and_their_destructors_are_counted_exactly(build: Build) {
     let log = Program::new("threads.cpp", build)
-        .record("--skip 'TLS wrapper*' --skip __tls_init", "")
+        .record("--size 256M --skip 'TLS wrapper*' --skip __tls_init", "")
         .0;
     let expected = named([
         (">short_thread", 2000),
