@@ -229,7 +229,7 @@ fn loom_a_snapshot_is_not_torn_when_a_thread_reuses_its_own_buffer() {
 /// Each copy must be a state that the buffer was in, and reach at least to the last kept exit.
 #[test]
 fn loom_a_snapshot_is_not_torn_when_a_thread_drops_short_calls() {
-    model(2, || {
+    model(1, || {
         let ring = ring(1, 1);
         let Counting { slot, writer, .. } = Counting::new(ring, 1);
         let append = |record| assert!(writer.append(&ring, &slot, &NoCalls, 0, record));

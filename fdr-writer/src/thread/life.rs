@@ -56,9 +56,8 @@ const LEAVE: *const c_void = ptr::without_provenance(1);
 /// Other keys' destructors follow in the same round, and each would begin another buffer.
 extern "C" fn at_thread_end(value: *mut c_void) {
     // SAFETY: the key exists, and its value is never followed.
-    if value.cast_const() == STAY
-        && unsafe { libc::pthread_setspecific(KEY.load(Relaxed) as _, LEAVE) } == 0
-    {
+    let stay = || unsafe { libc::pthread_setspecific(KEY.load(Relaxed) as _, LEAVE) } == 0;
+    if value.cast_const() == STAY && stay() {
         return;
     }
     with_thread(|thread| thread.as_recorder(|| os::undisturbed(|| thread.end())));
