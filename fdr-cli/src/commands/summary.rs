@@ -38,6 +38,13 @@ pub fn say_written(path: &Path, summary: &Summary, log: Option<&Log>) {
             count(summary.overwritten_events)
         );
     }
+    if summary.dropped_events > 0 {
+        let _ = write!(
+            line,
+            "; {} could not be recorded",
+            count(summary.dropped_events)
+        );
+    }
     say("fdr", line);
 }
 

@@ -186,6 +186,8 @@ fn create(path: &Path) -> io::Result<(File, Option<Staged>)> {
     if fs::metadata(path).is_ok_and(|metadata| !metadata.is_file()) {
         return Ok((File::options().write(true).open(path)?, None));
     }
+    #[cfg(target_os = "linux")]
+    fdr_writer::internal::spare_ring(path)?;
     let (file, staged) = Staged::create(path)?;
     Ok((file, Some(staged)))
 }

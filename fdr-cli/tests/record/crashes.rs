@@ -89,3 +89,36 @@ fn a_damaged_ring_gives_what_survives() {
         assert!((900..2000).contains(&steps), "{steps}");
     }
 }
+
+#[test]
+fn no_output_replaces_a_ring_file() {
+    let scratch = built_with(GCC);
+    scratch.run("fdr record --size 256K --ring kept.ring ./crash kill");
+    let ring = fs::read(scratch.path("kept.ring")).unwrap();
+    for line in [
+        "fdr record -o kept.ring true",
+        "fdr record --stream -o kept.ring true",
+        "fdr convert run.fdr -f jsonl -o kept.ring",
+    ] {
+        let ran = scratch.run(line).says("it is a ring file");
+        assert_eq!(ran.status.code(), Some(1));
+        assert!(
+            fs::read(scratch.path("kept.ring")).unwrap() == ring,
+            "{line}"
+        );
+    }
+}
+
+#[test]
+fn the_summary_counts_more_open_calls_than_a_buffer_lists() {
+    let scratch = Scratch::new();
+    scratch.ok(&format!("{GCC} @deep.c -o deep"));
+    // `main` is open too, and 16 calls are shown.
+    scratch
+        .run("fdr record --size 4M ./deep 10015")
+        .says("> (10,000 more) >");
+    // A thread has room for 65,536 open calls.
+    scratch
+        .run("fdr record --size 4M ./deep 65635")
+        .says("; 100 could not be recorded");
+}

@@ -30,7 +30,7 @@ impl Thread {
 
     /// The calls that are open at the thread's last record, outermost first.
     ///
-    /// In our logs this reads only the last block, so their self times cover only that.
+    /// In our logs this reads from the last block that lists them all, so their self times cover only that.
     pub fn unfinished_calls(&self) -> Vec<Call<'_>> {
         let lists = |segment: &Segment| segment.block.own.is_some_and(|own| own.lists_open_calls);
         let calls = self.calls_from(self.segments.iter().rposition(lists).unwrap_or(0));

@@ -44,6 +44,7 @@ pub(crate) struct OwnBlock {
     pub incarnation: u64,
     pub sequence: u64,
     pub gap_before: bool,
+    /// It names every call that is open at its start, so a reader needs no earlier block.
     pub lists_open_calls: bool,
 }
 
@@ -145,7 +146,9 @@ impl OpenBlock {
                     incarnation: start.incarnation,
                     sequence: start.sequence,
                     gap_before: start.gap_before,
-                    lists_open_calls: start.open_calls.is_some(),
+                    lists_open_calls: start
+                        .open_calls
+                        .is_some_and(|open| open.iter().len() == open.depth() as usize),
                 });
             }
             _ if block.own.is_none() => block.user_events += 1,

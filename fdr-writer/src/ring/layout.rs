@@ -7,7 +7,8 @@ use super::{
     triggers,
 };
 
-const MAGIC: u64 = u64::from_le_bytes(*b"FDR\xffRING");
+/// A ring's first word.
+pub const MAGIC: u64 = u64::from_le_bytes(*b"FDR\xffRING");
 const VERSION: u64 = 1;
 const TABLE: usize = 16;
 const ENTRY_WORDS: usize = 4;

@@ -33,7 +33,7 @@ pub use buffer::{Buffer, BufferCopy, OpenCall, Owner};
 pub use calibration::{Calibration, NANOSECONDS_PER_SECOND};
 pub use control::MAX_SETTINGS_BYTES;
 pub use handover::LEASE;
-pub use layout::Geometry;
+pub use layout::{Geometry, MAGIC};
 pub use modules::{Module, ModuleEntry};
 pub use names::MAX_TEXT_BYTES;
 pub use record::{Record, Records, entry_word, exit_word, tail_exit_word};

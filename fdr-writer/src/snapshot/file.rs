@@ -1,13 +1,24 @@
 //! Writes a log to a path, where it appears whole or not at all.
 
 use std::fs::{self, File};
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::{Request, Summary};
 use crate::mapping::file_size_limit;
-use crate::ring::Ring;
+use crate::ring::{MAGIC, Ring};
+
+/// Fails if `path` is a ring file, which may be all that is left of a run.
+pub fn spare_ring(path: &Path) -> io::Result<()> {
+    let mut first = [0; size_of_val(&MAGIC)];
+    let read = |first: &mut [u8]| File::open(path)?.read_exact(first);
+    if path.is_file() && read(&mut first).is_ok() && first == MAGIC.to_ne_bytes() {
+        let why = "it is a ring file, and may hold a run; choose another name, or remove it";
+        return Err(io::Error::new(io::ErrorKind::AlreadyExists, why));
+    }
+    Ok(())
+}
 
 pub fn write_file(ring: &Ring, request: &Request, path: &Path) -> io::Result<Summary> {
     let write = |file, room| {
@@ -30,6 +41,7 @@ pub fn write_file(ring: &Ring, request: &Request, path: &Path) -> io::Result<Sum
     }
     // Nor must a link: the log goes where it leads.
     let path = fs::canonicalize(path).unwrap_or_else(|_| path.into());
+    spare_ring(&path)?;
     let (file, temporary) = create_beside(&path)?;
     let result = write(file, file_size_limit())
         .and_then(|summary| fs::rename(&temporary, &path).map(|()| summary));

@@ -14,7 +14,7 @@ use std::io::{self, Write};
 
 use fdr_format::{Extension, Header};
 
-pub use file::write_file;
+pub use file::{spare_ring, write_file};
 pub use slow_calls::SlowCalls;
 pub use stream::{Stream, Streamed};
 
