@@ -210,7 +210,10 @@ fn the_installed_libraries_link_in_each_way_and_export_only_their_own_symbols() 
         "fdr_stop",
     ];
     for (library, more) in [
-        ("--dynamic lib/libfdr_runtime.so", &["vfork"][..]),
+        (
+            "--dynamic lib/libfdr_runtime.so",
+            &["__asan_default_options", "vfork"][..],
+        ),
         ("lib/libfdr_runtime.a", &[]),
     ] {
         let symbols = prefix
@@ -218,10 +221,9 @@ fn the_installed_libraries_link_in_each_way_and_export_only_their_own_symbols() 
                 "env LC_ALL=C nm --extern-only --defined-only -j {library}"
             ))
             .stdout;
-        assert_eq!(
-            symbols.lines().collect::<Vec<_>>(),
-            [&exported, more].concat()
-        );
+        let mut expected = [&exported, more].concat();
+        expected.sort_unstable();
+        assert_eq!(symbols.lines().collect::<Vec<_>>(), expected);
     }
     check(
         GCC,

@@ -201,3 +201,14 @@ fn hooks_and_sleds_share_one_stack() {
     assert_eq!(calls, named(expected.map(|call| (call, 1))));
     scratch.verify_with_llvm("run.fdr");
 }
+
+#[test]
+fn a_program_with_gccs_address_sanitizer_runs_and_is_recorded() {
+    let scratch = Scratch::new();
+    scratch.ok(&format!("{GCC} -fsanitize=address @deep.c -o deep"));
+    scratch.ok("fdr record --size 1M ./deep 0");
+    assert_eq!(
+        counts(&scratch.log("run.fdr"), Complete),
+        named([("descend", 1), ("main", 1)])
+    );
+}
