@@ -117,7 +117,7 @@ fn a_large_spool_moves_to_a_file() {
             .for_each(|chunk| spool.write_all(chunk).unwrap());
         assert_eq!(spool.len(), len as u64);
         let bytes = spool.finish().unwrap();
-        assert_eq!(matches!(bytes, Bytes::Mapped(_)), is_mapped);
+        assert_eq!(matches!(bytes, Bytes::Mapped(..)), is_mapped);
         assert!(*bytes == content);
     }
 }
