@@ -10,6 +10,7 @@ mod embedded;
 mod hooks;
 mod modules;
 mod parents;
+mod released;
 mod rules;
 mod stream;
 mod support;
