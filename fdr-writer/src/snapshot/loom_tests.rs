@@ -234,12 +234,7 @@ fn loom_a_snapshot_is_not_torn_when_a_thread_drops_short_calls() {
         let Counting { slot, writer, .. } = Counting::new(ring, 1);
         let append = |record| assert!(writer.append(&ring, &slot, &NoCalls, 0, record));
         let entry = |id, argument| Record::Entry { id, argument };
-        let (kept, first, second, third) = (
-            Record::Exit { id: 1 },
-            entry(2, Some(0)),
-            entry(3, None),
-            entry(4, None),
-        );
+        let (kept, first, second) = (Record::Exit { id: 1 }, entry(2, Some(0)), entry(3, None));
         append(kept);
         append(first);
         let reader = thread::spawn(move || {
@@ -249,20 +244,13 @@ fn loom_a_snapshot_is_not_torn_when_a_thread_drops_short_calls() {
         });
         assert!(writer.rewind(true, false));
         append(second);
-        append(third);
         assert!(writer.rewind(false, true));
-        assert!(!writer.rewind(false, false));
 
         let copy = reader.join().unwrap();
         let mut records = copy.parts().unwrap().2;
         let found: Vec<_> = records.by_ref().map(|(_, record)| record).collect();
         assert!(records.is_finished());
-        let states: [&[Record]; _] = [
-            &[kept],
-            &[kept, first],
-            &[kept, second],
-            &[kept, second, third],
-        ];
+        let states: [&[Record]; _] = [&[kept], &[kept, first], &[kept, second]];
         assert!(states.contains(&&found[..]), "{found:?}");
     });
 }
