@@ -40,8 +40,7 @@ fn sqlite_has_the_threads_blocks_and_records_of_its_note() {
 #[test]
 fn every_case_has_its_blocks_records_and_warning() {
     for case in CASES {
-        // That matters to durations, and the index has none.
-        let warning = case.warning.filter(|&kind| kind != "clock_went_backwards");
+        let warning = case.warning;
         let index = fdr(&format!("index -f json {}", case.path)).json();
         let blocks: usize = items(&index["threads"])
             .iter()
