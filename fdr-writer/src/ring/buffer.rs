@@ -223,10 +223,14 @@ impl Buffer<'_> {
             let settled = acquire(&self.words[SETTLED]);
             let cursor = acquire(&self.words[CURSOR]);
             let length = cursor.clamp(HEADER_WORDS as u64, self.words.len() as u64) as usize;
-            let words = self.words[..length].iter();
+            // The header's other words change all the time, and mean nothing in a copy.
             copy.words.clear();
-            copy.words
-                .extend(words.map(|word| word.load(Relaxed).to_le_bytes()));
+            for part in [THREAD..FLAGS + 1, HEADER_WORDS..length] {
+                copy.words.resize(part.start, [0; 8]);
+                let words = self.words[part].iter();
+                copy.words
+                    .extend(words.map(|word| word.load(Relaxed).to_le_bytes()));
+            }
             copy.cursor_was_sound = cursor == length as u64;
             fence(Acquire);
             if acquire(&self.words[REWINDS]) != rewinds {

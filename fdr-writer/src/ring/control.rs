@@ -4,7 +4,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Ring, pack, store_all};
 
-pub(super) const CONTROL_WORDS: usize = 8192;
+/// loom makes every word anew for each of its many runs.
+pub(super) const CONTROL_WORDS: usize = if cfg!(loom) { SETTINGS } else { 8192 };
 
 const TOKEN: usize = 0;
 const ATTACHED: usize = 1;
