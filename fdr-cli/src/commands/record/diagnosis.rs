@@ -30,7 +30,10 @@ pub fn why_not_preloaded(program: &Path) -> String {
 
 /// Why a program that joined the ring has no function in it.
 pub fn why_no_functions() -> String {
-    format!("it has no instrumented functions; {HOW_TO_BUILD}")
+    format!(
+        "it has no instrumented functions, and started no program that has some under the same user \
+         and environment; {HOW_TO_BUILD}"
+    )
 }
 
 fn is_privileged(program: &Path) -> bool {
