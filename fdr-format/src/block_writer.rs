@@ -34,7 +34,7 @@ pub struct BlockWriter {
 }
 
 /// Where the BlockStart's payload begins: after the preamble and its own record.
-const START_PAYLOAD: usize = 6 * Record::METADATA_SIZE;
+pub(crate) const START_PAYLOAD: usize = 6 * Record::METADATA_SIZE;
 
 impl BlockWriter {
     /// Begins a block. `start.last_tick` and `start.steps_back` are filled in at the end.

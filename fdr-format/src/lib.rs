@@ -34,6 +34,7 @@ mod header;
 mod parse;
 mod record;
 mod run;
+mod side_writer;
 mod verify;
 mod visitor;
 
@@ -47,5 +48,6 @@ pub use record::{
     Arguments, EventTime, FunctionKind, FunctionRecord, Record, RecordKind, Wallclock,
 };
 pub use run::{FunctionRun, FunctionWord};
+pub use side_writer::SideWriter;
 pub use verify::{BlockVerifier, OrderFault};
 pub use visitor::{RecordVisitor, visit_records};

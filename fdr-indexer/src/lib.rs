@@ -26,6 +26,7 @@
 
 mod calls;
 mod clock;
+mod code;
 mod cut;
 mod error;
 mod events;
@@ -39,6 +40,7 @@ mod progress;
 mod records;
 mod rewrite;
 mod segment;
+mod side;
 mod steps;
 mod tables;
 mod thread;
@@ -46,9 +48,11 @@ mod warning;
 
 pub use calls::{Call, CallPart, CallStatus, CallVisitor, Entry, EntryOrigin, MAX_DEPTH};
 pub use clock::Clock;
+pub use code::{CodeName, Module};
 pub use cut::Filter;
 pub use error::Error;
 pub use events::{Event, EventBatch, EventKind, EventOrder};
+pub use fdr_format::extension::{Frame, Frames, Sample, SampleKind};
 pub use index::{Block, BlockIndexer, Index, ThreadIndex};
 pub use input::{InputError, SourceFormat};
 pub use log::Log;

@@ -16,7 +16,8 @@ use crate::notes::Notes;
 use crate::progress::Progress;
 use crate::rewrite::take_block_start;
 use crate::segment::{Provenance, Segment, Store};
-use crate::tables::{Snapshot, Tables};
+use crate::side::Side;
+use crate::tables::{Losses, Snapshot, Tables};
 use crate::thread::Thread;
 use crate::warning::{Warning, WarningKind};
 
@@ -34,6 +35,7 @@ pub struct Log {
     /// The file's blocks, in file order.
     pub(crate) listed: Vec<Segment>,
     pub(crate) threads: Vec<Thread>,
+    pub(crate) side: Side,
     pub(crate) tables: Tables,
     clock: Clock,
 }
@@ -111,10 +113,7 @@ impl Log {
         }
         let mut threads = into_threads(&listed, &holes);
         for thread in &mut threads {
-            thread.name = tables
-                .thread_names
-                .get(&(thread.pid(), thread.tid(), thread.incarnation()))
-                .cloned();
+            thread.name = tables.thread_names.get(&thread.key()).cloned();
         }
         let clock = read_clock(&header, &listed, &store.notes);
         let mut log = Self {
@@ -122,6 +121,7 @@ impl Log {
             original,
             format,
             header,
+            side: Side::new(&listed),
             listed,
             threads: Vec::new(),
             tables,
@@ -163,6 +163,19 @@ impl Log {
     /// The threads, in order of pid, tid and incarnation.
     pub fn threads(&self) -> &[Thread] {
         &self.threads
+    }
+
+    /// The name of any thread, also of one that has only samples or phases.
+    pub fn thread_name(&self, pid: u32, tid: u32, incarnation: u64) -> Option<&str> {
+        self.tables
+            .thread_names
+            .get(&(pid, tid, incarnation))
+            .map(String::as_str)
+    }
+
+    /// The losses that no block accounts for. [`Thread::overwritten_events`] has a thread's.
+    pub fn losses(&self) -> Losses {
+        self.tables.losses
     }
 
     /// Turns this log's ticks into nanoseconds.
@@ -228,8 +241,10 @@ fn read_clock(header: &Header, listed: &[Segment], notes: &Notes) -> Clock {
         .filter(|block| block.first_tick.is_some());
     let start_tick = timed
         .clone()
-        .filter(|block| !block.is_tables)
-        .filter_map(|block| block.first_tick)
+        .filter_map(|block| match block.side_span {
+            Some((first_tick, _)) => Some(first_tick),
+            None => block.first_tick.filter(|_| !block.is_tables),
+        })
         .min();
     let claimed = header.ticks_per_second;
     // Our recorder has measured the rate itself; its wallclocks matter only if the header is lost.

@@ -1,14 +1,16 @@
 //! Writes a log again as FDR version 5, with our extensions.
 
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use fdr_format::extension::{BlockStart, OpenCalls};
-use fdr_format::{BlockWriter, Extension, Header, Preamble};
+use fdr_format::{BlockWriter, Extension, Header, Preamble, SideWriter};
 
 use crate::log::Log;
 use crate::segment::Segment;
 use crate::steps::{Action, Step, Steps};
-use crate::tables::{Losses, Snapshot};
+use crate::tables::Snapshot;
+use crate::thread::Thread;
 
 /// A block of tables ends after about this many bytes.
 const TABLES_BLOCK: usize = 60_000;
@@ -86,7 +88,8 @@ impl Log {
         let timed = segments().filter(|segment| segment.block.first_tick.is_some());
         let earliest = timed
             .min_by_key(|segment| segment.first_tick())
-            .or(self.listed.first());
+            .or(self.listed.first())
+            .or(self.side.segments.first());
         let first = earliest
             .map(|segment| segment.block.preamble())
             .unwrap_or_default();
@@ -121,29 +124,36 @@ impl Log {
             }
         }
 
-        let Losses {
-            overwritten_events,
-            dropped_events,
-            dropped_names,
-        } = self.tables.losses;
+        let (mut side, mut blocks) = (SideWriter::new(&last), Vec::new());
+        for record in self.side_records() {
+            side.add(&record, &mut blocks);
+            out.write_all(&blocks)?;
+            blocks.clear();
+        }
+        side.finish(&mut blocks);
+        out.write_all(&blocks)?;
+
         let mut block = tables_block(&last);
-        block.extension(
-            last.tick,
-            &Extension::LogEnd {
-                overwritten_events,
-                dropped_events,
-                dropped_names,
-            },
-        );
+        for extension in self.tables.losses.to_extensions() {
+            block.extension(last.tick, &extension);
+        }
         out.write_all(&block.finish())
     }
 
     /// Gives each thread a block at the log's first tick, named or not. `llvm-xray account` begins
     /// with any thread, and refuses records older than the first that it meets.
     fn write_thread_names(&self, first: &Preamble, out: &mut dyn Write) -> io::Result<()> {
-        self.threads.iter().try_for_each(|thread| {
-            let (pid, tid, incarnation) = (thread.pid(), thread.tid(), thread.incarnation());
-            let name = thread.name().unwrap_or_default().as_bytes();
+        let threads: BTreeSet<_> = self
+            .threads
+            .iter()
+            .map(Thread::key)
+            .chain(self.side_threads())
+            .collect();
+        threads.into_iter().try_for_each(|(pid, tid, incarnation)| {
+            let name = self
+                .thread_name(pid, tid, incarnation)
+                .unwrap_or_default()
+                .as_bytes();
             let mut block = tables_block(&Preamble { pid, tid, ..*first });
             block.extension(
                 first.tick,
@@ -194,6 +204,7 @@ impl Log {
             .chain(triggers)
             .chain(missed)
             .chain(functions)
+            .chain(self.tables.code.extensions())
         {
             if block.size() > TABLES_BLOCK {
                 out.write_all(&std::mem::replace(&mut block, tables_block(preamble)).finish())?;

@@ -3,9 +3,12 @@
 use std::collections::BTreeMap;
 
 use fdr_format::Extension;
+use fdr_format::extension::SideKind;
 use fdr_symbols::{Symbol, Symbols};
 
+use crate::code::Code;
 use crate::segment::Segment;
+use crate::side::ThreadKey;
 use crate::steps::{Action, Steps};
 use crate::warning::{Warning, WarningKind};
 
@@ -87,14 +90,53 @@ pub struct Losses {
     pub dropped_events: u64,
     /// Names that did not fit.
     pub dropped_names: u64,
+    /// Samples that newer ones replaced.
+    pub overwritten_samples: u64,
+    /// Samples that could not be kept.
+    pub dropped_samples: u64,
+    /// Cycles and phases that newer ones replaced.
+    pub overwritten_phases: u64,
+    /// Cycles and phases that could not be kept.
+    pub dropped_phases: u64,
+}
+
+impl Losses {
+    /// The extensions that close a log with these losses.
+    pub(crate) fn to_extensions(self) -> impl Iterator<Item = Extension<'static>> {
+        let side = [
+            (
+                SideKind::Sample,
+                self.overwritten_samples,
+                self.dropped_samples,
+            ),
+            (
+                SideKind::Phase,
+                self.overwritten_phases,
+                self.dropped_phases,
+            ),
+        ];
+        let side = side
+            .into_iter()
+            .filter(|&(_, overwritten, dropped)| overwritten > 0 || dropped > 0);
+        side.map(|(kind, overwritten, dropped)| Extension::Lost {
+            kind,
+            overwritten,
+            dropped,
+        })
+        .chain([Extension::LogEnd {
+            overwritten_events: self.overwritten_events,
+            dropped_events: self.dropped_events,
+            dropped_names: self.dropped_names,
+        }])
+    }
 }
 
 #[derive(Clone, Default)]
 pub(crate) struct Tables {
     pub snapshot: Option<Snapshot>,
     pub symbols: Symbols,
-    /// By pid, tid and incarnation.
-    pub thread_names: BTreeMap<(u32, u32, u64), String>,
+    pub code: Code,
+    pub thread_names: BTreeMap<ThreadKey, String>,
     pub losses: Losses,
 }
 
@@ -102,7 +144,10 @@ impl Tables {
     pub(crate) fn read(segments: &[Segment]) -> Self {
         let mut tables = Self::default();
         let mut has_end = false;
-        for segment in segments.iter().filter(|segment| segment.block.is_tables) {
+        for segment in segments
+            .iter()
+            .filter(|segment| segment.block.is_tables && segment.block.side_span.is_none())
+        {
             for step in Steps::new(segment) {
                 let Action::Other(extension) = step.action else {
                     continue;
@@ -198,18 +243,45 @@ impl Tables {
                     overwritten_events,
                     dropped_events,
                     dropped_names,
+                    ..self.losses
                 };
-                for (count, what) in [(dropped_events, "an event"), (dropped_names, "a name")] {
-                    if count > 0 {
-                        let message = format!("the recorder could not keep {what}");
-                        segment.store.notes.add(Warning {
-                            count,
-                            ..Warning::new(WarningKind::Dropped, None, message)
-                        });
-                    }
-                }
+                note_dropped(segment, dropped_events, "an event");
+                note_dropped(segment, dropped_names, "a name");
             }
-            _ => {}
+            Extension::Lost {
+                kind,
+                overwritten,
+                dropped,
+            } => {
+                let losses = &mut self.losses;
+                let (all_overwritten, all_dropped, what) = match kind {
+                    SideKind::Sample => (
+                        &mut losses.overwritten_samples,
+                        &mut losses.dropped_samples,
+                        "a sample",
+                    ),
+                    SideKind::Phase => (
+                        &mut losses.overwritten_phases,
+                        &mut losses.dropped_phases,
+                        "a phase",
+                    ),
+                    _ => return,
+                };
+                *all_overwritten = all_overwritten.saturating_add(overwritten);
+                *all_dropped = all_dropped.saturating_add(dropped);
+                note_dropped(segment, dropped, what);
+            }
+            _ => self.code.add(extension),
         }
+    }
+}
+
+fn note_dropped(segment: &Segment, count: u64, what: &str) {
+    if count > 0 {
+        let message = format!("the recorder could not keep {what}");
+        segment.store.notes.add(Warning {
+            count,
+            ..Warning::new(WarningKind::Dropped, None, message)
+        });
     }
 }

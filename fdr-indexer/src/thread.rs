@@ -3,6 +3,7 @@
 use std::fmt;
 
 use crate::segment::Segment;
+use crate::side::ThreadKey;
 use crate::steps::Steps;
 
 /// One thread's life in a log. A reused tid makes two threads, where the log can tell.
@@ -72,6 +73,10 @@ impl Thread {
         Steps::new(last)
             .map(|step| step.last_tick())
             .fold(last.first_tick(), u64::max)
+    }
+
+    pub(crate) fn key(&self) -> ThreadKey {
+        (self.pid, self.tid, self.incarnation)
     }
 
     pub(crate) fn size(&self) -> usize {

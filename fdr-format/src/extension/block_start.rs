@@ -3,6 +3,7 @@
 use byteorder::{ByteOrder, LE};
 use nom::Parser;
 use nom::bytes::complete::take;
+use nom::combinator::cond;
 use nom::number::complete::{le_u32, le_u64};
 
 use crate::error::Fields;
@@ -12,6 +13,7 @@ const TABLES: u32 = 1;
 const GAP_BEFORE: u32 = 2;
 const OPEN_CALLS_KNOWN: u32 = 4;
 const STEPS_BACK: u32 = 8;
+const SIDE: u32 = 16;
 
 const HAS_ARGUMENT: u32 = 1;
 const UNTRUSTED: u32 = 2;
@@ -36,6 +38,8 @@ pub struct BlockStart<'a> {
     pub steps_back: bool,
     /// The calls that were open when the block began, if the writer knew them.
     pub open_calls: Option<OpenCalls<'a>>,
+    /// In a side block, the first and the last tick of the samples and phases that it holds.
+    pub side_span: Option<(u64, u64)>,
 }
 
 /// A call that was open when a block began.
@@ -129,7 +133,9 @@ impl<'a> BlockStart<'a> {
         let (input, (incarnation, sequence, last_tick, overwritten_events, flags, depth, count)) =
             (le_u64, le_u64, le_u64, le_u64, le_u32, le_u32, le_u32).parse(input)?;
         let (input, listed) = take((count as usize).saturating_mul(OpenCall::SIZE)).parse(input)?;
+        let (input, side_span) = cond(flags & SIDE != 0, (le_u64, le_u64)).parse(input)?;
         let start = Self {
+            side_span,
             incarnation,
             sequence,
             last_tick,
@@ -148,7 +154,8 @@ impl<'a> BlockStart<'a> {
         let flags = flag(self.tables, TABLES)
             | flag(self.gap_before, GAP_BEFORE)
             | flag(self.open_calls.is_some(), OPEN_CALLS_KNOWN)
-            | flag(self.steps_back, STEPS_BACK);
+            | flag(self.steps_back, STEPS_BACK)
+            | flag(self.side_span.is_some(), SIDE);
         let mut fields = [0; 44];
         LE::write_u64_into(
             &[
@@ -165,6 +172,14 @@ impl<'a> BlockStart<'a> {
         );
         out.extend_from_slice(&fields);
         out.extend_from_slice(open.listed.as_flattened());
+        if let Some((first, last)) = self.side_span {
+            out.extend([first, last].map(u64::to_le_bytes).as_flattened());
+        }
+    }
+
+    /// Fills in the span, in the encoded payload of a side block's start, which lists no calls.
+    pub(crate) fn set_side_span(payload: &mut [u8], (first, last): (u64, u64)) {
+        LE::write_u64_into(&[first, last], &mut payload[8 + 44..][..16]);
     }
 
     /// Fills in, in an encoded payload, the two fields that are known only at the block's end.

@@ -116,6 +116,27 @@ impl Extension<'_> {
                 .u64(end_tick)
                 .u64(limit_ticks),
             Self::MissedTriggers { count } => Payload::begin(out, kind::MISSED_TRIGGERS).u64(count),
+            Self::Module { id, build_id, path } => Payload::begin(out, kind::MODULE)
+                .put(&id.to_le_bytes())
+                .bytes(build_id)
+                .bytes(path),
+            Self::CodeName { start, size, name } => Payload::begin(out, kind::CODE_NAME)
+                .put(&start.to_bytes())
+                .u64(size)
+                .bytes(name),
+            Self::Sample(sample) => {
+                let payload = Payload::begin(out, kind::SAMPLE);
+                sample.encode(payload.0);
+                payload
+            }
+            Self::Lost {
+                kind,
+                overwritten,
+                dropped,
+            } => Payload::begin(out, kind::LOST)
+                .u32(kind as u32)
+                .u64(overwritten)
+                .u64(dropped),
         };
     }
 }

@@ -5,8 +5,12 @@
 mod block_start;
 mod encode;
 mod parse;
+mod sample;
+mod side;
 
 pub use block_start::{BlockStart, OpenCall, OpenCalls};
+pub use sample::{Frame, Frames, Sample, SampleKind};
+pub use side::{Place, SideKind};
 
 use crate::record::{Arguments, FunctionKind};
 
@@ -28,6 +32,10 @@ mod kind {
     pub const LOG_END: u16 = 9;
     pub const TRIGGER: u16 = 10;
     pub const MISSED_TRIGGERS: u16 = 11;
+    pub const MODULE: u16 = 12;
+    pub const CODE_NAME: u16 = 13;
+    pub const SAMPLE: u16 = 14;
+    pub const LOST: u16 = 16;
 }
 
 /// The payload of one of our custom events. Names are bytes, as the system gave them.
@@ -92,6 +100,26 @@ pub enum Extension<'a> {
     },
     /// How many calls had broken a rule by then, and got no snapshot.
     MissedTriggers { count: u64 },
+    /// An executable or a shared library that [`Frame`]s refer to by `id`.
+    Module {
+        id: u16,
+        build_id: &'a [u8],
+        path: &'a [u8],
+    },
+    /// The name, perhaps mangled, of the `size` bytes of code from `start`.
+    CodeName {
+        start: Frame,
+        size: u64,
+        name: &'a [u8],
+    },
+    /// A stack. It stands in a side block.
+    Sample(Sample<'a>),
+    /// Counts side records that newer ones replaced, and those that could not be kept. Several add up.
+    Lost {
+        kind: SideKind,
+        overwritten: u64,
+        dropped: u64,
+    },
 }
 
 /// Why a payload that starts with [`MAGIC`] could not be read.

@@ -4,7 +4,7 @@ use nom::Parser;
 use nom::multi::length_data;
 use nom::number::complete::{le_u16, le_u32, le_u64};
 
-use super::{BlockStart, Extension, ExtensionError, MAGIC, VERSION, kind};
+use super::{BlockStart, Extension, ExtensionError, Frame, MAGIC, Sample, SideKind, VERSION, kind};
 use crate::error::Fields;
 use crate::record::{Arguments, FunctionKind};
 
@@ -104,6 +104,24 @@ impl<'a> Extension<'a> {
                 .parse(input),
             (VERSION, kind::MISSED_TRIGGERS) => le_u64
                 .map(|count| Self::MissedTriggers { count })
+                .parse(input),
+            (VERSION, kind::MODULE) => (le_u16, bytes, bytes)
+                .map(|(id, build_id, path)| Self::Module { id, build_id, path })
+                .parse(input),
+            (VERSION, kind::CODE_NAME) => (le_u64, le_u64, bytes)
+                .map(|(start, size, name)| Self::CodeName {
+                    start: Frame::from_bytes(start.to_le_bytes()),
+                    size,
+                    name,
+                })
+                .parse(input),
+            (VERSION, kind::SAMPLE) => Sample::parse.map(Self::Sample).parse(input),
+            (VERSION, kind::LOST) => (le_u32.map_opt(SideKind::from_code), le_u64, le_u64)
+                .map(|(kind, overwritten, dropped)| Self::Lost {
+                    kind,
+                    overwritten,
+                    dropped,
+                })
                 .parse(input),
             _ => return Err(ExtensionError::Unknown { version, kind }),
         };

@@ -30,7 +30,7 @@ pub struct Filter {
     pub from: Option<Duration>,
     /// Drops the records after this time from the log's start. Calls that are open then are unfinished.
     pub to: Option<Duration>,
-    /// Keeps the calls of these functions and all beneath them; all calls if empty.
+    /// Keeps the calls of these functions and all beneath them, and the samples taken inside them; all calls if empty.
     pub functions: Vec<u32>,
     /// Drops shorter calls. Their time becomes their callers' self time.
     pub min_duration: Option<Duration>,
@@ -45,6 +45,7 @@ impl Log {
         if !filter.threads.is_empty() {
             self.threads
                 .retain(|thread| filter.threads.contains(&thread.tid()));
+            self.side.keep_threads(&filter.threads);
             self.listed
                 .retain(|segment| filter.threads.contains(&segment.block.tid));
         }
@@ -52,10 +53,12 @@ impl Log {
             let tick = |time| clock.start_tick().saturating_add(ticks(time));
             let span = filter.from.map_or(0, tick)..=filter.to.map_or(u64::MAX, tick);
             self.rebuild(|thread, blocks| window::cut(thread, span.clone(), blocks))?;
+            self.side.keep_span(&span);
             let mut kept: Vec<u64> = self
                 .threads
                 .iter()
                 .flat_map(|thread| &thread.segments)
+                .chain(&self.side.segments)
                 .map(|segment| segment.block.offset)
                 .collect();
             kept.sort_unstable();
@@ -67,6 +70,9 @@ impl Log {
             self.rebuild(|thread, blocks| {
                 select::cut(thread, &filter.functions, min_ticks, blocks)
             })?;
+        }
+        if !filter.functions.is_empty() {
+            self.side.keep_inside_calls(&self.threads);
         }
         Ok(self)
     }

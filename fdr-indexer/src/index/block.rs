@@ -34,6 +34,10 @@ pub struct Block {
     pub dropped_events: u64,
     /// It holds our tables of names and losses, and no calls.
     pub is_tables: bool,
+    /// If it holds samples and phases, which may be any thread's, their first and last tick.
+    pub side_span: Option<(u64, u64)>,
+    /// Its stacks.
+    pub samples: u64,
     pub(crate) cpu: u16,
     pub(crate) own: Option<OwnBlock>,
 }
@@ -142,6 +146,7 @@ impl OpenBlock {
                 block.last_tick = block.last_tick.max(start.last_tick);
                 block.overwritten_events = start.overwritten_events;
                 block.is_tables = start.tables;
+                block.side_span = start.side_span.filter(|_| start.tables);
                 block.own = Some(OwnBlock {
                     incarnation: start.incarnation,
                     sequence: start.sequence,
@@ -154,6 +159,7 @@ impl OpenBlock {
             _ if block.own.is_none() => block.user_events += 1,
             None | Some(Ok(Extension::UserEvent { .. })) => block.user_events += 1,
             Some(Ok(Extension::WideFunction { .. })) => block.function_records += 1,
+            Some(Ok(Extension::Sample(_))) => block.samples += 1,
             Some(Ok(Extension::Dropped { events, .. })) => {
                 block.dropped_events = block.dropped_events.saturating_add(events);
             }

@@ -49,9 +49,10 @@ impl Log {
                 .push(block);
         }
         let names: BTreeMap<_, _> = self
-            .threads
+            .tables
+            .thread_names
             .iter()
-            .filter_map(|thread| Some(((thread.pid(), thread.tid()), thread.name()?)))
+            .map(|(&(pid, tid, _), name)| ((pid, tid), name.as_str()))
             .collect();
         let threads = by_thread.into_iter().map(|((pid, tid), blocks)| {
             let name = names.get(&(pid, tid)).map(|&name| name.to_owned());

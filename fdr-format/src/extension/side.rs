@@ -1,0 +1,54 @@
+//! What the records of side blocks, which stand beside the calls, have in common.
+
+use super::Extension;
+
+/// Whose a side record is, and when.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Place {
+    /// The process.
+    pub pid: u32,
+    /// The thread.
+    pub tid: u32,
+    /// See [`BlockStart::incarnation`](super::BlockStart::incarnation).
+    pub incarnation: u64,
+    /// When it began.
+    pub first_tick: u64,
+    /// When it ended.
+    pub last_tick: u64,
+}
+
+/// The kinds of side records whose losses are counted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum SideKind {
+    /// Stacks of every kind.
+    Sample = 0,
+    /// Cycles and their phases.
+    Phase = 1,
+}
+
+impl SideKind {
+    pub(super) fn from_code(code: u32) -> Option<Self> {
+        [Self::Sample, Self::Phase]
+            .into_iter()
+            .find(|&kind| kind as u32 == code)
+    }
+}
+
+impl Extension<'_> {
+    /// The thread and the time of a side record; `None` for any other extension.
+    #[inline]
+    pub fn place(&self) -> Option<Place> {
+        match *self {
+            Self::Sample(sample) => Some(Place {
+                pid: sample.pid,
+                tid: sample.tid,
+                incarnation: sample.incarnation,
+                first_tick: sample.tick,
+                last_tick: sample.tick,
+            }),
+            _ => None,
+        }
+    }
+}
