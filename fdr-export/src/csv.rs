@@ -20,7 +20,7 @@ pub(crate) fn write(
         log,
         ends: Memo::new(),
     })?;
-    Ok(Vec::new())
+    Ok(events::left_out("CSV", &[events::side_records(log)]))
 }
 
 struct Encoder<'a> {

@@ -43,6 +43,11 @@ pub(crate) fn write<E: EventEncoder>(
 /// What a log that is read back from its events alone lacks, for a [`left_out`] warning.
 pub(crate) const PAIRING_MARKS: &str = "marks of gaps, unwinding or calls that were already open";
 
+/// The side records, which no list of events holds, for a [`left_out`] warning.
+pub(crate) fn side_records(log: &Log) -> (u64, &'static str) {
+    (log.side_records().count() as u64, "samples and phases")
+}
+
 /// A warning that `format` has no place for those of `things` whose count is not 0.
 pub(crate) fn left_out(format: &str, things: &[(u64, &str)]) -> Vec<Warning> {
     let listed: Vec<_> = things

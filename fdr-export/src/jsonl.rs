@@ -17,7 +17,7 @@ pub(crate) fn write(
         log,
         ends: Memo::new(),
     })?;
-    Ok(Vec::new())
+    Ok(events::left_out("JSONL", &[events::side_records(log)]))
 }
 
 struct Encoder<'a> {

@@ -32,6 +32,7 @@ pub(crate) fn write(
             (names, "function names"),
             (encoder.large_cpus.into_inner(), "CPU numbers above 255"),
             (omissions, PAIRING_MARKS),
+            events::side_records(log),
         ],
     ))
 }

@@ -33,7 +33,10 @@ pub(crate) fn write(
         starts: Memo::new(),
     })?;
     out.write_all(b"...\n")?;
-    Ok(left_out("YAML", &[(omissions, PAIRING_MARKS)]))
+    Ok(left_out(
+        "YAML",
+        &[(omissions, PAIRING_MARKS), events::side_records(log)],
+    ))
 }
 
 struct Encoder<'a> {

@@ -1,6 +1,8 @@
 //! The parsers against bytes written field by field, and against the encoders.
 
-use fdr_format::extension::{BlockStart, ExtensionError, OpenCall, OpenCalls};
+use fdr_format::extension::{
+    BlockStart, ExtensionError, Frame, Frames, OpenCall, OpenCalls, Sample, SampleKind, SideKind,
+};
 use fdr_format::*;
 use pretty_assertions::assert_eq;
 
@@ -329,8 +331,32 @@ fn extensions_read_back_and_refuse_every_cut() {
         start.overwritten_events,
     ) = (1, 2, 3, 4);
     (start.gap_before, start.open_calls) = (true, Some(open));
+    let mut side_start = BlockStart::default();
+    (side_start.tables, side_start.side_span) = (true, Some((5, 6)));
+    let frames = [Frame::new(1, 0x10).to_bytes(), Frame::new(0, 2).to_bytes()];
+    let mut sample = Sample::default();
+    (sample.pid, sample.tid, sample.incarnation, sample.tick) = (1, 2, 3, 4);
+    (sample.kind, sample.cut, sample.weight, sample.value) = (SampleKind::Allocation, true, 5, 6);
+    (sample.class, sample.frames) = (b"cache", Frames::new(&frames));
     for extension in [
         Extension::BlockStart(start),
+        Extension::BlockStart(side_start),
+        Extension::Sample(sample),
+        Extension::Module {
+            id: 1,
+            build_id: b"\x12\x34",
+            path: b"/bin/app",
+        },
+        Extension::CodeName {
+            start: Frame::new(1, 0x10),
+            size: 2,
+            name: b"main",
+        },
+        Extension::Lost {
+            kind: SideKind::Phase,
+            overwritten: 1,
+            dropped: 2,
+        },
         Extension::UserEvent {
             event_type: None,
             payload: b"FDR\xFF",

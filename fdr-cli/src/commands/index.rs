@@ -1,9 +1,11 @@
 //! `fdr index`: a log's threads and blocks.
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use anyhow::Result;
 use clap::{Args, ValueEnum};
+use fdr_format::Extension;
 use fdr_indexer::{Block, Clock, Log, Losses, SourceFormat};
 use serde::Serialize;
 
@@ -44,7 +46,9 @@ impl Index {
         let output = self.output.open([self.log.path()])?;
         let log = self.log.open()?;
         let index = log.index();
-        note_if_no_calls(&log, diagnostics);
+        if log.side_records().next().is_none() {
+            note_if_no_calls(&log, diagnostics);
+        }
         diagnostics.warn(log.name(), log.warnings());
         let report = Report::new(&log, &index, diagnostics);
         match self.format {
@@ -64,6 +68,10 @@ struct Report<'a> {
     #[serde(flatten)]
     totals: Totals,
     dropped_names: u64,
+    overwritten_samples: u64,
+    dropped_samples: u64,
+    overwritten_phases: u64,
+    dropped_phases: u64,
     threads: Vec<ThreadReport<'a>>,
     warnings: &'a Diagnostics,
 }
@@ -92,6 +100,8 @@ struct Totals {
     records: u64,
     function_records: u64,
     user_events: u64,
+    samples: u64,
+    phases: u64,
     bytes: u64,
     start_ns: Option<i64>,
     end_ns: Option<i64>,
@@ -111,7 +121,28 @@ impl Totals {
             end_ns: first_tick.map(|_| clock.since_start(block.last_tick)),
             overwritten_events: block.overwritten_events,
             dropped_events: block.dropped_events,
+            ..Self::default()
         }
+    }
+
+    /// A side block holds the records of any thread, so each counts for its owner and not for the block.
+    fn of_side_records(log: &Log) -> BTreeMap<(u32, u32), Self> {
+        let mut owners = BTreeMap::<_, Self>::new();
+        for record in log.side_records() {
+            let Some(place) = record.place() else {
+                continue;
+            };
+            let is_sample = matches!(record, Extension::Sample(_));
+            let totals = owners.entry((place.pid, place.tid)).or_default();
+            *totals = totals.plus(Self {
+                samples: is_sample.into(),
+                phases: (!is_sample).into(),
+                start_ns: Some(log.clock().since_start(place.first_tick)),
+                end_ns: Some(log.clock().since_start(place.last_tick)),
+                ..Self::default()
+            });
+        }
+        owners
     }
 
     fn of_losses(losses: Losses) -> Self {
@@ -132,6 +163,8 @@ impl Totals {
             records: self.records + other.records,
             function_records: self.function_records + other.function_records,
             user_events: self.user_events + other.user_events,
+            samples: self.samples + other.samples,
+            phases: self.phases + other.phases,
             bytes: self.bytes + other.bytes,
             start_ns: self.start_ns.into_iter().chain(other.start_ns).min(),
             end_ns: self.end_ns.max(other.end_ns),
@@ -154,7 +187,9 @@ impl<'a> Report<'a> {
             tables: block.is_tables,
             totals: Totals::of_block(block, log.clock()),
         };
+        let mut side = Totals::of_side_records(log);
         let threads = index.threads.iter().map(|thread| {
+            let own_side = side.remove(&(thread.pid, thread.tid)).unwrap_or_default();
             let blocks: Vec<_> = thread.blocks.iter().map(block_report).collect();
             ThreadReport {
                 pid: thread.pid,
@@ -163,11 +198,19 @@ impl<'a> Report<'a> {
                 totals: blocks
                     .iter()
                     .map(|block| block.totals)
-                    .fold(Totals::default(), Totals::plus),
+                    .fold(own_side, Totals::plus),
                 blocks,
             }
         });
-        let threads: Vec<_> = threads.collect();
+        let mut threads: Vec<_> = threads.collect();
+        threads.extend(side.into_iter().map(|((pid, tid), totals)| ThreadReport {
+            pid,
+            tid,
+            name: None,
+            totals,
+            blocks: Vec::new(),
+        }));
+        threads.sort_by_key(|thread| (thread.pid, thread.tid));
         let other_losses = Totals::of_losses(index.other_losses);
         Self {
             format: match log.format() {
@@ -186,6 +229,10 @@ impl<'a> Report<'a> {
                 .map(|thread| thread.totals)
                 .fold(other_losses, Totals::plus),
             dropped_names: index.other_losses.dropped_names,
+            overwritten_samples: index.other_losses.overwritten_samples,
+            dropped_samples: index.other_losses.dropped_samples,
+            overwritten_phases: index.other_losses.overwritten_phases,
+            dropped_phases: index.other_losses.dropped_phases,
             threads,
             warnings,
         }
@@ -198,6 +245,7 @@ impl<'a> Report<'a> {
             Left("name"),
             Right(if by_block { "offset" } else { "blocks" }),
             Right("records"),
+            Right("samples"),
             Right("bytes"),
             Right("start"),
             Right("span"),
@@ -257,9 +305,15 @@ impl<'a> Report<'a> {
         ];
         let rare = [
             (totals.user_events, "user event"),
+            (totals.samples, "sample"),
+            (totals.phases, "phase"),
             (totals.overwritten_events, "overwritten event"),
             (totals.dropped_events, "dropped event"),
             (self.dropped_names, "dropped name"),
+            (self.overwritten_samples, "overwritten sample"),
+            (self.dropped_samples, "dropped sample"),
+            (self.overwritten_phases, "overwritten phase"),
+            (self.dropped_phases, "dropped phase"),
         ];
         parts.extend(
             rare.iter()
@@ -276,12 +330,12 @@ fn row(
     name: Option<&str>,
     place: String,
     totals: &Totals,
-) -> [String; 10] {
-    let loss = |events| {
-        if events == 0 {
+) -> [String; 11] {
+    let unless_zero = |number| {
+        if number == 0 {
             String::new()
         } else {
-            count(events)
+            count(number)
         }
     };
     [
@@ -290,13 +344,14 @@ fn row(
         name.unwrap_or_default().to_owned(),
         place,
         count(totals.records),
+        unless_zero(totals.samples),
         text::bytes(totals.bytes),
         totals
             .start_ns
             .map(|start| text::duration(start.unsigned_abs()))
             .unwrap_or_default(),
         totals.span().unwrap_or_default(),
-        loss(totals.overwritten_events),
-        loss(totals.dropped_events),
+        unless_zero(totals.overwritten_events),
+        unless_zero(totals.dropped_events),
     ]
 }

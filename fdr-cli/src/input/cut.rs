@@ -26,7 +26,7 @@ pub struct CutFlags {
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     to: Option<Duration>,
 
-    /// Keep only this function's calls and all beneath them; repeat it for several
+    /// Keep only this function's calls, with all calls and samples inside them; repeat it for several
     #[arg(long = "function", value_name = "FUNCTION")]
     functions: Vec<String>,
 
@@ -99,6 +99,10 @@ impl CutFlags {
             .flat_map(Log::threads)
             .map(Thread::tid)
             .collect();
+        if self.threads.iter().any(|tid| !known.contains(tid)) {
+            let side = logs.iter().flat_map(Log::side_threads);
+            known.extend(side.map(|(_, tid, _)| tid));
+        }
         known.sort_unstable();
         known.dedup();
         let Some(missing) = self

@@ -16,5 +16,6 @@ mod logs;
 #[cfg(target_os = "linux")]
 mod output;
 mod run;
+mod side_blocks;
 mod slow_calls;
 mod stack;

@@ -6,5 +6,6 @@ mod cutting;
 mod damage;
 mod generated;
 mod own_blocks;
+mod side_blocks;
 mod soup;
 mod support;

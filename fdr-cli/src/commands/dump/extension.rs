@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use fdr_format::extension::BlockStart;
+use fdr_format::extension::{BlockStart, Frame, Sample};
 use fdr_format::{Arguments, EventTime, Extension};
 
 use super::record::{function_label, write_time};
@@ -97,6 +97,30 @@ pub fn write_extension(
              end tsc = {end_tick}, limit = {limit_ticks}, cut short = {cut_short}"
         ),
         Extension::MissedTriggers { count } => write!(out, "<Missed Triggers: count = {count}"),
+        Extension::Module { id, build_id, path } => {
+            write!(
+                out,
+                "<Module: #{id} path = '{}', build id = ",
+                Printable(path)
+            )?;
+            build_id
+                .iter()
+                .try_for_each(|byte| write!(out, "{byte:02x}"))
+        }
+        Extension::CodeName { start, size, name } => {
+            write!(out, "<Code Name: ")?;
+            write_frame(out, start)?;
+            write!(out, " size = {size}, name = '{}'", Printable(name))
+        }
+        Extension::Sample(sample) => write_sample(out, &sample),
+        Extension::Lost {
+            kind,
+            overwritten,
+            dropped,
+        } => write!(
+            out,
+            "<Lost: kind = {kind:?}, overwritten = {overwritten}, dropped = {dropped}"
+        ),
         _ => write!(out, "<{extension:?}"),
     }?;
     write!(out, ", ")?;
@@ -105,6 +129,12 @@ pub fn write_extension(
 }
 
 fn write_block_start(out: &mut impl Write, start: &BlockStart<'_>) -> io::Result<()> {
+    if let Some((first, last)) = start.side_span {
+        return write!(
+            out,
+            "<Block Start: side, first tsc = {first}, last tsc = {last}"
+        );
+    }
     if start.tables {
         return write!(out, "<Block Start: tables");
     }
@@ -132,6 +162,32 @@ fn write_block_start(out: &mut impl Write, start: &BlockStart<'_>) -> io::Result
         }
     }
     write!(out, "]")
+}
+
+fn write_sample(out: &mut impl Write, sample: &Sample<'_>) -> io::Result<()> {
+    write!(
+        out,
+        "<Sample: kind = {:?}, pid = {}, tid = {}, incarnation = {}, taken tsc = {}, weight = {}, value = {}, \
+         class = '{}', cut = {}, stack = [",
+        sample.kind,
+        sample.pid,
+        sample.tid,
+        sample.incarnation,
+        sample.tick,
+        sample.weight,
+        sample.value,
+        Printable(sample.class),
+        sample.cut
+    )?;
+    for (level, frame) in sample.frames.iter().enumerate() {
+        write!(out, "{}", if level == 0 { "" } else { ", " })?;
+        write_frame(out, frame)?;
+    }
+    write!(out, "]")
+}
+
+fn write_frame(out: &mut impl Write, frame: Frame) -> io::Result<()> {
+    write!(out, "#{}+{:#x}", frame.module(), frame.address())
 }
 
 fn write_arguments(out: &mut impl Write, arguments: Arguments<'_>) -> io::Result<()> {

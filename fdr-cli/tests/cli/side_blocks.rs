@@ -1,0 +1,72 @@
+//! The commands that are about calls, on a log that holds only samples.
+
+use fdr_format::extension::{Frame, Frames, Sample};
+use fdr_format::{Extension, Header, Preamble, SideWriter};
+use pretty_assertions::assert_eq;
+use serde_json::json;
+
+use crate::run::{fdr_on, items};
+
+/// Thread 5 has samples at ticks 10 and 40, and thread 6 one at 20.
+fn sampled() -> Vec<u8> {
+    let mut bytes = Header::fdr(5, 1_000_000_000, 1 << 16).to_bytes().to_vec();
+    let mut side = SideWriter::new(&Preamble {
+        pid: 1,
+        tid: 5,
+        tick: 40,
+        ..Preamble::default()
+    });
+    let frames = [
+        Frame::new(1, 0x40).to_bytes(),
+        Frame::new(2, 0xabc).to_bytes(),
+    ];
+    for (tid, tick) in [(5, 10), (6, 20), (5, 40)] {
+        let mut sample = Sample::default();
+        (sample.pid, sample.tid, sample.tick) = (1, tid, tick);
+        (sample.weight, sample.value, sample.frames) = (2, 1000, Frames::new(&frames));
+        side.add(&Extension::Sample(sample), &mut bytes);
+    }
+    side.finish(&mut bytes);
+    bytes
+}
+
+#[test]
+fn index_counts_samples_for_their_own_threads() {
+    let index = fdr_on(&sampled(), "index -f json").json();
+    let threads: Vec<_> = items(&index["threads"])
+        .iter()
+        .map(|thread| {
+            json!([
+                thread["tid"],
+                thread["samples"],
+                thread["start_ns"],
+                thread["end_ns"]
+            ])
+        })
+        .collect();
+    assert_eq!(threads, [json!([5, 2, 0, 30]), json!([6, 1, 10, 10])]);
+    assert_eq!(index["samples"], 3);
+}
+
+#[test]
+fn a_thread_with_only_samples_can_be_cut_out_and_dumped() {
+    let cut = fdr_on(&sampled(), "convert -f fdr --thread 6").bytes();
+    let dump = fdr_on(&cut, "dump").text();
+    let samples: Vec<_> = dump
+        .lines()
+        .filter(|line| line.contains("<Sample"))
+        .collect();
+    assert_eq!(samples.len(), 1, "{dump}");
+    let expected = "tid = 6, incarnation = 0, taken tsc = 20, weight = 2, value = 1000, class = '', cut = false, \
+                    stack = [#1+0x40, #2+0xabc]";
+    assert!(samples[0].contains(expected), "{dump}");
+}
+
+#[test]
+fn lists_of_events_say_that_they_leave_samples_out() {
+    for format in ["yaml", "raw", "jsonl", "csv"] {
+        fdr_on(&sampled(), &format!("convert -f {format}"))
+            .exits(0)
+            .says("samples and phases (3)");
+    }
+}
