@@ -52,7 +52,9 @@ pub use code::{CodeName, Module};
 pub use cut::Filter;
 pub use error::Error;
 pub use events::{Event, EventBatch, EventKind, EventOrder};
-pub use fdr_format::extension::{Frame, Frames, Sample, SampleKind};
+pub use fdr_format::extension::{
+    Frame, Frames, Phase as PhaseRecord, PhaseKind, Sample, SampleKind,
+};
 pub use index::{Block, BlockIndexer, Index, ThreadIndex};
 pub use input::{InputError, SourceFormat};
 pub use log::Log;

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use fdr_format::Extension;
-use fdr_format::extension::{Place, Sample};
+use fdr_format::extension::{Phase, Place, Sample};
 
 use crate::log::Log;
 use crate::segment::Segment;
@@ -130,6 +130,14 @@ impl Log {
     /// The stacks of all threads and kinds, in file order.
     pub fn samples(&self) -> impl Iterator<Item = Sample<'_>> + Send {
         self.side_records().filter_map(as_sample)
+    }
+
+    /// The cycles and phases of all threads, in file order.
+    pub fn phases(&self) -> impl Iterator<Item = Phase<'_>> + Send {
+        self.side_records().filter_map(|record| match record {
+            Extension::Phase(phase) => Some(phase),
+            _ => None,
+        })
     }
 
     /// [`Self::samples`] in pieces that can be worked on in parallel.

@@ -129,6 +129,11 @@ impl Extension<'_> {
                 sample.encode(payload.0);
                 payload
             }
+            Self::Phase(phase) => {
+                let payload = Payload::begin(out, kind::PHASE);
+                phase.encode(payload.0);
+                payload
+            }
             Self::Lost {
                 kind,
                 overwritten,

@@ -5,10 +5,12 @@
 mod block_start;
 mod encode;
 mod parse;
+mod phase;
 mod sample;
 mod side;
 
 pub use block_start::{BlockStart, OpenCall, OpenCalls};
+pub use phase::{Phase, PhaseKind};
 pub use sample::{Frame, Frames, Sample, SampleKind};
 pub use side::{Place, SideKind};
 
@@ -35,6 +37,7 @@ mod kind {
     pub const MODULE: u16 = 12;
     pub const CODE_NAME: u16 = 13;
     pub const SAMPLE: u16 = 14;
+    pub const PHASE: u16 = 15;
     pub const LOST: u16 = 16;
 }
 
@@ -114,6 +117,8 @@ pub enum Extension<'a> {
     },
     /// A stack. It stands in a side block.
     Sample(Sample<'a>),
+    /// A cycle, or a phase of one. It stands in a side block.
+    Phase(Phase<'a>),
     /// Counts side records that newer ones replaced, and those that could not be kept. Several add up.
     Lost {
         kind: SideKind,

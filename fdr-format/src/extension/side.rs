@@ -48,6 +48,13 @@ impl Extension<'_> {
                 first_tick: sample.tick,
                 last_tick: sample.tick,
             }),
+            Self::Phase(phase) => Some(Place {
+                pid: phase.pid,
+                tid: phase.tid,
+                incarnation: phase.incarnation,
+                first_tick: phase.start_tick,
+                last_tick: phase.end_tick.max(phase.start_tick),
+            }),
             _ => None,
         }
     }

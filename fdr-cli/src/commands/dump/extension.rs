@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use fdr_format::extension::Phase;
 use fdr_format::extension::{BlockStart, Frame, Sample};
 use fdr_format::{Arguments, EventTime, Extension};
 
@@ -96,6 +97,7 @@ pub fn write_extension(
             "<Trigger: #{id} pid = {pid}, tid = {tid}, incarnation = {incarnation}, start tsc = {start_tick}, \
              end tsc = {end_tick}, limit = {limit_ticks}, cut short = {cut_short}"
         ),
+        Extension::Phase(phase) => write_phase(out, &phase),
         Extension::MissedTriggers { count } => write!(out, "<Missed Triggers: count = {count}"),
         Extension::Module { id, build_id, path } => {
             write!(
@@ -188,6 +190,27 @@ fn write_sample(out: &mut impl Write, sample: &Sample<'_>) -> io::Result<()> {
 
 fn write_frame(out: &mut impl Write, frame: Frame) -> io::Result<()> {
     write!(out, "#{}+{:#x}", frame.module(), frame.address())
+}
+
+fn write_phase(out: &mut impl Write, phase: &Phase<'_>) -> io::Result<()> {
+    write!(
+        out,
+        "<Phase: {} '{}', pid = {}, tid = {}, incarnation = {}, id = {}, cycle = {}, level = {}, \
+         start tsc = {}, end tsc = {}, phases so far = {}, unfinished = {}, inside a pause = {}",
+        phase.kind.name(),
+        Printable(phase.name),
+        phase.pid,
+        phase.tid,
+        phase.incarnation,
+        phase.id,
+        phase.cycle,
+        phase.level,
+        phase.start_tick,
+        phase.end_tick,
+        phase.phases_so_far,
+        phase.unfinished,
+        phase.inside_pause
+    )
 }
 
 fn write_arguments(out: &mut impl Write, arguments: Arguments<'_>) -> io::Result<()> {
