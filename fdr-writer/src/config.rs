@@ -17,6 +17,8 @@ pub struct Config {
     pub(crate) size: usize,
     pub(crate) buffer_size: Option<usize>,
     pub(crate) names_size: usize,
+    pub(crate) samples_size: usize,
+    pub(crate) stack_depth: Option<usize>,
     pub(crate) ring_file: Option<PathBuf>,
     pub(crate) at_exit: Option<PathBuf>,
     pub(crate) on_panic: Option<PathBuf>,
@@ -60,6 +62,8 @@ impl Config {
             size: 16 << 20,
             buffer_size: None,
             names_size: 4 << 20,
+            samples_size: 16 << 20,
+            stack_depth: None,
             ring_file: None,
             at_exit: None,
             on_panic: None,
@@ -93,6 +97,18 @@ impl Config {
     /// Sets the bytes of room for function names, 4 MiB by default. A name takes about 100.
     pub fn names_size(mut self, bytes: usize) -> Self {
         self.names_size = bytes;
+        self
+    }
+
+    /// Sets the bytes of room for stack samples, 16 MiB by default. A sample takes 64, and 8 for each frame.
+    pub fn samples_size(mut self, bytes: usize) -> Self {
+        self.samples_size = bytes;
+        self
+    }
+
+    /// Sets how many frames of a stack are kept, from 1 to 4,096. The default is 256.
+    pub fn stack_depth(mut self, frames: usize) -> Self {
+        self.stack_depth = Some(frames);
         self
     }
 

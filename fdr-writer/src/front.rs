@@ -4,6 +4,7 @@ use std::io::Write;
 use std::path::Path;
 
 pub use crate::recorder::active_epoch;
+use crate::samples::{self, Registers};
 use crate::settings::Settings;
 pub use crate::site::Site;
 pub use crate::thread::{enter, enter_with, exit};
@@ -18,6 +19,20 @@ pub fn event(payload: &[u8]) {
     match link::leader() {
         Some(leader) => leader.forward_event(payload),
         None => thread::event(payload),
+    }
+}
+
+#[inline(always)]
+pub fn backtrace() {
+    if active_epoch() != 0 {
+        backtrace_from(&Registers::here());
+    }
+}
+
+fn backtrace_from(registers: &Registers) {
+    match link::leader() {
+        Some(leader) => leader.forward_backtrace(registers, 0),
+        None => samples::backtrace(registers, 0),
     }
 }
 

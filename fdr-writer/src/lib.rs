@@ -44,6 +44,7 @@ cfg_if::cfg_if! {
         mod recording;
         mod ring;
         mod rules;
+        mod samples;
         mod session;
         mod settings;
         mod site;
@@ -129,6 +130,14 @@ pub fn event(payload: impl AsRef<[u8]>) {
     if is_recording() {
         backend::event(payload.as_ref());
     }
+}
+
+/// Records the caller's stack, which needs no frame pointers. A signal handler may call it.
+///
+/// A stack with more than [`Config::stack_depth`] frames loses its outer ones, and is marked as cut.
+#[inline(always)]
+pub fn backtrace() {
+    backend::backtrace();
 }
 
 /// Writes what the ring holds to a log file, which appears whole or not at all. No thread pauses.

@@ -45,6 +45,9 @@ pub fn is_recording() -> bool {
 #[inline(always)]
 pub fn event(_payload: &[u8]) {}
 
+#[inline(always)]
+pub fn backtrace() {}
+
 pub fn start(_config: Config) -> Result<(), Error> {
     Err(Error::CompiledOut)
 }

@@ -199,6 +199,7 @@ impl Recorder {
             action: "watch threads",
             cause,
         })?;
+        crate::samples::prepare();
         let settings = Settings::from_text(&ring.settings_text());
         Ok(Self {
             epoch,

@@ -100,9 +100,18 @@ pub struct Settings {
     pub events: bool,
     /// Whether a drainer takes every buffer before it is reused.
     pub stream: bool,
+    /// How many frames of a stack are kept, if not the default.
+    pub stack_depth: Option<usize>,
 }
 
 impl Settings {
+    /// The most frames that can be asked for.
+    pub const MAX_STACK_DEPTH: usize = 4096;
+
+    pub(crate) fn stack_depth(&self) -> usize {
+        self.stack_depth.unwrap_or(256).min(Self::MAX_STACK_DEPTH)
+    }
+
     pub(crate) fn of(config: &Config) -> Result<Self, Error> {
         let parse = |text: &String| {
             text.parse().map_err(|_| Error::Pattern {
@@ -120,6 +129,7 @@ impl Settings {
             skip: config.skip.iter().map(parse).collect::<Result<_, _>>()?,
             rules: config.rules.iter().map(rule).collect::<Result<_, _>>()?,
             min_duration: config.min_duration,
+            stack_depth: config.stack_depth,
             ..Self::default()
         })
     }
@@ -177,7 +187,14 @@ impl Settings {
             "min-duration {}\nevents {events}\nstream {stream}\n",
             min_duration.as_nanos()
         );
-        only.chain(skip).chain(rules).chain([rest]).collect()
+        let depth = self
+            .stack_depth
+            .map(|frames| format!("stack-depth {frames}\n"));
+        only.chain(skip)
+            .chain(rules)
+            .chain(depth)
+            .chain([rest])
+            .collect()
     }
 
     /// Passes over lines that it does not know, which a later release may have written.
@@ -193,6 +210,7 @@ impl Settings {
                 }
                 "events" => settings.events = value == "true",
                 "stream" => settings.stream = value == "true",
+                "stack-depth" => settings.stack_depth = value.parse().ok(),
                 _ => {}
             }
         }
@@ -215,7 +233,7 @@ mod tests {
             ],
             min_duration: Duration::from_nanos(1500),
             events: true,
-            stream: false,
+            ..Settings::default()
         };
         let settings = Settings::from_text(&format!("{}later 1\n", settings.to_text()));
         let admitted = [

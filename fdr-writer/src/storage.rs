@@ -35,6 +35,14 @@ pub fn create(config: &Config, token: u64, settings: &Settings) -> Result<Storag
     if let Some((_, rate)) = config.clock {
         in_range("the clock's rate", rate, 1, u64::MAX)?;
     }
+    if let Some(frames) = settings.stack_depth {
+        in_range(
+            "the depth of stacks",
+            frames as u64,
+            1,
+            Settings::MAX_STACK_DEPTH as u64,
+        )?;
+    }
     let settings = settings.to_text();
     in_range(
         "the length of all patterns and rules",
@@ -114,5 +122,6 @@ fn geometry(config: &Config) -> Result<Geometry, Error> {
         buffer_words,
         threads: buffers + (buffers * 16).min(MAX_WAITING_THREADS),
         name_words: words("the size for names", config.names_size, 8, 1 << 30)?,
+        sample_words: words("the size for samples", config.samples_size, 128, 1 << 40)?,
     })
 }

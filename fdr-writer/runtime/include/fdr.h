@@ -2,7 +2,7 @@
  *
  * Build with -fxray-instrument (clang) or -finstrument-functions (gcc or clang), link with the flags of
  * `pkg-config --libs fdr`, and call fdr_start. Any thread may call any function here; a signal handler may call
- * only fdr_event and fdr_is_recording. None of them changes errno.
+ * only fdr_event, fdr_backtrace and fdr_is_recording. None of them changes errno.
  *
  * A function that can fail returns 0 or an error number from <errno.h>, and fdr_error tells more. */
 #ifndef FDR_H
@@ -51,6 +51,13 @@ int fdr_is_recording(void);
 
 /* Records `size` bytes as a custom event on this thread's timeline. */
 void fdr_event(const void *bytes, size_t size);
+
+/* Records the caller's stack, which needs no frame pointers. */
+void fdr_backtrace(void);
+#ifdef __GNUC__
+/* As a tail call, it would not find its caller on the stack. */
+#define fdr_backtrace() __extension__({ fdr_backtrace(); __asm__ __volatile__(""); })
+#endif
 
 /* Writes what the ring holds to a log file, which appears whole or not at all. No thread pauses. Fails with ENODATA
  * if recording has never started. */

@@ -2,6 +2,7 @@
 
 use std::ffi::{c_char, c_int, c_void};
 
+use fdr_writer::internal::Registers;
 use fdr_writer::internal::link::Options;
 
 use crate::leader::table;
@@ -26,6 +27,12 @@ extern "C" fn fdr_is_recording() -> c_int {
 unsafe extern "C" fn fdr_event(bytes: *const c_void, size: usize) {
     // SAFETY: the header asks the same of our caller.
     unsafe { (table().event)(bytes.cast(), size) }
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn fdr_backtrace() {
+    table().forward_backtrace(&Registers::here(), 1);
 }
 
 #[unsafe(no_mangle)]

@@ -27,6 +27,7 @@ static OWN: Table = Table {
     notice_modules,
     enter_hook: hooks::enter,
     exit_hook: hooks::exit,
+    backtrace: serve::backtrace,
 };
 
 /// The table of the process's recorder, once it is known.

@@ -8,6 +8,7 @@ use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
 
 use super::{Options, Table};
+use crate::samples::Registers;
 use crate::settings::Settings;
 use crate::site::Site;
 use crate::{Config, Error};
@@ -30,6 +31,13 @@ impl Table {
     pub(crate) fn forward_event(&self, payload: &[u8]) {
         // SAFETY: they are the parts of a slice.
         unsafe { (self.event)(payload.as_ptr(), payload.len()) }
+    }
+
+    /// Calls `backtrace`, unless the table is of a release that lacks it.
+    pub fn forward_backtrace(&self, registers: &Registers, skip: usize) {
+        if self.size > std::mem::offset_of!(Self, backtrace) {
+            (self.backtrace)(registers, skip);
+        }
     }
 
     pub(crate) fn forward_start(&self, config: &Config, settings: &Settings) -> Result<(), Error> {

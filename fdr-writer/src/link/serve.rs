@@ -6,6 +6,7 @@ use std::io::{self, BufWriter, Write as _};
 use std::os::unix::ffi::OsStrExt;
 
 use super::{Options, Write, table::code_of};
+pub use crate::samples::backtrace;
 use crate::site::Site;
 use crate::{Error, front, os, recorder, thread};
 

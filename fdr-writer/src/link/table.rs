@@ -4,6 +4,7 @@ use std::ffi::{c_char, c_int, c_void};
 
 use super::Options;
 use crate::Error;
+use crate::samples::Registers;
 use crate::site::Site;
 
 /// Takes the next bytes of a log, and returns 0 or an error number.
@@ -44,6 +45,8 @@ pub struct Table {
     pub enter_hook: unsafe extern "C" fn(usize, usize, usize),
     /// The same for `__cyg_profile_func_exit`.
     pub exit_hook: unsafe extern "C" fn(usize, usize, usize),
+    /// Records the stack from the registers of a live frame, without so many innermost frames.
+    pub backtrace: extern "C" fn(&Registers, usize),
 }
 
 /// The error number that stands for `error` in a [`Table`] and in the C API.

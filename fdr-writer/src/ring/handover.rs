@@ -6,13 +6,35 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Duration;
 
 use super::buffer::{Buffer, BufferCopy, PIN};
-use super::{Counter, Ring};
+use super::{Counter, Ring, Word};
 use crate::os;
 
 /// How long a watcher may be silent before it is taken for dead.
 pub const LEASE: Duration = Duration::from_secs(2);
 /// How long a thread that has given its buffer to the stream waits while others own all of them.
 const PATIENCE: Duration = Duration::from_millis(100);
+
+/// One thread's wait for the stream.
+#[derive(Default)]
+struct Wait {
+    last_lease: u64,
+    /// Time in which this thread itself was stopped does not count.
+    silence: Duration,
+}
+
+impl Wait {
+    /// Sleeps briefly, and returns for how long. It ends a lease that is not being renewed.
+    fn pause(&mut self, lease: &Word) -> Duration {
+        let slept = os::pause();
+        self.silence += slept;
+        if lease.load(Relaxed) != self.last_lease {
+            (self.last_lease, self.silence) = (lease.load(Relaxed), Duration::ZERO);
+        } else if self.silence > LEASE {
+            let _ = lease.compare_exchange(self.last_lease, 0, Relaxed, Relaxed);
+        }
+        slept
+    }
+}
 
 impl<'a> Ring<'a> {
     /// Says that the watcher may be counted on until `tick`.
@@ -23,9 +45,8 @@ impl<'a> Ring<'a> {
     /// Takes the oldest buffer that may be overwritten. Only a stream makes it wait, and may make it
     /// call `release_own`, which says whether the thread had a buffer.
     pub(super) fn take_buffer(&self, tick: u64, release_own: impl Fn() -> bool) -> Option<usize> {
-        let (lease, mut last_lease) = (self.counter(Counter::Lease), 0);
-        // Time in which this thread itself was stopped does not count.
-        let (mut silence, mut patience) = (Duration::ZERO, None);
+        let lease = self.counter(Counter::Lease);
+        let (mut wait, mut patience) = (Wait::default(), None);
         loop {
             let end = self.drained_position().filter(|_| lease.load(Relaxed) != 0);
             let taken = self.take_unpinned(tick, end.unwrap_or(u64::MAX));
@@ -38,16 +59,25 @@ impl<'a> Ring<'a> {
             } else if is_empty && patience.is_none() {
                 return None;
             }
-            let slept = os::pause();
+            let slept = wait.pause(lease);
             if is_empty {
                 patience = patience.and_then(|left| left.checked_sub(slept));
             }
-            silence += slept;
-            if lease.load(Relaxed) != last_lease {
-                (last_lease, silence) = (lease.load(Relaxed), Duration::ZERO);
-            } else if silence > LEASE {
-                let _ = lease.compare_exchange(last_lease, 0, Relaxed, Relaxed);
-            }
+        }
+    }
+
+    /// Whether there is a stream that may be waited for.
+    #[inline]
+    pub(super) fn is_streamed(&self) -> bool {
+        self.drained_position().is_some() && self.counter(Counter::Lease).load(Relaxed) != 0
+    }
+
+    /// Waits for as long as there is a stream and it `is_behind`.
+    #[cold]
+    pub(super) fn wait_for_stream(&self, is_behind: impl Fn() -> bool) {
+        let mut wait = Wait::default();
+        while self.is_streamed() && is_behind() {
+            wait.pause(self.counter(Counter::Lease));
         }
     }
 

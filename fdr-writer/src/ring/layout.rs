@@ -3,8 +3,8 @@
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use super::{
-    Counter, Items, Ring, Word, acquire, buffer, control, join, pool, split, store_all, threads,
-    triggers,
+    Counter, Items, Ring, Word, acquire, buffer, control, join, pool, samples, split, store_all,
+    threads, triggers,
 };
 
 /// A ring's first word.
@@ -32,6 +32,7 @@ enum Region {
     Buffers = 6,
     Control = 7,
     Triggers = 8,
+    Samples = 9,
 }
 
 /// Why some words are not a ring that this release can read.
@@ -52,6 +53,7 @@ pub struct Geometry {
     pub buffer_words: usize,
     pub threads: usize,
     pub name_words: usize,
+    pub sample_words: usize,
 }
 
 impl Geometry {
@@ -60,7 +62,7 @@ impl Geometry {
 
     /// Each region's kind, offset, number of items and words in an item. The buffers come last, so
     /// that a file cut short loses only some of them.
-    fn regions(&self) -> [(Region, usize, usize, usize); 8] {
+    fn regions(&self) -> [(Region, usize, usize, usize); 9] {
         let mut end = HEADER_WORDS;
         [
             (Region::Counters, 1, COUNTER_WORDS),
@@ -69,6 +71,11 @@ impl Geometry {
             (Region::Triggers, triggers::PLACES, triggers::PLACE_WORDS),
             (Region::Threads, self.threads, threads::SLOT_WORDS),
             (Region::Names, self.name_words, 1),
+            (
+                Region::Samples,
+                samples::CONTROL_WORDS + self.sample_words,
+                1,
+            ),
             (Region::Pool, self.buffers, 1),
             (Region::Buffers, self.buffers, self.buffer_words),
         ]
@@ -134,6 +141,7 @@ impl<'a> Ring<'a> {
             threads: find(Region::Threads, threads::SLOT_WORDS..=any)?,
             triggers: find(Region::Triggers, triggers::PLACE_WORDS..=any).unwrap_or(Items::NONE),
             names: find(Region::Names, 1..=1)?.words,
+            samples: find(Region::Samples, 1..=1).map_or(&[], |found| found.words),
             pool: find(Region::Pool, 1..=1)?.words,
             buffers: find(
                 Region::Buffers,

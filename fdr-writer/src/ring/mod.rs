@@ -8,11 +8,13 @@ mod buffer;
 mod calibration;
 mod control;
 mod handover;
+mod labels;
 mod layout;
 mod modules;
 mod names;
 mod pool;
 mod record;
+mod samples;
 mod threads;
 mod triggers;
 pub mod writer;
@@ -33,10 +35,12 @@ pub use buffer::{Buffer, BufferCopy, OpenCall, Owner};
 pub use calibration::{Calibration, NANOSECONDS_PER_SECOND};
 pub use control::MAX_SETTINGS_BYTES;
 pub use handover::LEASE;
+pub use labels::Labels;
 pub use layout::{Geometry, MAGIC};
 pub use modules::{Module, ModuleEntry};
 pub use names::MAX_TEXT_BYTES;
 pub use record::{Record, Records, entry_word, exit_word, tail_exit_word};
+pub use samples::{SampleCopies, SampleHeader, SampleRing, mix};
 pub use threads::{Identity, Losses, ThreadName, ThreadSlot, ThreadSummary};
 pub use triggers::Trigger;
 pub use writer::{Stack, Writer};
@@ -58,6 +62,8 @@ pub struct Ring<'a> {
     threads: Items<'a>,
     /// Empty in a ring that has no such region.
     triggers: Items<'a>,
+    /// Empty in a ring that has no such region.
+    samples: &'a [Word],
     buffers: Items<'a>,
 }
 

@@ -129,23 +129,14 @@ impl<'a> Ring<'a> {
         None
     }
 
-    /// Follows the list. A link is an entry's offset plus 1.
-    fn modules_from(&self, mut link: u64) -> impl Iterator<Item = ModuleEntry<'a>> {
-        let names = self.names;
-        let next = move || {
-            let rest = names.get(usize::try_from(link.checked_sub(1)?).ok()?..)?;
-            let words = rest.get(..split(rest.first()?.load(Relaxed)).0 as usize)?;
-            link = words
-                .get(PREVIOUS)
-                .filter(|_| words.len() > KEY_BYTES)?
-                .load(Relaxed);
-            Some(ModuleEntry {
+    fn modules_from(&self, link: u64) -> impl Iterator<Item = ModuleEntry<'a>> {
+        let entries = self.linked_entries(link);
+        entries
+            .take_while(|words| words.len() > KEY_BYTES)
+            .map(|words| ModuleEntry {
                 words,
                 is_new: false,
             })
-        };
-        // A damaged list may be a circle.
-        std::iter::from_fn(next).take(MAX_RETRIES)
     }
 }
 
@@ -160,6 +151,7 @@ mod tests {
             buffer_words: 512,
             threads: 2,
             name_words: 4096,
+            sample_words: 0,
         };
         let words: Vec<Word> = (0..geometry.buffer_range().end)
             .map(|_| Word::new(0))

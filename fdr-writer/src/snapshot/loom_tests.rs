@@ -45,6 +45,7 @@ fn ring(buffers: usize, threads: usize) -> Ring<'static> {
         buffer_words: 20,
         threads,
         name_words: 1,
+        sample_words: 0,
     };
     let words = (0..geometry.buffer_range().end)
         .map(|_| Word::new(0))

@@ -5,6 +5,7 @@ mod capture;
 mod file;
 #[cfg(all(loom, test))]
 mod loom_tests;
+mod samples;
 mod slow_calls;
 mod stream;
 mod tables;
@@ -20,10 +21,16 @@ pub use stream::{Stream, Streamed};
 
 use crate::clock::Clock;
 use crate::os;
-use crate::ring::{BufferCopy, Calibration, Losses, MAX_TEXT_BYTES, Owner, Ring, ThreadSummary};
+use crate::ring::{
+    BufferCopy, Calibration, Losses, MAX_TEXT_BYTES, Owner, Ring, SampleCopies, ThreadSummary,
+};
 use calls::CallBlocks;
 use capture::Capture;
+use samples::{SampleBlocks, SampleCensus};
 use tables::Tables;
+
+/// The samples are copied in pieces of 32 MiB.
+const SAMPLE_WORDS_AT_ONCE: usize = 4 << 20;
 
 /// What a snapshot is asked for.
 #[derive(Clone, Debug)]
@@ -80,6 +87,10 @@ pub struct Summary {
     pub dropped_events: u64,
     /// Buffers that were cut off the ring, or made no sense from some point on.
     pub damaged_buffers: u64,
+    /// Stack samples in the log.
+    pub samples: u64,
+    /// Stack samples that were overwritten or dropped.
+    pub lost_samples: u64,
 }
 
 impl Summary {
@@ -106,6 +117,16 @@ pub fn write(ring: &Ring, request: &Request, out: &mut dyn Write) -> io::Result<
     let none = SlowCalls::default();
     let slow = request.slow.unwrap_or(&none);
     let mut capture = Capture::take(ring, &slow.copies);
+    let sample_census = SampleCensus::take(ring);
+    let samples_end = ring.samples().map_or(0, |samples| samples.end());
+    let copy_samples = |start: u64, into: &mut SampleCopies| {
+        into.clear();
+        ring.samples().map_or(samples_end, |samples| {
+            samples.copy(start..samples_end, u64::MAX, SAMPLE_WORDS_AT_ONCE, into)
+        })
+    };
+    let mut samples = SampleCopies::default();
+    let mut samples_copied = copy_samples(0, &mut samples);
     let clock = ring.calibration();
     out.write_all(&header(ring, &clock))?;
 
@@ -116,6 +137,9 @@ pub fn write(ring: &Ring, request: &Request, out: &mut dyn Write) -> io::Result<
     let mut next = next_block(&mut blocks);
     let (mut owner, tick) = next.unwrap_or((Owner::default(), clock.tick));
     let tick = earliest_held.map_or(tick, |held| held.min(tick));
+    let tick = samples
+        .iter()
+        .fold(tick, |tick, (sample, _)| tick.min(sample.tick));
 
     let mut named = HashSet::new();
     let mut opening = Tables::new(out, &clock, owner, tick);
@@ -142,7 +166,11 @@ pub fn write(ring: &Ring, request: &Request, out: &mut dyn Write) -> io::Result<
     // A slow call's thread may have nothing left in the ring, and not even a slot.
     let mut threads: Vec<_> = ring.threads().collect();
     let mut missing: HashSet<_> = slow.calls.iter().map(|call| call.trigger.owner).collect();
-    threads.retain(|thread| missing.remove(&thread.owner) || thread.has_buffer);
+    let sampled: HashSet<_> = samples.iter().map(|(sample, _)| sample.owner).collect();
+    let is_sampled =
+        |thread: &ThreadSummary| samples_copied < samples_end || sampled.contains(&thread.owner);
+    threads
+        .retain(|thread| missing.remove(&thread.owner) || thread.has_buffer || is_sampled(thread));
     threads.extend(missing.into_iter().map(|owner| ThreadSummary {
         owner,
         ..ThreadSummary::default()
@@ -156,14 +184,24 @@ pub fn write(ring: &Ring, request: &Request, out: &mut dyn Write) -> io::Result<
         next = next_block(&mut blocks);
     }
 
+    let mut sample_blocks = SampleBlocks::new(*ring);
+    sample_blocks.write(&samples, (&clock, tick), out)?;
+    while samples_copied < samples_end {
+        samples_copied = copy_samples(samples_copied, &mut samples);
+        sample_blocks.write(&samples, (&clock, tick), out)?;
+    }
+
     let unseen = blocks.unseen_losses(&census);
     let mut closing = Tables::new(out, &clock, owner, blocks.latest_tick().max(tick));
     add_function_names(&mut closing, ring, &mut named)?;
+    sample_census.add_losses(sample_blocks.count, &mut closing)?;
     close(closing, ring, request, unseen)?;
     out.flush()?;
 
     let mut summary = blocks.summary().with(unseen);
     summary.damaged_buffers += ring.missing_buffers() as u64;
+    summary.samples = sample_blocks.count;
+    summary.lost_samples = sample_census.lost(summary.samples);
     Ok(summary)
 }
 

@@ -12,7 +12,7 @@ use std::{io, ptr};
 use super::scratch::Scratch;
 use super::{NO_EPOCH, Thread, with_thread};
 use crate::recorder::{self, Recorder};
-use crate::ring::{Identity, ThreadName, ThreadSlot};
+use crate::ring::{Identity, Owner, ThreadName, ThreadSlot};
 use crate::{arch, os};
 
 /// How many threads a new one checks for signs of life, when buffers are short.
@@ -175,6 +175,34 @@ impl Thread {
             });
         }
         life.phase.get() == Phase::Joined
+    }
+
+    /// Who the thread is in `recorder`, which it joins if it can. `None` while it is being set up.
+    #[inline]
+    pub(super) fn owner(&self, recorder: &'static Recorder) -> Option<Owner> {
+        let life = &self.life;
+        // An ended thread stays so, since no destructor may be left to end it again.
+        let is_known = life.is_in(recorder) && life.phase.get() != Phase::New;
+        if !is_known || life.is_forking.get() {
+            if arch::is_marked() {
+                return None;
+            }
+            self.join(recorder);
+        }
+        let is_in = life.is_in(recorder);
+        let slot = life.slot.get().filter(|_| is_in);
+        Some(slot.map(|slot| slot.owner).unwrap_or_else(|| {
+            let Identity { pid, tid, .. } = if is_in {
+                life.identity.get()
+            } else {
+                os::identity()
+            };
+            Owner {
+                incarnation: 0,
+                pid,
+                tid,
+            }
+        }))
     }
 
     #[cold]

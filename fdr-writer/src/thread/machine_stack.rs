@@ -26,6 +26,8 @@ pub struct MachineStack {
     /// From here on, it can be read wherever a frame has been.
     trusted: Cell<usize>,
     end: Cell<usize>,
+    /// From here on, the kernel has said that it can be read.
+    probed: Cell<usize>,
 }
 
 impl MachineStack {
@@ -35,6 +37,7 @@ impl MachineStack {
             known: Cell::new(0),
             trusted: Cell::new(0),
             end: Cell::new(0),
+            probed: Cell::new(0),
         }
     }
 
@@ -67,6 +70,7 @@ impl MachineStack {
         self.floor.set(floor);
         self.known.set(known);
         self.trusted.set(known);
+        self.probed.set(end);
         self.end.set(end);
     }
 
@@ -86,6 +90,21 @@ impl MachineStack {
                 .set(first.max(self.end.get().saturating_sub(MAX_TRUSTED_BYTES)));
         }
         true
+    }
+
+    /// A part of the stack that can be read. If `address` is on the stack, it reaches down to that,
+    /// as far as the stack is trusted.
+    #[inline]
+    pub fn readable_around(&self, address: usize) -> std::ops::Range<usize> {
+        if address < self.probed.get() && self.contains(address) {
+            let first = (address & !(PAGE - 1)).max(self.trusted.get());
+            if first < self.probed.get()
+                && first_unreadable_page(first, self.probed.get()).is_none()
+            {
+                self.probed.set(first);
+            }
+        }
+        self.probed.get()..self.end.get()
     }
 
     pub fn are_on_one_stack(&self, first: usize, second: usize) -> bool {

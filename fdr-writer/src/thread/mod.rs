@@ -20,6 +20,7 @@ pub mod layout;
 mod life;
 mod machine_stack;
 mod queue;
+mod sampling;
 mod scratch;
 #[allow(dead_code, reason = "only some CPUs have sleds")]
 pub mod sleds;
@@ -33,6 +34,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicUsize, compiler_fence};
 
 pub use life::install_hooks;
+pub use sampling::for_sample;
 pub use vfork::LentThread;
 
 use crate::arch;

@@ -72,6 +72,7 @@ impl Modules {
         if (loads, unloads) == self.changes && epoch == self.epoch {
             return;
         }
+        fdr_writer::internal::notice_modules();
         let images = loader.images();
         // A module that was loaded since the last look is among the last, and may lie where another did.
         let newcomers = if unloads == self.changes.1 {

@@ -1,0 +1,165 @@
+//! Registers, stack frames and signal frames on x86-64.
+
+use std::mem::offset_of;
+
+use framehop::x86_64::UnwindRegsX86_64;
+use libc::{REG_RBP, REG_RIP, REG_RSP, ucontext_t};
+
+use super::image::Image;
+use super::memory::Memory;
+use super::tables;
+pub use super::tables::prepare;
+use super::walk::Step;
+
+/// `mov $SYS_rt_sigreturn, %rax` and `syscall`: what a signal handler returns to.
+const SIGNAL_RETURN: [u8; 9] = [0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05];
+
+/// What unwinding starts from.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Registers {
+    pc: usize,
+    sp: usize,
+    bp: usize,
+}
+
+impl Registers {
+    /// Those of the function that this is inlined into.
+    #[inline(always)]
+    pub fn here() -> Self {
+        let (pc, sp, bp);
+        // SAFETY: this only copies registers. They are named, since the compiler might choose rbp.
+        unsafe {
+            std::arch::asm!(
+                "lea rax, [rip]",
+                "mov rcx, rsp",
+                "mov rdx, rbp",
+                out("rax") pc,
+                out("rcx") sp,
+                out("rdx") bp,
+                options(preserves_flags),
+            );
+        }
+        Self { pc, sp, bp }
+    }
+
+    pub(super) fn interrupted(context: &ucontext_t) -> Self {
+        let [pc, sp, bp] = [REG_RIP, REG_RSP, REG_RBP]
+            .map(|name| context.uc_mcontext.gregs[name as usize] as usize);
+        Self { pc, sp, bp }
+    }
+
+    pub(super) fn pc(&self) -> usize {
+        self.pc
+    }
+
+    pub(super) fn stack_pointer(&self) -> usize {
+        self.sp
+    }
+}
+
+/// How to get from one instruction's frame to its caller's. From the top, it has 32 bits for how far the
+/// frame's end is above `rsp` or `rbp`, 24 for how far below that end `rbp` is saved, if it is, and a kind.
+#[derive(Clone, Copy)]
+pub struct Rule(u64);
+
+const FROM_SP: u8 = 0;
+const FROM_BP: u8 = 1;
+const END: u8 = 2;
+const SIGNAL: u8 = 3;
+const UNKNOWN: u8 = 4;
+const DATA: u8 = 5;
+
+impl Rule {
+    /// Lets framehop unwind a made-up frame, and sees where it looked. `None` means: try again later.
+    #[cold]
+    #[inline(never)]
+    pub fn find(image: &Image, pc: usize, is_return: bool) -> Option<Self> {
+        const SP: u64 = 1 << 40;
+        const BP: u64 = 1 << 41;
+        /// The made-up word at each address is its complement.
+        fn word_at(address: u64) -> u64 {
+            !address
+        }
+
+        if !image.is_code(pc.wrapping_sub(is_return.into())) {
+            return Some(Self(DATA.into()));
+        }
+        let returns_from_signal = |start: usize| {
+            let code = image.bytes_around(start);
+            code.is_some_and(|(bytes, index)| bytes[index..].starts_with(&SIGNAL_RETURN))
+        };
+        if returns_from_signal(pc) || !is_return && returns_from_signal(pc.wrapping_sub(7)) {
+            return Some(Self(SIGNAL.into()));
+        }
+        let mut registers = UnwindRegsX86_64::new(pc as u64, SP, BP);
+        let outcome = tables::unwind(image, (pc, is_return), &mut registers, word_at)?;
+        let end = registers.sp();
+        let (kind, base) = if end < BP {
+            (FROM_SP, SP)
+        } else {
+            (FROM_BP, BP)
+        };
+        let size = end.wrapping_sub(base);
+        let saved = (registers.bp() != BP).then(|| end.wrapping_sub(!registers.bp()));
+        let saved = saved.unwrap_or(0);
+        let fits = (8..1 << 32).contains(&size) && saved < 1 << 24;
+        Some(Self(match outcome {
+            Ok(None) => END.into(),
+            Ok(Some(word)) if fits && word == word_at(end - 8) => {
+                size << 32 | saved << 8 | u64::from(kind)
+            }
+            _ => UNKNOWN.into(),
+        }))
+    }
+
+    pub fn to_bits(self) -> u64 {
+        self.0
+    }
+
+    pub fn from_bits(bits: u64) -> Self {
+        Self(bits)
+    }
+
+    /// Whether the address is not in code, so that the step to it was wrong.
+    pub fn is_for_data(self) -> bool {
+        self.0 as u8 == DATA
+    }
+
+    pub fn is_for_signal(self) -> bool {
+        self.0 as u8 == SIGNAL
+    }
+
+    /// `None` if the way up cannot be found.
+    #[inline(always)]
+    pub fn step(self, registers: &mut Registers, memory: &mut Memory) -> Option<Step> {
+        let base = match self.0 as u8 {
+            FROM_SP => registers.sp,
+            FROM_BP => registers.bp,
+            END => return Some(Step::End),
+            SIGNAL => {
+                let saved = registers
+                    .sp
+                    .checked_add(offset_of!(ucontext_t, uc_mcontext))?;
+                let [pc, sp, bp] = [REG_RIP, REG_RSP, REG_RBP]
+                    .map(|name| memory.read(saved.wrapping_add(name as usize * 8)));
+                (registers.pc, registers.sp, registers.bp) = (pc?, sp?, bp?);
+                return Some(Step::Interrupted);
+            }
+            _ => return None,
+        };
+        let end = base.wrapping_add((self.0 >> 32) as usize);
+        if end <= registers.sp {
+            return None;
+        }
+        if let saved @ 1.. = (self.0 as u32 >> 8) as usize {
+            registers.bp = memory.read(end.wrapping_sub(saved))?;
+        }
+        (registers.pc, registers.sp) = (memory.read(end.wrapping_sub(8))?, end);
+        Some(if registers.pc == 0 {
+            Step::End
+        } else {
+            Step::Caller
+        })
+    }
+}

@@ -1,0 +1,70 @@
+//! Reads samples back in the process that records them.
+
+use fdr_format::extension::Frame;
+
+use super::image::Image;
+use super::loader;
+use crate::recorder::Recorder;
+use crate::ring::{Ring, SampleCopies};
+
+/// Follows the samples of one ring.
+pub struct Reader<'a> {
+    ring: Ring<'a>,
+    position: u64,
+    /// An unfinished sample before this is given up.
+    settled: u64,
+    end_when_settling: u64,
+}
+
+impl<'a> Reader<'a> {
+    /// Begins with the oldest sample.
+    pub fn new(ring: Ring<'a>) -> Self {
+        Self {
+            ring,
+            position: 0,
+            settled: 0,
+            end_when_settling: 0,
+        }
+    }
+
+    fn end(&self) -> u64 {
+        self.ring.samples().map_or(0, |samples| samples.end())
+    }
+
+    /// Passes over all samples so far.
+    pub fn skip_to_end(&mut self) {
+        self.position = self.end();
+    }
+
+    /// Stops waiting for samples that were unfinished at the last call. Two calls end all waiting.
+    pub fn settle(&mut self) {
+        (self.settled, self.end_when_settling) = (self.end_when_settling, self.end());
+    }
+
+    /// Adds the new samples to `into` until it holds `max_words`, and returns the position after them.
+    /// It stops before one that is still being written.
+    pub fn read(&mut self, max_words: usize, into: &mut SampleCopies) -> u64 {
+        if let Some(samples) = self.ring.samples() {
+            let range = self.position..samples.end();
+            self.position = samples.copy(range, self.settled, max_words, into);
+        }
+        self.position
+    }
+}
+
+/// Where a frame of `recorder`'s ring is in this process, if its module is loaded. It takes the loader's lock.
+pub fn address_of(recorder: &Recorder, frame: Frame) -> Option<usize> {
+    let address = frame.address() as usize;
+    if frame.module() == 0 {
+        return Some(address);
+    }
+    let mut found = None;
+    loader::each_module(&mut |bias, _, _| {
+        let address = bias.wrapping_add(address);
+        let is_its = |image: Image| image.bias == bias && image.id_in(recorder) == frame.module();
+        found = found.or(loader::image_at(address)
+            .is_some_and(is_its)
+            .then_some(address));
+    });
+    found
+}

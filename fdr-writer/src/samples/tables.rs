@@ -1,0 +1,149 @@
+//! Has framehop read a module's unwind tables, in a signal handler too.
+//!
+//! Telling framehop of a module allocates, and a module may be loaded at any time. So each reader has
+//! one module, made at the start, whose sections are windows that are moved to the entry in question.
+
+use std::cell::Cell;
+use std::ops::Deref;
+use std::rc::Rc;
+use std::sync::{Mutex, OnceLock};
+
+use framehop::{
+    CacheNative, ExplicitModuleSectionInfo, FrameAddress, Module, MustNotAllocateDuringUnwind,
+    UnwindRegsNative, Unwinder, UnwinderNative,
+};
+
+use super::image::Image;
+use crate::os;
+
+/// Readers are needed only for addresses that are new, and then for about a microsecond.
+const READERS: usize = 4;
+/// How many pauses a thread waits while all are busy.
+const PATIENCE: usize = 200;
+/// Where framehop takes the window of `.eh_frame` to be. The code lies within 2 GiB of it.
+const BASE: u64 = 1 << 31;
+/// The start of the `.eh_frame_hdr` that linkers write: version 1, and numbers of four bytes.
+const USUAL_INDEX: [u8; 4] = [1, 0x1b, 0x03, 0x3b];
+/// The start of one whose numbers are absolute and have eight.
+const PLAIN_INDEX: [u8; 4] = [1, 0x04, 0x04, 0x04];
+
+static POOL: OnceLock<[Mutex<Reader>; READERS]> = OnceLock::new();
+
+#[derive(Clone)]
+struct Window(Rc<Cell<*const [u8]>>);
+
+impl Deref for Window {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        // SAFETY: framehop looks only during `Reader::unwind`, which has first set it to bytes that outlive the call.
+        unsafe { &*self.0.get() }
+    }
+}
+
+struct Reader {
+    index: Window,
+    entries: Window,
+    unwinder: UnwinderNative<Window, MustNotAllocateDuringUnwind>,
+    empty: UnwinderNative<Window, MustNotAllocateDuringUnwind>,
+    cache: CacheNative<MustNotAllocateDuringUnwind>,
+}
+
+// SAFETY: every clone of its windows is inside it.
+unsafe impl Send for Reader {}
+
+pub fn prepare() {
+    POOL.get_or_init(|| std::array::from_fn(|_| Mutex::new(Reader::new())));
+}
+
+/// Takes `registers` one frame up from `pc`, on a stack in which each word is what `word_at` says.
+/// Gives the return address, or `Ok(None)` in a thread's first frame, or `None` if no reader is free.
+pub fn unwind(
+    image: &Image,
+    (pc, is_return): (usize, bool),
+    registers: &mut UnwindRegsNative,
+    word_at: fn(u64) -> u64,
+) -> Option<Result<Option<u64>, framehop::Error>> {
+    let pool = POOL.get()?;
+    let free = || pool.iter().find_map(|reader| reader.try_lock().ok());
+    let mut reader = (0..PATIENCE).find_map(|_| {
+        free().or_else(|| {
+            os::pause();
+            None
+        })
+    })?;
+    let entry = find_entry(image, pc.wrapping_sub(is_return.into()));
+    Some(reader.unwind(entry, (pc, is_return), registers, word_at))
+}
+
+/// The segment with the last entry that starts at or before `address`, and that entry's index in it.
+fn find_entry(image: &Image, address: usize) -> Option<(&'static [u8], usize)> {
+    let index = image.unwind_index()?;
+    let absolute = |offset: [u8; 4]| {
+        let base = index.as_ptr().addr();
+        base.wrapping_add_signed(i32::from_ne_bytes(offset) as isize)
+    };
+    let [USUAL_INDEX, _, count, rows @ ..] = index.as_chunks().0 else {
+        return None;
+    };
+    let rows = rows
+        .as_chunks()
+        .0
+        .get(..u32::from_ne_bytes(*count) as usize)?;
+    let after = rows.partition_point(|&[start, _]| absolute(start) <= address);
+    image.bytes_around(absolute(rows.get(after.saturating_sub(1))?[1]))
+}
+
+impl Reader {
+    fn new() -> Self {
+        let [index, entries] = [Window::default(), Window::default()];
+        let sections = ExplicitModuleSectionInfo {
+            eh_frame_svma: Some(BASE..2 * BASE),
+            eh_frame: Some(entries.clone()),
+            eh_frame_hdr: Some(index.clone()),
+            ..ExplicitModuleSectionInfo::default()
+        };
+        let mut unwinder = UnwinderNative::new();
+        unwinder.add_module(Module::new(String::new(), 0..2 * BASE, 0, sections));
+        Self {
+            index,
+            entries,
+            unwinder,
+            empty: UnwinderNative::new(),
+            cache: CacheNative::new_in(),
+        }
+    }
+
+    /// Without an entry, framehop takes it that there is a frame pointer.
+    fn unwind(
+        &mut self,
+        entry: Option<(&[u8], usize)>,
+        (pc, is_return): (usize, bool),
+        registers: &mut UnwindRegsNative,
+        word_at: fn(u64) -> u64,
+    ) -> Result<Option<u64>, framehop::Error> {
+        let (entries, offset) = entry.unwrap_or_default();
+        let mut index = [0; 36];
+        index[..4].copy_from_slice(&PLAIN_INDEX);
+        // Where the entries are, how many there are, and the one row.
+        let fields = [BASE, 1, 0, BASE + offset as u64].map(u64::to_le_bytes);
+        index[4..].copy_from_slice(fields.as_flattened());
+        self.index.0.set(&index);
+        self.entries.0.set(entries);
+
+        let moved = BASE.wrapping_add(pc.wrapping_sub(entries.as_ptr().addr()) as u64);
+        let address = FrameAddress::from_return_address(moved)
+            .filter(|_| is_return)
+            .unwrap_or(FrameAddress::InstructionPointer(moved));
+        let read = &mut |address| Ok(word_at(address));
+        // The cache may hold another module's rule for the same moved address. This replaces it.
+        let _ = (self.empty).unwind_frame(address, &mut { *registers }, &mut self.cache, read);
+        (self.unwinder).unwind_frame(address, registers, &mut self.cache, read)
+    }
+}
+
+impl Default for Window {
+    fn default() -> Self {
+        Self(Rc::new(Cell::new(&[])))
+    }
+}
