@@ -17,4 +17,23 @@ pub enum Error {
         /// How many there may be.
         limit: usize,
     },
+    /// A binary that was given cannot be read.
+    #[error("{}: {cause}", path.display())]
+    Binary {
+        /// The binary.
+        path: std::path::PathBuf,
+        /// What is wrong with it.
+        cause: fdr_symbols::Error,
+    },
+    /// A binary that was given is none of those that the stacks were taken in.
+    #[error("{}: {cause}; pass the binary that was recorded, or its debug file", path.display())]
+    OtherBuild {
+        /// The binary.
+        path: std::path::PathBuf,
+        /// How it differs.
+        cause: String,
+    },
+    /// A name is not that of exactly one function in the stacks.
+    #[error(transparent)]
+    Function(#[from] fdr_symbols::LookupError),
 }

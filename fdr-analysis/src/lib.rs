@@ -12,9 +12,11 @@ pub mod call_tree;
 pub mod diff;
 mod error;
 mod explain;
+pub mod frames;
 mod paths;
 mod slowest;
 mod statistics;
+pub mod tree;
 
 pub use error::Error;
 pub use explain::{Cause, CauseKind, Explanation, Group, GroupKind, Slow, Verdict, explain};

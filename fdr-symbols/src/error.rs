@@ -24,6 +24,9 @@ pub enum Error {
          gold's --gc-sections"
     )]
     NotInstrumented,
+    /// Addresses cannot be looked up in this file.
+    #[error("this is no plain ELF file")]
+    NotElf,
     /// The binary is damaged.
     #[error("damaged ELF file: {cause}; pass the binary as the linker wrote it")]
     DamagedElf {

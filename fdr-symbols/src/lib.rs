@@ -2,7 +2,8 @@
 //!
 //! A log identifies functions by number. [`Symbols`] gives each number a [`Symbol`]: a name, demangled when
 //! first asked for, and perhaps a [`Location`]. The names come from the log itself or from an
-//! [`InstrumentationMap`], which lists the [`Sled`]s of an instrumented binary.
+//! [`InstrumentationMap`], which lists the [`Sled`]s of an instrumented binary. For the addresses in
+//! a stack, a [`CodeFile`] gives functions, lines and inlined frames.
 //!
 //! ```
 //! use fdr_symbols::{Symbol, Symbols};
@@ -16,6 +17,7 @@
 
 #![forbid(unsafe_code)]
 
+mod code_file;
 mod compression;
 mod elf;
 mod error;
@@ -27,6 +29,7 @@ mod symbols;
 mod yaml_map;
 mod yaml_reader;
 
+pub use code_file::{Code, CodeFile, Line, Scope};
 pub use error::Error;
 pub use lookup::LookupError;
 pub use map::InstrumentationMap;

@@ -110,6 +110,15 @@ pub struct Node<'t> {
 }
 
 impl<'t> Node<'t> {
+    /// The inverse of [`Self::index`].
+    pub(crate) fn at(tree: &'t CallTree<'t>, index: u32) -> Self {
+        Self { tree, index }
+    }
+
+    pub(crate) fn index(self) -> u32 {
+        self.index
+    }
+
     /// The function's id.
     pub fn function(self) -> u32 {
         self.tree.sums.paths.function(self.index)

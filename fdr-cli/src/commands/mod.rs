@@ -17,6 +17,7 @@ mod slowest;
 mod stack;
 #[cfg(target_os = "linux")]
 mod summary;
+mod tree;
 
 use anyhow::Result;
 use clap::Subcommand;
@@ -51,6 +52,8 @@ pub enum Command {
     Convert(convert::Convert),
     /// Show calls and time by call path
     Stack(stack::Stack),
+    /// Show a call tree of calls, samples or allocations
+    Tree(tree::Tree),
     /// Show what changed between two runs
     Diff(diff::Diff),
     /// Show how often each function was called, and how long it took
@@ -83,6 +86,7 @@ impl Command {
             Self::Extract(command) => command.run(),
             Self::Convert(command) => command.run(diagnostics),
             Self::Stack(command) => command.run(diagnostics),
+            Self::Tree(command) => command.run(diagnostics),
             Self::Diff(command) => command.run(diagnostics),
             Self::Account(command) => command.run(diagnostics),
         }

@@ -41,8 +41,13 @@ impl CutFlags {
         self.min_duration.is_some_and(|least| !least.is_zero())
     }
 
-    /// The chosen part of each log, with a note if it holds no calls.
-    pub fn apply(&self, logs: Vec<Log>, diagnostics: &mut Diagnostics) -> Result<Vec<Log>> {
+    /// The chosen part of each log, with a note if it holds no calls. Samples will do if `reads_stacks`.
+    pub fn apply(
+        &self,
+        logs: Vec<Log>,
+        reads_stacks: bool,
+        diagnostics: &mut Diagnostics,
+    ) -> Result<Vec<Log>> {
         if self.from.zip(self.to).is_some_and(|(from, to)| from > to) {
             let message = "--from is later than --to; both count from the log's start\n";
             bail!(clap::Error::raw(ErrorKind::ArgumentConflict, message));
@@ -50,11 +55,11 @@ impl CutFlags {
         self.check_threads(&logs)?;
         self.check_functions(&logs)?;
         logs.into_iter()
-            .map(|log| self.cut(log, diagnostics))
+            .map(|log| self.cut(log, reads_stacks, diagnostics))
             .collect()
     }
 
-    fn cut(&self, log: Log, diagnostics: &mut Diagnostics) -> Result<Log> {
+    fn cut(&self, log: Log, reads_stacks: bool, diagnostics: &mut Diagnostics) -> Result<Log> {
         let mut filter = Filter::default();
         (filter.threads, filter.from, filter.to) = (self.threads.clone(), self.from, self.to);
         // No function has the last id, so a log that lacks the name keeps none of its calls for it.
@@ -65,6 +70,9 @@ impl CutFlags {
             .collect();
         filter.min_duration = self.min_duration;
         let log = log.cut(&filter)?;
+        if reads_stacks && log.samples().next().is_some() {
+            return Ok(log);
+        }
         if filter == Filter::default() {
             note_if_no_calls(&log, diagnostics);
         } else if !has_calls(&log) {

@@ -2,6 +2,7 @@
 
 mod cut;
 mod demangle;
+mod stacks;
 mod target;
 
 use std::io::{self, IsTerminal};
@@ -11,10 +12,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use clap::Args;
 use fdr_indexer::{Log, LogSet, Warning, WarningKind};
-use fdr_symbols::{InstrumentationMap, Symbols};
+use fdr_symbols::{CodeFile, InstrumentationMap, Symbols};
 
 pub use cut::parse_duration;
 pub use demangle::DemangleFlags;
+pub use stacks::{DebugFlags, tell_missing_binaries};
 pub use target::TargetFlags;
 
 use crate::diagnostics::Diagnostics;
@@ -81,6 +83,8 @@ pub struct Naming<'a> {
     pub locations: bool,
     /// Leaves names mangled.
     pub mangled: bool,
+    /// The command reads stacks too, for which `-m` needs no sleds.
+    pub stacks: bool,
     /// A map for each of the first logs, in place of `-m`.
     pub own_maps: &'a [Option<&'a Path>],
 }
@@ -162,7 +166,11 @@ impl CallsFlags {
             };
             Ok((map, symbols))
         };
-        let common = self.map.as_deref().map(load).transpose()?;
+        let has_stacks = naming.stacks && logs.iter().any(|log| log.modules().len() > 0);
+        let common = match self.map.as_deref().map(|path| (path, load(path))) {
+            Some((path, Err(_))) if has_stacks && CodeFile::open(path).is_ok() => None,
+            loaded => loaded.map(|(_, map)| map).transpose()?,
+        };
         for (index, log) in logs.iter_mut().enumerate() {
             let own = naming
                 .own_maps
@@ -176,7 +184,10 @@ impl CallsFlags {
             }
             log.symbols_mut().set_demangle(!naming.mangled);
         }
-        let mut logs = self.cut.apply(logs, diagnostics)?.into_iter();
+        let mut logs = self
+            .cut
+            .apply(logs, naming.stacks, diagnostics)?
+            .into_iter();
         Ok(LogSet::new(logs.next().context("name a log")?, logs))
     }
 }
@@ -186,7 +197,8 @@ pub fn find_function(symbols: &Symbols, log_name: &str, query: &str) -> Result<u
     symbols.find(query).with_context(|| log_name.to_owned())
 }
 
-fn has_calls(log: &Log) -> bool {
+/// Whether any thread has a call.
+pub fn has_calls(log: &Log) -> bool {
     log.threads()
         .iter()
         .any(|thread| thread.calls().next().is_some())

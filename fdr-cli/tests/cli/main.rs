@@ -19,3 +19,7 @@ mod run;
 mod side_blocks;
 mod slow_calls;
 mod stack;
+mod stack_log;
+mod tree;
+#[cfg(target_os = "linux")]
+mod tree_binaries;

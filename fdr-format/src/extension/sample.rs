@@ -55,6 +55,12 @@ impl<'a> Frames<'a> {
         Self(frames)
     }
 
+    /// The frame that lies `index` calls out from the innermost.
+    #[inline]
+    pub fn get(&self, index: usize) -> Option<Frame> {
+        self.0.get(index).copied().map(Frame::from_bytes)
+    }
+
     /// The frames, innermost first.
     #[inline]
     pub fn iter(

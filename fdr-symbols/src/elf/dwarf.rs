@@ -1,14 +1,20 @@
-//! Finds the source line of an address in DWARF.
+//! Finds the source line and the inlined functions of an address in DWARF.
 
 use std::borrow::Cow;
 use std::convert::Infallible;
 use std::io::Read;
+use std::sync::Arc;
 
 use addr2line::Context;
 use addr2line::gimli::{DwarfSections, EndianSlice, LittleEndian, SectionId};
 use object::{CompressionFormat, Object, ObjectSection};
+use rustc_hash::FxHashSet;
 
 use super::Elf;
+use crate::{Line, Scope};
+
+/// The paths seen so far, which lines share.
+pub(super) type Files = FxHashSet<Arc<str>>;
 
 /// The debug sections that lines need. One that is missing or damaged is empty.
 pub(super) struct Sections<'a>(DwarfSections<Cow<'a, [u8]>>);
@@ -23,8 +29,12 @@ impl<'a> Sections<'a> {
         Self(sections)
     }
 
-    pub(super) fn lines(&self) -> Option<Lines<'_>> {
-        let dwarf = self.0.borrow(|bytes| EndianSlice::new(bytes, LittleEndian));
+    pub(super) fn lines<'s>(&'s self, supplement: Option<&'s Self>) -> Option<Lines<'s>> {
+        let borrow = |all: &'s Self| all.0.borrow(|bytes| EndianSlice::new(bytes, LittleEndian));
+        let mut dwarf = borrow(self);
+        if let Some(supplement) = supplement {
+            dwarf.set_sup(borrow(supplement));
+        }
         Context::from_dwarf(dwarf).ok().map(Lines)
     }
 }
@@ -35,6 +45,29 @@ impl Lines<'_> {
         let found = self.0.find_location(address).ok()??;
         let (line, column) = (found.line.unwrap_or(0), found.column.unwrap_or(0));
         Some((found.file?.to_owned(), line, column))
+    }
+
+    /// The functions at `address`, innermost first.
+    pub(super) fn scopes(&self, address: u64, files: &mut Files) -> Option<Vec<Scope>> {
+        let mut frames = self.0.find_frames(address).skip_all_loads().ok()?;
+        let mut scopes = Vec::new();
+        while let Some(frame) = frames.next().ok()? {
+            let name = frame
+                .function
+                .and_then(|name| Some(name.raw_name().ok()?.into_owned()));
+            let line = frame.location.and_then(|found| {
+                let path = found.file?;
+                if !files.contains(path) {
+                    files.insert(path.into());
+                }
+                Some(Line {
+                    file: Arc::clone(files.get(path)?),
+                    number: found.line.unwrap_or(0),
+                })
+            });
+            scopes.push(Scope { name, line });
+        }
+        Some(scopes)
     }
 }
 

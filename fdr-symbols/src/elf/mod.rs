@@ -1,17 +1,17 @@
 //! Reads sleds, names and locations from an ELF binary, touching only the sections that it needs.
 
-mod debug_file;
+pub(crate) mod debug_file;
 mod dwarf;
 mod sleds;
 mod symbol_table;
 
 use std::io::{Read, Seek};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use object::read::elf::ElfFile64;
 use object::{FileKind, LittleEndian, Object, ObjectKind, ReadCache, ReadRef};
 
-use crate::{Error, Sled, Symbol, Symbols};
+use crate::{Code, Error, Sled, Symbol, Symbols};
 use symbol_table::SymbolTable;
 
 pub(crate) trait ReadSeek: Read + Seek {}
@@ -59,8 +59,10 @@ pub(crate) fn read(data: &Data, path: &Path) -> Result<(Vec<Sled>, Symbols), Err
     let elf = parse(data)?;
     let sleds = sleds::read(&elf)?;
     let is_stripped = elf.symbol_table().is_none();
-    let separate = is_stripped.then(|| debug_file::find(&elf, path)).flatten();
-    let separate = separate.as_ref().and_then(|data| parse(data).ok());
+    let separate = is_stripped
+        .then(|| debug_file::find(&elf, path, &[]))
+        .flatten();
+    let separate = separate.as_ref().and_then(|(_, data)| parse(data).ok());
     let table = SymbolTable::read(separate.as_ref().unwrap_or(&elf)).map_err(damaged)?;
     let symbols = functions(&sleds)
         .map(|sled| match table.name(sled.function) {
@@ -75,11 +77,13 @@ pub(crate) fn read(data: &Data, path: &Path) -> Result<(Vec<Sled>, Symbols), Err
 pub(crate) fn add_locations(data: &Data, path: &Path, sleds: &[Sled], symbols: &mut Symbols) {
     let Ok(elf) = parse(data) else { return };
     let is_stripped = !elf.has_debug_symbols();
-    let separate = is_stripped.then(|| debug_file::find(&elf, path)).flatten();
-    let separate = separate.as_ref().and_then(|data| parse(data).ok());
+    let separate = is_stripped
+        .then(|| debug_file::find(&elf, path, &[]))
+        .flatten();
+    let separate = separate.as_ref().and_then(|(_, data)| parse(data).ok());
     let elf = separate.as_ref().unwrap_or(&elf);
     let sections = dwarf::Sections::read(elf);
-    let lines = sections.lines();
+    let lines = sections.lines(None);
     let table = SymbolTable::read(elf).ok();
     for sled in functions(sleds) {
         let from_dwarf = lines.as_ref().and_then(|lines| lines.find(sled.function));
@@ -90,4 +94,48 @@ pub(crate) fn add_locations(data: &Data, path: &Path, sleds: &[Sled], symbols: &
             symbols.insert(sled.id, symbol.clone().with_location(file, line, column));
         }
     }
+}
+
+pub(crate) fn build_id(data: &Data) -> Result<Vec<u8>, Error> {
+    let id = parse(data)?.build_id().map_err(damaged)?;
+    Ok(id.unwrap_or_default().to_vec())
+}
+
+/// What the binary, or its separate debug file, says about each address.
+pub(crate) fn look_up(
+    data: &Data,
+    path: &Path,
+    folders: &[PathBuf],
+    addresses: &[u64],
+) -> Result<Vec<Code>, Error> {
+    let elf = parse(data)?;
+    let is_stripped = !elf.has_debug_symbols();
+    let separate = is_stripped
+        .then(|| debug_file::find(&elf, path, folders))
+        .flatten();
+    let separate = separate
+        .as_ref()
+        .and_then(|(path, data)| Some((path.as_path(), parse(data).ok()?)));
+    let (path, debug) = separate
+        .as_ref()
+        .map_or((path, &elf), |(path, elf)| (path, elf));
+    let supplement = debug_file::supplement(debug, path, folders);
+    let supplement = supplement.as_ref().and_then(|data| parse(data).ok());
+    let supplement = supplement.as_ref().map(dwarf::Sections::read);
+    let sections = dwarf::Sections::read(debug);
+    let lines = sections.lines(supplement.as_ref());
+    let has_table = debug.symbol_table().is_some();
+    let table = SymbolTable::read(if has_table { debug } else { &elf }).ok();
+    let mut files = dwarf::Files::default();
+    let code = |&address: &u64| Code {
+        symbol: table
+            .as_ref()
+            .and_then(|table| table.name(address))
+            .map(Into::into),
+        scopes: lines
+            .as_ref()
+            .and_then(|lines| lines.scopes(address, &mut files))
+            .unwrap_or_default(),
+    };
+    Ok(addresses.iter().map(code).collect())
 }

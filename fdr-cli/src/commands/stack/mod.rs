@@ -96,7 +96,7 @@ enum Measure {
 }
 
 /// Each mark's name in JSON, and its words for people.
-const MARKS: [(Mark, &str, &str); 6] = [
+pub(super) const MARKS: [(Mark, &str, &str); 6] = [
     (Mark::Unwound, "unwound", "unwound"),
     (Mark::EntryLost, "entry_lost", "without an entry"),
     (Mark::Unfinished, "unfinished", "unfinished"),
@@ -110,13 +110,24 @@ const MARKS: [(Mark, &str, &str); 6] = [
 ];
 
 /// `3 unwound, 1 unfinished`.
-fn marks_in_words(marked: impl Fn(Mark) -> u64) -> String {
+pub(super) fn marks_in_words(marked: impl Fn(Mark) -> u64) -> String {
     let counts = MARKS.iter().map(|&(mark, _, words)| (marked(mark), words));
     let present = counts.filter(|&(calls, _)| calls > 0);
     present
         .map(|(calls, words)| format!("{} {words}", text::count(calls)))
         .collect::<Vec<_>>()
         .join(", ")
+}
+
+/// A name in a tree, at a depth that counts from 0. Deep rows give their level as a number.
+pub(super) fn indented(depth: usize, name: &str) -> String {
+    const DEEPEST_INDENT: usize = 32;
+    let indent = "  ".repeat(depth.min(DEEPEST_INDENT));
+    if depth > DEEPEST_INDENT {
+        format!("{indent}{depth}: {name}")
+    } else {
+        indent + name
+    }
 }
 
 /// What every layout prints from.

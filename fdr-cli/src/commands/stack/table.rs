@@ -5,13 +5,11 @@ use std::io::{self, Write};
 
 use fdr_analysis::call_tree::{Node, Root};
 
-use super::{Measure, View, marks_in_words};
+use super::{Measure, View, indented, marks_in_words};
 use crate::text::{self, Printable};
 
 /// A branch with less than one part in this many is left out, except under `--all-stacks`.
 const SMALLEST_PART: u64 = 100;
-/// Deeper rows give their level as a number.
-const DEEPEST_INDENT: usize = 32;
 
 /// Says whether it had to cut a stack.
 pub(super) fn write(view: &View<'_>, out: &mut impl Write) -> io::Result<bool> {
@@ -78,19 +76,11 @@ fn write_root(view: &View<'_>, root: Root<'_>, out: &mut impl Write) -> io::Resu
             time(node.self_ticks()),
             text::count(node.calls()),
         );
-        let indent = 2 * depth.min(DEEPEST_INDENT);
+        let name = indented(depth, &view.logs.symbols().name(node.function()));
         write!(
             out,
-            "{share:>5.1}%  {total:>8}  {own:>8}  {calls:>13}  {:indent$}",
-            ""
-        )?;
-        if depth > DEEPEST_INDENT {
-            write!(out, "{depth}: ")?;
-        }
-        write!(
-            out,
-            "{}",
-            Printable(view.logs.symbols().name(node.function()).as_bytes())
+            "{share:>5.1}%  {total:>8}  {own:>8}  {calls:>13}  {}",
+            Printable(name.as_bytes())
         )?;
         match marks_in_words(|mark| node.marked(mark)).as_str() {
             "" => writeln!(out)?,

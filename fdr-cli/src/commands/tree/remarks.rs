@@ -1,0 +1,96 @@
+//! What a tree of samples lacks, and why one is empty.
+
+use std::collections::BTreeSet;
+
+use fdr_analysis::tree::CUT;
+use fdr_indexer::Log;
+
+use super::{Of, View};
+use crate::diagnostics::Diagnostics;
+use crate::input::tell_missing_binaries;
+use crate::text::{count, counted};
+
+impl View<'_> {
+    /// The samples of all kinds that newer ones replaced, and those that could not be kept.
+    pub(super) fn lost_samples(&self) -> (u64, u64) {
+        let losses = self.logs.logs().iter().map(Log::losses);
+        losses.fold((0, 0), |(overwritten, dropped), more| {
+            (
+                more.overwritten_samples.saturating_add(overwritten),
+                more.dropped_samples.saturating_add(dropped),
+            )
+        })
+    }
+}
+
+pub(super) fn tell(view: &View<'_>, diagnostics: &mut Diagnostics) {
+    let View {
+        of, logs, profile, ..
+    } = *view;
+    let Some(frames) = profile.frames() else {
+        return;
+    };
+    let name = logs.logs()[0].name();
+    tell_missing_binaries(frames, name, diagnostics);
+    let mut note = |message: String| diagnostics.note(name, &message);
+
+    let (total, cut, unsure) = (
+        profile.total().count,
+        profile.cut().count,
+        profile.cut_before_root().count,
+    );
+    if total == 0 {
+        note(why_empty(view));
+    } else if of == Of::Samples && Of::Backtraces.is_in(logs) && Of::Cpu.is_in(logs) {
+        note("the tree holds both samples of CPU time and backtraces; --of cpu and --of backtraces part them".into());
+    }
+    if cut > 0 {
+        note(format!(
+            "{} of {} lack their outer frames, for which {CUT} stands",
+            count(cut),
+            counted(total, "stack")
+        ));
+    }
+    if unsure > 0 {
+        note(format!(
+            "left out, but cut before --root could be seen: {}",
+            counted(unsure, "stack")
+        ));
+    }
+    if let (overwritten @ 1.., _) = view.lost_samples() {
+        note(format!(
+            "newer samples replaced {} in the ring, so the tree covers only the end of the run",
+            count(overwritten)
+        ));
+    }
+}
+
+fn why_empty(view: &View<'_>) -> String {
+    const LISTED: usize = 10;
+    let samples = view.logs.logs().iter().flat_map(Log::samples);
+    let classes: BTreeSet<&[u8]> = samples
+        .filter(|sample| view.of.subject().includes(sample.kind))
+        .map(|sample| sample.class)
+        .collect();
+    if classes.is_empty() {
+        return match view.of {
+            Of::Allocs => "there are no allocations; `fdr record --alloc` takes them",
+            Of::Backtraces => "there are no backtraces; the program takes them with `backtrace()`",
+            _ => "there are no samples; `fdr record --sample 1000` takes them",
+        }
+        .into();
+    }
+    let listed = classes
+        .iter()
+        .take(LISTED)
+        .map(|class| format!("{:?}", String::from_utf8_lossy(class)));
+    let more = if classes.len() > LISTED {
+        " and more"
+    } else {
+        ""
+    };
+    format!(
+        "no sample passes --class and --root; the classes are {}{more}",
+        listed.collect::<Vec<_>>().join(", ")
+    )
+}

@@ -1,0 +1,114 @@
+//! The tree for people. Its columns have fixed widths, so that its rows can stream.
+
+use std::io::{self, Write};
+
+use fdr_analysis::tree::Amount;
+
+use super::{Of, View};
+use crate::commands::stack::{indented, marks_in_words};
+use crate::diagnostics::Diagnostics;
+use crate::text::{self, Printable};
+
+pub(super) fn write(
+    view: &View<'_>,
+    diagnostics: &mut Diagnostics,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let total = view.profile.total();
+    // What shares are taken of, and how it is shown.
+    let (title, size, show): (_, fn(Amount) -> u64, fn(u64) -> String) = match view.of {
+        Of::Calls => ("time", |amount| amount.count, text::duration),
+        Of::Allocs => ("bytes", |amount| amount.value, text::bytes),
+        _ => ("samples", |amount| amount.count, text::count),
+    };
+    let mut walker = view.walk();
+    if !view.down(&mut walker, diagnostics) {
+        return Ok(());
+    }
+    let heading = match view.of {
+        Of::Calls => format!("{} in calls", show(total.count)),
+        Of::Allocs => format!(
+            "{} in {}",
+            show(total.value),
+            text::counted(total.count, "allocation")
+        ),
+        _ if total.value == 0 => text::counted(total.count, "sample"),
+        _ => format!(
+            "{}, {} of CPU time",
+            text::counted(total.count, "sample"),
+            text::duration(total.value)
+        ),
+    };
+    writeln!(out, "{heading}\n")?;
+    let mut row = |[share, node, allocations, inclusive, exclusive]: [&str; 5], function: &str| {
+        write!(out, "{share:>6}  {node:>9}  ")?;
+        if view.of == Of::Allocs {
+            write!(out, "{allocations:>13}  ")?;
+        }
+        writeln!(
+            out,
+            "{inclusive:>9}  {exclusive:>9}  {}",
+            Printable(function.as_bytes())
+        )
+    };
+    row(
+        ["share", title, "allocations", "inclusive", "exclusive"],
+        "function",
+    )?;
+
+    let mut hidden = 0;
+    while walker.depth() > 0 {
+        let amount = walker.amount();
+        let is_small = |part: u64, whole: u64| part < whole.div_ceil(100);
+        if !view.flags.all
+            && is_small(size(amount), size(total))
+            && is_small(amount.count, total.count)
+        {
+            hidden += 1;
+            walker.skip_branch();
+            continue;
+        }
+        let mut function = indented(walker.depth() - 1, &walker.name());
+        if let Some(line) = walker.line() {
+            function += &format!(
+                "  {}:{}",
+                line.file.rsplit('/').next().unwrap_or_default(),
+                line.number
+            );
+        }
+        match marks_in_words(|mark| walker.marked(mark)).as_str() {
+            "" if walker.is_inlined() => function += "  [inlined]",
+            "" => {}
+            marks => function += &format!("  [{marks}]"),
+        }
+        let share = format!(
+            "{:.1}%",
+            100.0 * size(amount) as f64 / size(total).max(1) as f64
+        );
+        let [node, inclusive, exclusive] = [amount, walker.inclusive(), walker.exclusive()]
+            .map(size)
+            .map(show);
+        row(
+            [
+                &share,
+                &node,
+                &text::count(amount.count),
+                &inclusive,
+                &exclusive,
+            ],
+            &function,
+        )?;
+        if !view.down(&mut walker, diagnostics) {
+            walker.skip_branch();
+        }
+    }
+    if hidden > 0 {
+        let branches = if hidden == 1 { "branch" } else { "branches" };
+        writeln!(
+            out,
+            "and {} {branches} under 1%, which --all shows",
+            text::count(hidden)
+        )?;
+    }
+    Ok(())
+}
