@@ -34,13 +34,14 @@ pub struct Session {
 }
 
 impl Session {
-    /// Makes a ring with `size` bytes for calls, in memory or in a new file.
+    /// Makes a ring with `size` bytes for calls and `samples_size` for samples, in memory or in a new file.
     pub fn create(
         size: usize,
+        samples_size: usize,
         ring_file: Option<&Path>,
         settings: Settings,
     ) -> Result<Self, Error> {
-        let mut config = Config::new().size(size);
+        let mut config = Config::new().size(size).samples_size(samples_size);
         // In memory, only the room that names use costs anything.
         config.names_size = if ring_file.is_some() {
             16 << 20

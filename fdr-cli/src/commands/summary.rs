@@ -45,6 +45,16 @@ pub fn say_written(path: &Path, summary: &Summary, log: Option<&Log>) {
             count(summary.dropped_events)
         );
     }
+    if summary.samples > 0 || summary.lost_samples > 0 {
+        let _ = write!(line, "; {}", counted(summary.samples, "sample"));
+    }
+    if summary.lost_samples > 0 {
+        let _ = write!(
+            line,
+            ", and {} more that did not fit",
+            count(summary.lost_samples)
+        );
+    }
     say("fdr", line);
 }
 

@@ -20,7 +20,7 @@ pub fn built_library() -> PathBuf {
     Path::new(env!("CARGO_BIN_EXE_fdr")).with_file_name("deps/libfdr_runtime.so")
 }
 
-fn shared_flags() -> String {
+pub fn shared_flags() -> String {
     format!(
         "'-I{}' '{}'",
         checkout("fdr-writer/runtime/include").display(),
@@ -201,6 +201,7 @@ fn the_installed_libraries_link_in_each_way_and_export_only_their_own_symbols() 
         "__cyg_profile_func_enter",
         "__cyg_profile_func_exit",
         "__gmon_start__",
+        "fdr_backtrace",
         "fdr_error",
         "fdr_event",
         "fdr_is_recording",

@@ -2,6 +2,7 @@
 
 #![cfg(target_os = "linux")]
 
+mod backtraces;
 mod c_api;
 mod children;
 mod command;

@@ -32,12 +32,14 @@ typedef struct fdr_options {
   uint64_t max_snapshot_bytes;  /* how many bytes those may take together; 4 GiB by default */
   uint64_t min_duration_ns;     /* drop shorter calls as they end */
   uint64_t flags;               /* any of the FDR_ flags below */
+  size_t samples_size;          /* bytes of room for stack samples; 16 MiB by default */
+  size_t stack_depth;           /* how many frames of a stack are kept; 256 by default */
 } fdr_options;
 
 /* Record XRay's custom and typed events too. */
 #define FDR_XRAY_EVENTS 1u
 
-#define FDR_OPTIONS_INIT {sizeof(fdr_options), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
+#define FDR_OPTIONS_INIT {sizeof(fdr_options), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
 
 /* Starts recording into an empty ring, with the defaults if `options` is NULL. Fails with EALREADY if recording is
  * on, with EINVAL for a bad option, and with E2BIG for an option that this release lacks. */

@@ -14,6 +14,8 @@ use crate::{Config, Error};
 const XRAY_EVENTS: u64 = 1;
 /// Larger ones were never initialised.
 const MAX_STRUCT_SIZE: usize = 4096;
+/// That of the first release.
+const MIN_STRUCT_SIZE: usize = mem::offset_of!(Options, samples_size);
 
 /// How to record. It grows only at its end, and zero stands for a field's default.
 #[repr(C)]
@@ -32,6 +34,8 @@ pub struct Options {
     max_snapshot_bytes: u64,
     min_duration_ns: u64,
     flags: u64,
+    samples_size: usize,
+    stack_depth: usize,
 }
 
 impl Options {
@@ -78,6 +82,15 @@ impl Options {
                 .as_nanos()
                 .try_into()
                 .unwrap_or(u64::MAX),
+            // A library of an earlier release accepts only zeros here.
+            samples_size: if config.samples_size == Config::new().samples_size {
+                0
+            } else {
+                config.samples_size.max(1)
+            },
+            stack_depth: config
+                .stack_depth
+                .map_or(0, |frames| given(frames).unwrap_or(usize::MAX)),
             ..Self::zeroed()
         }))
     }
@@ -97,6 +110,7 @@ impl Options {
         config.size = given(options.size).unwrap_or(config.size);
         config.buffer_size = given(options.buffer_size);
         config.names_size = given(options.names_size).unwrap_or(config.names_size);
+        config.samples_size = given(options.samples_size).unwrap_or(config.samples_size);
         config.ring_file = path(options.ring_file);
         config.at_exit = path(options.snapshot_at_exit);
         let snapshots = &mut config.snapshots;
@@ -109,12 +123,13 @@ impl Options {
             rules: parse_lines(bytes(options.when))?,
             min_duration: Duration::from_nanos(options.min_duration_ns),
             events: options.flags & XRAY_EVENTS != 0,
+            stack_depth: given(options.stack_depth),
             ..Settings::default()
         };
         Ok((config, settings))
     }
 
-    /// Takes what this release knows of a struct that may be from a later one.
+    /// Takes what this release knows of a struct that may be from an earlier or a later one.
     ///
     /// # Safety
     /// `options` must be null, or point to as many bytes as its first field says.
@@ -124,16 +139,17 @@ impl Options {
         }
         // SAFETY: every release's struct starts with its size.
         let size = unsafe { options.cast::<usize>().read() };
-        if !(size_of::<Self>()..=MAX_STRUCT_SIZE).contains(&size) {
+        if !(MIN_STRUCT_SIZE..=MAX_STRUCT_SIZE).contains(&size) {
             let why = format!("struct_size is {size}; begin with FDR_OPTIONS_INIT");
             return Err(refuse(ErrorKind::InvalidInput, why));
         }
+        let mut known = Self::zeroed();
         // SAFETY: there are `size` bytes, and ours come first.
-        let (known, later) = unsafe {
-            (
-                options.read(),
-                slice::from_raw_parts(options.add(1).cast::<u8>(), size - size_of::<Self>()),
-            )
+        let later = unsafe {
+            let (ours, later) = slice::from_raw_parts(options.cast::<u8>(), size)
+                .split_at(size.min(size_of::<Self>()));
+            ptr::copy_nonoverlapping(ours.as_ptr(), (&raw mut known).cast(), ours.len());
+            later
         };
         if known.flags & !XRAY_EVENTS != 0 || later.iter().any(|&byte| byte != 0) {
             let why = "one of them needs a later release of libfdr_runtime";

@@ -85,6 +85,11 @@ impl<'a> SampleRing<'a> {
         (words.len() > SAMPLE_HEADER_WORDS).then_some(Self { control, words })
     }
 
+    /// In words.
+    pub fn capacity(&self) -> usize {
+        self.words.len()
+    }
+
     /// The most frames that one sample can have.
     pub fn max_frames(&self) -> usize {
         self.words.len().min((1 << LENGTH_BITS) - 1) - SAMPLE_HEADER_WORDS

@@ -94,6 +94,14 @@ pub struct Summary {
 }
 
 impl Summary {
+    /// Counts the samples that the ring has had and the log lacks.
+    fn after(self, census: SampleCensus) -> Self {
+        Self {
+            lost_samples: census.lost(self.samples),
+            ..self
+        }
+    }
+
     fn with(self, unseen: Losses) -> Self {
         Self {
             overwritten_events: self.overwritten_events.saturating_add(unseen.overwritten),
@@ -201,8 +209,7 @@ pub fn write(ring: &Ring, request: &Request, out: &mut dyn Write) -> io::Result<
     let mut summary = blocks.summary().with(unseen);
     summary.damaged_buffers += ring.missing_buffers() as u64;
     summary.samples = sample_blocks.count;
-    summary.lost_samples = sample_census.lost(summary.samples);
-    Ok(summary)
+    Ok(summary.after(sample_census))
 }
 
 fn header(ring: &Ring, clock: &Calibration) -> [u8; Header::SIZE] {

@@ -13,11 +13,15 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use super::calls::{CallBlocks, Census};
+use super::samples::{SampleBlocks, SampleCensus};
 use super::tables::Tables;
 use super::{Request, Summary};
 use crate::clock::Clock;
 use crate::os;
-use crate::ring::{Buffer, BufferCopy, Calibration, Losses, Owner, Ring, ThreadSummary};
+use crate::ring::{
+    Buffer, BufferCopy, Calibration, Losses, Owner, Ring, SampleCopies, ThreadSummary,
+};
+use crate::samples::Reader;
 
 const BATCH_BYTES: usize = 256 << 10;
 /// More than the closing tables take.
@@ -83,6 +87,11 @@ struct Drainer {
     owner: Option<Owner>,
     named: HashSet<u32>,
     names_seen: [u64; 2],
+    sample_reader: Reader<'static>,
+    sample_copies: SampleCopies,
+    sample_blocks: SampleBlocks<'static>,
+    /// The threads that have samples in the log.
+    sampled: HashSet<Owner>,
 }
 
 /// However the drainer ends, nobody may wait for it.
@@ -112,6 +121,10 @@ impl Drainer {
             owner: None,
             named: HashSet::new(),
             names_seen: [0; 2],
+            sample_reader: Reader::new(ring),
+            sample_copies: SampleCopies::default(),
+            sample_blocks: SampleBlocks::new(ring),
+            sampled: HashSet::new(),
         }
     }
 
@@ -139,7 +152,9 @@ impl Drainer {
     fn follow(&mut self, is_over: &AtomicBool) -> io::Result<()> {
         let (mut sleep, mut last_chores) = (SHORTEST_SLEEP, Instant::now());
         while !is_over.load(Acquire) {
-            if self.drain_one()? {
+            let had_samples =
+                self.sample_reader.is_behind(BATCH_BYTES / 8) && self.drain_samples()?;
+            if self.drain_one()? || had_samples {
                 sleep = SHORTEST_SLEEP;
             } else {
                 thread::park_timeout(sleep);
@@ -148,6 +163,8 @@ impl Drainer {
             if last_chores.elapsed() > CHORES {
                 super::tend(&self.ring, self.clock);
                 self.blocks.retire(&Census::take(&self.ring));
+                self.sample_reader.settle();
+                self.drain_samples()?;
                 self.add_new_names()?;
                 self.flush()?;
                 last_chores = Instant::now();
@@ -169,6 +186,46 @@ impl Drainer {
             self.add_block()?;
         }
         Ok(counts.is_some())
+    }
+
+    /// Takes up to a batch of samples, and returns whether there were any.
+    fn drain_samples(&mut self) -> io::Result<bool> {
+        self.sample_copies.clear();
+        let position = self
+            .sample_reader
+            .read(BATCH_BYTES / 8, &mut self.sample_copies);
+        self.ring
+            .samples()
+            .inspect(|samples| samples.set_drained(position));
+        let owners = || self.sample_copies.iter().map(|(sample, _)| sample.owner);
+        let Some(first) = owners().next() else {
+            return Ok(false);
+        };
+        let new: HashSet<_> = owners()
+            .filter(|&owner| self.sampled.insert(owner))
+            .collect();
+        self.open(first)?;
+        if !new.is_empty() {
+            let threads = self
+                .ring
+                .threads()
+                .filter(|thread| new.contains(&thread.owner));
+            self.add_thread_names(threads.collect())?;
+        }
+        let start = (&self.calibration, self.calibration.tick);
+        self.sample_blocks
+            .write(&self.sample_copies, start, &mut self.batch)?;
+        self.mark();
+        self.flush()?;
+        Ok(true)
+    }
+
+    /// What the log holds so far.
+    fn summary(&self) -> Summary {
+        Summary {
+            samples: self.sample_blocks.count,
+            ..self.blocks.summary()
+        }
     }
 
     fn add_block(&mut self) -> io::Result<()> {
@@ -255,7 +312,7 @@ impl Drainer {
 
     fn mark(&mut self) {
         let offset = self.written + self.batch.len() as u64;
-        let (summary, owner) = (self.blocks.summary(), self.owner.unwrap_or_default());
+        let (summary, owner) = (self.summary(), self.owner.unwrap_or_default());
         self.marks.push_back(Mark {
             offset,
             summary,
@@ -303,23 +360,34 @@ impl Drainer {
     /// The stream is still on, so no thread overwrites a buffer meanwhile.
     fn close(&mut self) -> io::Result<Summary> {
         let (ring, census) = (self.ring, self.take_rest(Self::add_block)?);
+        let samples = SampleCensus::take(&ring);
+        self.sample_reader.finish();
+        while self.drain_samples()? {}
         self.open(Owner::default())?;
         let owner = self.owner.unwrap_or_default();
         self.add_names(owner)?;
         // A thread may have changed its name since its first block.
-        let known = ring
-            .threads()
-            .filter(|thread| self.blocks.knows(thread.owner));
+        let known = ring.threads().filter(|thread| {
+            self.blocks.knows(thread.owner) || self.sampled.contains(&thread.owner)
+        });
         self.add_thread_names(known.collect())?;
         let unseen = self.blocks.unseen_losses(&census);
-        self.add_end(owner, unseen)?;
+        let summary = self.summary().with(unseen).after(samples);
+        self.add_end(owner, unseen, samples, summary.samples)?;
         self.flush()?;
-        Ok(self.blocks.summary().with(unseen))
+        Ok(summary)
     }
 
-    fn add_end(&mut self, owner: Owner, unseen: Losses) -> io::Result<()> {
+    fn add_end(
+        &mut self,
+        owner: Owner,
+        unseen: Losses,
+        samples: SampleCensus,
+        kept_samples: u64,
+    ) -> io::Result<()> {
         let tick = self.blocks.latest_tick().max(self.calibration.tick);
-        let tables = Tables::new(&mut self.batch, &self.calibration, owner, tick);
+        let mut tables = Tables::new(&mut self.batch, &self.calibration, owner, tick);
+        samples.add_losses(kept_samples, &mut tables)?;
         super::close(
             tables,
             &self.ring,
@@ -353,15 +421,16 @@ impl Drainer {
                 .saturating_add(all.overwritten_events - kept.overwritten_events),
             dropped: all.dropped_events - kept.dropped_events,
         };
+        let samples = SampleCensus::take(&self.ring);
         self.batch.clear();
         if let Some(Mark { offset, owner, .. }) = mark.filter(|_| self.is_own_file) {
             // If this fails too, readers see that the log was cut short.
             let _ = self
-                .add_end(owner, unseen)
+                .add_end(owner, unseen, samples, kept.samples)
                 .and_then(|()| self.file.write_all_at(&self.batch, offset))
                 .and_then(|()| self.file.set_len(offset + self.batch.len() as u64));
         }
-        kept.with(unseen)
+        kept.with(unseen).after(samples)
     }
 }
 

@@ -28,6 +28,16 @@ unsafe impl GlobalAlloc for Counting {
 static ALLOCATOR: Counting = Counting;
 
 #[test]
+fn a_backtrace_does_not_allocate_even_at_new_addresses() {
+    let _turn = record(roomy());
+    on_thread(|| {
+        let before = ALLOCATIONS.get();
+        fdr_writer::backtrace();
+        assert_eq!(ALLOCATIONS.get(), before);
+    });
+}
+
+#[test]
 fn neither_set_up_nor_events_nor_switches_allocate() {
     let _turn = record(tiny(4));
     on_thread(|| {

@@ -3,6 +3,7 @@
 #![cfg(all(feature = "record", target_os = "linux", not(loom)))]
 
 mod allocation;
+mod backtraces;
 mod calls;
 mod llvm;
 mod log;

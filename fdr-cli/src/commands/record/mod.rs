@@ -41,6 +41,14 @@ pub struct Record {
     #[arg(long, value_name = "BYTES", value_parser = parse_size, default_value = "64M")]
     size: usize,
 
+    /// The room for stack samples, 256K or more; one of 20 frames takes 224 bytes
+    #[arg(long, value_name = "BYTES", value_parser = parse_size, default_value = "16M")]
+    samples_size: usize,
+
+    /// Keep this many frames of each stack, up to 4096 [default: 256]
+    #[arg(long, value_name = "FRAMES", value_parser = clap::value_parser!(u16).range(1..=Settings::MAX_STACK_DEPTH as i64))]
+    stack_depth: Option<u16>,
+
     /// Keep the ring in this new file, for `fdr recover`
     #[arg(long, value_name = "FILE")]
     ring: Option<PathBuf>,
@@ -170,7 +178,8 @@ impl Record {
         (settings.min_duration, settings.events) =
             (self.min_duration.unwrap_or_default(), self.events);
         (settings.rules, settings.stream) = (self.snapshots.rules.clone(), self.stream);
-        Session::create(self.size, self.ring.as_deref(), settings).map_err(|error| match error {
+        settings.stack_depth = self.stack_depth.map(usize::from);
+        Session::create(self.size, self.samples_size, self.ring.as_deref(), settings).map_err(|error| match error {
             fdr_writer::Error::File { path, cause, .. } if cause.kind() == ErrorKind::AlreadyExists => anyhow!(
                 "{0} exists, and may hold an earlier run; save that with `fdr recover {0} -o LOG` and remove the file",
                 path.display()
@@ -285,7 +294,7 @@ impl Record {
         program: &Path,
     ) -> Option<Warning> {
         let why = match () {
-            () if written.events > 0 => return None,
+            () if written.events > 0 || written.samples > 0 => return None,
             () if session.attached_programs() == 0 => diagnosis::why_not_preloaded(program),
             () if log.symbols().is_empty() => diagnosis::why_no_functions(),
             () => "none of its instrumented functions ran, or --only, --skip or --min-duration left them all out".into(),

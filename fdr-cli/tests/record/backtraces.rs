@@ -1,0 +1,291 @@
+//! `fdr_backtrace` in an optimised program with no frame pointers and no instrumentation.
+
+#![cfg(target_arch = "x86_64")]
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::os::unix::process::ExitStatusExt;
+
+use fdr_format::extension::Sample;
+use fdr_indexer::Log;
+use pretty_assertions::assert_eq;
+
+use crate::c_api::shared_flags;
+use crate::support::{Scratch, checkout};
+
+const PLAIN: &str = "gcc -O2 -fomit-frame-pointer -pthread -pie -fPIE";
+const RECORD: &str = "fdr record --strict --size 256K";
+
+fn built_with(flags: &str) -> Scratch {
+    let scratch = Scratch::new();
+    let library = shared_flags();
+    scratch.ok(&format!(
+        "{PLAIN} {flags} @backtraces.c {library} -o program"
+    ));
+    scratch
+}
+
+fn built() -> Scratch {
+    built_with("")
+}
+
+/// The names of a sample's frames outside the C library, from the innermost on.
+fn chain(log: &Log, sample: &Sample) -> String {
+    let is_system = |id| {
+        let mut modules = log.modules().filter(|module| module.id == id);
+        modules.any(|module| is_at(module, "libc.so.6") || is_at(module, "[vdso]"))
+    };
+    let frames = sample.frames.iter().filter(|it| !is_system(it.module()));
+    let name = |frame| {
+        log.code_name(frame)
+            .map_or("?".into(), |it| it.name.to_string())
+    };
+    let names = frames.map(name).chain(sample.cut.then(|| "(cut)".into()));
+    names.collect::<Vec<String>>().join(" ")
+}
+
+fn is_at(module: &fdr_indexer::Module, name: &str) -> bool {
+    std::path::Path::new(&module.path).ends_with(name)
+}
+
+fn chains(log: &Log) -> Vec<String> {
+    log.samples().map(|sample| chain(log, &sample)).collect()
+}
+
+fn check_shapes(log: &Log) {
+    let expected = [
+        "both twice main _start".into(),
+        "both twice main _start".into(),
+        "both compare main _start".into(),
+        format!("both {}ping main _start", "ping pong ".repeat(4)),
+        format!("both {}main _start", "deep ".repeat(201)),
+    ];
+    assert_eq!(chains(log), expected);
+}
+
+#[test]
+fn stacks_are_those_that_glibc_finds() {
+    for flags in ["", "-O0 -fno-omit-frame-pointer", "-Wl,--build-id=none"] {
+        let scratch = built_with(flags);
+        let ran = scratch
+            .ok(&format!("{RECORD} ./program shapes"))
+            .says("; 5 samples\n");
+        let log = scratch.log("run.fdr");
+        check_shapes(&log);
+        let callers = |sample: Sample| -> String {
+            let frames = sample.frames.iter().skip(1);
+            frames.map(|it| format!("{:x} ", it.address())).collect()
+        };
+        let ours: Vec<_> = log.samples().map(callers).collect();
+        assert_eq!(ours, ran.stdout.lines().collect::<Vec<_>>());
+        assert_ne!(ours[0], ours[1], "two call sites");
+    }
+}
+
+#[test]
+fn the_log_has_the_programs_path_and_build_id() {
+    let scratch = built_with("-Wl,--build-id=0x0123456789abcdef");
+    scratch.ok(&format!("{RECORD} ./program"));
+    let (log, path) = (scratch.log("run.fdr"), scratch.path("program"));
+    let path = path.canonicalize().unwrap();
+    let module = log.modules().find(|it| is_at(it, path.to_str().unwrap()));
+    assert_eq!(
+        module.unwrap().build_id[..],
+        0x0123456789abcdef_u64.to_be_bytes()
+    );
+}
+
+#[test]
+fn only_a_stack_beyond_the_depth_is_cut() {
+    let scratch = built();
+    scratch.ok(&format!("{RECORD} ./program"));
+    let whole = scratch
+        .log("run.fdr")
+        .samples()
+        .next()
+        .unwrap()
+        .frames
+        .iter()
+        .len();
+    for (depth, cut) in [(whole, false), (whole - 1, true), (1, true)] {
+        scratch.ok(&format!("{RECORD} --stack-depth {depth} ./program"));
+        let log = scratch.log("run.fdr");
+        let sample = log.samples().next().unwrap();
+        assert_eq!((sample.frames.iter().len(), sample.cut), (depth, cut));
+    }
+    for wrong in [0, 4097] {
+        let ran = scratch.run(&format!("{RECORD} --stack-depth {wrong} ./program"));
+        assert_eq!(ran.says("1..=4096").status.code(), Some(2));
+    }
+}
+
+#[test]
+fn the_c_options_set_depth_and_room_and_those_of_the_first_release_do_not() {
+    let scratch = built();
+    scratch.ok("./program shapes");
+    let expected = [
+        format!("both {}(cut)", "ping pong ".repeat(3)),
+        format!("both {}(cut)", "deep ".repeat(6)),
+    ];
+    assert_eq!(chains(&scratch.log("own.fdr")), expected);
+    scratch.ok("./program old-options");
+    check_shapes(&scratch.log("own.fdr"));
+}
+
+#[test]
+fn a_library_that_takes_anothers_place_has_its_own_frames_and_names() {
+    for flags in ["", "-Wl,--build-id=none"] {
+        let scratch = built();
+        for (name, room) in [("one", 200), ("two", 900)] {
+            let plugin = format!("-DNAME={name} -DROOM={room} @backtraces_plugin.c -o {name}.so");
+            scratch.ok(&format!("gcc -O2 -shared -fPIC {flags} {plugin}"));
+        }
+        let ran = scratch.ok(&format!(
+            "{RECORD} ./program plugins ./one.so ./two.so ./one.so"
+        ));
+        assert_eq!(ran.stdout.lines().collect::<BTreeSet<_>>().len(), 1);
+        assert_eq!(
+            chains(&scratch.log("run.fdr")),
+            ["one", "two", "one"].map(|name| format!("ours {name} run main _start"))
+        );
+    }
+}
+
+#[test]
+fn a_stack_goes_on_through_a_signal_handler_and_the_vdso() {
+    let scratch = built();
+    for stack in ["", "on-another-stack"] {
+        scratch.ok(&format!("{RECORD} ./program signals {stack}"));
+        let log = scratch.log("run.fdr");
+        let chains = chains(&log);
+        assert!(chains.len() >= 300);
+        for chain in &chains {
+            assert!(
+                chain.starts_with("ours handler ") && chain.ends_with(" main _start"),
+                "{chain}"
+            );
+        }
+        let vdso = log.modules().find(|it| is_at(it, "[vdso]")).unwrap().id;
+        let is_in_vdso = |it: &Sample| it.frames.iter().any(|frame| frame.module() == vdso);
+        let from_vdso = log.samples().filter(is_in_vdso).map(|it| chain(&log, &it));
+        assert_eq!(
+            from_vdso.collect::<BTreeSet<_>>(),
+            ["ours handler read_clock main _start".into()].into()
+        );
+    }
+}
+
+#[test]
+fn nonsense_on_the_stack_cuts_it() {
+    let scratch = built();
+    scratch.ok(&format!("{RECORD} ./program bad-frames"));
+    let mut expected = vec!["ours with_bad_frame (cut)"; 6];
+    expected.push("ours with_bad_frame with_bad_frame (cut)");
+    assert_eq!(chains(&scratch.log("run.fdr")), expected);
+}
+
+#[test]
+fn a_fork_and_an_exec_are_new_threads_with_the_same_modules() {
+    let scratch = built();
+    scratch.ok(&format!("{RECORD} ./program children"));
+    let log = scratch.log("run.fdr");
+    assert_eq!(chains(&log), ["ours main _start"; 3]);
+    let [parent, child, program] = log.samples().collect::<Vec<_>>()[..] else {
+        unreachable!()
+    };
+    assert!(parent.pid != child.pid && child.pid == program.pid);
+    assert_eq!((log.side_threads().len(), log.modules().len()), (3, 2));
+}
+
+#[test]
+fn samples_survive_a_crash_and_a_replaced_file_names_none() {
+    for (how, signal, flags) in [("kill", 9, ""), ("segv", 11, "-Wl,--build-id=none")] {
+        let scratch = built_with(flags);
+        let ran = scratch.run(&format!(
+            "{RECORD} --samples-size 256K --ring ring ./program {how}"
+        ));
+        assert_eq!(ran.status.signal(), Some(signal));
+        scratch
+            .ok("fdr recover --strict ring -o recovered.fdr")
+            .says("; 1 sample");
+        let library = shared_flags();
+        scratch.ok(&format!(
+            "{PLAIN} -O1 {flags} @backtraces.c {library} -o program"
+        ));
+        scratch.ok("fdr recover ring -o late.fdr");
+        let found = ["run.fdr", "recovered.fdr", "late.fdr"].map(|name| chains(&scratch.log(name)));
+        assert_eq!(
+            found,
+            [["ours main _start"], ["ours main _start"], ["? ? ?"]]
+        );
+    }
+}
+
+fn check_threads(log: &Log) {
+    let names = log.side_threads().into_iter();
+    let names = names.map(|(pid, tid, incarnation)| log.thread_name(pid, tid, incarnation));
+    assert_eq!(names.collect::<Vec<_>>(), [Some("left"), Some("right")]);
+    let expected = format!("ours {}worker", "deep ".repeat(16));
+    let stacks: BTreeSet<Vec<_>> = log.samples().map(|it| it.frames.iter().collect()).collect();
+    assert_eq!(
+        (stacks.len(), chain(log, &log.samples().next().unwrap())),
+        (1, expected)
+    );
+}
+
+#[test]
+fn a_small_ring_counts_what_it_loses_and_a_stream_loses_nothing() {
+    let scratch = built();
+    scratch
+        .ok(&format!("{RECORD} ./program threads"))
+        .says("; 40,000 samples\n");
+    check_threads(&scratch.log("run.fdr"));
+
+    let ran = scratch.ok("fdr record --samples-size 256K ./program threads");
+    let kept = scratch.log("run.fdr").samples().count();
+    let lost = 40_000 - kept;
+    assert!((1100..1200).contains(&kept), "{kept}");
+    ran.says(&format!(
+        "and {},{:03} more that did not fit",
+        lost / 1000,
+        lost % 1000
+    ));
+    let dump = scratch.ok("fdr dump run.fdr").stdout;
+    assert!(dump.contains(&format!("overwritten = {lost},")));
+
+    let ran = scratch.ok(&format!(
+        "{RECORD} --samples-size 256K --stream ./program threads"
+    ));
+    ran.says("; 40,000 samples\n");
+    let log = scratch.log("run.fdr");
+    assert_eq!(log.samples().count(), 40_000);
+    check_threads(&log);
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn llvm_accounts_the_calls_of_a_log_with_samples() {
+    let scratch =
+        built_with("-finstrument-functions -finstrument-functions-exclude-function-list=deep");
+    for flags in ["--stream", ""] {
+        scratch
+            .ok(&format!("fdr record {flags} ./program threads"))
+            .says("; 40,000 samples\n");
+        scratch.verify_with_llvm("run.fdr");
+        let account = scratch.ok("llvm-xray-22 account -f=csv run.fdr").stdout;
+        assert!(account.contains(",40000,"), "{account}");
+    }
+}
+
+#[test]
+fn the_stored_ring_and_log_with_samples_still_open() {
+    let scratch = Scratch::new();
+    let stored = |name: &str| checkout("testdata/formats").join(name);
+    let packed = File::open(stored("samples-v1.ring.zst")).unwrap();
+    zstd::stream::copy_decode(packed, File::create(scratch.path("ring")).unwrap()).unwrap();
+    fs::copy(stored("samples-v1.fdr"), scratch.path("stored.fdr")).unwrap();
+    scratch.ok("fdr recover --strict ring -o recovered.fdr");
+    let (stored, recovered) = (scratch.log("stored.fdr"), scratch.log("recovered.fdr"));
+    check_shapes(&stored);
+    assert!(recovered.samples().eq(stored.samples()));
+}
