@@ -1,6 +1,7 @@
 """What is measured, and the target of each."""
 
 from .inputs import OWN_LOG
+from .backtraces import Backtrace
 from .kinds import Analysis, EventCost, Growth, Heap, IdleCost, Row, Run, Speed, Window
 from .measure import indexed_records, matches, raw_records
 from .recording import SledCost, StartUp
@@ -44,5 +45,7 @@ ROWS: list[Row] = [
     StartUp(milliseconds=50),
     EventCost("An event through `#[trace]`, one thread", suffix="", times=1.2),
     EventCost("An event through `#[trace]`, a thread per core", suffix="_all_cores", times=1.2),
+    Backtrace("simple", times=3),
+    Backtrace("mutual", times=3),
     IdleCost("An event through `#[trace]` while not recording", nanoseconds=1),
 ]

@@ -85,6 +85,20 @@ __asm__(".text; .type with_bad_frame, @function; with_bad_frame: .cfi_startproc\
         "push %rbp; .cfi_def_cfa %rbp, 16; .cfi_offset %rbp, -16; mov %rsi, %rbp; call *%rdi; pop %rbp; ret\n"
         ".cfi_endproc; .size with_bad_frame, . - with_bad_frame");
 
+/* The same, but by way of `rbx`, which the unwinder does not follow. `rbp` leads past the caller. */
+void with_odd_frame(void (*leaf)(void), void *rbp);
+__asm__(".text; .type with_odd_frame, @function; with_odd_frame: .cfi_startproc\n"
+        "push %rbx; mov %rsp, %rbx; .cfi_def_cfa %rbx, 16; push %rbp; push %rbp; mov %rsi, %rbp; call *%rdi\n"
+        "pop %rbp; pop %rbp; pop %rbx; ret; .cfi_endproc; .size with_odd_frame, . - with_odd_frame");
+
+/* gcc describes this frame by an expression. */
+FUNCTION void realigned(int n) {
+  volatile char aligned[64] __attribute__((aligned(64))), room[n];
+  aligned[0] = room[0] = 0;
+  both();
+  room[0] = aligned[0];
+}
+
 int main(int argc, char **argv) {
 #define IS(name) (argc > 1 && !strcmp(argv[1], name))
   fdr_options options = FDR_OPTIONS_INIT;
@@ -100,6 +114,8 @@ int main(int argc, char **argv) {
     qsort(numbers, 2, sizeof(int), compare);
     ping(8);
     deep(200, both);
+  } else if (IS("realigned")) {
+    realigned(argc);
   } else if (IS("plugins")) {
     for (int i = 2; i < argc; i++) {
       void *plugin = dlopen(argv[i], RTLD_NOW);
@@ -134,6 +150,7 @@ int main(int argc, char **argv) {
     void *circle[2] = {circle, (char *)with_bad_frame + 6};
     void *pointers[] = {NULL, (void *)-16, (void *)-4096, (void *)0x7ffffffff000, (char *)circle + 1, data, circle};
     for (int i = 0; i < 7; i++) with_bad_frame(ours, pointers[i]);
+    with_odd_frame(ours, circle);
   } else {
     ours();
     if (IS("kill")) raise(SIGKILL);

@@ -83,6 +83,18 @@ fn stacks_are_those_that_glibc_finds() {
 }
 
 #[test]
+fn a_stack_goes_on_through_a_realigned_frame() {
+    let scratch = built();
+    let tables = scratch.ok("readelf --debug-dump=frames program").stdout;
+    assert!(tables.contains("DW_OP_deref"));
+    scratch.ok(&format!("{RECORD} ./program realigned"));
+    assert_eq!(
+        chains(&scratch.log("run.fdr")),
+        ["both realigned main _start"]
+    );
+}
+
+#[test]
 fn the_log_has_the_programs_path_and_build_id() {
     let scratch = built_with("-Wl,--build-id=0x0123456789abcdef");
     scratch.ok(&format!("{RECORD} ./program"));
@@ -181,6 +193,7 @@ fn nonsense_on_the_stack_cuts_it() {
     scratch.ok(&format!("{RECORD} ./program bad-frames"));
     let mut expected = vec!["ours with_bad_frame (cut)"; 6];
     expected.push("ours with_bad_frame with_bad_frame (cut)");
+    expected.push("ours with_odd_frame (cut)");
     assert_eq!(chains(&scratch.log("run.fdr")), expected);
 }
 

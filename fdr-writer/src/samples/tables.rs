@@ -76,6 +76,23 @@ pub fn unwind(
     Some(reader.unwind(entry, (pc, is_return), registers, word_at))
 }
 
+/// The instructions, undecoded, of the entry that covers `address`.
+pub fn instructions_at(image: &Image, address: usize) -> Option<&'static [u8]> {
+    let (segment, index) = find_entry(image, address)?;
+    let entry = &segment[index..];
+    let [length, _, start, size, ..] = entry.as_chunks().0 else {
+        return None;
+    };
+    let offset = address.wrapping_sub(
+        start
+            .as_ptr()
+            .addr()
+            .wrapping_add_signed(i32::from_ne_bytes(*start) as isize),
+    );
+    let instructions = entry.get(16..(u32::from_ne_bytes(*length) as usize).saturating_add(4));
+    instructions.filter(|_| offset < u32::from_ne_bytes(*size) as usize)
+}
+
 /// The segment with the last entry that starts at or before `address`, and that entry's index in it.
 fn find_entry(image: &Image, address: usize) -> Option<(&'static [u8], usize)> {
     let index = image.unwind_index()?;

@@ -69,6 +69,8 @@ const END: u8 = 2;
 const SIGNAL: u8 = 3;
 const UNKNOWN: u8 = 4;
 const DATA: u8 = 5;
+/// The frame's end is stored below `rbp`, by as much as the top bits say.
+const REALIGNED: u8 = 6;
 
 impl Rule {
     /// Lets framehop unwind a made-up frame, and sees where it looked. `None` means: try again later.
@@ -104,6 +106,12 @@ impl Rule {
         let saved = (registers.bp() != BP).then(|| end.wrapping_sub(!registers.bp()));
         let saved = saved.unwrap_or(0);
         let fits = (8..1 << 32).contains(&size) && saved < 1 << 24;
+        if (kind, size, saved) == (FROM_BP, 16, 16)
+            && let Some(entry) = tables::instructions_at(image, pc.wrapping_sub(is_return.into()))
+            && let Some(rule) = Self::in_place_of_guess(entry)
+        {
+            return Some(rule);
+        }
         Some(Self(match outcome {
             Ok(None) => END.into(),
             Ok(Some(word)) if fits && word == word_at(end - 8) => {
@@ -111,6 +119,23 @@ impl Rule {
             }
             _ => UNKNOWN.into(),
         }))
+    }
+
+    /// framehop gives a frame pointer's rule also for an entry that it cannot follow. This is the rule
+    /// for an entry that is seen to be such.
+    fn in_place_of_guess(instructions: &[u8]) -> Option<Self> {
+        // gcc's `DW_CFA_def_cfa_expression` of `DW_OP_breg6`, a negative offset and `DW_OP_deref`.
+        let stored_end = instructions.windows(5).find_map(|bytes| match *bytes {
+            [0x0f, 3, 0x76, offset @ 0x40..0x80, 0x06] => Some(0x80 - u64::from(offset)),
+            _ => None,
+        });
+        // `DW_CFA_def_cfa` or `DW_CFA_def_cfa_register`, of `rbp`.
+        let sets_bp = |bytes: &[u8]| matches!(bytes, [0x0c | 0x0d, 6]);
+        match stored_end {
+            Some(below) => Some(Self(below << 32 | u64::from(REALIGNED))),
+            None if instructions.windows(2).any(sets_bp) => None,
+            None => Some(Self(UNKNOWN.into())),
+        }
     }
 
     pub fn to_bits(self) -> u64 {
@@ -133,9 +158,15 @@ impl Rule {
     /// `None` if the way up cannot be found.
     #[inline(always)]
     pub fn step(self, registers: &mut Registers, memory: &mut Memory) -> Option<Step> {
-        let base = match self.0 as u8 {
-            FROM_SP => registers.sp,
-            FROM_BP => registers.bp,
+        let distance = (self.0 >> 32) as usize;
+        let end = match self.0 as u8 {
+            FROM_SP => registers.sp.wrapping_add(distance),
+            FROM_BP => registers.bp.wrapping_add(distance),
+            REALIGNED => {
+                let end = memory.read(registers.bp.wrapping_sub(distance))?;
+                registers.bp = memory.read(registers.bp)?;
+                end
+            }
             END => return Some(Step::End),
             SIGNAL => {
                 let saved = registers
@@ -148,7 +179,6 @@ impl Rule {
             }
             _ => return None,
         };
-        let end = base.wrapping_add((self.0 >> 32) as usize);
         if end <= registers.sp {
             return None;
         }
