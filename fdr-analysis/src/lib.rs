@@ -20,5 +20,6 @@ pub mod tree;
 
 pub use error::Error;
 pub use explain::{Cause, CauseKind, Explanation, Group, GroupKind, Slow, Verdict, explain};
+pub use explain::{Evidence, Sampled, SampledCause, SampledExplanation, explain_samples};
 pub use slowest::{Bucket, Slowest, TimedCall, slowest};
 pub use statistics::{Stat, Statistics};

@@ -65,6 +65,17 @@ impl LogSet {
         self.new_ids[index].get(&id).copied().unwrap_or(id)
     }
 
+    /// Where a tick of the log at `index` lies on the common clock.
+    pub fn common_tick(&self, index: usize, tick: u64) -> u64 {
+        let translator = Translator {
+            visitor: (),
+            new_ids: &self.new_ids[index],
+            from: *self.logs[index].clock(),
+            to: *self.clock(),
+        };
+        translator.tick(tick)
+    }
+
     /// The common clock.
     pub fn clock(&self) -> &Clock {
         self.logs[0].clock()

@@ -104,7 +104,7 @@ type Cluster<'p> = (Signature, Vec<&'p Profile>);
 
 /// How unlikely it is that `hits` or more of `pauses` strike a place that holds `exposure` of the
 /// time: the Chernoff bound, as a negative natural logarithm.
-fn surprise(hits: usize, pauses: usize, exposure: f64) -> f64 {
+pub(super) fn surprise(hits: usize, pauses: usize, exposure: f64) -> f64 {
     let rate = hits as f64 / pauses as f64;
     if hits == 1 || rate <= exposure {
         return 0.0;

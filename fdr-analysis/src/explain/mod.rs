@@ -9,11 +9,13 @@ mod groups;
 mod population;
 mod profile;
 mod profiler;
+mod sampled;
 
 use fdr_indexer::LogSet;
 
 pub use causes::{Cause, CauseKind};
 pub use groups::{Group, GroupKind};
+pub use sampled::{Evidence, Sampled, SampledCause, SampledExplanation, explain_samples};
 
 use crate::{Error, TimedCall};
 use causes::Comparison;

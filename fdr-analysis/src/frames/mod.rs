@@ -185,6 +185,11 @@ impl FrameTable {
         id
     }
 
+    /// The id of the function with exactly this name, if an address lies in it.
+    pub(crate) fn find(&self, name: &str) -> Option<u32> {
+        self.ids.get(name).copied()
+    }
+
     /// What is known of `frame` in the log at `log`, if the table was made for it.
     pub fn get(&self, log: usize, frame: Frame) -> Option<&Resolved> {
         Some(&self.resolved[self.index(log, frame)?])

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use fdr_analysis::frames::{FrameTable, Lookup, Missing};
+use fdr_analysis::frames::{Lookup, Missing, MissingBinary};
 use fdr_indexer::{Warning, WarningKind};
 use fdr_symbols::CodeFile;
 
@@ -34,10 +34,13 @@ impl DebugFlags {
 }
 
 /// Tells which modules have nothing but the log's names.
-pub fn tell_missing_binaries(frames: &FrameTable, log_name: &str, diagnostics: &mut Diagnostics) {
+pub fn tell_missing_binaries(
+    missing: &[MissingBinary],
+    log_name: &str,
+    diagnostics: &mut Diagnostics,
+) {
     const EFFECT: &str = "so there are no lines or inlined frames; pass the recorded binary with -m, or use --debug-dir";
-    let (absent, refused): (Vec<_>, Vec<_>) = frames
-        .missing()
+    let (absent, refused): (Vec<_>, Vec<_>) = missing
         .iter()
         .partition(|missing| missing.why == Missing::NotFound);
     let warnings = refused.iter().map(|missing| {

@@ -8,6 +8,7 @@ mod diff;
 #[cfg(target_os = "linux")]
 mod differential;
 mod dump;
+mod explain_samples;
 mod extract;
 mod graph;
 mod index;

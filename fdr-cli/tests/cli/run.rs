@@ -84,11 +84,12 @@ pub fn fdr(line: &str) -> Outcome {
     run(&mut fdr_command(line))
 }
 
-/// Runs `fdr` with the words of `line` and then `-`, and pipes `log` into it.
+/// Runs `fdr` with the words of `line` and then `-`, unless they have one, and pipes `log` into it.
 pub fn fdr_on(log: &[u8], line: &str) -> Outcome {
     let mut command = fdr_command(line);
+    let has_dash = line.split_whitespace().any(|word| word == "-");
     command
-        .arg("-")
+        .args((!has_dash).then_some("-"))
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .stderr(Stdio::piped());

@@ -1,6 +1,7 @@
 //! `fdr explain`: why a function's slow calls were slow.
 
 mod report;
+mod sampled;
 mod triggers;
 mod words;
 
@@ -14,9 +15,13 @@ use fdr_analysis::{Slow, Verdict};
 use fdr_indexer::{Clock, Trigger};
 
 use crate::diagnostics::Diagnostics;
-use crate::input::{CallsFlags, Naming, TargetFlags, find_function, parse_duration};
+use crate::input::{
+    CallsFlags, DebugFlags, Naming, TargetFlags, find_function, parse_duration,
+    tell_missing_binaries,
+};
 use crate::output::OutputFlags;
 use report::Report;
+use sampled::SampledReport;
 use triggers::ListedTrigger;
 
 /// The flags of `fdr explain`.
@@ -60,6 +65,9 @@ pub struct Explain {
     output: OutputFlags,
 
     #[command(flatten)]
+    debug: DebugFlags,
+
+    #[command(flatten)]
     calls: CallsFlags,
 }
 
@@ -94,7 +102,11 @@ impl Explain {
     pub fn run(&self, diagnostics: &mut Diagnostics) -> Result<()> {
         let (paths, query) = self.target.split();
         let output = self.output.open(self.calls.inputs(paths))?;
-        let logs = self.calls.open(paths, Naming::default(), diagnostics)?;
+        let naming = Naming {
+            stacks: true,
+            ..Naming::default()
+        };
+        let logs = self.calls.open(paths, naming, diagnostics)?;
         let log_name = logs.logs()[0].name();
         let mut slow = self.slow(logs.clock());
         let mut triggers = Vec::new();
@@ -136,6 +148,9 @@ impl Explain {
             }
         };
         let explanation = fdr_analysis::explain(&logs, function, slow)?;
+        let lookup = self.debug.lookup(&self.calls);
+        let sampled = fdr_analysis::explain_samples(&logs, function, slow, &lookup)?;
+        tell_missing_binaries(&sampled.missing, log_name, diagnostics);
         diagnostics.warn_of(&logs);
         if self.calls.drops_short_calls() {
             let message = "--min-duration drops typical calls and their callees too, so slower calls \
@@ -157,6 +172,7 @@ impl Explain {
                 .map(|trigger| ListedTrigger::new(&logs, trigger))
                 .collect();
             Report::new(&logs, function, &explanation, triggers, top, diagnostics)
+                .with_samples(SampledReport::new(&sampled, top))
         };
         match self.format {
             Format::Table => {

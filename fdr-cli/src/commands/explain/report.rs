@@ -6,6 +6,7 @@ use fdr_analysis::{Cause, Explanation, Group, GroupKind, Verdict};
 use fdr_indexer::LogSet;
 use serde::Serialize;
 
+use super::sampled::SampledReport;
 use super::triggers::{self, ListedTrigger};
 use super::words::{self, Wording};
 use crate::commands::call_list::ListedCall;
@@ -31,6 +32,8 @@ pub struct Report<'a> {
     slowest: Vec<ListedCall>,
     causes: Vec<CauseReport>,
     groups: Vec<GroupReport>,
+    #[serde(flatten)]
+    sampled: SampledReport,
     /// Those of the snapshot, if no function was named.
     triggers: Vec<ListedTrigger>,
     warnings: &'a Diagnostics,
@@ -59,7 +62,7 @@ struct GroupReport {
 }
 
 /// A mean number of calls, to a thousandth, and without a fraction if it has none.
-fn number(mean: f64) -> serde_json::Number {
+pub(super) fn number(mean: f64) -> serde_json::Number {
     let rounded = (mean * 1000.0).round() / 1000.0;
     serde_json::Number::from_f64(rounded)
         .filter(|_| rounded.fract() != 0.0)
@@ -126,12 +129,25 @@ impl<'a> Report<'a> {
             slowest: ListedCall::all(logs, &found.slowest),
             causes: causes(&found.causes),
             groups: found.groups.iter().map(group).collect(),
+            sampled: SampledReport::default(),
             triggers,
             warnings,
         }
     }
 
+    pub fn with_samples(self, sampled: SampledReport) -> Self {
+        Self { sampled, ..self }
+    }
+
     pub fn write_text(&self, is_explained: bool, out: &mut impl Write) -> io::Result<()> {
+        self.write_traced(is_explained, out)?;
+        if self.slow_calls > 0 {
+            self.sampled.write_text(out)?;
+        }
+        Ok(())
+    }
+
+    fn write_traced(&self, is_explained: bool, out: &mut impl Write) -> io::Result<()> {
         triggers::write_text(&self.triggers, out)?;
         write!(out, "{}: ", Printable(self.function.as_bytes()))?;
         let (slow, typical) = (duration(self.slow_ns), duration(self.typical_ns));

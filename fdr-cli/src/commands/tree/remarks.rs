@@ -31,7 +31,7 @@ pub(super) fn tell(view: &View<'_>, diagnostics: &mut Diagnostics) {
         return;
     };
     let name = logs.logs()[0].name();
-    tell_missing_binaries(frames, name, diagnostics);
+    tell_missing_binaries(frames.missing(), name, diagnostics);
     let mut note = |message: String| diagnostics.note(name, &message);
 
     let (total, cut, unsure) = (

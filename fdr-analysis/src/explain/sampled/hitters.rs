@@ -1,0 +1,126 @@
+//! Picks the paths that stand out in the slow calls' stacks.
+//!
+//! From the leaves up, a path that stands out keeps its samples, and any other hands them to its
+//! caller. So work that is spread over many small functions is blamed on the one that calls them.
+
+use fdr_indexer::SampleKind;
+
+use super::inside::{Inside, Sides};
+use super::{Evidence, SampledCause};
+use crate::explain::groups::surprise;
+use crate::paths::Paths;
+use crate::tree::stacks::Expansion;
+
+/// About one chance in a thousand.
+const LEAST_SURPRISE: f64 = 7.0;
+/// A cause has at least this much of all that the slow calls have more.
+const LEAST_SHARE: f64 = 0.05;
+/// Deeper frames count as their caller's.
+const LONGEST_PATH: usize = 256;
+
+/// The causes, largest first. Their paths start with `explained`.
+pub(super) fn causes(
+    inside: &Inside<'_>,
+    frames: &Expansion,
+    explained: &str,
+) -> Vec<SampledCause> {
+    let functions = frames.table.functions();
+    let explained_id = frames.table.find(explained);
+    let no_samples = |all: Evidence| Evidence {
+        calls: all.calls,
+        ..Evidence::default()
+    };
+    let empty = Sides {
+        slow: no_samples(inside.all.slow),
+        typical: no_samples(inside.all.typical),
+    };
+
+    let (mut paths, mut nodes) = (Paths::new(), vec![empty]);
+    let (mut steps, mut path) = (Vec::new(), Vec::<(u32, u32)>::new());
+    for &(stack, sides) in &inside.stacks {
+        frames.expand(stack, inside.kind == SampleKind::Allocation, &mut steps);
+        // A cut or a tail call may have taken the explained function off the stack.
+        let outermost = steps
+            .iter()
+            .rposition(|(_, step)| Some(step.function) == explained_id);
+        path.clear();
+        for (_, step) in steps[..outermost.unwrap_or(steps.len())].iter().rev() {
+            let parent = path.last().map_or(Paths::ROOT, |&(_, node)| node);
+            match path
+                .iter()
+                .position(|&(function, _)| function == step.function)
+            {
+                _ if Some(step.function) == explained_id => path.clear(),
+                Some(running) => path.truncate(running + 1),
+                None if path.len() < LONGEST_PATH => {
+                    path.push((step.function, paths.child(parent, step.function)))
+                }
+                None => {}
+            }
+        }
+        nodes.resize(paths.len(), empty);
+        add(
+            &mut nodes[path.last().map_or(Paths::ROOT, |&(_, node)| node) as usize],
+            sides,
+        );
+    }
+
+    let mut causes = Vec::new();
+    for node in (0..paths.len() as u32).rev() {
+        let sides = nodes[node as usize];
+        if stands_out(inside, sides) {
+            let names = paths
+                .path(node)
+                .into_iter()
+                .map(|function| functions.name(function).into_owned());
+            let path = std::iter::once(explained.to_owned()).chain(names).collect();
+            causes.push(SampledCause {
+                path,
+                slow: sides.slow,
+                typical: sides.typical,
+            });
+        } else {
+            add(&mut nodes[paths.parent(node) as usize], sides);
+        }
+    }
+    let extra = |cause: &SampledCause| cause.slow.mean_value() - cause.typical.mean_value();
+    causes.sort_by(|a, b| {
+        extra(b)
+            .total_cmp(&extra(a))
+            .then_with(|| a.path.cmp(&b.path))
+    });
+    causes
+}
+
+fn add(sides: &mut Sides, more: Sides) {
+    sides.slow.add_samples(more.slow);
+    sides.typical.add_samples(more.typical);
+}
+
+fn stands_out(inside: &Inside<'_>, Sides { slow, typical }: Sides) -> bool {
+    let is_large = |mean: fn(&Evidence) -> f64| {
+        let (extra, all_extra) = (
+            mean(&slow) - mean(&typical),
+            mean(&inside.all.slow) - mean(&inside.all.typical),
+        );
+        extra > mean(&typical) / 2.0 && extra >= all_extra * LEAST_SHARE
+    };
+    // If both kinds of call did the same, each stack would be as likely to come from any of them.
+    let exposure = slow.calls as f64 / (slow.calls + typical.calls) as f64;
+    let stacks = (slow.stacks + typical.stacks) as usize;
+    let is_no_chance =
+        slow.stacks > 0 && surprise(slow.stacks as usize, stacks, exposure) > LEAST_SURPRISE;
+    if inside.kind == SampleKind::Cpu {
+        // Brief calls may have no samples, but they cannot compute for longer than they last.
+        let is_beyond_typical =
+            slow.stacks >= 3 && slow.mean_value() > 2.0 * inside.longest_typical_ns as f64;
+        is_large(Evidence::mean_value) && (is_no_chance || is_beyond_typical)
+    } else {
+        let is_exact = typical.calls > 0
+            && [slow, typical]
+                .iter()
+                .all(|side| side.amount.count == side.stacks);
+        (is_large(Evidence::mean_value) || is_large(Evidence::mean_count))
+            && (is_no_chance || is_exact)
+    }
+}

@@ -1,0 +1,236 @@
+//! Finds the samples that were taken inside slow calls and inside typical ones.
+
+use std::ops::RangeInclusive;
+
+use fdr_indexer::{Call, CallVisitor, Entry, LogSet, Sample, SampleKind, Thread};
+use rustc_hash::FxHashMap;
+
+use super::Evidence;
+use crate::Error;
+use crate::explain::population::{Class, Population};
+use crate::tree::Amount;
+use crate::tree::stacks::Recorded;
+
+/// A pid, a tid and an incarnation.
+type ThreadKey = (u32, u32, u64);
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Sides {
+    pub slow: Evidence,
+    pub typical: Evidence,
+}
+
+/// The samples of one kind in the calls that are compared.
+pub(super) struct Inside<'a> {
+    pub kind: SampleKind,
+    /// Their `calls` are 0.
+    pub stacks: Vec<(Recorded<'a>, Sides)>,
+    pub all: Sides,
+    pub uncovered_calls: u64,
+    /// No typical call takes longer.
+    pub longest_typical_ns: u64,
+}
+
+impl<'a> Inside<'a> {
+    /// `None` if the logs have no samples of this kind at all.
+    pub(super) fn of(
+        logs: &'a LogSet,
+        population: &Population,
+        kind: SampleKind,
+    ) -> Result<Option<Self>, Error> {
+        let timelines: Vec<_> = (0..logs.logs().len())
+            .map(|log| Timeline::of(logs, log, kind))
+            .collect();
+        if timelines.iter().all(|timeline| timeline.threads.is_empty()) {
+            return Ok(None);
+        }
+        let finders = logs.fold_calls(|log| Finder {
+            population,
+            log,
+            timeline: &timelines[log],
+            thread: &[],
+            covered: None,
+            classes: Default::default(),
+            longest_typical: 0,
+        })?;
+
+        let has_whole = finders.iter().any(|finder| finder.classes[SLOW].calls > 0);
+        let (mut all, mut uncovered_calls) = (Sides::default(), 0);
+        let mut stacks = FxHashMap::<Recorded<'a>, Sides>::default();
+        for Finder { classes, .. } in &finders {
+            let (slow, typical) = (
+                &classes[if has_whole { SLOW } else { CUT_SHORT }],
+                &classes[TYPICAL],
+            );
+            uncovered_calls += slow.calls - slow.covered_calls;
+            all.slow.calls += slow.covered_calls;
+            all.typical.calls += typical.covered_calls;
+            for (found, is_slow) in [(slow, true), (typical, false)] {
+                for &(_, stack, amount) in found.samples.iter().copied().flatten() {
+                    for sides in [&mut all, stacks.entry(stack).or_default()] {
+                        let side = if is_slow {
+                            &mut sides.slow
+                        } else {
+                            &mut sides.typical
+                        };
+                        side.add_samples(Evidence {
+                            calls: 0,
+                            stacks: 1,
+                            amount,
+                        });
+                    }
+                }
+            }
+        }
+        let longest_typical = finders
+            .iter()
+            .map(|finder| finder.longest_typical)
+            .max()
+            .filter(|&ticks| ticks > 0);
+        Ok(Some(Self {
+            kind,
+            stacks: stacks.into_iter().collect(),
+            all,
+            uncovered_calls,
+            longest_typical_ns: longest_typical
+                .map_or(u64::MAX, |ticks| logs.clock().nanoseconds(ticks)),
+        }))
+    }
+}
+
+/// A sample, with its tick on the logs' common clock.
+type Taken<'a> = (u64, Recorded<'a>, Amount);
+
+/// One log's samples of one kind.
+struct Timeline<'a> {
+    /// Each in order of time.
+    threads: FxHashMap<ThreadKey, Vec<Taken<'a>>>,
+    /// For each process, when its samples were being taken.
+    spans: FxHashMap<u32, RangeInclusive<u64>>,
+    /// Older samples were overwritten.
+    kept_from: u64,
+}
+
+impl<'a> Timeline<'a> {
+    fn of(logs: &'a LogSet, index: usize, kind: SampleKind) -> Self {
+        let log = &logs.logs()[index];
+        let mut timeline = Self {
+            threads: FxHashMap::default(),
+            spans: FxHashMap::default(),
+            kept_from: u64::MAX,
+        };
+        for sample in log.samples() {
+            let tick = logs.common_tick(index, sample.tick);
+            timeline.kept_from = timeline.kept_from.min(tick);
+            if sample.kind == kind {
+                timeline.add(logs, index, tick, &sample);
+            }
+        }
+        if log.losses().overwritten_samples == 0 {
+            timeline.kept_from = 0;
+        }
+        timeline
+            .threads
+            .values_mut()
+            .for_each(|samples| samples.sort_by_key(|&(tick, ..)| tick));
+        timeline
+    }
+
+    fn add(&mut self, logs: &LogSet, log: usize, tick: u64, sample: &Sample<'a>) {
+        let stack = Recorded {
+            frames: sample.frames,
+            log: log as u32,
+            is_cut: sample.cut,
+        };
+        let amount = Amount::of(sample);
+        self.threads
+            .entry((sample.pid, sample.tid, sample.incarnation))
+            .or_default()
+            .push((tick, stack, amount));
+        // A program may sample itself for a while. But it may well allocate nothing for most of its run.
+        let reach = if sample.kind == SampleKind::Cpu {
+            logs.clock().ticks(amount.value)
+        } else {
+            u64::MAX
+        };
+        let (from, to) = (tick.saturating_sub(reach), tick.saturating_add(reach));
+        let span = self.spans.entry(sample.pid).or_insert(from..=to);
+        *span = from.min(*span.start())..=to.max(*span.end());
+    }
+}
+
+const SLOW: usize = 0;
+const CUT_SHORT: usize = 1;
+const TYPICAL: usize = 2;
+
+#[derive(Default)]
+struct Found<'t, 'a> {
+    calls: u64,
+    covered_calls: u64,
+    samples: Vec<&'t [Taken<'a>]>,
+}
+
+struct Finder<'t, 'a> {
+    population: &'t Population,
+    log: usize,
+    timeline: &'t Timeline<'a>,
+    thread: &'t [Taken<'a>],
+    covered: Option<&'t RangeInclusive<u64>>,
+    classes: [Found<'t, 'a>; 3],
+    longest_typical: u64,
+}
+
+impl Finder<'_, '_> {
+    fn add(&mut self, call: &Call<'_>) {
+        let found = &mut self.classes[match self.population.classify(self.log, call) {
+            Class::Slow if call.cut_short => CUT_SHORT,
+            Class::Slow => SLOW,
+            Class::Typical => {
+                self.longest_typical = self.longest_typical.max(call.elapsed_ticks());
+                TYPICAL
+            }
+            Class::Neither => return,
+        }];
+        found.calls += 1;
+        let overlaps = |span: &RangeInclusive<u64>| {
+            call.start_tick <= *span.end() && call.end_tick >= *span.start()
+        };
+        if call.start_tick >= self.timeline.kept_from && self.covered.is_some_and(overlaps) {
+            found.covered_calls += 1;
+            let before = |limit| self.thread.partition_point(|&(tick, ..)| tick < limit);
+            let within = before(call.start_tick)..before(call.end_tick);
+            found.samples.extend(
+                self.thread
+                    .get(within)
+                    .filter(|samples| !samples.is_empty()),
+            );
+        }
+    }
+}
+
+impl<'c> CallVisitor<'c> for Finder<'_, '_> {
+    /// Whether the call is one that counts, or lies in one.
+    type Frame = bool;
+
+    fn begin_thread(&mut self, thread: &'c Thread) -> bool {
+        let samples =
+            self.timeline
+                .threads
+                .get(&(thread.pid(), thread.tid(), thread.incarnation()));
+        self.thread = samples.map_or(&[], Vec::as_slice);
+        self.covered = self.timeline.spans.get(&thread.pid());
+        false
+    }
+
+    #[inline]
+    fn enter(&mut self, entry: &Entry<'c>, is_within: &mut bool) -> bool {
+        *is_within || self.population.roots.begin_at(self.log, entry)
+    }
+
+    #[inline]
+    fn leave(&mut self, call: &Call<'c>, is_within: bool, parent_is_within: &mut bool) {
+        if is_within && !*parent_is_within {
+            self.add(call);
+        }
+    }
+}

@@ -1,0 +1,204 @@
+//! `fdr explain` on logs that hold samples beside their calls.
+
+use fdr_format::extension::{BlockStart, SideKind};
+use fdr_format::{Arguments, BlockWriter, Extension, FunctionKind, Preamble};
+use pretty_assertions::assert_eq;
+use serde_json::{Value, json};
+
+use crate::run::{fdr, fdr_on, items};
+use crate::stack_log::{StackLog, allocations};
+
+const MS: u64 = 1_000_000;
+
+/// 100 calls of `handle`, one each 100 ms. Every tenth takes 20 ms, and the others 2.
+///
+/// `fill` gets each call's number and start, and whether it is slow.
+fn requests(mut fill: impl FnMut(&mut StackLog, u64, u64, bool)) -> StackLog {
+    let mut log = StackLog::new();
+    let preamble = Preamble {
+        pid: 1,
+        tid: 2,
+        ..Preamble::default()
+    };
+    let mut calls = BlockWriter::new(&preamble, &BlockStart::default());
+    for number in 0..100 {
+        let (start, is_slow) = (number * 100 * MS, number % 10 == 5);
+        calls.function(start, FunctionKind::Enter, 7, Arguments::default());
+        calls.function(
+            start + if is_slow { 20 * MS } else { 2 * MS },
+            FunctionKind::Exit,
+            7,
+            Arguments::default(),
+        );
+        fill(&mut log, number, start, is_slow);
+    }
+    log.bytes.extend(calls.finish());
+    log.table(Extension::FunctionName {
+        id: 7,
+        line: 0,
+        name: b"handle",
+        file: b"",
+    });
+    log
+}
+
+/// Adds a sample in each of these milliseconds after `start`.
+fn run(log: &mut StackLog, path: &str, start: u64, milliseconds: std::ops::Range<u64>) {
+    for passed in milliseconds {
+        log.add(path, |sample| sample.tick = start + passed * MS + MS / 2);
+    }
+}
+
+fn explain(log: StackLog) -> Value {
+    fdr_on(&log.finish(), "explain -f json - handle").json()
+}
+
+fn squeezing(log: &mut StackLog, _: u64, start: u64, is_slow: bool) {
+    run(log, "main handle parse", start, 0..2);
+    if is_slow {
+        run(log, "main handle store squeeze squeeze", start, 2..20);
+        log.add("main elsewhere", |sample| {
+            (sample.tid, sample.tick) = (3, start + MS)
+        });
+    }
+    run(log, "main between", start, 30..33);
+}
+
+#[test]
+fn samples_name_a_cause_that_is_not_traced() {
+    let found = explain(requests(squeezing));
+    let cause = json!({"path": ["handle", "store", "squeeze"], "extra_ns": 18 * MS, "typical_ns": 0, "stacks": 180});
+    assert_eq!(found["samples"]["causes"], json!([cause]));
+    assert_eq!(
+        json!([
+            found["samples"]["slow_stacks"],
+            found["samples"]["typical_stacks"]
+        ]),
+        json!([200, 180])
+    );
+    assert_eq!(found["allocations"], Value::Null);
+    let text = fdr_on(&requests(squeezing).finish(), "explain - handle").text();
+    assert!(
+        text.ends_with("  18.0 ms      180  store > squeeze\n"),
+        "{text}"
+    );
+}
+
+#[test]
+fn logs_that_start_at_other_ticks_keep_their_samples_in_their_calls() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut later = StackLog::new();
+    later.add("main", |sample| sample.tick = 50 * MS);
+    let paths = [folder.path().join("a.fdr"), folder.path().join("b.fdr")];
+    std::fs::write(&paths[0], later.finish()).unwrap();
+    std::fs::write(&paths[1], requests(squeezing).finish()).unwrap();
+    let found = fdr(&format!(
+        "explain -f json {} {} handle",
+        paths[0].display(),
+        paths[1].display()
+    ))
+    .json();
+    assert_eq!(found["samples"]["causes"][0]["stacks"], 180);
+}
+
+#[test]
+fn work_that_is_spread_thin_is_blamed_on_its_caller() {
+    let found = explain(requests(|log, _, start, is_slow| {
+        run(log, "main handle parse", start, 0..2);
+        for step in (2..20).filter(|_| is_slow) {
+            run(
+                log,
+                &format!("main handle flush part{start}_{step}"),
+                start,
+                step..step + 1,
+            );
+        }
+    }));
+    let causes = items(&found["samples"]["causes"]);
+    assert_eq!(
+        (causes.len(), &causes[0]["path"]),
+        (1, &json!(["handle", "flush"]))
+    );
+}
+
+#[test]
+fn a_wait_is_not_blamed_on_the_code_that_every_call_runs() {
+    let found = explain(requests(|log, number, start, _| {
+        run(log, "main handle parse", start, 0..1);
+        run(
+            log,
+            if number == 15 {
+                "main handle chance"
+            } else {
+                "main handle reply"
+            },
+            start,
+            1..2,
+        );
+    }));
+    assert_eq!(
+        json!([found["samples"]["slow_stacks"], found["samples"]["causes"]]),
+        json!([20, []])
+    );
+}
+
+#[test]
+fn calls_from_before_the_oldest_sample_are_left_out_and_counted() {
+    let mut log = requests(|log, number, start, is_slow| {
+        if number >= 70 {
+            squeezing(log, number, start, is_slow);
+        }
+    });
+    log.table(Extension::Lost {
+        kind: SideKind::Sample,
+        overwritten: 1,
+        dropped: 0,
+    });
+    let found = &explain(log)["samples"];
+    assert_eq!(
+        json!([
+            found["slow_calls"],
+            found["uncovered_calls"],
+            found["causes"][0]["extra_ns"]
+        ]),
+        json!([3, 7, 18 * MS])
+    );
+}
+
+#[test]
+fn allocations_name_a_cause_by_number_and_by_size() {
+    let found = explain(requests(|log, _, start, is_slow| {
+        let mut allocate = |path, count, size| {
+            log.add(path, |sample| {
+                allocations(count, size)(sample);
+                sample.tick = start + 1;
+            })
+        };
+        allocate("main handle parse malloc", 1, 64);
+        allocate(
+            "main handle reply malloc",
+            1,
+            if is_slow { 1_000_100 } else { 100 },
+        );
+        if is_slow {
+            allocate("main handle copy malloc", 5000, 16);
+        }
+    }));
+    let causes = items(&found["allocations"]["causes"]).iter();
+    let causes: Vec<_> = causes
+        .map(|cause| {
+            json!([
+                cause["path"],
+                cause["extra_bytes"],
+                cause["extra_allocations"]
+            ])
+        })
+        .collect();
+    assert_eq!(
+        causes,
+        [
+            json!([["handle", "reply"], 1_000_000, 0]),
+            json!([["handle", "copy"], 80_000, 5000])
+        ]
+    );
+}
