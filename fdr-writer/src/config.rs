@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use crate::allocations::unobserved;
 use crate::{Error, backend, error};
 
 /// The recorder's settings.
@@ -73,7 +74,7 @@ impl Config {
             min_duration: Duration::ZERO,
             rules: Vec::new(),
             snapshots: SnapshotSettings {
-                path: "slow.fdr".into(),
+                path: unobserved(|| "slow.fdr".into()),
                 max_count: SnapshotSettings::DEFAULT_COUNT,
                 max_bytes: 4 << 30,
             },

@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::path::Path;
 
+use crate::allocations::unobserved;
 pub use crate::recorder::active_epoch;
 use crate::samples::{self, Registers};
 use crate::settings::Settings;
@@ -37,10 +38,13 @@ fn backtrace_from(registers: &Registers) {
 }
 
 pub fn start(config: Config) -> Result<(), Error> {
+unobserved(|| {
     start_with(&config, &Settings::of(&config)?)
+})
 }
 
 pub fn start_with(config: &Config, settings: &Settings) -> Result<(), Error> {
+unobserved(|| {
     // Each copy keeps its own, since each has its own panic hook.
     let logs = hooks::Logs::of(config)?;
     match link::leader() {
@@ -49,16 +53,20 @@ pub fn start_with(config: &Config, settings: &Settings) -> Result<(), Error> {
     }
     logs.install();
     Ok(())
+})
 }
 
 pub fn stop() {
+unobserved(|| {
     match link::leader() {
         Some(leader) => (leader.stop)(),
         None => recorder::stop(),
     }
+})
 }
 
 pub fn snapshot(path: &Path, reason: &str) -> Result<(), Error> {
+unobserved(|| {
     match link::leader() {
         Some(leader) => leader
             .forward_snapshot(path, reason)?
@@ -69,9 +77,11 @@ pub fn snapshot(path: &Path, reason: &str) -> Result<(), Error> {
             }),
         None => recorder::snapshot(path, reason),
     }
+})
 }
 
 pub fn snapshot_to(out: &mut dyn Write, reason: &str) -> Result<(), Error> {
+unobserved(|| {
     match link::leader() {
         Some(leader) => leader
             .forward_snapshot_to(out, reason)?
@@ -81,4 +91,5 @@ pub fn snapshot_to(out: &mut dyn Write, reason: &str) -> Result<(), Error> {
             }),
         None => recorder::snapshot_to(out, reason),
     }
+})
 }

@@ -6,6 +6,7 @@ use std::sync::Once;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
+use crate::allocations::unobserved;
 use crate::error::warn;
 use crate::{Config, Error, front};
 
@@ -57,7 +58,7 @@ impl Logs {
                 std::panic::set_hook(Box::new(move |panic| {
                     // First, because the other hook may be slow, or may end the process.
                     if let Some(path) = latest().and_then(|latest| latest.on_panic.as_ref()) {
-                        save(path, &panic.to_string().replace('\n', " "));
+                        unobserved(|| save(path, &panic.to_string().replace('\n', " ")));
                     }
                     previous(panic);
                 }));

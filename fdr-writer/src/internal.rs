@@ -26,6 +26,12 @@ pub mod link {
     pub use crate::link::{Options, Table, first_table, lead, next_table, serve};
 }
 
+/// The sampler of allocations, for the wrappers of `malloc` and the C API.
+pub mod allocations {
+    pub use crate::allocations::link::AllocationTable;
+    pub use crate::allocations::observer::{NOTHING, enter, is_any_on, leave, sample, switch_all, switch_class};
+}
+
 /// Applies the settings to the function `id`, which goes by `names`. Returns `None` if they leave it
 /// out, or nothing is recording, and else whether it has a rule. It neither locks nor allocates.
 pub fn admit(id: u32, names: &[&str]) -> Option<bool> {

@@ -22,6 +22,7 @@
 //! Recording needs Linux and the `record` feature, which is on by default. Without either, the same
 //! code compiles, to nothing.
 
+pub mod allocations;
 mod config;
 mod error;
 mod scope;

@@ -7,6 +7,7 @@ use std::ptr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize};
 
+use crate::allocations::{observer, unobserved};
 use crate::clock::Clock;
 use crate::error::warn;
 use crate::mapping::Mapping;
@@ -112,6 +113,7 @@ pub fn attach(mapping: &'static Mapping, ring: Ring<'static>) -> Result<(), Erro
     })?;
     ATTACHED.store(true, SeqCst);
     ring.count_attached();
+    latest().inspect(|recorder| observer::apply(&recorder.settings));
     Ok(())
 }
 
@@ -146,7 +148,7 @@ pub fn finish_watching() {
         ..
     }) = latest()
     {
-        watcher.finish();
+        unobserved(|| watcher.finish());
     }
 }
 
@@ -176,7 +178,7 @@ fn with_ring<T>(reason: &str, work: impl FnOnce(&Ring, &Request) -> T) -> Result
         .ok_or(Error::NotStarted)
         .map(|Recorder { ring, clock, .. }| {
             snapshot::tend(ring, *clock);
-            work(ring, &Request::new(reason).of_live_process())
+            unobserved(|| work(ring, &Request::new(reason).of_live_process()))
         });
     SNAPSHOTS_RUNNING.fetch_sub(1, SeqCst);
     result

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use wildmatch::WildMatch;
 
+use crate::allocations::Rate;
 use crate::{Config, Error};
 
 /// Matches function names. `*` stands for any text and `?` for any character, and outer scopes may
@@ -102,6 +103,10 @@ pub struct Settings {
     pub stream: bool,
     /// How many frames of a stack are kept, if not the default.
     pub stack_depth: Option<usize>,
+    /// How often allocations are sampled from the start, if they are.
+    pub allocation_rate: Option<Rate>,
+    /// The only classes that are sampled from the start, if there are any.
+    pub allocation_classes: Vec<String>,
 }
 
 impl Settings {
@@ -190,9 +195,13 @@ impl Settings {
         let depth = self
             .stack_depth
             .map(|frames| format!("stack-depth {frames}\n"));
+        let rate = self.allocation_rate.map(|rate| format!("alloc {}\n", rate.mean_bytes()));
+        let classes = self.allocation_classes.iter().map(|name| format!("alloc-class {name}\n"));
         only.chain(skip)
             .chain(rules)
             .chain(depth)
+            .chain(rate)
+            .chain(classes)
             .chain([rest])
             .collect()
     }
@@ -211,6 +220,8 @@ impl Settings {
                 "events" => settings.events = value == "true",
                 "stream" => settings.stream = value == "true",
                 "stack-depth" => settings.stack_depth = value.parse().ok(),
+                "alloc" => settings.allocation_rate = value.parse().ok().map(Rate::bytes),
+                "alloc-class" => settings.allocation_classes.push(value.into()),
                 _ => {}
             }
         }

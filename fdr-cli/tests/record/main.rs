@@ -2,6 +2,7 @@
 
 #![cfg(target_os = "linux")]
 
+mod allocations;
 mod backtraces;
 mod c_api;
 mod children;

@@ -68,6 +68,36 @@ int fdr_snapshot(const char *path);
 /* The text of this thread's last failure, or "". It is valid until the next. */
 const char *fdr_error(void);
 
+/* A name for the allocations that a thread makes within a scope. */
+typedef uint32_t fdr_class;
+#define FDR_NO_CLASS 0u
+
+/* The class of this name, which is cut to 256 bytes. It searches the process's classes, so keep the result for a hot
+ * path. NULL, "" and names after the first 4,095 give FDR_NO_CLASS. */
+fdr_class fdr_class_named(const char *name);
+
+/* Gives this thread's allocations a class. Returns the one before: set that again at the scope's end. */
+fdr_class fdr_set_class(fdr_class class_);
+
+/* Switches the sampling of allocations on or off, for every class and for none. A process begins with it off. It
+ * covers malloc and its kin, whichever shared library they come from. */
+void fdr_alloc_switch(int on);
+
+/* Switches one class on or off, whatever holds for the others. */
+void fdr_alloc_switch_class(fdr_class class_, int on);
+
+/* Sets the mean number of bytes between samples. 0 is the default, 512 KiB. */
+void fdr_alloc_rate(uint64_t mean_bytes);
+/* The rate that takes every allocation. */
+#define FDR_ALLOC_ALL 1u
+
+/* Reports an allocation that does not come from malloc, such as an object in an arena. It is sampled like any other. */
+void fdr_alloc_report(size_t size);
+#ifdef __GNUC__
+/* As a tail call, it would not find its caller on the stack. */
+#define fdr_alloc_report(size) __extension__({ fdr_alloc_report(size); __asm__ __volatile__(""); })
+#endif
+
 #ifdef __cplusplus
 }
 #endif

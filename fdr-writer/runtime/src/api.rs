@@ -3,6 +3,8 @@
 use std::ffi::{c_char, c_int, c_void};
 
 use fdr_writer::internal::Registers;
+use fdr_writer::allocations::Rate;
+use fdr_writer::internal::allocations::AllocationTable;
 use fdr_writer::internal::link::Options;
 
 use crate::leader::table;
@@ -44,4 +46,45 @@ unsafe extern "C" fn fdr_snapshot(path: *const c_char) -> c_int {
 #[unsafe(no_mangle)]
 extern "C" fn fdr_error() -> *const c_char {
     (table().error)()
+}
+
+/// Those of the process's recorder, unless that is of a release without them.
+fn allocations() -> &'static AllocationTable {
+    AllocationTable::of(table()).unwrap_or(&AllocationTable::OWN)
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn fdr_class_named(name: *const c_char) -> u32 {
+    if name.is_null() {
+        return 0;
+    }
+    // SAFETY: the header asks for a terminated name.
+    unsafe { (allocations().class_named)(name.cast(), libc::strlen(name)) }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn fdr_set_class(class: u32) -> u32 {
+    (allocations().set_class)(class)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn fdr_alloc_switch(on: c_int) {
+    (allocations().switch_all)(on != 0);
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn fdr_alloc_switch_class(class: u32, on: c_int) {
+    (allocations().switch_class)(class, on != 0);
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn fdr_alloc_rate(mean_bytes: u64) {
+    let rate = if mean_bytes == 0 { Rate::default().mean_bytes() } else { mean_bytes };
+    (allocations().set_rate)(rate);
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn fdr_alloc_report(size: usize) {
+    allocations().report(size);
 }

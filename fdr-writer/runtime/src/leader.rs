@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 use fdr_writer::internal::link::{self, Options, Table, serve};
 
-use crate::{hooks, host, modules, startup};
+use crate::{hooks, host, malloc, modules, startup};
 
 static OWN: Table = Table {
     size: size_of::<Table>(),
@@ -28,6 +28,7 @@ static OWN: Table = Table {
     enter_hook: hooks::enter,
     exit_hook: hooks::exit,
     backtrace: serve::backtrace,
+    allocations: &malloc::TABLE,
 };
 
 /// The table of the process's recorder, once it is known.
@@ -95,4 +96,5 @@ unsafe extern "C" fn start(options: *const Options) -> c_int {
 
 extern "C" fn notice_modules() {
     modules::patch_loaded();
+    malloc::notice_modules();
 }

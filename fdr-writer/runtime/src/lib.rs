@@ -11,6 +11,7 @@ mod choice;
 mod hooks;
 mod host;
 mod leader;
+mod malloc;
 mod memory;
 mod modules;
 mod problem;

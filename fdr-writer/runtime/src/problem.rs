@@ -6,6 +6,8 @@ use std::path::Path;
 
 use fdr_writer::internal::{Module, Recording, warn};
 
+use crate::modules::{Image, path_of};
+
 #[derive(Debug, thiserror::Error)]
 pub enum Problem {
     #[error("its file cannot be read, so any sleds in it are not recorded: {0}")]
@@ -32,9 +34,41 @@ pub enum Problem {
         "LLVM's own runtime has patched its sleds too; both record, and durations include the cost of both"
     )]
     SharedWithLlvm,
+    #[error("its allocations are not sampled: its file is unreadable, replaced or without section headers")]
+    ImportsUnreadable,
+    #[error("its allocations are not sampled: the system forbids changing its imports: {0}")]
+    ImportsProtected(io::Error),
+    #[error("`malloc` is not sampled: imports are redirected only on x86-64")]
+    ImportsOfOtherCpu,
+    #[error(
+        "`malloc` is not sampled in this process: this module may define it, but its file is unreadable, \
+         replaced or without section headers"
+    )]
+    AllocatorUnknown,
+    #[error("`malloc` is not sampled: several modules define it, and the loader has not chosen the first")]
+    AllocatorAmbiguous,
+    #[error(
+        "some of its allocations are not sampled: it may use another allocator than the program's, as with \
+         RTLD_DEEPBIND; if it does not, set LD_BIND_NOW=1"
+    )]
+    OtherAllocator,
+    #[error(
+        "its own allocations are not sampled: it calls an allocator that is built into it (`{0}`); link that \
+         dynamically, or report them with fdr_alloc_report or, in Rust, the `Sampled` global allocator"
+    )]
+    BuiltInAllocator(&'static str),
 }
 
 impl Problem {
+    /// Like [`Self::report`], whether or not a recording is on.
+    pub fn report_about(&self, image: &Image) {
+        let path = path_of(image);
+        match Recording::active() {
+            Some(recording) => self.report(recording, &path),
+            None => warn(format_args!("{}: {self}", path.display())),
+        }
+    }
+
     /// Says it once, however many processes of the recording meet it.
     pub fn report(&self, recording: Recording, path: &Path) {
         let message = format!("{}: {self}", path.display());

@@ -2,7 +2,7 @@
 
 use std::ffi::c_char;
 
-use crate::{host, leader, modules};
+use crate::{host, leader, malloc, modules};
 
 unsafe extern "C" {
     static mut environ: *const *const c_char;
@@ -36,4 +36,5 @@ extern "C" fn __asan_default_options() -> *const c_char {
 pub fn join_fdr_record() {
     host::unnoticed(fdr_writer::internal::attach_from_environment);
     modules::patch_loaded();
+    malloc::start_up();
 }

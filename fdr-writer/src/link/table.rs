@@ -4,6 +4,7 @@ use std::ffi::{c_char, c_int, c_void};
 
 use super::Options;
 use crate::Error;
+use crate::allocations::link::AllocationTable;
 use crate::samples::Registers;
 use crate::site::Site;
 
@@ -47,6 +48,8 @@ pub struct Table {
     pub exit_hook: unsafe extern "C" fn(usize, usize, usize),
     /// Records the stack from the registers of a live frame, without so many innermost frames.
     pub backtrace: extern "C" fn(&Registers, usize),
+    /// The sampler of allocations.
+    pub allocations: &'static AllocationTable,
 }
 
 /// The error number that stands for `error` in a [`Table`] and in the C API.

@@ -12,6 +12,7 @@
 //! looks at the limit or the queue: whatever is queued after that also has a later tick.
 
 mod abandon;
+mod allocations;
 mod calls;
 mod edges;
 pub mod hooks;
@@ -33,6 +34,7 @@ use std::cell::Cell;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicUsize, compiler_fence};
 
+pub use allocations::{is_in_recorder, with_allocations};
 pub use life::install_hooks;
 pub use sampling::for_sample;
 pub use vfork::LentThread;
@@ -66,6 +68,7 @@ struct Thread {
     /// Dropped events that no record mentions yet.
     unreported: Cell<u64>,
     life: life::Life,
+    allocations: crate::allocations::observer::ThreadState,
 }
 
 /// Differs from every epoch, and from the 0 of no recording.
@@ -88,6 +91,7 @@ thread_local! {
             writer: Writer::new(),
             unreported: Cell::new(0),
             life: life::Life::new(),
+            allocations: crate::allocations::observer::ThreadState::new(),
         }
     };
 }

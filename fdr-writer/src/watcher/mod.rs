@@ -17,6 +17,7 @@ pub use collector::renew_lease;
 pub use embedded::Embedded;
 pub use series::{Outcome, Saved, set_aside_earlier};
 
+use crate::allocations::unobserved;
 use crate::clock::Clock;
 use crate::config::SnapshotSettings;
 use crate::os;
@@ -76,9 +77,9 @@ impl Watcher {
         let named = |name: &str| thread::Builder::new().name(name.into());
         // The threads inherit the blocked signals, and so take none that is meant for the program.
         os::undisturbed(|| {
-            let saver = named("fdr-saver").spawn(move || save(&saving, series))?;
+            let saver = named("fdr-saver").spawn(move || unobserved(|| save(&saving, series)))?;
             let collector = named("fdr-collector")
-                .spawn(move || collector::run(&collecting, ring, clock))
+                .spawn(move || unobserved(|| collector::run(&collecting, ring, clock)))
                 .inspect_err(|_| shared.change(|work| work.is_collected = true))?;
             Ok(Self {
                 shared,

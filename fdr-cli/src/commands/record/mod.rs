@@ -1,5 +1,6 @@
 //! `fdr record`: runs a program under the recorder.
 
+mod allocations;
 mod child;
 mod diagnosis;
 mod preload;
@@ -22,6 +23,7 @@ use super::summary;
 use crate::diagnostics::{Diagnostics, say};
 use crate::input::{is_dash, parse_duration};
 use crate::output::{Output, OutputFlags};
+use allocations::AllocationFlags;
 use child::Child;
 use preload::Preload;
 use snapshots::SnapshotFlags;
@@ -72,6 +74,9 @@ pub struct Record {
     /// Write everything to the log, not just the last moments; the program may wait for the disk
     #[arg(long)]
     stream: bool,
+
+    #[command(flatten)]
+    allocations: AllocationFlags,
 
     #[command(flatten)]
     snapshots: SnapshotFlags,
@@ -179,6 +184,7 @@ impl Record {
             (self.min_duration.unwrap_or_default(), self.events);
         (settings.rules, settings.stream) = (self.snapshots.rules.clone(), self.stream);
         settings.stack_depth = self.stack_depth.map(usize::from);
+        self.allocations.apply(&mut settings);
         Session::create(self.size, self.samples_size, self.ring.as_deref(), settings).map_err(|error| match error {
             fdr_writer::Error::File { path, cause, .. } if cause.kind() == ErrorKind::AlreadyExists => anyhow!(
                 "{0} exists, and may hold an earlier run; save that with `fdr recover {0} -o LOG` and remove the file",
@@ -268,6 +274,8 @@ impl Record {
         let explainable = outcome.saved.iter().find(|saved| saved.triggers > 0);
         if let Some(saved) = explainable {
             summary::say_next("explain", &saved.path);
+        } else if status.success() && log.as_ref().is_some_and(allocations::has_allocations) {
+            summary::say_next("tree --of allocs", &self.output);
         } else if written.events > 0 && log.is_some() {
             summary::say_next(
                 if status.success() { "slowest" } else { "stack" },
@@ -293,6 +301,9 @@ impl Record {
         written: &Summary,
         program: &Path,
     ) -> Option<Warning> {
+        if self.allocations.rate().is_some() && session.attached_programs() > 0 {
+            return self.allocations.shortcoming(log);
+        }
         let why = match () {
             () if written.events > 0 || written.samples > 0 => return None,
             () if session.attached_programs() == 0 => diagnosis::why_not_preloaded(program),

@@ -143,6 +143,11 @@ impl ModuleFile {
     }
 }
 
+/// What to call a module in a message.
+pub fn path_of(image: &Image) -> PathBuf {
+    mapped_path(image).unwrap_or_else(|| OsStr::from_bytes(image.name.to_bytes()).into())
+}
+
 /// Where the kernel says that the module's file is now, whatever has been renamed since.
 pub fn mapped_path(image: &Image) -> Option<PathBuf> {
     let start = format!("{:08x}-", crate::memory::pages(image.extent()).start);

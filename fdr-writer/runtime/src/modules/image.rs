@@ -38,6 +38,12 @@ impl Loader<'_> {
         result
     }
 
+    /// Returns once no `dlopen` that another thread has begun is under way.
+    pub fn wait_for_dlopen() {
+        // SAFETY: zeros are a valid result, and the call writes only that. It takes the lock of `dlopen`.
+        unsafe { libc::dladdr(Self::wait_for_dlopen as *const c_void, &mut std::mem::zeroed()) };
+    }
+
     /// How many modules have ever been loaded, and how many unloaded.
     pub fn changes(&self) -> (u64, u64) {
         (self.first.dlpi_adds, self.first.dlpi_subs)

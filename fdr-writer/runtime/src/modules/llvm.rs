@@ -4,17 +4,13 @@
 //! executable's import of that, and nobody else's, is led here.
 
 use std::ffi::{c_int, c_void};
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Release;
 
-use object::read::elf::{Rela, SectionHeader};
-use object::{LittleEndian as LE, SymbolIndex};
+use object::LittleEndian as LE;
 
 use super::file::ModuleFile;
 use super::image::Image;
-use super::with_modules;
-use crate::arch;
-use crate::memory::{self, CODE, Writable};
+use super::{imports, with_modules};
+use crate::memory::{self, CODE};
 
 /// Starts listening, if the executable may have LLVM's runtime.
 pub fn listen(executable: &Image) -> Option<()> {
@@ -22,51 +18,9 @@ pub fn listen(executable: &Image) -> Option<()> {
     let sections = file.sections().ok()?;
     // The runtime starts from there, and little else does.
     sections.section_by_name(LE, b".preinit_array")?;
-    for (relocations, symbols) in sections
-        .iter()
-        .filter_map(|section| section.rela(LE, file.bytes()).ok()?)
-    {
-        let Ok(symbols) = sections.symbol_table_by_index(LE, file.bytes(), symbols) else {
-            continue;
-        };
-        for import in relocations
-            .iter()
-            .filter(|relocation| arch::IMPORTS.contains(&relocation.r_type(LE, false)))
-        {
-            let symbol = symbols.symbol(SymbolIndex(import.r_sym(LE, false) as usize));
-            if symbol.and_then(|symbol| symbols.symbol_name(LE, symbol)) == Ok(b"mprotect") {
-                redirect(
-                    executable,
-                    executable.bias.wrapping_add(import.r_offset(LE) as usize),
-                );
-            }
-        }
-    }
-    Some(())
-}
-
-fn redirect(executable: &Image, slot: usize) -> Option<()> {
-    let bytes = slot..slot
-        .checked_add(size_of::<usize>())
-        .filter(|_| slot.is_multiple_of(size_of::<usize>()))?;
-    let segment = executable.segment_with(&bytes)?;
-    // The loader protects those pages that end within this range.
-    let is_sealed = executable.segments_of(libc::PT_GNU_RELRO).any(|sealed| {
-        memory::pages(sealed.bytes.clone()).start <= slot
-            && memory::pages(bytes.clone()).end <= sealed.bytes.end
-    });
-    // SAFETY: the protection is the one that the loader gave, and the slot holds a function of this type.
-    unsafe {
-        let _writable = Writable::new(
-            bytes,
-            if is_sealed {
-                libc::PROT_READ
-            } else {
-                segment.access
-            },
-        )
-        .ok()?;
-        AtomicUsize::from_ptr(slot as *mut usize).store(mprotect as *const () as usize, Release);
+    for import in imports(&file, executable).ok()?.filter(|import| import.name == b"mprotect") {
+        // SAFETY: ours does what the C library's does.
+        let _ = unsafe { import.redirect(mprotect as *const () as usize) };
     }
     Some(())
 }

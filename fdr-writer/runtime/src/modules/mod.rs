@@ -4,6 +4,7 @@ mod addresses;
 mod file;
 mod hooked;
 mod image;
+mod imports;
 mod llvm;
 mod module;
 mod symbols;
@@ -15,9 +16,11 @@ use fdr_writer::internal::Recording;
 
 use crate::host;
 use hooked::Hooked;
-use image::Loader;
-pub use image::{Image, Segment};
+pub use file::{ModuleFile, path_of};
+pub use image::{Image, Loader, Segment};
+pub use imports::{Import, imports};
 use module::Module;
+pub use module::WRITER_SECTION;
 
 /// Only touched under the loader's lock, so nobody ever waits for this one.
 static MODULES: Mutex<Modules> = Mutex::new(Modules {

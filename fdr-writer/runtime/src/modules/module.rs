@@ -1,13 +1,12 @@
 //! Brings one module into a recording: ids, names, the choice of functions, and the patch.
 
 use std::cell::LazyCell;
-use std::ffi::OsStr;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 
 use fdr_writer::internal::{self, Recording, hooks};
 
-use super::file::{ModuleFile, Stamp, mapped_path};
+use super::file::{ModuleFile, Stamp, path_of};
 use super::image::Image;
 use super::symbols::Symbols;
 use crate::choice::Chooser;
@@ -18,7 +17,7 @@ use crate::sleds::{Map, Patcher, Sled, Wishes};
 const LONGEST_SLED: usize = 32;
 pub const MAP_SECTION: &str = "xray_instr_map";
 /// Marks a module that embeds `fdr-writer`.
-const WRITER_SECTION: &str = "fdr_writer";
+pub const WRITER_SECTION: &str = "fdr_writer";
 
 /// What is known of a loaded module.
 #[derive(Default)]
@@ -146,9 +145,7 @@ impl Module {
 
 fn report(result: Result<(), Problem>, image: &Image, recording: Recording) {
     if let Err(problem) = result {
-        let path =
-            mapped_path(image).unwrap_or_else(|| OsStr::from_bytes(image.name.to_bytes()).into());
-        problem.report(recording, &path);
+        problem.report(recording, &path_of(image));
     }
 }
 

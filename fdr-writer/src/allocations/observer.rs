@@ -1,0 +1,154 @@
+//! This copy's sampler of allocations.
+//!
+//! Every allocator's wrapper calls [`enter`] before its work and [`leave`] after it. Only a thread's
+//! outermost one counts, so allocators may be stacked in any way, and the recorder hides its own
+//! allocations by posing as one.
+
+use std::cell::Cell;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use fdr_format::extension::SampleKind;
+
+use super::Rate;
+use super::countdown::Countdown;
+use crate::error::warn;
+use crate::samples::{self, Class, Registers};
+use crate::settings::Settings;
+use crate::thread::{is_in_recorder, with_allocations};
+use crate::os;
+
+/// Stands for the size if nothing was allocated. No allocation can be that large.
+pub const NOTHING: usize = usize::MAX;
+
+static MEAN_BYTES: AtomicU64 = AtomicU64::new(Rate::DEFAULT.mean_bytes());
+/// Whether each class is sampled, also those that are yet to be named.
+static IS_ON: [AtomicBool; Class::COUNT] = [const { AtomicBool::new(false) }; _];
+
+/// What a thread knows of its allocations.
+pub(crate) struct ThreadState {
+    is_inside: Cell<bool>,
+    class: Cell<Class>,
+    countdown: Countdown,
+}
+
+impl ThreadState {
+    pub const fn new() -> Self {
+        Self {
+            is_inside: Cell::new(false),
+            class: Cell::new(Class::NONE),
+            countdown: Countdown::new(),
+        }
+    }
+}
+
+#[inline(always)]
+fn switch_of(class: Class) -> &'static AtomicBool {
+    &IS_ON[usize::from(class.index()) % Class::COUNT]
+}
+
+#[inline(always)]
+fn rate() -> Rate {
+    Rate::bytes(MEAN_BYTES.load(Relaxed))
+}
+
+/// Whether this is the thread's outermost allocator. If so, [`leave`] must follow.
+#[inline(always)]
+pub extern "C" fn enter() -> bool {
+    with_allocations(|thread| !thread.is_inside.replace(true))
+}
+
+/// Counts an allocation of `bytes`, or [`NOTHING`]. If it returns true, [`sample`] must follow.
+#[inline(always)]
+pub extern "C" fn leave(bytes: usize) -> bool {
+    with_allocations(|thread| {
+        let is_due = switch_of(thread.class.get()).load(Relaxed)
+            && bytes != NOTHING
+            && !thread.countdown.passes(bytes as u64, rate());
+        thread.is_inside.set(is_due);
+        is_due
+    })
+}
+
+/// Ends what [`leave`] began. The stack begins with the caller's caller, so this must not be a tail call.
+#[cold]
+#[inline(never)]
+pub extern "C" fn sample(bytes: usize) {
+    let (registers, bytes, rate) = (Registers::here(), bytes as u64, rate());
+    // A scripted clock must not be disturbed, and the CPU's counter may be forbidden.
+    let now = || os::nanoseconds(libc::CLOCK_MONOTONIC) ^ ((&raw const registers).addr() as u64).rotate_left(32);
+    let entropy = if rate == Rate::ALL { 0 } else { os::keeping_errno(now) };
+    let (weight, class) =
+        with_allocations(|thread| (thread.countdown.weigh(bytes, rate, entropy), thread.class.get()));
+    if let Some(weight) = weight.filter(|_| !is_in_recorder()) {
+        samples::record_from(SampleKind::Allocation, weight, bytes, class, &registers, 2);
+    }
+    with_allocations(|thread| thread.is_inside.set(false));
+}
+
+/// The class of a number that a program has given, if there is one.
+fn known(class: u32) -> Option<Class> {
+    let class = Class::from_index(class.try_into().ok()?);
+    (class == Class::NONE || !class.name().is_empty()).then_some(class)
+}
+
+/// Sets this thread's class, and returns the one before. A number that is no class counts as none.
+pub extern "C" fn set_class(class: u32) -> u32 {
+    let class = known(class).unwrap_or(Class::NONE);
+    with_allocations(|thread| thread.class.replace(class)).index().into()
+}
+
+/// The class whose name is the `length` bytes at `name`.
+///
+/// # Safety
+/// They must be the parts of a slice.
+pub unsafe extern "C" fn class_named(name: *const u8, length: usize) -> u32 {
+    static TOLD: AtomicBool = AtomicBool::new(false);
+    // SAFETY: the caller's promise.
+    let name = unsafe { std::slice::from_raw_parts(name, length) };
+    let find = || {
+        let name = String::from_utf8_lossy(name);
+        let class = Class::named(&name);
+        if class == Class::NONE && !name.is_empty() && !TOLD.swap(true, Relaxed) {
+            warn(format_args!("there are too many classes; {name:?} and later ones count as no class"));
+        }
+        class.index().into()
+    };
+    os::keeping_errno(|| super::unobserved(find))
+}
+
+/// Switches every class.
+pub extern "C" fn switch_all(is_on: bool) {
+    IS_ON.iter().for_each(|switch| switch.store(is_on, Relaxed));
+}
+
+/// Switches one class.
+pub extern "C" fn switch_class(class: u32, is_on: bool) {
+    if let Some(class) = known(class) {
+        switch_of(class).store(is_on, Relaxed);
+    }
+}
+
+/// Whether any class is switched on.
+pub fn is_any_on() -> bool {
+    IS_ON.iter().any(|switch| switch.load(Relaxed))
+}
+
+/// Sets the mean bytes between samples.
+pub extern "C" fn set_rate(mean_bytes: u64) {
+    MEAN_BYTES.store(mean_bytes, Relaxed);
+}
+
+/// Does what the flags of `fdr record` ask for.
+pub(crate) fn apply(settings: &Settings) {
+    let Some(rate) = settings.allocation_rate else {
+        return;
+    };
+    set_rate(rate.mean_bytes());
+    for name in &settings.allocation_classes {
+        switch_of(super::unobserved(|| Class::named(name))).store(true, Relaxed);
+    }
+    if settings.allocation_classes.is_empty() {
+        switch_all(true);
+    }
+}
