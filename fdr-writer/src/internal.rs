@@ -24,6 +24,7 @@ pub use fdr_writer_macros::embed_shared_library;
 /// How copies of the recorder in one process find each other.
 pub mod link {
     pub use crate::link::{Options, Table, first_table, lead, next_table, serve};
+    pub use crate::phases::front::PhaseTable;
 }
 
 /// The sampler of allocations, for the wrappers of `malloc` and the C API.

@@ -25,6 +25,7 @@
 pub mod allocations;
 mod config;
 mod error;
+pub mod phases;
 mod scope;
 mod text;
 

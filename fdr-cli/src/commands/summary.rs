@@ -55,6 +55,9 @@ pub fn say_written(path: &Path, summary: &Summary, log: Option<&Log>) {
             count(summary.lost_samples)
         );
     }
+    if summary.phases > 0 {
+        let _ = write!(line, "; cycles and phases: {}", count(summary.phases));
+    }
     say("fdr", line);
 }
 

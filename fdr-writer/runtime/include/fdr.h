@@ -61,6 +61,29 @@ void fdr_backtrace(void);
 #define fdr_backtrace() __extension__({ fdr_backtrace(); __asm__ __volatile__(""); })
 #endif
 
+/* The kinds of fdr_phase_begin. A cycle, such as one collection or frame, holds nested phases. Each of those is a
+ * pause, which holds up other work, or concurrent. */
+#define FDR_CYCLE 0
+#define FDR_PAUSE 1
+#define FDR_CONCURRENT 2
+
+/* Begins a cycle or a phase, inside the innermost that is open on this thread. The name is copied, up to 56 bytes.
+ * Fails with EINVAL for an unknown kind. With EOVERFLOW (32 are open) or ERANGE (the time lies before an earlier one
+ * of the cycle), it is not recorded, but still needs its end. */
+int fdr_phase_begin(int kind, const char *name);
+
+/* Ends this thread's innermost cycle, or the innermost phase of that kind in it. Fails with ENOENT if there is none.
+ * With EBUSY, it has ended, and phases inside it are unfinished. With ERANGE, it is unfinished itself. */
+int fdr_phase_end(int kind);
+
+/* The same two, at a tick of the recorder's clock. */
+int fdr_phase_begin_at(int kind, const char *name, uint64_t tick);
+int fdr_phase_end_at(int kind, uint64_t tick);
+
+/* The present tick of the recorder's clock, and its rate, which is 0 before the first start. */
+uint64_t fdr_now(void);
+uint64_t fdr_ticks_per_second(void);
+
 /* Writes what the ring holds to a log file, which appears whole or not at all. No thread pauses. Fails with ENODATA
  * if recording has never started. */
 int fdr_snapshot(const char *path);

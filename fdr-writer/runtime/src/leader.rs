@@ -29,6 +29,7 @@ static OWN: Table = Table {
     exit_hook: hooks::exit,
     backtrace: serve::backtrace,
     allocations: &malloc::TABLE,
+    phases: link::PhaseTable::OWN,
 };
 
 /// The table of the process's recorder, once it is known.

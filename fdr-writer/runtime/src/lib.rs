@@ -14,6 +14,7 @@ mod leader;
 mod malloc;
 mod memory;
 mod modules;
+mod phases;
 mod problem;
 mod sleds;
 mod startup;

@@ -112,11 +112,16 @@ pub extern "C" fn error() -> *const c_char {
 /// Keeps the text of an error, and returns its number.
 fn report(result: Result<(), Error>) -> c_int {
     let Err(error) = result else { return 0 };
-    let (text, mut kept) = (error.to_string(), [0; ERROR_BYTES]);
-    let length = text.floor_char_boundary(ERROR_BYTES - 1);
-    kept[..length].copy_from_slice(&text.as_bytes()[..length]);
-    ERROR.set(kept);
+    let text = error.to_string();
+    keep_error(&text.as_bytes()[..text.floor_char_boundary(ERROR_BYTES - 1)]);
     code_of(&error)
+}
+
+/// Sets what [`error`] returns on this thread.
+pub(crate) fn keep_error(text: &[u8]) {
+    let (length, mut kept) = (text.len().min(ERROR_BYTES - 1), [0; ERROR_BYTES]);
+    kept[..length].copy_from_slice(&text[..length]);
+    ERROR.set(kept);
 }
 
 struct Callback {

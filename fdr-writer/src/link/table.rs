@@ -5,6 +5,7 @@ use std::ffi::{c_char, c_int, c_void};
 use super::Options;
 use crate::Error;
 use crate::allocations::link::AllocationTable;
+use crate::phases::front::PhaseTable;
 use crate::samples::Registers;
 use crate::site::Site;
 
@@ -50,6 +51,8 @@ pub struct Table {
     pub backtrace: extern "C" fn(&Registers, usize),
     /// The sampler of allocations.
     pub allocations: &'static AllocationTable,
+    /// Begins and ends cycles and phases.
+    pub phases: PhaseTable,
 }
 
 /// The error number that stands for `error` in a [`Table`] and in the C API.

@@ -3,8 +3,8 @@
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use super::{
-    Counter, Items, Ring, Word, acquire, buffer, control, join, pool, samples, split, store_all,
-    threads, triggers,
+    Counter, Items, Ring, Word, acquire, buffer, control, join, phases, pool, samples, split,
+    store_all, threads, triggers,
 };
 
 /// A ring's first word.
@@ -33,6 +33,7 @@ enum Region {
     Control = 7,
     Triggers = 8,
     Samples = 9,
+    Phases = 10,
 }
 
 /// Why some words are not a ring that this release can read.
@@ -62,7 +63,7 @@ impl Geometry {
 
     /// Each region's kind, offset, number of items and words in an item. The buffers come last, so
     /// that a file cut short loses only some of them.
-    fn regions(&self) -> [(Region, usize, usize, usize); 9] {
+    fn regions(&self) -> [(Region, usize, usize, usize); 10] {
         let mut end = HEADER_WORDS;
         [
             (Region::Counters, 1, COUNTER_WORDS),
@@ -75,6 +76,11 @@ impl Geometry {
                 Region::Samples,
                 samples::CONTROL_WORDS + self.sample_words,
                 1,
+            ),
+            (
+                Region::Phases,
+                phases::items_for(self.buffers * self.buffer_words),
+                phases::ITEM_WORDS,
             ),
             (Region::Pool, self.buffers, 1),
             (Region::Buffers, self.buffers, self.buffer_words),
@@ -142,6 +148,7 @@ impl<'a> Ring<'a> {
             triggers: find(Region::Triggers, triggers::PLACE_WORDS..=any).unwrap_or(Items::NONE),
             names: find(Region::Names, 1..=1)?.words,
             samples: find(Region::Samples, 1..=1).map_or(&[], |found| found.words),
+            phases: find(Region::Phases, phases::ITEM_WORDS..=any).unwrap_or(Items::NONE),
             pool: find(Region::Pool, 1..=1)?.words,
             buffers: find(
                 Region::Buffers,

@@ -53,6 +53,7 @@ struct Progress {
     /// Kept or overwritten.
     events: u64,
     dropped: u64,
+    latest_tick: u64,
 }
 
 pub struct CallBlocks {
@@ -128,6 +129,7 @@ impl CallBlocks {
             next_sequence: header.sequence.saturating_add(1),
             events: header.events_before.saturating_add(events),
             dropped: before.dropped.saturating_add(dropped),
+            latest_tick,
         };
         self.threads.insert(header.owner, after);
         Some((header.owner, header.base_tick))
@@ -139,6 +141,11 @@ impl CallBlocks {
 
     pub fn latest_tick(&self) -> u64 {
         self.latest_tick
+    }
+
+    /// The latest tick of the thread's last block, or 0.
+    pub fn latest_tick_of(&self, owner: Owner) -> u64 {
+        self.threads.get(&owner).map_or(0, |seen| seen.latest_tick)
     }
 
     /// What the blocks hold and mention.

@@ -5,6 +5,7 @@ mod capture;
 mod file;
 #[cfg(all(loom, test))]
 mod loom_tests;
+mod phases;
 mod samples;
 mod slow_calls;
 mod stream;
@@ -26,6 +27,7 @@ use crate::ring::{
 };
 use calls::CallBlocks;
 use capture::Capture;
+use phases::PhaseCopies;
 use samples::{SampleBlocks, SampleCensus};
 use tables::Tables;
 
@@ -91,6 +93,8 @@ pub struct Summary {
     pub samples: u64,
     /// Stack samples that were overwritten or dropped.
     pub lost_samples: u64,
+    /// Cycles and phases in the log.
+    pub phases: u64,
 }
 
 impl Summary {
@@ -125,6 +129,7 @@ pub fn write(ring: &Ring, request: &Request, out: &mut dyn Write) -> io::Result<
     let none = SlowCalls::default();
     let slow = request.slow.unwrap_or(&none);
     let mut capture = Capture::take(ring, &slow.copies);
+    let mut phases = PhaseCopies::take(ring, request.is_live);
     let sample_census = SampleCensus::take(ring);
     let samples_end = ring.samples().map_or(0, |samples| samples.end());
     let copy_samples = |start: u64, into: &mut SampleCopies| {
@@ -177,8 +182,13 @@ pub fn write(ring: &Ring, request: &Request, out: &mut dyn Write) -> io::Result<
     let sampled: HashSet<_> = samples.iter().map(|(sample, _)| sample.owner).collect();
     let is_sampled =
         |thread: &ThreadSummary| samples_copied < samples_end || sampled.contains(&thread.owner);
-    threads
-        .retain(|thread| missing.remove(&thread.owner) || thread.has_buffer || is_sampled(thread));
+    let phased = phases.owners();
+    threads.retain(|thread| {
+        missing.remove(&thread.owner)
+            || thread.has_buffer
+            || phased.contains(&thread.owner)
+            || is_sampled(thread)
+    });
     threads.extend(missing.into_iter().map(|owner| ThreadSummary {
         owner,
         ..ThreadSummary::default()
@@ -199,15 +209,23 @@ pub fn write(ring: &Ring, request: &Request, out: &mut dyn Write) -> io::Result<
         sample_blocks.write(&samples, (&clock, tick), out)?;
     }
 
+    phases.extend_open(ring, &blocks);
+    phases.write(
+        &tables::preamble(&clock, owner, blocks.latest_tick().max(tick)),
+        out,
+    )?;
+
     let unseen = blocks.unseen_losses(&census);
     let mut closing = Tables::new(out, &clock, owner, blocks.latest_tick().max(tick));
     add_function_names(&mut closing, ring, &mut named)?;
     sample_census.add_losses(sample_blocks.count, &mut closing)?;
+    phases.add_losses(phases.written(), &mut closing)?;
     close(closing, ring, request, unseen)?;
     out.flush()?;
 
     let mut summary = blocks.summary().with(unseen);
     summary.damaged_buffers += ring.missing_buffers() as u64;
+    summary.phases = phases.written();
     summary.samples = sample_blocks.count;
     Ok(summary.after(sample_census))
 }

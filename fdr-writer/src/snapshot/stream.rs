@@ -13,8 +13,9 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use super::calls::{CallBlocks, Census};
+use super::phases::PhaseCopies;
 use super::samples::{SampleBlocks, SampleCensus};
-use super::tables::Tables;
+use super::tables::{Tables, preamble};
 use super::{Request, Summary};
 use crate::clock::Clock;
 use crate::os;
@@ -90,8 +91,9 @@ struct Drainer {
     sample_reader: Reader<'static>,
     sample_copies: SampleCopies,
     sample_blocks: SampleBlocks<'static>,
-    /// The threads that have samples in the log.
-    sampled: HashSet<Owner>,
+    phases: PhaseCopies,
+    /// The threads that have samples or phases in the log.
+    side_threads: HashSet<Owner>,
 }
 
 /// However the drainer ends, nobody may wait for it.
@@ -124,7 +126,8 @@ impl Drainer {
             sample_reader: Reader::new(ring),
             sample_copies: SampleCopies::default(),
             sample_blocks: SampleBlocks::new(ring),
-            sampled: HashSet::new(),
+            phases: PhaseCopies::default(),
+            side_threads: HashSet::new(),
         }
     }
 
@@ -154,7 +157,11 @@ impl Drainer {
         while !is_over.load(Acquire) {
             let had_samples =
                 self.sample_reader.is_behind(BATCH_BYTES / 8) && self.drain_samples()?;
-            if self.drain_one()? || had_samples {
+            let had_phases = self.phases.drain(&self.ring);
+            if self.phases.fills_a_block() {
+                self.add_phases()?;
+            }
+            if self.drain_one()? || had_samples || had_phases {
                 sleep = SHORTEST_SLEEP;
             } else {
                 thread::park_timeout(sleep);
@@ -165,6 +172,7 @@ impl Drainer {
                 self.blocks.retire(&Census::take(&self.ring));
                 self.sample_reader.settle();
                 self.drain_samples()?;
+                self.add_phases()?;
                 self.add_new_names()?;
                 self.flush()?;
                 last_chores = Instant::now();
@@ -201,17 +209,9 @@ impl Drainer {
         let Some(first) = owners().next() else {
             return Ok(false);
         };
-        let new: HashSet<_> = owners()
-            .filter(|&owner| self.sampled.insert(owner))
-            .collect();
+        let owners = owners().collect();
         self.open(first)?;
-        if !new.is_empty() {
-            let threads = self
-                .ring
-                .threads()
-                .filter(|thread| new.contains(&thread.owner));
-            self.add_thread_names(threads.collect())?;
-        }
+        self.name_side_threads(owners)?;
         let start = (&self.calibration, self.calibration.tick);
         self.sample_blocks
             .write(&self.sample_copies, start, &mut self.batch)?;
@@ -220,10 +220,39 @@ impl Drainer {
         Ok(true)
     }
 
+    /// Writes the cycles and phases that have been copied.
+    fn add_phases(&mut self) -> io::Result<()> {
+        let owners = self.phases.owners();
+        let Some(&first) = owners.iter().min_by_key(|owner| owner.incarnation) else {
+            return Ok(());
+        };
+        self.open(first)?;
+        self.name_side_threads(owners)?;
+        let tick = self.blocks.latest_tick().max(self.calibration.tick);
+        let preamble = preamble(&self.calibration, self.owner.unwrap_or(first), tick);
+        self.phases.write(&preamble, &mut self.batch)?;
+        self.mark();
+        self.flush()
+    }
+
+    /// Names those of the threads that have had no samples or phases before.
+    fn name_side_threads(&mut self, mut new: HashSet<Owner>) -> io::Result<()> {
+        new.retain(|&owner| self.side_threads.insert(owner));
+        if new.is_empty() {
+            return Ok(());
+        }
+        let threads = self
+            .ring
+            .threads()
+            .filter(|thread| new.contains(&thread.owner));
+        self.add_thread_names(threads.collect())
+    }
+
     /// What the log holds so far.
     fn summary(&self) -> Summary {
         Summary {
             samples: self.sample_blocks.count,
+            phases: self.phases.written(),
             ..self.blocks.summary()
         }
     }
@@ -363,17 +392,20 @@ impl Drainer {
         let samples = SampleCensus::take(&ring);
         self.sample_reader.finish();
         while self.drain_samples()? {}
+        self.phases.take_rest(&ring, true);
+        self.phases.extend_open(&ring, &self.blocks);
+        self.add_phases()?;
         self.open(Owner::default())?;
         let owner = self.owner.unwrap_or_default();
         self.add_names(owner)?;
         // A thread may have changed its name since its first block.
         let known = ring.threads().filter(|thread| {
-            self.blocks.knows(thread.owner) || self.sampled.contains(&thread.owner)
+            self.blocks.knows(thread.owner) || self.side_threads.contains(&thread.owner)
         });
         self.add_thread_names(known.collect())?;
         let unseen = self.blocks.unseen_losses(&census);
         let summary = self.summary().with(unseen).after(samples);
-        self.add_end(owner, unseen, samples, summary.samples)?;
+        self.add_end(owner, unseen, samples, &summary)?;
         self.flush()?;
         Ok(summary)
     }
@@ -383,11 +415,12 @@ impl Drainer {
         owner: Owner,
         unseen: Losses,
         samples: SampleCensus,
-        kept_samples: u64,
+        kept: &Summary,
     ) -> io::Result<()> {
         let tick = self.blocks.latest_tick().max(self.calibration.tick);
         let mut tables = Tables::new(&mut self.batch, &self.calibration, owner, tick);
-        samples.add_losses(kept_samples, &mut tables)?;
+        samples.add_losses(kept.samples, &mut tables)?;
+        self.phases.add_losses(kept.phases, &mut tables)?;
         super::close(
             tables,
             &self.ring,
@@ -403,6 +436,7 @@ impl Drainer {
             drainer.blocks.encode(&drainer.copy);
             Ok(())
         });
+        self.phases.take_rest(&self.ring, false);
         let unseen = census.map(|census| self.blocks.unseen_losses(&census));
         let all = self.blocks.summary().with(unseen.unwrap_or_default());
         let length = self
@@ -426,7 +460,7 @@ impl Drainer {
         if let Some(Mark { offset, owner, .. }) = mark.filter(|_| self.is_own_file) {
             // If this fails too, readers see that the log was cut short.
             let _ = self
-                .add_end(owner, unseen, samples, kept.samples)
+                .add_end(owner, unseen, samples, &kept)
                 .and_then(|()| self.file.write_all_at(&self.batch, offset))
                 .and_then(|()| self.file.set_len(offset + self.batch.len() as u64));
         }

@@ -40,8 +40,8 @@ pub use sampling::for_sample;
 pub use vfork::LentThread;
 
 use crate::arch;
-use crate::recorder::active_epoch;
-use crate::ring::Writer;
+use crate::recorder::{Recorder, active_epoch};
+use crate::ring::{Owner, Writer};
 use crate::site::Site;
 use queue::Queue;
 use stack::{ShadowStack, Token};
@@ -173,6 +173,11 @@ pub fn enter_forwarded(site: &Site, argument: Option<u64>) -> u64 {
 #[inline(always)]
 pub fn exit_forwarded(token: u64) {
     with_thread(|thread| thread.exit(Token(token)));
+}
+
+/// Who this thread is in the recording, if the ring has a slot for it.
+pub fn owner(recorder: &'static Recorder) -> Option<Owner> {
+    with_thread(|thread| thread.owner(recorder)).filter(|owner| owner.incarnation != 0)
 }
 
 /// Records a custom event.

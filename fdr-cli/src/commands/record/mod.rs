@@ -305,7 +305,7 @@ impl Record {
             return self.allocations.shortcoming(log);
         }
         let why = match () {
-            () if written.events > 0 || written.samples > 0 => return None,
+            () if written.events > 0 || written.samples > 0 || written.phases > 0 => return None,
             () if session.attached_programs() == 0 => diagnosis::why_not_preloaded(program),
             () if log.symbols().is_empty() => diagnosis::why_no_functions(),
             () => "none of its instrumented functions ran, or --only, --skip or --min-duration left them all out".into(),
