@@ -14,12 +14,15 @@ mod error;
 mod explain;
 pub mod frames;
 mod paths;
+pub mod phases;
 mod slowest;
 mod statistics;
 pub mod tree;
 
 pub use error::Error;
-pub use explain::{Cause, CauseKind, Explanation, Group, GroupKind, Slow, Verdict, explain};
+pub use explain::{
+    Cause, CauseKind, Explanation, Group, GroupKind, PauseOverlap, Slow, Verdict, explain,
+};
 pub use explain::{Evidence, Sampled, SampledCause, SampledExplanation, explain_samples};
 pub use slowest::{Bucket, Slowest, TimedCall, slowest};
 pub use statistics::{Stat, Statistics};

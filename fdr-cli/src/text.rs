@@ -47,6 +47,14 @@ pub fn total_duration(nanoseconds: u128) -> String {
     scaled(nanoseconds, &["ns", "us", "ms", "s"])
 }
 
+/// `97.120ms`, a time from the log's start.
+pub fn moment(nanoseconds: i64) -> String {
+    let sign = if nanoseconds < 0 { "-" } else { "" };
+    // Rounded up, so that the time lies within what began then.
+    let microseconds = nanoseconds.unsigned_abs().div_ceil(1000);
+    format!("{sign}{}.{:03}ms", microseconds / 1000, microseconds % 1000)
+}
+
 /// `9.41 MB`.
 pub fn bytes(bytes: u64) -> String {
     scaled(bytes, &["B", "kB", "MB", "GB", "TB"])

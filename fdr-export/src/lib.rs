@@ -26,6 +26,7 @@ mod ordered;
 mod raw;
 mod text;
 mod trace_event;
+mod trace_event_phases;
 mod yaml;
 mod yaml_scalar;
 

@@ -48,6 +48,7 @@ pub(crate) fn write(log: &Log, out: &mut (dyn Write + Send)) -> Result<Vec<Warni
             })?)
         },
     )?;
+    crate::trace_event_phases::write(log, timeline, &mut elements)?;
     out.write_all(b"\n]}\n")?;
     Ok(Vec::new())
 }
@@ -66,7 +67,7 @@ fn thread_names(log: &Log) -> Vec<u8> {
 }
 
 /// An element of the list, up to its time.
-fn element_start<'a>(
+pub(crate) fn element_start<'a>(
     name: &str,
     phase: &str,
     (pid, tid): (u32, u32),
@@ -104,14 +105,14 @@ impl Write for WithoutFirstComma<'_> {
 }
 
 #[derive(Clone, Copy)]
-struct Timeline {
+pub(crate) struct Timeline {
     clock: Clock,
     origin: u64,
 }
 
 impl Timeline {
     #[inline]
-    fn write<'a>(&self, tick: u64, out: &'a mut Vec<u8>) -> &'a mut Vec<u8> {
+    pub(crate) fn write<'a>(&self, tick: u64, out: &'a mut Vec<u8>) -> &'a mut Vec<u8> {
         let nanoseconds = self.clock.nanoseconds(tick.saturating_sub(self.origin));
         let digit = |unit: u32| b'0' + ((nanoseconds % 1000) as u32 / unit % 10) as u8;
         out.number(nanoseconds / 1000)

@@ -6,6 +6,7 @@
 mod causes;
 mod exact;
 mod groups;
+mod pauses;
 mod population;
 mod profile;
 mod profiler;
@@ -15,6 +16,7 @@ use fdr_indexer::LogSet;
 
 pub use causes::{Cause, CauseKind};
 pub use groups::{Group, GroupKind};
+pub use pauses::PauseOverlap;
 pub use sampled::{Evidence, Sampled, SampledCause, SampledExplanation, explain_samples};
 
 use crate::{Error, TimedCall};
@@ -103,6 +105,8 @@ pub struct Explanation {
     pub causes: Vec<Cause>,
     /// The slowest 1,000 calls by cause, the costliest group first. Empty if they all have the same.
     pub groups: Vec<Group>,
+    /// The program's pauses, on any thread, that slow calls overlap; the most time first.
+    pub pauses: Vec<PauseOverlap>,
 }
 
 /// Compares the `slow` calls of `function` with its typical ones.
@@ -146,6 +150,7 @@ pub fn explain(logs: &LogSet, function: u32, slow: Slow) -> Result<Explanation, 
         } else {
             Vec::new()
         },
+        pauses: pauses::overlaps(logs, &population, tally.slow.count == 0)?,
         causes,
     })
 }

@@ -26,7 +26,7 @@ impl ListedCall {
         calls.iter().map(|call| Self::new(logs, call)).collect()
     }
 
-    fn new(logs: &LogSet, call: &TimedCall) -> Self {
+    pub fn new(logs: &LogSet, call: &TimedCall) -> Self {
         let log = &logs.logs()[call.log];
         let threads = log.threads();
         let after =
@@ -50,10 +50,7 @@ impl ListedCall {
 
     /// The start in milliseconds, fine enough to give to `--from` or `--at`.
     pub fn start(&self) -> String {
-        let sign = if self.start_ns < 0 { "-" } else { "" };
-        // Rounded up, so that the time lies within the call.
-        let microseconds = self.start_ns.unsigned_abs().div_ceil(1000);
-        format!("{sign}{}.{:03}ms", microseconds / 1000, microseconds % 1000)
+        text::moment(self.start_ns)
     }
 
     pub fn arguments(&self) -> String {

@@ -9,6 +9,7 @@ mod explain;
 mod extract;
 mod graph;
 mod index;
+mod phases;
 #[cfg(target_os = "linux")]
 mod record;
 #[cfg(target_os = "linux")]
@@ -37,6 +38,8 @@ pub enum Command {
     Slowest(slowest::Slowest),
     /// Say why a function's slow calls were slow
     Explain(explain::Explain),
+    /// Show the program's cycles, their phases and its pauses
+    Phases(phases::Phases),
     /// List a log's threads and blocks
     Index(index::Index),
     /// Print a log's raw records
@@ -79,6 +82,7 @@ impl Command {
             Self::Recover(command) => command.run(diagnostics),
             Self::Slowest(command) => command.run(diagnostics),
             Self::Explain(command) => command.run(diagnostics),
+            Self::Phases(command) => command.run(diagnostics),
             Self::Index(command) => command.run(diagnostics),
             Self::Dump(command) => command.run(diagnostics),
             Self::Graph(command) => command.run(diagnostics),

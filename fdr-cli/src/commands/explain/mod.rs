@@ -1,5 +1,6 @@
 //! `fdr explain`: why a function's slow calls were slow.
 
+mod pauses;
 mod report;
 mod sampled;
 mod triggers;

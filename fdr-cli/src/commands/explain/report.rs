@@ -6,6 +6,7 @@ use fdr_analysis::{Cause, Explanation, Group, GroupKind, Verdict};
 use fdr_indexer::LogSet;
 use serde::Serialize;
 
+use super::pauses::{self, ListedPause};
 use super::sampled::SampledReport;
 use super::triggers::{self, ListedTrigger};
 use super::words::{self, Wording};
@@ -32,6 +33,7 @@ pub struct Report<'a> {
     slowest: Vec<ListedCall>,
     causes: Vec<CauseReport>,
     groups: Vec<GroupReport>,
+    pauses: Vec<ListedPause>,
     #[serde(flatten)]
     sampled: SampledReport,
     /// Those of the snapshot, if no function was named.
@@ -129,6 +131,7 @@ impl<'a> Report<'a> {
             slowest: ListedCall::all(logs, &found.slowest),
             causes: causes(&found.causes),
             groups: found.groups.iter().map(group).collect(),
+            pauses: ListedPause::all(logs, found),
             sampled: SampledReport::default(),
             triggers,
             warnings,
@@ -189,6 +192,7 @@ impl<'a> Report<'a> {
         }
         writeln!(out)?;
         words::write_paragraph(&self.summary, "", out)?;
+        pauses::write_text(&self.pauses, out)?;
 
         if is_explained && self.groups.len() < 2 {
             writeln!(out)?;
