@@ -12,7 +12,7 @@ pub use crate::os::undisturbed;
 pub use crate::recording::Recording;
 use crate::ring::Ring;
 pub use crate::ring::{Module, ModuleEntry};
-pub use crate::samples::{Registers, notice_modules};
+pub use crate::samples::{Registers, notice_jump_page, notice_modules};
 pub use crate::session::{Session, attach_from_environment};
 pub use crate::settings::{Pattern, Rule, Settings};
 use crate::snapshot;

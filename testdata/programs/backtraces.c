@@ -13,8 +13,20 @@
 #include <time.h>
 #include <unistd.h>
 
+#ifdef __clang__
+#define FUNCTION __attribute__((noinline))
+#else
 #define FUNCTION __attribute__((noipa))
+#endif
 #define NO_TAIL_CALL __asm__ volatile("")
+
+#ifdef OLD_GLIBC
+/* Hides what glibc has had since 2.35. */
+void *dlsym(void *scope, const char *name) {
+  void *(*real)(void *, const char *) = dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.2.5");
+  return strcmp(name, "_dl_find_object") ? real(scope, name) : NULL;
+}
+#endif
 
 /* Prints a line with the file offset of each caller's call. */
 FUNCTION void both(void) {
@@ -73,6 +85,12 @@ FUNCTION void read_clock(void) {
   while (signals < 300) clock_gettime(CLOCK_MONOTONIC, &now);
 }
 
+FUNCTION void nothing(void) { NO_TAIL_CALL; }
+
+FUNCTION void make_calls(void) {
+  while (signals < 1000) deep(3, nothing);
+}
+
 FUNCTION void *worker(void *name) {
   pthread_setname_np(pthread_self(), name);
   for (int i = 0; i < 20000; i++) deep(15, ours);
@@ -124,14 +142,14 @@ int main(int argc, char **argv) {
       run(ours);
       dlclose(plugin);
     }
-  } else if (IS("signals")) {
+  } else if (IS("signals") || IS("signals-amid-calls")) {
     stack_t stack = {malloc(1 << 18), 0, 1 << 18};
     struct sigaction action = {.sa_handler = handler, .sa_flags = argc > 2 ? SA_ONSTACK : 0};
     struct itimerval often = {{0, 500}, {0, 500}}, never = {{0, 0}, {0, 0}};
     sigaltstack(&stack, NULL);
     sigaction(SIGALRM, &action, NULL);
     setitimer(ITIMER_REAL, &often, NULL);
-    read_clock();
+    IS("signals") ? read_clock() : make_calls();
     setitimer(ITIMER_REAL, &never, NULL);
   } else if (IS("threads")) {
     pthread_t threads[2];
@@ -146,7 +164,7 @@ int main(int argc, char **argv) {
     }
     wait(NULL);
   } else if (IS("bad-frames")) {
-    static void *data[2] = {NULL, &signals};
+    static void *data[2] = {NULL, &stdout};
     void *circle[2] = {circle, (char *)with_bad_frame + 6};
     void *pointers[] = {NULL, (void *)-16, (void *)-4096, (void *)0x7ffffffff000, (char *)circle + 1, data, circle};
     for (int i = 0; i < 7; i++) with_bad_frame(ours, pointers[i]);

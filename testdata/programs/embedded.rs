@@ -55,6 +55,7 @@ pub fn run(words: &str) {
                 std::thread::sleep(Duration::from_millis(5));
             }
             "stop" => fdr_writer::stop(),
+            "backtrace" => fdr_writer::backtrace(),
             "request" => request(7),
             "ask" => println!("recording: {}", fdr_writer::is_recording()),
             "snapshot" => {

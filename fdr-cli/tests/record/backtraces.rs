@@ -11,7 +11,7 @@ use fdr_indexer::Log;
 use pretty_assertions::assert_eq;
 
 use crate::c_api::shared_flags;
-use crate::support::{Scratch, checkout};
+use crate::support::{CLANG, Scratch, checkout};
 
 const PLAIN: &str = "gcc -O2 -fomit-frame-pointer -pthread -pie -fPIE";
 const RECORD: &str = "fdr record --strict --size 256K";
@@ -146,8 +146,8 @@ fn the_c_options_set_depth_and_room_and_those_of_the_first_release_do_not() {
 
 #[test]
 fn a_library_that_takes_anothers_place_has_its_own_frames_and_names() {
-    for flags in ["", "-Wl,--build-id=none"] {
-        let scratch = built();
+    for flags in ["", "-Wl,--build-id=none", "-DOLD_GLIBC"] {
+        let scratch = built_with(flags);
         for (name, room) in [("one", 200), ("two", 900)] {
             let plugin = format!("-DNAME={name} -DROOM={room} @backtraces_plugin.c -o {name}.so");
             scratch.ok(&format!("gcc -O2 -shared -fPIC {flags} {plugin}"));
@@ -184,6 +184,19 @@ fn a_stack_goes_on_through_a_signal_handler_and_the_vdso() {
             from_vdso.collect::<BTreeSet<_>>(),
             ["ours handler read_clock main _start".into()].into()
         );
+    }
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn no_stack_is_cut_in_a_sled_or_in_the_recorder() {
+    let (scratch, library) = (Scratch::new(), shared_flags());
+    scratch.ok(&format!("{CLANG} @backtraces.c {library} -o program"));
+    scratch.ok("fdr record --size 1M --skip handler --skip ours ./program signals-amid-calls");
+    let chains = chains(&scratch.log("run.fdr"));
+    assert!(chains.len() >= 1000);
+    for chain in &chains {
+        assert!(chain.ends_with(" _start"), "{chain}");
     }
 }
 

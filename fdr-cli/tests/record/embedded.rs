@@ -100,6 +100,22 @@ fn its_own_snapshots_show_the_shared_ring_and_it_cannot_stop_that() {
 }
 
 #[test]
+#[cfg(target_arch = "x86_64")]
+fn its_backtraces_go_to_the_shared_ring() {
+    let scratch = with_self_as_program();
+    record(&scratch, "backtrace", "sh program");
+    let log = scratch.log("run.fdr");
+    let innermost = log.samples().map(|sample| {
+        let name = &log
+            .code_name(sample.frames.iter().next().unwrap())
+            .unwrap()
+            .name;
+        (name.contains("7program3run"), sample.cut)
+    });
+    assert_eq!(innermost.collect::<Vec<_>>(), [(true, false)]);
+}
+
+#[test]
 fn a_site_keeps_its_id_in_each_run_of_the_program() {
     let scratch = with_self_as_program();
     record(&scratch, "request", "sh -c 'sh program; sh program'");

@@ -124,7 +124,8 @@ fn a_reader_never_sees_half_a_sample() {
     use std::sync::atomic::AtomicUsize;
 
     static SEEN: AtomicUsize = AtomicUsize::new(0);
-    for writers in [&[&[1, 2][..]][..], &[&[1], &[2]]] {
+    const WRITERS: [&[&[u32]]; 2] = [&[&[1, 2]], &[&[1], &[2]]];
+    for writers in WRITERS {
         let mut model = loom::model::Builder::new();
         model.preemption_bound.get_or_insert(2);
         model.check(move || {

@@ -5,8 +5,8 @@
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::OnceLock;
-use std::sync::atomic::AtomicPtr;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicPtr, AtomicUsize};
 use std::{mem, ptr, slice};
 
 use object::NativeEndian as NE;
@@ -45,6 +45,20 @@ struct Listed {
 static FIND_OBJECT: OnceLock<Option<FindObject>> = OnceLock::new();
 /// Lists are never freed: a signal handler may be reading one.
 static LIST: AtomicPtr<Vec<Listed>> = AtomicPtr::new(ptr::null_mut());
+
+/// Pages that hold nothing but jumps, or 0. Each serves all modules within 2 GiB.
+static JUMP_PAGES: [AtomicUsize; 16] = [const { AtomicUsize::new(0) }; _];
+
+/// Tells of a page that holds nothing but jumps, and is never unmapped.
+pub fn notice_jump_page(page: usize) {
+    let take = |place: &AtomicUsize| place.compare_exchange(0, page, Release, Relaxed).is_ok();
+    let _ = JUMP_PAGES.iter().any(take);
+}
+
+pub fn is_jump(address: usize) -> bool {
+    let page = address & !(PAGE - 1);
+    page != 0 && JUMP_PAGES.iter().any(|known| known.load(Relaxed) == page)
+}
 
 fn list() -> &'static [Listed] {
     // SAFETY: the pointer is null or comes from a leaked box.

@@ -22,7 +22,7 @@ use std::mem::MaybeUninit;
 pub use class::Class;
 pub use cpu::Registers;
 use fdr_format::extension::{Frame, SampleKind};
-pub use loader::notice_modules;
+pub use loader::{notice_jump_page, notice_modules};
 pub use read::{Reader, address_of};
 
 use crate::recorder::{self, Recorder};

@@ -54,10 +54,19 @@ impl<'a> Walk<'a> {
         let (mut registers, mut memory) = (*self.registers, Memory::new(self.stack.clone()));
         let (mut image, mut id) = (Image::NONE, 0);
         let mut is_return = false;
-        for index in 0..depth.saturating_add(self.skip) {
+        let (mut index, end) = (0, depth.saturating_add(self.skip));
+        while index < end {
             let address = registers.pc().wrapping_sub(is_return.into());
             if !image.contains(address) {
                 let Some(found) = loader::image_at(address) else {
+                    // A sled's jump to the recorder is no frame of its own.
+                    if !is_return
+                        && loader::is_jump(address)
+                        && Rule::AT_ENTRY.step(&mut registers, &mut memory).is_some()
+                    {
+                        is_return = true;
+                        continue;
+                    }
                     if address != 0 && index >= self.skip {
                         visit(Frame::new(0, address as u64));
                     }
@@ -85,6 +94,7 @@ impl<'a> Walk<'a> {
                 Some(Step::End) => return true,
                 None => return false,
             }
+            index += 1;
         }
         false
     }

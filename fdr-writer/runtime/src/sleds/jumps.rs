@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Mutex;
 
-use fdr_writer::internal::hooks;
+use fdr_writer::internal::{hooks, notice_jump_page};
 
 use super::Kind;
 use crate::problem::Problem;
@@ -33,6 +33,7 @@ impl Targets {
             Some(page) => page,
             None => {
                 let page = new_page(module, handlers)?;
+                notice_jump_page(page);
                 pages.push(page);
                 page
             }

@@ -34,6 +34,8 @@ impl Registers {
 pub struct Rule;
 
 impl Rule {
+    pub const AT_ENTRY: Self = Self;
+
     pub fn find(_image: &Image, _pc: usize, _is_return: bool) -> Option<Self> {
         None
     }

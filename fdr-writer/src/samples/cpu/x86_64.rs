@@ -73,6 +73,9 @@ const DATA: u8 = 5;
 const REALIGNED: u8 = 6;
 
 impl Rule {
+    /// That of a function's first instruction.
+    pub const AT_ENTRY: Self = Self(8 << 32 | FROM_SP as u64);
+
     /// Lets framehop unwind a made-up frame, and sees where it looked. `None` means: try again later.
     #[cold]
     #[inline(never)]
