@@ -5,6 +5,7 @@ from .backtraces import Backtrace
 from .kinds import Analysis, EventCost, Growth, Heap, IdleCost, Row, Run, Speed, Window
 from .measure import indexed_records, matches, raw_records
 from .recording import SledCost, StartUp
+from .sampling import SamplingCost
 
 WORKLOADS = ("calls", "sqlite")
 # Each log of 1 GB, and the one that is a tenth of it.
@@ -43,6 +44,7 @@ ROWS: list[Row] = [
     SledCost("with a rule", "one thread", times=1.15),
     SledCost("during snapshots", "one thread", times=1.15),
     StartUp(milliseconds=50),
+    *(SamplingCost(source, percent=1) for source in ("perf", "timer")),
     EventCost("An event through `#[trace]`, one thread", suffix="", times=1.2),
     EventCost("An event through `#[trace]`, a thread per core", suffix="_all_cores", times=1.2),
     Backtrace("simple", times=3),

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use crate::allocations::unobserved;
+use crate::sampling::Sampling;
 use crate::{Error, backend, error};
 
 /// The recorder's settings.
@@ -20,6 +21,7 @@ pub struct Config {
     pub(crate) names_size: usize,
     pub(crate) samples_size: usize,
     pub(crate) stack_depth: Option<usize>,
+    pub(crate) sampling: Option<Sampling>,
     pub(crate) ring_file: Option<PathBuf>,
     pub(crate) at_exit: Option<PathBuf>,
     pub(crate) on_panic: Option<PathBuf>,
@@ -65,6 +67,7 @@ impl Config {
             names_size: 4 << 20,
             samples_size: 16 << 20,
             stack_depth: None,
+            sampling: None,
             ring_file: None,
             at_exit: None,
             on_panic: None,
@@ -110,6 +113,13 @@ impl Config {
     /// Sets how many frames of a stack are kept, from 1 to 4,096. The default is 256.
     pub fn stack_depth(mut self, frames: usize) -> Self {
         self.stack_depth = Some(frames);
+        self
+    }
+
+    /// Samples CPU time, on the thread that starts the recorder and on those that
+    /// [register](crate::sampling::register_thread). It takes a rate in hertz, or a [`Sampling`].
+    pub fn sample(mut self, sampling: impl Into<Sampling>) -> Self {
+        self.sampling = Some(sampling.into());
         self
     }
 

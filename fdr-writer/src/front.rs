@@ -5,6 +5,7 @@ use std::path::Path;
 
 use crate::allocations::unobserved;
 pub use crate::recorder::active_epoch;
+pub use crate::sampler::front as sampling;
 use crate::samples::{self, Registers};
 use crate::settings::Settings;
 pub use crate::site::Site;

@@ -8,7 +8,7 @@ use std::path::Path;
 pub use crate::config::SnapshotSettings;
 pub use crate::error::warn;
 use crate::mapping::Mapping;
-pub use crate::os::undisturbed;
+pub use crate::os::{change_signal_mask, hold_signals, undisturbed};
 pub use crate::recording::Recording;
 use crate::ring::Ring;
 pub use crate::ring::{Module, ModuleEntry};
@@ -30,7 +30,15 @@ pub mod link {
 /// The sampler of allocations, for the wrappers of `malloc` and the C API.
 pub mod allocations {
     pub use crate::allocations::link::AllocationTable;
-    pub use crate::allocations::observer::{NOTHING, enter, is_any_on, leave, sample, switch_all, switch_class};
+    pub use crate::allocations::observer::{
+        NOTHING, enter, is_any_on, leave, sample, switch_all, switch_class,
+    };
+}
+
+/// The sampler of CPU time.
+pub mod sampler {
+    pub use crate::sampler::interrupter::{is_on, program};
+    pub use crate::sampler::{RawSampling, SamplerTable, Visit, register_new_thread};
 }
 
 /// Applies the settings to the function `id`, which goes by `names`. Returns `None` if they leave it

@@ -26,6 +26,7 @@ pub mod allocations;
 mod config;
 mod error;
 pub mod phases;
+pub mod sampling;
 mod scope;
 mod text;
 
@@ -46,6 +47,7 @@ cfg_if::cfg_if! {
         mod recording;
         mod ring;
         mod rules;
+        mod sampler;
         mod samples;
         mod session;
         mod settings;

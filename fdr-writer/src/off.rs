@@ -61,3 +61,26 @@ pub fn snapshot(_path: &Path, _reason: &str) -> Result<(), Error> {
 pub fn snapshot_to(_out: &mut dyn Write, _reason: &str) -> Result<(), Error> {
     Err(Error::CompiledOut)
 }
+
+pub mod sampling {
+    use std::time::Duration;
+
+    use crate::Error;
+    use crate::sampling::{Sample, Sampling};
+
+    pub fn start(_wanted: Sampling) -> Result<Sampling, Error> {
+        Err(Error::CompiledOut)
+    }
+
+    pub fn collect(_timeout: Duration, _max_depth: usize) -> Vec<Sample> {
+        Vec::new()
+    }
+
+    pub fn stop() {}
+
+    pub fn register_thread() -> Result<(), Error> {
+        Ok(())
+    }
+
+    pub fn unregister_thread() {}
+}

@@ -1,6 +1,6 @@
 //! The system calls of a thread's set-up and end. All are async-signal-safe and allocate nothing.
 
-use std::mem::{MaybeUninit, zeroed};
+use std::mem::zeroed;
 use std::ops::Range;
 use std::ptr;
 use std::time::Duration;
@@ -42,11 +42,15 @@ pub fn pause() -> Duration {
     )
 }
 
+pub fn tid() -> libc::pid_t {
+    // SAFETY: gettid has no arguments and cannot fail.
+    unsafe { libc::syscall(libc::SYS_gettid) as libc::pid_t }
+}
+
 pub fn identity() -> Identity {
     Identity {
         pid: std::process::id(),
-        // SAFETY: gettid has no arguments and cannot fail.
-        tid: unsafe { libc::syscall(libc::SYS_gettid) } as u32,
+        tid: tid() as u32,
         namespace: pid_namespace(),
     }
 }
@@ -88,18 +92,42 @@ pub fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
     result
 }
 
+/// How much of a `sigset_t` the kernel uses.
+pub const SIGNAL_SET_BYTES: usize = 8;
+
+/// `pthread_sigmask`, past the stand-in by which `libfdr_runtime` keeps the sampler's signal open.
+pub fn change_signal_mask(how: libc::c_int, set: Option<&libc::sigset_t>) -> libc::sigset_t {
+    let set = set.map_or(ptr::null(), ptr::from_ref);
+    // SAFETY: zeros are the empty set. The call only reads `set`, and writes only `before`.
+    unsafe {
+        let mut before: libc::sigset_t = zeroed();
+        libc::syscall(
+            libc::SYS_rt_sigprocmask,
+            how,
+            set,
+            &mut before,
+            SIGNAL_SET_BYTES,
+        );
+        before
+    }
+}
+
+/// Blocks all signals but the C library's own, and returns the mask before.
+pub fn hold_signals() -> libc::sigset_t {
+    // SAFETY: zeros are a valid set, and the call writes only that.
+    let all = unsafe {
+        let mut all = zeroed();
+        libc::sigfillset(&mut all);
+        all
+    };
+    change_signal_mask(libc::SIG_BLOCK, Some(&all))
+}
+
 /// Runs `work` with signals held back, and leaves `errno` as it was.
 pub fn undisturbed<T>(work: impl FnOnce() -> T) -> T {
-    let mut all = MaybeUninit::uninit();
-    let mut before = MaybeUninit::uninit();
-    // SAFETY: each set is filled before it is read.
-    unsafe {
-        libc::sigfillset(all.as_mut_ptr());
-        libc::pthread_sigmask(libc::SIG_BLOCK, all.as_ptr(), before.as_mut_ptr());
-    }
+    let before = hold_signals();
     let result = keeping_errno(work);
-    // SAFETY: as above.
-    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), ptr::null_mut()) };
+    change_signal_mask(libc::SIG_SETMASK, Some(&before));
     result
 }
 

@@ -17,7 +17,7 @@ use crate::settings::Settings;
 use crate::snapshot::{self, Request};
 use crate::storage::{self, Storage};
 use crate::watcher::Embedded;
-use crate::{Config, Error, os, thread};
+use crate::{Config, Error, os, sampler, thread};
 
 /// An epoch that no recording has, so that no thread's fast path is ever open in it.
 const FORWARDING: u32 = (1 << 30) - 1;
@@ -71,6 +71,13 @@ pub fn is_attached() -> bool {
 }
 
 pub fn start(config: &Config, settings: &Settings) -> Result<(), Error> {
+    settings.sampling.map(sampler::check).transpose()?;
+    start_ring(config, settings)?;
+    let sampled = settings.sampling.map_or(Ok(()), sampler::ensure);
+    sampled.inspect_err(|_| stop())
+}
+
+fn start_ring(config: &Config, settings: &Settings) -> Result<(), Error> {
     if is_attached() {
         if config.ring_file.is_some() || !settings.rules.is_empty() {
             warn(format_args!(
@@ -113,6 +120,7 @@ pub fn attach(mapping: &'static Mapping, ring: Ring<'static>) -> Result<(), Erro
     })?;
     ATTACHED.store(true, SeqCst);
     ring.count_attached();
+    sampler::start_attached();
     latest().inspect(|recorder| observer::apply(&recorder.settings));
     Ok(())
 }
@@ -136,7 +144,11 @@ fn begin(make: impl FnOnce(u32) -> Result<Recorder, Error>) -> Result<(), Error>
 }
 
 pub fn stop() {
-    if !is_attached() && ACTIVE_EPOCH.swap(0, SeqCst) != 0 {
+    if is_attached() {
+        return;
+    }
+    sampler::interrupter::stop();
+    if ACTIVE_EPOCH.swap(0, SeqCst) != 0 {
         finish_watching();
         STARTED.store(false, SeqCst);
     }

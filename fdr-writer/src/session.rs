@@ -18,7 +18,7 @@ use crate::rules::unmatched_patterns;
 use crate::settings::Pattern;
 use crate::snapshot::{self, Request, Stream, Summary};
 use crate::watcher::{self, Watcher};
-use crate::{Config, Error, recorder, settings::Settings, storage};
+use crate::{Config, Error, recorder, sampler, settings::Settings, storage};
 
 /// Holds the ring's token, a colon and its path.
 const VARIABLE: &str = "FDR_RING";
@@ -41,6 +41,7 @@ impl Session {
         ring_file: Option<&Path>,
         settings: Settings,
     ) -> Result<Self, Error> {
+        settings.sampling.map(sampler::check).transpose()?;
         let mut config = Config::new().size(size).samples_size(samples_size);
         // In memory, only the room that names use costs anything.
         config.names_size = if ring_file.is_some() {

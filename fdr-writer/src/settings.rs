@@ -7,7 +7,8 @@ use std::time::Duration;
 use wildmatch::WildMatch;
 
 use crate::allocations::Rate;
-use crate::{Config, Error};
+use crate::sampling::Sampling;
+use crate::{Config, Error, sampler};
 
 /// Matches function names. `*` stands for any text and `?` for any character, and outer scopes may
 /// be left out: `parse*` matches `app::parse_line`.
@@ -101,6 +102,8 @@ pub struct Settings {
     pub events: bool,
     /// Whether a drainer takes every buffer before it is reused.
     pub stream: bool,
+    /// How CPU time is sampled, if it is.
+    pub sampling: Option<Sampling>,
     /// How many frames of a stack are kept, if not the default.
     pub stack_depth: Option<usize>,
     /// How often allocations are sampled from the start, if they are.
@@ -118,6 +121,7 @@ impl Settings {
     }
 
     pub(crate) fn of(config: &Config) -> Result<Self, Error> {
+        config.sampling.map(sampler::check_rate).transpose()?;
         let parse = |text: &String| {
             text.parse().map_err(|_| Error::Pattern {
                 pattern: text.clone(),
@@ -134,6 +138,7 @@ impl Settings {
             skip: config.skip.iter().map(parse).collect::<Result<_, _>>()?,
             rules: config.rules.iter().map(rule).collect::<Result<_, _>>()?,
             min_duration: config.min_duration,
+            sampling: config.sampling,
             stack_depth: config.stack_depth,
             ..Self::default()
         })
@@ -188,6 +193,7 @@ impl Settings {
             stream,
             ..
         } = self;
+        let sampling = (self.sampling).map(|it| format!("sample {} {}\n", it.hz, it.source));
         let rest = format!(
             "min-duration {}\nevents {events}\nstream {stream}\n",
             min_duration.as_nanos()
@@ -195,11 +201,17 @@ impl Settings {
         let depth = self
             .stack_depth
             .map(|frames| format!("stack-depth {frames}\n"));
-        let rate = self.allocation_rate.map(|rate| format!("alloc {}\n", rate.mean_bytes()));
-        let classes = self.allocation_classes.iter().map(|name| format!("alloc-class {name}\n"));
+        let rate = self
+            .allocation_rate
+            .map(|rate| format!("alloc {}\n", rate.mean_bytes()));
+        let classes = self
+            .allocation_classes
+            .iter()
+            .map(|name| format!("alloc-class {name}\n"));
         only.chain(skip)
             .chain(rules)
             .chain(depth)
+            .chain(sampling)
             .chain(rate)
             .chain(classes)
             .chain([rest])
@@ -216,6 +228,11 @@ impl Settings {
                 "when" => settings.rules.extend(value.parse()),
                 "min-duration" => {
                     settings.min_duration = Duration::from_nanos(value.parse().unwrap_or(0))
+                }
+                "sample" => {
+                    settings.sampling = value.split_once(' ').and_then(|(hz, source)| {
+                        Some(Sampling::new(hz.parse().ok()?).source(source.parse().ok()?))
+                    })
                 }
                 "events" => settings.events = value == "true",
                 "stream" => settings.stream = value == "true",

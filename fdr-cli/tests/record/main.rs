@@ -14,6 +14,7 @@ mod modules;
 mod parents;
 mod released;
 mod rules;
+mod sampler;
 mod stream;
 mod support;
 mod unnoticed;

@@ -15,6 +15,16 @@
 extern "C" {
 #endif
 
+/* How to sample each thread's CPU time. */
+typedef struct fdr_sampling {
+  uint32_t hz;     /* samples for each second of it, from 1 to 10000 */
+  uint32_t source; /* one of the FDR_SOURCE_ values */
+} fdr_sampling;
+
+#define FDR_SOURCE_AUTO 0u  /* perf_event_open where it is allowed, and timers elsewhere */
+#define FDR_SOURCE_PERF 1u  /* perf_event_open, or failure */
+#define FDR_SOURCE_TIMER 2u /* timers, which fire only at the kernel's ticks */
+
 /* How to record. Begin with FDR_OPTIONS_INIT; a field left at zero has its default. Nothing in it is used after
  * fdr_start returns. Later releases add fields at the end only. */
 typedef struct fdr_options {
@@ -34,12 +44,13 @@ typedef struct fdr_options {
   uint64_t flags;               /* any of the FDR_ flags below */
   size_t samples_size;          /* bytes of room for stack samples; 16 MiB by default */
   size_t stack_depth;           /* how many frames of a stack are kept; 256 by default */
+  fdr_sampling sampling;        /* with a rate, CPU time is sampled from the start */
 } fdr_options;
 
 /* Record XRay's custom and typed events too. */
 #define FDR_XRAY_EVENTS 1u
 
-#define FDR_OPTIONS_INIT {sizeof(fdr_options), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
+#define FDR_OPTIONS_INIT {sizeof(fdr_options), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, {0, 0}}
 
 /* Starts recording into an empty ring, with the defaults if `options` is NULL. Fails with EALREADY if recording is
  * on, with EINVAL for a bad option, and with E2BIG for an option that this release lacks. */
@@ -87,6 +98,36 @@ uint64_t fdr_ticks_per_second(void);
 /* Writes what the ring holds to a log file, which appears whole or not at all. No thread pauses. Fails with ENODATA
  * if recording has never started. */
 int fdr_snapshot(const char *path);
+
+/* Has the calling thread sampled whenever sampling is on, until it unregisters or ends. With the shared library, a
+ * thread that begins while sampling is on does this by itself. */
+int fdr_register_thread(void);
+void fdr_unregister_thread(void);
+
+/* Where a thread was. Later releases add fields at the end only. */
+typedef struct fdr_sample {
+  uint64_t time_ns;           /* when, on CLOCK_MONOTONIC */
+  uint64_t cpu_ns;            /* the CPU time that it stands for */
+  uint32_t pid, tid;
+  int cut;                    /* 1 if outer frames are missing */
+  size_t depth;               /* how many items each of the arrays has */
+  const uintptr_t *addresses; /* innermost first; in a caller, inside the call instruction */
+  const char *const *names;   /* demangled, or NULL where there is no symbol */
+} fdr_sample;
+
+/* Registers this thread and starts sampling all registered ones, at 1000 Hz if `sampling` is NULL. If recording is
+ * off, it starts that too. It leaves the rate and the source that are in use in `sampling`: a recording that was
+ * started with sampling keeps its own. Fails with EALREADY, EINVAL, or the error of a forced perf_event_open. */
+int fdr_sampling_start(fdr_sampling *sampling);
+
+/* Calls `visit` for each of this process's samples since fdr_sampling_start or the last call, oldest first, and
+ * returns their number. If there are none, it waits for some, but no longer than the timeout. A sample has at most
+ * `max_depth` frames, and is valid until `visit` returns. */
+size_t fdr_sampling_collect(uint64_t timeout_ns, size_t max_depth,
+                            void (*visit)(const fdr_sample *sample, void *context), void *context);
+
+/* Stops sampling, unless the recording was started with it. Threads stay registered. */
+void fdr_sampling_stop(void);
 
 /* The text of this thread's last failure, or "". It is valid until the next. */
 const char *fdr_error(void);

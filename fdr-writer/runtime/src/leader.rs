@@ -9,6 +9,7 @@ use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use fdr_writer::internal::link::{self, Options, Table, serve};
+use fdr_writer::internal::sampler::SamplerTable;
 
 use crate::{hooks, host, malloc, modules, startup};
 
@@ -30,6 +31,7 @@ static OWN: Table = Table {
     backtrace: serve::backtrace,
     allocations: &malloc::TABLE,
     phases: link::PhaseTable::OWN,
+    sampler: &SamplerTable::OWN,
 };
 
 /// The table of the process's recorder, once it is known.

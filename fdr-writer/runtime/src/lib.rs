@@ -16,6 +16,7 @@ mod memory;
 mod modules;
 mod phases;
 mod problem;
+mod sampler;
 mod sleds;
 mod startup;
 #[cfg(target_arch = "x86_64")]

@@ -2,10 +2,9 @@
 //!
 //! The function itself is machine code in [`crate::arch`], since it returns twice on one stack.
 
-use std::mem::MaybeUninit;
 use std::ptr;
 
-use fdr_writer::internal::{LentThread, Recording};
+use fdr_writer::internal::{LentThread, Recording, change_signal_mask, hold_signals};
 
 /// What the parent needs back. It is on the heap, because the child writes over the stack.
 pub struct Loan {
@@ -18,13 +17,7 @@ pub extern "C" fn before() -> *mut Loan {
     if Recording::active().is_none() {
         return ptr::null_mut();
     }
-    let (mut all, mut signals) = (MaybeUninit::uninit(), MaybeUninit::zeroed());
-    // SAFETY: each set is filled before it is read.
-    let signals = unsafe {
-        libc::sigfillset(all.as_mut_ptr());
-        libc::pthread_sigmask(libc::SIG_BLOCK, all.as_ptr(), signals.as_mut_ptr());
-        signals.assume_init()
-    };
+    let signals = hold_signals();
     Box::into_raw(Box::new(Loan {
         thread: LentThread::before_vfork(),
         signals,
@@ -42,7 +35,7 @@ pub unsafe extern "C" fn after(result: isize, loan: *mut Loan) -> libc::pid_t {
             if result != 0 {
                 Box::from_raw(loan).thread.take_back();
             }
-            libc::pthread_sigmask(libc::SIG_SETMASK, &signals, ptr::null_mut());
+            change_signal_mask(libc::SIG_SETMASK, Some(&signals));
         }
         if result < 0 {
             *libc::__errno_location() = -result as i32;

@@ -8,6 +8,7 @@ use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
 
 use super::{Options, Table};
+use crate::sampler::SamplerTable;
 use crate::samples::Registers;
 use crate::settings::Settings;
 use crate::site::Site;
@@ -38,6 +39,11 @@ impl Table {
         if self.size > std::mem::offset_of!(Self, backtrace) {
             (self.backtrace)(registers, skip);
         }
+    }
+
+    /// The sampler, unless the table is of a release that lacks it.
+    pub fn sampler(&self) -> Option<&'static SamplerTable> {
+        (self.size > std::mem::offset_of!(Self, sampler)).then(|| self.sampler)
     }
 
     pub(crate) fn forward_start(&self, config: &Config, settings: &Settings) -> Result<(), Error> {

@@ -41,6 +41,8 @@ extern "C" fn at_load() {
             recorder::forward();
         }
     }
+    // The program may have been started with the signal blocked.
+    crate::sampler::interrupter::program::open_mask(false);
 }
 
 /// The table that the process's first `libfdr_runtime` gives.

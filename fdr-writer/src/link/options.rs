@@ -8,6 +8,7 @@ use std::str::FromStr;
 use std::time::Duration;
 use std::{mem, ptr, slice};
 
+use crate::sampler::RawSampling;
 use crate::settings::{Rule, Settings};
 use crate::{Config, Error};
 
@@ -36,6 +37,7 @@ pub struct Options {
     flags: u64,
     samples_size: usize,
     stack_depth: usize,
+    sampling: RawSampling,
 }
 
 impl Options {
@@ -91,6 +93,7 @@ impl Options {
             stack_depth: config
                 .stack_depth
                 .map_or(0, |frames| given(frames).unwrap_or(usize::MAX)),
+            sampling: config.sampling.map(Into::into).unwrap_or_default(),
             ..Self::zeroed()
         }))
     }
@@ -124,6 +127,7 @@ impl Options {
             min_duration: Duration::from_nanos(options.min_duration_ns),
             events: options.flags & XRAY_EVENTS != 0,
             stack_depth: given(options.stack_depth),
+            sampling: options.sampling.given()?,
             ..Settings::default()
         };
         Ok((config, settings))

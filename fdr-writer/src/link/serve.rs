@@ -110,7 +110,7 @@ pub extern "C" fn error() -> *const c_char {
 }
 
 /// Keeps the text of an error, and returns its number.
-fn report(result: Result<(), Error>) -> c_int {
+pub(crate) fn report(result: Result<(), Error>) -> c_int {
     let Err(error) = result else { return 0 };
     let text = error.to_string();
     keep_error(&text.as_bytes()[..text.floor_char_boundary(ERROR_BYTES - 1)]);

@@ -6,6 +6,7 @@ use super::Options;
 use crate::Error;
 use crate::allocations::link::AllocationTable;
 use crate::phases::front::PhaseTable;
+use crate::sampler::SamplerTable;
 use crate::samples::Registers;
 use crate::site::Site;
 
@@ -53,6 +54,8 @@ pub struct Table {
     pub allocations: &'static AllocationTable,
     /// Begins and ends cycles and phases.
     pub phases: PhaseTable,
+    /// The sampler of CPU time.
+    pub sampler: &'static SamplerTable,
 }
 
 /// The error number that stands for `error` in a [`Table`] and in the C API.

@@ -1,6 +1,6 @@
 //! Takes stack samples, and puts them in the ring.
 //!
-//! [`record`] walks the stack ([`walk`]), asking which module each address is in ([`image`]) and how
+//! [`record_from`] walks the stack ([`walk`]), asking which module each address is in ([`image`]) and how
 //! its frame is laid out ([`cpu`]). The answers are remembered for all threads ([`memo`]).
 
 mod class;
@@ -33,31 +33,10 @@ use walk::Walk;
 /// A deeper stack is walked twice, to count its frames and to store them.
 const FRAMES_AT_ONCE: usize = 128;
 
-/// Where a stack begins.
-#[derive(Clone, Copy)]
-pub enum Start {
-    /// In the function that calls [`record`].
-    Here,
-    /// Where a signal arrived. The context must be that of a handler that is running on this thread.
-    Interrupted(*const libc::ucontext_t),
-}
-
-/// Sets up what [`record`] needs and cannot get without locking or allocating.
+/// Sets up what [`record_from`] needs and cannot get without locking or allocating.
 pub fn prepare() {
     loader::prepare();
     cpu::prepare();
-}
-
-/// Adds this thread's stack to the recording that is on, if one is. It is async-signal-safe, never
-/// allocates, and leaves `errno` alone.
-#[inline(always)]
-pub fn record(kind: SampleKind, weight: u64, value: u64, class: Class, start: Start) {
-    let registers = match start {
-        Start::Here => Registers::here(),
-        // SAFETY: the kernel made the context for the handler that is running.
-        Start::Interrupted(context) => Registers::interrupted(unsafe { &*context }),
-    };
-    record_from(kind, weight, value, class, &registers, 0);
 }
 
 /// Records a backtrace from `registers`, without its first `skip` frames.
@@ -65,7 +44,8 @@ pub extern "C" fn backtrace(registers: &Registers, skip: usize) {
     record_from(SampleKind::Backtrace, 1, 0, Class::NONE, registers, skip);
 }
 
-/// Like [`record`], from `registers` of a frame that is still live, and without the first `skip` frames.
+/// Adds this thread's stack to the recording that is on, if one is: from `registers` of a frame that is still
+/// live, and without the first `skip` frames. It is async-signal-safe, never allocates, and leaves `errno` alone.
 #[inline(never)]
 pub fn record_from(
     kind: SampleKind,

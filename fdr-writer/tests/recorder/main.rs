@@ -12,6 +12,7 @@ mod macros;
 mod processes;
 mod ring_files;
 mod rules;
+mod sampling;
 mod signals;
 mod threads;
 

@@ -32,7 +32,7 @@ pub fn why_not_preloaded(program: &Path) -> String {
 pub fn why_no_functions() -> String {
     format!(
         "it has no instrumented functions, and started no program that has some under the same user \
-         and environment; {HOW_TO_BUILD}"
+         and environment; {HOW_TO_BUILD}; or sample it as it is, with --sample 1000"
     )
 }
 

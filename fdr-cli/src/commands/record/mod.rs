@@ -18,6 +18,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use clap::Args;
 use fdr_indexer::{Log, Warning, WarningKind};
 use fdr_writer::internal::{Pattern, Session, Settings, Stream, Summary, Watcher};
+use fdr_writer::sampling::{Sampling, Source};
 
 use super::summary;
 use crate::diagnostics::{Diagnostics, say};
@@ -50,6 +51,14 @@ pub struct Record {
     /// Keep this many frames of each stack, up to 4096 [default: 256]
     #[arg(long, value_name = "FRAMES", value_parser = clap::value_parser!(u16).range(1..=Settings::MAX_STACK_DEPTH as i64))]
     stack_depth: Option<u16>,
+
+    /// Sample each thread's stack this many times for each second of its CPU time, up to 10000
+    #[arg(long, value_name = "HZ", value_parser = clap::value_parser!(u32).range(1..=i64::from(Sampling::MAX_HZ)))]
+    sample: Option<u32>,
+
+    /// What interrupts the threads: perf, timer, or auto for perf where it is allowed
+    #[arg(long, value_name = "SOURCE", default_value_t, requires = "sample")]
+    sample_source: Source,
 
     /// Keep the ring in this new file, for `fdr recover`
     #[arg(long, value_name = "FILE")]
@@ -183,6 +192,7 @@ impl Record {
         (settings.min_duration, settings.events) =
             (self.min_duration.unwrap_or_default(), self.events);
         (settings.rules, settings.stream) = (self.snapshots.rules.clone(), self.stream);
+        settings.sampling = (self.sample).map(|hz| Sampling::new(hz).source(self.sample_source));
         settings.stack_depth = self.stack_depth.map(usize::from);
         self.allocations.apply(&mut settings);
         Session::create(self.size, self.samples_size, self.ring.as_deref(), settings).map_err(|error| match error {
@@ -274,6 +284,12 @@ impl Record {
         let explainable = outcome.saved.iter().find(|saved| saved.triggers > 0);
         if let Some(saved) = explainable {
             summary::say_next("explain", &saved.path);
+        } else if self.sample.is_some()
+            && written.samples > 0
+            && log.is_some()
+            && (status.success() || written.events == 0)
+        {
+            summary::say_next("tree --of samples", &self.output);
         } else if status.success() && log.as_ref().is_some_and(allocations::has_allocations) {
             summary::say_next("tree --of allocs", &self.output);
         } else if written.events > 0 && log.is_some() {
@@ -307,6 +323,7 @@ impl Record {
         let why = match () {
             () if written.events > 0 || written.samples > 0 || written.phases > 0 => return None,
             () if session.attached_programs() == 0 => diagnosis::why_not_preloaded(program),
+            () if self.sample.is_some() => "it used too little CPU time for a sample; raise --sample".into(),
             () if log.symbols().is_empty() => diagnosis::why_no_functions(),
             () => "none of its instrumented functions ran, or --only, --skip or --min-duration left them all out".into(),
         };

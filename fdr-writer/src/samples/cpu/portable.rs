@@ -17,7 +17,7 @@ impl Registers {
         Self(0)
     }
 
-    pub(super) fn interrupted(_context: &libc::ucontext_t) -> Self {
+    pub(crate) fn interrupted(_context: &libc::ucontext_t) -> Self {
         Self(0)
     }
 

@@ -43,7 +43,7 @@ impl Registers {
         Self { pc, sp, bp }
     }
 
-    pub(super) fn interrupted(context: &ucontext_t) -> Self {
+    pub(crate) fn interrupted(context: &ucontext_t) -> Self {
         let [pc, sp, bp] = [REG_RIP, REG_RSP, REG_RBP]
             .map(|name| context.uc_mcontext.gregs[name as usize] as usize);
         Self { pc, sp, bp }

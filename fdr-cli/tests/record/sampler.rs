@@ -1,0 +1,248 @@
+//! `fdr record --sample`, on programs without instrumentation that measure their own CPU time.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
+
+use fdr_indexer::Log;
+
+use crate::c_api::shared_flags;
+use crate::support::*;
+
+const PLAIN: &str = "gcc -O2 -g -pthread -fno-optimize-sibling-calls -Wl,-z,now";
+const NOBODY: u32 = 65534;
+
+type Times = BTreeMap<String, u64>;
+
+fn built(program: &str) -> Scratch {
+    let scratch = Scratch::new();
+    scratch.ok(&format!("{PLAIN} @sampled/{program}.c -o program"));
+    scratch
+}
+
+/// The nanoseconds in each function and its callees.
+fn sampled(log: &Log) -> Times {
+    let mut times = Times::new();
+    for sample in log.samples() {
+        let names = sample.frames.iter().filter_map(|it| log.code_name(it));
+        for name in names {
+            *times.entry(name.name.to_string()).or_default() += sample.weight * sample.value;
+        }
+    }
+    times
+}
+
+fn told(ran: &Ran) -> Times {
+    let parse = |line: &str| {
+        line.split_once(' ')
+            .map(|(name, time)| (name.into(), time.parse().unwrap()))
+    };
+    ran.stdout
+        .lines()
+        .map(|line| parse(line).unwrap())
+        .collect()
+}
+
+/// Expects the log to give each of the `functions` that the program tells of its time, within `milliseconds`.
+#[track_caller]
+fn assert_agree(log: &Log, ran: &Ran, functions: usize, milliseconds: u64) {
+    let (sampled, told) = (sampled(log), told(ran));
+    assert_eq!(told.len(), functions);
+    for (name, time) in &told {
+        let error = sampled.get(name).unwrap_or(&0).abs_diff(*time);
+        assert!(
+            error < milliseconds * 1_000_000,
+            "{name}: {told:?} {sampled:?}"
+        );
+    }
+}
+
+fn record(scratch: &Scratch, source: &str) -> (Log, Ran) {
+    let line =
+        format!("fdr record --strict --size 1M --sample 1000 --sample-source {source} ./program");
+    let ran = scratch
+        .ok(&line)
+        .says("next: fdr tree --of samples run.fdr");
+    (scratch.log("run.fdr"), ran)
+}
+
+/// Each check becomes a test with each source.
+macro_rules! with_each_source {
+    ($($check:ident),*) => {$(
+        mod $check {
+            #[test]
+            #[ignore = "needs gcc"]
+            fn timer() {
+                super::$check("timer");
+            }
+
+            #[test]
+            #[ignore = "needs gcc and perf_event_open"]
+            fn perf() {
+                super::$check("perf");
+            }
+        }
+    )*};
+}
+
+with_each_source!(
+    time_in_the_kernel_goes_to_its_caller,
+    threads_children_and_new_programs_are_sampled,
+    threads_shorter_than_a_period_add_up,
+    the_program_keeps_its_signals,
+    it_takes_no_privilege
+);
+
+fn time_in_the_kernel_goes_to_its_caller(source: &str) {
+    let (log, ran) = record(&built("shares"), source);
+    // Four standard deviations of 500 ticks.
+    assert_agree(&log, &ran, 3, 200);
+    let total: u64 = told(&ran).values().sum();
+    assert!(sampled(&log)["main"].abs_diff(total) < total / 25);
+}
+
+fn threads_children_and_new_programs_are_sampled(source: &str) {
+    let (log, ran) = record(&built("family"), source);
+    assert_agree(&log, &ran, 5, 40);
+    // The kernel has at most 1,000 ticks a second, and perf keeps the rate.
+    assert!(source == "timer" || log.samples().count() > 600);
+}
+
+fn threads_shorter_than_a_period_add_up(source: &str) {
+    let (log, ran) = record(&built("brief"), source);
+    let of_threads = log.samples().filter(|sample| sample.tid != sample.pid);
+    let total: u64 = of_threads.map(|it| it.weight * it.value).sum();
+    let expected = told(&ran)["brief"];
+    assert!(
+        total.abs_diff(expected) < expected / 5,
+        "{total} {expected}"
+    );
+    // Few of them live to see a tick.
+    let is_leftover = |name: &String| name.contains("time_after_last_sample");
+    let times = sampled(&log);
+    let (_, most) = (times.iter())
+        .find(|(name, _)| {
+            if source == "perf" {
+                *name == "brief"
+            } else {
+                is_leftover(name)
+            }
+        })
+        .unwrap();
+    assert!(*most > expected / 4, "{times:?}");
+}
+
+fn the_program_keeps_its_signals(source: &str) {
+    let scratch = built("signals");
+    scratch.ok("./program");
+    let (log, ran) = record(&scratch, source);
+    assert_agree(&log, &ran, 2, 40);
+}
+
+fn it_takes_no_privilege(source: &str) {
+    // Another user may not be able to reach the checkout.
+    let (scratch, folder) = (built("family"), tempfile::tempdir().unwrap());
+    let path = |name| folder.path().join(name);
+    fs::set_permissions(folder.path(), fs::Permissions::from_mode(0o777)).unwrap();
+    fs::copy(scratch.path("program"), path("program")).unwrap();
+    let copy = format!("cp fdr '{}'", path("fdr").display());
+    scratch.ok(&copy);
+    let mut command = std::process::Command::new(path("fdr"));
+    command.args([
+        "record",
+        "--sample=1000",
+        "--sample-source",
+        source,
+        "./program",
+    ]);
+    if rustix::process::geteuid().is_root() {
+        command.uid(NOBODY).gid(NOBODY);
+    }
+    let command = command
+        .current_dir(&folder)
+        .env("XDG_CACHE_HOME", path("cache"));
+    let ran = Ran::from(command.output().unwrap());
+    assert!(ran.status.success(), "{ran:?}");
+    let log = Log::open(path("run.fdr")).unwrap();
+    assert_agree(&log, &ran, 5, 40);
+    assert!(source == "timer" || log.samples().count() > 600);
+}
+
+#[test]
+#[ignore = "needs gcc"]
+fn timers_serve_where_perf_is_forbidden() {
+    let scratch = built("family");
+    scratch.ok(&format!("{PLAIN} @sampled/forbid_perf.c -o forbid"));
+    let ran = scratch.ok("./forbid kill fdr record --strict --sample 1000 ./program");
+    assert_agree(&scratch.log("run.fdr"), &ran, 5, 40);
+    let forced =
+        scratch.run("./forbid fail fdr record --sample 1000 --sample-source perf ./program");
+    let forced = forced.says("cannot sample with perf_event_open: Operation not permitted");
+    assert_eq!(
+        (forced.status.code(), forced.stdout.as_str()),
+        (Some(1), "")
+    );
+}
+
+#[test]
+fn wrong_flags_are_wrong_usage() {
+    let scratch = Scratch::new();
+    for flags in [
+        "--sample 0",
+        "--sample 10001",
+        "--sample 1k",
+        "--sample-source perf",
+        "--sample 9 --sample-source x",
+    ] {
+        let ran = scratch.run(&format!("fdr record {flags} true"));
+        assert_eq!(ran.says("--sample").status.code(), Some(2), "{flags}");
+    }
+}
+
+#[test]
+#[ignore = "needs gcc and llvm-xray-22"]
+fn a_c_program_samples_itself() {
+    let scratch = Scratch::new();
+    scratch.ok(&format!(
+        "{PLAIN} @sampled/itself.c {} -o program",
+        shared_flags()
+    ));
+    for (line, rate) in [
+        ("./program", 500),
+        ("fdr record ./program", 500),
+        ("fdr record --sample 700 ./program", 700),
+    ] {
+        let ran = scratch.ok(line).says(&format!("{rate} Hz"));
+        assert_agree(&scratch.log("own.fdr"), &ran, 1, 40);
+    }
+    scratch.verify_with_llvm("run.fdr");
+}
+
+#[test]
+#[ignore = "needs gcc and perf, as root"]
+fn shares_of_time_agree_with_perf() {
+    let scratch = built("shares");
+    // Both watch the same run. With -g, perf has the program's innermost frame even while it is in the kernel.
+    let perf = "perf record -q -N -e cpu-clock -F 1777 -g -o perf.data";
+    scratch.ok(&format!(
+        "{perf} fdr record --size 1M --sample 1000 ./program"
+    ));
+    let stacks = scratch
+        .ok("perf script -i perf.data --comms program -F ip,sym")
+        .stdout;
+    let all = stacks.split("\n\n").count() as f64;
+    let ours = sampled(&scratch.log("run.fdr"));
+    for name in ["heavy", "light", "read"] {
+        let theirs = stacks
+            .split_whitespace()
+            .filter(|&word| word == name)
+            .count() as f64
+            / all;
+        let ours = ours[name] as f64 / ours["main"] as f64;
+        assert!(
+            theirs > 0.03 && (ours - theirs).abs() < 0.06,
+            "{name}: {ours} and {theirs}"
+        );
+    }
+}

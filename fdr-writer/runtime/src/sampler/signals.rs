@@ -1,0 +1,117 @@
+//! Stands in for the functions by which the program could take the sampler's signal away, or block it.
+//!
+//! They change nothing until the sampler is first used, and then only for that signal.
+
+use std::ffi::c_int;
+use std::mem;
+
+use fdr_writer::internal::sampler::program;
+use libc::{SIG_ERR, sighandler_t, sigset_t};
+
+use super::next::{Next, next};
+
+type SetAction = unsafe extern "C" fn(c_int, *const libc::sigaction, *mut libc::sigaction) -> c_int;
+type SetHandler = unsafe extern "C" fn(c_int, sighandler_t) -> sighandler_t;
+/// It may let in a signal whose handler unwinds.
+type SetMask = unsafe extern "C-unwind" fn(c_int, *const sigset_t, *mut sigset_t) -> c_int;
+
+next! {
+    SIGACTION: c"sigaction" as SetAction;
+    SIGNAL: c"signal" as SetHandler;
+    SYSV_SIGNAL: c"__sysv_signal" as SetHandler;
+    PTHREAD_SIGMASK: c"pthread_sigmask" as SetMask;
+    SIGPROCMASK: c"sigprocmask" as SetMask;
+}
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static AT_LOAD: extern "C" fn() = find_all;
+
+/// The first call of any of them may be in a signal handler, which cannot search.
+extern "C" fn find_all() {
+    _ = (SIGACTION.get(), SIGNAL.get(), SYSV_SIGNAL.get());
+    _ = (PTHREAD_SIGMASK.get(), SIGPROCMASK.get());
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn sigaction(
+    number: c_int,
+    new: *const libc::sigaction,
+    old: *mut libc::sigaction,
+) -> c_int {
+    // SAFETY: our caller keeps the C library's contract.
+    unsafe {
+        match program::exchange_action(number, new.as_ref()) {
+            Some(_) if old.is_null() => 0,
+            Some(before) => {
+                old.write(before);
+                0
+            }
+            None => SIGACTION.get().unwrap_or(program::real_sigaction)(number, new, old),
+        }
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn signal(number: c_int, handler: sighandler_t) -> sighandler_t {
+    // SAFETY: our caller keeps the C library's contract.
+    unsafe { set_handler(&SIGNAL, number, handler, libc::SA_RESTART) }
+}
+
+/// What `signal` means under `-std=c99`.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __sysv_signal(number: c_int, handler: sighandler_t) -> sighandler_t {
+    let flags = libc::SA_RESETHAND | libc::SA_NODEFER;
+    // SAFETY: our caller keeps the C library's contract.
+    unsafe { set_handler(&SYSV_SIGNAL, number, handler, flags) }
+}
+
+unsafe fn set_handler(
+    next: &Next<SetHandler>,
+    number: c_int,
+    handler: sighandler_t,
+    flags: c_int,
+) -> sighandler_t {
+    // SAFETY: zeros are a valid action, and the rest is the program's own call.
+    unsafe {
+        let mut new: libc::sigaction = mem::zeroed();
+        (new.sa_sigaction, new.sa_flags) = (handler, flags);
+        match (handler != SIG_ERR).then(|| program::exchange_action(number, Some(&new))) {
+            Some(Some(before)) => before.sa_sigaction,
+            _ => next.get().map_or(SIG_ERR, |next| next(number, handler)),
+        }
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn pthread_sigmask(
+    how: c_int,
+    set: *const sigset_t,
+    old: *mut sigset_t,
+) -> c_int {
+    // SAFETY: our caller keeps the C library's contract.
+    unsafe { set_mask(&PTHREAD_SIGMASK, how, set, old) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn sigprocmask(
+    how: c_int,
+    set: *const sigset_t,
+    old: *mut sigset_t,
+) -> c_int {
+    // SAFETY: our caller keeps the C library's contract.
+    unsafe { set_mask(&SIGPROCMASK, how, set, old) }
+}
+
+unsafe fn set_mask(
+    next: &Next<SetMask>,
+    how: c_int,
+    set: *const sigset_t,
+    old: *mut sigset_t,
+) -> c_int {
+    let Some(next) = next.get() else {
+        return libc::ENOSYS;
+    };
+    // SAFETY: our caller keeps the C library's contract.
+    unsafe { program::change_mask(how, set, old, |set, old| next(how, set, old)) }
+}

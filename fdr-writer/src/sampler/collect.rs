@@ -1,0 +1,156 @@
+//! Gives the program its own CPU samples, with addresses and names.
+
+use std::collections::HashMap;
+use std::ffi::{CString, c_char, c_int};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+use std::{ptr, thread};
+
+use fdr_format::extension::{Frame, SampleKind};
+
+use crate::allocations::unobserved;
+use crate::recorder::{self, Recorder};
+use crate::ring::{Calibration, SampleCopies, SampleHeader};
+use crate::samples::names::CodeNames;
+use crate::samples::{self, Reader};
+
+const PAUSE: Duration = Duration::from_millis(1);
+/// A sample that is still unfinished after this is taken to be of a process that has died.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+static COLLECTOR: Mutex<Option<Collector>> = Mutex::new(None);
+
+/// `fdr_sample` of `fdr.h`. It grows only at its end.
+#[repr(C)]
+pub struct LentSample {
+    pub time_ns: u64,
+    pub cpu_ns: u64,
+    pub pid: u32,
+    pub tid: u32,
+    pub cut: c_int,
+    pub depth: usize,
+    pub addresses: *const usize,
+    pub names: *const *const c_char,
+}
+
+/// Follows the ring from the latest start of sampling.
+pub struct Collector {
+    recorder: &'static Recorder,
+    reader: Reader<'static>,
+    settled_at: Instant,
+    code: CodeNames<'static>,
+}
+
+/// The samples of one collection. They are lent without the lock, so that the program may do anything meanwhile.
+struct Batch {
+    copies: SampleCopies,
+    clock: Calibration,
+    max_depth: usize,
+    /// The address and the name of each frame.
+    places: HashMap<u64, (usize, Option<CString>)>,
+}
+
+fn lock() -> MutexGuard<'static, Option<Collector>> {
+    COLLECTOR.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Lends `visit` the new samples, as soon as there are any or `timeout` has passed. Returns how many.
+pub fn collect(timeout: Duration, max_depth: usize, visit: impl FnMut(&LentSample)) -> usize {
+    let start = Instant::now();
+    loop {
+        let Some(batch) = unobserved(|| lock().as_mut()?.take(max_depth)) else {
+            return 0;
+        };
+        let left = timeout.saturating_sub(start.elapsed());
+        if left.is_zero() || own_samples(&batch.copies).next().is_some() {
+            return batch.lend(visit);
+        }
+        thread::sleep(left.min(PAUSE));
+    }
+}
+
+fn own_samples(copies: &SampleCopies) -> impl Iterator<Item = (SampleHeader, &[u64])> {
+    let pid = std::process::id();
+    let own = copies.owned_by(move |owner| owner.pid == pid);
+    own.filter(|(header, _)| header.kind == SampleKind::Cpu as u16)
+}
+
+impl Collector {
+    pub fn from_now(recorder: &'static Recorder) -> Self {
+        let mut reader = Reader::new(recorder.ring);
+        reader.skip_to_end();
+        Self {
+            recorder,
+            reader,
+            settled_at: Instant::now(),
+            code: CodeNames::new(recorder.ring),
+        }
+    }
+
+    pub fn install(self) {
+        *lock() = Some(self);
+    }
+
+    /// Gives `None` once another recording has taken the place of its own.
+    fn take(&mut self, max_depth: usize) -> Option<Batch> {
+        recorder::latest().filter(|&latest| ptr::eq(latest, self.recorder))?;
+        if self.settled_at.elapsed() > PATIENCE {
+            self.reader.settle();
+            self.settled_at = Instant::now();
+        }
+        let (mut copies, mut places) = (SampleCopies::default(), HashMap::new());
+        self.reader.read(usize::MAX, &mut copies);
+        for &word in own_samples(&copies).flat_map(|(_, frames)| frames.iter().take(max_depth)) {
+            let frame = Frame::from_bytes(word.to_le_bytes());
+            places.entry(word).or_insert_with(|| {
+                let address = samples::address_of(self.recorder, frame);
+                (address.unwrap_or(0), self.name(frame))
+            });
+        }
+        Some(Batch {
+            copies,
+            clock: self.recorder.ring.calibration(),
+            max_depth,
+            places,
+        })
+    }
+
+    fn name(&mut self, frame: Frame) -> Option<CString> {
+        let raw = String::from_utf8_lossy(self.code.function(frame)?.name);
+        CString::new(fdr_demangle::demangle(&raw).unwrap_or_else(|| raw.into())).ok()
+    }
+}
+
+impl Batch {
+    fn lend(&self, mut visit: impl FnMut(&LentSample)) -> usize {
+        let lend_one = |(header, frames): &(SampleHeader, &[u64])| {
+            let places = frames
+                .iter()
+                .take(self.max_depth)
+                .map(|word| &self.places[word]);
+            let (addresses, names): (Vec<_>, Vec<_>) = places
+                .map(|(address, name)| {
+                    (
+                        *address,
+                        name.as_ref().map_or(ptr::null(), |it| it.as_ptr()),
+                    )
+                })
+                .unzip();
+            visit(&LentSample {
+                time_ns: self.clock.monotonic_at(header.tick),
+                cpu_ns: header.weight.saturating_mul(header.value),
+                pid: header.owner.pid,
+                tid: header.owner.tid,
+                cut: (header.cut || frames.len() > self.max_depth).into(),
+                depth: addresses.len(),
+                addresses: addresses.as_ptr(),
+                names: names.as_ptr(),
+            });
+        };
+        // Threads read the clock before they take their place in the ring.
+        let mut samples: Vec<_> = own_samples(&self.copies).collect();
+        samples.sort_by_key(|(header, _)| header.tick);
+        samples.iter().for_each(lend_one);
+        samples.len()
+    }
+}

@@ -1,0 +1,129 @@
+//! What the program sees of the signal: its own action and its own mask, as if we were not there.
+//!
+//! `libfdr_runtime` brings the program's calls of `sigaction` and `pthread_sigmask` here. All is async-signal-safe.
+
+use std::ffi::c_int;
+use std::ptr;
+use std::sync::atomic::Ordering::SeqCst;
+
+use libc::{SIG_BLOCK, SIG_SETMASK, SIG_UNBLOCK, sigaction, siginfo_t, sigset_t, ucontext_t};
+
+pub use super::signal::real_sigaction;
+use super::signal::{self, SIGNAL};
+use super::{OWNER, member};
+use crate::os;
+
+/// Does the work of `sigaction` and gives the action before, if `signal` is the one that we share.
+pub fn exchange_action(signal: c_int, new: Option<&sigaction>) -> Option<sigaction> {
+    let owner = OWNER.load(SeqCst);
+    if signal != SIGNAL || owner == 0 {
+        return None;
+    }
+    if owner == std::process::id() {
+        return Some(signal::exchange_action(new.copied()));
+    }
+    // The child of a `vfork` has actions of its own, but our memory is its parent's.
+    if let Some(new) = new {
+        // SAFETY: the call only reads the action, which the program vouches for.
+        unsafe { real_sigaction(signal, new, ptr::null_mut()) };
+    }
+    Some(signal::exchange_action(None))
+}
+
+/// Does the work of `pthread_sigmask` through `real`, but keeps the signal open on a registered thread.
+///
+/// # Safety
+/// Each pointer must be null or valid.
+pub unsafe fn change_mask(
+    how: c_int,
+    set: *const sigset_t,
+    old: *mut sigset_t,
+    real: impl FnOnce(*const sigset_t, *mut sigset_t) -> c_int,
+) -> c_int {
+    let Some(member) = member().filter(|_| [SIG_BLOCK, SIG_UNBLOCK, SIG_SETMASK].contains(&how))
+    else {
+        return real(set, old);
+    };
+    // SAFETY: the caller says so, and zeros are the empty set.
+    let (mut new, mut before) = unsafe { (set.as_ref().copied(), std::mem::zeroed()) };
+    let seemed_blocked = member.seems_blocked.get();
+    let wants_blocked = new.and_then(|new| match (how, signal::is_in(&new)) {
+        (SIG_SETMASK, is_named) => Some(is_named),
+        (_, is_named) => is_named.then_some(how == SIG_BLOCK),
+    });
+    match wants_blocked {
+        // First, since the change may let a pending signal in.
+        Some(wanted) if wanted != seemed_blocked && member.is_own() => {
+            member.seems_blocked.set(wanted)
+        }
+        Some(wanted) if wanted != seemed_blocked => return real(set, old),
+        _ => {}
+    }
+    if let Some(new) = new.as_mut().filter(|_| how != SIG_UNBLOCK) {
+        signal::include(new, false);
+    }
+    let result = real(
+        new.as_ref().map_or(ptr::null(), ptr::from_ref),
+        &raw mut before,
+    );
+    match wants_blocked {
+        // In a handler whose mask has the signal. The kernel undoes that later, without our hearing of it.
+        Some(true) if signal::is_in(&before) && !seemed_blocked => {
+            signal::block(true);
+            member.seems_blocked.set(false);
+        }
+        Some(false) => member.unpark(),
+        _ => {}
+    }
+    if seemed_blocked {
+        signal::include(&mut before, true);
+    }
+    if !old.is_null() {
+        // SAFETY: the caller says so. Some callers have room only for what the kernel writes.
+        unsafe {
+            old.cast::<u8>()
+                .copy_from((&raw const before).cast(), os::SIGNAL_SET_BYTES)
+        };
+    }
+    result
+}
+
+/// Whether the program has blocked the signal on this thread, though the kernel has not.
+pub fn seems_blocked() -> bool {
+    member().is_some_and(|member| member.seems_blocked.get())
+}
+
+/// Lets the signal reach a registered thread that has it blocked, or has inherited that it `seems_blocked`.
+pub fn open_mask(seems_blocked: bool) {
+    let Some(member) = member() else {
+        if seems_blocked {
+            signal::block(true);
+        }
+        return;
+    };
+    if seems_blocked || signal::is_in(&os::change_signal_mask(SIG_BLOCK, None)) {
+        member.seems_blocked.set(true);
+        signal::block(false);
+    }
+}
+
+/// Takes a signal that neither of our sources has sent.
+///
+/// # Safety
+/// The arguments must be those of our handler, which must return right after this.
+pub(super) unsafe fn receive(info: *mut siginfo_t, context: *mut ucontext_t) {
+    // SAFETY: the caller says so.
+    unsafe {
+        let mask = &mut (*context).uc_sigmask;
+        // If it came in spite of that mask, the program has let it in with `sigsuspend` or the like.
+        match member().filter(|member| member.seems_blocked.get() && !signal::is_in(mask)) {
+            Some(member) => {
+                if member.is_own() {
+                    os::keeping_errno(|| member.park());
+                }
+                signal::put_back(&*info, mask);
+            }
+            None => signal::pass_on(info, context),
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! Shares one signal with the program, whose own action for it is kept here and carried out by our handler.
+
+use std::cell::UnsafeCell;
+use std::ffi::{c_int, c_void};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::{io, mem, ptr};
+
+use libc::{sigaction as Action, siginfo_t, sigset_t, ucontext_t};
+
+use crate::os;
+use crate::sampler::checked;
+
+/// Few programs use it, and it is ignored by default, so one that strays past an `exec` or a reset does no harm.
+pub const SIGNAL: c_int = libc::SIGURG;
+
+pub type Handler = unsafe extern "C-unwind" fn(c_int, *mut siginfo_t, *mut c_void);
+
+unsafe extern "C" {
+    /// `sigaction`, under a name that `libfdr_runtime` does not stand in for.
+    #[cfg_attr(target_env = "gnu", link_name = "__sigaction")]
+    #[cfg_attr(not(target_env = "gnu"), link_name = "sigaction")]
+    pub fn real_sigaction(signal: c_int, new: *const Action, old: *mut Action) -> c_int;
+}
+
+/// The program's action. The lock is only taken with all signals held back, so a handler can wait for it.
+struct Kept {
+    is_locked: AtomicBool,
+    action: UnsafeCell<Action>,
+}
+
+// SAFETY: the lock guards the action.
+unsafe impl Sync for Kept {}
+
+static KEPT: Kept = Kept {
+    is_locked: AtomicBool::new(false),
+    // SAFETY: zeros are the default action.
+    action: UnsafeCell::new(unsafe { mem::zeroed() }),
+};
+
+fn with_kept<T>(work: impl FnOnce(&mut Action) -> T) -> T {
+    os::undisturbed(|| {
+        while KEPT.is_locked.swap(true, Acquire) {
+            os::pause();
+        }
+        // SAFETY: we hold the lock.
+        let result = work(unsafe { &mut *KEPT.action.get() });
+        KEPT.is_locked.store(false, Release);
+        result
+    })
+}
+
+/// For a forked child: the thread that held the lock is not there.
+pub fn unlock() {
+    KEPT.is_locked.store(false, Relaxed);
+}
+
+fn has_handler(action: &Action) -> bool {
+    ![libc::SIG_DFL, libc::SIG_IGN].contains(&action.sa_sigaction)
+}
+
+/// Puts our handler in the place of the program's action. Call it once.
+pub fn take_over() -> io::Result<()> {
+    with_kept(|kept| {
+        // SAFETY: the call writes only `kept`.
+        checked(unsafe { real_sigaction(SIGNAL, ptr::null(), kept) })?;
+        install_beside(kept)
+    })
+}
+
+fn install_beside(program: &Action) -> io::Result<()> {
+    // Only the program's own signals break into system calls, so it decides whether those go on.
+    let restart = if has_handler(program) {
+        program.sa_flags & libc::SA_RESTART
+    } else {
+        libc::SA_RESTART
+    };
+    // SAFETY: zeros are a valid action, and the handler has the signature that the flags say.
+    unsafe {
+        let mut ours: Action = mem::zeroed();
+        ours.sa_sigaction = super::on_signal as Handler as usize;
+        ours.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | restart;
+        libc::sigfillset(&mut ours.sa_mask);
+        checked(real_sigaction(SIGNAL, &ours, ptr::null_mut())).map(drop)
+    }
+}
+
+/// Returns the program's action, and replaces it if there is a `new` one.
+pub fn exchange_action(new: Option<Action>) -> Action {
+    with_kept(|kept| match new {
+        Some(new) => {
+            _ = install_beside(&new);
+            mem::replace(kept, new)
+        }
+        None => *kept,
+    })
+}
+
+/// Does what the kernel would have done with a signal that is the program's.
+///
+/// # Safety
+/// The arguments must be those of our handler, which must return right after this.
+pub unsafe fn pass_on(info: *mut siginfo_t, context: *mut ucontext_t) {
+    let action = exchange_action(None);
+    if !has_handler(&action) {
+        return;
+    }
+    if action.sa_flags & libc::SA_RESETHAND != 0 {
+        exchange_action(Some(Action {
+            sa_sigaction: libc::SIG_DFL,
+            ..action
+        }));
+    }
+    // SAFETY: the context is the kernel's. A handler of one argument takes no notice of the other two.
+    unsafe {
+        let (mut mask, before) = (action.sa_mask, &raw const (*context).uc_sigmask);
+        for signal in (1..=64).filter(|&signal| libc::sigismember(before, signal) == 1) {
+            libc::sigaddset(&mut mask, signal);
+        }
+        if action.sa_flags & libc::SA_NODEFER == 0 {
+            libc::sigaddset(&mut mask, SIGNAL);
+        }
+        os::change_signal_mask(libc::SIG_SETMASK, Some(&mask));
+        mem::transmute::<usize, Handler>(action.sa_sigaction)(SIGNAL, info, context.cast());
+    }
+}
+
+/// Makes the program's signal pending again, and has the thread block it once our handler returns.
+pub fn put_back(info: &siginfo_t, mask_after_handler: &mut sigset_t) {
+    include(mask_after_handler, true);
+    let (pid, tid) = (std::process::id(), os::tid());
+    // SAFETY: the calls only read `info`.
+    os::keeping_errno(|| unsafe {
+        if info.si_code == libc::SI_TKILL {
+            libc::syscall(libc::SYS_rt_tgsigqueueinfo, pid, tid, SIGNAL, info);
+        } else if libc::syscall(libc::SYS_rt_sigqueueinfo, pid, SIGNAL, info) != 0 {
+            // Only the first thread may name another sender.
+            libc::kill(pid as libc::pid_t, SIGNAL);
+        }
+    });
+}
+
+pub fn is_in(set: &sigset_t) -> bool {
+    // SAFETY: the call only reads the set.
+    unsafe { libc::sigismember(set, SIGNAL) == 1 }
+}
+
+pub fn include(set: &mut sigset_t, is_included: bool) {
+    let change = if is_included {
+        libc::sigaddset
+    } else {
+        libc::sigdelset
+    };
+    // SAFETY: the call changes only the set.
+    unsafe { change(set, SIGNAL) };
+}
+
+/// Blocks or unblocks the signal on this thread, and says whether it was blocked.
+pub fn block(is_blocked: bool) -> bool {
+    // SAFETY: zeros are the empty set.
+    let mut only = unsafe { mem::zeroed() };
+    include(&mut only, true);
+    let how = if is_blocked {
+        libc::SIG_BLOCK
+    } else {
+        libc::SIG_UNBLOCK
+    };
+    is_in(&os::change_signal_mask(how, Some(&only)))
+}

@@ -1,0 +1,149 @@
+//! Samples the CPU time of threads: the [`interrupter`] calls back, and the callback records the stack.
+
+mod collect;
+pub mod front;
+pub mod interrupter;
+mod leftover;
+mod perf;
+mod table;
+
+use std::io;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use fdr_format::extension::SampleKind;
+pub use table::{RawSampling, SamplerTable, Visit};
+
+use crate::error::warn;
+use crate::ring::NANOSECONDS_PER_SECOND;
+use crate::samples::{self, Class, Registers};
+use crate::sampling::Sampling;
+use crate::{Error, os, recorder};
+use interrupter::Interruption;
+
+/// Says why `sampling` cannot be had, or else which source it comes to.
+pub fn check(sampling: Sampling) -> Result<Sampling, Error> {
+    check_rate(sampling)?;
+    let source = interrupter::choose(sampling.source).map_err(|cause| Error::Io {
+        action: "sample with perf_event_open",
+        cause,
+    })?;
+    Ok(sampling.source(source))
+}
+
+pub fn check_rate(Sampling { hz, .. }: Sampling) -> Result<(), Error> {
+    if (1..=Sampling::MAX_HZ).contains(&hz) {
+        return Ok(());
+    }
+    Err(Error::OutOfRange {
+        setting: "the sampling rate",
+        value: hz.into(),
+        min: 1,
+        max: Sampling::MAX_HZ.into(),
+    })
+}
+
+/// Starts sampling the registered threads and this one, unless that is going on already.
+pub fn ensure(sampling: Sampling) -> Result<(), Error> {
+    match start(sampling) {
+        Ok(()) | Err(Error::AlreadyStarted) => register_thread(),
+        failed => failed,
+    }
+}
+
+/// Leaves this thread's mask alone, so the caller may be holding signals back.
+fn start(sampling: Sampling) -> Result<(), Error> {
+    check_rate(sampling)?;
+    let period = (NANOSECONDS_PER_SECOND / u64::from(sampling.hz)) as u32;
+    interrupter::register().map_err(cannot_sample)?;
+    match interrupter::start(period, sampling.source, record) {
+        Ok(true) => Ok(()),
+        Ok(false) => Err(Error::AlreadyStarted),
+        Err(cause) => Err(cannot_sample(cause)),
+    }
+}
+
+/// Samples a program that has joined the ring of an `fdr record`, if that asks for it.
+pub fn start_attached() {
+    if let Some(Err(cause)) = of_recording().map(start) {
+        let pid = std::process::id();
+        warn(format_args!("process {pid} is not sampled: {cause}"));
+    }
+}
+
+/// Registers a thread that has just begun. Its creator may have had the signal blocked, as far as that could tell.
+pub fn register_new_thread(seems_blocked: bool) {
+    static TOLD: AtomicBool = AtomicBool::new(false);
+    os::keeping_errno(|| {
+        if let Err(cause) = interrupter::register()
+            && !TOLD.swap(true, Relaxed)
+        {
+            warn(format_args!(
+                "some threads are not sampled: cannot make a timer: {cause}"
+            ));
+        }
+        interrupter::program::open_mask(seems_blocked);
+    });
+}
+
+/// Registers this thread, and lets the signal reach it.
+fn register_thread() -> Result<(), Error> {
+    interrupter::register().map_err(cannot_sample)?;
+    interrupter::program::open_mask(false);
+    Ok(())
+}
+
+/// The sampling that the recording was started with. The program neither starts nor stops that.
+fn of_recording() -> Option<Sampling> {
+    recorder::active()?.settings.sampling
+}
+
+/// Starts sampling at the program's wish, and gives what is then in use.
+fn start_own(wanted: Sampling) -> Result<Sampling, Error> {
+    check_rate(wanted)?;
+    let recorder = recorder::active().ok_or(Error::NotStarted)?;
+    let used = check(of_recording().unwrap_or(wanted))?;
+    let collector = collect::Collector::from_now(recorder);
+    if of_recording().is_none() {
+        start(wanted)?;
+    }
+    register_thread()?;
+    collector.install();
+    Ok(used)
+}
+
+fn stop_own() {
+    if of_recording().is_none() {
+        interrupter::stop();
+    }
+}
+
+fn record(interruption: Interruption) {
+    let Interruption {
+        periods,
+        period,
+        context,
+    } = interruption;
+    // SAFETY: the context is null, or that of the handler that is running.
+    let registers = match unsafe { context.as_ref() } {
+        Some(context) => Registers::interrupted(context),
+        None => leftover::registers((&raw const context).addr()),
+    };
+    samples::record_from(SampleKind::Cpu, periods, period, Class::NONE, &registers, 0);
+}
+
+fn cannot_sample(cause: io::Error) -> Error {
+    Error::Io {
+        action: "sample this thread",
+        cause,
+    }
+}
+
+/// The result of a call that gives -1 and sets `errno` when it fails.
+fn checked<T: PartialEq + From<i8>>(result: T) -> io::Result<T> {
+    if result == T::from(-1) {
+        Err(io::Error::last_os_error())
+    } else {
+        Ok(result)
+    }
+}

@@ -1,0 +1,128 @@
+//! Software events of `perf_event_open` on the calling thread. Everything here is async-signal-safe.
+
+use std::ffi::{c_int, c_void};
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::{io, ptr};
+
+use super::checked;
+
+const TYPE_SOFTWARE: u32 = 1;
+const COUNT_CPU_CLOCK: u64 = 0;
+const EXCLUDE_KERNEL: u64 = 1 << 5;
+const EXCLUDE_HYPERVISOR: u64 = 1 << 6;
+const FLAG_CLOSE_ON_EXEC: usize = 1 << 3;
+
+const F_SETSIG: c_int = 10;
+const F_SETOWN_EX: c_int = 15;
+const F_OWNER_TID: c_int = 0;
+/// The `si_code` of an event's signal.
+const POLL_IN: c_int = 1;
+
+/// The first version of `perf_event_attr`, which every kernel takes.
+#[repr(C)]
+#[derive(Default)]
+struct Attributes {
+    kind: u32,
+    size: u32,
+    config: u64,
+    sample_period: u64,
+    sample_type: u64,
+    read_format: u64,
+    flags: u64,
+    wakeup_events: u32,
+    breakpoint_type: u32,
+    breakpoint_address: u64,
+}
+
+/// An event that is being set up.
+pub struct Descriptor(OwnedFd);
+
+impl Descriptor {
+    /// Overflows after each `period` nanoseconds on a CPU, unless the thread is then in the kernel.
+    /// That takes no privilege, and its signal never breaks into a system call.
+    pub fn user_clock(period: u64) -> io::Result<Self> {
+        Self::open(Attributes {
+            config: COUNT_CPU_CLOCK,
+            sample_period: period,
+            flags: EXCLUDE_KERNEL | EXCLUDE_HYPERVISOR,
+            ..Attributes::default()
+        })
+    }
+
+    fn open(mut attributes: Attributes) -> io::Result<Self> {
+        (attributes.kind, attributes.size) = (TYPE_SOFTWARE, size_of::<Attributes>() as u32);
+        let (this_thread, any_cpu, no_group) = (0, -1, -1);
+        // SAFETY: the call touches only the attributes, and gives a descriptor that nobody else owns.
+        unsafe {
+            let descriptor = checked(libc::syscall(
+                libc::SYS_perf_event_open,
+                &raw mut attributes,
+                this_thread,
+                any_cpu,
+                no_group,
+                FLAG_CLOSE_ON_EXEC,
+            ))?;
+            Ok(Self(OwnedFd::from_raw_fd(descriptor as c_int)))
+        }
+    }
+
+    /// Has each overflow send `signal` to the thread `tid`.
+    pub fn signalling(self, signal: c_int, tid: libc::pid_t) -> io::Result<Self> {
+        let (descriptor, owner) = (self.0.as_raw_fd(), [F_OWNER_TID, tid]);
+        // SAFETY: `owner` is laid out as `f_owner_ex`, and is only read.
+        unsafe {
+            checked(libc::fcntl(descriptor, F_SETOWN_EX, &owner))?;
+            checked(libc::fcntl(descriptor, F_SETSIG, signal))?;
+            checked(libc::fcntl(descriptor, libc::F_SETFL, libc::O_ASYNC))?;
+        }
+        Ok(self)
+    }
+
+    /// Trades the descriptor for a mapping of the event's first page.
+    pub fn into_event(self) -> io::Result<Event> {
+        // SAFETY: a new mapping disturbs no other, and sysconf only reads.
+        let (page, bytes) = unsafe {
+            let bytes = libc::sysconf(libc::_SC_PAGESIZE) as usize;
+            let (access, descriptor) = (libc::PROT_READ, self.0.as_raw_fd());
+            let page = libc::mmap(
+                ptr::null_mut(),
+                bytes,
+                access,
+                libc::MAP_SHARED,
+                descriptor,
+                0,
+            );
+            (page, bytes)
+        };
+        if page == libc::MAP_FAILED {
+            return Err(io::Error::last_os_error());
+        }
+        Ok(Event { page, bytes })
+    }
+}
+
+/// A running event. Only a mapping keeps it alive, so the program has no descriptor to see or to close.
+///
+/// It ends at `exec`. A forked child does not get the mapping, and must forget this without dropping it.
+pub struct Event {
+    page: *mut c_void,
+    bytes: usize,
+}
+
+impl Drop for Event {
+    fn drop(&mut self) {
+        // SAFETY: the mapping is ours, and nothing points into it.
+        unsafe { libc::munmap(self.page, self.bytes) };
+    }
+}
+
+/// Whether an event sent the signal, as far as can be told.
+pub fn has_sent(info: &libc::siginfo_t) -> bool {
+    info.si_code == POLL_IN
+}
+
+/// Whether a seccomp filter is in place. Some, such as systemd's, answer `perf_event_open` by killing the process.
+pub fn may_be_fatal() -> bool {
+    // SAFETY: this request touches no memory.
+    unsafe { libc::prctl(libc::PR_GET_SECCOMP) > 0 }
+}
