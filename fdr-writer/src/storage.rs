@@ -120,6 +120,8 @@ fn geometry(config: &Config) -> Result<Geometry, Error> {
     Ok(Geometry {
         buffers,
         buffer_words,
+        // An eighth as much room as for calls, at 16 words each.
+        phase_items: (buffers * buffer_words / 8 / 16).clamp(512, 1 << 20),
         threads: buffers + (buffers * 16).min(MAX_WAITING_THREADS),
         name_words: words("the size for names", config.names_size, 8, 1 << 30)?,
         sample_words: words("the size for samples", config.samples_size, 128, 1 << 40)?,

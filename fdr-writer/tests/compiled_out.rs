@@ -8,6 +8,7 @@ use fdr_writer::{Error, scope, trace};
 fn double(number: u32) -> u32 {
     let _inner = scope!("inner", arg = number);
     fdr_writer::event("text");
+    let _pause = fdr_writer::phases::pause("pause");
     number * 2
 }
 

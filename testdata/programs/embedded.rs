@@ -3,6 +3,7 @@
 use std::ffi::{CString, c_char, c_int, c_void};
 use std::time::Duration;
 
+use fdr_writer::phases::{self, Kind};
 use fdr_writer::{Config, scope, trace};
 
 unsafe extern "C" {
@@ -53,6 +54,12 @@ pub fn run(words: &str) {
             "stall" => {
                 let _scope = scope!("stall");
                 std::thread::sleep(Duration::from_millis(5));
+            }
+            "phases" => {
+                let (_cycle, _pause) = (phases::cycle("batch"), phases::pause("flush"));
+                phases::begin_at(Kind::Concurrent, "sort", phases::now()).unwrap();
+                phases::end(Kind::Concurrent).unwrap();
+                println!("{:?}", phases::end(Kind::Concurrent));
             }
             "stop" => fdr_writer::stop(),
             "backtrace" => fdr_writer::backtrace(),

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::fmt::Write;
 use std::path::Path;
 
+use fdr_analysis::phases::Phases;
 use fdr_indexer::{Call, Log, Thread};
 use fdr_writer::internal::Summary;
 
@@ -64,6 +65,7 @@ pub fn say_written(path: &Path, summary: &Summary, log: Option<&Log>) {
 /// Each thread's open calls at its last record, the thread that recorded last first.
 pub fn say_open_calls(log: &Log) {
     const MOST_THREADS: usize = 16;
+    say_open_phases(log, MOST_THREADS);
     let mut threads: Vec<_> = log
         .threads()
         .iter()
@@ -86,6 +88,35 @@ pub fn say_open_calls(log: &Log) {
             format_args!(
                 "and {} more; `fdr stack` shows them all",
                 counted(more as u64, "thread")
+            ),
+        );
+    }
+}
+
+/// The newest cycles that never ended, each with its open phases.
+fn say_open_phases(log: &Log, most: usize) {
+    let cycles = Phases::of(log).cycles;
+    for cycle in cycles
+        .iter()
+        .rev()
+        .filter(|cycle| cycle.unfinished)
+        .take(most)
+    {
+        let open = cycle
+            .phases
+            .iter()
+            .filter(|phase| phase.unfinished && phase.end_tick == cycle.end_tick);
+        let own = (!cycle.implicit).then_some(&*cycle.name);
+        let names: Vec<_> = own
+            .into_iter()
+            .chain(open.map(|phase| &*phase.name))
+            .collect();
+        say(
+            "fdr",
+            format_args!(
+                "by its phases, thread {} was in {}",
+                cycle.tid,
+                names.join(" > ")
             ),
         );
     }

@@ -234,3 +234,14 @@ fn with_sleds_in_every_function_the_recorders_own_are_left_out() {
         named([])
     );
 }
+
+#[test]
+fn its_phases_and_their_errors_are_forwarded() {
+    let scratch = with_self_as_program();
+    let ran = record(&scratch, "phases", "sh program");
+    assert!(ran.stdout.contains("Err(NotOpen)"), "{ran:?}");
+    assert_eq!(
+        crate::phases::outline(&scratch, "run.fdr"),
+        ["batch: flush, .sort"]
+    );
+}

@@ -12,6 +12,8 @@ mod embedded;
 mod hooks;
 mod modules;
 mod parents;
+mod phase_rules;
+mod phases;
 mod released;
 mod rules;
 mod sampler;

@@ -55,6 +55,7 @@ pub struct Geometry {
     pub threads: usize,
     pub name_words: usize,
     pub sample_words: usize,
+    pub phase_items: usize,
 }
 
 impl Geometry {
@@ -77,11 +78,7 @@ impl Geometry {
                 samples::CONTROL_WORDS + self.sample_words,
                 1,
             ),
-            (
-                Region::Phases,
-                phases::items_for(self.buffers * self.buffer_words),
-                phases::ITEM_WORDS,
-            ),
+            (Region::Phases, self.phase_items, phases::ITEM_WORDS),
             (Region::Pool, self.buffers, 1),
             (Region::Buffers, self.buffers, self.buffer_words),
         ]

@@ -43,11 +43,6 @@ const PROBES: usize = 256;
 /// How many places it tries, since one whose writer has died stays taken.
 const TICKETS_TO_TRY: usize = 4;
 
-/// The region's items, for a ring with this much room for calls.
-pub(super) fn items_for(buffer_words: usize) -> usize {
-    (buffer_words / 8 / ITEM_WORDS).clamp(512, 1 << 20)
-}
-
 /// A cycle or a phase, as the ring has it.
 #[derive(Clone, Copy)]
 pub struct PhaseRecord([u64; ITEM_WORDS - 1]);

@@ -24,7 +24,7 @@ impl Stack for NoCalls {
     }
 }
 
-fn model(preemptions: usize, test: fn()) {
+pub(super) fn model(preemptions: usize, test: fn()) {
     let mut model = loom::model::Builder::new();
     model.preemption_bound = model.preemption_bound.or(Some(preemptions));
     model.max_branches = 100_000;
@@ -40,7 +40,17 @@ fn model(preemptions: usize, test: fn()) {
 }
 
 fn ring(buffers: usize, threads: usize) -> Ring<'static> {
+    ring_of(buffers, threads, 0)
+}
+
+/// It has two slots for open phases.
+pub(super) fn ring_with_phases() -> Ring<'static> {
+    ring_of(1, 1, 16)
+}
+
+fn ring_of(buffers: usize, threads: usize, phase_items: usize) -> Ring<'static> {
     let geometry = Geometry {
+        phase_items,
         buffers,
         buffer_words: 20,
         threads,

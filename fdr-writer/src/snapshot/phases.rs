@@ -11,8 +11,8 @@ use fdr_format::{Extension, Preamble, SideWriter};
 use super::calls::CallBlocks;
 use super::tables::Tables;
 use crate::clock::Clock;
-use crate::recorder;
-use crate::ring::{Calibration, Owner, PhaseRecord, Queued, Ring};
+use crate::ring::{Calibration, Owner, PhaseRecord, Queued, Ring, ThreadSummary};
+use crate::{os, recorder};
 
 /// How long a stream waits for a record that is half written.
 const PATIENCE: Duration = Duration::from_millis(500);
@@ -125,7 +125,10 @@ impl PhaseCopies {
             .iter()
             .chain(&self.open)
             .map(|record| (record.owner(), record.end_tick()));
-        let living = ring.threads().filter(|thread| thread.is_live);
+        let waiting: HashSet<_> = last.keys().copied().collect();
+        let living = ring
+            .threads()
+            .filter(|thread| waiting.contains(&thread.owner) && is_running(thread));
         for (owner, tick) in
             of_phases.chain(living.filter_map(|thread| Some((thread.owner, self.now?))))
         {
@@ -171,4 +174,69 @@ impl PhaseCopies {
 fn present_tick(clock: &Calibration) -> Option<u64> {
     let has_stopped = recorder::latest().is_some() && recorder::active().is_none();
     (clock.source != Calibration::SCRIPTED && !has_stopped).then(|| Clock::of(clock).now())
+}
+
+/// Whether the kernel vouches for the thread. The ring takes a zombie for live.
+fn is_running(thread: &ThreadSummary) -> bool {
+    let Owner { pid, tid, .. } = thread.owner;
+    let state = || {
+        let status = std::fs::read(format!("/proc/{pid}/task/{tid}/stat")).ok()?;
+        let after_name = status.rsplit(|&byte| byte == b')').next()?;
+        after_name.get(1).copied()
+    };
+    thread.is_live
+        && thread.namespace == os::identity().namespace
+        && !matches!(state(), None | Some(b'Z' | b'X'))
+}
+
+#[cfg(all(loom, test))]
+#[test]
+fn a_copy_has_whole_phases_with_their_cycles_and_counts_no_loss() {
+    use fdr_format::extension::Phase;
+
+    use super::loom_tests::{model, ring_with_phases};
+    use crate::ring::Ending;
+
+    model(1, || {
+        let ring = ring_with_phases();
+        let writer = loom::thread::spawn(move || {
+            let region = ring.phases().unwrap();
+            let begin = |tick: u8, cycle| {
+                let (mut phase, name) = (Phase::default(), [tick]);
+                (phase.start_tick, phase.cycle, phase.name) = (tick.into(), cycle, &name);
+                region.open(PhaseRecord::new(&phase)).unwrap()
+            };
+            let end = |(slot, id)| {
+                region.close(
+                    slot,
+                    id,
+                    Ending {
+                        tick: 9,
+                        is_known: true,
+                        phases_so_far: 0,
+                    },
+                )
+            };
+            let cycle = begin(1, 0);
+            end(begin(2, cycle.1));
+            end(cycle);
+        });
+        let copies = PhaseCopies::take(&ring, false);
+        let records = copies.ended.iter().chain(&copies.open);
+        let check = |phase: Phase| {
+            let end = if phase.unfinished { phase.id } else { 9 };
+            assert_eq!(
+                (phase.start_tick, phase.end_tick, phase.name),
+                (phase.id, end, &[phase.id as u8][..])
+            );
+            phase.id
+        };
+        let mut ids: Vec<_> = records.map(|record| record.lend(check).unwrap()).collect();
+        ids.sort_unstable();
+        assert!(
+            [1, 2].starts_with(&ids) && ids.len() as u64 >= copies.begun,
+            "{ids:?}"
+        );
+        writer.join().unwrap();
+    });
 }

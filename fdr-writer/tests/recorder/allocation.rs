@@ -44,6 +44,7 @@ fn neither_set_up_nor_events_nor_switches_allocate() {
         let before = ALLOCATIONS.get();
         (0..1000).for_each(numbered);
         fdr_writer::event("text");
+        (0..1000).for_each(|_| drop(fdr_writer::phases::pause("pause")));
         assert_eq!(ALLOCATIONS.get(), before);
     });
     assert_eq!(log::Log::snapshot().counts().iter().sum::<u64>(), 2001);
