@@ -1,7 +1,7 @@
 """What is measured, and the target of each."""
 
-from .inputs import OWN_LOG
 from .backtraces import Backtrace
+from .inputs import OWN_LOG
 from .kinds import Analysis, EventCost, Growth, Heap, IdleCost, Row, Run, Speed, Window
 from .measure import indexed_records, matches, raw_records
 from .recording import SledCost, StartUp

@@ -32,7 +32,7 @@ FUNCTION void measure(void) {
 
 FUNCTION void simple(int n) { n ? simple(n - 1) : measure(); }
 
-void pong(int n);
+FUNCTION void pong(int n);
 FUNCTION void ping(int n) { n ? pong(n - 1) : measure(); }
 FUNCTION void pong(int n) { n ? ping(n - 1) : measure(); }
 
