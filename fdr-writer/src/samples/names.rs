@@ -140,7 +140,7 @@ fn read_symbols<'d>(file: impl ReadRef<'d>, build_id: &[u8]) -> Option<Symbols> 
         if matches!(symbol.st_type(), elf::STT_FUNC | elf::STT_GNU_IFUNC)
             && !symbol.is_undefined(NE)
         {
-            let (start, size) = (symbol.st_value(NE) as u64, symbol.st_size(NE) as u64);
+            let [start, size] = [symbol.st_value(NE), symbol.st_size(NE)].map(Into::<u64>::into);
             functions.push((start..start.saturating_add(size.max(1)), symbol.st_name(NE)));
         }
     }
