@@ -112,7 +112,8 @@ fn an_open_phase_lasts_until_the_snapshot_only_while_recording() {
     let [running, stopped] = ["running.fdr", "own.fdr"].map(|name| {
         assert_eq!(outline(&scratch, name), ["stuck?: stuck?"]);
         let log = scratch.log(name);
-        log.clock().nanoseconds(Phases::of(&log).cycles[0].elapsed_ticks())
+        log.clock()
+            .nanoseconds(Phases::of(&log).cycles[0].elapsed_ticks())
     });
     assert!(running > 4_900_000 && stopped == 0, "{running} {stopped}");
 }
@@ -147,7 +148,20 @@ fn a_stream_keeps_all_and_a_ring_counts_the_rest() {
 }
 
 #[test]
-#[ignore = "needs llvm-xray-22"]
+fn a_stream_that_cannot_grow_counts_the_phases_that_it_lacks() {
+    let scratch = built();
+    let program = "sh -c 'prlimit --pid $PPID --fsize=1000000: && exec ./program flood'";
+    scratch
+        .run(&format!("fdr record --size 256K --stream {program}"))
+        .says("run.fdr ends early");
+    let log = scratch.log("run.fdr");
+    let kept = log.phases().count() as u64;
+    assert!(kept > 5000, "{kept}");
+    assert_eq!(kept + log.losses().overwritten_phases, 40_001);
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
 fn llvm_reads_logs_with_phases() {
     let scratch = built();
     for flags in ["", "--stream"] {

@@ -112,7 +112,8 @@ impl PhaseRecord {
     fn copy(item: &[Word], state: u64) -> Option<Self> {
         let record = Self(std::array::from_fn(|index| item[1 + index].load(Relaxed)));
         fence(Acquire);
-        (item[0].load(Relaxed) == state).then_some(record)
+        // Whoever finds that a record has left its slot must find it in the queue.
+        (acquire(&item[0]) == state).then_some(record)
     }
 
     /// Fills an item that the caller has set to [`WRITING`].
