@@ -1,5 +1,6 @@
 """What is measured, and the target of each."""
 
+from .allocations import AllocationCost
 from .backtraces import Backtrace
 from .inputs import OWN_LOG
 from .kinds import Analysis, EventCost, Growth, Heap, IdleCost, Row, Run, Speed, Window
@@ -45,6 +46,7 @@ ROWS: list[Row] = [
     SledCost("during snapshots", "one thread", times=1.15),
     StartUp(milliseconds=50),
     *(SamplingCost(source, percent=1) for source in ("perf", "timer")),
+    AllocationCost(percent=3),
     EventCost("An event through `#[trace]`, one thread", suffix="", times=1.2),
     EventCost("An event through `#[trace]`, a thread per core", suffix="_all_cores", times=1.2),
     Backtrace("simple", times=3),
