@@ -60,8 +60,6 @@ pub enum Error {
 
 /// Tells the program's user. Unlike `eprintln!`, it does not panic when standard error is closed.
 pub fn warn(message: std::fmt::Arguments) {
-    let _ = io::Write::write_all(
-        &mut io::stderr(),
-        format!("warning: fdr: {message}\n").as_bytes(),
-    );
+    let line = crate::allocations::unobserved(|| format!("warning: fdr: {message}\n"));
+    let _ = io::Write::write_all(&mut io::stderr(), line.as_bytes());
 }

@@ -39,36 +39,31 @@ fn backtrace_from(registers: &Registers) {
 }
 
 pub fn start(config: Config) -> Result<(), Error> {
-unobserved(|| {
-    start_with(&config, &Settings::of(&config)?)
-})
+    unobserved(|| start_with(&config, &Settings::of(&config)?))
 }
 
 pub fn start_with(config: &Config, settings: &Settings) -> Result<(), Error> {
-unobserved(|| {
-    // Each copy keeps its own, since each has its own panic hook.
-    let logs = hooks::Logs::of(config)?;
-    match link::leader() {
-        Some(leader) => leader.forward_start(config, settings)?,
-        None => recorder::start(config, settings)?,
-    }
-    logs.install();
-    Ok(())
-})
+    unobserved(|| {
+        // Each copy keeps its own, since each has its own panic hook.
+        let logs = hooks::Logs::of(config)?;
+        match link::leader() {
+            Some(leader) => leader.forward_start(config, settings)?,
+            None => recorder::start(config, settings)?,
+        }
+        logs.install();
+        Ok(())
+    })
 }
 
 pub fn stop() {
-unobserved(|| {
-    match link::leader() {
+    unobserved(|| match link::leader() {
         Some(leader) => (leader.stop)(),
         None => recorder::stop(),
-    }
-})
+    })
 }
 
 pub fn snapshot(path: &Path, reason: &str) -> Result<(), Error> {
-unobserved(|| {
-    match link::leader() {
+    unobserved(|| match link::leader() {
         Some(leader) => leader
             .forward_snapshot(path, reason)?
             .map_err(|cause| Error::File {
@@ -77,13 +72,11 @@ unobserved(|| {
                 cause,
             }),
         None => recorder::snapshot(path, reason),
-    }
-})
+    })
 }
 
 pub fn snapshot_to(out: &mut dyn Write, reason: &str) -> Result<(), Error> {
-unobserved(|| {
-    match link::leader() {
+    unobserved(|| match link::leader() {
         Some(leader) => leader
             .forward_snapshot_to(out, reason)?
             .map_err(|cause| Error::Io {
@@ -91,6 +84,5 @@ unobserved(|| {
                 cause,
             }),
         None => recorder::snapshot_to(out, reason),
-    }
-})
+    })
 }

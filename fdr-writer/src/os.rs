@@ -82,6 +82,11 @@ pub fn thread_name() -> ThreadName {
     name
 }
 
+pub fn set_thread_name(name: &std::ffi::CStr) {
+    // SAFETY: PR_SET_NAME only reads the terminated name.
+    unsafe { libc::prctl(libc::PR_SET_NAME, name.as_ptr()) };
+}
+
 /// Runs `work`, and leaves `errno` as it was.
 pub fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
     // SAFETY: errno's location is valid on this thread.

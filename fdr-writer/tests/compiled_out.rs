@@ -28,3 +28,20 @@ fn traced_code_runs_and_nothing_is_recorded() {
         Err(Error::CompiledOut)
     ));
 }
+
+#[test]
+fn the_sampled_allocator_only_allocates() {
+    use std::alloc::{GlobalAlloc, Layout, System};
+
+    use fdr_writer::allocations::{self, Class, Sampled};
+
+    allocations::enable();
+    let _scope = Class::named("parser").enter();
+    let (allocator, layout) = (Sampled::new(System), Layout::new::<u64>());
+    // SAFETY: the layout is not empty, and the block is freed once.
+    unsafe {
+        let block = allocator.alloc_zeroed(layout);
+        assert_eq!(block.cast::<u64>().read(), 0);
+        allocator.dealloc(block, layout);
+    }
+}

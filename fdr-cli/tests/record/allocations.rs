@@ -13,7 +13,8 @@ const CC: &str = "gcc -O2 -g -pthread -fomit-frame-pointer";
 const JEMALLOC: &str = "libjemalloc.so.2";
 
 fn allocations(log: &Log) -> impl Iterator<Item = Sample<'_>> {
-    log.samples().filter(|sample| sample.kind == SampleKind::Allocation)
+    log.samples()
+        .filter(|sample| sample.kind == SampleKind::Allocation)
 }
 
 /// The name of the function that a sample's stack begins in.
@@ -28,7 +29,9 @@ fn marked(log: &Log, describe: impl Fn(&Sample) -> String) -> Vec<(u64, String)>
     let is_marked = |size| (1001..=1014).contains(&size) || size == 1999 || size > 1 << 40;
     let samples = allocations(log).filter(|sample| is_marked(sample.value));
     let samples = samples.inspect(|sample| assert_eq!(sample.weight, 1));
-    let mut found: Vec<_> = samples.map(|sample| (sample.value, describe(&sample))).collect();
+    let mut found: Vec<_> = samples
+        .map(|sample| (sample.value, describe(&sample)))
+        .collect();
     found.sort();
     found
 }
@@ -36,7 +39,9 @@ fn marked(log: &Log, describe: impl Fn(&Sample) -> String) -> Vec<(u64, String)>
 fn callers(scratch: &Scratch) -> Vec<(u64, String)> {
     let log = scratch.log("run.fdr");
     // The C library has several names for it.
-    marked(&log, |sample| innermost(&log, sample).replace("__strdup", "strdup"))
+    marked(&log, |sample| {
+        innermost(&log, sample).replace("__strdup", "strdup")
+    })
 }
 
 fn sizes(scratch: &Scratch) -> Vec<u64> {
@@ -48,7 +53,10 @@ fn class_of(sample: &Sample) -> String {
 }
 
 fn pairs(pairs: &[(u64, &str)]) -> Vec<(u64, String)> {
-    pairs.iter().map(|&(size, text)| (size, text.into())).collect()
+    pairs
+        .iter()
+        .map(|&(size, text)| (size, text.into()))
+        .collect()
 }
 
 /// Checks the logs of `chain.c`, or of its twin, whose functions' names begin with `scope`.
@@ -67,13 +75,23 @@ fn check_chain(scratch: &Scratch, scope: &str) {
         (options.no_inline, options.root) = (no_inline, Some("main_a".into()));
         options.classes = vec!["objects".into()];
         let profile = Profile::of(&logs, Subject::Allocations, &options).unwrap();
-        assert_eq!((profile.total().count, profile.total().value), (50_000, 1_200_000));
+        assert_eq!(
+            (profile.total().count, profile.total().value),
+            (50_000, 1_200_000)
+        );
         let node = |name: &&str| {
-            let exclusive = if Some(name) == chain.last() { 50_000 } else { 0 };
+            let exclusive = if Some(name) == chain.last() {
+                50_000
+            } else {
+                0
+            };
             (format!("{scope}{name}"), 1, 50_000, 50_000, exclusive)
         };
         for (direction, expected) in [
-            (Direction::TopDown, chain.iter().map(node).collect::<Vec<_>>()),
+            (
+                Direction::TopDown,
+                chain.iter().map(node).collect::<Vec<_>>(),
+            ),
             (Direction::BottomUp, chain.iter().rev().map(node).collect()),
         ] {
             let (mut walker, mut found) = (profile.walk(direction), Vec::new());
@@ -104,7 +122,10 @@ fn check_chain_both_ways(scratch: &Scratch, program: &str, scope: &str) {
 #[test]
 fn a_class_of_a_c_program_gives_no_samples_when_off_and_the_four_trees_when_on() {
     let scratch = Scratch::new();
-    scratch.ok(&format!("{CC} @allocations/chain.c {} -o program", shared_flags()));
+    scratch.ok(&format!(
+        "{CC} @allocations/chain.c {} -o program",
+        shared_flags()
+    ));
     check_chain_both_ways(&scratch, "./program", "");
 }
 
@@ -121,7 +142,9 @@ fn with_rust_program() -> Scratch {
     fs::write(scratch.path("Cargo.toml"), manifest).unwrap();
     fs::copy(checkout("Cargo.lock"), scratch.path("Cargo.lock")).unwrap();
     let target = format!("{}/wrapped", env!("CARGO_TARGET_TMPDIR"));
-    scratch.ok(&format!("cargo build --offline --release --target-dir '{target}'"));
+    scratch.ok(&format!(
+        "cargo build --offline --release --target-dir '{target}'"
+    ));
     scratch.ok(&format!("cp '{target}/release/wrapped' program"));
     scratch
 }
@@ -134,9 +157,16 @@ fn a_rust_program_gives_the_four_trees_and_each_of_its_own_allocations_once() {
 
     let found = |log: &Log| {
         let since_start = allocations(log).skip_while(|sample| sample.value != 101);
-        since_start.map(|it| (it.value, class_of(&it))).collect::<Vec<_>>()
+        since_start
+            .map(|it| (it.value, class_of(&it)))
+            .collect::<Vec<_>>()
     };
-    let mut expected = pairs(&[(101, "outer"), (102, "inner"), (103, "outer"), (104, "outer")]);
+    let mut expected = pairs(&[
+        (101, "outer"),
+        (102, "inner"),
+        (103, "outer"),
+        (104, "outer"),
+    ]);
     scratch.ok("./program all");
     assert!(scratch.path("slow.1.fdr").exists());
     let log = scratch.log("all.fdr");
@@ -151,7 +181,9 @@ fn a_rust_program_gives_the_four_trees_and_each_of_its_own_allocations_once() {
 fn with_family(flags: &str) -> Scratch {
     let scratch = Scratch::new();
     scratch.ok(&format!("{CC} @allocations/family.c {flags} -o program"));
-    scratch.ok(&format!("{CC} -shared -fPIC @allocations/plugin.c -o plugin.so"));
+    scratch.ok(&format!(
+        "{CC} -shared -fPIC @allocations/plugin.c -o plugin.so"
+    ));
     scratch
 }
 
@@ -167,7 +199,8 @@ fn whole_family(plugins: usize) -> Vec<(u64, String)> {
 fn each_function_of_the_family_counts_once_however_the_program_is_linked() {
     for flags in ["", "-Wl,-z,now -fno-plt", "-no-pie -fno-pic"] {
         let scratch = with_family(flags);
-        let ran = scratch.ok("fdr record --strict --size 1M --alloc=all ./program each lazy now deep");
+        let ran =
+            scratch.ok("fdr record --strict --size 1M --alloc=all ./program each lazy now deep");
         ran.says("next: fdr tree --of allocs run.fdr");
         assert_eq!(callers(&scratch), whole_family(3), "{flags}");
     }
@@ -183,7 +216,8 @@ fn without_the_flag_there_are_no_samples() {
 #[test]
 fn samples_survive_a_crash_and_an_exec() {
     let scratch = with_family("");
-    let ran = scratch.run("fdr record --size 1M --ring ring --alloc=all sh -c 'exec ./program each kill'");
+    let ran = scratch
+        .run("fdr record --size 1M --ring ring --alloc=all sh -c 'exec ./program each kill'");
     ran.says("was killed by SIGKILL");
     assert_eq!(callers(&scratch), whole_family(0));
     scratch.ok("rm run.fdr");
@@ -208,15 +242,30 @@ fn sampled_totals_are_near_the_true_ones() {
 #[test]
 fn classes_belong_to_a_thread_and_are_switched_by_the_flags_and_the_program() {
     let scratch = Scratch::new();
-    scratch.ok(&format!("{CC} @allocations/classes.c {} -o program", shared_flags()));
+    scratch.ok(&format!(
+        "{CC} @allocations/classes.c {} -o program",
+        shared_flags()
+    ));
     let classes = |flags: &str| {
-        scratch.ok(&format!("fdr record --strict --size 1M --alloc=all {flags} ./program"));
+        scratch.ok(&format!(
+            "fdr record --strict --size 1M --alloc=all {flags} ./program"
+        ));
         marked(&scratch.log("run.fdr"), class_of)
     };
-    let all = [(1001, ""), (1002, "a"), (1003, ""), (1004, "b"), (1006, "b"), (1008, "")];
+    let all = [
+        (1001, ""),
+        (1002, "a"),
+        (1003, ""),
+        (1004, "b"),
+        (1006, "b"),
+        (1008, ""),
+    ];
     assert_eq!(classes(""), pairs(&all));
     assert!(callers(&scratch).contains(&(1004, "from_arena".into())));
-    assert_eq!(classes("--alloc-class a"), pairs(&[(1002, "a"), (1006, "b"), (1008, "")]));
+    assert_eq!(
+        classes("--alloc-class a"),
+        pairs(&[(1002, "a"), (1006, "b"), (1008, "")])
+    );
 }
 
 #[test]
@@ -227,8 +276,12 @@ fn it_works_over_jemalloc_whether_that_is_linked_or_preloaded() {
     for (flags, preload) in [(linked.as_str(), ""), ("", JEMALLOC)] {
         let scratch = with_family(flags);
         let record = |words: &str| {
-            let environment = format!("env LD_PRELOAD={preload} MALLOC_CONF=stats_print:true,stats_print_opts:gmdablxe");
-            let ran = scratch.ok(&format!("{environment} '{fdr}' record --size 1M --alloc=all {words}"));
+            let environment = format!(
+                "env LD_PRELOAD={preload} MALLOC_CONF=stats_print:true,stats_print_opts:gmdablxe"
+            );
+            let ran = scratch.ok(&format!(
+                "{environment} '{fdr}' record --size 1M --alloc=all {words}"
+            ));
             ran.says("jemalloc statistics")
         };
         assert!(!record("./program each now").stderr.contains("warning"));
@@ -236,9 +289,14 @@ fn it_works_over_jemalloc_whether_that_is_linked_or_preloaded() {
         // Its `free` is the C library's, which would choke on a block of jemalloc's.
         record("./program deep").says("plugin.so: some of its allocations are not sampled");
 
-        scratch.ok(&format!("g++ -O1 -std=c++17 @allocations/new.cpp {flags} -o new"));
+        scratch.ok(&format!(
+            "g++ -O1 -std=c++17 @allocations/new.cpp {flags} -o new"
+        ));
         record("./new");
-        assert_eq!(callers(&scratch), pairs(&[1001, 1002, 1003, 1008].map(|size| (size, "main"))));
+        assert_eq!(
+            callers(&scratch),
+            pairs(&[1001, 1002, 1003, 1008].map(|size| (size, "main")))
+        );
     }
 }
 
@@ -257,9 +315,13 @@ fn it_says_what_it_cannot_see() {
     ran.says("program: its own allocations are not sampled: it calls an allocator that is built into it (`malloc`)");
     assert!(sizes(&scratch).contains(&1011) && !sizes(&scratch).contains(&1001));
 
-    scratch.ok("fdr record --size 1M --alloc=1000G ./program").says("no allocation was sampled");
+    scratch
+        .ok("fdr record --size 1M --alloc=1000G ./program")
+        .says("no allocation was sampled");
     scratch.ok(&format!("{CC} -static -w @allocations/family.c -o static"));
-    scratch.ok("fdr record --size 1M --alloc ./static").says("it is linked statically");
+    scratch
+        .ok("fdr record --size 1M --alloc ./static")
+        .says("it is linked statically");
 }
 
 #[test]

@@ -2,8 +2,8 @@
 
 use std::ffi::{c_char, c_int, c_void};
 
-use fdr_writer::internal::Registers;
 use fdr_writer::allocations::Rate;
+use fdr_writer::internal::Registers;
 use fdr_writer::internal::allocations::AllocationTable;
 use fdr_writer::internal::link::Options;
 
@@ -79,7 +79,11 @@ extern "C" fn fdr_alloc_switch_class(class: u32, on: c_int) {
 
 #[unsafe(no_mangle)]
 extern "C" fn fdr_alloc_rate(mean_bytes: u64) {
-    let rate = if mean_bytes == 0 { Rate::default().mean_bytes() } else { mean_bytes };
+    let rate = if mean_bytes == 0 {
+        Rate::default().mean_bytes()
+    } else {
+        mean_bytes
+    };
     (allocations().set_rate)(rate);
 }
 

@@ -34,7 +34,9 @@ pub enum Problem {
         "LLVM's own runtime has patched its sleds too; both record, and durations include the cost of both"
     )]
     SharedWithLlvm,
-    #[error("its allocations are not sampled: its file is unreadable, replaced or without section headers")]
+    #[error(
+        "its allocations are not sampled: its file is unreadable, replaced or without section headers"
+    )]
     ImportsUnreadable,
     #[error("its allocations are not sampled: the system forbids changing its imports: {0}")]
     ImportsProtected(io::Error),
@@ -45,7 +47,9 @@ pub enum Problem {
          replaced or without section headers"
     )]
     AllocatorUnknown,
-    #[error("`malloc` is not sampled: several modules define it, and the loader has not chosen the first")]
+    #[error(
+        "`malloc` is not sampled: several modules define it, and the loader has not chosen the first"
+    )]
     AllocatorAmbiguous,
     #[error(
         "some of its allocations are not sampled: it may use another allocator than the program's, as with \

@@ -53,7 +53,10 @@ impl Countdown {
         let mut random = Rng::with_seed(self.seed.get() ^ entropy);
         self.seed.set(random.u64(..));
         // The system's own mathematics would have to be linked, and may set errno.
-        let mut draw = || self.left.set((-mean * libm::log(1.0 - random.f64())) as u64);
+        let mut draw = || {
+            self.left
+                .set((-mean * libm::log(1.0 - random.f64())) as u64)
+        };
         if is_new_rate {
             draw();
             if self.passes(bytes, rate) {

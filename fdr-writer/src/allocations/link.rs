@@ -10,7 +10,10 @@ use crate::link;
 
 /// The functions of [`observer`], for other copies of the recorder. Like [`link::Table`], it must stay as it is.
 #[repr(C)]
-#[allow(missing_docs, reason = "each is described under its name in `observer`")]
+#[allow(
+    missing_docs,
+    reason = "each is described under its name in `observer`"
+)]
 pub struct AllocationTable {
     pub enter: extern "C" fn() -> bool,
     pub leave: extern "C" fn(usize) -> bool,

@@ -13,10 +13,10 @@ use fdr_format::extension::SampleKind;
 use super::Rate;
 use super::countdown::Countdown;
 use crate::error::warn;
+use crate::os;
 use crate::samples::{self, Class, Registers};
 use crate::settings::Settings;
 use crate::thread::{is_in_recorder, with_allocations};
-use crate::os;
 
 /// Stands for the size if nothing was allocated. No allocation can be that large.
 pub const NOTHING: usize = usize::MAX;
@@ -76,10 +76,21 @@ pub extern "C" fn leave(bytes: usize) -> bool {
 pub extern "C" fn sample(bytes: usize) {
     let (registers, bytes, rate) = (Registers::here(), bytes as u64, rate());
     // A scripted clock must not be disturbed, and the CPU's counter may be forbidden.
-    let now = || os::nanoseconds(libc::CLOCK_MONOTONIC) ^ ((&raw const registers).addr() as u64).rotate_left(32);
-    let entropy = if rate == Rate::ALL { 0 } else { os::keeping_errno(now) };
-    let (weight, class) =
-        with_allocations(|thread| (thread.countdown.weigh(bytes, rate, entropy), thread.class.get()));
+    let now = || {
+        os::nanoseconds(libc::CLOCK_MONOTONIC)
+            ^ ((&raw const registers).addr() as u64).rotate_left(32)
+    };
+    let entropy = if rate == Rate::ALL {
+        0
+    } else {
+        os::keeping_errno(now)
+    };
+    let (weight, class) = with_allocations(|thread| {
+        (
+            thread.countdown.weigh(bytes, rate, entropy),
+            thread.class.get(),
+        )
+    });
     if let Some(weight) = weight.filter(|_| !is_in_recorder()) {
         samples::record_from(SampleKind::Allocation, weight, bytes, class, &registers, 2);
     }
@@ -95,7 +106,9 @@ fn known(class: u32) -> Option<Class> {
 /// Sets this thread's class, and returns the one before. A number that is no class counts as none.
 pub extern "C" fn set_class(class: u32) -> u32 {
     let class = known(class).unwrap_or(Class::NONE);
-    with_allocations(|thread| thread.class.replace(class)).index().into()
+    with_allocations(|thread| thread.class.replace(class))
+        .index()
+        .into()
 }
 
 /// The class whose name is the `length` bytes at `name`.
@@ -110,7 +123,9 @@ pub unsafe extern "C" fn class_named(name: *const u8, length: usize) -> u32 {
         let name = String::from_utf8_lossy(name);
         let class = Class::named(&name);
         if class == Class::NONE && !name.is_empty() && !TOLD.swap(true, Relaxed) {
-            warn(format_args!("there are too many classes; {name:?} and later ones count as no class"));
+            warn(format_args!(
+                "there are too many classes; {name:?} and later ones count as no class"
+            ));
         }
         class.index().into()
     };

@@ -8,6 +8,7 @@ mod embedded;
 mod series;
 
 use std::collections::VecDeque;
+use std::ffi::CStr;
 use std::io;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
@@ -74,13 +75,13 @@ impl Watcher {
         let (collecting, saving) = (Arc::clone(&shared), Arc::clone(&shared));
         let series = Series::new(ring, clock, settings, tell);
         renew_lease(&ring, clock);
-        let named = |name: &str| thread::Builder::new().name(name.into());
         // The threads inherit the blocked signals, and so take none that is meant for the program.
         os::undisturbed(|| {
-            let saver = named("fdr-saver").spawn(move || unobserved(|| save(&saving, series)))?;
-            let collector = named("fdr-collector")
-                .spawn(move || unobserved(|| collector::run(&collecting, ring, clock)))
-                .inspect_err(|_| shared.change(|work| work.is_collected = true))?;
+            let saver = spawn(c"fdr-saver", move || save(&saving, series))?;
+            let collector = spawn(c"fdr-collector", move || {
+                collector::run(&collecting, ring, clock)
+            })
+            .inspect_err(|_| shared.change(|work| work.is_collected = true))?;
             Ok(Self {
                 shared,
                 collector,
@@ -129,4 +130,16 @@ fn save(shared: &Shared, mut series: Series) -> Outcome {
         }
         work = shared.lock();
     }
+}
+
+/// Starts a thread whose allocations are not the program's. It names itself, since the standard library
+/// would copy the name before `work` begins.
+fn spawn<T: Send + 'static>(
+    name: &'static CStr,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> io::Result<JoinHandle<T>> {
+    thread::Builder::new().spawn(move || {
+        os::set_thread_name(name);
+        unobserved(work)
+    })
 }

@@ -79,6 +79,7 @@ fn all() {
     }
     allocations::report(104);
     black_box(malloc(105));
+    let _pause = fdr_writer::phases::pause("pause");
     slow();
     fdr_writer::snapshot("early.fdr").unwrap();
     fdr_writer::start();

@@ -45,7 +45,9 @@ impl AllocationFlags {
     pub fn shortcoming(&self, log: &Log) -> Option<Warning> {
         let rate = self.rate().filter(|_| !has_allocations(log))?;
         let why = match () {
-            () if !self.alloc_class.is_empty() => "it may have no class of that name; try without --alloc-class",
+            () if !self.alloc_class.is_empty() => {
+                "it may have no class of that name; try without --alloc-class"
+            }
             () if rate != Rate::ALL => "it may have allocated too little; try --alloc=all",
             () => "it made none, switched sampling off, or has an allocator of its own",
         };
@@ -55,5 +57,6 @@ impl AllocationFlags {
 }
 
 pub fn has_allocations(log: &Log) -> bool {
-    log.samples().any(|sample| sample.kind == SampleKind::Allocation)
+    log.samples()
+        .any(|sample| sample.kind == SampleKind::Allocation)
 }

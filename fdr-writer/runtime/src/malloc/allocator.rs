@@ -17,7 +17,14 @@ use crate::problem::Problem;
 /// What only the C library defines. No module after it is searched.
 const OF_LIBC: &str = "gnu_get_libc_version";
 /// The names under which other allocators are linked into executables, Rust's above all.
-const BUILT_IN: [&str; 6] = ["malloc", "_rjem_malloc", "_rjem_mallocx", "je_malloc", "mi_malloc_aligned", "tc_malloc"];
+const BUILT_IN: [&str; 6] = [
+    "malloc",
+    "_rjem_malloc",
+    "_rjem_mallocx",
+    "je_malloc",
+    "mi_malloc_aligned",
+    "tc_malloc",
+];
 
 /// What is known of the process's allocators.
 pub struct Allocator {
@@ -75,14 +82,18 @@ impl Allocator {
     pub fn notice_rival(&mut self, image: &Image) {
         self.has_rival = self.has_rival
             || image.extent().start != self.module
-                && Definitions::of(image, SHT_DYNSYM).is_none_or(|defined| defined.has(FUNCTIONS[MALLOC].name));
+                && Definitions::of(image, SHT_DYNSYM)
+                    .is_none_or(|defined| defined.has(FUNCTIONS[MALLOC].name));
     }
 }
 
 /// The name of an allocator that is part of the executable, unless that may report its allocations itself.
 fn built_in(executable: &Image) -> Option<&'static str> {
     let file = ModuleFile::of(executable).ok()?;
-    let embeds_writer = file.loaded_section(WRITER_SECTION, executable).ok()?.is_some();
+    let embeds_writer = file
+        .loaded_section(WRITER_SECTION, executable)
+        .ok()?
+        .is_some();
     let tables = [SHT_DYNSYM, SHT_SYMTAB].map(|kind| Definitions::of(executable, kind));
     let is_defined = |name: &&str| tables.iter().flatten().any(|defined| defined.has(name));
     let found = BUILT_IN.into_iter().find(is_defined)?;
@@ -102,18 +113,33 @@ impl Definitions {
     fn of(image: &Image, kind: elf::SectionType) -> Option<Self> {
         let file = ModuleFile::of(image).ok()?;
         let symbols = file.sections().ok()?.symbols(LE, file.bytes(), kind).ok()?;
-        let wanted = FUNCTIONS.iter().map(|function| function.name).chain(BUILT_IN).chain([OF_LIBC]);
+        let wanted = FUNCTIONS
+            .iter()
+            .map(|function| function.name)
+            .chain(BUILT_IN)
+            .chain([OF_LIBC]);
         let (mut addresses, mut has_wrapper) = (Vec::new(), false);
         for symbol in symbols.iter().filter(|symbol| !symbol.is_undefined(LE)) {
             let name = symbols.symbol_name(LE, symbol).unwrap_or_default();
             if let Some(name) = wanted.clone().find(|wanted| wanted.as_bytes() == name) {
                 let address = image.bias.wrapping_add(symbol.st_value(LE) as usize);
-                addresses.push((name, if symbol.st_type() == elf::STT_FUNC { address } else { 0 }));
+                addresses.push((
+                    name,
+                    if symbol.st_type() == elf::STT_FUNC {
+                        address
+                    } else {
+                        0
+                    },
+                ));
             }
             has_wrapper |= kind == SHT_SYMTAB
-                && str::from_utf8(name).is_ok_and(|name| name.contains("Sampled") && name.contains("fdr_writer"));
+                && str::from_utf8(name)
+                    .is_ok_and(|name| name.contains("Sampled") && name.contains("fdr_writer"));
         }
-        Some(Self { addresses, has_wrapper })
+        Some(Self {
+            addresses,
+            has_wrapper,
+        })
     }
 
     fn address(&self, name: &str) -> Option<usize> {

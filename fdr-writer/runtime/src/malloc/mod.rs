@@ -93,7 +93,9 @@ pub fn notice_modules() {
 impl Progress {
     fn update(&mut self, loader: &Loader) {
         let (images, first_modules) = (loader.images(), FIRST_MODULES.load(Relaxed));
-        let found = self.allocator.get_or_insert_with(|| Allocator::find(&images));
+        let found = self
+            .allocator
+            .get_or_insert_with(|| Allocator::find(&images));
         let Some(allocator) = found else { return };
         let unloads = loader.changes().1;
         if std::mem::replace(&mut self.unloads, unloads) != unloads {
@@ -136,7 +138,9 @@ fn redirect(image: &Image, binds_as_usual: bool) -> Result<(), Problem> {
 
 /// Where the function that `import` names really is, and where its wrapper is.
 fn addresses_of(import: &Import) -> Option<(usize, usize)> {
-    let index = FUNCTIONS.iter().position(|function| function.name.as_bytes() == import.name)?;
+    let index = FUNCTIONS
+        .iter()
+        .position(|function| function.name.as_bytes() == import.name)?;
     let real = REAL[index].load(Relaxed);
     (real != 0).then_some((real, FUNCTIONS[index].wrapper as usize))
 }

@@ -41,7 +41,12 @@ impl Loader<'_> {
     /// Returns once no `dlopen` that another thread has begun is under way.
     pub fn wait_for_dlopen() {
         // SAFETY: zeros are a valid result, and the call writes only that. It takes the lock of `dlopen`.
-        unsafe { libc::dladdr(Self::wait_for_dlopen as *const c_void, &mut std::mem::zeroed()) };
+        unsafe {
+            libc::dladdr(
+                Self::wait_for_dlopen as *const c_void,
+                &mut std::mem::zeroed(),
+            )
+        };
     }
 
     /// How many modules have ever been loaded, and how many unloaded.

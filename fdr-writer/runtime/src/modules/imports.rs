@@ -34,12 +34,14 @@ pub fn imports<'a>(
         let (relocations, symbols) = section.rela(LE, data).ok()??;
         let symbols = sections.symbol_table_by_index(LE, data, symbols).ok()?;
         // With `--emit-relocs`, the linker's own are there too.
-        let is_for_loader = sections.section(symbols.section()).ok()?.sh_type(LE) == elf::SHT_DYNSYM;
+        let is_for_loader =
+            sections.section(symbols.section()).ok()?.sh_type(LE) == elf::SHT_DYNSYM;
         is_for_loader.then_some((relocations, symbols))
     });
     Ok(tables.flat_map(move |(relocations, symbols)| {
         relocations.iter().filter_map(move |relocation| {
-            let kind = Some(relocation.r_type(LE, false)).filter(|kind| arch::IMPORTS.contains(kind))?;
+            let kind =
+                Some(relocation.r_type(LE, false)).filter(|kind| arch::IMPORTS.contains(kind))?;
             let symbol = symbols.symbol(SymbolIndex(relocation.r_sym(LE, false) as usize));
             let start = image.bias.wrapping_add(relocation.r_offset(LE) as usize);
             let bytes = start..start.checked_add(size_of::<usize>())?;

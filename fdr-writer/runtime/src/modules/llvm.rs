@@ -18,7 +18,10 @@ pub fn listen(executable: &Image) -> Option<()> {
     let sections = file.sections().ok()?;
     // The runtime starts from there, and little else does.
     sections.section_by_name(LE, b".preinit_array")?;
-    for import in imports(&file, executable).ok()?.filter(|import| import.name == b"mprotect") {
+    for import in imports(&file, executable)
+        .ok()?
+        .filter(|import| import.name == b"mprotect")
+    {
         // SAFETY: ours does what the C library's does.
         let _ = unsafe { import.redirect(mprotect as *const () as usize) };
     }

@@ -15,8 +15,8 @@ use std::sync::Mutex;
 use fdr_writer::internal::Recording;
 
 use crate::host;
-use hooked::Hooked;
 pub use file::{ModuleFile, path_of};
+use hooked::Hooked;
 pub use image::{Image, Loader, Segment};
 pub use imports::{Import, imports};
 use module::Module;

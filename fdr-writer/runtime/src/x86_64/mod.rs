@@ -21,7 +21,11 @@ pub const REACH: usize = (1 << 31) - (1 << 16);
 pub const JUMP_SIZE: usize = 16;
 pub const STUB_SIZE: usize = 48;
 /// The kinds of relocation by which a module gets the address of a function. The first is that of calls.
-pub const IMPORTS: [elf::RelocationType; 3] = [elf::R_X86_64_JUMP_SLOT, elf::R_X86_64_GLOB_DAT, elf::R_X86_64_64];
+pub const IMPORTS: [elf::RelocationType; 3] = [
+    elf::R_X86_64_JUMP_SLOT,
+    elf::R_X86_64_GLOB_DAT,
+    elf::R_X86_64_64,
+];
 
 const MOVE_TO_R10D: [u8; 2] = [0x41, 0xba];
 /// With the prefix that LLVM uses, and with another, by which we know an event sled that it has switched on.
