@@ -7,6 +7,7 @@ from .kinds import Analysis, EventCost, Growth, Heap, IdleCost, Row, Run, Speed,
 from .measure import indexed_records, matches, raw_records
 from .recording import SledCost, StartUp
 from .sampling import SamplingCost
+from .trees import TreeHeap
 
 WORKLOADS = ("calls", "sqlite")
 # Each log of 1 GB, and the one that is a tenth of it.
@@ -37,6 +38,7 @@ ROWS: list[Row] = [
         for log in LARGE
     ),
     *(Growth(log, "account", small, times=12) for log, small in LARGE.items()),
+    *(TreeHeap(arguments, megabytes=256) for arguments in ("tree", "tree --bottom-up -f json")),
     Window(OWN_LOG, "--from 100ms --to 110ms", times=20),
     SledCost("one thread", "a bare `rdtsc`", times=1.35),
     SledCost("one thread", "LLVM's runtime", times=1 / 3),

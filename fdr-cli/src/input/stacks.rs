@@ -14,8 +14,14 @@ use crate::diagnostics::Diagnostics;
 #[derive(Args)]
 pub struct DebugFlags {
     /// Look for debug files under .build-id in this folder too; repeat it for several
-    #[arg(long = "debug-dir", value_name = "FOLDER")]
+    #[arg(long = "debug-dir", value_name = "FOLDER", value_parser = parse_folder)]
     folders: Vec<PathBuf>,
+}
+
+fn parse_folder(text: &str) -> Result<PathBuf, &'static str> {
+    Some(PathBuf::from(text))
+        .filter(|path| path.is_dir())
+        .ok_or("there is no such folder")
 }
 
 impl DebugFlags {

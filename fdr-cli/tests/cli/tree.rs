@@ -74,6 +74,11 @@ fn recursion_counts_once_in_either_direction() {
     assert_eq!(rows(&up), wanted);
     let rooted = fdr_on(&log, "tree --root g -f json").json();
     assert_eq!(rows(&rooted), ["g 5 5 1", "g f 4 4 4"]);
+    fdr_on(&log, "tree --function g").exits(1).says("--root");
+    fdr_on(&log, "tree --lines")
+        .exits(0)
+        .says("no address has a line");
+    fdr_on(&log, "tree --debug-dir nowhere").exits(2);
     fdr_on(&log, "tree --root mian").exits(1).says("`main`");
 }
 

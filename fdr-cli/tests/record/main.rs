@@ -20,3 +20,4 @@ mod sampler;
 mod stream;
 mod support;
 mod unnoticed;
+mod untraced_cause;

@@ -12,6 +12,7 @@ use clap::error::ErrorKind;
 use clap::{Args, ValueEnum};
 use fdr_analysis::tree::{Direction, Options, Profile, Subject, Walker};
 use fdr_indexer::{Log, LogSet, Warning, WarningKind};
+use fdr_symbols::LookupError;
 
 use crate::diagnostics::Diagnostics;
 use crate::input::{CallsFlags, DebugFlags, Naming, has_calls};
@@ -170,7 +171,12 @@ impl Tree {
             stacks: self.of != Some(Of::Calls),
             ..Naming::default()
         };
-        let logs = self.calls.open(&self.logs, naming, diagnostics)?;
+        let logs = match self.calls.open(&self.logs, naming, diagnostics) {
+            Err(error) if naming.stacks && error.is::<LookupError>() => {
+                bail!("{error:#}; --function takes a traced function, and --root any in the stacks")
+            }
+            opened => opened?,
+        };
         let of = self.of.unwrap_or_else(|| {
             let candidates = &[Of::Calls, Of::Samples, Of::Allocs][usize::from(needs_stacks)..];
             let has_class = |of: Of| {

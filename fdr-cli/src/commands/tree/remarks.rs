@@ -44,6 +44,10 @@ pub(super) fn tell(view: &View<'_>, diagnostics: &mut Diagnostics) {
     } else if of == Of::Samples && Of::Backtraces.is_in(logs) && Of::Cpu.is_in(logs) {
         note("the tree holds both samples of CPU time and backtraces; --of cpu and --of backtraces part them".into());
     }
+    let mut sources = frames.resolved().iter().flat_map(|found| &found.sources);
+    if view.flags.lines && total > 0 && sources.all(|source| source.line.is_none()) {
+        note("no address has a line; build with -g, or pass the debug file with -m".into());
+    }
     if cut > 0 {
         note(format!(
             "{} of {} lack their outer frames, for which {CUT} stands",

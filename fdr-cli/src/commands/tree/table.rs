@@ -9,14 +9,16 @@ use crate::commands::stack::{indented, marks_in_words};
 use crate::diagnostics::Diagnostics;
 use crate::text::{self, Printable};
 
+/// What shares are taken of: its title, its part of an amount, and how that is shown.
+type Measure = (&'static str, fn(Amount) -> u64, fn(u64) -> String);
+
 pub(super) fn write(
     view: &View<'_>,
     diagnostics: &mut Diagnostics,
     out: &mut impl Write,
 ) -> io::Result<()> {
     let total = view.profile.total();
-    // What shares are taken of, and how it is shown.
-    let (title, size, show): (_, fn(Amount) -> u64, fn(u64) -> String) = match view.of {
+    let (title, size, show): Measure = match view.of {
         Of::Calls => ("time", |amount| amount.count, text::duration),
         Of::Allocs => ("bytes", |amount| amount.value, text::bytes),
         _ => ("samples", |amount| amount.count, text::count),
