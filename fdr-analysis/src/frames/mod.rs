@@ -22,6 +22,7 @@ mod binaries;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use fdr_indexer::{Frame, LogSet, Module};
 pub use fdr_symbols::Line;
@@ -72,6 +73,8 @@ pub struct FrameTable {
     functions: Symbols,
     /// By demangled name.
     ids: FxHashMap<Box<str>, u32>,
+    /// Inlined Rust functions whose names have no path, by name and file.
+    bare_ids: FxHashMap<(Box<str>, Arc<str>), u32>,
     missing: Vec<MissingBinary>,
 }
 
@@ -160,7 +163,7 @@ impl FrameTable {
         };
         let inlined = code.scopes.into_iter().filter_map(|scope| {
             Some(Source {
-                function: self.function(&scope.name?),
+                function: self.inlined_function(&scope.name?, scope.line.as_ref()),
                 line: scope.line,
             })
         });
@@ -185,6 +188,20 @@ impl FrameTable {
         id
     }
 
+    /// With line tables alone, rustc gives an inlined function only its last name, such as `new`.
+    fn inlined_function(&mut self, raw_name: &str, line: Option<&Line>) -> u32 {
+        let is_bare = !raw_name.starts_with("_ZN") && !raw_name.starts_with("_R");
+        let Some(line) = line.filter(|line| is_bare && line.file.ends_with(".rs")) else {
+            return self.function(raw_name);
+        };
+        let key = (raw_name.into(), Arc::clone(&line.file));
+        *self.bare_ids.entry(key).or_insert_with(|| {
+            let id = self.functions.len() as u32;
+            self.functions.insert(id, Symbol::new(raw_name));
+            id
+        })
+    }
+
     /// The id of the function with exactly this name, if an address lies in it.
     pub(crate) fn find(&self, name: &str) -> Option<u32> {
         self.ids.get(name).copied()
@@ -206,7 +223,8 @@ impl FrameTable {
         &self.resolved
     }
 
-    /// The functions, numbered from 0. Those with the same demangled name are one.
+    /// The functions, numbered from 0. Those with the same demangled name are one, but
+    /// for inlined Rust functions that have no path and lie in different files.
     ///
     /// An address that nothing names is a function of its own, such as `libc.so.6+0x2724a`.
     pub fn functions(&self) -> &Symbols {

@@ -33,3 +33,28 @@ fn samples_and_allocations_name_the_code_under_a_slow_call() {
         json!([1000, 1_000_000])
     );
 }
+
+#[test]
+fn inlined_rust_functions_of_one_name_in_two_files_have_their_own_totals() {
+    let scratch = Scratch::new();
+    let fill = |times| {
+        format!(
+            "#[inline(always)] pub fn fill() {{ for i in 0..{times}u64 {{ std::hint::black_box(Box::new(i)); }} }}"
+        )
+    };
+    std::fs::write(scratch.path("other.rs"), fill(300)).unwrap();
+    let main =
+        "mod other; #[inline(never)] fn both() { fill(); other::fill() } fn main() { both() }";
+    std::fs::write(scratch.path("app.rs"), fill(200) + main).unwrap();
+    scratch.ok("rustc -O -Cdebuginfo=line-tables-only app.rs");
+    scratch.ok("fdr record --alloc=all -o run.fdr -- ./app");
+    let tree = scratch
+        .ok("fdr tree run.fdr --root both --bottom-up -f json")
+        .stdout;
+    let tree: Value = serde_json::from_str(&tree).unwrap();
+    let roots = tree["roots"].as_array().unwrap().iter();
+    let roots: Vec<_> = roots
+        .map(|root| json!([root["name"], root["inclusive"]]))
+        .collect();
+    assert_eq!(roots, [json!(["fill", 300]), json!(["fill", 200])]);
+}
