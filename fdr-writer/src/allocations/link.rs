@@ -41,7 +41,10 @@ impl AllocationTable {
     /// That of `table`, unless it is from a release before these.
     #[inline(always)]
     pub fn of(table: &'static link::Table) -> Option<&'static Self> {
-        (table.size > offset_of!(link::Table, allocations)).then(|| table.allocations)
+        if table.size <= offset_of!(link::Table, allocations) {
+            return None;
+        }
+        Some(table.allocations)
     }
 
     /// Counts an allocation of the caller of the function that this is inlined in.
