@@ -45,9 +45,9 @@ def under_fdr(source: str, bench: Bench, folder: str) -> float:
 
 def under_perf(bench: Bench, folder: str) -> float:
     """The time lost under perf, with the same clock."""
-    flags = ["--no-buildid-cache", "--event=cpu-clock", f"--freq={HZ}", "--call-graph=dwarf"]
+    flags = ["--no-buildid-cache", "--event=cpu-clock", f"--freq={HZ}", "--call-graph=dwarf", "-operf.data"]
     lost = lost_time(bench, folder, "perf", "record", *flags, "--")
-    check_work("perf", len(output(["perf", "script", "--fields=tid"], folder).split()))
+    check_work("perf", len(output(["perf", "script", "-iperf.data", "--fields=tid"], folder).split()))
     return lost
 
 

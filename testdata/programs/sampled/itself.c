@@ -2,8 +2,12 @@
 #include "common.h"
 #include <errno.h>
 #include <fdr.h>
+#include <signal.h>
 #include <string.h>
 #include <unistd.h>
+
+static volatile sig_atomic_t urgent;
+static void count(int number) { urgent++; }
 
 APART static void collected(void) { spin(150000); }
 APART static void recorded(void) { SPIN_AND_TELL(150); }
@@ -18,6 +22,7 @@ static void add(const fdr_sample *sample, void *total) {
 
 int main(void) {
   uint64_t total = 0;
+  signal(SIGURG, count);
   fdr_sampling sampling = {20000, FDR_SOURCE_AUTO};
   CHECK(fdr_sampling_start(&sampling) == EINVAL && strstr(fdr_error(), "the sampling rate is 20000"));
   sampling.hz = 500;
@@ -25,6 +30,7 @@ int main(void) {
   collected();
   CHECK(fdr_sampling_collect(1000000000, 2, add, &total) > 10);
   CHECK(total > 110000000 && total < 170000000);
+  CHECK(!raise(SIGURG) && urgent == 1);
   fdr_sampling_stop();
   fdr_stop();
 

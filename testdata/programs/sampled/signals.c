@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <poll.h>
 #include <pthread.h>
+#include <setjmp.h>
 #include <signal.h>
 #include <sys/time.h>
 #include <sys/wait.h>
@@ -73,6 +74,18 @@ static void after_vfork(void) {
   CHECK(urgent == 4);
 }
 
+static void after_a_jump_has_restored_the_mask(void) {
+  static sigjmp_buf place;
+  sigset_t all;
+  sigfillset(&all);
+  if (!sigsetjmp(place, 1)) {
+    sigprocmask(SIG_BLOCK, &all, NULL);
+    siglongjmp(place, 1);
+  }
+  raise(SIGURG);
+  CHECK(urgent == 5 && !is_blocked(SIGURG));
+}
+
 static void never_interrupted(void) {
   for (long end = cpu_time() + 300000000; cpu_time() < end;) {
     CHECK(!nanosleep(&(struct timespec){0, 1000}, NULL) && !poll(NULL, 0, 0));
@@ -95,6 +108,7 @@ int main(void) {
   with_handlers();
   while_blocked();
   after_vfork();
+  after_a_jump_has_restored_the_mask();
   never_interrupted();
   on_small_signal_stack();
 }

@@ -6,6 +6,7 @@ use std::{io, ptr};
 
 use super::ledger::Ledger;
 use super::plan::Plan;
+use super::seeming::SeemingBlock;
 use super::side_stack::SideStack;
 use super::signal::SIGNAL;
 use super::timer::Timer;
@@ -26,7 +27,7 @@ thread_local! {
         Member {
             sources: RefCell::new(ManuallyDrop::new(None)),
             pid: Cell::new(0),
-            seems_blocked: Cell::new(false),
+            block: SeemingBlock::new(),
             is_parked: Cell::new(false),
         }
     };
@@ -35,8 +36,7 @@ thread_local! {
 pub struct Member {
     sources: RefCell<ManuallyDrop<Option<Sources>>>,
     pid: Cell<u32>,
-    /// The program has blocked the signal, but we keep it open.
-    pub seems_blocked: Cell<bool>,
+    pub block: SeemingBlock,
     is_parked: Cell<bool>,
 }
 

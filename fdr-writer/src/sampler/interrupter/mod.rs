@@ -7,6 +7,7 @@ mod ledger;
 mod member;
 mod plan;
 pub mod program;
+mod seeming;
 mod side_stack;
 mod signal;
 mod timer;
@@ -106,7 +107,7 @@ pub fn unregister() {
 fn leave(member: &Member) {
     if member.is_own() {
         os::undisturbed(|| member.leave());
-        if member.seems_blocked.take() {
+        if seeming::still(member.block.replace(None), &program::real_mask()).is_some() {
             signal::block(true);
         }
     }

@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use libc::{SIG_BLOCK, SIG_SETMASK, SIG_UNBLOCK, sigaction, siginfo_t, sigset_t, ucontext_t};
 
+use super::seeming::{self, bits};
 pub use super::signal::real_sigaction;
 use super::signal::{self, SIGNAL};
 use super::{OWNER, member};
@@ -46,19 +47,17 @@ pub unsafe fn change_mask(
     };
     // SAFETY: the caller says so, and zeros are the empty set.
     let (mut new, mut before) = unsafe { (set.as_ref().copied(), std::mem::zeroed()) };
-    let seemed_blocked = member.seems_blocked.get();
     let wants_blocked = new.and_then(|new| match (how, signal::is_in(&new)) {
         (SIG_SETMASK, is_named) => Some(is_named),
         (_, is_named) => is_named.then_some(how == SIG_BLOCK),
     });
-    match wants_blocked {
-        // First, since the change may let a pending signal in.
-        Some(wanted) if wanted != seemed_blocked && member.is_own() => {
-            member.seems_blocked.set(wanted)
-        }
-        Some(wanted) if wanted != seemed_blocked => return real(set, old),
-        _ => {}
+    if wants_blocked.is_some_and(|wanted| wanted != member.block.is_set()) && !member.is_own() {
+        return real(set, old);
     }
+    // First, since the change may let a pending signal in.
+    let seeming = member
+        .block
+        .replace(wants_blocked.unwrap_or(member.block.is_set()).then_some(0));
     if let Some(new) = new.as_mut().filter(|_| how != SIG_UNBLOCK) {
         signal::include(new, false);
     }
@@ -66,15 +65,23 @@ pub unsafe fn change_mask(
         new.as_ref().map_or(ptr::null(), ptr::from_ref),
         &raw mut before,
     );
+    let seemed_blocked = seeming::still(seeming, &before).is_some();
+    let mut seems_blocked = wants_blocked.unwrap_or(seemed_blocked);
     match wants_blocked {
-        // In a handler whose mask has the signal. The kernel undoes that later, without our hearing of it.
+        // In a handler whose mask has the signal, and which the kernel will undo.
         Some(true) if signal::is_in(&before) && !seemed_blocked => {
             signal::block(true);
-            member.seems_blocked.set(false);
+            seems_blocked = false;
         }
         Some(false) => member.unpark(),
         _ => {}
     }
+    let others = match (how, new.as_ref().map(bits)) {
+        (SIG_SETMASK, Some(new)) => new,
+        (SIG_UNBLOCK, Some(new)) => bits(&before) & !new,
+        (_, new) => bits(&before) | new.unwrap_or(0),
+    };
+    member.block.replace(seems_blocked.then_some(others));
     if seemed_blocked {
         signal::include(&mut before, true);
     }
@@ -90,7 +97,11 @@ pub unsafe fn change_mask(
 
 /// Whether the program has blocked the signal on this thread, though the kernel has not.
 pub fn seems_blocked() -> bool {
-    member().is_some_and(|member| member.seems_blocked.get())
+    member().is_some_and(|member| member.block.is_set() && member.block.holds_under(&real_mask()))
+}
+
+pub(super) fn real_mask() -> sigset_t {
+    os::change_signal_mask(SIG_BLOCK, None)
 }
 
 /// Lets the signal reach a registered thread that has it blocked, or has inherited that it `seems_blocked`.
@@ -101,8 +112,10 @@ pub fn open_mask(seems_blocked: bool) {
         }
         return;
     };
-    if seems_blocked || signal::is_in(&os::change_signal_mask(SIG_BLOCK, None)) {
-        member.seems_blocked.set(true);
+    let mut mask = real_mask();
+    if seems_blocked || signal::is_in(&mask) {
+        signal::include(&mut mask, false);
+        member.block.replace(Some(bits(&mask)));
         signal::block(false);
     }
 }
@@ -116,7 +129,7 @@ pub(super) unsafe fn receive(info: *mut siginfo_t, context: *mut ucontext_t) {
     unsafe {
         let mask = &mut (*context).uc_sigmask;
         // If it came in spite of that mask, the program has let it in with `sigsuspend` or the like.
-        match member().filter(|member| member.seems_blocked.get() && !signal::is_in(mask)) {
+        match member().filter(|member| !signal::is_in(mask) && member.block.holds_under(mask)) {
             Some(member) => {
                 if member.is_own() {
                     os::keeping_errno(|| member.park());
