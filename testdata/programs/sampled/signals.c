@@ -32,9 +32,11 @@ APART static void with_handlers(void) {
   CHECK(!sigaction(SIGURG, &action, &before) && before.sa_handler == SIG_DFL);
   signal(SIGPROF, count);
   setitimer(ITIMER_PROF, &(struct itimerval){{0, 10000}, {0, 10000}}, NULL);
-  SPIN_AND_TELL(150);
+  long used = spin(150000);
+  for (; profiled < 4; used += spin(5000)) CHECK(used < 5000000000);
+  printf("%s %ld\n", __func__, used);
   setitimer(ITIMER_PROF, &(struct itimerval){0}, NULL);
-  CHECK(urgent == 0 && profiled > 3);
+  CHECK(urgent == 0);
   sigqueue(getpid(), SIGURG, (union sigval){.sival_int = 42});
   CHECK(urgent == 1 && value == 42);
   CHECK(signal(SIGURG, SIG_IGN) == SIG_DFL && signal(SIGURG, count) == SIG_IGN);

@@ -4,10 +4,12 @@
 //! time in the program's own code. It is silent in the kernel, so what it leaves over waits for a tick that finds
 //! the thread there: the next overflow would charge a system call to whatever ran after it.
 
-/// A thread that has run this long without a tick was in one system call, or was holding signals back.
+/// A thread that has run this long without a signal was in one system call, or was holding signals back.
 const LONG_SILENCE: u64 = 15_000_000;
 /// More than this does not wait for a tick in the kernel. It piles up where the kernel throttles the event.
 const MOST_LEFT_OVER: u64 = 50_000_000;
+/// But it waits for this many ticks. On a busy machine, few of them may find the thread running.
+const MOST_TICKS: u64 = 32;
 
 /// All times are the thread's CPU time, in nanoseconds.
 #[derive(Clone, Copy)]
@@ -15,7 +17,8 @@ pub struct Ledger {
     pub period: u64,
     /// When the first period that has not been given out ends.
     next_due: u64,
-    last_tick: u64,
+    last_signal: u64,
+    ticks_outside_kernel: u64,
 }
 
 impl Ledger {
@@ -25,7 +28,8 @@ impl Ledger {
         Self {
             period,
             next_due: now + 1 + random % period,
-            last_tick: now,
+            last_signal: now,
+            ticks_outside_kernel: 0,
         }
     }
 
@@ -35,7 +39,8 @@ impl Ledger {
 
     /// The event's clock runs on while a hypervisor has the CPU, so an overflow may be worth nothing.
     pub fn at_overflow(&mut self, now: u64) -> u64 {
-        self.pay(self.due(now + self.period / 2).min(1))
+        let most = if self.ends_silence(now) { u64::MAX } else { 1 };
+        self.pay(self.due(now + self.period / 2).min(most))
     }
 
     pub fn at_tick(&mut self, now: u64) -> u64 {
@@ -43,13 +48,23 @@ impl Ledger {
     }
 
     pub fn at_tick_beside_event(&mut self, now: u64, was_in_kernel: bool) -> u64 {
-        let silence = now.saturating_sub(std::mem::replace(&mut self.last_tick, now));
-        let is_overdue = now.saturating_sub(self.next_due) > MOST_LEFT_OVER + self.period;
-        if was_in_kernel || silence > LONG_SILENCE || is_overdue {
+        self.ticks_outside_kernel = if was_in_kernel {
+            0
+        } else {
+            self.ticks_outside_kernel + 1
+        };
+        let is_overdue = now.saturating_sub(self.next_due) > MOST_LEFT_OVER + self.period
+            && self.ticks_outside_kernel > MOST_TICKS;
+        if self.ends_silence(now) || was_in_kernel || is_overdue {
             self.at_tick(now)
         } else {
             0
         }
+    }
+
+    fn ends_silence(&mut self, now: u64) -> bool {
+        now.saturating_sub(std::mem::replace(&mut self.last_signal, now))
+            > LONG_SILENCE + self.period
     }
 
     fn due(&self, now: u64) -> u64 {
@@ -68,15 +83,15 @@ mod tests {
 
     const PERIOD: u64 = 1_000_000;
 
-    /// The periods given to the program's code and to the kernel in 10 s, with a tick every fourth period.
-    fn shares(kernel_percent: u8, throttled_percent: u8) -> [u64; 2] {
+    /// The periods given to the program's code and to the kernel in 10 s, with a tick every so many periods.
+    fn shares(kernel_percent: u8, throttled_percent: u8, between_ticks: u64) -> [u64; 2] {
         let (mut random, mut ledger) = (fastrand::Rng::with_seed(5), Ledger::new(PERIOD, 0));
         let mut shares = [0; 2];
         for now in (1..=10_000).map(|step| step * PERIOD) {
             if random.u8(..100) >= kernel_percent && random.u8(..100) >= throttled_percent {
                 shares[0] += ledger.at_overflow(now);
             }
-            if now % (4 * PERIOD) == 0 {
+            if now % (between_ticks * PERIOD) == 0 {
                 let in_kernel = random.u8(..100) < kernel_percent;
                 shares[usize::from(in_kernel)] += ledger.at_tick_beside_event(now + 300, in_kernel);
             }
@@ -87,7 +102,7 @@ mod tests {
     #[test]
     fn time_in_the_kernel_goes_to_the_ticks_that_find_the_thread_there() {
         for percent in [0, 5, 50, 95] {
-            let [user, kernel] = shares(percent, 0);
+            let [user, kernel] = shares(percent, 0, 4);
             assert!(
                 kernel.abs_diff(u64::from(percent) * 100) < 150,
                 "{percent}: {kernel}"
@@ -97,8 +112,13 @@ mod tests {
     }
 
     #[test]
+    fn a_thread_that_meets_few_ticks_keeps_its_time_in_the_kernel() {
+        assert!(shares(33, 0, 40)[1].abs_diff(3_300) < 200);
+    }
+
+    #[test]
     fn a_throttled_event_loses_no_time() {
-        assert!((9_945..=10_000).contains(&shares(0, 90)[0]));
+        assert!((9_945..=10_000).contains(&shares(0, 90, 4)[0]));
     }
 
     #[test]
