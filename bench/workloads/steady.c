@@ -1,11 +1,11 @@
-/* Does the same small piece of work again and again, 20 frames deep, for a second of wall time. It prints the time
- * that all pieces took, in per cent above what they would have taken at the median of their neighbours.
- * Comparing whole runs could not show a cost of 1%: a machine's speed drifts by more than that. */
+/* Does the same small piece of work again and again, 20 frames deep, for a second of wall time. For each stretch
+ * of some milliseconds, it finds the time lost to interruptions: how far the mean piece is above the median one.
+ * It prints the median stretch's loss, in per cent. Whole runs differ by more than the 1% that is to be measured. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
 
-enum { PIECES = 2000, WORDS = 4096 };
+enum { PIECES = 4000, STRETCHES = 10000, WORDS = 4096 };
 static unsigned long table[WORDS];
 
 static long now(void) {
@@ -26,16 +26,17 @@ static int ascending(const void *left, const void *right) {
 }
 
 int main(void) {
-  static long times[PIECES];
-  long taken = 0, undisturbed = 0;
-  for (unsigned long value = 1; taken < 1000000000;) {
-    long before = now();
+  static long times[PIECES], millionths_lost[STRETCHES];
+  long end = now() + 1000000000, stretches = 0;
+  for (unsigned long value = 1; now() < end && stretches < STRETCHES;) {
+    long before = now(), taken = 0;
     for (int piece = 0; piece < PIECES; before += times[piece++]) {
       value = descend(value, 20);
       taken += times[piece] = now() - before;
     }
     qsort(times, PIECES, sizeof *times, ascending);
-    undisturbed += times[PIECES / 2] * PIECES;
+    millionths_lost[stretches++] = taken * 1000000 / (times[PIECES / 2] * PIECES) - 1000000;
   }
-  printf("%.4f\n", 100.0 * (taken - undisturbed) / undisturbed);
+  qsort(millionths_lost, stretches, sizeof *millionths_lost, ascending);
+  printf("%.4f\n", millionths_lost[stretches / 2] / 1e4);
 }

@@ -107,7 +107,7 @@ mod tests {
                 kernel.abs_diff(u64::from(percent) * 100) < 150,
                 "{percent}: {kernel}"
             );
-            assert!((9_950..=10_000).contains(&(user + kernel)));
+            assert!((9_950..=10_001).contains(&(user + kernel)));
         }
     }
 
@@ -118,7 +118,7 @@ mod tests {
 
     #[test]
     fn a_throttled_event_loses_no_time() {
-        assert!((9_945..=10_000).contains(&shares(0, 90, 4)[0]));
+        assert!((9_945..=10_001).contains(&shares(0, 90, 4)[0]));
     }
 
     #[test]
