@@ -15,6 +15,9 @@ use crate::thread::Thread;
 /// A pid, a tid and an incarnation.
 pub(crate) type ThreadKey = (u32, u32, u64);
 
+/// First and last ticks, in order.
+type TickRanges = Vec<(u64, u64)>;
+
 /// A log's side blocks, and what its cuts have left of them.
 #[derive(Clone)]
 pub(crate) struct Side {
@@ -22,8 +25,8 @@ pub(crate) struct Side {
     pub segments: Vec<Segment>,
     tids: Option<Vec<u32>>,
     span: RangeInclusive<u64>,
-    /// If given, samples count only inside these ranges of ticks, which are in order.
-    calls: Option<Arc<BTreeMap<ThreadKey, Vec<(u64, u64)>>>>,
+    /// If given, samples count only inside these.
+    calls: Option<Arc<BTreeMap<ThreadKey, TickRanges>>>,
 }
 
 impl Side {

@@ -43,7 +43,10 @@ impl Table {
 
     /// The sampler, unless the table is of a release that lacks it.
     pub fn sampler(&self) -> Option<&'static SamplerTable> {
-        (self.size > std::mem::offset_of!(Self, sampler)).then(|| self.sampler)
+        if self.size <= std::mem::offset_of!(Self, sampler) {
+            return None;
+        }
+        Some(self.sampler)
     }
 
     pub(crate) fn forward_start(&self, config: &Config, settings: &Settings) -> Result<(), Error> {
