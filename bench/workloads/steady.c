@@ -1,6 +1,7 @@
 /* Does the same small piece of work again and again, 20 frames deep, for a second of wall time. For each stretch
- * of some milliseconds, it finds the time lost to interruptions: how far the mean piece is above the median one.
- * It prints the median stretch's loss, in per cent. Whole runs differ by more than the 1% that is to be measured. */
+ * of some milliseconds, it finds the time lost to interruptions: the excess of the pieces that took over twice the
+ * median. It prints the median stretch's loss, in per cent. Whole runs differ by more than the 1% that is to be
+ * measured, but this misses any slowness that lingers after an interruption, as from a colder cache. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
@@ -35,7 +36,9 @@ int main(void) {
       taken += times[piece] = now() - before;
     }
     qsort(times, PIECES, sizeof *times, ascending);
-    millionths_lost[stretches++] = taken * 1000000 / (times[PIECES / 2] * PIECES) - 1000000;
+    long median = times[PIECES / 2], lost = 0;
+    for (int piece = PIECES - 1; times[piece] > 2 * median; piece--) lost += times[piece] - median;
+    millionths_lost[stretches++] = lost * 1000000 / (taken - lost);
   }
   qsort(millionths_lost, stretches, sizeof *millionths_lost, ascending);
   printf("%.4f\n", millionths_lost[stretches / 2] / 1e4);

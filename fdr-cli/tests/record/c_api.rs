@@ -253,6 +253,12 @@ fn the_installed_libraries_link_in_each_way_and_export_only_their_own_symbols() 
         expected.sort_unstable();
         assert_eq!(symbols.lines().collect::<Vec<_>>(), expected);
     }
+    // Without frame pointers, a static executable's stacks depend on these flags.
+    let linking = flags("--static fdr");
+    prefix.ok(&format!(
+        "gcc -O2 -fno-optimize-sibling-calls -static @sampled/itself.c {linking} -o sampled"
+    ));
+    prefix.ok("./sampled");
     check(
         GCC,
         &format!(
