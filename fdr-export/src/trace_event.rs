@@ -50,7 +50,8 @@ pub(crate) fn write(log: &Log, out: &mut (dyn Write + Send)) -> Result<Vec<Warni
     )?;
     crate::trace_event_phases::write(log, timeline, &mut elements)?;
     out.write_all(b"\n]}\n")?;
-    Ok(Vec::new())
+    let samples = (log.samples().count() as u64, "samples");
+    Ok(crate::events::left_out("Trace Event JSON", &[samples]))
 }
 
 fn thread_names(log: &Log) -> Vec<u8> {

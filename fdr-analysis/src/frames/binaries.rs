@@ -52,7 +52,16 @@ pub(super) struct Binaries<'a> {
 
 impl<'a> Binaries<'a> {
     pub(super) fn open(logs: &'a LogSet, lookup: &'a Lookup) -> Result<Self, Error> {
-        let modules: Vec<&Module> = logs.logs().iter().flat_map(Log::modules).collect();
+        let mut modules: Vec<&Module> = logs.logs().iter().flat_map(Log::modules).collect();
+        // A file that has no module's name is more likely meant for a program than for a library.
+        modules.sort_by_cached_key(|module| {
+            let name = module
+                .path
+                .file_name()
+                .unwrap_or_default()
+                .to_string_lossy();
+            name.ends_with(".so") || name.contains(".so.") || !module.path.is_absolute()
+        });
         let open = |path: &PathBuf| {
             let file = CodeFile::open(path).map_err(|cause| Error::Binary {
                 path: path.clone(),

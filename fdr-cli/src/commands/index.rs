@@ -10,7 +10,7 @@ use fdr_indexer::{Block, Clock, Log, Losses, SourceFormat};
 use serde::Serialize;
 
 use crate::diagnostics::Diagnostics;
-use crate::input::{LogFlags, note_if_no_calls};
+use crate::input::{LogFlags, empty_note};
 use crate::output::OutputFlags;
 use crate::table::Column::{Left, Right};
 use crate::table::Table;
@@ -46,8 +46,8 @@ impl Index {
         let output = self.output.open([self.log.path()])?;
         let log = self.log.open()?;
         let index = log.index();
-        if log.side_records().next().is_none() {
-            note_if_no_calls(&log, diagnostics);
+        if let Some(note) = empty_note(&log) {
+            diagnostics.note(log.name(), &note);
         }
         diagnostics.warn(log.name(), log.warnings());
         let report = Report::new(&log, &index, diagnostics);

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::call_list::ListedCall;
 use crate::diagnostics::Diagnostics;
-use crate::input::{CallsFlags, Naming, TargetFlags, find_function};
+use crate::input::{CallsFlags, Naming, TargetFlags, find_target};
 use crate::output::OutputFlags;
 use crate::table::Column::{Left, Right};
 use crate::table::Table;
@@ -51,9 +51,7 @@ impl Slowest {
         let (paths, query) = self.target.split();
         let output = self.output.open(self.calls.inputs(paths))?;
         let logs = self.calls.open(paths, Naming::default(), diagnostics)?;
-        let function = query
-            .map(|query| find_function(logs.symbols(), logs.logs()[0].name(), query))
-            .transpose()?;
+        let function = query.map(|query| find_target(&logs, query)).transpose()?;
         let found = fdr_analysis::slowest(&logs, function, self.top)?;
         diagnostics.warn_of(&logs);
 

@@ -7,7 +7,8 @@ use clap::Args;
 use clap::error::ErrorKind;
 use fdr_indexer::{Filter, Log, Thread};
 
-use super::{find_function, has_calls, note_if_no_calls};
+use super::contents::no_calls_note;
+use super::{Reads, find_function, has_calls, other_commands};
 use crate::diagnostics::Diagnostics;
 
 /// The flags that narrow a log.
@@ -41,11 +42,16 @@ impl CutFlags {
         self.min_duration.is_some_and(|least| !least.is_zero())
     }
 
-    /// The chosen part of each log, with a note if it holds no calls. Samples will do if `reads_stacks`.
+    /// Whether the flags may leave out samples.
+    pub fn narrows_samples(&self) -> bool {
+        !self.threads.is_empty() || self.from.or(self.to).is_some() || !self.functions.is_empty()
+    }
+
+    /// The chosen part of each log, with a note if it lacks the calls that the command reads.
     pub fn apply(
         &self,
         logs: Vec<Log>,
-        reads_stacks: bool,
+        reads: Reads,
         diagnostics: &mut Diagnostics,
     ) -> Result<Vec<Log>> {
         if self.from.zip(self.to).is_some_and(|(from, to)| from > to) {
@@ -55,11 +61,11 @@ impl CutFlags {
         self.check_threads(&logs)?;
         self.check_functions(&logs)?;
         logs.into_iter()
-            .map(|log| self.cut(log, reads_stacks, diagnostics))
+            .map(|log| self.cut(log, reads, diagnostics))
             .collect()
     }
 
-    fn cut(&self, log: Log, reads_stacks: bool, diagnostics: &mut Diagnostics) -> Result<Log> {
+    fn cut(&self, log: Log, reads: Reads, diagnostics: &mut Diagnostics) -> Result<Log> {
         let mut filter = Filter::default();
         (filter.threads, filter.from, filter.to) = (self.threads.clone(), self.from, self.to);
         // No function has the last id, so a log that lacks the name keeps none of its calls for it.
@@ -69,16 +75,23 @@ impl CutFlags {
             .map(|query| log.symbols().find(query).unwrap_or(u32::MAX))
             .collect();
         filter.min_duration = self.min_duration;
+        filter.only_calls = reads == Reads::CallsInContext;
+        let whole_note = no_calls_note(&log);
         let log = log.cut(&filter)?;
-        if reads_stacks && log.samples().next().is_some() {
-            return Ok(log);
-        }
-        if filter == Filter::default() {
-            note_if_no_calls(&log, diagnostics);
-        } else if !has_calls(&log) {
-            let message = "no calls lie within --thread, --from, --to, --function and --min-duration; \
-                 `fdr index` shows each thread's time span";
-            diagnostics.note(log.name(), message);
+        let is_served = match reads {
+            Reads::SideRecords => true,
+            Reads::CallsOrSamples => log.samples().next().is_some(),
+            Reads::Calls | Reads::CallsInContext => false,
+        };
+        if !is_served && !has_calls(&log) {
+            let message = whole_note.unwrap_or_else(|| {
+                format!(
+                    "no calls lie within --thread, --from, --to, --function and --min-duration; \
+                     `fdr index` shows each thread's time span{}",
+                    other_commands(&log)
+                )
+            });
+            diagnostics.note(log.name(), &message);
         }
         Ok(log)
     }

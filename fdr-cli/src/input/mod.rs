@@ -1,5 +1,6 @@
 //! The flags that say which log to read, how to name its functions and which part to keep.
 
+mod contents;
 mod cut;
 mod demangle;
 mod stacks;
@@ -14,6 +15,7 @@ use clap::Args;
 use fdr_indexer::{Log, LogSet, Warning, WarningKind};
 use fdr_symbols::{CodeFile, InstrumentationMap, Symbols};
 
+pub use contents::{empty_note, has_calls, has_only_side_records, other_commands};
 pub use cut::parse_duration;
 pub use demangle::DemangleFlags;
 pub use stacks::{DebugFlags, tell_missing_binaries};
@@ -76,6 +78,19 @@ impl LogFlags {
     }
 }
 
+/// What a command reads of a log.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Reads {
+    #[default]
+    Calls,
+    /// Calls, and the samples and phases of their time, on whichever thread.
+    CallsInContext,
+    /// Calls, or else samples.
+    CallsOrSamples,
+    /// Samples or phases. The command itself says so if there are none.
+    SideRecords,
+}
+
 /// How a command wants its functions' names.
 #[derive(Clone, Copy, Default)]
 pub struct Naming<'a> {
@@ -83,8 +98,8 @@ pub struct Naming<'a> {
     pub locations: bool,
     /// Leaves names mangled.
     pub mangled: bool,
-    /// The command reads stacks too, for which `-m` needs no sleds.
-    pub stacks: bool,
+    /// For anything but calls alone, `-m` needs no sleds.
+    pub reads: Reads,
     /// A map for each of the first logs, in place of `-m`.
     pub own_maps: &'a [Option<&'a Path>],
 }
@@ -107,6 +122,11 @@ impl CallsFlags {
     /// Whether `--min-duration` hides calls.
     pub fn drops_short_calls(&self) -> bool {
         self.cut.drops_short_calls()
+    }
+
+    /// Whether the flags may leave out samples.
+    pub fn narrows_samples(&self) -> bool {
+        self.cut.narrows_samples()
     }
 
     /// The files that [`Self::open`] reads, which no output may replace.
@@ -166,7 +186,8 @@ impl CallsFlags {
             };
             Ok((map, symbols))
         };
-        let has_stacks = naming.stacks && logs.iter().any(|log| log.modules().len() > 0);
+        let has_stacks =
+            naming.reads != Reads::Calls && logs.iter().any(|log| log.modules().len() > 0);
         let common = match self.map.as_deref().map(|path| (path, load(path))) {
             Some((path, Err(_))) if has_stacks && CodeFile::open(path).is_ok() => None,
             loaded => loaded.map(|(_, map)| map).transpose()?,
@@ -184,37 +205,23 @@ impl CallsFlags {
             }
             log.symbols_mut().set_demangle(!naming.mangled);
         }
-        let mut logs = self
-            .cut
-            .apply(logs, naming.stacks, diagnostics)?
-            .into_iter();
+        let mut logs = self.cut.apply(logs, naming.reads, diagnostics)?.into_iter();
         Ok(LogSet::new(logs.next().context("name a log")?, logs))
     }
 }
 
 /// The id of the function that the user means by `query`.
-pub fn find_function(symbols: &Symbols, log_name: &str, query: &str) -> Result<u32> {
+fn find_function(symbols: &Symbols, log_name: &str, query: &str) -> Result<u32> {
     symbols.find(query).with_context(|| log_name.to_owned())
 }
 
-/// Whether any thread has a call.
-pub fn has_calls(log: &Log) -> bool {
-    log.threads()
-        .iter()
-        .any(|thread| thread.calls().next().is_some())
-}
-
-/// Says so if a whole log holds no calls, with the likely reason.
-pub fn note_if_no_calls(log: &Log, diagnostics: &mut Diagnostics) {
-    if has_calls(log) {
-        return;
-    }
-    let message = match log.snapshot() {
-        Some(_) => "the log holds no calls",
-        None => {
-            "the log holds no calls; LLVM's runtime drops those under its threshold of 5 us, unless \
-             XRAY_FDR_OPTIONS or XRAY_BASIC_OPTIONS has func_duration_threshold_us=0"
+/// [`find_function`] for the function that a command is about.
+pub fn find_target(logs: &LogSet, query: &str) -> Result<u32> {
+    let log_name = logs.logs()[0].name();
+    match find_function(logs.symbols(), log_name, query) {
+        Err(_) if has_only_side_records(logs) => {
+            bail!("{log_name}: no call of `{query}` was traced")
         }
-    };
-    diagnostics.note(log.name(), message);
+        found => found,
+    }
 }

@@ -13,7 +13,15 @@ const MS: u64 = 1_000_000;
 /// 100 calls of `handle`, one each 100 ms. Every tenth takes 20 ms, and the others 2.
 ///
 /// `fill` gets each call's number and start, and whether it is slow.
-fn requests(mut fill: impl FnMut(&mut StackLog, u64, u64, bool)) -> StackLog {
+fn requests(fill: impl FnMut(&mut StackLog, u64, u64, bool)) -> StackLog {
+    requests_under(None, fill)
+}
+
+/// The same, inside a call of `caller` that never ends.
+fn requests_under(
+    caller: Option<&str>,
+    mut fill: impl FnMut(&mut StackLog, u64, u64, bool),
+) -> StackLog {
     let mut log = StackLog::new();
     let preamble = Preamble {
         pid: 1,
@@ -21,6 +29,15 @@ fn requests(mut fill: impl FnMut(&mut StackLog, u64, u64, bool)) -> StackLog {
         ..Preamble::default()
     };
     let mut calls = BlockWriter::new(&preamble, &BlockStart::default());
+    if let Some(caller) = caller {
+        calls.function(0, FunctionKind::Enter, 8, Arguments::default());
+        log.table(Extension::FunctionName {
+            id: 8,
+            line: 0,
+            name: caller.as_bytes(),
+            file: b"",
+        });
+    }
     for number in 0..100 {
         let (start, is_slow) = (number * 100 * MS, number % 10 == 5);
         calls.function(start, FunctionKind::Enter, 7, Arguments::default());
@@ -201,4 +218,65 @@ fn allocations_name_a_cause_by_number_and_by_size() {
             json!([["handle", "copy"], 80_000, 5000])
         ]
     );
+}
+
+#[test]
+fn the_callers_of_a_function_that_is_in_no_stack_are_in_no_path() {
+    let path = |caller| {
+        let found = explain(requests_under(caller, |log, _, start, is_slow| {
+            run(
+                log,
+                "_start main serve store squeeze",
+                start,
+                0..if is_slow { 20 } else { 1 },
+            );
+        }));
+        found["samples"]["causes"][0]["path"].clone()
+    };
+    assert_eq!(path(Some("serve")), json!(["handle", "store", "squeeze"]));
+    assert_eq!(path(None), json!(["handle", "squeeze"]));
+}
+
+#[test]
+fn a_call_that_the_flags_keep_has_all_its_samples_and_pauses() {
+    let log = requests(|log, number, start, is_slow| {
+        squeezing(log, number, start, is_slow);
+        if is_slow {
+            log.pause(start + 2 * MS, start + 5 * MS);
+        }
+    })
+    .finish();
+    // The last slow call runs from 9,500 to 9,520 ms.
+    for (flags, slow_calls) in [
+        ("", 10),
+        ("--thread 2", 10),
+        ("--from 9510ms --above 10ms", 1),
+        ("--function handle", 10),
+    ] {
+        let found = fdr_on(&log, &format!("explain -f json {flags} - handle")).json();
+        let (pause, cause) = (&found["pauses"][0], &found["samples"]["causes"][0]);
+        assert_eq!(
+            json!([
+                pause["slow_calls"],
+                pause["overlap_ns"],
+                pause["tid"],
+                cause["extra_ns"]
+            ]),
+            json!([slow_calls, 3 * MS, 3, 18 * MS]),
+            "{flags}"
+        );
+    }
+}
+
+#[test]
+fn pauses_that_were_overwritten_get_a_note() {
+    let mut log = requests(|_, _, _, _| {});
+    log.table(Extension::Lost {
+        kind: SideKind::Phase,
+        overwritten: 4,
+        dropped: 0,
+    });
+    fdr_on(&log.finish(), "explain - handle")
+        .exits(0)
+        .says("newer phases replaced 4");
 }

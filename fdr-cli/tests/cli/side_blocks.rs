@@ -1,4 +1,4 @@
-//! The commands that are about calls, on a log that holds only samples.
+//! The commands that are about calls, on a log that holds only samples or phases.
 
 use fdr_format::extension::{Frame, Frames, Sample};
 use fdr_format::{Extension, Header, Preamble, SideWriter};
@@ -6,6 +6,7 @@ use pretty_assertions::assert_eq;
 use serde_json::json;
 
 use crate::run::{fdr_on, items};
+use crate::stack_log::{StackLog, allocations};
 
 /// Thread 5 has samples at ticks 10 and 40, and thread 6 one at 20.
 fn sampled() -> Vec<u8> {
@@ -69,4 +70,55 @@ fn lists_of_events_say_that_they_leave_samples_out() {
             .exits(0)
             .says("samples and phases (3)");
     }
+    fdr_on(&sampled(), "convert -f trace_event")
+        .exits(0)
+        .says("samples (3)");
+}
+
+#[test]
+fn a_command_that_finds_nothing_names_the_one_that_would() {
+    let (mut allocating, mut pausing) = (StackLog::new(), StackLog::new());
+    allocating.add("main", allocations(1, 8));
+    pausing.pause(1, 2);
+    for (log, apt) in [
+        (sampled(), "tree --of samples"),
+        (allocating.finish(), "tree --of allocs"),
+        (pausing.finish(), "phases"),
+    ] {
+        for line in ["index", "dump", apt] {
+            assert_eq!(fdr_on(&log, line).exits(0).stderr, "", "{line}");
+        }
+        let others = [
+            "tree --of calls",
+            "tree --of samples",
+            "tree --of allocs",
+            "phases",
+        ];
+        let lines = ["account", "stack", "slowest", "slowest --from 0s", "graph"];
+        for line in lines.into_iter().chain(others).filter(|&line| line != apt) {
+            let said = fdr_on(&log, line)
+                .exits(0)
+                .says(&format!("`fdr {apt}`"))
+                .stderr;
+            assert_eq!(said.lines().count(), 1, "{line}: {said}");
+        }
+        for line in ["explain", "explain - main", "slowest - main"] {
+            let said = fdr_on(&log, line)
+                .exits(1)
+                .says(&format!("`fdr {apt}`"))
+                .stderr;
+            assert!(
+                !said.contains("-m") && !said.contains("slowest"),
+                "{line}: {said}"
+            );
+        }
+    }
+}
+
+#[test]
+fn an_empty_window_is_not_taken_for_a_log_without_samples() {
+    let said = fdr_on(&sampled(), "tree --of samples --from 1s")
+        .says("no samples lie within")
+        .stderr;
+    assert_eq!(said.lines().count(), 1, "{said}");
 }

@@ -1,6 +1,6 @@
 //! Builds logs of samples.
 
-use fdr_format::extension::{BlockStart, Frame, Frames, Sample, SampleKind};
+use fdr_format::extension::{BlockStart, Frame, Frames, Phase, PhaseKind, Sample, SampleKind};
 use fdr_format::{BlockWriter, Extension, Header, Preamble, SideWriter};
 
 const PREAMBLE: Preamble = Preamble {
@@ -57,6 +57,15 @@ impl StackLog {
         let mut sample: Sample<'_> = sample;
         sample.frames = Frames::new(&frames);
         self.side.add(&Extension::Sample(sample), &mut self.bytes);
+    }
+
+    /// Adds a pause of thread 3, outside any cycle.
+    pub fn pause(&mut self, start_tick: u64, end_tick: u64) {
+        let mut phase = Phase::default();
+        (phase.pid, phase.tid, phase.kind, phase.name) = (1, 3, PhaseKind::Pause, b"sweep");
+        (phase.id, phase.cycle) = (start_tick, start_tick);
+        (phase.start_tick, phase.end_tick) = (start_tick, end_tick);
+        self.side.add(&Extension::Phase(phase), &mut self.bytes);
     }
 
     fn frame(&mut self, name: &str) -> Frame {

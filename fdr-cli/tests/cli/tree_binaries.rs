@@ -49,6 +49,11 @@ impl Recorded {
 
         let (mut log, path) = (StackLog::new(), this.path("app"));
         log.table(Extension::Module {
+            id: 0,
+            build_id: &[7],
+            path: b"/lib/libc.so.6",
+        });
+        log.table(Extension::Module {
             id: 1,
             build_id,
             path: path.as_os_str().as_encoded_bytes(),
@@ -144,6 +149,8 @@ fn a_moved_binary_leaves_the_logs_names_and_another_build_is_refused() {
     let ids = "build id 1234, but the recorded app had build id abcdef01";
     assert_eq!(chain(app.tree("").says("warning").says(ids)), CODE);
     app.tree("-m app").exits(1).says(ids);
+    fs::rename(app.path("app"), app.path("renamed")).unwrap();
+    app.tree("-m renamed").exits(1).says(ids);
     app.tree("-m inlined.c").exits(1).says("inlined.c");
 }
 

@@ -34,11 +34,14 @@ pub struct Filter {
     pub functions: Vec<u32>,
     /// Drops shorter calls. Their time becomes their callers' self time.
     pub min_duration: Option<Duration>,
+    /// Keeps all samples and phases. A call that is kept may begin before `from`, or wait for another thread's pause.
+    pub only_calls: bool,
 }
 
 impl Log {
     /// Keeps what `filter` selects. Times still count from the start of the whole log.
     pub fn cut(mut self, filter: &Filter) -> Result<Self, Error> {
+        let whole_side = filter.only_calls.then(|| self.side.clone());
         let clock = *self.clock();
         let ticks =
             |time: Duration| clock.ticks(u64::try_from(time.as_nanos()).unwrap_or(u64::MAX));
@@ -71,7 +74,9 @@ impl Log {
                 select::cut(thread, &filter.functions, min_ticks, blocks)
             })?;
         }
-        if !filter.functions.is_empty() {
+        if let Some(side) = whole_side {
+            self.side = side;
+        } else if !filter.functions.is_empty() {
             self.side.keep_inside_calls(&self.threads);
         }
         Ok(self)

@@ -4,6 +4,8 @@
 //! caller. So work that is spread over many small functions is blamed on the one that calls them.
 
 use fdr_indexer::SampleKind;
+use fdr_symbols::Symbols;
+use rustc_hash::FxHashSet;
 
 use super::inside::{Inside, Sides};
 use super::{Evidence, SampledCause};
@@ -23,9 +25,14 @@ pub(super) fn causes(
     inside: &Inside<'_>,
     frames: &Expansion,
     explained: &str,
+    traced: &Symbols,
 ) -> Vec<SampledCause> {
     let functions = frames.table.functions();
     let explained_id = frames.table.find(explained);
+    let callers = inside.callers.iter();
+    let callers: FxHashSet<u32> = callers
+        .filter_map(|&id| frames.table.find(&traced.name(id)))
+        .collect();
     let no_samples = |all: Evidence| Evidence {
         calls: all.calls,
         ..Evidence::default()
@@ -39,12 +46,19 @@ pub(super) fn causes(
     let (mut steps, mut path) = (Vec::new(), Vec::<(u32, u32)>::new());
     for &(stack, sides) in &inside.stacks {
         frames.expand(stack, inside.kind == SampleKind::Allocation, &mut steps);
-        // A cut or a tail call may have taken the explained function off the stack.
         let outermost = steps
             .iter()
             .rposition(|(_, step)| Some(step.function) == explained_id);
+        // A cut, or inlining without DWARF, may hide the function. What called it is no part of a path.
+        let within = outermost
+            .or_else(|| {
+                steps
+                    .iter()
+                    .position(|(_, step)| callers.contains(&step.function))
+            })
+            .unwrap_or(if stack.is_cut { steps.len() } else { 1 });
         path.clear();
-        for (_, step) in steps[..outermost.unwrap_or(steps.len())].iter().rev() {
+        for (_, step) in steps[..within].iter().rev() {
             let parent = path.last().map_or(Paths::ROOT, |&(_, node)| node);
             match path
                 .iter()

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use fdr_indexer::{Call, CallVisitor, Entry, LogSet, Sample, SampleKind, Thread};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Evidence;
 use crate::Error;
@@ -29,6 +29,8 @@ pub(super) struct Inside<'a> {
     pub uncovered_calls: u64,
     /// No typical call takes longer.
     pub longest_typical_ns: u64,
+    /// The traced functions that were open around the calls.
+    pub callers: FxHashSet<u32>,
 }
 
 impl<'a> Inside<'a> {
@@ -52,6 +54,7 @@ impl<'a> Inside<'a> {
             covered: None,
             classes: Default::default(),
             longest_typical: 0,
+            callers: FxHashSet::default(),
         })?;
 
         let has_whole = finders.iter().any(|finder| finder.classes[SLOW].calls > 0);
@@ -92,6 +95,11 @@ impl<'a> Inside<'a> {
             stacks: stacks.into_iter().collect(),
             all,
             uncovered_calls,
+            callers: finders
+                .iter()
+                .flat_map(|finder| &finder.callers)
+                .copied()
+                .collect(),
             longest_typical_ns: longest_typical
                 .map_or(u64::MAX, |ticks| logs.clock().nanoseconds(ticks)),
         }))
@@ -178,6 +186,17 @@ struct Finder<'t, 'a> {
     covered: Option<&'t RangeInclusive<u64>>,
     classes: [Found<'t, 'a>; 3],
     longest_typical: u64,
+    callers: FxHashSet<u32>,
+}
+
+/// How an open call stands to the calls that count.
+#[derive(Clone, Copy, PartialEq)]
+enum Relation {
+    Apart,
+    /// One has ended inside it.
+    Around,
+    /// It is one, or lies in one.
+    Within,
 }
 
 impl Finder<'_, '_> {
@@ -209,28 +228,34 @@ impl Finder<'_, '_> {
 }
 
 impl<'c> CallVisitor<'c> for Finder<'_, '_> {
-    /// Whether the call is one that counts, or lies in one.
-    type Frame = bool;
+    type Frame = Relation;
 
-    fn begin_thread(&mut self, thread: &'c Thread) -> bool {
+    fn begin_thread(&mut self, thread: &'c Thread) -> Relation {
         let samples =
             self.timeline
                 .threads
                 .get(&(thread.pid(), thread.tid(), thread.incarnation()));
         self.thread = samples.map_or(&[], Vec::as_slice);
         self.covered = self.timeline.spans.get(&thread.pid());
-        false
+        Relation::Apart
     }
 
     #[inline]
-    fn enter(&mut self, entry: &Entry<'c>, is_within: &mut bool) -> bool {
-        *is_within || self.population.roots.begin_at(self.log, entry)
-    }
-
-    #[inline]
-    fn leave(&mut self, call: &Call<'c>, is_within: bool, parent_is_within: &mut bool) {
-        if is_within && !*parent_is_within {
-            self.add(call);
+    fn enter(&mut self, entry: &Entry<'c>, parent: &mut Relation) -> Relation {
+        if *parent == Relation::Within || self.population.roots.begin_at(self.log, entry) {
+            Relation::Within
+        } else {
+            Relation::Apart
         }
+    }
+
+    #[inline]
+    fn leave(&mut self, call: &Call<'c>, own: Relation, parent: &mut Relation) {
+        match (own, *parent) {
+            (Relation::Apart, _) | (_, Relation::Within) => return,
+            (Relation::Within, _) => self.add(call),
+            (Relation::Around, _) => _ = self.callers.insert(call.function),
+        }
+        *parent = Relation::Around;
     }
 }

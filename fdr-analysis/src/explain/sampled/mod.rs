@@ -110,7 +110,7 @@ pub fn explain_samples(
 
     let name = logs.symbols().name(function);
     let compare = |inside: Inside<'_>| Sampled {
-        causes: hitters::causes(&inside, &frames, &name),
+        causes: hitters::causes(&inside, &frames, &name, logs.symbols()),
         slow: inside.all.slow,
         typical: inside.all.typical,
         uncovered_calls: inside.uncovered_calls,

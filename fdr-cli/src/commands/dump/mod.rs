@@ -12,7 +12,7 @@ use fdr_format::{BlockVerifier, RecordVisitor};
 use fdr_indexer::{Log, RawRecord, SourceFormat, Warning, WarningKind};
 
 use crate::diagnostics::Diagnostics;
-use crate::input::{LogFlags, note_if_no_calls};
+use crate::input::{LogFlags, empty_note};
 use crate::output::OutputFlags;
 use layout::Printer;
 
@@ -41,7 +41,9 @@ impl Dump {
 
         // Listing records gives no warnings, and counting them does.
         log.index();
-        note_if_no_calls(&log, diagnostics);
+        if let Some(note) = empty_note(&log) {
+            diagnostics.note(log.name(), &note);
+        }
         if log.format() == SourceFormat::Yaml {
             diagnostics.note(
                 log.name(),

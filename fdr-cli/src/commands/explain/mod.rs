@@ -17,10 +17,11 @@ use fdr_indexer::{Clock, Trigger};
 
 use crate::diagnostics::Diagnostics;
 use crate::input::{
-    CallsFlags, DebugFlags, Naming, TargetFlags, find_function, parse_duration,
-    tell_missing_binaries,
+    CallsFlags, DebugFlags, Naming, Reads, TargetFlags, find_target, has_only_side_records,
+    parse_duration, tell_missing_binaries,
 };
 use crate::output::OutputFlags;
+use crate::text::count;
 use report::Report;
 use sampled::SampledReport;
 use triggers::ListedTrigger;
@@ -104,7 +105,7 @@ impl Explain {
         let (paths, query) = self.target.split();
         let output = self.output.open(self.calls.inputs(paths))?;
         let naming = Naming {
-            stacks: true,
+            reads: Reads::CallsInContext,
             ..Naming::default()
         };
         let logs = self.calls.open(paths, naming, diagnostics)?;
@@ -112,7 +113,10 @@ impl Explain {
         let mut slow = self.slow(logs.clock());
         let mut triggers = Vec::new();
         let function = match query {
-            Some(query) => find_function(logs.symbols(), log_name, query)?,
+            Some(query) => find_target(&logs, query)?,
+            None if has_only_side_records(&logs) => {
+                bail!("{log_name}: there is no call to explain")
+            }
             None => {
                 triggers = triggers::slowest_first(&logs);
                 let Some(&Trigger {
@@ -153,6 +157,16 @@ impl Explain {
         let sampled = fdr_analysis::explain_samples(&logs, function, slow, &lookup)?;
         tell_missing_binaries(&sampled.missing, log_name, diagnostics);
         diagnostics.warn_of(&logs);
+        for log in logs.logs() {
+            let losses = log.losses();
+            if losses.overwritten_phases > 0 {
+                let message = format!(
+                    "newer phases replaced {} in the ring, so earlier calls may overlap pauses that are not counted",
+                    count(losses.overwritten_phases)
+                );
+                diagnostics.note(log.name(), &message);
+            }
+        }
         if self.calls.drops_short_calls() {
             let message = "--min-duration drops typical calls and their callees too, so slower calls \
                            may show as more calls or new paths; --above chooses the slow calls";

@@ -9,7 +9,7 @@ use anyhow::Result;
 use clap::{Args, ValueEnum};
 
 use crate::diagnostics::Diagnostics;
-use crate::input::{CallsFlags, Naming};
+use crate::input::{CallsFlags, Naming, Reads, other_commands};
 use crate::output::OutputFlags;
 use report::Report;
 
@@ -47,17 +47,18 @@ impl Phases {
     pub fn run(&self, diagnostics: &mut Diagnostics) -> Result<()> {
         let paths = std::slice::from_ref(&self.log);
         let output = self.output.open(self.calls.inputs(paths))?;
-        // Its only notes are about calls, which are beside the point here.
-        let logs = self
-            .calls
-            .open(paths, Naming::default(), &mut Diagnostics::default())?;
+        let naming = Naming {
+            reads: Reads::SideRecords,
+            ..Naming::default()
+        };
+        let logs = self.calls.open(paths, naming, diagnostics)?;
         let log = &logs.logs()[0];
         let phases = fdr_analysis::phases::Phases::of(log);
         diagnostics.warn_of(&logs);
         if phases.cycles.is_empty() {
             let message = "there are no phases in this log, or in the chosen part; a program marks them with \
                            fdr_writer::phases or fdr_phase_begin";
-            diagnostics.note(log.name(), message);
+            diagnostics.note(log.name(), &format!("{message}{}", other_commands(log)));
         }
         let report = |top| Report::new(log, &phases, self.top.unwrap_or(top), diagnostics);
         match self.format {

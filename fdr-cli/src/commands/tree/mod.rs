@@ -15,7 +15,7 @@ use fdr_indexer::{Log, LogSet, Warning, WarningKind};
 use fdr_symbols::LookupError;
 
 use crate::diagnostics::Diagnostics;
-use crate::input::{CallsFlags, DebugFlags, Naming, has_calls};
+use crate::input::{CallsFlags, DebugFlags, Naming, Reads, has_calls};
 use crate::output::OutputFlags;
 
 /// The flags of `fdr tree`.
@@ -168,11 +168,15 @@ impl Tree {
         }
         let output = self.output.open(self.calls.inputs(&self.logs))?;
         let naming = Naming {
-            stacks: self.of != Some(Of::Calls),
+            reads: match self.of {
+                Some(Of::Calls) => Reads::Calls,
+                None if !needs_stacks => Reads::CallsOrSamples,
+                _ => Reads::SideRecords,
+            },
             ..Naming::default()
         };
         let logs = match self.calls.open(&self.logs, naming, diagnostics) {
-            Err(error) if naming.stacks && error.is::<LookupError>() => {
+            Err(error) if naming.reads != Reads::Calls && error.is::<LookupError>() => {
                 bail!("{error:#}; --function takes a traced function, and --root any in the stacks")
             }
             opened => opened?,

@@ -7,7 +7,7 @@ use fdr_indexer::Log;
 
 use super::{Of, View};
 use crate::diagnostics::Diagnostics;
-use crate::input::tell_missing_binaries;
+use crate::input::{other_commands, tell_missing_binaries};
 use crate::text::{count, counted};
 
 impl View<'_> {
@@ -77,12 +77,18 @@ fn why_empty(view: &View<'_>) -> String {
         .map(|sample| sample.class)
         .collect();
     if classes.is_empty() {
-        return match view.of {
-            Of::Allocs => "there are no allocations; `fdr record --alloc` takes them",
-            Of::Backtraces => "there are no backtraces; the program takes them with `backtrace()`",
-            _ => "there are no samples; `fdr record --sample 1000` takes them",
+        let (what, source) = match view.of {
+            Of::Allocs => ("allocations", "`fdr record --alloc` takes them"),
+            Of::Backtraces => ("backtraces", "the program takes them with `backtrace()`"),
+            _ => ("samples", "`fdr record --sample 1000` takes them"),
+        };
+        if view.flags.calls.narrows_samples() {
+            return format!(
+                "no {what} lie within --thread, --from, --to and --function; `fdr index` shows what each thread has"
+            );
         }
-        .into();
+        let others = other_commands(&view.logs.logs()[0]);
+        return format!("there are no {what}; {source}{others}");
     }
     let listed = classes
         .iter()
