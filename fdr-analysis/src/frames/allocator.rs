@@ -47,7 +47,7 @@ pub(crate) fn is_allocator(name: &str, line: Option<&Line>) -> bool {
         || PREFIXES.iter().any(|prefix| name.starts_with(prefix))
         || name.contains("::GlobalAlloc>::")
         || is_box && name.contains(">::new")
-        || is_cpp_allocator && name.contains(">::allocate(")
+        || is_cpp_allocator && (name.contains(">::allocate(") || name.ends_with(">::allocate"))
         || in_rust == "alloc.rs"
         || in_rust.starts_with("raw_vec")
         || in_rust == "boxed.rs" && (name.starts_with("new") || name.starts_with("box_new"))

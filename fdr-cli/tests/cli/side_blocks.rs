@@ -116,6 +116,13 @@ fn a_command_that_finds_nothing_names_the_one_that_would() {
 }
 
 #[test]
+fn an_unknown_class_is_not_taken_for_a_log_without_samples() {
+    let mut log = StackLog::new();
+    log.add("main", allocations(1, 8));
+    fdr_on(&log.finish(), "tree --class other").says("no sample passes --class");
+}
+
+#[test]
 fn an_empty_window_is_not_taken_for_a_log_without_samples() {
     let said = fdr_on(&sampled(), "tree --of samples --from 1s")
         .says("no samples lie within")

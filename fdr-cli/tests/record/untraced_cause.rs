@@ -58,3 +58,27 @@ fn inlined_rust_functions_of_one_name_in_two_files_have_their_own_totals() {
         .collect();
     assert_eq!(roots, [json!(["fill", 300]), json!(["fill", 200])]);
 }
+
+#[test]
+#[ignore = "needs g++"]
+fn inlined_lambdas_and_local_functions_of_one_name_have_their_own_totals() {
+    let scratch = Scratch::new();
+    scratch.ok("g++ -O2 -g @namesakes.cpp -o app");
+    scratch.ok("fdr record --alloc=all -o run.fdr -- ./app");
+    let tree = scratch.ok("fdr tree run.fdr --root main --bottom-up -f json");
+    let tree: Value = serde_json::from_str(&tree.stdout).unwrap();
+    let roots = tree["roots"].as_array().unwrap().iter();
+    let totals: Vec<_> = roots
+        .map(|root| json!([root["name"], root["inclusive_bytes"]]))
+        .collect();
+    assert_eq!(
+        json!(totals),
+        json!([
+            ["main::{unnamed#1}::operator()", 50],
+            ["main::{unnamed#2}::operator()", 40],
+            ["(anonymous namespace)::Pool::fill", 30],
+            ["first::fill", 20],
+            ["second::fill", 10],
+        ])
+    );
+}

@@ -11,6 +11,7 @@ use object::{CompressionFormat, Object, ObjectSection};
 use rustc_hash::FxHashSet;
 
 use super::Elf;
+use super::qualified::{Outlines, is_cpp};
 use crate::{Line, Scope};
 
 /// The paths seen so far, which lines share.
@@ -48,13 +49,24 @@ impl Lines<'_> {
     }
 
     /// The functions at `address`, innermost first.
-    pub(super) fn scopes(&self, address: u64, files: &mut Files) -> Option<Vec<Scope>> {
+    pub(super) fn scopes(
+        &self,
+        address: u64,
+        files: &mut Files,
+        outlines: &mut Outlines,
+    ) -> Option<Vec<Scope>> {
         let mut frames = self.0.find_frames(address).skip_all_loads().ok()?;
         let mut scopes = Vec::new();
         while let Some(frame) = frames.next().ok()? {
-            let name = frame
-                .function
-                .and_then(|name| Some(name.raw_name().ok()?.into_owned()));
+            let name = frame.function.and_then(|function| {
+                let name = function.raw_name().ok()?.into_owned();
+                let is_bare = function.language.is_some_and(is_cpp) && !name.starts_with("_Z");
+                let full = frame.dw_die_offset.filter(|_| is_bare).and_then(|offset| {
+                    let unit = self.0.find_dwarf_and_unit(address).skip_all_loads()?;
+                    outlines.name(unit, offset)
+                });
+                Some(full.filter(|full| full.ends_with(&name)).unwrap_or(name))
+            });
             let line = frame.location.and_then(|found| {
                 let path = found.file?;
                 if !files.contains(path) {

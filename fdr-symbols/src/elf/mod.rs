@@ -2,6 +2,7 @@
 
 pub(crate) mod debug_file;
 mod dwarf;
+mod qualified;
 mod sleds;
 mod symbol_table;
 
@@ -127,6 +128,7 @@ pub(crate) fn look_up(
     let has_table = debug.symbol_table().is_some();
     let table = SymbolTable::read(if has_table { debug } else { &elf }).ok();
     let mut files = dwarf::Files::default();
+    let mut outlines = qualified::Outlines::default();
     let code = |&address: &u64| Code {
         symbol: table
             .as_ref()
@@ -134,7 +136,7 @@ pub(crate) fn look_up(
             .map(Into::into),
         scopes: lines
             .as_ref()
-            .and_then(|lines| lines.scopes(address, &mut files))
+            .and_then(|lines| lines.scopes(address, &mut files, &mut outlines))
             .unwrap_or_default(),
     };
     Ok(addresses.iter().map(code).collect())

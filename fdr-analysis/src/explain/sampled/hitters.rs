@@ -28,7 +28,12 @@ pub(super) fn causes(
     traced: &Symbols,
 ) -> Vec<SampledCause> {
     let functions = frames.table.functions();
-    let explained_id = frames.table.find(explained);
+    // Where gcc inlines a function that is local to its file, DWARF does not name its parameters.
+    let plain = explained
+        .rsplit_once('(')
+        .map_or(explained, |(name, _)| name);
+    let explained_ids = [explained, plain].map(|name| frames.table.find(name));
+    let is_explained = |function| explained_ids.contains(&Some(function));
     let callers = inside.callers.iter();
     let callers: FxHashSet<u32> = callers
         .filter_map(|&id| frames.table.find(&traced.name(id)))
@@ -48,7 +53,7 @@ pub(super) fn causes(
         frames.expand(stack, inside.kind == SampleKind::Allocation, &mut steps);
         let outermost = steps
             .iter()
-            .rposition(|(_, step)| Some(step.function) == explained_id);
+            .rposition(|(_, step)| is_explained(step.function));
         // A cut, or inlining without DWARF, may hide the function. What called it is no part of a path.
         let within = outermost
             .or_else(|| {
@@ -64,7 +69,7 @@ pub(super) fn causes(
                 .iter()
                 .position(|&(function, _)| function == step.function)
             {
-                _ if Some(step.function) == explained_id => path.clear(),
+                _ if is_explained(step.function) => path.clear(),
                 Some(running) => path.truncate(running + 1),
                 None if path.len() < LONGEST_PATH => {
                     path.push((step.function, paths.child(parent, step.function)))

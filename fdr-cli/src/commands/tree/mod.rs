@@ -197,6 +197,7 @@ impl Tree {
             *candidates
                 .iter()
                 .find(|of| of.is_in(&logs) && has_class(**of))
+                .or_else(|| candidates.iter().find(|of| of.is_in(&logs)))
                 .unwrap_or(&candidates[0])
         });
 
