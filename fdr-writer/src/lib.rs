@@ -51,6 +51,7 @@ cfg_if::cfg_if! {
         mod samples;
         mod session;
         mod settings;
+        mod side_stack;
         mod site;
         mod snapshot;
         mod storage;

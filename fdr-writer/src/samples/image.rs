@@ -11,6 +11,7 @@ use object::read::elf::{NoteIterator, ProgramHeader};
 use super::memo;
 use crate::recorder::Recorder;
 use crate::ring::{Labels, MAX_TEXT_BYTES, mix};
+use crate::side_stack;
 
 #[cfg(target_pointer_width = "64")]
 pub type FileHeader = elf::FileHeader64<NE>;
@@ -151,7 +152,8 @@ impl Image {
     /// The id of its label in the recorder's ring, or 0.
     #[inline(always)]
     pub fn id_in(&self, recorder: &Recorder) -> u16 {
-        memo::label_id(recorder, self.fingerprint, || self.add_label(recorder))
+        let add = || side_stack::undisturbed(|| self.add_label(recorder));
+        memo::label_id(recorder, self.fingerprint, add)
     }
 
     #[cold]

@@ -10,6 +10,7 @@ use super::loader;
 use super::memo::Memo;
 use super::memory::Memory;
 use crate::recorder::Recorder;
+use crate::side_stack;
 
 /// By module and address. A module that takes another's place has another fingerprint.
 static RULES: Memo<8192> = Memo::new();
@@ -30,6 +31,12 @@ pub struct Walk<'a> {
     registers: &'a Registers,
     stack: Range<usize>,
     skip: usize,
+}
+
+#[cold]
+#[inline(never)]
+fn new_rule(image: Image, pc: usize, is_return: bool) -> Option<u64> {
+    side_stack::undisturbed(|| Rule::find(&image, pc, is_return).map(Rule::to_bits))
 }
 
 impl<'a> Walk<'a> {
@@ -76,7 +83,7 @@ impl<'a> Walk<'a> {
             }
             let key = (address as u64) << 1 | u64::from(is_return);
             let pc = registers.pc();
-            let find = || Rule::find(&image, pc, is_return).map(Rule::to_bits);
+            let find = || new_rule(image, pc, is_return);
             let rule = RULES.get(image.fingerprint, key, find).map(Rule::from_bits);
             if rule.is_some_and(Rule::is_for_data) {
                 return false;

@@ -7,11 +7,10 @@ use std::{io, ptr};
 use super::ledger::Ledger;
 use super::plan::Plan;
 use super::seeming::SeemingBlock;
-use super::side_stack::SideStack;
 use super::signal::SIGNAL;
 use super::timer::Timer;
 use super::{Interruption, call_back};
-use crate::os;
+use crate::{os, side_stack};
 use crate::sampler::perf::{self, Descriptor, Event};
 use crate::sampling::Source;
 
@@ -49,7 +48,6 @@ struct Sources {
     /// It is there while the sources run.
     ledger: Option<Ledger>,
     user_time: u64,
-    stack: Option<SideStack>,
 }
 
 #[derive(Clone, Copy)]
@@ -80,7 +78,6 @@ impl Member {
             plan: Plan::OFF,
             ledger: None,
             user_time: 0,
-            stack: None,
         };
         self.pid.set(std::process::id());
         self.is_parked.set(false);
@@ -205,12 +202,8 @@ impl Sources {
             // Without a descriptor, its period cannot be changed.
             self.event = open_event(interruption.period, self.plan.source()).ok();
         }
-        if self.stack.is_none() {
-            self.stack = SideStack::new();
-        }
-        match &mut self.stack {
-            Some(stack) => stack.run(&mut || call_back(interruption)),
-            None => call_back(interruption),
+        if side_stack::run(&mut || call_back(interruption)).is_none() {
+            call_back(interruption);
         }
         Some(())
     }

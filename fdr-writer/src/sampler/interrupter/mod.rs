@@ -8,7 +8,6 @@ mod member;
 mod plan;
 pub mod program;
 mod seeming;
-mod side_stack;
 mod signal;
 mod timer;
 
