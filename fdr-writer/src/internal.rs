@@ -37,7 +37,7 @@ pub mod allocations {
 
 /// The sampler of CPU time.
 pub mod sampler {
-    pub use crate::sampler::interrupter::{is_on, program};
+    pub use crate::sampler::interrupter::{is_on, program, settle};
     pub use crate::sampler::{RawSampling, SamplerTable, Visit, register_new_thread};
 }
 

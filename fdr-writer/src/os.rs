@@ -117,6 +117,12 @@ pub fn change_signal_mask(how: libc::c_int, set: Option<&libc::sigset_t>) -> lib
     }
 }
 
+/// With those that `sigfillset` leaves out: the C library's own, which cancel a thread or change its user.
+pub fn every_signal() -> libc::sigset_t {
+    // SAFETY: a set is plain bits.
+    unsafe { std::mem::transmute([u8::MAX; size_of::<libc::sigset_t>()]) }
+}
+
 /// Blocks all signals but the C library's own, and returns the mask before.
 pub fn hold_signals() -> libc::sigset_t {
     // SAFETY: zeros are a valid set, and the call writes only that.

@@ -20,13 +20,15 @@ static SPARE: [AtomicPtr<c_void>; 64] = [const { AtomicPtr::new(ptr::null_mut())
 #[inline(never)]
 pub fn undisturbed<T>(mut work: impl FnMut() -> Option<T>) -> Option<T> {
     let mut result = None;
-    os::undisturbed(|| run(&mut || result = work()));
+    let before = os::change_signal_mask(libc::SIG_BLOCK, Some(&os::every_signal()));
+    os::keeping_errno(|| run(&mut || result = work()));
+    os::change_signal_mask(libc::SIG_SETMASK, Some(&before));
     result
 }
 
 /// Runs `work` on a side stack, unless there is no memory for one.
 ///
-/// Signals must be held back: the kernel would take the thread to have left its signal stack.
+/// [Every signal](os::every_signal) must be held back: the kernel would take the thread to have left its signal stack.
 pub fn run(work: &mut dyn FnMut()) -> Option<()> {
     let stack = SideStack::take()?;
     stack.run(work);

@@ -315,3 +315,32 @@ fn the_stored_ring_and_log_with_samples_still_open() {
     check_shapes(&stored);
     assert!(recovered.samples().eq(stored.samples()));
 }
+
+#[test]
+fn samples_at_new_addresses_fit_on_fibers_and_signal_stacks() {
+    let scratch = Scratch::new();
+    let library = shared_flags();
+    scratch.ok(&format!(
+        "{PLAIN} -Wl,-z,now @small_stacks.c {library} -o program"
+    ));
+    let room = if cfg!(debug_assertions) { 16 } else { 4 } << 10;
+    for place in ["fiber", "handler"] {
+        let ran = scratch.ok(&format!("{RECORD} --alloc=all ./program {place}"));
+        let used: usize = ran.stdout.trim().parse().unwrap();
+        assert!(used < room, "{place}: {used}");
+        let chains = chains(&scratch.log("run.fdr"));
+        assert_eq!(chains.iter().filter(|it| it.starts_with("work")).count(), 2);
+    }
+}
+
+/// Checks a stack in an executable that `flags` link statically.
+pub fn check_static(flags: &str) {
+    let scratch = Scratch::new();
+    scratch.ok(&format!(
+        "gcc -O2 -fno-optimize-sibling-calls @static_stacks.c {flags} -o program"
+    ));
+    scratch.ok(&format!("{RECORD} ./program"));
+    let chains = chains(&scratch.log("run.fdr"));
+    let is_whole = |it: &str| it.starts_with("inner outer main ") && it.ends_with(" _start");
+    assert!(matches!(&chains[..], [it] if is_whole(it)), "{chains:?}");
+}

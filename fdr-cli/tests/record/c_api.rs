@@ -233,6 +233,10 @@ fn the_installed_libraries_link_in_each_way_and_export_only_their_own_symbols() 
             &[
                 "__asan_default_options",
                 "__sysv_signal",
+                "_exit",
+                "execv",
+                "execve",
+                "execvp",
                 "pthread_create",
                 "pthread_sigmask",
                 "sigaction",
@@ -275,4 +279,8 @@ fn the_installed_libraries_link_in_each_way_and_export_only_their_own_symbols() 
         );
     }
     check(&format!("{GCC} -static-pie -DSTATIC"), &flags("fdr-static"));
+    #[cfg(target_arch = "x86_64")]
+    for way in ["-static", "-static-pie"] {
+        crate::backtraces::check_static(&format!("{way} {}", flags("--static fdr")));
+    }
 }

@@ -91,8 +91,23 @@ with_each_source!(
     threads_children_and_new_programs_are_sampled,
     threads_shorter_than_a_period_add_up,
     the_program_keeps_its_signals,
+    threads_are_cancelled_as_ever,
+    processes_that_skip_exit_add_up,
     it_takes_no_privilege
 );
+
+fn threads_are_cancelled_as_ever(source: &str) {
+    let (log, _) = record(&built("cancelled"), source);
+    assert!(sampled(&log).contains_key("at_any_time"));
+}
+
+fn processes_that_skip_exit_add_up(source: &str) {
+    let (log, ran) = record(&built("abrupt"), source);
+    let total: u64 = log.samples().map(|it| it.weight * it.value).sum();
+    let spun = told(&ran)["children"];
+    // Forking takes time too.
+    assert!((spun * 9 / 10..spun * 2).contains(&total), "{total}");
+}
 
 fn time_in_the_kernel_goes_to_its_caller(source: &str) {
     let (log, ran) = record(&built("shares"), source);

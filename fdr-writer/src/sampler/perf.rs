@@ -1,7 +1,6 @@
 //! Software events of `perf_event_open` on the calling thread. Everything here is async-signal-safe.
 
 use std::ffi::{c_int, c_void};
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::{io, ptr};
 
 use super::checked;
@@ -35,7 +34,14 @@ struct Attributes {
 }
 
 /// An event that is being set up.
-pub struct Descriptor(OwnedFd);
+pub struct Descriptor(c_int);
+
+impl Drop for Descriptor {
+    fn drop(&mut self) {
+        // SAFETY: the descriptor is ours. The C library's `close` would act on a pending cancellation.
+        unsafe { libc::syscall(libc::SYS_close, self.0) };
+    }
+}
 
 impl Descriptor {
     /// Overflows after each `period` nanoseconds on a CPU, unless the thread is then in the kernel.
@@ -62,13 +68,13 @@ impl Descriptor {
                 no_group,
                 FLAG_CLOSE_ON_EXEC,
             ))?;
-            Ok(Self(OwnedFd::from_raw_fd(descriptor as c_int)))
+            Ok(Self(descriptor as c_int))
         }
     }
 
     /// Has each overflow send `signal` to the thread `tid`.
     pub fn signalling(self, signal: c_int, tid: libc::pid_t) -> io::Result<Self> {
-        let (descriptor, owner) = (self.0.as_raw_fd(), [F_OWNER_TID, tid]);
+        let (descriptor, owner) = (self.0, [F_OWNER_TID, tid]);
         // SAFETY: `owner` is laid out as `f_owner_ex`, and is only read.
         unsafe {
             checked(libc::fcntl(descriptor, F_SETOWN_EX, &owner))?;
@@ -83,7 +89,7 @@ impl Descriptor {
         // SAFETY: a new mapping disturbs no other, and sysconf only reads.
         let (page, bytes) = unsafe {
             let bytes = libc::sysconf(libc::_SC_PAGESIZE) as usize;
-            let (access, descriptor) = (libc::PROT_READ, self.0.as_raw_fd());
+            let (access, descriptor) = (libc::PROT_READ, self.0);
             let page = libc::mmap(
                 ptr::null_mut(),
                 bytes,

@@ -2,6 +2,8 @@
 
 // In a static executable, nothing would be left behind a stand-in to call.
 #[cfg(not(fdr_archive))]
+mod endings;
+#[cfg(not(fdr_archive))]
 mod next;
 #[cfg(not(fdr_archive))]
 mod signals;

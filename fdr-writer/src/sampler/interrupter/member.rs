@@ -10,9 +10,9 @@ use super::seeming::SeemingBlock;
 use super::signal::SIGNAL;
 use super::timer::Timer;
 use super::{Interruption, call_back};
-use crate::{os, side_stack};
 use crate::sampler::perf::{self, Descriptor, Event};
 use crate::sampling::Source;
+use crate::{os, side_stack};
 
 /// The kernel's name for this thread's time in its own code, which it counts in whole ticks.
 const USER_TIME: libc::clockid_t = !0 << 3 | 0b101;

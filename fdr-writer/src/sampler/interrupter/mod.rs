@@ -67,9 +67,14 @@ pub fn start(period: u32, source: Source, callback: Callback) -> io::Result<bool
 
 /// The other threads take their sources down when they are next interrupted. All stay registered.
 pub fn stop() {
-    with_own_member(Member::settle);
+    settle();
     Plan::end();
     with_own_member(Member::follow_plan);
+}
+
+/// Reports the calling thread's time since its last interruption. It is async-signal-safe.
+pub extern "C" fn settle() {
+    with_own_member(Member::settle);
 }
 
 /// Whether registered threads are being interrupted.
@@ -120,7 +125,7 @@ fn prepare() -> io::Result<libc::pthread_key_t> {
         unsafe {
             check(libc::pthread_key_create(&mut key, Some(at_thread_end)))?;
             check(libc::pthread_atfork(None, None, Some(in_forked_child)))?;
-            libc::atexit(at_exit);
+            libc::atexit(settle);
         }
         signal::take_over().map_err(|error| error.raw_os_error().unwrap_or(libc::EINVAL))?;
         OWNER.store(std::process::id(), SeqCst);
@@ -152,10 +157,6 @@ fn call_back(interruption: Interruption) {
 
 extern "C" fn at_thread_end(_: *mut c_void) {
     MEMBER.with(leave);
-}
-
-extern "C" fn at_exit() {
-    with_own_member(Member::settle);
 }
 
 extern "C" fn in_forked_child() {

@@ -80,7 +80,8 @@ fn install_beside(program: &Action) -> io::Result<()> {
         let mut ours: Action = mem::zeroed();
         ours.sa_sigaction = super::on_signal as Handler as usize;
         ours.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | restart;
-        libc::sigfillset(&mut ours.sa_mask);
+        // A cancellation cannot unwind our frames.
+        ours.sa_mask = os::every_signal();
         checked(real_sigaction(SIGNAL, &ours, ptr::null_mut())).map(drop)
     }
 }
