@@ -337,3 +337,15 @@ fn wrong_flags_are_refused() {
         assert_eq!(ran.status.code(), Some(2), "{flags}");
     }
 }
+
+#[test]
+#[ignore = "needs gcc"]
+fn children_of_one_parent_choose_their_samples_apart() {
+    let scratch = Scratch::new();
+    scratch.ok(&format!("{CC} @allocations/forks.c -o program"));
+    scratch.ok("fdr record --size 1M --alloc=64K ./program");
+    let log = scratch.log("run.fdr");
+    let chosen = allocations(&log).filter(|it| it.value == 65536).count();
+    // Each of 200 has the chance 1 - 1/e. This allows six standard deviations.
+    assert!(chosen.abs_diff(126) <= 41, "{chosen}");
+}

@@ -28,6 +28,11 @@ impl Countdown {
         }
     }
 
+    /// Has the next allocation draw afresh, which changes no byte's chance.
+    pub fn forget(&self) {
+        self.rate.set(None);
+    }
+
     /// Counts an allocation off, if it is plain that it is not chosen. Otherwise [`Self::weigh`] must follow.
     #[inline(always)]
     pub fn passes(&self, bytes: u64, rate: Rate) -> bool {

@@ -40,6 +40,11 @@ impl ThreadState {
             countdown: Countdown::new(),
         }
     }
+
+    /// Otherwise all children of one parent would sample the same byte.
+    pub fn after_fork(&self) {
+        self.countdown.forget();
+    }
 }
 
 #[inline(always)]

@@ -76,6 +76,7 @@ extern "C" fn after_fork() {
     with_thread(|thread| {
         thread.notice_fork();
         thread.life.is_forking.set(false);
+        thread.allocations.after_fork();
     });
 }
 
