@@ -20,7 +20,8 @@ static inline __attribute__((always_inline)) void compute(long rounds) {
 /* Returns the nanoseconds that it took. */
 static inline __attribute__((always_inline)) long spin(long microseconds) {
   long start = cpu_time(), used;
-  do compute(50000);
+  /* A busy kernel switches threads when they read this clock, and they then meet few ticks. */
+  do compute(microseconds * 30);
   while ((used = cpu_time() - start) < microseconds * 1000);
   return used;
 }
