@@ -1,0 +1,82 @@
+"""What the tests in real viewers and query engines share. `FDR` names the binary; the default is the debug build."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+CHECKOUT = Path(__file__).resolve().parent.parent
+CASES = CHECKOUT / "testdata/cases"
+TARGET = Path(os.environ.get("CARGO_TARGET_DIR", CHECKOUT / "target"))
+
+
+class Fdr:
+    """Runs the `fdr` binary."""
+
+    path = Path(os.environ.get("FDR", TARGET / "debug/fdr")).resolve()
+
+    def __call__(self, *arguments, status=0, **options):
+        done = subprocess.run([self.path, *map(str, arguments)], capture_output=True, text=True, **options)
+        assert done.returncode == status, done.stderr
+        return done
+
+    def json(self, *arguments):
+        return json.loads(self(*arguments, "-f", "json").stdout)
+
+
+@pytest.fixture(scope="session")
+def fdr():
+    return Fdr()
+
+
+@pytest.fixture(scope="session")
+def case(fdr, tmp_path_factory):
+    """Gives the log of a folder in `testdata/cases`, with the names of its map inside it."""
+    folder = tmp_path_factory.mktemp("cases")
+
+    def named(name):
+        path = folder / f"{name}.fdr"
+        if not path.exists():
+            (log,) = (CASES / name).glob("log.xray*")
+            fdr("convert", "-f", "fdr", "-m", CASES / name / "map.yaml", log, "-o", path)
+        return path
+
+    return named
+
+
+@pytest.fixture(scope="session")
+def everything(fdr, tmp_path_factory):
+    """A fresh log of `testdata/programs/everything.c`. The program lies beside it, for its DWARF."""
+    folder = tmp_path_factory.mktemp("everything")
+    library = fdr.path.parent / "deps/libfdr_runtime.so"
+    flags = "-O2 -g -pthread -fxray-instrument -fxray-instruction-threshold=1 -fno-xray-link-deps".split()
+    source, include = CHECKOUT / "testdata/programs/everything.c", CHECKOUT / "fdr-writer/runtime/include"
+    subprocess.run(
+        ["clang-22", *flags, f"-I{include}", source, library, "-o", folder / "program"], check=True
+    )
+    fdr("record", "--sample", "1000", "--alloc=all", "-o", "run.fdr", "--", "./program", cwd=folder)
+    return folder / "run.fdr"
+
+
+@pytest.fixture(scope="session")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    chromium = shutil.which("chromium")
+    assert chromium, "chromium is not on PATH"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def page(browser):
+    """A fresh page. An uncaught error in its scripts fails the test."""
+    page = browser.new_page(viewport={"width": 1400, "height": 900})
+    errors = []
+    page.on("pageerror", errors.append)
+    yield page
+    page.close()
+    assert errors == []
