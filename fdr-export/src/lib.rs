@@ -25,6 +25,7 @@ mod map;
 mod ordered;
 mod raw;
 mod text;
+mod too_large;
 mod trace_event;
 mod trace_event_phases;
 mod yaml;
@@ -32,10 +33,12 @@ mod yaml_scalar;
 
 use std::io::{self, Write};
 
+use fdr_analysis::tree;
 use fdr_indexer::{EventOrder, Log, Warning};
 
 pub use dot::{DotStyle, Scientific, write_graph, write_graph_diff};
 pub use map::write_map;
+pub use too_large::too_large;
 
 /// An output format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,6 +66,10 @@ pub struct Options {
     pub symbolize: bool,
     /// The order of the formats that list events.
     pub order: EventOrder,
+    /// What the formats that hold one kind of stacks are made of.
+    pub of: tree::Subject,
+    /// Which samples count and which of their frames, in the formats that hold stacks.
+    pub stacks: tree::Options,
 }
 
 /// Why the output is incomplete.

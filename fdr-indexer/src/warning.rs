@@ -36,6 +36,8 @@ pub enum WarningKind {
     NothingRecorded,
     /// One of several logs could not be opened, and the result is that of the others.
     Unreadable,
+    /// The output is whole, but likely more than its viewer can load.
+    TooLarge,
 }
 
 /// All problems of one kind: the first in words, and how many there are.

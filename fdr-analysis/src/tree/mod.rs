@@ -36,10 +36,11 @@ pub use walker::{Direction, Walker};
 pub const CUT: &str = "[cut]";
 
 /// What a tree is made of.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Subject {
     /// Traced calls.
+    #[default]
     Calls,
     /// Both [`Self::Cpu`] and [`Self::Backtraces`].
     Samples,

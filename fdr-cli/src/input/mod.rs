@@ -4,6 +4,7 @@ mod contents;
 mod cut;
 mod demangle;
 mod stacks;
+mod subject;
 mod target;
 
 use std::io::{self, IsTerminal};
@@ -19,6 +20,7 @@ pub use contents::{empty_note, has_calls, has_only_side_records, other_commands}
 pub use cut::parse_duration;
 pub use demangle::DemangleFlags;
 pub use stacks::{DebugFlags, tell_missing_binaries};
+pub use subject::{Of, SubjectFlags};
 pub use target::TargetFlags;
 
 use crate::diagnostics::Diagnostics;

@@ -10,12 +10,12 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail};
 use clap::error::ErrorKind;
 use clap::{Args, ValueEnum};
-use fdr_analysis::tree::{Direction, Options, Profile, Subject, Walker};
-use fdr_indexer::{Log, LogSet, Warning, WarningKind};
+use fdr_analysis::tree::{Direction, Profile, Walker};
+use fdr_indexer::{LogSet, Warning, WarningKind};
 use fdr_symbols::LookupError;
 
 use crate::diagnostics::Diagnostics;
-use crate::input::{CallsFlags, DebugFlags, Naming, Reads, has_calls};
+use crate::input::{CallsFlags, Naming, Of, Reads, SubjectFlags};
 use crate::output::OutputFlags;
 
 /// The flags of `fdr tree`.
@@ -28,25 +28,16 @@ pub struct Tree {
     #[arg(value_name = "LOG", required = true)]
     logs: Vec<PathBuf>,
 
-    /// What the tree is made of [default: the first of calls, samples and allocs that the log has]
-    #[arg(long, value_enum, value_name = "WHAT")]
-    of: Option<Of>,
+    #[command(flatten)]
+    subject: SubjectFlags,
 
     /// Begin at the innermost frames, and show their callers under them
     #[arg(long)]
     bottom_up: bool,
 
-    /// Show frames as machine code has them, without the functions inlined there
-    #[arg(long)]
-    no_inline: bool,
-
     /// Give each line of a function a node of its own
     #[arg(long)]
     lines: bool,
-
-    /// Keep only samples of this class; repeat it for several
-    #[arg(long = "class", value_name = "NAME")]
-    classes: Vec<String>,
 
     /// Keep only stacks that hold this function, and nothing outside it
     #[arg(long, value_name = "FUNCTION")]
@@ -72,47 +63,7 @@ pub struct Tree {
     output: OutputFlags,
 
     #[command(flatten)]
-    debug: DebugFlags,
-
-    #[command(flatten)]
     calls: CallsFlags,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Of {
-    /// Traced calls, by time
-    Calls,
-    /// Samples of CPU time, and backtraces
-    Samples,
-    /// Allocations, by bytes and by number
-    Allocs,
-    /// Only the samples of CPU time
-    Cpu,
-    /// Only the stacks that the program asked for
-    Backtraces,
-}
-
-impl Of {
-    fn subject(self) -> Subject {
-        match self {
-            Self::Calls => Subject::Calls,
-            Self::Samples => Subject::Samples,
-            Self::Allocs => Subject::Allocations,
-            Self::Cpu => Subject::Cpu,
-            Self::Backtraces => Subject::Backtraces,
-        }
-    }
-
-    fn is_in(self, logs: &LogSet) -> bool {
-        match self {
-            Self::Calls => logs.logs().iter().any(has_calls),
-            _ => logs
-                .logs()
-                .iter()
-                .flat_map(Log::samples)
-                .any(|sample| self.subject().includes(sample.kind)),
-        }
-    }
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -159,20 +110,18 @@ impl View<'_> {
 
 impl Tree {
     pub fn run(&self, diagnostics: &mut Diagnostics) -> Result<()> {
-        let needs_stacks =
-            self.lines || self.keep_allocator || self.root.is_some() || !self.classes.is_empty();
-        if needs_stacks && self.of == Some(Of::Calls) {
+        let needs_stacks = self.lines
+            || self.keep_allocator
+            || self.root.is_some()
+            || !self.subject.classes.is_empty();
+        if needs_stacks && self.subject.of == Some(Of::Calls) {
             let message = "--class, --root, --lines and --keep-allocator are for samples and allocs; \
                            --function narrows a tree of calls\n";
             bail!(clap::Error::raw(ErrorKind::ArgumentConflict, message));
         }
         let output = self.output.open(self.calls.inputs(&self.logs))?;
         let naming = Naming {
-            reads: match self.of {
-                Some(Of::Calls) => Reads::Calls,
-                None if !needs_stacks => Reads::CallsOrSamples,
-                _ => Reads::SideRecords,
-            },
+            reads: self.subject.reads(needs_stacks),
             ..Naming::default()
         };
         let logs = match self.calls.open(&self.logs, naming, diagnostics) {
@@ -181,31 +130,11 @@ impl Tree {
             }
             opened => opened?,
         };
-        let of = self.of.unwrap_or_else(|| {
-            let candidates = &[Of::Calls, Of::Samples, Of::Allocs][usize::from(needs_stacks)..];
-            let has_class = |of: Of| {
-                let mut samples = logs.logs().iter().flat_map(Log::samples);
-                self.classes.is_empty()
-                    || samples.any(|sample| {
-                        of.subject().includes(sample.kind)
-                            && self
-                                .classes
-                                .iter()
-                                .any(|class| class.as_bytes() == sample.class)
-                    })
-            };
-            *candidates
-                .iter()
-                .find(|of| of.is_in(&logs) && has_class(**of))
-                .or_else(|| candidates.iter().find(|of| of.is_in(&logs)))
-                .unwrap_or(&candidates[0])
-        });
+        let of = self.subject.choose(&logs, needs_stacks);
 
-        let mut options = Options::default();
-        (options.no_inline, options.lines, options.keep_allocator) =
-            (self.no_inline, self.lines, self.keep_allocator);
-        (options.classes, options.root) = (self.classes.clone(), self.root.clone());
-        options.lookup = self.debug.lookup(&self.calls);
+        let mut options = self.subject.options(&self.calls);
+        (options.lines, options.keep_allocator) = (self.lines, self.keep_allocator);
+        options.root.clone_from(&self.root);
         let profile = Profile::of(&logs, of.subject(), &options)
             .with_context(|| logs.logs()[0].name().to_owned())?;
         diagnostics.warn_of(&logs);
