@@ -24,6 +24,7 @@ mod jsonl;
 mod map;
 mod ordered;
 mod raw;
+pub mod tables;
 mod text;
 mod too_large;
 mod trace_event;
@@ -82,6 +83,9 @@ pub enum Error {
     /// The log could not be read.
     #[error(transparent)]
     Read(#[from] fdr_indexer::Error),
+    /// The log could not be analysed.
+    #[error(transparent)]
+    Analysis(#[from] fdr_analysis::Error),
 }
 
 /// Writes `log` to `out`, which needs no buffer. Returns warnings of what the format has no place for.

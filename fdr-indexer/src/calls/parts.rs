@@ -67,7 +67,17 @@ impl Log {
         &self,
         bytes: usize,
     ) -> impl Iterator<Item = Result<CallPart<'_>, Error>> + Send {
-        Parts::new(&self.threads, bytes, skim)
+        Thread::call_parts(&self.threads, bytes)
+    }
+}
+
+impl Thread {
+    /// [`Log::call_parts`] for some of a log's threads.
+    pub fn call_parts(
+        threads: &[Self],
+        bytes: usize,
+    ) -> impl Iterator<Item = Result<CallPart<'_>, Error>> + Send {
+        Parts::new(threads, bytes, skim)
     }
 }
 

@@ -1,0 +1,103 @@
+//! A row for each call.
+
+use fdr_indexer::{Call, CallStatus, CallVisitor, Entry, Log, Thread};
+
+use super::Type::{Bool, Int, IntList, Text};
+use super::{Field, Job, Jobs, Rows, Selection};
+
+/// A call takes 16 bytes, so a job gives a little less than a batch.
+const JOB_BYTES: usize = 7 << 18;
+
+pub(super) const FIELDS: &[Field] = &[
+    Field::required("pid", Int),
+    Field::required("tid", Int),
+    Field::required("function", Text),
+    Field::optional("start_ns", Int),
+    Field::optional("duration_ns", Int),
+    Field::required("self_ns", Int),
+    Field::required("depth", Int),
+    Field::required("id", Int),
+    Field::optional("parent_id", Int),
+    Field::optional("argument", Int),
+    Field::required("arguments", IntList),
+    Field::required("status", Text),
+    Field::optional("end_ns", Int),
+    Field::required("cut_short", Bool),
+    Field::required("function_id", Int),
+    Field::optional("thread_name", Text),
+    Field::required("file", Text),
+];
+
+pub(super) fn jobs<'a>(log: &'a Log, selection: &'a Selection) -> Jobs<'a> {
+    let runs = log
+        .threads()
+        .split(|thread| !selection.has_thread(thread.tid()));
+    let parts = runs.flat_map(|threads| Thread::call_parts(threads, JOB_BYTES));
+    Box::new(parts.map(move |part| -> Job<'a> {
+        Box::new(move |rows| {
+            Ok(part?.visit(&mut Lister {
+                log,
+                selection,
+                rows,
+                thread: None,
+                thread_index: 0,
+            })?)
+        })
+    }))
+}
+
+struct Lister<'a, 'r, 'e> {
+    log: &'a Log,
+    selection: &'a Selection,
+    rows: &'r mut Rows<'e>,
+    thread: Option<&'a Thread>,
+    /// The key of its name.
+    thread_index: u32,
+}
+
+impl<'a> CallVisitor<'a> for Lister<'a, '_, '_> {
+    type Frame = ();
+
+    fn begin_thread(&mut self, thread: &'a Thread) {
+        let index = self.log.threads().element_offset(thread);
+        self.thread_index = index.expect("a log visits its own threads") as u32;
+        self.thread = Some(thread);
+    }
+
+    #[inline]
+    fn enter(&mut self, _: &Entry<'a>, (): &mut ()) {}
+
+    #[inline]
+    fn leave(&mut self, call: &Call<'a>, (): (), (): &mut ()) {
+        if self.selection.has_function(call.function) {
+            self.add(call);
+        }
+    }
+}
+
+impl Lister<'_, '_, '_> {
+    fn add(&mut self, call: &Call<'_>) {
+        let Some(thread) = self.thread else { return };
+        let (log, clock) = (self.log, self.log.clock());
+        let time_unless = |status, tick| (call.status != status).then(|| clock.since_start(tick));
+        self.rows
+            .int(thread.pid())
+            .int(thread.tid())
+            .name(call.function, || log.symbols().name(call.function))
+            .optional(time_unless(CallStatus::EntryLost, call.start_tick))
+            .amount(call.duration_ticks().map(|ticks| clock.nanoseconds(ticks)))
+            .amount(clock.nanoseconds(call.self_ticks))
+            .int(call.depth)
+            .int(self.selection.id(call.id))
+            .optional(call.parent.map(|id| self.selection.id(id)))
+            .arguments(call.arguments)
+            .name(call.status as u32, || call.status.name().into())
+            .optional(time_unless(CallStatus::Unfinished, call.end_tick))
+            .flag(call.cut_short)
+            .int(call.function)
+            .name(thread.name().map(|_| self.thread_index), || {
+                thread.name().unwrap_or("").into()
+            })
+            .end(log);
+    }
+}

@@ -1,0 +1,134 @@
+//! A log as tables: streams of batches of plain columns.
+//!
+//! Each [`Table`] has fixed [`Field`]s, which Parquet files and Python's Arrow streams share. Times
+//! are nanoseconds from the log's start. Every number is a signed 64-bit integer, since Spark has no
+//! unsigned ones: an argument keeps its bits, and any other number stops at the largest.
+//!
+//! ```no_run
+//! use fdr_export::tables::{Selection, Table, stream};
+//!
+//! let log = fdr_indexer::Log::open("run.fdr")?;
+//! for batch in stream(log.into(), Table::Calls, Selection::default()) {
+//!     println!("{} calls", batch?.rows);
+//! }
+//! # Ok::<(), fdr_export::Error>(())
+//! ```
+
+mod blocks;
+mod calls;
+mod columns;
+mod events;
+mod phases;
+mod pipeline;
+mod rows;
+mod samples;
+
+use std::sync::Arc;
+
+use fdr_analysis::frames::Lookup;
+use fdr_indexer::{EventOrder, Log};
+
+pub use columns::{Batch, Column, Field, Texts, Type, Values};
+pub(crate) use pipeline::{Job, Jobs, Ordered};
+pub(crate) use rows::Rows;
+
+use crate::Error;
+
+/// What a row stands for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Table {
+    /// A call, complete or not: thread after thread, in the order in which they end.
+    #[default]
+    Calls,
+    /// An entry, an exit, or an event that the program logged.
+    Events,
+    /// A stack: a CPU sample, a backtrace or an allocation.
+    Samples,
+    /// A cycle, or one of the phases that follow it.
+    Phases,
+    /// A block of the file, whatever has been cut from the log.
+    Blocks,
+}
+
+impl Table {
+    /// The columns of each of its batches.
+    pub fn fields(self) -> &'static [Field] {
+        match self {
+            Self::Calls => calls::FIELDS,
+            Self::Events => events::FIELDS,
+            Self::Samples => samples::FIELDS,
+            Self::Phases => phases::FIELDS,
+            Self::Blocks => blocks::FIELDS,
+        }
+    }
+
+    /// The pieces of work that give the table's rows, in order.
+    pub(crate) fn jobs<'a>(self, log: &'a Log, selection: &'a Selection) -> Jobs<'a> {
+        match self {
+            Self::Calls => calls::jobs(log, selection),
+            Self::Events => events::jobs(log, selection),
+            Self::Samples => samples::jobs(log, selection),
+            Self::Phases => phases::jobs(log, selection),
+            Self::Blocks => blocks::jobs(log, selection),
+        }
+    }
+}
+
+/// Which rows to give, and how. Start from `Selection::default()`.
+///
+/// Unlike [`Log::cut`], it leaves each row as it is in the whole table, ids and depth too.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Selection {
+    /// Only the calls, entries and exits of the functions with these ids.
+    pub functions: Option<Vec<u32>>,
+    /// Only the rows of the threads with these tids. Other threads' calls are not read.
+    pub threads: Option<Vec<u32>>,
+    /// The log's place among several. It keeps their ids apart, as their bits from the 40th on.
+    pub log_number: u32,
+    /// The order of events.
+    pub order: EventOrder,
+    /// Where to look for the inlined frames of samples.
+    pub lookup: Lookup,
+    /// Leaves inlined frames out of samples.
+    pub no_inline: bool,
+}
+
+impl Selection {
+    #[inline]
+    fn has_function(&self, id: u32) -> bool {
+        self.functions.as_ref().is_none_or(|ids| ids.contains(&id))
+    }
+
+    #[inline]
+    fn has_thread(&self, tid: u32) -> bool {
+        self.threads.as_ref().is_none_or(|tids| tids.contains(&tid))
+    }
+
+    /// An id that is unique in one log, made unique in several.
+    #[inline]
+    fn id(&self, id: u64) -> i64 {
+        id.wrapping_add(u64::from(self.log_number) << 40) as i64
+    }
+}
+
+/// The batches of one table, in order. None is empty, and an error is the last item.
+///
+/// Other threads make the next few batches meanwhile, and stop when this is dropped.
+pub struct Stream(Ordered<Batch>);
+
+impl Iterator for Stream {
+    type Item = Result<Batch, Error>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.0.next()
+    }
+}
+
+/// Starts to read `table`. [`Log::warnings`] is complete once the stream has ended.
+pub fn stream(log: Arc<Log>, table: Table, selection: Selection) -> Stream {
+    let (producer, batches) = pipeline::channel();
+    std::thread::spawn(move || producer.run(table.jobs(&log, &selection), table.fields(), Ok));
+    Stream(batches)
+}

@@ -1,0 +1,87 @@
+//! A row for each stack.
+
+use std::sync::Arc;
+
+use fdr_analysis::frames::FrameTable;
+use fdr_indexer::{Log, Sample, SampleKind};
+
+use super::Type::{Bool, Int, Text, TextList};
+use super::pipeline::{chunks, one_job};
+use super::{Field, Job, Jobs, Rows, Selection};
+
+const SAMPLES_IN_JOB: usize = 1 << 15;
+
+pub(super) const FIELDS: &[Field] = &[
+    Field::required("pid", Int),
+    Field::required("tid", Int),
+    Field::required("time_ns", Int),
+    Field::required("kind", Text),
+    Field::optional("function", Text),
+    Field::required("stack", TextList),
+    Field::required("cut", Bool),
+    Field::required("weight", Int),
+    Field::optional("cpu_ns", Int),
+    Field::optional("bytes", Int),
+    Field::optional("class", Text),
+    Field::optional("thread_name", Text),
+    Field::required("file", Text),
+];
+
+pub(super) fn jobs<'a>(log: &'a Log, selection: &'a Selection) -> Jobs<'a> {
+    let frames = match FrameTable::of_samples(&log.clone().into(), &selection.lookup) {
+        Ok(frames) => Arc::new(frames),
+        Err(error) => return one_job(|_| Err(error.into())),
+    };
+    let samples = log
+        .samples()
+        .filter(|sample| selection.has_thread(sample.tid));
+    Box::new(
+        chunks(samples, SAMPLES_IN_JOB).map(move |samples| -> Job<'a> {
+            let frames = Arc::clone(&frames);
+            Box::new(move |rows| {
+                let mut stack = Vec::new();
+                for sample in &samples {
+                    stack.clear();
+                    for found in sample
+                        .frames
+                        .iter()
+                        .filter_map(|frame| frames.get(0, frame))
+                    {
+                        if selection.no_inline {
+                            stack.push(found.symbol);
+                        } else {
+                            stack.extend(found.sources.iter().map(|source| source.function));
+                        }
+                    }
+                    stack.reverse();
+                    add(log, sample, &stack, &frames, rows);
+                }
+                Ok(())
+            })
+        }),
+    )
+}
+
+/// `stack` has the outermost function first.
+fn add(log: &Log, sample: &Sample<'_>, stack: &[u32], frames: &FrameTable, rows: &mut Rows<'_>) {
+    let name = |function| frames.functions().name(function);
+    let value_of = |kind| (sample.kind == kind).then_some(sample.value);
+    let class = String::from_utf8_lossy(sample.class);
+    rows.int(sample.pid)
+        .int(sample.tid)
+        .int(log.clock().since_start(sample.tick))
+        .text(match sample.kind {
+            SampleKind::Cpu => "cpu",
+            SampleKind::Allocation => "allocation",
+            _ => "backtrace",
+        })
+        .name(stack.last().copied(), || name(stack[stack.len() - 1]))
+        .names(stack, name)
+        .flag(sample.cut)
+        .amount(sample.weight)
+        .amount(value_of(SampleKind::Cpu))
+        .amount(value_of(SampleKind::Allocation))
+        .text(Some(&*class).filter(|class| !class.is_empty()))
+        .text(log.thread_name(sample.pid, sample.tid, sample.incarnation))
+        .end(log);
+}
