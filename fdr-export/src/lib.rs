@@ -23,7 +23,9 @@ mod events;
 mod jsonl;
 mod map;
 mod ordered;
+mod protobuf;
 mod raw;
+mod stacks;
 pub mod tables;
 mod text;
 mod too_large;
@@ -33,12 +35,14 @@ mod yaml;
 mod yaml_scalar;
 
 use std::io::{self, Write};
+use std::num::NonZeroUsize;
 
 use fdr_analysis::tree;
 use fdr_indexer::{EventOrder, Log, Warning};
 
 pub use dot::{DotStyle, Scientific, write_graph, write_graph_diff};
 pub use map::write_map;
+pub use stacks::{StackFormat, write_flamegraph_diff};
 pub use too_large::too_large;
 
 /// An output format.
@@ -57,6 +61,8 @@ pub enum Format {
     Csv,
     /// An FDR log with our extensions.
     Fdr,
+    /// Stacks with their sums, of [`Options::of`].
+    Stacks(StackFormat),
 }
 
 /// How to write. Start from `Options::default()`.
@@ -71,6 +77,8 @@ pub struct Options {
     pub of: tree::Subject,
     /// Which samples count and which of their frames, in the formats that hold stacks.
     pub stacks: tree::Options,
+    /// The most frames of a stack in [`Format::Stacks`]. The default is 4096.
+    pub max_depth: Option<NonZeroUsize>,
 }
 
 /// Why the output is incomplete.
@@ -102,5 +110,9 @@ pub fn write(
         Format::Jsonl => jsonl::write(log, options, out),
         Format::Csv => csv::write(log, options, out),
         Format::Fdr => Ok(log.write_fdr(out).map(|()| Vec::new())?),
+        Format::Stacks(format) => {
+            let logs = log.clone().into();
+            Ok(format.write(&format.profile(&logs, options)?, options, out)?)
+        }
     }
 }

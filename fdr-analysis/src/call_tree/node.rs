@@ -62,6 +62,10 @@ impl<'t> Root<'t> {
         Self(Node { tree, index })
     }
 
+    pub(crate) fn index(self) -> u32 {
+        self.0.index
+    }
+
     /// The thread, unless all are merged.
     pub fn thread(self) -> Option<&'t Thread> {
         self.0.tree.threads.get(self.0.function() as usize).copied()

@@ -231,6 +231,10 @@ impl FrameTable {
         &self.functions
     }
 
+    pub(crate) fn set_demangle(&mut self, demangle: bool) {
+        self.functions.set_demangle(demangle);
+    }
+
     /// The modules that have no lines and no inlined frames because no file of their build was found.
     pub fn missing(&self) -> &[MissingBinary] {
         &self.missing

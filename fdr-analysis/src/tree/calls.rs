@@ -17,9 +17,13 @@ pub(super) fn ticks(count: u64) -> Amount {
 }
 
 impl<'a> Calls<'a> {
-    pub(super) fn of(logs: &'a LogSet) -> Result<Self, Error> {
+    pub(super) fn of(logs: &'a LogSet, per_thread: bool) -> Result<Self, Error> {
+        let options = Options {
+            per_thread,
+            ..Options::default()
+        };
         Ok(Self {
-            tree: CallTree::of(logs, Options::default())?,
+            tree: CallTree::of(logs, options)?,
         })
     }
 

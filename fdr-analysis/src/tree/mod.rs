@@ -21,7 +21,7 @@ mod walker;
 
 use std::ops::AddAssign;
 
-use fdr_indexer::{LogSet, Sample, SampleKind};
+use fdr_indexer::{LogSet, Sample, SampleKind, Thread};
 use fdr_symbols::Symbols;
 use rustc_hash::FxHashMap;
 
@@ -34,6 +34,9 @@ pub use walker::{Direction, Walker};
 
 /// The name of the outermost frame of a stack whose real ones are missing.
 pub const CUT: &str = "[cut]";
+
+/// A thread's pid, tid and incarnation.
+pub type ThreadKey = (u32, u32, u64);
 
 /// What a tree is made of.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -64,7 +67,7 @@ impl Subject {
     }
 }
 
-/// Which stacks count, and which of their frames. None of it concerns calls.
+/// Which stacks count, and which of their frames. Only `per_thread` concerns calls.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Options {
@@ -78,6 +81,10 @@ pub struct Options {
     pub root: Option<String>,
     /// Keeps `malloc`, `operator new`, `Box::new` and their like at the inner end of allocations' stacks.
     pub keep_allocator: bool,
+    /// Leaves the names in samples mangled.
+    pub mangled: bool,
+    /// Keeps the threads apart, for [`Profile::walk_threads`].
+    pub per_thread: bool,
     /// Where DWARF comes from.
     pub lookup: Lookup,
 }
@@ -147,7 +154,7 @@ impl<'a> Profile<'a> {
     /// Reads the calls or samples of `logs`.
     pub fn of(logs: &'a LogSet, subject: Subject, options: &Options) -> Result<Self, Error> {
         let (sums, content) = if subject == Subject::Calls {
-            let calls = Calls::of(logs)?;
+            let calls = Calls::of(logs, options.per_thread)?;
             (calls.sums(), Content::Calls(calls))
         } else {
             let (stacks, sums) = Stacks::of(logs, subject, options)?;
@@ -161,9 +168,34 @@ impl<'a> Profile<'a> {
         })
     }
 
-    /// A walker that stands above the tree's roots.
+    /// A walker that stands above the tree's roots. Top-down, [`Options::per_thread`] repeats the roots of calls.
     pub fn walk(&self, direction: Direction) -> Walker<'_> {
         Walker::new(self, direction)
+    }
+
+    /// A top-down walker for each thread with [`Options::per_thread`], and otherwise one for all.
+    pub fn walk_threads(&self) -> impl Iterator<Item = (Option<ThreadKey>, Walker<'_>)> {
+        let walkers: Box<dyn Iterator<Item = _>> = match &self.content {
+            Content::Calls(calls) => Box::new(calls.tree.roots().map(|root| {
+                let key = |thread: &Thread| (thread.pid(), thread.tid(), thread.incarnation());
+                (root.thread().map(key), Walker::of_root(self, root))
+            })),
+            Content::Stacks(stacks) => Box::new(
+                (stacks.by_thread())
+                    .map(|(thread, range)| (thread, Walker::of_stacks(self, stacks, range))),
+            ),
+        };
+        walkers
+    }
+
+    /// The logs that it was made of.
+    pub fn logs(&self) -> &'a LogSet {
+        self.logs
+    }
+
+    /// What it holds.
+    pub fn subject(&self) -> Subject {
+        self.subject
     }
 
     /// The sum of all stacks.

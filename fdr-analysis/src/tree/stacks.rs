@@ -1,11 +1,13 @@
 //! The distinct stacks of some samples. They stay in the log, and are expanded as they are read.
 
+use std::collections::BTreeSet;
 use std::iter;
+use std::ops::Range;
 
-use fdr_indexer::{Frames, LogSet};
+use fdr_indexer::{Frames, LogSet, Sample};
 use rustc_hash::FxHashMap;
 
-use super::{Amount, CUT, Direction, Options, Subject, Sums};
+use super::{Amount, CUT, Direction, Options, Subject, Sums, ThreadKey};
 use crate::Error;
 use crate::frames::{FrameTable, Source, is_allocator};
 
@@ -143,11 +145,16 @@ pub(super) struct Stack<'a> {
     pub amount: Amount,
     /// The innermost and the outermost step that count.
     ends: [Position; 2],
+    /// An index into [`Stacks::threads`], or 0.
+    thread: u32,
 }
 
 #[derive(Debug)]
 pub(super) struct Stacks<'a> {
+    /// In the order of their threads.
     pub all: Vec<Stack<'a>>,
+    /// Sorted, and empty if the threads are merged.
+    threads: Vec<ThreadKey>,
     pub frames: Expansion,
     pub cut_before_root: Amount,
 }
@@ -158,8 +165,15 @@ impl<'a> Stacks<'a> {
         subject: Subject,
         options: &Options,
     ) -> Result<(Self, Sums), Error> {
-        let mut all = distinct(logs, subject, &options.classes);
-        let frames = Expansion::of(logs, all.iter().map(|stack| stack.recorded), options)?;
+        let mut threads = BTreeSet::new();
+        if options.per_thread {
+            let samples = logs.logs().iter().flat_map(|log| log.samples());
+            threads.extend(samples.map(|sample| thread_of(&sample)));
+        }
+        let threads = Vec::from_iter(threads);
+        let mut all = distinct(logs, subject, &options.classes, &threads);
+        all.sort_unstable_by_key(|stack| stack.thread);
+        let mut frames = Expansion::of(logs, all.iter().map(|stack| stack.recorded), options)?;
         let functions = frames.table.functions();
         let root = options.root.as_deref().filter(|_| !all.is_empty());
         let root = root.map(|name| functions.find(name)).transpose()?;
@@ -196,14 +210,27 @@ impl<'a> Stacks<'a> {
             true
         });
         sums.functions = iter::zip(0.., totals.into_iter().map(|(_, totals)| totals)).collect();
+        frames.table.set_demangle(!options.mangled);
         Ok((
             Self {
                 all,
+                threads,
                 frames,
                 cut_before_root,
             },
             sums,
         ))
+    }
+
+    /// Where each thread's stacks are in `all`.
+    pub(super) fn by_thread(&self) -> impl Iterator<Item = (Option<ThreadKey>, Range<usize>)> {
+        let mut end = 0;
+        let groups = self.all.chunk_by(|a, b| a.thread == b.thread);
+        groups.map(move |stacks| {
+            end += stacks.len();
+            let thread = self.threads.get(stacks[0].thread as usize);
+            (thread.copied(), end - stacks.len()..end)
+        })
     }
 
     /// The step of a stack that comes after the one at `from`, or else its first.
@@ -240,8 +267,17 @@ impl<'a> Stacks<'a> {
     }
 }
 
-fn distinct<'a>(logs: &'a LogSet, subject: Subject, classes: &[String]) -> Vec<Stack<'a>> {
-    let mut amounts = FxHashMap::<Recorded<'a>, Amount>::default();
+fn thread_of(sample: &Sample<'_>) -> ThreadKey {
+    (sample.pid, sample.tid, sample.incarnation)
+}
+
+fn distinct<'a>(
+    logs: &'a LogSet,
+    subject: Subject,
+    classes: &[String],
+    threads: &[ThreadKey],
+) -> Vec<Stack<'a>> {
+    let mut amounts = FxHashMap::<(Recorded<'a>, u32), Amount>::default();
     for (log, samples) in iter::zip(0.., logs.logs().iter().map(|log| log.samples())) {
         samples.for_each(|sample| {
             let has_class =
@@ -252,14 +288,18 @@ fn distinct<'a>(logs: &'a LogSet, subject: Subject, classes: &[String]) -> Vec<S
                     log,
                     is_cut: sample.cut,
                 };
-                *amounts.entry(recorded).or_default() += Amount::of(&sample);
+                let thread = threads.binary_search(&thread_of(&sample)).unwrap_or(0) as u32;
+                *amounts.entry((recorded, thread)).or_default() += Amount::of(&sample);
             }
         });
     }
-    let stacks = amounts.into_iter().map(|(recorded, amount)| Stack {
-        recorded,
-        amount,
-        ends: Default::default(),
-    });
+    let stacks = amounts
+        .into_iter()
+        .map(|((recorded, thread), amount)| Stack {
+            thread,
+            recorded,
+            amount,
+            ends: Default::default(),
+        });
     stacks.collect()
 }

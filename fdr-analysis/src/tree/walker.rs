@@ -5,9 +5,9 @@ use std::cmp::Reverse;
 use std::ops::Range;
 
 use super::calls::{Calls, ticks};
-use super::stacks::Position;
+use super::stacks::{Position, Stacks};
 use super::{Amount, Content, Profile, Subject, Totals};
-use crate::call_tree::{Mark, Node};
+use crate::call_tree::{Mark, Node, Root};
 use crate::frames::Line;
 
 /// Which end of the stacks a tree's roots are.
@@ -37,7 +37,8 @@ struct Branch {
     label: u32,
     amount: Amount,
     is_inlined: bool,
-    /// Its cursors. The top-down tree of calls exists already and needs none: there it starts at the node.
+    /// Its cursors. The top-down tree of calls exists already and needs none: there it starts at the node,
+    /// or at 0 above all threads.
     range: Range<usize>,
 }
 
@@ -60,15 +61,13 @@ pub struct Walker<'p> {
 
 impl<'p> Walker<'p> {
     pub(super) fn new(profile: &'p Profile<'p>, direction: Direction) -> Self {
-        let cursor = |stack| Cursor {
-            stack,
-            ..Cursor::default()
-        };
         let cursors: Vec<Cursor> = match (&profile.content, direction) {
-            (Content::Stacks(stacks), _) => (0..stacks.all.len() as u32).map(cursor).collect(),
+            (Content::Stacks(stacks), _) => {
+                (0..stacks.all.len() as u32).map(Cursor::before).collect()
+            }
             (Content::Calls(calls), Direction::BottomUp) => calls
                 .nodes()
-                .map(|(_, node)| cursor(node.index()))
+                .map(|(_, node)| Cursor::before(node.index()))
                 .collect(),
             (Content::Calls(_), Direction::TopDown) => Vec::new(),
         };
@@ -77,6 +76,42 @@ impl<'p> Walker<'p> {
             range: 0..cursors.len(),
             ..Branch::default()
         };
+        Self::above(profile, direction, cursors, top)
+    }
+
+    /// The top-down tree of the calls under one root.
+    pub(super) fn of_root(profile: &'p Profile<'p>, root: Root<'_>) -> Self {
+        let top = Branch {
+            amount: ticks(root.total_ticks()),
+            range: root.index() as usize..root.index() as usize,
+            ..Branch::default()
+        };
+        Self::above(profile, Direction::TopDown, Vec::new(), top)
+    }
+
+    /// The top-down tree of some of the stacks.
+    pub(super) fn of_stacks(
+        profile: &'p Profile<'p>,
+        stacks: &Stacks<'_>,
+        range: Range<usize>,
+    ) -> Self {
+        let mut top = Branch {
+            range: 0..range.len(),
+            ..Branch::default()
+        };
+        for stack in &stacks.all[range.clone()] {
+            top.amount += stack.amount;
+        }
+        let cursors = range.map(|stack| Cursor::before(stack as u32)).collect();
+        Self::above(profile, Direction::TopDown, cursors, top)
+    }
+
+    fn above(
+        profile: &'p Profile<'p>,
+        direction: Direction,
+        cursors: Vec<Cursor>,
+        top: Branch,
+    ) -> Self {
         Self {
             profile,
             direction,
@@ -176,6 +211,17 @@ impl<'p> Walker<'p> {
         self.profile.in_units(self.totals().exclusive)
     }
 
+    /// How many complete calls the node has, in a top-down tree of calls. It is 0 in any other.
+    pub fn complete_calls(&self) -> u64 {
+        match (&self.profile.content, self.direction, self.depth()) {
+            (Content::Calls(calls), Direction::TopDown, 1..) => {
+                let node = calls.node(self.branch().range.start as u32);
+                node.leaves().calls + node.callers().calls
+            }
+            _ => 0,
+        }
+    }
+
     /// How many of the node's calls have this mark. Bottom-up, the roots have all marks.
     pub fn marked(&self, mark: Mark) -> u64 {
         let range = self.branch().range.clone();
@@ -220,18 +266,14 @@ impl<'p> Walker<'p> {
             is_inlined: false,
             range: node.index() as usize..node.index() as usize,
         };
-        match self.depth() {
+        match self.branch().range.start {
             0 => calls
                 .tree
                 .roots()
                 .flat_map(|root| root.children())
                 .map(branch)
                 .collect(),
-            _ => calls
-                .node(self.branch().range.start as u32)
-                .children()
-                .map(branch)
-                .collect(),
+            node => calls.node(node as u32).children().map(branch).collect(),
         }
     }
 
@@ -273,6 +315,13 @@ impl<'p> Walker<'p> {
 }
 
 impl Cursor {
+    fn before(stack: u32) -> Self {
+        Self {
+            stack,
+            ..Self::default()
+        }
+    }
+
     #[inline]
     fn advance(&mut self, content: &Content<'_>, direction: Direction) {
         let from = (self.depth > 0).then_some(self.position);

@@ -1,13 +1,18 @@
 //! `fdr convert`: a log, or part of it, in another format.
 
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use clap::error::ErrorKind;
 use clap::{Args, ValueEnum};
-use fdr_export::Options;
+use fdr_analysis::tree::Profile;
+use fdr_export::Format::Stacks;
+use fdr_export::{Options, StackFormat};
 use fdr_indexer::EventOrder;
 
+use super::stack::marks_in_words;
+use super::tree::remarks;
 use crate::diagnostics::Diagnostics;
 use crate::input::{CallsFlags, DemangleFlags, Naming, Of, Reads, SubjectFlags};
 use crate::output::OutputFlags;
@@ -45,6 +50,14 @@ pub struct Convert {
     #[command(flatten)]
     subject: SubjectFlags,
 
+    /// Keep the threads apart in pprof, folded and flamegraph
+    #[arg(long)]
+    per_thread: bool,
+
+    /// End deeper stacks there in pprof, folded and flamegraph [default: 4096]
+    #[arg(long, value_name = "FRAMES")]
+    max_depth: Option<NonZeroUsize>,
+
     #[command(flatten)]
     demangle: DemangleFlags,
 
@@ -67,10 +80,21 @@ enum Format {
     Csv,
     /// A binary FDR log that carries its names
     Fdr,
+    /// A profile for pprof (.pprof, .pb.gz)
+    Pprof,
+    /// A line for each stack, for flame graph tools (.folded)
+    Folded,
+    /// A flame graph for a browser (.svg)
+    Flamegraph,
 }
 
 /// The ends of file names that choose a format. `llvm-xray`'s formats have none: it writes raw to any name.
-const EXTENSIONS: &[(&str, Format)] = &[];
+const EXTENSIONS: &[(&str, Format)] = &[
+    (".pprof", Format::Pprof),
+    (".pb.gz", Format::Pprof),
+    (".folded", Format::Folded),
+    (".svg", Format::Flamegraph),
+];
 
 impl Format {
     fn of_file(path: &Path) -> Option<Self> {
@@ -85,6 +109,7 @@ impl Format {
             Self::Yaml | Self::Raw | Self::TraceEvent | Self::Jsonl | Self::Csv | Self::Fdr => {
                 Content::Records
             }
+            Self::Pprof | Self::Folded | Self::Flamegraph => Content::OneSubject,
         }
     }
 }
@@ -121,6 +146,18 @@ impl Convert {
         bail!(clap::Error::raw(ErrorKind::ArgumentConflict, message))
     }
 
+    /// What a profile lacks. Its formats have no place for marks.
+    fn remark(&self, of: Of, profile: &Profile<'_>, diagnostics: &mut Diagnostics) {
+        remarks::tell(of, profile, &self.calls, diagnostics);
+        let marks = marks_in_words(|mark| profile.marked(mark));
+        if !marks.is_empty() {
+            let message = format!(
+                "some calls are not whole in the log ({marks}); they count with the time that was recorded; `fdr tree` shows where"
+            );
+            diagnostics.note(profile.logs().logs()[0].name(), &message);
+        }
+    }
+
     pub fn run(&self, diagnostics: &mut Diagnostics) -> Result<()> {
         let by_extension = || Format::of_file(self.output.path()?);
         let format = self.format.or_else(by_extension).unwrap_or(Format::Raw);
@@ -135,13 +172,21 @@ impl Convert {
             Format::Jsonl => (fdr_export::Format::Jsonl, output),
             Format::Csv => (fdr_export::Format::Csv, output),
             Format::Fdr => (fdr_export::Format::Fdr, output.binary("fdr")?),
+            Format::Pprof => (Stacks(StackFormat::Pprof), output.binary("pprof")?),
+            Format::Folded => (Stacks(StackFormat::Folded), output),
+            Format::Flamegraph => (Stacks(StackFormat::Flamegraph), output),
         };
+        if !matches!(format, Stacks(_)) && (self.per_thread || self.max_depth.is_some()) {
+            let message = "--per-thread and --max-depth are for -f pprof, folded and flamegraph\n";
+            bail!(clap::Error::raw(ErrorKind::ArgumentConflict, message));
+        }
         let mangled = self.demangle.keeps_mangled();
         let logs = self.calls.open(
             paths,
             Naming {
                 mangled,
                 reads,
+                locations: format == Stacks(StackFormat::Pprof),
                 ..Naming::default()
             },
             diagnostics,
@@ -151,9 +196,21 @@ impl Convert {
         let mut options = Options::default();
         options.symbolize = self.symbolize;
         options.stacks = self.subject.options(&self.calls);
+        (options.stacks.mangled, options.stacks.per_thread) = (mangled, self.per_thread);
+        options.max_depth = self.max_depth;
         if content == Content::OneSubject {
-            let needs_samples = !self.subject.classes.is_empty();
-            options.of = self.subject.choose(&logs, needs_samples).subject();
+            let of = self.subject.choose(&logs, !self.subject.classes.is_empty());
+            options.of = of.subject();
+            if let Stacks(format) = format {
+                let profile = format
+                    .profile(&logs, &options)
+                    .with_context(|| log.name().to_owned())?;
+                diagnostics.warn_of(&logs);
+                self.remark(of, &profile, diagnostics);
+                let left_out = output.write(|out| Ok(format.write(&profile, &options, out)?))?;
+                diagnostics.warn(log.name(), left_out);
+                return Ok(());
+            }
         }
         if !self.sort {
             options.order = EventOrder::Thread;

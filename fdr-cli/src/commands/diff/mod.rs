@@ -3,7 +3,7 @@
 mod json;
 mod table;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use clap::{Args, ValueEnum};
@@ -27,9 +27,9 @@ pub struct Diff {
     /// The log of the second run
     after: PathBuf,
 
-    /// The form of the result
-    #[arg(short, long, value_enum, default_value_t = Format::Table)]
-    format: Format,
+    /// The form of the result [default: flamegraph for an output named .svg, else table]
+    #[arg(short, long, value_enum)]
+    format: Option<Format>,
 
     #[command(flatten)]
     output: OutputFlags,
@@ -68,6 +68,8 @@ enum Format {
     Table,
     /// Every change, in nanoseconds
     Json,
+    /// The second run as a flame graph in SVG, coloured by the changes
+    Flamegraph,
 }
 
 /// The sign is needed, since `0.1` could mean either of two things.
@@ -110,8 +112,11 @@ impl Diff {
         let regressions = self
             .fail_above
             .map_or(Vec::new(), |limit| worst_first(diff.regressions(limit)));
-        let written = match self.format {
+        let written = match self.format() {
             Format::Table => output.write(|out| Ok(table::write(self, &logs, &diff, out)?)),
+            Format::Flamegraph => output
+                .write(|out| Ok(fdr_export::write_flamegraph_diff(&logs, &diff, out)?))
+                .map(|left_out| diagnostics.warn(logs.logs()[1].name(), left_out)),
             Format::Json => {
                 output.write_json(&json::report(&logs, &diff, &regressions, diagnostics))
             }
@@ -124,6 +129,16 @@ impl Diff {
             self.gate(&logs, &diff, &regressions)?;
         }
         written
+    }
+
+    fn format(&self) -> Format {
+        let extension = self.output.path().and_then(Path::extension);
+        let is_svg = extension.is_some_and(|extension| extension.eq_ignore_ascii_case("svg"));
+        self.format.unwrap_or(if is_svg {
+            Format::Flamegraph
+        } else {
+            Format::Table
+        })
     }
 
     fn gate(&self, logs: &LogSet, diff: &diff::Diff, regressions: &[&Change]) -> Result<()> {

@@ -7,6 +7,7 @@ use clap::ValueEnum;
 use fdr_analysis::tree::Walker;
 use serde::Serialize;
 
+use super::remarks::lost_samples;
 use super::{Of, View};
 use crate::commands::stack::MARKS;
 use crate::diagnostics::Diagnostics;
@@ -42,7 +43,7 @@ pub(super) fn write(
         field(out, total, view.profile.total().value)?;
     }
     if view.of != Of::Calls {
-        let (overwritten, dropped) = view.lost_samples();
+        let (overwritten, dropped) = lost_samples(view.logs);
         field(out, "cut", view.profile.cut().count)?;
         field(out, "overwritten_samples", overwritten)?;
         field(out, "dropped_samples", dropped)?;

@@ -1,7 +1,7 @@
 //! `fdr tree`: call trees of calls, samples or allocations.
 
 mod json;
-mod remarks;
+pub(super) mod remarks;
 mod table;
 
 use std::num::NonZeroUsize;
@@ -145,7 +145,10 @@ impl Tree {
             logs: &logs,
             profile: &profile,
         };
-        remarks::tell(&view, diagnostics);
+        remarks::tell(of, &profile, &self.calls, diagnostics);
+        if self.lines {
+            remarks::tell_if_no_lines(&profile, diagnostics);
+        }
         output.write(|out| match self.format {
             Format::Table => Ok(table::write(&view, diagnostics, out)?),
             Format::Json => json::write(&view, diagnostics, out),

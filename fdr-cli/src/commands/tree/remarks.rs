@@ -2,31 +2,26 @@
 
 use std::collections::BTreeSet;
 
-use fdr_analysis::tree::CUT;
-use fdr_indexer::Log;
+use fdr_analysis::tree::{CUT, Profile};
+use fdr_indexer::{Log, LogSet};
 
-use super::{Of, View};
 use crate::diagnostics::Diagnostics;
-use crate::input::{other_commands, tell_missing_binaries};
+use crate::input::{CallsFlags, Of, other_commands, tell_missing_binaries};
 use crate::text::{count, counted};
 
-impl View<'_> {
-    /// The samples of all kinds that newer ones replaced, and those that could not be kept.
-    pub(super) fn lost_samples(&self) -> (u64, u64) {
-        let losses = self.logs.logs().iter().map(Log::losses);
-        losses.fold((0, 0), |(overwritten, dropped), more| {
-            (
-                more.overwritten_samples.saturating_add(overwritten),
-                more.dropped_samples.saturating_add(dropped),
-            )
-        })
-    }
+/// The samples of all kinds that newer ones replaced, and those that could not be kept.
+pub(super) fn lost_samples(logs: &LogSet) -> (u64, u64) {
+    let losses = logs.logs().iter().map(Log::losses);
+    losses.fold((0, 0), |(overwritten, dropped), more| {
+        (
+            more.overwritten_samples.saturating_add(overwritten),
+            more.dropped_samples.saturating_add(dropped),
+        )
+    })
 }
 
-pub(super) fn tell(view: &View<'_>, diagnostics: &mut Diagnostics) {
-    let View {
-        of, logs, profile, ..
-    } = *view;
+pub fn tell(of: Of, profile: &Profile<'_>, calls: &CallsFlags, diagnostics: &mut Diagnostics) {
+    let logs = profile.logs();
     let Some(frames) = profile.frames() else {
         return;
     };
@@ -40,13 +35,9 @@ pub(super) fn tell(view: &View<'_>, diagnostics: &mut Diagnostics) {
         profile.cut_before_root().count,
     );
     if total == 0 {
-        note(why_empty(view));
+        note(why_empty(of, logs, calls));
     } else if of == Of::Samples && Of::Backtraces.is_in(logs) && Of::Cpu.is_in(logs) {
         note("the tree holds both samples of CPU time and backtraces; --of cpu and --of backtraces part them".into());
-    }
-    let mut sources = frames.resolved().iter().flat_map(|found| &found.sources);
-    if view.flags.lines && total > 0 && sources.all(|source| source.line.is_none()) {
-        note("no address has a line; build with -g, or pass the debug file with -m".into());
     }
     if cut > 0 {
         note(format!(
@@ -61,7 +52,7 @@ pub(super) fn tell(view: &View<'_>, diagnostics: &mut Diagnostics) {
             counted(unsure, "stack")
         ));
     }
-    if let (overwritten @ 1.., _) = view.lost_samples() {
+    if let (overwritten @ 1.., _) = lost_samples(logs) {
         note(format!(
             "newer samples replaced {} in the ring, so the tree covers only the end of the run",
             count(overwritten)
@@ -69,25 +60,37 @@ pub(super) fn tell(view: &View<'_>, diagnostics: &mut Diagnostics) {
     }
 }
 
-fn why_empty(view: &View<'_>) -> String {
+/// For a tree that was to show lines.
+pub(super) fn tell_if_no_lines(profile: &Profile<'_>, diagnostics: &mut Diagnostics) {
+    let Some(frames) = profile.frames().filter(|_| profile.total().count > 0) else {
+        return;
+    };
+    let mut sources = frames.resolved().iter().flat_map(|found| &found.sources);
+    if sources.all(|source| source.line.is_none()) {
+        let message = "no address has a line; build with -g, or pass the debug file with -m";
+        diagnostics.note(profile.logs().logs()[0].name(), message);
+    }
+}
+
+fn why_empty(of: Of, logs: &LogSet, calls: &CallsFlags) -> String {
     const LISTED: usize = 10;
-    let samples = view.logs.logs().iter().flat_map(Log::samples);
+    let samples = logs.logs().iter().flat_map(Log::samples);
     let classes: BTreeSet<&[u8]> = samples
-        .filter(|sample| view.of.subject().includes(sample.kind))
+        .filter(|sample| of.subject().includes(sample.kind))
         .map(|sample| sample.class)
         .collect();
     if classes.is_empty() {
-        let (what, source) = match view.of {
+        let (what, source) = match of {
             Of::Allocs => ("allocations", "`fdr record --alloc` takes them"),
             Of::Backtraces => ("backtraces", "the program takes them with `backtrace()`"),
             _ => ("samples", "`fdr record --sample 1000` takes them"),
         };
-        if view.flags.calls.narrows_samples() {
+        if calls.narrows_samples() {
             return format!(
                 "no {what} lie within --thread, --from, --to and --function; `fdr index` shows what each thread has"
             );
         }
-        let others = other_commands(&view.logs.logs()[0]);
+        let others = other_commands(&logs.logs()[0]);
         return format!("there are no {what}; {source}{others}");
     }
     let listed = classes

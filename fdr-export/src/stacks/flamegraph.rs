@@ -1,0 +1,192 @@
+//! Flame graphs, which inferno draws.
+//!
+//! inferno holds all its input, so it gets only the frames that are wide enough to be drawn.
+
+use std::io::{self, Write};
+
+use fdr_analysis::tree::{Amount, Profile, Subject};
+use fdr_indexer::Warning;
+use inferno::flamegraph::color::{BasicPalette, Palette};
+use inferno::flamegraph::{Options, TextTruncateDirection, from_lines};
+
+use super::folded::printable;
+use super::{cut_at, thread_frame, weight};
+
+/// The narrowest frame is one of so many parts of the whole: at best, and at worst.
+const FINEST: u64 = 10_000;
+const COARSEST: u64 = 625;
+/// More would make a browser crawl.
+const MAX_FRAMES: usize = 50_000;
+const MAX_TEXT_BYTES: usize = 32 << 20;
+
+/// Two code points that are no characters carry names through inferno, and are taken out of its SVG.
+/// Within `EDGE`s, no name reads as a count, a comment or an annotation.
+const EDGE: char = '\u{fdd0}';
+const SEMICOLON: &str = "\u{fdd1}";
+
+pub(super) fn write(
+    profile: &Profile<'_>,
+    max_depth: usize,
+    out: &mut impl Write,
+) -> io::Result<Vec<Warning>> {
+    let (flames, warning) = Flames::of(profile, max_depth);
+    let (what, unit) = match profile.subject() {
+        Subject::Calls => ("Time in calls", "ns"),
+        Subject::Allocations => ("Allocated bytes", "bytes"),
+        Subject::Backtraces => ("Backtraces", "samples"),
+        _ => ("Samples", "samples"),
+    };
+    let mut options = Options::default();
+    options.title = format!("{what}: {}", profile.logs().logs()[0].name());
+    options.count_name = unit.into();
+    if profile.subject() == Subject::Allocations {
+        options.colors = Palette::Basic(BasicPalette::Mem);
+    }
+    flames.draw(options, None, out)?;
+    Ok(Vec::from_iter(warning))
+}
+
+/// A box in the picture.
+pub(super) struct Frame {
+    pub parent: usize,
+    /// `None` for the whole, a thread, and the outermost frames that are too narrow.
+    pub function: Option<u32>,
+    pub total: u64,
+    /// What no frame above it covers.
+    pub own: u64,
+    /// The length of its stack's text.
+    text_bytes: usize,
+    name: String,
+}
+
+/// The frames to draw, each directly before those above it. The first is the whole.
+pub(super) struct Flames {
+    pub frames: Vec<Frame>,
+    text_bytes: usize,
+    is_cut: bool,
+}
+
+impl Flames {
+    /// A picture that is too large loses its narrowest frames first, and then its highest.
+    pub(super) fn of(profile: &Profile<'_>, mut max_depth: usize) -> (Self, Option<Warning>) {
+        let (mut parts, mut remedy) = (FINEST, "`fdr convert --max-depth` sets the limit");
+        loop {
+            if let Some(flames) = Self::within(profile, parts, max_depth) {
+                let warning = flames.is_cut.then(|| cut_at(max_depth, remedy));
+                return (flames, warning);
+            } else if parts > COARSEST {
+                parts /= 2;
+            } else {
+                max_depth /= 2;
+                remedy = "more is too large for a browser; cut the log with --function, or use -f folded";
+            }
+        }
+    }
+
+    fn within(profile: &Profile<'_>, parts: u64, max_depth: usize) -> Option<Self> {
+        let size = |amount: Amount| weight(profile.subject(), amount.count, amount.value);
+        let total = size(profile.total());
+        let least = total.div_ceil(parts).max(1);
+        let whole = Frame {
+            parent: 0,
+            function: None,
+            total,
+            own: total,
+            text_bytes: 0,
+            name: String::new(),
+        };
+        let mut flames = Self {
+            frames: vec![whole],
+            text_bytes: 0,
+            is_cut: false,
+        };
+        for (thread, mut walker) in profile.walk_threads() {
+            let total = size(walker.amount());
+            let mut path = vec![match thread {
+                None => 0,
+                Some(_) if total < least => continue,
+                Some(thread) => flames.add(0, None, &thread_frame(profile, thread), total),
+            }];
+            walker.down();
+            while let depth @ 1.. = walker.depth() {
+                let total = size(walker.amount());
+                if total < least || depth > max_depth {
+                    flames.is_cut |= total >= least;
+                    // The later siblings are no larger.
+                    walker.up();
+                    walker.skip_branch();
+                    continue;
+                }
+                path.truncate(depth);
+                path.push(flames.add(path[depth - 1], walker.function(), &walker.name(), total));
+                if flames.frames.len() > MAX_FRAMES || flames.text_bytes > MAX_TEXT_BYTES {
+                    return None;
+                }
+                if !walker.down() {
+                    walker.skip_branch();
+                }
+            }
+        }
+        // inferno takes the whole for the sum of the stacks.
+        if let rest @ 1.. = flames.frames[0].own {
+            flames.add(0, None, "[other]", rest);
+        }
+        Some(flames)
+    }
+
+    fn add(&mut self, parent: usize, function: Option<u32>, name: &str, total: u64) -> usize {
+        let name = format!("{EDGE}{}{EDGE}", printable(name).replace(';', SEMICOLON));
+        let below = &mut self.frames[parent];
+        below.own = below.own.saturating_sub(total);
+        let text_bytes = below.text_bytes + name.len() + 1;
+        self.text_bytes += text_bytes;
+        self.frames.push(Frame {
+            parent,
+            function,
+            total,
+            own: total,
+            text_bytes,
+            name,
+        });
+        self.frames.len() - 1
+    }
+
+    /// With `before`, which has what each frame had of its own, colours show the change.
+    pub(super) fn draw(
+        &self,
+        mut options: Options<'_>,
+        before: Option<&[u64]>,
+        out: &mut impl Write,
+    ) -> io::Result<()> {
+        if self.frames.len() == 1 {
+            return out.write_all(EMPTY.as_bytes());
+        }
+        let (mut lines, mut stack) = (Vec::new(), String::new());
+        for (index, frame) in self.frames.iter().enumerate().skip(1) {
+            stack.truncate(self.frames[frame.parent].text_bytes);
+            stack.push_str(&frame.name);
+            lines.push(match before {
+                Some(before) => format!("{stack} {} {}", before[index], frame.own),
+                None => format!("{stack} {}", frame.own),
+            });
+            stack.push(';');
+        }
+        options.title = printable(&options.title);
+        options.subtitle = options.subtitle.as_deref().map(printable);
+        options.text_truncate_direction = TextTruncateDirection::Right;
+        (options.deterministic, options.min_width) = (true, 0.0);
+        // This mode keeps the lines' order, but reverses it.
+        options.flame_chart = true;
+        let mut svg = Vec::new();
+        let backwards = lines.iter().rev().map(String::as_str);
+        from_lines(&mut options, backwards, &mut svg)?;
+        let svg = String::from_utf8_lossy(&svg).replace(EDGE, "");
+        out.write_all(svg.replace(SEMICOLON, ";").as_bytes())
+    }
+}
+
+/// inferno takes a lack of stacks for an error.
+const EMPTY: &str = r#"<svg xmlns="http://www.w3.org/2000/svg" width="1200" height="60">
+<text x="50%" y="35" text-anchor="middle" font-family="monospace">There are no stacks to draw.</text>
+</svg>
+"#;
