@@ -24,6 +24,8 @@ use anyhow::Result;
 use clap::Subcommand;
 
 use crate::diagnostics::Diagnostics;
+pub use account::Account;
+pub use explain::Explain;
 
 /// What `fdr` is asked to do.
 #[derive(Subcommand)]

@@ -173,7 +173,14 @@ impl CallsFlags {
         self.prepare(logs, naming, diagnostics)
     }
 
-    fn prepare(
+    /// The chosen part of a log that is open and named.
+    pub fn narrow(&self, log: &Log, reads: Reads, diagnostics: &mut Diagnostics) -> Result<LogSet> {
+        let mut logs = self.cut.apply(vec![log.clone()], reads, diagnostics)?;
+        Ok(logs.remove(0).into())
+    }
+
+    /// Names and cuts logs that are open.
+    pub fn prepare(
         &self,
         mut logs: Vec<Log>,
         naming: Naming<'_>,

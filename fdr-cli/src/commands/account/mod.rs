@@ -10,10 +10,10 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::{Args, ValueEnum};
 use fdr_analysis::account::{Incomplete, Options, Row, account};
-use fdr_indexer::LogSet;
+use fdr_indexer::{Log, LogSet};
 
 use crate::diagnostics::Diagnostics;
-use crate::input::{CallsFlags, Naming};
+use crate::input::{CallsFlags, Naming, Reads};
 use crate::output::OutputFlags;
 use crate::text;
 use order::OrderFlags;
@@ -115,6 +115,15 @@ impl Account {
             Format::Csv => output.write(|out| Ok(llvm::write_csv(&report, out)?)),
             Format::Json => output.write_json(&json::document(&report, diagnostics)),
         }
+    }
+
+    /// The JSON for a log that is open and named.
+    pub fn json(&self, log: &Log, diagnostics: &mut Diagnostics) -> Result<String> {
+        let logs = self.calls.narrow(log, Reads::Calls, diagnostics)?;
+        let mut report = self.report(&logs, diagnostics)?;
+        self.order.apply(&mut report.rows, logs.symbols());
+        let document = json::document(&report, diagnostics);
+        Ok(serde_json::to_string(&document)?)
     }
 
     fn report<'a>(&self, logs: &'a LogSet, diagnostics: &mut Diagnostics) -> Result<Report<'a>> {

@@ -13,7 +13,7 @@ use anyhow::{Result, bail};
 use clap::error::ErrorKind;
 use clap::{Args, ValueEnum};
 use fdr_analysis::{Slow, Verdict};
-use fdr_indexer::{Clock, Trigger};
+use fdr_indexer::{Clock, Log, LogSet, Trigger};
 
 use crate::diagnostics::Diagnostics;
 use crate::input::{
@@ -109,16 +109,48 @@ impl Explain {
             ..Naming::default()
         };
         let logs = self.calls.open(paths, naming, diagnostics)?;
+        match self.format {
+            Format::Table => self.answer(&logs, query, 8, diagnostics, |report, is_explained| {
+                output.write(|out| Ok(report.write_text(is_explained, out)?))
+            }),
+            Format::Json => self.answer(&logs, query, usize::MAX, diagnostics, |report, _| {
+                output.write_json(report)
+            }),
+        }
+    }
+
+    /// The JSON for a log that is open and named.
+    pub fn json(
+        &self,
+        log: &Log,
+        query: Option<&str>,
+        diagnostics: &mut Diagnostics,
+    ) -> Result<String> {
+        let logs = self.calls.narrow(log, Reads::CallsInContext, diagnostics)?;
+        self.answer(&logs, query, usize::MAX, diagnostics, |report, _| {
+            Ok(serde_json::to_string(report)?)
+        })
+    }
+
+    /// Gives `present` the report, and whether its verdict is `explained`.
+    fn answer<T>(
+        &self,
+        logs: &LogSet,
+        query: Option<&str>,
+        default_top: usize,
+        diagnostics: &mut Diagnostics,
+        present: impl FnOnce(&Report<'_>, bool) -> Result<T>,
+    ) -> Result<T> {
         let log_name = logs.logs()[0].name();
         let mut slow = self.slow(logs.clock());
         let mut triggers = Vec::new();
         let function = match query {
-            Some(query) => find_target(&logs, query)?,
-            None if has_only_side_records(&logs) => {
+            Some(query) => find_target(logs, query)?,
+            None if has_only_side_records(logs) => {
                 bail!("{log_name}: there is no call to explain")
             }
             None => {
-                triggers = triggers::slowest_first(&logs);
+                triggers = triggers::slowest_first(logs);
                 let Some(&Trigger {
                     function,
                     pid,
@@ -128,7 +160,7 @@ impl Explain {
                     ..
                 }) = triggers.first()
                 else {
-                    let why = if paths.len() > 1 {
+                    let why = if logs.logs().len() > 1 {
                         "or give just one snapshot".into()
                     } else {
                         format!("no rule of `fdr record --when` triggered {log_name}")
@@ -152,11 +184,11 @@ impl Explain {
                 function
             }
         };
-        let explanation = fdr_analysis::explain(&logs, function, slow)?;
+        let explanation = fdr_analysis::explain(logs, function, slow)?;
         let lookup = self.debug.lookup(&self.calls);
-        let sampled = fdr_analysis::explain_samples(&logs, function, slow, &lookup)?;
+        let sampled = fdr_analysis::explain_samples(logs, function, slow, &lookup)?;
         tell_missing_binaries(&sampled.missing, log_name, diagnostics);
-        diagnostics.warn_of(&logs);
+        diagnostics.warn_of(logs);
         for log in logs.logs() {
             let losses = log.losses();
             if losses.overwritten_phases > 0 {
@@ -179,22 +211,14 @@ impl Explain {
             );
         }
 
-        let top = self.top.map(NonZeroUsize::get);
-        let is_explained = explanation.verdict == Verdict::Explained;
-        let report = |top| {
-            let triggers = triggers
-                .iter()
-                .map(|trigger| ListedTrigger::new(&logs, trigger))
-                .collect();
-            Report::new(&logs, function, &explanation, triggers, top, diagnostics)
-                .with_samples(SampledReport::new(&sampled, top))
-        };
-        match self.format {
-            Format::Table => {
-                output.write(|out| Ok(report(top.unwrap_or(8)).write_text(is_explained, out)?))
-            }
-            Format::Json => output.write_json(&report(top.unwrap_or(usize::MAX))),
-        }
+        let top = self.top.map_or(default_top, NonZeroUsize::get);
+        let triggers = triggers
+            .iter()
+            .map(|trigger| ListedTrigger::new(logs, trigger))
+            .collect();
+        let report = Report::new(logs, function, &explanation, triggers, top, diagnostics)
+            .with_samples(SampledReport::new(&sampled, top));
+        present(&report, explanation.verdict == Verdict::Explained)
     }
 
     fn slow(&self, clock: &Clock) -> Slow {

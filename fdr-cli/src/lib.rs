@@ -1,9 +1,13 @@
 //! The `fdr` command: parses the command line, runs one command and picks the exit status.
+//!
+//! This is a library only for the sake of the Python module, and has no stable interface.
 
 #![deny(unsafe_code)]
 
 mod commands;
 mod diagnostics;
+#[doc(hidden)]
+pub mod embed;
 mod input;
 mod output;
 mod progress;
@@ -57,7 +61,8 @@ impl Cli {
     }
 }
 
-fn main() -> ExitCode {
+/// Runs the command line of this process.
+pub fn main() -> ExitCode {
     let cli = Cli::parse_from(spelling::translate(Cli::command(), std::env::args_os()));
     let mut diagnostics = Diagnostics::default();
     let result = cli.run(&mut diagnostics);

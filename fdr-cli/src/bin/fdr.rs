@@ -1,0 +1,5 @@
+//! The `fdr` binary.
+
+fn main() -> std::process::ExitCode {
+    fdr_cli::main()
+}
