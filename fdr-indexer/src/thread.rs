@@ -79,7 +79,8 @@ impl Thread {
         (self.pid, self.tid, self.incarnation)
     }
 
-    pub(crate) fn size(&self) -> usize {
+    /// The bytes in its blocks, which is known without reading them.
+    pub fn size(&self) -> usize {
         self.segments
             .iter()
             .map(|segment| segment.range.len())
