@@ -23,11 +23,15 @@ mod events;
 mod jsonl;
 mod map;
 mod ordered;
+mod perfetto;
+mod phase_slices;
 mod protobuf;
 mod raw;
+mod speedscope;
 mod stacks;
 pub mod tables;
 mod text;
+mod timeline;
 mod too_large;
 mod trace_event;
 mod trace_event_phases;
@@ -63,6 +67,10 @@ pub enum Format {
     Fdr,
     /// Stacks with their sums, of [`Options::of`].
     Stacks(StackFormat),
+    /// Perfetto's protobuf trace: calls, events, samples, phases and gaps.
+    Perfetto,
+    /// speedscope's JSON: each thread's calls in time order, and its samples.
+    Speedscope,
 }
 
 /// How to write. Start from `Options::default()`.
@@ -107,6 +115,8 @@ pub fn write(
         Format::Yaml => yaml::write(log, options, out),
         Format::Raw => raw::write(log, options, out),
         Format::TraceEvent => trace_event::write(log, out),
+        Format::Perfetto => perfetto::write(log, options, out),
+        Format::Speedscope => speedscope::write(log, options, out),
         Format::Jsonl => jsonl::write(log, options, out),
         Format::Csv => csv::write(log, options, out),
         Format::Fdr => Ok(log.write_fdr(out).map(|()| Vec::new())?),

@@ -48,6 +48,13 @@ impl Text for Vec<u8> {
     }
 }
 
+/// What a viewer calls a user's event: the start of its text.
+pub(crate) fn event_name(payload: &[u8]) -> &str {
+    const LONGEST: usize = 64;
+    let text = str::from_utf8(payload).ok().filter(|text| !text.is_empty());
+    text.map_or("event", |text| &text[..text.floor_char_boundary(LONGEST)])
+}
+
 /// Text by key, such as a function's escaped name. It forgets everything when it grows large.
 pub(crate) struct Memo<K> {
     places: FxHashMap<K, (u32, u32)>,

@@ -5,18 +5,21 @@
 //! hold the nanoseconds of a time of day.
 
 use std::io::{self, Write};
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use fdr_indexer::{
     Call, CallStatus, CallVisitor, Clock, Entry, EntryOrigin, Event, EventKind, Log, Thread,
     Warning,
 };
 
-use crate::Error;
 use crate::ordered::{self, Output};
-use crate::text::{Memo, Text};
+use crate::text::{Memo, Text, event_name};
+use crate::{Error, too_large};
 
 /// A job's share of the log. Its text is about ten times as large.
 const PART_BYTES: usize = 48 << 10;
+/// Calls and events, at about 150 bytes each. Perfetto takes more from its own format.
+const VIEWER_LIMIT: u64 = 3_000_000;
 
 pub(crate) fn write(log: &Log, out: &mut (dyn Write + Send)) -> Result<Vec<Warning>, Error> {
     let timeline = Timeline {
@@ -34,24 +37,32 @@ pub(crate) fn write(log: &Log, out: &mut (dyn Write + Send)) -> Result<Vec<Warni
         is_first: true,
     };
     elements.write_all(&thread_names(log))?;
+    let count = AtomicU64::new(0);
     ordered::write(
         log.call_parts(PART_BYTES),
         &mut elements,
         Memo::new,
         |starts, part, output| {
-            Ok(part?.visit(&mut Slices {
+            let mut slices = Slices {
                 log,
                 timeline,
                 starts,
                 output,
                 thread: (0, 0),
-            })?)
+                count: 0,
+            };
+            part?.visit(&mut slices)?;
+            count.fetch_add(slices.count, Ordering::Relaxed);
+            Ok(())
         },
     )?;
     crate::trace_event_phases::write(log, timeline, &mut elements)?;
     out.write_all(b"\n]}\n")?;
     let samples = (log.samples().count() as u64, "samples");
-    Ok(crate::events::left_out("Trace Event JSON", &[samples]))
+    let mut warnings = crate::events::left_out("Trace Event JSON", &[samples]);
+    let count = count.into_inner();
+    warnings.extend(too_large("a viewer of JSON", "slices", count, VIEWER_LIMIT));
+    Ok(warnings)
 }
 
 fn thread_names(log: &Log) -> Vec<u8> {
@@ -128,6 +139,8 @@ struct Slices<'a, 'q, 'w> {
     starts: &'a mut Memo<(u64, u64)>,
     output: &'a mut Output<'q, 'w>,
     thread: (u32, u32),
+    /// Calls and events so far.
+    count: u64,
 }
 
 impl Slices<'_, '_, '_> {
@@ -195,6 +208,7 @@ impl<'a> CallVisitor<'a> for Slices<'_, '_, '_> {
 
     #[inline(always)]
     fn leave(&mut self, call: &Call<'a>, (): (), (): &mut ()) {
+        self.count += 1;
         let end_tick = call.end_tick.max(call.start_tick);
         let out = match call.status {
             CallStatus::Complete => {
@@ -223,7 +237,6 @@ impl<'a> CallVisitor<'a> for Slices<'_, '_, '_> {
     }
 
     fn user_event(&mut self, event: &Event<'a>) {
-        const LONGEST_NAME: usize = 64;
         let EventKind::User {
             event_type,
             payload,
@@ -231,11 +244,8 @@ impl<'a> CallVisitor<'a> for Slices<'_, '_, '_> {
         else {
             return;
         };
-        let text = str::from_utf8(payload).ok().filter(|text| !text.is_empty());
-        let name = text.map_or("event", |text| {
-            &text[..text.floor_char_boundary(LONGEST_NAME)]
-        });
-        let out = self.instant(name, "event", event.tick);
+        self.count += 1;
+        let out = self.instant(event_name(payload), "event", event.tick);
         if let Some(event_type) = event_type {
             out.text("\"type\":").number(event_type).text(",");
         }

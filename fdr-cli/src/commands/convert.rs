@@ -86,6 +86,10 @@ enum Format {
     Folded,
     /// A flame graph for a browser (.svg)
     Flamegraph,
+    /// A compact trace for Perfetto (.pftrace, .perfetto-trace, .perfetto)
+    Perfetto,
+    /// JSON for speedscope (.speedscope.json, .speedscope)
+    Speedscope,
 }
 
 /// The ends of file names that choose a format. `llvm-xray`'s formats have none: it writes raw to any name.
@@ -94,6 +98,11 @@ const EXTENSIONS: &[(&str, Format)] = &[
     (".pb.gz", Format::Pprof),
     (".folded", Format::Folded),
     (".svg", Format::Flamegraph),
+    (".pftrace", Format::Perfetto),
+    (".perfetto-trace", Format::Perfetto),
+    (".perfetto", Format::Perfetto),
+    (".speedscope.json", Format::Speedscope),
+    (".speedscope", Format::Speedscope),
 ];
 
 impl Format {
@@ -106,6 +115,7 @@ impl Format {
     /// What it takes from a log.
     fn content(self) -> Content {
         match self {
+            Self::Perfetto | Self::Speedscope => Content::Everything,
             Self::Yaml | Self::Raw | Self::TraceEvent | Self::Jsonl | Self::Csv | Self::Fdr => {
                 Content::Records
             }
@@ -169,6 +179,8 @@ impl Convert {
             Format::Yaml => (fdr_export::Format::Yaml, output),
             Format::Raw => (fdr_export::Format::Raw, output.binary("raw")?),
             Format::TraceEvent => (fdr_export::Format::TraceEvent, output),
+            Format::Perfetto => (fdr_export::Format::Perfetto, output.binary("perfetto")?),
+            Format::Speedscope => (fdr_export::Format::Speedscope, output),
             Format::Jsonl => (fdr_export::Format::Jsonl, output),
             Format::Csv => (fdr_export::Format::Csv, output),
             Format::Fdr => (fdr_export::Format::Fdr, output.binary("fdr")?),

@@ -1,0 +1,146 @@
+//! Samples as marks in lanes under their threads, each named after its innermost function.
+//!
+//! A CPU sample is also a `PerfSample`, of which the viewer draws flame graphs. The other kinds would
+//! spoil those, so they carry their stacks as annotations.
+
+use std::io::{self, Write};
+
+use fdr_indexer::{Frames, Sample, SampleKind};
+use rustc_hash::FxHashMap;
+
+use super::packet::{Edge, Key, Table, event, intern, intern_text, timed};
+use super::tracks::{Lane, Tracks, system_ids};
+use crate::protobuf::Fields;
+use crate::timeline::{Stacks, Timeline};
+
+/// A field of `TracePacket`.
+const PERF_SAMPLE: u32 = 66;
+/// All frames share one mapping, since their names are already known.
+const MAPPING: u64 = 1;
+/// Bounds the memory of the interned stacks. One that was forgotten is interned again.
+const MOST_REMEMBERED: usize = 400_000;
+
+/// Returns the number of samples.
+pub(super) fn write(
+    stacks: &Stacks<'_>,
+    timeline: &Timeline<'_>,
+    tracks: &Tracks,
+    out: &mut dyn Write,
+) -> io::Result<u64> {
+    let mut writer = Writer {
+        stacks,
+        names: stacks.names().map(|name| (name, 0)).collect(),
+        labels: timeline.labels().len() as u64,
+        callstacks: FxHashMap::default(),
+        last_callstack: 0,
+        out: Vec::new(),
+    };
+    let (mut lanes, mut count) = (FxHashMap::default(), 0);
+    for sample in stacks.samples() {
+        let thread = tracks.of_thread((sample.pid, sample.tid, sample.incarnation));
+        let lane = match sample.kind {
+            SampleKind::Cpu => Lane::CpuSamples,
+            SampleKind::Allocation => Lane::Allocations,
+            _ => Lane::Backtraces,
+        };
+        let lane = *lanes
+            .entry((thread, lane))
+            .or_insert_with(|| tracks.open(thread, lane, &mut writer.out));
+        writer.sample(&sample, lane, timeline.time(sample.tick));
+        super::flush_if_large(&mut writer.out, out)?;
+        count += 1;
+    }
+    out.write_all(&writer.out)?;
+    Ok(count)
+}
+
+struct Writer<'a> {
+    stacks: &'a Stacks<'a>,
+    /// Each function's name, and a bit for each [`Table`] that has it already.
+    names: Vec<(String, u32)>,
+    /// How many event names the calls have taken.
+    labels: u64,
+    callstacks: FxHashMap<(Frames<'a>, bool), u64>,
+    last_callstack: u64,
+    out: Vec<u8>,
+}
+
+impl<'a> Writer<'a> {
+    fn sample(&mut self, sample: &Sample<'a>, lane: u64, time: u64) {
+        let stack = self.stacks.expand(sample);
+        let name = self.id_in(Table::EventNames, stack[stack.len() - 1]);
+        let mut listed = Vec::new();
+        if sample.kind == SampleKind::Cpu {
+            let callstack = self.callstack(sample, &stack);
+            let (pid, tid) = system_ids((sample.pid, sample.tid, sample.incarnation));
+            timed(&mut self.out, time, PERF_SAMPLE, |fields| {
+                fields.integer(2, pid).integer(3, tid).integer(4, callstack);
+            });
+        } else {
+            let innermost_first = stack.iter().rev();
+            listed.extend(innermost_first.map(|&function| self.id_in(Table::Strings, function)));
+        }
+        event(&mut self.out, lane, Edge::Instant, time, |mark| {
+            mark.interned_name(name).number(Key::Weight, sample.weight);
+            match sample.kind {
+                SampleKind::Cpu => _ = mark.number(Key::CpuTime, sample.value),
+                SampleKind::Allocation => _ = mark.number(Key::Bytes, sample.value),
+                _ => {}
+            }
+            if !sample.class.is_empty() {
+                mark.text(Key::Class, &String::from_utf8_lossy(sample.class));
+            }
+            if !listed.is_empty() {
+                mark.interned_texts(Key::Stack, listed.into_iter());
+            }
+        });
+    }
+
+    /// The id of a function in `table`, where it is added on first use.
+    fn id_in(&mut self, table: Table, function: u32) -> u64 {
+        let (name, tables) = &mut self.names[function as usize];
+        let id = match table {
+            Table::EventNames => self.labels + u64::from(function) + 1,
+            _ => u64::from(function) + 1,
+        };
+        let bit = 1 << table as u32;
+        if *tables & bit == 0 {
+            *tables |= bit;
+            if let Table::Frames = table {
+                intern_text(&mut self.out, Table::FunctionNames, id, name);
+                intern(&mut self.out, table, id, |frame| {
+                    frame.integer(2, id).integer(3, MAPPING).integer(4, id);
+                });
+            } else {
+                intern_text(&mut self.out, table, id, name);
+            }
+        }
+        id
+    }
+
+    fn callstack(&mut self, sample: &Sample<'a>, stack: &[u32]) -> u64 {
+        if let Some(&id) = self.callstacks.get(&(sample.frames, sample.cut)) {
+            return id;
+        }
+        if self.last_callstack == 0 {
+            intern_text(&mut self.out, Table::MappingPaths, 1, "program");
+            intern(&mut self.out, Table::Mappings, MAPPING, |mapping| {
+                mapping.integer(7, 1);
+            });
+        }
+        if self.callstacks.len() >= MOST_REMEMBERED {
+            self.callstacks.clear();
+        }
+        let frames = stack
+            .iter()
+            .map(|&function| self.id_in(Table::Frames, function));
+        let frames: Vec<_> = frames.collect();
+        self.last_callstack += 1;
+        let id = self.last_callstack;
+        intern(&mut self.out, Table::Callstacks, id, |callstack| {
+            frames.iter().for_each(|&id| _ = callstack.integer(2, id));
+        });
+        self.callstacks.insert((sample.frames, sample.cut), id);
+        id
+    }
+}

@@ -1,0 +1,110 @@
+//! The second reading of a log: turns one part's calls into strokes of a pen.
+
+use fdr_indexer::{Call, CallVisitor, Entry, EntryOrigin, Event, EventKind, Thread};
+
+use super::{Cursor, Pen, Timeline, key_of};
+use crate::ordered::Output;
+
+pub(super) struct Tracer<'a, 'q, 'w, P> {
+    timeline: &'a Timeline<'a>,
+    pen: P,
+    output: &'a mut Output<'q, 'w>,
+    /// The cursor of the next thread to begin. Only a part's first can be in mid-thread.
+    inherited: Cursor,
+    cursor: Cursor,
+    /// The last tick before a gap whose end has not been seen yet.
+    open_gap: Option<u64>,
+    /// A listed call that is untrusted reports a gap, but that one lies further back.
+    is_in_list: bool,
+}
+
+impl<'a, 'q, 'w, P: Pen> Tracer<'a, 'q, 'w, P> {
+    pub(super) fn new(
+        timeline: &'a Timeline<'a>,
+        inherited: Cursor,
+        pen: P,
+        output: &'a mut Output<'q, 'w>,
+    ) -> Self {
+        Self {
+            timeline,
+            pen,
+            output,
+            inherited,
+            cursor: inherited,
+            open_gap: None,
+            is_in_list: false,
+        }
+    }
+
+    /// Notes that the thread has a record at `tick`.
+    #[inline(always)]
+    fn see(&mut self, tick: u64) {
+        self.output.spill();
+        self.is_in_list = false;
+        // Calls that ended in the gap are closed at its start.
+        if self.open_gap.is_some_and(|start| start != tick) {
+            self.end_gap(Some(tick));
+        }
+    }
+
+    #[cold]
+    pub(super) fn end_gap(&mut self, end: Option<u64>) {
+        if let Some(start) = self.open_gap.take() {
+            let [start, end] = [start, end.unwrap_or(start).max(start)]
+                .map(|tick| self.timeline.time(self.cursor.place(tick)));
+            self.pen.gap(start, end, &mut self.output.bytes);
+        }
+    }
+}
+
+impl<'l, P: Pen> CallVisitor<'l> for Tracer<'_, '_, '_, P> {
+    /// The call's label.
+    type Frame = u32;
+
+    fn begin_thread(&mut self, thread: &'l Thread) -> u32 {
+        self.end_gap(None);
+        self.cursor = std::mem::take(&mut self.inherited);
+        let is_continued = self.cursor.last_tick.is_some();
+        self.pen.begin_thread(key_of(thread), is_continued);
+        0
+    }
+
+    #[inline(always)]
+    fn enter(&mut self, entry: &Entry<'l>, _: &mut u32) -> u32 {
+        let label = self.timeline.survey.label(entry);
+        if entry.origin != EntryOrigin::Resumed {
+            self.see(entry.seen_tick);
+            self.is_in_list = entry.origin == EntryOrigin::Listed;
+            let time = self.timeline.time(self.cursor.advance(entry.tick));
+            self.pen
+                .open(label, time, entry.arguments, &mut self.output.bytes);
+        }
+        label
+    }
+
+    #[inline(always)]
+    fn leave(&mut self, call: &Call<'l>, label: u32, _: &mut u32) {
+        self.see(call.end_tick);
+        let time = self.timeline.time(self.cursor.advance(call.end_tick));
+        self.pen.close(label, time, call, &mut self.output.bytes);
+    }
+
+    fn user_event(&mut self, event: &Event<'l>) {
+        if let EventKind::User {
+            event_type,
+            payload,
+        } = event.kind
+        {
+            self.see(event.tick);
+            let time = self.timeline.time(self.cursor.place(event.tick));
+            self.pen
+                .event(time, event_type, payload, &mut self.output.bytes);
+        }
+    }
+
+    fn gap(&mut self, tick: u64) {
+        if !self.is_in_list {
+            self.open_gap.get_or_insert(tick);
+        }
+    }
+}
