@@ -19,7 +19,9 @@ class Fdr:
     path = Path(os.environ.get("FDR", TARGET / "debug/fdr")).resolve()
 
     def __call__(self, *arguments, status=0, **options):
-        done = subprocess.run([self.path, *map(str, arguments)], capture_output=True, text=True, **options)
+        done = subprocess.run(
+            [self.path, *map(str, arguments)], check=False, capture_output=True, text=True, **options
+        )
         assert done.returncode == status, done.stderr
         return done
 
@@ -52,7 +54,7 @@ def everything(fdr, tmp_path_factory):
     """A fresh log of `testdata/programs/everything.c`. The program lies beside it, for its DWARF."""
     folder = tmp_path_factory.mktemp("everything")
     library = fdr.path.parent / "deps/libfdr_runtime.so"
-    flags = "-O2 -g -pthread -fxray-instrument -fxray-instruction-threshold=1 -fno-xray-link-deps".split()
+    flags = ["-O2", "-g", "-pthread", "-fxray-instrument", "-fxray-instruction-threshold=1"]
     source, include = CHECKOUT / "testdata/programs/everything.c", CHECKOUT / "fdr-writer/runtime/include"
     subprocess.run(
         ["clang-22", *flags, f"-I{include}", source, library, "-o", folder / "program"], check=True

@@ -86,6 +86,13 @@ struct ThreadReport<'a> {
     blocks: Vec<BlockReport>,
 }
 
+impl ThreadReport<'_> {
+    /// Blocks of samples and their names stand under thread 0 of process 0.
+    fn is_real(&self) -> bool {
+        (self.pid, self.tid) != (0, 0) || self.blocks.iter().any(|block| !block.tables)
+    }
+}
+
 #[derive(Serialize)]
 struct BlockReport {
     offset: u64,
@@ -265,7 +272,7 @@ impl<'a> Report<'a> {
             } else {
                 table.push(row(
                     thread,
-                    thread.name,
+                    thread.name.or((!thread.is_real()).then_some("(tables)")),
                     count(thread.blocks.len() as u64),
                     &thread.totals,
                 ));
@@ -299,7 +306,13 @@ impl<'a> Report<'a> {
             .map(|thread| thread.blocks.len() as u64)
             .sum();
         let mut parts = vec![
-            counted(self.threads.len() as u64, "thread"),
+            counted(
+                self.threads
+                    .iter()
+                    .filter(|thread| thread.is_real())
+                    .count() as u64,
+                "thread",
+            ),
             counted(blocks, "block"),
             counted(totals.function_records, "function record"),
         ];

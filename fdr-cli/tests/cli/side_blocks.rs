@@ -12,8 +12,6 @@ use crate::stack_log::{StackLog, allocations};
 fn sampled() -> Vec<u8> {
     let mut bytes = Header::fdr(5, 1_000_000_000, 1 << 16).to_bytes().to_vec();
     let mut side = SideWriter::new(&Preamble {
-        pid: 1,
-        tid: 5,
         tick: 40,
         ..Preamble::default()
     });
@@ -45,8 +43,17 @@ fn index_counts_samples_for_their_own_threads() {
             ])
         })
         .collect();
-    assert_eq!(threads, [json!([5, 2, 0, 30]), json!([6, 1, 10, 10])]);
+    assert_eq!(
+        threads,
+        [
+            json!([0, 0, null, null]),
+            json!([5, 2, 0, 30]),
+            json!([6, 1, 10, 10])
+        ]
+    );
     assert_eq!(index["samples"], 3);
+    let table = fdr_on(&sampled(), "index").text();
+    assert!(table.contains("2 threads, 1 block"), "{table}");
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! What the API calls. It goes to this copy's [`observer`], or to that of the copy that leads.
+//! What the API calls. It goes to this copy's `observer`, or to that of the copy that leads.
 
 use std::mem::offset_of;
 use std::sync::Once;
