@@ -8,6 +8,7 @@ use serde_json::json;
 use tempfile::{TempDir, tempdir};
 
 use crate::logs::SQLITE;
+use crate::profiles::frames;
 use crate::run::{Outcome, fdr, fdr_command, items, run};
 
 /// Two builds, in which the ids are swapped and `parse` takes 1 us and then 1.5 us, under 4 us of `request`.
@@ -130,4 +131,51 @@ fn a_real_run_equals_itself() {
     ))
     .text();
     assert!(text.contains("No change beyond noise in "), "{text}");
+}
+
+#[test]
+fn the_flame_graph_colours_only_what_changed_per_call() {
+    let svg = diff(&format!("{SLOWER} -f flamegraph")).text();
+    let wanted = [
+        ("all (550,000 ns, 100%)", "rgb(250,250,250)"),
+        ("parse (150,000 ns, 27.27%; +9.09%)", "rgb(255,100,100)"),
+        ("request (550,000 ns, 100.00%; 0.00%)", "rgb(250,250,250)"),
+    ];
+    assert_eq!(frames(&svg), wanted);
+
+    let svg = diff("new old --map-2 old.yaml --map-1 new.yaml -f flamegraph").text();
+    let faster = ("parse (32,000 ns, 20.00%; -10.00%)", "rgb(100,100,255)");
+    assert_eq!(frames(&svg)[1], faster);
+    diff(&format!("{SLOWER} -f flamegraph --fail-above 20%")).exits(1);
+}
+
+#[test]
+fn in_the_flame_graph_more_calls_colour_their_branch_and_what_is_gone_its_caller() {
+    let folder = tempdir().unwrap();
+    for (name, repeats) in [("old", 1), ("new", 2)] {
+        let mut log = LogBuilder::new(Header::fdr(5, 1_000_000_000, 1 << 16));
+        log.begin_block(1, 1, 1000);
+        for _ in 0..64 {
+            log.enter(1, 0);
+            for _ in 0..repeats {
+                log.enter(2, 0).enter(3, 1000).exit(3, 3000).exit(2, 0);
+            }
+            if name == "old" {
+                log.enter(4, 0).exit(4, 1000);
+            }
+            log.exit(1, 2000);
+        }
+        fs::write(folder.path().join(name), log.finish()).unwrap();
+    }
+    run(fdr_command("diff old new -o change.svg").current_dir(&folder)).exits(0);
+    let svg = fs::read_to_string(folder.path().join("change.svg")).unwrap();
+    let titles = Vec::from_iter(frames(&svg).into_iter().map(|(title, _)| title));
+    // What is gone is scaled by the runs' numbers of calls, 320 and 256.
+    let wanted = [
+        "#1 (640,000 ns, 100.00%; -12.50%)",
+        "#2 (512,000 ns, 80.00%; +10.00%)",
+        "#3 (384,000 ns, 60.00%; +30.00%)",
+        "all (640,000 ns, 100%)",
+    ];
+    assert_eq!(titles, wanted);
 }

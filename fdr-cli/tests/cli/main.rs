@@ -16,6 +16,7 @@ mod llvm;
 mod logs;
 #[cfg(target_os = "linux")]
 mod output;
+mod profiles;
 mod run;
 mod side_blocks;
 mod slow_calls;

@@ -1,0 +1,86 @@
+"""`fdr convert -f pprof`, read by `go tool pprof`."""
+
+import gzip
+import re
+import subprocess
+from collections import Counter
+
+import pytest
+
+
+@pytest.fixture
+def pprof(fdr, tmp_path):
+    """Converts a log, and gives what pprof prints of it."""
+
+    def report(log, our_flags, *its_flags):
+        path = tmp_path / "profile.pprof"
+        fdr("convert", log, *our_flags.split(), "-o", path)
+        assert gzip.decompress(path.read_bytes())
+        command = ["go", "tool", "pprof", "-symbolize=none", "-nodefraction=0", *its_flags, path]
+        done = subprocess.run(command, capture_output=True, text=True, check=True)
+        assert done.stderr == ""
+        return done.stdout
+
+    return report
+
+
+def top(text):
+    """The flat and the cumulative value of each function."""
+    rows = re.findall(r"^ *(\d+)\D* +\S+% +\S+% +(\d+)\D* +\S+% +(.*?)(?: \((?:partial-)?inline\))?$", text, re.M)
+    return {name: (int(flat), int(cumulative)) for flat, cumulative, name in rows}
+
+
+def totals(tree, exclusive, inclusive):
+    """The same of `fdr tree`."""
+    found, nodes = {}, list(tree["roots"])
+    while nodes:
+        node = nodes.pop()
+        if node[inclusive]:
+            found[node["name"]] = (node[exclusive], node[inclusive])
+        nodes += node["children"]
+    assert found
+    return found
+
+
+@pytest.mark.parametrize("name", ["sqlite-tail", "quoted-names", "exceptions", "tail-calls"])
+def test_calls_are_those_of_account_and_times_those_of_tree(fdr, case, pprof, name):
+    wanted = Counter()
+    for function in fdr.json("account", case(name))["functions"]:
+        wanted[function["name"]] += function["count"]
+    counts = top(pprof(case(name), "", "-top", "-sample_index=calls"))
+    assert {name: flat for name, (flat, _) in counts.items() if flat} == +wanted != {}
+
+    times = top(pprof(case(name), "", "-top", "-unit=ns"))
+    assert times == totals(fdr.json("tree", case(name)), "exclusive", "inclusive")
+
+
+@pytest.mark.parametrize(
+    ("flags", "its_flags", "suffix"),
+    [
+        ("--of samples", "-sample_index=samples", ""),
+        ("--of samples --no-inline", "-sample_index=samples", ""),
+        ("--of cpu", "-unit=ns", "_cpu_ns"),
+        ("--of allocs", "-unit=B", "_bytes"),
+        ("--of allocs --per-thread", "-sample_index=alloc_objects", ""),
+    ],
+)
+def test_samples_and_allocations_are_those_of_tree(fdr, everything, pprof, flags, its_flags, suffix):
+    tree = fdr.json("tree", everything, *flags.replace("--per-thread", "").split())
+    wanted = totals(tree, f"exclusive{suffix}", f"inclusive{suffix}")
+    assert top(pprof(everything, flags, "-top", its_flags)) == wanted
+
+
+def test_inlined_frames_share_their_callers_location_and_have_lines(everything, pprof):
+    assert " spin (inline)\n" in pprof(everything, "--of samples", "-top")
+    folded_in = top(pprof(everything, "--of samples", "-top", "-noinlines"))
+    assert "spin" not in folded_in and folded_in["collect"][0] > 0
+    assert re.search(r"spin \S*everything\.c:14", pprof(everything, "--of samples", "-top", "-lines"))
+
+
+def test_threads_are_labels(everything, pprof):
+    one = pprof(everything, "--per-thread", "-top", "-sample_index=calls", "-tagfocus=thread=worker two")
+    assert top(one)["handle_request"][0] == 100
+
+
+def test_a_profile_of_nothing_loads(case, pprof):
+    assert "time/nanoseconds" in pprof(case("nothing-recorded"), "", "-raw")
