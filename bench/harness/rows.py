@@ -2,6 +2,7 @@
 
 from .allocations import AllocationCost
 from .backtraces import Backtrace
+from .formats import FORMATS, FormatSpeed
 from .inputs import OWN_LOG
 from .kinds import Analysis, EventCost, Growth, Heap, IdleCost, Row, Run, Speed, Window
 from .measure import indexed_records, matches, raw_records
@@ -26,6 +27,8 @@ ROWS: list[Row] = [
     *(Speed(log, run, run, times=25) for run in CONVERSIONS for log in WORKLOADS),
     *(Speed(log, INDEX, VERIFY, times=100) for log in WORKLOADS),
     *(Heap("big", run.arguments, megabytes=256) for run in (*CONVERSIONS, INDEX)),
+    *(FormatSpeed(log, name, times=10) for name in FORMATS for log in WORKLOADS),
+    *(Heap(log, f"convert -f {name} -m MAP", megabytes=256) for name in FORMATS for log in LARGE),
     *(
         Analysis(log + solo, "account", f"{log}-solo", times=50)
         for log in WORKLOADS
@@ -39,6 +42,7 @@ ROWS: list[Row] = [
     ),
     *(Growth(log, "account", small, times=12) for log, small in LARGE.items()),
     *(TreeHeap(arguments, megabytes=256) for arguments in ("tree", "tree --bottom-up -f json")),
+    *(TreeHeap(f"convert -f {name}", megabytes=256) for name in ("pprof", "folded", "flamegraph")),
     Window(OWN_LOG, "--from 100ms --to 110ms", times=20),
     SledCost("one thread", "a bare `rdtsc`", times=1.35),
     SledCost("one thread", "LLVM's runtime", times=1 / 3),

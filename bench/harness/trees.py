@@ -1,4 +1,4 @@
-"""The memory that `fdr tree` needs for a million samples, no two of which share a stack."""
+"""The memory that `fdr tree` and the profile formats need for a million samples, no two of which share a stack."""
 
 import json
 import subprocess
@@ -37,10 +37,10 @@ class TreeHeap:
         return f"Heap of `{self.arguments}`, a million samples"
 
     def run(self, bench: Bench) -> Result:
-        command = [str(bench.fdr), *self.arguments.split(), "--of=samples", str(sampled_log(bench))]
-        total = measure.work(
-            [*command, "-f", "json", "--max-depth=1"], lambda out: int(json.load(out)["total"])
-        )
+        samples = ["--of=samples", str(sampled_log(bench))]
+        command = [str(bench.fdr), *self.arguments.split(), *samples]
+        tree = [str(bench.fdr), "tree", *samples, "-f", "json", "--max-depth=1"]
+        total = measure.work(tree, lambda out: int(json.load(out)["total"]))
         if total != SAMPLES:
             raise SystemExit(f"{self.name}: the tree holds {total} samples")
         peak = max(measure.peak_heap(command) for _ in range(bench.repeats)) / 1e6
