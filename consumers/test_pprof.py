@@ -27,7 +27,7 @@ def pprof(fdr, tmp_path):
 def top(text):
     """The flat and the cumulative value of each function."""
     rows = re.findall(
-        r"^ *(\d+)\D* +\S+% +\S+% +(\d+)\D* +\S+% +(.*?)(?: \((?:partial-)?inline\))?$", text, re.M
+        r"^ *(\d+)\D* +\S+% +\S+% +(\d+)\D* +\S+% +(.*?)(?: \((?:partial-)?inline\))?$", text, re.MULTILINE
     )
     return {name: (int(flat), int(cumulative)) for flat, cumulative, name in rows}
 

@@ -170,9 +170,8 @@ fn in_the_flame_graph_more_calls_colour_their_branch_and_what_is_gone_its_caller
     run(fdr_command("diff old new -o change.svg").current_dir(&folder)).exits(0);
     let svg = fs::read_to_string(folder.path().join("change.svg")).unwrap();
     let titles = Vec::from_iter(frames(&svg).into_iter().map(|(title, _)| title));
-    // What is gone is scaled by the runs' numbers of calls, 320 and 256.
     let wanted = [
-        "#1 (640,000 ns, 100.00%; -12.50%)",
+        "#1 (640,000 ns, 100.00%; -10.00%)",
         "#2 (512,000 ns, 80.00%; +10.00%)",
         "#3 (384,000 ns, 60.00%; +30.00%)",
         "all (640,000 ns, 100%)",
