@@ -37,7 +37,7 @@ ROWS: list[Row] = [
     *(Analysis(log, arguments, f"{log}-solo", times=25) for arguments in ANALYSES for log in WORKLOADS),
     *(
         Heap(log, f"{arguments} -m MAP", megabytes=256)
-        for arguments in ("account", *ANALYSES)
+        for arguments in ("account", *ANALYSES, "report")
         for log in LARGE
     ),
     *(Growth(log, "account", small, times=12) for log, small in LARGE.items()),

@@ -10,6 +10,7 @@ pub mod account;
 pub mod call_graph;
 pub mod call_tree;
 pub mod diff;
+mod distributions;
 mod error;
 mod explain;
 pub mod frames;
@@ -17,8 +18,10 @@ mod paths;
 pub mod phases;
 mod slowest;
 mod statistics;
+pub mod timeline;
 pub mod tree;
 
+pub use distributions::{Distribution, distributions};
 pub use error::Error;
 pub use explain::{
     Cause, CauseKind, Explanation, Group, GroupKind, PauseOverlap, Slow, Verdict, explain,

@@ -111,22 +111,28 @@ pub fn slowest(logs: &LogSet, function: Option<u32>, count: usize) -> Result<Slo
     };
     let finders = logs.fold_calls(new_finder)?;
 
-    let bucket = |index: usize| Bucket {
-        from_ns: bound_ns(index),
-        to_ns: bound_ns(index + 1),
-        count: finders.iter().map(|finder| finder.counts[index]).sum(),
-    };
-    let mut histogram: Vec<_> = (0..BOUNDS)
-        .map(bucket)
-        .skip_while(|bucket| bucket.count == 0)
-        .collect();
-    while histogram.pop_if(|bucket| bucket.count == 0).is_some() {}
+    let histogram = histogram(|index| finders.iter().map(|finder| finder.counts[index]).sum());
     let incomplete = finders.iter().map(|finder| finder.incomplete).sum();
     Ok(Slowest {
         calls: Top::merge(finders.into_iter().map(|finder| finder.top)),
         histogram,
         incomplete,
     })
+}
+
+/// The buckets from the first that has calls to the last. `count` is given a bucket's index.
+pub(crate) fn histogram(count: impl Fn(usize) -> u64) -> Vec<Bucket> {
+    let bucket = |index: usize| Bucket {
+        from_ns: bound_ns(index),
+        to_ns: bound_ns(index + 1),
+        count: count(index),
+    };
+    let mut histogram: Vec<_> = (0..BOUNDS)
+        .map(bucket)
+        .skip_while(|bucket| bucket.count == 0)
+        .collect();
+    while histogram.pop_if(|bucket| bucket.count == 0).is_some() {}
+    histogram
 }
 
 /// Keeps the slowest few of the calls that it is offered.
@@ -181,7 +187,7 @@ impl Top {
 }
 
 /// 0, and then 1, 2 and 5 times each power of ten that fits 64 bits.
-const BOUNDS: usize = 59;
+pub(crate) const BOUNDS: usize = 59;
 
 fn bound_ns(index: usize) -> u64 {
     index.checked_sub(1).map_or(0, |step| {
@@ -192,7 +198,7 @@ fn bound_ns(index: usize) -> u64 {
 }
 
 /// Finds a duration's bucket without turning it into nanoseconds.
-struct Scale {
+pub(crate) struct Scale {
     /// The fewest ticks of each bucket.
     bounds: [u64; BOUNDS],
     /// For each number of significant bits: the bucket of the least such duration, and of the rest,
@@ -201,7 +207,7 @@ struct Scale {
 }
 
 impl Scale {
-    fn new(clock: &Clock) -> Self {
+    pub(crate) fn new(clock: &Clock) -> Self {
         let fewest_ticks = |nanoseconds: u64| {
             let (mut low, mut high) = (0, u64::MAX);
             while low < high {
@@ -231,7 +237,7 @@ impl Scale {
     }
 
     #[inline]
-    fn bucket(&self, ticks: u64) -> usize {
+    pub(crate) fn bucket(&self, ticks: u64) -> usize {
         let (lower, upper, bound) = self.by_bits[(u64::BITS - ticks.leading_zeros()) as usize];
         // Rounding can bring two bounds a little closer than twice.
         if upper > lower + 1 {

@@ -57,6 +57,16 @@ impl Diagnostics {
         !self.warnings.is_empty()
     }
 
+    /// The warnings so far.
+    pub fn warnings(&self) -> impl Iterator<Item = &Warning> {
+        self.warnings.iter().map(|(_, warning)| warning)
+    }
+
+    /// The notes so far.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
+    }
+
     /// Prints the warnings, then the notes.
     pub fn print(&self) {
         for (file, warning) in &self.warnings {

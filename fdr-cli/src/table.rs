@@ -37,6 +37,11 @@ impl<const N: usize> Table<N> {
             .push(cells.map(|cell| Printable(cell.as_bytes()).to_string()));
     }
 
+    /// The columns, and the rows under their titles.
+    pub fn contents(&self) -> (&[Column; N], &[[String; N]]) {
+        (&self.columns, &self.rows[1..])
+    }
+
     /// Writes the table, without the columns in which every cell is empty.
     pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
         let cells = |column: usize| self.rows.iter().map(move |row| &row[column]);

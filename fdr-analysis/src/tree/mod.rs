@@ -16,6 +16,7 @@
 //! ```
 
 mod calls;
+mod outline;
 pub(crate) mod stacks;
 mod walker;
 
@@ -29,6 +30,7 @@ use crate::Error;
 use crate::call_tree::Mark;
 use crate::frames::{FrameTable, Lookup};
 use calls::Calls;
+pub use outline::{Outline, OutlineNode};
 use stacks::Stacks;
 pub use walker::{Direction, Walker};
 

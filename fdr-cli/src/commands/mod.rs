@@ -14,6 +14,7 @@ mod phases;
 mod record;
 #[cfg(target_os = "linux")]
 mod recover;
+mod report;
 mod slowest;
 mod stack;
 #[cfg(target_os = "linux")]
@@ -40,6 +41,8 @@ pub enum Command {
     Slowest(slowest::Slowest),
     /// Say why a function's slow calls were slow
     Explain(explain::Explain),
+    /// Write one HTML page with the findings, to attach to a ticket
+    Report(report::Report),
     /// Show the program's cycles, their phases and its pauses
     Phases(phases::Phases),
     /// List a log's threads and blocks
@@ -84,6 +87,7 @@ impl Command {
             Self::Recover(command) => command.run(diagnostics),
             Self::Slowest(command) => command.run(diagnostics),
             Self::Explain(command) => command.run(diagnostics),
+            Self::Report(command) => command.run(diagnostics),
             Self::Phases(command) => command.run(diagnostics),
             Self::Index(command) => command.run(diagnostics),
             Self::Dump(command) => command.run(diagnostics),

@@ -47,6 +47,24 @@ impl CutFlags {
         !self.threads.is_empty() || self.from.or(self.to).is_some() || !self.functions.is_empty()
     }
 
+    /// The flags that are given, each with its value.
+    pub fn as_typed(&self) -> Vec<String> {
+        let threads = self.threads.iter().map(|tid| format!("--thread {tid}"));
+        let functions = self
+            .functions
+            .iter()
+            .map(|name| format!("--function {name}"));
+        let times = [
+            ("from", self.from),
+            ("to", self.to),
+            ("min-duration", self.min_duration),
+        ];
+        let times = times.into_iter().filter_map(|(flag, time)| {
+            Some(format!("--{flag} {}", humantime::format_duration(time?)))
+        });
+        threads.chain(functions).chain(times).collect()
+    }
+
     /// The chosen part of each log, with a note if it lacks the calls that the command reads.
     pub fn apply(
         &self,

@@ -131,6 +131,11 @@ impl CallsFlags {
         self.cut.narrows_samples()
     }
 
+    /// The flags that narrow the log, as they would be typed.
+    pub fn cut_flags(&self) -> Vec<String> {
+        self.cut.as_typed()
+    }
+
     /// The files that [`Self::open`] reads, which no output may replace.
     pub fn inputs<'a>(&'a self, logs: &'a [PathBuf]) -> impl Iterator<Item = &'a Path> {
         logs.iter().chain(&self.map).map(PathBuf::as_path)

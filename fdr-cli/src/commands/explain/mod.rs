@@ -1,6 +1,7 @@
 //! `fdr explain`: why a function's slow calls were slow.
 
 mod pauses;
+mod prose;
 mod report;
 mod sampled;
 mod triggers;
@@ -22,9 +23,10 @@ use crate::input::{
 };
 use crate::output::OutputFlags;
 use crate::text::count;
-use report::Report;
-use sampled::SampledReport;
-use triggers::ListedTrigger;
+pub(super) use prose::Prose;
+pub(super) use report::Report;
+pub(super) use sampled::SampledReport;
+pub(super) use triggers::{ListedTrigger, slowest_first as slowest_triggers};
 
 /// The flags of `fdr explain`.
 #[derive(Args)]
@@ -150,7 +152,7 @@ impl Explain {
                 bail!("{log_name}: there is no call to explain")
             }
             None => {
-                triggers = triggers::slowest_first(logs);
+                triggers = slowest_triggers(logs);
                 let Some(&Trigger {
                     function,
                     pid,

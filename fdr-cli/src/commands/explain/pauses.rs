@@ -1,12 +1,12 @@
 //! The pauses that slow calls overlap.
 
-use std::io::{self, Write};
+use std::io;
 
 use fdr_analysis::Explanation;
 use fdr_indexer::LogSet;
 use serde::Serialize;
 
-use super::words;
+use super::prose::Prose;
 use crate::commands::call_list::ListedCall;
 use crate::text::{count, counted, duration};
 
@@ -79,11 +79,11 @@ impl ListedPause {
 }
 
 /// Writes a paragraph for each of the largest overlaps.
-pub fn write_text(pauses: &[ListedPause], out: &mut impl Write) -> io::Result<()> {
+pub fn write_text(pauses: &[ListedPause], out: &mut impl Prose) -> io::Result<()> {
     const MOST_LISTED: usize = 5;
     for pause in pauses.iter().take(MOST_LISTED) {
         writeln!(out)?;
-        words::write_paragraph(&pause.text, "", out)?;
+        out.paragraph(&pause.text, "")?;
     }
     if let Some(more @ 1..) = pauses.len().checked_sub(MOST_LISTED) {
         writeln!(out, "\n`-f json` lists {} more.", count(more as u64))?;

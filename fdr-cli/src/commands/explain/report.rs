@@ -1,12 +1,13 @@
 //! An explanation with names and nanoseconds, as JSON or as text.
 
-use std::io::{self, Write};
+use std::io;
 
 use fdr_analysis::{Cause, Explanation, Group, GroupKind, Verdict};
 use fdr_indexer::LogSet;
 use serde::Serialize;
 
 use super::pauses::{self, ListedPause};
+use super::prose::Prose;
 use super::sampled::SampledReport;
 use super::triggers::{self, ListedTrigger};
 use super::words::{self, Wording};
@@ -142,7 +143,7 @@ impl<'a> Report<'a> {
         Self { sampled, ..self }
     }
 
-    pub fn write_text(&self, is_explained: bool, out: &mut impl Write) -> io::Result<()> {
+    pub fn write_text(&self, is_explained: bool, out: &mut impl Prose) -> io::Result<()> {
         self.write_traced(is_explained, out)?;
         if self.slow_calls > 0 {
             self.sampled.write_text(out)?;
@@ -150,7 +151,7 @@ impl<'a> Report<'a> {
         Ok(())
     }
 
-    fn write_traced(&self, is_explained: bool, out: &mut impl Write) -> io::Result<()> {
+    fn write_traced(&self, is_explained: bool, out: &mut impl Prose) -> io::Result<()> {
         triggers::write_text(&self.triggers, out)?;
         write!(out, "{}: ", Printable(self.function.as_bytes()))?;
         let (slow, typical) = (duration(self.slow_ns), duration(self.typical_ns));
@@ -191,7 +192,7 @@ impl<'a> Report<'a> {
             )?;
         }
         writeln!(out)?;
-        words::write_paragraph(&self.summary, "", out)?;
+        out.paragraph(&self.summary, "")?;
         pauses::write_text(&self.pauses, out)?;
 
         if is_explained && self.groups.len() < 2 {
@@ -215,7 +216,7 @@ impl<'a> Report<'a> {
                 )?,
                 [] => writeln!(out)?,
             }
-            words::write_paragraph(&group.summary, "   ", out)?;
+            out.paragraph(&group.summary, "   ")?;
             // A group with under a twentieth of the costliest one's time gets no table.
             let cost = |group: &GroupReport| group.slow_calls.saturating_mul(group.slow_ns);
             let matters = cost(group) >= cost(&self.groups[0]) / 20;
@@ -231,7 +232,7 @@ impl<'a> Report<'a> {
         &self,
         causes: &[CauseReport],
         slow_ns: u64,
-        out: &mut impl Write,
+        out: &mut impl Prose,
     ) -> io::Result<()> {
         let extra = slow_ns.saturating_sub(self.typical_ns).max(1) as f64;
         let mut table = Table::new([
@@ -259,6 +260,6 @@ impl<'a> Report<'a> {
                 words::short_path(&cause.path),
             ]);
         }
-        table.write(out)
+        out.table(&table)
     }
 }

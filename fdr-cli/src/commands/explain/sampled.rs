@@ -1,12 +1,13 @@
 //! What the samples and allocations inside the slow calls add to an explanation.
 
-use std::io::{self, Write};
+use std::io;
 
 use fdr_analysis::{Evidence, Sampled, SampledExplanation};
 use serde::Serialize;
 
+use super::prose::Prose;
 use super::report::number;
-use super::words::{self, short_path, write_paragraph};
+use super::words::{self, short_path};
 use crate::table::Column::{Left, Right};
 use crate::table::Table;
 use crate::text::{bytes, count, counted, duration};
@@ -69,13 +70,13 @@ impl<C> Section<C> {
         }
     }
 
-    fn write(&self, causes: &Table<3>, out: &mut impl Write) -> io::Result<()> {
+    fn write(&self, causes: &Table<3>, out: &mut impl Prose) -> io::Result<()> {
         writeln!(out)?;
-        write_paragraph(&self.summary, "", out)?;
+        out.paragraph(&self.summary, "")?;
         if !self.causes.is_empty() {
             writeln!(out)?;
         }
-        causes.write(out)
+        out.table(causes)
     }
 }
 
@@ -150,7 +151,7 @@ impl SampledReport {
         }
     }
 
-    pub fn write_text(&self, out: &mut impl Write) -> io::Result<()> {
+    pub fn write_text(&self, out: &mut impl Prose) -> io::Result<()> {
         let sign = |is_negative| if is_negative { "-" } else { "+" };
         if let Some(section) = &self.samples {
             let mut table = Table::new([Right("extra CPU"), Right("samples"), Left("path")]);

@@ -1,11 +1,9 @@
 //! An explanation in plain words.
 
-use std::io::{self, Write};
-
 use fdr_analysis::{Cause, CauseKind, Explanation, Group, GroupKind, Verdict};
 use fdr_indexer::LogSet;
 
-use crate::text::{Printable, count, counted, duration};
+use crate::text::{count, counted, duration};
 
 const WAITING: &str =
     "The thread was waiting (a sleep, a lock, I/O), preempted, or in code that is not traced.";
@@ -182,18 +180,4 @@ pub fn short_path(path: &[String]) -> String {
         }
         _ => path.get(1..).unwrap_or_default().join(" > "),
     }
-}
-
-/// Writes `text` in lines that fit a terminal.
-pub fn write_paragraph(text: &str, indent: &str, out: &mut impl Write) -> io::Result<()> {
-    let options = textwrap::Options::new(100)
-        .initial_indent(indent)
-        .subsequent_indent(indent)
-        .break_words(false);
-    let options = options.word_splitter(textwrap::WordSplitter::NoHyphenation);
-    writeln!(
-        out,
-        "{}",
-        textwrap::fill(&Printable(text.as_bytes()).to_string(), options)
-    )
 }

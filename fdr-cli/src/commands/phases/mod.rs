@@ -11,7 +11,7 @@ use clap::{Args, ValueEnum};
 use crate::diagnostics::Diagnostics;
 use crate::input::{CallsFlags, Naming, Reads, other_commands};
 use crate::output::OutputFlags;
-use report::Report;
+pub(super) use report::Report;
 
 /// The flags of `fdr phases`.
 #[derive(Args)]

@@ -1,0 +1,89 @@
+//! The largest nodes of a top-down tree, for a picture of bounded size.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
+
+use super::{Direction, Profile, Subject};
+
+/// A node of [`Profile::outline`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct OutlineNode {
+    /// The function's id in [`Profile::functions`].
+    pub function: u32,
+    /// 0 at a root.
+    pub level: usize,
+    /// Bytes for allocations, and otherwise its [count](super::Amount::count).
+    pub size: u64,
+    /// The sum of its children's sizes, also of those that are left out.
+    pub children_size: u64,
+}
+
+/// The result of [`Profile::outline`].
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Outline {
+    /// Each is followed by those under it. Siblings come largest first.
+    pub nodes: Vec<OutlineNode>,
+    /// The sum of the roots' sizes, also of those that are left out.
+    pub size: u64,
+    /// The size of the largest node for which there was no room.
+    pub largest_left_out: Option<u64>,
+    /// Some nodes lie too deep.
+    pub is_cut_in_depth: bool,
+}
+
+impl Profile<'_> {
+    /// The `most_nodes` largest nodes within `most_levels` of the top.
+    pub fn outline(&self, most_nodes: usize, most_levels: usize) -> Outline {
+        let mut outline = Outline::default();
+        let mut kept = BTreeMap::<usize, OutlineNode>::new();
+        // Of equal nodes the later gives way, so a parent never goes before its child.
+        let mut smallest = BinaryHeap::<(Reverse<u64>, usize)>::new();
+        let mut path = Vec::new();
+        let mut walker = self.walk(Direction::TopDown);
+        let mut has_node = walker.down();
+        for order in 0.. {
+            let Some(function) = walker.function().filter(|_| has_node) else {
+                break;
+            };
+            let level = walker.depth() - 1;
+            let size = match self.subject {
+                Subject::Allocations => walker.amount().value,
+                _ => walker.amount().count,
+            };
+            path.truncate(level);
+            let sum = match path.last() {
+                Some(parent) => kept.get_mut(parent).map(|node| &mut node.children_size),
+                None => Some(&mut outline.size),
+            };
+            if let Some(sum) = sum {
+                *sum = sum.saturating_add(size);
+            }
+
+            let mut is_kept = level < most_levels;
+            outline.is_cut_in_depth |= !is_kept;
+            if is_kept {
+                let node = OutlineNode {
+                    function,
+                    level,
+                    size,
+                    children_size: 0,
+                };
+                kept.insert(order, node);
+                smallest.push((Reverse(size), order));
+                path.push(order);
+            }
+            if smallest.len() > most_nodes
+                && let Some((Reverse(size), dropped)) = smallest.pop()
+            {
+                kept.remove(&dropped);
+                outline.largest_left_out = outline.largest_left_out.max(Some(size));
+                is_kept &= dropped != order;
+            }
+            has_node = (is_kept && walker.down()) || walker.skip_branch();
+        }
+        outline.nodes = kept.into_values().collect();
+        outline
+    }
+}

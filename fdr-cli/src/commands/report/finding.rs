@@ -1,0 +1,170 @@
+//! Chooses the slow calls that the page opens on, and explains them.
+
+use std::cmp::Reverse;
+
+use anyhow::Result;
+use fdr_analysis::phases::Phases;
+use fdr_analysis::{Explanation, Slow, TimedCall, Verdict};
+use fdr_indexer::Trigger;
+use serde_json::{Value, json};
+
+use super::functions::Functions;
+use super::passages::Passages;
+use super::{Draft, timelines};
+use crate::commands::explain::{ListedTrigger, Report, SampledReport, slowest_triggers};
+use crate::text::counted;
+
+const MOST_FINDINGS: usize = 3;
+/// Each try reads the log several times.
+const MOST_TRIES: usize = 6;
+const MOST_CAUSES: usize = 8;
+const MOST_PASSAGES: usize = 60;
+/// One slow call, and the three that it takes to tell what is typical.
+const FEWEST_CALLS: u64 = 4;
+
+/// Why a function is on the page.
+#[derive(Clone, Copy, PartialEq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Kind {
+    Trigger,
+    Outliers,
+    /// Nothing stands out, so the slowest call has to do.
+    Slowest,
+}
+
+struct Finding {
+    kind: Kind,
+    function: u32,
+    slow: Slow,
+    explanation: Explanation,
+}
+
+impl Finding {
+    /// `None` if no call is slow in that way.
+    fn of(draft: &mut Draft<'_>, kind: Kind, function: u32, slow: Slow) -> Result<Option<Self>> {
+        let part = format!("explanation of {}", draft.logs.symbols().name(function));
+        let found = draft.attempt(&part, fdr_analysis::explain(draft.logs, function, slow))?;
+        let found = found.filter(|explanation| !explanation.slowest.is_empty());
+        Ok(found.map(|explanation| Self {
+            kind,
+            function,
+            slow,
+            explanation,
+        }))
+    }
+
+    /// Whether `call` would tell the same story again: it is inside one of these calls, or around it.
+    fn covers(&self, call: &TimedCall) -> bool {
+        let end = |call: &TimedCall| call.start_tick.saturating_add(call.duration_ticks);
+        let groups = self.explanation.groups.iter();
+        let mut known = groups
+            .flat_map(|group| &group.slowest)
+            .chain(&self.explanation.slowest);
+        call.function == self.function
+            || known.any(|known| {
+                (known.pid, known.tid) == (call.pid, call.tid)
+                    && known.start_tick < end(call)
+                    && call.start_tick < end(known)
+            })
+    }
+
+    fn to_json(
+        &self,
+        draft: &mut Draft<'_>,
+        triggers: &[Trigger],
+        phases: &Phases<'_>,
+    ) -> Result<Value> {
+        let (logs, found) = (draft.logs, &self.explanation);
+        let sampled = fdr_analysis::explain_samples(logs, self.function, self.slow, &draft.lookup);
+        let sampled = draft.attempt("samples in an explanation", sampled)?;
+        let sampled = sampled.map(|sampled| SampledReport::new(&sampled, MOST_CAUSES));
+        let triggers = triggers
+            .iter()
+            .filter(|_| self.kind == Kind::Trigger)
+            .map(|trigger| ListedTrigger::new(logs, trigger))
+            .collect();
+        let mut passages = Passages::default();
+        let warnings = &*draft.diagnostics;
+        Report::new(logs, self.function, found, triggers, MOST_CAUSES, warnings)
+            .with_samples(sampled.unwrap_or_default())
+            .write_text(found.verdict == Verdict::Explained, &mut passages)?;
+        let mut passages = passages.finish();
+        if let Some(more @ 1..) = passages.len().checked_sub(MOST_PASSAGES) {
+            passages.truncate(MOST_PASSAGES);
+            draft.left_out.push(format!(
+                "An explanation lacks its last {}; `fdr explain` has all of it.",
+                counted(more as u64, "paragraph")
+            ));
+        }
+        Ok(json!({
+            "kind": self.kind,
+            "name": draft.function(self.function),
+            "slowest_ns": logs.clock().nanoseconds(found.slowest[0].duration_ticks),
+            "median_ns": logs.clock().nanoseconds(found.median_ticks),
+            "calls": found.calls,
+            "passages": passages,
+            "timelines": timelines::pair(draft, found, phases)?,
+        }))
+    }
+}
+
+/// What was asked for, the snapshot's trigger, and then the worst outliers.
+pub fn all(
+    draft: &mut Draft<'_>,
+    asked: Option<u32>,
+    functions: &Functions<'_>,
+    phases: &Phases<'_>,
+) -> Result<Vec<Value>> {
+    let mut findings = Vec::new();
+    if let Some(function) = asked {
+        findings.extend(Finding::of(
+            draft,
+            Kind::Outliers,
+            function,
+            Slow::Outliers,
+        )?);
+        if findings.is_empty() {
+            let slow = Slow::Ranked(1);
+            findings.extend(Finding::of(draft, Kind::Slowest, function, slow)?);
+        }
+        if findings.is_empty() {
+            let name = draft.logs.symbols().name(function);
+            let message = format!("no complete call of {name} could be explained");
+            draft.diagnostics.note(draft.log.name(), &message);
+        }
+    }
+    let triggers = slowest_triggers(draft.logs);
+    if let Some(trigger) = triggers.first() {
+        let slow = Slow::Exact {
+            pid: trigger.pid,
+            tid: trigger.tid,
+            start_tick: trigger.start_tick,
+            end_tick: trigger.end_tick,
+        };
+        findings.extend(Finding::of(draft, Kind::Trigger, trigger.function, slow)?);
+    }
+
+    // A caller's slowest call is longer than its callee's, so it comes first and explains both.
+    let mut candidates: Vec<_> = functions.slowest_calls().collect();
+    candidates.sort_by_key(|(all, _)| Reverse((all.count >= FEWEST_CALLS, all.max)));
+    let mut tries = 0;
+    for (all, call) in &candidates {
+        let stands_out = all.count >= FEWEST_CALLS && all.max / 2 > all.median;
+        if stands_out && !findings.iter().any(|finding| finding.covers(call)) {
+            let slow = Slow::Outliers;
+            findings.extend(Finding::of(draft, Kind::Outliers, call.function, slow)?);
+            tries += 1;
+        }
+        if findings.len() == MOST_FINDINGS || tries == MOST_TRIES {
+            break;
+        }
+    }
+    if let ([], Some((_, call))) = (&findings[..], candidates.first()) {
+        let slow = Slow::Ranked(1);
+        findings.extend(Finding::of(draft, Kind::Slowest, call.function, slow)?);
+    }
+    findings
+        .iter()
+        .map(|finding| finding.to_json(draft, &triggers, phases))
+        .collect()
+}

@@ -1,0 +1,102 @@
+//! The flame graphs: of calls, samples and allocations.
+
+use anyhow::Result;
+use fdr_analysis::tree::{Amount, Direction, Options, Profile, Subject};
+use serde_json::{Value, json};
+
+use super::Draft;
+use crate::input::{has_calls, tell_missing_binaries};
+use crate::text::{bytes, count, counted, duration};
+
+const MOST_NODES: usize = 5000;
+const MOST_LEVELS: usize = 200;
+const MOST_HOTTEST: usize = 10;
+
+/// A graph for each thing that the log has.
+pub fn all(draft: &mut Draft<'_>) -> Result<Vec<Value>> {
+    let mut options = Options::default();
+    options.lookup = draft.lookup.clone();
+    let (logs, log) = (draft.logs, draft.log);
+    let mut flames = Vec::new();
+    let mut has_told_of_binaries = false;
+    for (subject, of) in [
+        (Subject::Calls, "calls"),
+        (Subject::Cpu, "samples"),
+        (Subject::Backtraces, "backtraces"),
+        (Subject::Allocations, "allocations"),
+    ] {
+        let is_there = match subject {
+            Subject::Calls => has_calls(log),
+            _ => log.samples().any(|sample| subject.includes(sample.kind)),
+        };
+        if !is_there {
+            continue;
+        }
+        let part = format!("flame graph of {of}");
+        let Some(profile) = draft.attempt(&part, Profile::of(logs, subject, &options))? else {
+            continue;
+        };
+        let missing = profile.frames().map_or(&[][..], |frames| frames.missing());
+        if !missing.is_empty() && !std::mem::replace(&mut has_told_of_binaries, true) {
+            tell_missing_binaries(missing, log.name(), draft.diagnostics);
+        }
+        flames.push(to_json(draft, &profile, subject, of));
+    }
+    Ok(flames)
+}
+
+fn to_json(draft: &mut Draft<'_>, profile: &Profile<'_>, subject: Subject, of: &str) -> Value {
+    let outline = profile.outline(MOST_NODES, MOST_LEVELS);
+    let mut left_out = Vec::new();
+    if let Some(size) = outline.largest_left_out {
+        let size = match subject {
+            Subject::Calls => duration(size),
+            Subject::Allocations => bytes(size),
+            _ => counted(size, "sample"),
+        };
+        left_out.push(format!(
+            "has its {} largest frames, and none left out has more than {size}",
+            count(MOST_NODES as u64)
+        ));
+    }
+    if outline.is_cut_in_depth {
+        left_out.push(format!("ends at a depth of {MOST_LEVELS}"));
+    }
+    let left_out = (!left_out.is_empty()).then(|| {
+        let what = left_out.join("; it ");
+        format!("The flame graph of {of} {what}. `fdr tree` has more.")
+    });
+    draft.left_out.extend(left_out.clone());
+    let nodes: Vec<_> = outline
+        .nodes
+        .iter()
+        .map(|node| {
+            let name = draft.name(&profile.functions().name(node.function));
+            json!([name, node.level, node.size, node.children_size])
+        })
+        .collect();
+    json!({
+        "of": of,
+        "size": outline.size,
+        "nodes": nodes,
+        "hottest": hottest(draft, profile, subject),
+        "left_out": left_out,
+    })
+}
+
+/// The functions that are innermost in the most stacks. Calls have the table of functions for that.
+fn hottest(draft: &mut Draft<'_>, profile: &Profile<'_>, subject: Subject) -> Vec<Value> {
+    let size: fn(Amount) -> u64 = match subject {
+        Subject::Calls => return Vec::new(),
+        Subject::Allocations => |amount| amount.value,
+        _ => |amount| amount.count,
+    };
+    let mut walker = profile.walk(Direction::BottomUp);
+    let (mut rows, mut has_node) = (Vec::new(), walker.down());
+    while has_node && rows.len() < MOST_HOTTEST {
+        let (own, all) = (size(walker.exclusive()), size(walker.inclusive()));
+        rows.push(json!([draft.name(&walker.name()), own, all]));
+        has_node = walker.next_sibling();
+    }
+    rows
+}

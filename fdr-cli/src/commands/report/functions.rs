@@ -1,0 +1,93 @@
+//! The table of functions.
+
+use std::cmp::Reverse;
+
+use anyhow::Result;
+use fdr_analysis::account::{Incomplete, Options, Row, account};
+use fdr_analysis::{Distribution, Statistics, TimedCall, distributions};
+use serde_json::{Value, json};
+
+use super::Draft;
+use crate::commands::call_list::ListedCall;
+use crate::text::count;
+
+const MOST_FUNCTIONS: usize = 2000;
+
+pub struct Functions<'a> {
+    /// Those with the most time, the most first.
+    listed: Vec<(Row<'a>, Distribution)>,
+    /// These three are of all functions, listed or not.
+    count: usize,
+    complete: u64,
+    pub incomplete: Incomplete,
+}
+
+impl<'a> Functions<'a> {
+    pub fn of(draft: &mut Draft<'a>) -> Result<Self> {
+        const PART: &str = "table of functions";
+        let rows = draft.attempt(PART, account(draft.logs, &Options::default()))?;
+        let mut rows = rows.unwrap_or_default();
+        let all = rows.len();
+        let measured = rows.iter().filter_map(|row| row.statistics);
+        let complete = measured.map(|statistics| statistics.count).sum();
+        let incomplete = rows.iter().map(|row| row.incomplete).sum();
+        rows.sort_unstable_by_key(|row| (Reverse(row.statistics.map(|all| all.sum)), row.function));
+        if all > MOST_FUNCTIONS {
+            rows.truncate(MOST_FUNCTIONS);
+            draft.left_out.push(format!(
+                "Of {} functions, the table and the search for outliers have the {} with the most time; \
+                 `fdr account` lists them all.",
+                count(all as u64),
+                count(MOST_FUNCTIONS as u64),
+            ));
+        }
+        let ids: Vec<_> = rows.iter().map(|row| row.function).collect();
+        let found = match ids[..] {
+            [] => None,
+            _ => draft.attempt(PART, distributions(draft.logs, &ids))?,
+        };
+        Ok(Self {
+            listed: rows.into_iter().zip(found.unwrap_or_default()).collect(),
+            count: all,
+            complete,
+            incomplete,
+        })
+    }
+
+    /// Each listed function's statistics and slowest call.
+    pub fn slowest_calls(&self) -> impl Iterator<Item = (Statistics, &TimedCall)> {
+        self.listed
+            .iter()
+            .filter_map(|(row, found)| row.statistics.zip(found.slowest.as_ref()))
+    }
+
+    pub fn to_json(&self, draft: &mut Draft<'_>) -> Value {
+        let logs = draft.logs;
+        let time = |ticks: u128| logs.clock().total_nanoseconds(ticks) as f64;
+        let rows = self.listed.iter().map(|(row, found)| {
+            let of = |ticks: fn(Statistics) -> u128| row.statistics.map(ticks).map(time);
+            let counts: Vec<_> = found.histogram.iter().map(|bucket| bucket.count).collect();
+            let slowest = found.slowest.as_ref();
+            json!({
+                "name": draft.function(row.function),
+                "calls": row.statistics.map_or(0, |all| all.count),
+                "min": of(|all| all.min.into()),
+                "median": of(|all| all.median.into()),
+                "p90": of(|all| all.p90.into()),
+                "p99": of(|all| all.p99.into()),
+                "max": of(|all| all.max.into()),
+                "sum": of(|all| all.sum),
+                "self": row.statistics.map(|_| time(row.self_ticks)),
+                "incomplete": row.incomplete.total(),
+                "from_ns": found.histogram.first().map(|bucket| bucket.from_ns),
+                "counts": counts,
+                "slowest": slowest.map(|call| {
+                    let mut listed = ListedCall::new(logs, call);
+                    listed.args.truncate(1);
+                    listed.describe()
+                }),
+            })
+        });
+        json!({ "count": self.count, "calls": self.complete, "rows": rows.collect::<Vec<_>>() })
+    }
+}

@@ -1,0 +1,58 @@
+//! What the log itself lacks.
+
+use fdr_indexer::Thread;
+use serde_json::{Value, json};
+
+use super::Draft;
+use super::functions::Functions;
+use crate::input::empty_note;
+
+pub fn to_json(draft: &Draft<'_>, functions: &Functions<'_>) -> Value {
+    let (log, calls) = (draft.log, functions.incomplete);
+    let losses = log.losses();
+    let overwritten = log.threads().iter().map(Thread::overwritten_events);
+    let overwritten = overwritten.fold(losses.overwritten_events, u64::saturating_add);
+    let missed = log.snapshot().map_or(0, |found| found.missed_triggers);
+    let counts = [
+        (overwritten, "Older events that the ring overwrote"),
+        (
+            losses.overwritten_samples,
+            "Older samples that the ring overwrote",
+        ),
+        (
+            losses.overwritten_phases,
+            "Older cycles and phases that the ring overwrote",
+        ),
+        (losses.dropped_samples, "Samples that could not be kept"),
+        (
+            losses.dropped_phases,
+            "Cycles and phases that could not be kept",
+        ),
+        (losses.dropped_names, "Names that did not fit"),
+        (missed, "Slow calls that got no snapshot"),
+        (
+            calls.entry_lost,
+            "Calls whose entry was lost; not in the statistics",
+        ),
+        (
+            calls.unfinished,
+            "Calls still open at their thread's last record; not in the statistics",
+        ),
+        (
+            calls.unwound,
+            "Calls left by an exception, a panic or a longjmp; not in the statistics",
+        ),
+        (
+            calls.untrusted,
+            "Calls across a gap or a step back of the clock; not in the statistics",
+        ),
+    ];
+    let counts: Vec<_> = counts.iter().filter(|(count, _)| *count > 0).collect();
+    let warnings = draft.diagnostics.warnings().map(ToString::to_string);
+    json!({
+        "counts": counts,
+        "warnings": warnings.collect::<Vec<_>>(),
+        "notes": draft.diagnostics.notes(),
+        "why_empty": empty_note(log),
+    })
+}

@@ -1,0 +1,71 @@
+// A slow call beside a typical one.
+
+const DOUBTS = {
+  unwound: "left without an exit, so this is an upper bound",
+  entry_lost: "its entry was lost",
+  unfinished: "unfinished",
+  untrusted: "across a gap, so the duration is not trusted",
+};
+
+function timelineBars(timeline) {
+  const bars = timeline.spans.map(([name, row, start, size, calls, status]) => {
+    const called = name === null ? "short calls" : data.names[name];
+    const detail = [`${duration(size)}, from ${duration(start)} into the call`, calls > 1 && "with the time between them", DOUBTS[status]];
+    return {
+      row, start, size,
+      label: calls > 1 ? `${count(calls)} × ${called}` : called,
+      detail: detail.filter(Boolean).join("; "),
+      style: name === null && "plain",
+      isStriped: calls > 1 || status !== "complete",
+    };
+  });
+  let row = bars.at(-1).row + 1;
+  for (const [name, start] of timeline.events) {
+    bars.push({ row, start, size: 0, label: data.names[name], detail: `an event, ${duration(start)} into the call`, style: "event" });
+  }
+  if (timeline.events.length) row++;
+  // Pauses of several threads may overlap, so each takes the first free row.
+  const ends = [];
+  for (const [name, start, size, tid] of timeline.pauses) {
+    const free = ends.findIndex((end) => end <= start);
+    const lane = free < 0 ? ends.length : free;
+    ends[lane] = start + size;
+    const detail = `a pause on thread ${tid}, for ${duration(size)} of this call`;
+    bars.push({ row: row + lane, start, size, label: `pause: ${data.names[name]}`, detail, style: "pause", isStriped: true });
+  }
+  return bars;
+}
+
+function timelinePair({ slow, typical }) {
+  const sides = [["Slow", slow], ["Typical", typical]].filter(([, timeline]) => timeline);
+  const charts = sides.map(([title, timeline]) => chart(`${title} call`, timelineBars(timeline), { hasAxis: true }));
+  const rescale = () => {
+    const longest = Math.max(...sides.map(([, timeline]) => timeline.duration_ns));
+    sides.forEach(([, timeline], index) => charts[index].span(sameScale.checked ? longest : timeline.duration_ns));
+  };
+  const sameScale = element("input", { type: "checkbox", onchange: rescale });
+  // Beside a far slower call, the typical one would be a sliver.
+  sameScale.checked = Boolean(typical) && slow.duration_ns < 20 * typical.duration_ns;
+  rescale();
+  return [
+    typical && element("div.tools", element("label", sameScale, " Same scale for both")),
+    sides.map(([title, timeline], index) => [
+      element("h3", `${title}: ${timeline.call}`),
+      charts[index].node,
+      timeline.cut_short && element("p.faint", "It began before the oldest record, so its first callees are missing."),
+      timeline.left_out && element("p.faint", timeline.left_out),
+    ]),
+    !typical && element("p.faint", "There is no typical call to compare it with."),
+  ];
+}
+
+function timelineSection() {
+  const findings = data.findings.filter((finding) => finding.timelines.slow?.spans.length);
+  if (!findings.length) return null;
+  const titles = findings.map((finding) => element("span.name", brief(data.names[finding.name])));
+  return [
+    element("p.faint", `Calls from left to right, their callees under them, and then events and the pauses of any thread. ${CHART_HELP}`),
+    choice("Timeline of", titles, (index) => timelinePair(findings[index].timelines)),
+  ];
+}
+
