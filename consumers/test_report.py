@@ -10,7 +10,13 @@ from conftest import CASES, CHECKOUT
 from playwright.sync_api import expect
 
 LIMIT = 10_000_000
-NAMES = ["</script>", 'operator""', "<!--<script>", "<img src=x onerror=alert(1)>", "/* data */ $& \\u003c é\u2028"]
+NAMES = [
+    "</script>",
+    'operator""',
+    "<!--<script>",
+    "<img src=x onerror=alert(1)>",
+    "/* data */ $& \\u003c é\u2028",
+]
 
 
 def enter(function, after=1):
@@ -31,11 +37,19 @@ def build(folder, records, names):
     def metadata(kind, layout, *fields):
         return struct.pack(f"<B{layout}", kind << 1 | 1, *fields).ljust(16, b"\0")
 
-    body = metadata(0, "i", 7) + metadata(4, "QI", 1, 0) + metadata(9, "i", 1) + metadata(2, "HQ", 0, 1000) + records
+    body = (
+        metadata(0, "i", 7)
+        + metadata(4, "QI", 1, 0)
+        + metadata(9, "i", 1)
+        + metadata(2, "HQ", 0, 1000)
+        + records
+    )
     header = struct.pack("<HHIQQQ", 5, 1, 3, 10**9, len(body) + 16, 0)
     (folder / "log.xray").write_bytes(header + metadata(7, "Q", len(body)) + body)
     sled = "- {{ id: {}, address: 0x10, function: 0x10, kind: function-enter, function-name: {} }}\n"
-    (folder / "map.yaml").write_text("".join(sled.format(id, json.dumps(name)) for id, name in enumerate(names, 1)))
+    (folder / "map.yaml").write_text(
+        "".join(sled.format(id, json.dumps(name)) for id, name in enumerate(names, 1))
+    )
     return folder / "log.xray", "-m", folder / "map.yaml"
 
 
@@ -181,7 +195,9 @@ def test_by_keyboard_alone(report, tmp_path):
 
     tab_to("#timeline .chart")
     press("ArrowDown", "ArrowDown")
-    expect(page.locator("#timeline .readout").first).to_contain_text("lock · 9.00 us, from 1.00 us into the call")
+    expect(page.locator("#timeline .readout").first).to_contain_text(
+        "lock · 9.00 us, from 1.00 us into the call"
+    )
 
 
 def test_the_theme_follows_the_system_and_the_button(report, page, tmp_path):
@@ -260,7 +276,9 @@ def test_only_samples(fdr, report, tmp_path):
 
 def test_a_crash_opens_on_its_reason_and_the_open_calls(fdr, report, tmp_path):
     flags = "-O1 -pthread -fxray-instrument -fxray-instruction-threshold=1 -fno-xray-link-deps".split()
-    subprocess.run(["clang-22", *flags, CHECKOUT / "testdata/programs/crash.c", "-o", tmp_path / "crash"], check=True)
+    subprocess.run(
+        ["clang-22", *flags, CHECKOUT / "testdata/programs/crash.c", "-o", tmp_path / "crash"], check=True
+    )
     fdr("record", "-o", "run.fdr", "--", "./crash", "segv", cwd=tmp_path, status=-11)
     page = report(tmp_path / "run.fdr")
     expect(page.locator("h1")).to_contain_text("./crash was killed by SIGSEGV")

@@ -26,7 +26,7 @@ const SCRIPT: &str = concat!(
 const MOST_DATA_BYTES: usize = 9_500_000;
 const LONGEST_NAME: usize = 1024;
 /// The sections hold so few items that they fit with names this short, even if every byte is escaped.
-const SHORTEST_NAME: usize = 16;
+const SHORTEST_NAME: usize = 8;
 /// A sentence may hold several names.
 const NAMES_IN_A_TEXT: usize = 4;
 

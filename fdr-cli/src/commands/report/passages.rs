@@ -13,6 +13,7 @@ pub struct Passages {
     done: Vec<Value>,
     /// Plain lines since the last paragraph or table.
     lines: Vec<u8>,
+    has_paragraph: bool,
 }
 
 impl Passages {
@@ -44,10 +45,13 @@ impl Write for Passages {
 }
 
 impl Prose for Passages {
-    fn paragraph(&mut self, text: &str, _: &str) -> io::Result<()> {
+    fn paragraph(&mut self, text: &str, indent: &str) -> io::Result<()> {
         self.end_lines();
         let text = Printable(text.as_bytes()).to_string();
-        self.done.push(json!({ "text": text, "is_verdict": true }));
+        // The first paragraph is the verdict on all slow calls, and an indented one that on a group.
+        let is_verdict = !std::mem::replace(&mut self.has_paragraph, true) || !indent.is_empty();
+        self.done
+            .push(json!({ "text": text, "is_verdict": is_verdict }));
         Ok(())
     }
 

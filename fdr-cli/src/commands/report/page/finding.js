@@ -3,14 +3,16 @@
 function findingTitle({ kind, name, slowest_ns, median_ns, calls }) {
   const usual = calls > 1 && ` against a median of ${duration(median_ns)}`;
   const verb = kind === "outliers" ? " took up to " : " took ";
-  return [element("span.name", brief(data.names[name])), verb, duration(slowest_ns), usual];
+  return [element("span.name", brief(data.names[name])), verb, element("span.number", duration(slowest_ns)), usual];
 }
 
 /** The paragraphs and tables of `fdr explain`. */
 function explanation(finding) {
-  return finding.passages.map((passage) =>
-    passage.rows ? table(passage.columns, passage.rows) : element(passage.is_verdict ? "p.verdict" : "p", passage.text),
-  );
+  return finding.passages.map(({ columns, rows, text, is_verdict }) => {
+    if (rows) return table(columns, rows);
+    const beginsGroup = /^\d+\. /.test(text);
+    return element(is_verdict ? "p.verdict" : beginsGroup ? "h3" : "p", text);
+  });
 }
 
 function openCalls() {
