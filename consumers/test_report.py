@@ -275,7 +275,7 @@ def test_only_samples(fdr, report, tmp_path):
 
 
 def test_a_crash_opens_on_its_reason_and_the_open_calls(fdr, report, tmp_path):
-    flags = "-O1 -pthread -fxray-instrument -fxray-instruction-threshold=1 -fno-xray-link-deps".split()
+    flags = ["-O1", "-pthread", "-fxray-instrument", "-fxray-instruction-threshold=1", "-fno-xray-link-deps"]
     subprocess.run(
         ["clang-22", *flags, CHECKOUT / "testdata/programs/crash.c", "-o", tmp_path / "crash"], check=True
     )
