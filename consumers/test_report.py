@@ -284,3 +284,25 @@ def test_a_crash_opens_on_its_reason_and_the_open_calls(fdr, report, tmp_path):
     expect(page.locator("h1")).to_contain_text("./crash was killed by SIGSEGV")
     stacks = [stack.locator(".name").all_inner_texts() for stack in page.locator(".stack").all()]
     assert stacks == [["die", "serve", "main"], ["wait_for_work", "worker"]]
+
+
+def test_very_many_phases(fdr, report, tmp_path):
+    (tmp_path / "phases.c").write_text("""#include <fdr.h>
+        int main(void) {
+          for (int cycle = 0; cycle < 55; cycle++) {
+            fdr_phase_begin(FDR_CYCLE, "</script>");
+            for (int pause = 0; pause < 62; pause++) fdr_phase_begin(FDR_PAUSE, "sweep"), fdr_phase_end(FDR_PAUSE);
+            fdr_phase_end(FDR_CYCLE);
+          }
+        }""")
+    include, library = CHECKOUT / "fdr-writer/runtime/include", fdr.path.parent / "deps/libfdr_runtime.so"
+    subprocess.run(
+        ["clang-22", f"-I{include}", "phases.c", library, "-o", "phases"], cwd=tmp_path, check=True
+    )
+    fdr("record", "-o", "run.fdr", "--", "./phases", cwd=tmp_path)
+    page = report(tmp_path / "run.fdr")
+    expect(page.locator("h1")).to_contain_text("The longest pause took")
+    expect(page.locator("#phases")).to_contain_text("55 cycles, 3,410 pauses")
+    expect(page.locator("#lost")).to_contain_text("its 60 longest phases, which leaves out 100 phases")
+    page.get_by_text("47 more cycles").click()
+    expect(page.locator("#phases summary", has_text="</script>")).to_have_count(50)
