@@ -8,6 +8,7 @@ from .kinds import Analysis, EventCost, Growth, Heap, IdleCost, Row, Run, Speed,
 from .measure import indexed_records, matches, raw_records
 from .recording import SledCost, StartUp
 from .sampling import SamplingCost
+from .spans import SpanCost
 from .trees import TreeHeap
 
 WORKLOADS = ("calls", "sqlite")
@@ -57,5 +58,6 @@ ROWS: list[Row] = [
     EventCost("An event through `#[trace]`, a thread per core", suffix="_all_cores", times=1.2),
     Backtrace("simple", times=3),
     Backtrace("mutual", times=3),
+    SpanCost("A span through `tracing`", times=5),
     IdleCost("An event through `#[trace]` while not recording", nanoseconds=1),
 ]

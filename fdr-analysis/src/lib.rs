@@ -17,6 +17,7 @@ pub mod frames;
 mod paths;
 pub mod phases;
 mod slowest;
+pub mod spans;
 mod statistics;
 pub mod timeline;
 pub mod tree;
@@ -27,5 +28,5 @@ pub use explain::{
     Cause, CauseKind, Explanation, Group, GroupKind, PauseOverlap, Slow, Verdict, explain,
 };
 pub use explain::{Evidence, Sampled, SampledCause, SampledExplanation, explain_samples};
-pub use slowest::{Bucket, Slowest, TimedCall, slowest};
+pub use slowest::{Bucket, Slowest, TimedCall, slowest, slowest_with_spans};
 pub use statistics::{Stat, Statistics};

@@ -3,7 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use fdr_indexer::{Call, CallVisitor, Clock, Entry, LogSet, Thread};
+use fdr_indexer::{Call, CallVisitor, Clock, Entry, LogSet, Span, Thread};
+use rustc_hash::FxHashSet;
 
 use crate::Error;
 
@@ -29,6 +30,8 @@ pub struct TimedCall {
     pub arguments: Vec<u64>,
     /// It began before the oldest record that survives.
     pub cut_short: bool,
+    /// If this is a span's lifetime. The thread is then the one that ended it, and the id its number.
+    pub span: Option<Span>,
 }
 
 impl TimedCall {
@@ -51,6 +54,22 @@ impl TimedCall {
             duration_ticks,
             arguments,
             cut_short,
+            span: None,
+        }
+    }
+
+    pub(crate) fn of_span(log: usize, (pid, tid): (u32, u32), span: &Span) -> Self {
+        Self {
+            log,
+            start_tick: span.start_tick,
+            id: span.number,
+            pid,
+            tid,
+            function: span.function,
+            duration_ticks: span.duration_ticks().unwrap_or(0),
+            arguments: span.argument.into_iter().collect(),
+            cut_short: false,
+            span: Some(*span),
         }
     }
 
@@ -91,6 +110,28 @@ pub struct Slowest {
 
 /// The `count` slowest complete calls of `function`, or of any.
 pub fn slowest(logs: &LogSet, function: Option<u32>, count: usize) -> Result<Slowest, Error> {
+    Ok(find(logs, function, count, &FxHashSet::default())?.0)
+}
+
+/// Like [`slowest`], but a function that has spans counts by their lifetimes, and not by their polls.
+pub fn slowest_with_spans(
+    logs: &LogSet,
+    function: Option<u32>,
+    count: usize,
+) -> Result<Slowest, Error> {
+    match find(logs, function, count, &FxHashSet::default())? {
+        (found, with_spans) if with_spans.is_empty() => Ok(found),
+        (_, with_spans) => Ok(find(logs, function, count, &with_spans)?.0),
+    }
+}
+
+/// Takes the functions in `by_lifetime` by their spans. Also returns those that have any.
+fn find(
+    logs: &LogSet,
+    function: Option<u32>,
+    count: usize,
+    by_lifetime: &FxHashSet<u32>,
+) -> Result<(Slowest, FxHashSet<u32>), Error> {
     /// Bounds the memory.
     const MOST_CALLS: usize = 1_000_000;
     if count > MOST_CALLS {
@@ -102,6 +143,8 @@ pub fn slowest(logs: &LogSet, function: Option<u32>, count: usize) -> Result<Slo
     let scale = Scale::new(logs.clock());
     let new_finder = |log| Finder {
         function,
+        by_lifetime: Some(by_lifetime).filter(|functions| !functions.is_empty()),
+        with_spans: FxHashSet::default(),
         scale: &scale,
         counts: [0; BOUNDS],
         incomplete: 0,
@@ -113,11 +156,17 @@ pub fn slowest(logs: &LogSet, function: Option<u32>, count: usize) -> Result<Slo
 
     let histogram = histogram(|index| finders.iter().map(|finder| finder.counts[index]).sum());
     let incomplete = finders.iter().map(|finder| finder.incomplete).sum();
-    Ok(Slowest {
+    let with_spans = finders
+        .iter()
+        .flat_map(|finder| &finder.with_spans)
+        .copied()
+        .collect();
+    let found = Slowest {
         calls: Top::merge(finders.into_iter().map(|finder| finder.top)),
         histogram,
         incomplete,
-    })
+    };
+    Ok((found, with_spans))
 }
 
 /// The buckets from the first that has calls to the last. `count` is given a bucket's index.
@@ -157,6 +206,12 @@ impl Top {
     pub(crate) fn offer(&mut self, log: usize, thread: (u32, u32), call: &Call<'_>) {
         if call.elapsed_ticks() >= self.least_ticks {
             self.insert(TimedCall::new(log, thread, call));
+        }
+    }
+
+    pub(crate) fn offer_span(&mut self, log: usize, thread: (u32, u32), span: &Span) {
+        if span.duration_ticks() >= Some(self.least_ticks) {
+            self.insert(TimedCall::of_span(log, thread, span));
         }
     }
 
@@ -250,6 +305,8 @@ impl Scale {
 
 struct Finder<'s> {
     function: Option<u32>,
+    by_lifetime: Option<&'s FxHashSet<u32>>,
+    with_spans: FxHashSet<u32>,
     scale: &'s Scale,
     counts: [u64; BOUNDS],
     incomplete: u64,
@@ -273,6 +330,9 @@ impl<'a> CallVisitor<'a> for Finder<'_> {
         if self
             .function
             .is_some_and(|function| function != call.function)
+            || self
+                .by_lifetime
+                .is_some_and(|functions| functions.contains(&call.function))
         {
             return;
         }
@@ -282,6 +342,24 @@ impl<'a> CallVisitor<'a> for Finder<'_> {
                 self.top.offer(self.log, self.thread, call);
             }
             None => self.incomplete += 1,
+        }
+    }
+
+    fn span(&mut self, span: &Span) {
+        if self
+            .function
+            .is_some_and(|function| function != span.function)
+        {
+            return;
+        }
+        self.with_spans.insert(span.function);
+        match (self.by_lifetime, span.duration_ticks()) {
+            (None, _) => {}
+            (_, Some(ticks)) => {
+                self.counts[self.scale.bucket(ticks)] += 1;
+                self.top.offer_span(self.log, self.thread, span);
+            }
+            (_, None) => self.incomplete += 1,
         }
     }
 }

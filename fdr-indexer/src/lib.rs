@@ -46,7 +46,7 @@ mod tables;
 mod thread;
 mod warning;
 
-pub use calls::{Call, CallPart, CallStatus, CallVisitor, Entry, EntryOrigin, MAX_DEPTH};
+pub use calls::{Call, CallPart, CallStatus, CallVisitor, Entry, EntryOrigin, MAX_DEPTH, Span};
 pub use clock::Clock;
 pub use code::{CodeName, Module};
 pub use cut::Filter;

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use fdr_symbols::Symbols;
 use rustc_hash::FxHashMap;
 
-use crate::calls::{Call, CallVisitor, Entry};
+use crate::calls::{Call, CallVisitor, Entry, Span};
 use crate::clock::Clock;
 use crate::error::Error;
 use crate::events::Event;
@@ -245,6 +245,16 @@ impl<'a, V: CallVisitor<'a>> CallVisitor<'a> for Translator<'_, V> {
             function: self.id(event.function),
             tick: self.tick(event.tick),
             ..*event
+        });
+    }
+
+    fn span(&mut self, span: &Span) {
+        self.visitor.span(&Span {
+            function: self.id(span.function),
+            start_tick: self.tick(span.start_tick),
+            end_tick: self.tick(span.end_tick),
+            running_ticks: self.ticks(span.running_ticks),
+            ..*span
         });
     }
 

@@ -25,6 +25,7 @@ pub use fdr_writer_macros::embed_shared_library;
 pub mod link {
     pub use crate::link::{Options, Table, first_table, lead, next_table, serve};
     pub use crate::phases::front::PhaseTable;
+    pub use crate::spans::front::SpanTable;
 }
 
 /// The sampler of allocations, for the wrappers of `malloc` and the C API.

@@ -28,6 +28,7 @@ mod error;
 pub mod phases;
 pub mod sampling;
 mod scope;
+mod spans;
 mod text;
 
 cfg_if::cfg_if! {
@@ -99,12 +100,16 @@ pub use scope::{Argument, Scope};
 /// ```
 pub use fdr_writer_macros::trace;
 
-/// What the macros expand to. No part of the API.
+/// What the macros expand to, and what `fdr-tracing` uses. No part of the API.
 #[doc(hidden)]
 pub mod __private {
     pub use crate::backend::Site;
     pub use crate::scope::{enter, enter_with};
     pub use crate::text::Text;
+
+    pub mod spans {
+        pub use crate::spans::*;
+    }
 }
 
 /// Starts recording with the default [`Config`].

@@ -7,6 +7,9 @@ use crate::recorder::Recorder;
 use crate::ring::{Calibration, Ring, ThreadSlot, Trigger};
 use crate::settings::{Pattern, Settings};
 
+/// With this bit, an id stands for the lifetimes of a function's spans, and not for its calls.
+pub const LIFETIME: u32 = 1 << 31;
+
 const TABLE_BITS: u32 = 20;
 const MAX_PROBES: usize = 256;
 
@@ -95,7 +98,7 @@ impl Recorder {
         };
         self.ring.trigger(&Trigger {
             owner: slot.owner,
-            id,
+            id: id & !LIFETIME,
             rule,
             start: start_tick,
             end: end_tick,

@@ -40,8 +40,9 @@ impl Site {
         (registration as u32 == epoch).then_some((registration >> 32) as u32)
     }
 
-    fn id(&self, epoch: u32) -> Option<u32> {
-        let registration = self.registration.load(Relaxed);
+    #[inline]
+    pub(crate) fn id(&self, epoch: u32) -> Option<u32> {
+        let registration = self.registration.load(Acquire);
         (registration & EPOCH_MASK == epoch.into()).then_some((registration >> 36) as u32)
     }
 
@@ -52,18 +53,32 @@ impl Site {
 
     /// The site's id, taken now if need be. Fails when ids have run out or the recording is over.
     pub(crate) fn register(&self, recorder: &Recorder) -> Option<u32> {
+        self.id(recorder.epoch).or_else(|| {
+            let (name, place) = (self.name(), (self.file.get(), self.line));
+            self.register_as(recorder, name, place, |id| recorder.admit(id, &[name]))
+        })
+    }
+
+    /// Like [`Self::register`], under any name. `admit` answers as [`Recorder::admit`] does.
+    pub(crate) fn register_as(
+        &self,
+        recorder: &Recorder,
+        name: &str,
+        (file, line): (&str, u32),
+        admit: impl FnOnce(u32) -> Option<bool>,
+    ) -> Option<u32> {
         let before = self.registration.load(Acquire);
         if before & EPOCH_MASK >= recorder.epoch.into() {
             return self.id(recorder.epoch);
         }
-        let (ring, name) = (&recorder.ring, self.name());
+        let ring = &recorder.ring;
         // Processes that share a ring do not share their sites, but should agree on ids.
         let known = recorder
             .shares_ring()
-            .then(|| ring.find_name(name, self.file.get(), self.line))
+            .then(|| ring.find_name(name, file, line))
             .flatten();
         let id = known.or_else(|| ring.allocate_ids(1))?;
-        let flags = match recorder.admit(id, &[name]) {
+        let flags = match admit(id) {
             None => SKIPPED,
             Some(true) => HAS_RULE,
             Some(false) => 0,
@@ -76,7 +91,7 @@ impl Site {
             .is_ok()
             && known.is_none()
         {
-            ring.add_name(id, name, self.file.get(), self.line);
+            ring.add_name(id, name, file, line);
         }
         self.id(recorder.epoch)
     }

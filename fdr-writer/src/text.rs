@@ -10,6 +10,8 @@ pub struct Text {
 
 // SAFETY: it stands for a `&'static str`.
 unsafe impl Sync for Text {}
+// SAFETY: likewise.
+unsafe impl Send for Text {}
 
 impl Text {
     /// Wraps `text`.

@@ -19,6 +19,11 @@ pub struct ListedCall {
     pub duration_ns: u64,
     pub args: Vec<u64>,
     pub cut_short: bool,
+    /// Only a span has these two.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub polls: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub running_ns: Option<u64>,
 }
 
 impl ListedCall {
@@ -45,6 +50,10 @@ impl ListedCall {
             duration_ns: logs.clock().nanoseconds(call.duration_ticks),
             args: call.arguments.clone(),
             cut_short: call.cut_short,
+            polls: call.span.map(|span| span.polls),
+            running_ns: call
+                .span
+                .map(|span| logs.clock().nanoseconds(span.running_ticks)),
         }
     }
 

@@ -29,6 +29,10 @@ pub struct Slowest {
     #[arg(short = 'n', long, value_name = "N", default_value_t = 10)]
     top: usize,
 
+    /// List the polls of spans, not their lifetimes
+    #[arg(long)]
+    polls: bool,
+
     /// The form of the result
     #[arg(short, long, value_enum, default_value_t = Format::Table)]
     format: Format,
@@ -52,7 +56,11 @@ impl Slowest {
         let output = self.output.open(self.calls.inputs(paths))?;
         let logs = self.calls.open(paths, Naming::default(), diagnostics)?;
         let function = query.map(|query| find_target(&logs, query)).transpose()?;
-        let found = fdr_analysis::slowest(&logs, function, self.top)?;
+        let found = if self.polls {
+            fdr_analysis::slowest(&logs, function, self.top)?
+        } else {
+            fdr_analysis::slowest_with_spans(&logs, function, self.top)?
+        };
         diagnostics.warn_of(&logs);
 
         let buckets = found.histogram.iter().map(
@@ -103,11 +111,18 @@ struct Bucket {
 impl Report<'_> {
     fn write_table(&self, names_logs: bool, out: &mut impl Write) -> io::Result<()> {
         let subject = self.function.as_deref().unwrap_or("All functions");
+        let are_spans =
+            self.function.is_some() && self.calls.iter().any(|call| call.polls.is_some());
+        let noun = if are_spans {
+            "closed span"
+        } else {
+            "complete call"
+        };
         write!(
             out,
             "{}: {}",
             Printable(subject.as_bytes()),
-            counted(self.complete, "complete call")
+            counted(self.complete, noun)
         )?;
         if self.incomplete > 0 {
             write!(out, ", and {} incomplete", count(self.incomplete))?;
@@ -128,6 +143,8 @@ impl Report<'_> {
         let mut table = Table::new([
             Right("#"),
             Right("duration"),
+            Right("running"),
+            Right("polls"),
             Right("start"),
             Right("tid"),
             Left("thread"),
@@ -147,6 +164,8 @@ impl Report<'_> {
             table.push([
                 (index + 1).to_string(),
                 text::duration(call.duration_ns),
+                call.running_ns.map(text::duration).unwrap_or_default(),
+                call.polls.map(count).unwrap_or_default(),
                 call.start(),
                 call.tid.to_string(),
                 call.thread_name.clone().unwrap_or_default(),

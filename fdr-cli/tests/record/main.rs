@@ -17,6 +17,7 @@ mod phases;
 mod released;
 mod rules;
 mod sampler;
+mod spans;
 mod stream;
 mod support;
 mod unnoticed;

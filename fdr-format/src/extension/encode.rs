@@ -134,6 +134,11 @@ impl Extension<'_> {
                 phase.encode(payload.0);
                 payload
             }
+            Self::SpanEnd(span) => {
+                let payload = Payload::begin(out, kind::SPAN_END);
+                span.encode(payload.0);
+                payload
+            }
             Self::Lost {
                 kind,
                 overwritten,

@@ -8,11 +8,13 @@ mod parse;
 mod phase;
 mod sample;
 mod side;
+mod span;
 
 pub use block_start::{BlockStart, OpenCall, OpenCalls};
 pub use phase::{Phase, PhaseKind};
 pub use sample::{Frame, Frames, Sample, SampleKind};
 pub use side::{Place, SideKind};
+pub use span::SpanEnd;
 
 use crate::record::{Arguments, FunctionKind};
 
@@ -39,6 +41,7 @@ mod kind {
     pub const SAMPLE: u16 = 14;
     pub const PHASE: u16 = 15;
     pub const LOST: u16 = 16;
+    pub const SPAN_END: u16 = 17;
 }
 
 /// The payload of one of our custom events. Names are bytes, as the system gave them.
@@ -125,6 +128,8 @@ pub enum Extension<'a> {
         overwritten: u64,
         dropped: u64,
     },
+    /// A span ends here. It stands among calls.
+    SpanEnd(SpanEnd),
 }
 
 /// Why a payload that starts with [`MAGIC`] could not be read.

@@ -2,6 +2,7 @@
 
 use fdr_format::Arguments;
 
+use super::Span;
 use crate::events::Event;
 use crate::thread::Thread;
 
@@ -135,6 +136,9 @@ pub trait CallVisitor<'a> {
 
     /// The program logged an event.
     fn user_event(&mut self, _event: &Event<'a>) {}
+
+    /// A span ends. Its polls are calls, on this thread or on others.
+    fn span(&mut self, _span: &Span) {}
 
     /// After `tick`, records are missing or the clock steps back. No open call keeps a trusted duration.
     fn gap(&mut self, _tick: u64) {}

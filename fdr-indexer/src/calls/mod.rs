@@ -4,12 +4,14 @@ mod call;
 mod digest;
 mod pairer;
 mod parts;
+mod span;
 mod stack;
 
 pub use call::{Call, CallStatus, CallVisitor, Entry, EntryOrigin};
 pub(crate) use pairer::Pairer;
 pub use parts::CallPart;
 pub(crate) use parts::{skim_in_parallel, visit_thread};
+pub use span::Span;
 pub(crate) use stack::Stack;
 
 use std::collections::VecDeque;

@@ -1,9 +1,10 @@
 //! The rules by which exits close entries.
 
 use fdr_format::extension::{OpenCall, OpenCalls};
-use fdr_format::{Arguments, FunctionKind, FunctionRecord, FunctionRun};
+use fdr_format::{Arguments, Extension, FunctionKind, FunctionRecord, FunctionRun};
 
 use super::call::{Call, CallStatus, CallVisitor, Entry, EntryOrigin};
+use super::span::Span;
 use super::stack::{Frame, Stack};
 use crate::events::{Event, EventKind};
 use crate::segment::Segment;
@@ -170,6 +171,9 @@ impl<'a, T> Pairer<'a, T> {
                 self.advance(segment, step.tick, visitor)
             }
             Action::OpenCalls(list) if self.stack.needs_list => self.adopt(list, step, visitor),
+            Action::Other(Extension::SpanEnd(end)) => {
+                visitor.span(&Span::new(&end, step.tick, step.cpu));
+            }
             Action::Gap => {
                 self.distrust(visitor);
                 (self.stack.is_after_gap, self.stack.needs_list) = (true, true);

@@ -4,7 +4,7 @@ use fdr_format::extension::{BlockStart, OpenCall, OpenCalls};
 use fdr_format::{Arguments, BlockWriter, Extension, FunctionKind, Preamble};
 
 use super::{Kept, NewBlocks};
-use crate::calls::{Call, CallStatus, CallVisitor, Entry, EntryOrigin, visit_thread};
+use crate::calls::{Call, CallStatus, CallVisitor, Entry, EntryOrigin, Span, visit_thread};
 use crate::error::Error;
 use crate::events::{Event, EventKind};
 use crate::segment::Segment;
@@ -43,6 +43,8 @@ enum Pending<'a> {
     Entry(Entry<'a>),
     LostEntry(Call<'a>),
     UserEvent(Event<'a>),
+    /// It is long enough by itself, and only waits for its turn.
+    Span(Span),
 }
 
 struct Selector<'a, 'b> {
@@ -94,6 +96,10 @@ impl<'a> Selector<'a, '_> {
                         .user_event(tick, event_type, payload);
                 }
                 Pending::UserEvent(_) => {}
+                Pending::Span(span) => {
+                    let block = self.output.block_at(span.end_tick, span.cpu);
+                    block.extension(span.end_tick, &Extension::SpanEnd(span.record()));
+                }
             }
         }
     }
@@ -125,17 +131,28 @@ impl<'a> CallVisitor<'a> for Selector<'a, '_> {
             return;
         };
         if self.depth > self.output.open.len() && call.elapsed_ticks() < self.min_ticks {
-            self.pending.truncate(place);
+            let dropped = self.pending.drain(place..);
+            let spans: Vec<_> = dropped
+                .filter(|item| matches!(item, Pending::Span(_)))
+                .collect();
+            self.depth -= 1;
+            spans.into_iter().for_each(|span| self.add(span));
         } else {
             self.flush();
             self.output.leave(call);
+            self.depth -= 1;
         }
-        self.depth -= 1;
     }
 
     fn user_event(&mut self, event: &Event<'a>) {
         if self.depth > 0 || self.functions.is_empty() {
             self.add(Pending::UserEvent(*event));
+        }
+    }
+
+    fn span(&mut self, span: &Span) {
+        if self.selects(span.function) && span.duration_ticks().unwrap_or(0) >= self.min_ticks {
+            self.add(Pending::Span(*span));
         }
     }
 

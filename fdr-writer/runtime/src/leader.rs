@@ -32,6 +32,7 @@ static OWN: Table = Table {
     allocations: &malloc::TABLE,
     phases: link::PhaseTable::OWN,
     sampler: &SamplerTable::OWN,
+    spans: &link::SpanTable::OWN,
 };
 
 /// The table of the process's recorder, once it is known.

@@ -9,6 +9,7 @@ use crate::phases::front::PhaseTable;
 use crate::sampler::SamplerTable;
 use crate::samples::Registers;
 use crate::site::Site;
+use crate::spans::front::SpanTable;
 
 /// Takes the next bytes of a log, and returns 0 or an error number.
 pub type Write =
@@ -56,6 +57,8 @@ pub struct Table {
     pub phases: PhaseTable,
     /// The sampler of CPU time.
     pub sampler: &'static SamplerTable,
+    /// Records spans.
+    pub spans: &'static SpanTable,
 }
 
 /// The error number that stands for `error` in a [`Table`] and in the C API.

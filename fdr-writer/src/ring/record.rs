@@ -3,6 +3,8 @@
 //! A function record is the same word as in a log. Any other starts with a word that has bit 0 set
 //! and holds its kind, the length of its payload and a tick delta.
 
+use fdr_format::extension::SpanEnd;
+
 use super::{join, pack, split};
 
 const ENTRY: u32 = 0;
@@ -15,6 +17,8 @@ const EVENT: u32 = 1;
 const UNWOUND: u32 = 2;
 const DROPPED: u32 = 3;
 const TYPED_EVENT: u32 = 4;
+const SPAN_END: u32 = 5;
+const SPAN_WORDS: usize = 6;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Record<'a> {
@@ -39,6 +43,7 @@ pub enum Record<'a> {
         events: u64,
         gap: bool,
     },
+    SpanEnd(SpanEnd),
 }
 
 #[inline(always)]
@@ -70,6 +75,7 @@ impl Record<'_> {
                 | Self::TailExit { .. }
                 | Self::Event(_)
                 | Self::TypedEvent(..)
+                | Self::SpanEnd(_)
         )
     }
 
@@ -79,6 +85,7 @@ impl Record<'_> {
             Self::Exit { .. } | Self::TailExit { .. } => 0,
             Self::Tick(_) | Self::Unwound { .. } => 1,
             Self::Dropped { .. } => 2,
+            Self::SpanEnd(_) => SPAN_WORDS,
             Self::Event(payload) => payload.len().div_ceil(8),
             Self::TypedEvent(_, payload) => 1 + payload.len().div_ceil(8),
         }
@@ -101,6 +108,17 @@ impl Record<'_> {
             Self::Tick(tick) => emit(other(TICK, 8), &[tick]),
             Self::Unwound { frames } => emit(other(UNWOUND, 8), &[frames.into()]),
             Self::Dropped { events, gap } => emit(other(DROPPED, 16), &[events, gap.into()]),
+            Self::SpanEnd(span) => emit(
+                other(SPAN_END, 8 * SPAN_WORDS),
+                &[
+                    join(span.function, span.argument.is_some().into()),
+                    span.number,
+                    span.start_tick,
+                    span.polls,
+                    span.running_ticks,
+                    span.argument.unwrap_or(0),
+                ],
+            ),
             Self::Event(payload) => {
                 emit(other(EVENT, payload.len()), &[]);
                 pack(payload).for_each(put);
@@ -121,7 +139,7 @@ pub(super) fn measure(first: u64) -> (usize, bool) {
     } else {
         (
             1 + (first >> 8).div_ceil(8) as usize,
-            matches!(first >> 1 & 0x7f, EVENT | TYPED_EVENT),
+            matches!(first >> 1 & 0x7f, EVENT | TYPED_EVENT | SPAN_END),
         )
     }
 }
@@ -209,6 +227,13 @@ impl<'a> Iterator for Records<'a> {
                     field(1)?.try_into().ok()?,
                     whole[1..].as_flattened().get(8..first as usize >> 8)?,
                 ),
+                SPAN_END => {
+                    let (mut span, (id, flags)) = (SpanEnd::default(), split(field(1)?));
+                    (span.function, span.number, span.start_tick) = (id, field(2)?, field(3)?);
+                    (span.polls, span.running_ticks) = (field(4)?, field(5)?);
+                    span.argument = (flags & 1 != 0).then_some(field(6)?);
+                    Record::SpanEnd(span)
+                }
                 UNWOUND => Record::Unwound {
                     frames: field(1)?.try_into().ok()?,
                 },

@@ -396,6 +396,12 @@ impl Writer {
         self.gap.set(false);
     }
 
+    /// The tick of the last record.
+    #[inline(always)]
+    pub fn last_tick(&self) -> u64 {
+        self.last_tick.get()
+    }
+
     pub fn has_buffer(&self) -> bool {
         self.buffer.get().is_some()
     }

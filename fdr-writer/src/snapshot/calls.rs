@@ -229,6 +229,7 @@ fn append(block: &mut BlockWriter, tick: u64, record: Record) {
         Record::TypedEvent(event_type, payload) => {
             block.user_event(tick, Some(event_type), payload)
         }
+        Record::SpanEnd(span) => block.extension(tick, &Extension::SpanEnd(span)),
         Record::Unwound { frames } => block.extension(tick, &Extension::Unwound { frames }),
         Record::Dropped { events, gap } => {
             block.extension(tick, &Extension::Dropped { events, gap })

@@ -56,7 +56,8 @@ impl SlowCalls {
                 break;
             }
             later_sequence = Some(header.sequence);
-            is_whole = header.base_tick <= trigger.start
+            // A span may be older than the first record of the thread that ends it.
+            is_whole = (header.base_tick <= trigger.start || header.sequence == 0 && !header.gap)
                 && !open_calls.any(|call| (call.id, call.start) == (trigger.id, trigger.start));
             if is_whole || header.gap {
                 break;

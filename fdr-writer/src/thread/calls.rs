@@ -116,6 +116,7 @@ impl Thread {
                 None => {}
             },
             Event::Return(exit) => self.record_return(recorder, tick, exit),
+            Event::SpanEnd(span) => self.end_span(recorder, tick, span),
             Event::Custom(None, payload) => self.write(recorder, tick, Record::Event(payload)),
             Event::Custom(Some(kind), payload) => {
                 self.write(recorder, tick, Record::TypedEvent(kind, payload))
@@ -166,10 +167,7 @@ impl Thread {
         self.unwind(recorder, tick, above);
         let frame = self.stack.frame(0);
         let (id, duration) = (frame.token.id(), tick.saturating_sub(frame.start));
-        let is_trigger = duration > self.durations.safe_ticks.get()
-            && recorder
-                .limit_ticks(id)
-                .is_some_and(|limit| duration > limit);
+        let is_trigger = self.breaks_rule(recorder, id, duration);
         let is_dropped = duration < self.durations.min_ticks.get()
             && !is_trigger
             && self.unreported.get() == 0
@@ -178,10 +176,23 @@ impl Thread {
             self.write(recorder, tick, exit);
         }
         self.stack.pop(1);
+        if is_trigger {
+            self.trigger(recorder, id, frame.start, tick);
+        }
+    }
+
+    #[inline]
+    pub(super) fn breaks_rule(&self, recorder: &Recorder, id: u32, duration: u64) -> bool {
+        duration > self.durations.safe_ticks.get()
+            && recorder
+                .limit_ticks(id)
+                .is_some_and(|limit| duration > limit)
+    }
+
+    pub(super) fn trigger(&self, recorder: &Recorder, id: u32, start_tick: u64, end_tick: u64) {
         match self.life.claimed_slot() {
-            Some(slot) if is_trigger => recorder.trigger(&slot, id, frame.start, tick),
-            None if is_trigger => recorder.ring.count_missed_triggers(1),
-            _ => {}
+            Some(slot) => recorder.trigger(&slot, id, start_tick, end_tick),
+            None => recorder.ring.count_missed_triggers(1),
         }
     }
 

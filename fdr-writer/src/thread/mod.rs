@@ -26,6 +26,7 @@ mod scratch;
 #[allow(dead_code, reason = "only some CPUs have sleds")]
 pub mod sleds;
 mod slow;
+pub mod spans;
 mod stack;
 mod unwind;
 mod vfork;

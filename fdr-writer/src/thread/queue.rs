@@ -10,6 +10,8 @@ use std::ptr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use std::sync::atomic::{AtomicUsize, compiler_fence};
 
+use fdr_format::extension::SpanEnd;
+
 use super::stack::{Frame, Token};
 use super::unwind::Return;
 
@@ -28,6 +30,8 @@ pub enum Event<'a> {
     Return(Return),
     /// With its type, if it has one.
     Custom(Option<u16>, &'a [u8]),
+    /// It is never queued.
+    SpanEnd(&'a SpanEnd),
 }
 
 /// An event and its tick. A payload takes up the places that follow.
@@ -131,6 +135,7 @@ impl Queue {
         let places = self.places.get();
         let room = match event {
             _ if places.is_null() => 0,
+            Event::SpanEnd(_) => 0,
             Event::Exit { .. } | Event::Return(_) => PLACES,
             _ => PLACES / 2,
         };
@@ -149,6 +154,7 @@ impl Queue {
                 Event::Enter(frame) => Event::Enter(frame),
                 Event::Exit { token } => Event::Exit { token },
                 Event::Return(exit) => Event::Return(exit),
+                Event::SpanEnd(_) => return false,
                 Event::Custom(event_type, payload) => {
                     let copy = place.add(1).cast::<u8>();
                     copy.copy_from_nonoverlapping(payload.as_ptr(), payload.len());

@@ -115,6 +115,14 @@ pub fn write_extension(
             write!(out, " size = {size}, name = '{}'", Printable(name))
         }
         Extension::Sample(sample) => write_sample(out, &sample),
+        Extension::SpanEnd(span) => {
+            write!(
+                out,
+                "<Span End: #{} number = {}, start tsc = {}, polls = {}, running = {}",
+                span.function, span.number, span.start_tick, span.polls, span.running_ticks
+            )?;
+            (span.argument).map_or(Ok(()), |value| write!(out, ", argument = {value}"))
+        }
         Extension::Lost {
             kind,
             overwritten,

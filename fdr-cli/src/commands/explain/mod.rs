@@ -4,17 +4,21 @@ mod pauses;
 mod prose;
 mod report;
 mod sampled;
+mod spans;
 mod triggers;
 mod words;
 
+use std::io;
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 use clap::error::ErrorKind;
 use clap::{Args, ValueEnum};
+use fdr_analysis::spans::explain_span;
 use fdr_analysis::{Slow, Verdict};
 use fdr_indexer::{Clock, Log, LogSet, Trigger};
+use serde::Serialize;
 
 use crate::diagnostics::Diagnostics;
 use crate::input::{
@@ -26,6 +30,7 @@ use crate::text::count;
 pub(super) use prose::Prose;
 pub(super) use report::Report;
 pub(super) use sampled::SampledReport;
+use spans::SpanReport;
 pub(super) use triggers::{ListedTrigger, slowest_first as slowest_triggers};
 
 /// The flags of `fdr explain`.
@@ -56,6 +61,10 @@ pub struct Explain {
     /// Explain one call: the slowest that runs at this time from the log's start
     #[arg(long, value_name = "TIME", value_parser = parse_duration, group = "slow")]
     at: Option<Duration>,
+
+    /// Explain the slow polls of a span, not its lifetime
+    #[arg(long)]
+    polls: bool,
 
     /// List at most this many causes [default: 8 in a table, all in JSON]
     #[arg(short = 'n', long, value_name = "N")]
@@ -102,6 +111,31 @@ fn parse_limit(text: &str) -> Result<Limit, &'static str> {
         .ok_or("a percentile lies from p0 to under p100, as in p99.9")
 }
 
+/// Either kind of result. Its JSON is that of the report.
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Answer<'a> {
+    Calls {
+        #[serde(flatten)]
+        report: &'a Report<'a>,
+        #[serde(skip)]
+        is_explained: bool,
+    },
+    Span(&'a SpanReport<'a>),
+}
+
+impl Answer<'_> {
+    fn write_text(&self, out: &mut impl Prose) -> io::Result<()> {
+        match *self {
+            Self::Calls {
+                report,
+                is_explained,
+            } => report.write_text(is_explained, out),
+            Self::Span(report) => report.write_text(out),
+        }
+    }
+}
+
 impl Explain {
     pub fn run(&self, diagnostics: &mut Diagnostics) -> Result<()> {
         let (paths, query) = self.target.split();
@@ -112,10 +146,10 @@ impl Explain {
         };
         let logs = self.calls.open(paths, naming, diagnostics)?;
         match self.format {
-            Format::Table => self.answer(&logs, query, 8, diagnostics, |report, is_explained| {
-                output.write(|out| Ok(report.write_text(is_explained, out)?))
+            Format::Table => self.answer(&logs, query, 8, diagnostics, |report| {
+                output.write(|out| Ok(report.write_text(out)?))
             }),
-            Format::Json => self.answer(&logs, query, usize::MAX, diagnostics, |report, _| {
+            Format::Json => self.answer(&logs, query, usize::MAX, diagnostics, |report| {
                 output.write_json(report)
             }),
         }
@@ -129,19 +163,19 @@ impl Explain {
         diagnostics: &mut Diagnostics,
     ) -> Result<String> {
         let logs = self.calls.narrow(log, Reads::CallsInContext, diagnostics)?;
-        self.answer(&logs, query, usize::MAX, diagnostics, |report, _| {
+        self.answer(&logs, query, usize::MAX, diagnostics, |report| {
             Ok(serde_json::to_string(report)?)
         })
     }
 
-    /// Gives `present` the report, and whether its verdict is `explained`.
+    /// Gives `present` the answer.
     fn answer<T>(
         &self,
         logs: &LogSet,
         query: Option<&str>,
         default_top: usize,
         diagnostics: &mut Diagnostics,
-        present: impl FnOnce(&Report<'_>, bool) -> Result<T>,
+        present: impl FnOnce(&Answer<'_>) -> Result<T>,
     ) -> Result<T> {
         let log_name = logs.logs()[0].name();
         let mut slow = self.slow(logs.clock());
@@ -175,7 +209,7 @@ impl Explain {
                         message
                     ));
                 };
-                if slow == Slow::Outliers {
+                if slow == Slow::Outliers && !self.polls {
                     slow = Slow::Exact {
                         pid,
                         tid,
@@ -186,6 +220,24 @@ impl Explain {
                 function
             }
         };
+        let top = self.top.map_or(default_top, NonZeroUsize::get);
+        let triggers = triggers
+            .iter()
+            .map(|trigger| ListedTrigger::new(logs, trigger))
+            .collect();
+        if !self.polls
+            && let Some(explanation) = explain_span(logs, function, slow)?
+        {
+            diagnostics.warn_of(logs);
+            let Some(report) = SpanReport::new(logs, &explanation, triggers, top, diagnostics)
+            else {
+                bail!(
+                    "{log_name}: no span of {} is the chosen one; `fdr slowest` lists them",
+                    logs.symbols().name(function)
+                );
+            };
+            return present(&Answer::Span(&report));
+        }
         let explanation = fdr_analysis::explain(logs, function, slow)?;
         let lookup = self.debug.lookup(&self.calls);
         let sampled = fdr_analysis::explain_samples(logs, function, slow, &lookup)?;
@@ -213,14 +265,12 @@ impl Explain {
             );
         }
 
-        let top = self.top.map_or(default_top, NonZeroUsize::get);
-        let triggers = triggers
-            .iter()
-            .map(|trigger| ListedTrigger::new(logs, trigger))
-            .collect();
         let report = Report::new(logs, function, &explanation, triggers, top, diagnostics)
             .with_samples(SampledReport::new(&sampled, top));
-        present(&report, explanation.verdict == Verdict::Explained)
+        present(&Answer::Calls {
+            report: &report,
+            is_explained: explanation.verdict == Verdict::Explained,
+        })
     }
 
     fn slow(&self, clock: &Clock) -> Slow {

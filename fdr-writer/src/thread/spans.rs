@@ -1,0 +1,63 @@
+//! A span's polls, which are calls whose ticks the caller wants to know, and its end.
+
+use fdr_format::extension::SpanEnd;
+
+use super::queue::Event;
+use super::stack::Token;
+use super::{Thread, with_thread};
+use crate::arch;
+use crate::recorder::{self, Recorder};
+use crate::ring::Record;
+use crate::rules::LIFETIME;
+use crate::site::Site;
+
+/// Records an entry, and returns its token and its tick.
+#[inline]
+pub fn enter(site: &Site, epoch: u32, number: u64) -> (u64, u64) {
+    with_thread(|thread| thread.timed(|| thread.enter(site, epoch as usize, Some(number))))
+}
+
+/// Records an exit, and returns its tick.
+#[inline]
+pub fn exit(token: u64) -> u64 {
+    with_thread(|thread| thread.timed(|| thread.exit(Token(token)))).1
+}
+
+/// Records the end of a span, if the recording `epoch` is still on.
+#[inline]
+pub fn end(span: &SpanEnd, epoch: u32) {
+    let here = arch::stack_pointer();
+    with_thread(|thread| {
+        thread.run(|recorder| {
+            recorder.epoch == epoch && thread.submit(recorder, Some(Event::SpanEnd(span)), here)
+        })
+    });
+}
+
+impl Thread {
+    /// Takes the tick from the record that `work` writes, if any: the clock costs as much as a record.
+    #[inline(always)]
+    fn timed<T>(&self, work: impl FnOnce() -> T) -> (T, u64) {
+        let before = self.writer.last_tick();
+        let result = work();
+        let tick = match self.writer.last_tick() {
+            after if after > before => after,
+            _ => recorder::active().map_or(0, |recorder| recorder.clock.now()),
+        };
+        (result, tick)
+    }
+
+    pub(super) fn end_span(&self, recorder: &'static Recorder, tick: u64, span: &SpanEnd) {
+        let (key, duration) = (
+            span.function | LIFETIME,
+            tick.saturating_sub(span.start_tick),
+        );
+        let is_trigger = self.breaks_rule(recorder, key, duration);
+        if is_trigger || duration >= self.durations.min_ticks.get() {
+            self.write(recorder, tick, Record::SpanEnd(*span));
+        }
+        if is_trigger {
+            self.trigger(recorder, key, span.start_tick, tick);
+        }
+    }
+}
