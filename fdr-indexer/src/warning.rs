@@ -32,6 +32,12 @@ pub enum WarningKind {
     MapMismatch,
     /// The output format has no place for something that the log holds.
     LeftOut,
+    /// A timeline shows some calls later than the log has them, to keep them in order.
+    Shifted,
+    /// The output shows some incomplete calls without their marks.
+    Unmarked,
+    /// Calls nest deeper than the output's viewer shows.
+    TooDeep,
     /// A program left no events in its log.
     NothingRecorded,
     /// One of several logs could not be opened, and the result is that of the others.

@@ -231,7 +231,8 @@ impl FrameTable {
         &self.functions
     }
 
-    pub(crate) fn set_demangle(&mut self, demangle: bool) {
+    /// Whether [`Self::functions`] gives names demangled, which is the default.
+    pub fn set_demangle(&mut self, demangle: bool) {
         self.functions.set_demangle(demangle);
     }
 

@@ -2,13 +2,17 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use fdr_format::Arguments;
+use fdr_format::{Arguments, FunctionRecord};
 use fdr_indexer::{Call, CallStatus};
 
+use super::compact::compact;
 use super::packet::{Edge, Event, Key, Table, event, intern_text};
 use super::tracks::{Lane, Tracks};
 use crate::text::event_name;
 use crate::timeline::{Pen, ThreadKey, Timeline};
+
+/// The size in a log of an argument, or of an event's header.
+const METADATA_BYTES: usize = 16;
 
 pub(super) fn intern_labels(timeline: &Timeline<'_>, out: &mut Vec<u8>) {
     for (label, id) in timeline.labels().zip(1..) {
@@ -20,6 +24,8 @@ pub(super) struct Calls<'a> {
     tracks: &'a Tracks,
     track: u64,
     gaps: Option<u64>,
+    /// The size of the records so far, at least.
+    log_bytes: usize,
 }
 
 impl<'a> Calls<'a> {
@@ -28,6 +34,7 @@ impl<'a> Calls<'a> {
             tracks,
             track: 0,
             gaps: None,
+            log_bytes: 0,
         }
     }
 }
@@ -39,9 +46,11 @@ impl Pen for Calls<'_> {
 
     #[inline(always)]
     fn open(&mut self, label: u32, time: u64, arguments: Arguments<'_>, out: &mut Vec<u8>) {
+        self.log_bytes += FunctionRecord::SIZE;
         event(out, self.track, Edge::Begin, time, |slice| {
             slice.interned_name(u64::from(label) + 1);
             if !arguments.is_empty() {
+                self.log_bytes += METADATA_BYTES;
                 add_arguments(slice, arguments);
             }
         });
@@ -52,11 +61,14 @@ impl Pen for Calls<'_> {
         event(out, self.track, Edge::End, time, |slice| {
             if call.status != CallStatus::Complete || call.cut_short {
                 add_marks(slice, call.status, call.uncertain_parent, call.cut_short);
+            } else {
+                self.log_bytes += FunctionRecord::SIZE;
             }
         });
     }
 
     fn event(&mut self, time: u64, kind: Option<u16>, payload: &[u8], out: &mut Vec<u8>) {
+        self.log_bytes += METADATA_BYTES + payload.len();
         event(out, self.track, Edge::Instant, time, |mark| {
             mark.name(event_name(payload));
             if let Some(kind) = kind {
@@ -75,6 +87,10 @@ impl Pen for Calls<'_> {
             .get_or_insert_with(|| self.tracks.open(self.track, Lane::Gaps, out));
         event(out, lane, Edge::Begin, start, |gap| _ = gap.name("gap"));
         event(out, lane, Edge::End, end, |_| {});
+    }
+
+    fn finish(&mut self, out: &mut Vec<u8>) {
+        compact(out, self.log_bytes);
     }
 }
 

@@ -4,6 +4,7 @@
 //! its track and its whole time, so parts need no state from each other.
 
 mod calls;
+mod compact;
 mod packet;
 mod phases;
 mod samples;
@@ -11,7 +12,7 @@ mod tracks;
 
 use std::io::Write;
 
-use fdr_indexer::{Log, Warning, WarningKind};
+use fdr_indexer::{Log, Thread, Warning, WarningKind};
 
 use crate::timeline::{Stacks, Timeline};
 use crate::{Error, Options, too_large};
@@ -20,6 +21,8 @@ use tracks::Tracks;
 
 /// Calls, events and samples. The engine in the browser has 4 GB.
 const VIEWER_LIMIT: u64 = 5_000_000;
+/// How much of the phases or samples is written at once.
+const BATCH_BYTES: usize = 128 << 10;
 /// The engine drops slices that are nested deeper.
 const DEEPEST: u32 = 512;
 
@@ -34,8 +37,13 @@ pub(crate) fn write(
 
     let mut opening = Vec::new();
     packet::begin_sequence(&mut opening);
+    out.write_all(&opening)?;
+    opening.clear();
     tracks.describe(log, &timeline, &mut opening);
     calls::intern_labels(&timeline, &mut opening);
+    // Names from a map take no room in the log.
+    let log_bytes: usize = log.threads().iter().map(Thread::size).sum();
+    compact::compact(&mut opening, log_bytes / 16);
     out.write_all(&opening)?;
     timeline.write(out, || Calls::new(&tracks))?;
     phases::write(log, &timeline, &tracks, out)?;
@@ -50,15 +58,7 @@ pub(crate) fn write(
              cut them with --function or --min-duration",
             timeline.depth()
         );
-        warnings.push(Warning::new(WarningKind::TooLarge, None, message));
+        warnings.push(Warning::new(WarningKind::TooDeep, None, message));
     }
     Ok(warnings)
-}
-
-fn flush_if_large(bytes: &mut Vec<u8>, out: &mut dyn Write) -> std::io::Result<()> {
-    if bytes.len() > 1 << 16 {
-        out.write_all(bytes)?;
-        bytes.clear();
-    }
-    Ok(())
 }

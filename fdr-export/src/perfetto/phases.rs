@@ -53,7 +53,10 @@ pub(super) fn write(
                 event(&mut bytes, lane, Edge::End, time, |_| {});
             }
         });
-        super::flush_if_large(&mut bytes, out)?;
+        if bytes.len() > super::BATCH_BYTES {
+            out.write_all(&bytes)?;
+            bytes.clear();
+        }
     }
     out.write_all(&bytes)
 }

@@ -5,9 +5,10 @@
 
 use std::io::{self, Write};
 
-use fdr_indexer::{Frames, Sample, SampleKind};
+use fdr_indexer::{Frame, Frames, Sample, SampleKind};
 use rustc_hash::FxHashMap;
 
+use super::compact::compact;
 use super::packet::{Edge, Key, Table, event, intern, intern_text, timed};
 use super::tracks::{Lane, Tracks, system_ids};
 use crate::protobuf::Fields;
@@ -17,6 +18,8 @@ use crate::timeline::{Stacks, Timeline};
 const PERF_SAMPLE: u32 = 66;
 /// All frames share one mapping, since their names are already known.
 const MAPPING: u64 = 1;
+/// What a sample takes in a log without its stack, at least.
+const SAMPLE_BYTES: usize = 64;
 /// Bounds the memory of the interned stacks. One that was forgotten is interned again.
 const MOST_REMEMBERED: usize = 400_000;
 
@@ -34,6 +37,7 @@ pub(super) fn write(
         callstacks: FxHashMap::default(),
         last_callstack: 0,
         out: Vec::new(),
+        log_bytes: 0,
     };
     let (mut lanes, mut count) = (FxHashMap::default(), 0);
     for sample in stacks.samples() {
@@ -47,10 +51,13 @@ pub(super) fn write(
             .entry((thread, lane))
             .or_insert_with(|| tracks.open(thread, lane, &mut writer.out));
         writer.sample(&sample, lane, timeline.time(sample.tick));
-        super::flush_if_large(&mut writer.out, out)?;
+        writer.log_bytes += SAMPLE_BYTES + size_of::<Frame>() * sample.frames.iter().len();
+        if writer.out.len() > super::BATCH_BYTES {
+            writer.flush(out)?;
+        }
         count += 1;
     }
-    out.write_all(&writer.out)?;
+    writer.flush(out)?;
     Ok(count)
 }
 
@@ -63,9 +70,18 @@ struct Writer<'a> {
     callstacks: FxHashMap<(Frames<'a>, bool), u64>,
     last_callstack: u64,
     out: Vec<u8>,
+    /// What the samples in `out` take in the log.
+    log_bytes: usize,
 }
 
 impl<'a> Writer<'a> {
+    fn flush(&mut self, out: &mut dyn Write) -> io::Result<()> {
+        compact(&mut self.out, std::mem::take(&mut self.log_bytes));
+        out.write_all(&self.out)?;
+        self.out.clear();
+        Ok(())
+    }
+
     fn sample(&mut self, sample: &Sample<'a>, lane: u64, time: u64) {
         let stack = self.stacks.expand(sample);
         let name = self.id_in(Table::EventNames, stack[stack.len() - 1]);

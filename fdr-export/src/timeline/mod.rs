@@ -43,6 +43,9 @@ pub(crate) trait Pen {
 
     /// Records are missing from `start` to `end`. They are equal if the length is not known.
     fn gap(&mut self, _start: u64, _end: u64, _out: &mut Vec<u8>) {}
+
+    /// The part ends. `out` has what is not yet written of it.
+    fn finish(&mut self, _out: &mut Vec<u8>) {}
 }
 
 /// Keeps a thread's edges in order. Where its clock steps back, all that follows is moved later by as
@@ -144,7 +147,7 @@ impl<'a> Timeline<'a> {
             |(), (part, &cursor), output| {
                 let mut tracer = Tracer::new(self, cursor, new_pen(), output);
                 part?.visit(&mut tracer)?;
-                tracer.end_gap(None);
+                tracer.finish();
                 Ok(())
             },
         )
@@ -162,14 +165,14 @@ impl<'a> Timeline<'a> {
                 "calls after a step back of their thread's clock are drawn up to {} ns late, with their true durations",
                 self.clock.nanoseconds(longest_shift)
             );
-            Warning::new(WarningKind::ClockWentBackwards, None, message)
+            Warning::new(WarningKind::Shifted, None, message)
         });
         let unmarked = (unmarked > 0).then(|| {
             let message = format!(
                 "there are too many incomplete calls: the names of {unmarked} do not show their status; \
                  cut the log with --from and --to"
             );
-            Warning::new(WarningKind::LeftOut, None, message)
+            Warning::new(WarningKind::Unmarked, None, message)
         });
         shifted.into_iter().chain(unmarked)
     }

@@ -14,10 +14,11 @@ pub(crate) struct Stacks<'a> {
 
 impl<'a> Stacks<'a> {
     pub(crate) fn of(log: &'a Log, options: &'a Options) -> Result<Self, Error> {
-        let table = match log.samples().next() {
+        let mut table = match log.samples().next() {
             Some(_) => FrameTable::of_samples(&log.clone().into(), &options.lookup)?,
             None => FrameTable::default(),
         };
+        table.set_demangle(!options.mangled);
         Ok(Self {
             log,
             options,

@@ -36,6 +36,11 @@ impl<'a, 'q, 'w, P: Pen> Tracer<'a, 'q, 'w, P> {
         }
     }
 
+    pub(super) fn finish(mut self) {
+        self.end_gap(None);
+        self.pen.finish(&mut self.output.bytes);
+    }
+
     /// Notes that the thread has a record at `tick`.
     #[inline(always)]
     fn see(&mut self, tick: u64) {
@@ -48,7 +53,7 @@ impl<'a, 'q, 'w, P: Pen> Tracer<'a, 'q, 'w, P> {
     }
 
     #[cold]
-    pub(super) fn end_gap(&mut self, end: Option<u64>) {
+    fn end_gap(&mut self, end: Option<u64>) {
         if let Some(start) = self.open_gap.take() {
             let [start, end] = [start, end.unwrap_or(start).max(start)]
                 .map(|tick| self.timeline.time(self.cursor.place(tick)));
