@@ -4,7 +4,10 @@ import json
 import os
 import shutil
 import subprocess
+import sys
+import venv
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -82,3 +85,20 @@ def page(browser):
     yield page
     page.close()
     assert errors == []
+
+
+@pytest.fixture(scope="session")
+def installed(tmp_path_factory):
+    """A new virtual environment with nothing but the wheel: `FDR_WHEEL`, or else a debug build."""
+    folder = tmp_path_factory.mktemp("wheel")
+    if not (wheel := os.environ.get("FDR_WHEEL")):
+        build = [sys.executable, "-m", "maturin", "build", "--interpreter", sys.executable, "--out", folder]
+        subprocess.run(build, cwd=CHECKOUT / "fdr-python", check=True)
+        (wheel,) = folder.glob("*.whl")
+    venv.create(folder / "venv")
+    python = folder / "venv/bin/python"
+    subprocess.run(
+        [sys.executable, "-m", "pip", "--python", python, "install", "--no-index", wheel], check=True
+    )
+    (packages,) = folder.glob("venv/lib/*/site-packages")
+    return SimpleNamespace(python=python, packages=packages)

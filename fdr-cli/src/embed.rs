@@ -57,3 +57,10 @@ pub fn warnings(log: &Log) -> Result<String> {
     diagnostics.warn(log.name(), log.warnings());
     Ok(serde_json::to_string(&diagnostics)?)
 }
+
+/// What is wrong with the flags, in one line, if that is what `error` says.
+pub fn wrong_usage(error: &anyhow::Error) -> Option<String> {
+    let text = error.downcast_ref::<clap::Error>()?.to_string();
+    let line = text.lines().next()?;
+    Some(line.trim_start_matches("error: ").to_owned())
+}

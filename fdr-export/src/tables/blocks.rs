@@ -23,12 +23,9 @@ pub(super) const FIELDS: &[Field] = &[
 ];
 
 pub(super) fn jobs<'a>(log: &'a Log, selection: &'a Selection) -> Jobs<'a> {
+    let threads = log.index().threads;
     one_job(|rows| {
-        let blocks = log
-            .index()
-            .threads
-            .into_iter()
-            .flat_map(|thread| thread.blocks);
+        let blocks = threads.into_iter().flat_map(|thread| thread.blocks);
         for block in blocks.filter(|block| selection.has_thread(block.tid)) {
             let own_span = block.first_tick.map(|first| (first, block.last_tick));
             let span = block.side_span.or(own_span);

@@ -27,6 +27,7 @@ use std::sync::Arc;
 
 use fdr_analysis::frames::Lookup;
 use fdr_indexer::{EventOrder, Log};
+use rayon::ThreadPool;
 
 pub use columns::{Batch, Column, Field, Texts, Type, Values};
 pub(crate) use pipeline::{Job, Jobs, Ordered};
@@ -130,5 +131,27 @@ impl Iterator for Stream {
 pub fn stream(log: Arc<Log>, table: Table, selection: Selection) -> Stream {
     let (producer, batches) = pipeline::channel();
     std::thread::spawn(move || producer.run(table.jobs(&log, &selection), table.fields(), Ok));
+    Stream(batches)
+}
+
+/// [`stream`] for a process that cannot use rayon's global pool, such as the child of a `fork`.
+pub fn stream_in(
+    pool: &'static ThreadPool,
+    log: Arc<Log>,
+    table: Table,
+    selection: Selection,
+) -> Stream {
+    let (producer, batches) = pool.install(pipeline::channel);
+    std::thread::spawn(move || {
+        // Only the making of jobs uses rayon; the jobs themselves do not.
+        let mut jobs = None;
+        let (log, selection) = (&*log, &selection);
+        let mut next = move || {
+            jobs.get_or_insert_with(|| table.jobs(log, selection))
+                .next()
+        };
+        let jobs = std::iter::from_fn(move || pool.install(&mut next));
+        producer.run(Box::new(jobs), table.fields(), Ok);
+    });
     Stream(batches)
 }

@@ -1,0 +1,245 @@
+"""The wheel, read by polars, pandas, DuckDB and pyarrow, against the commands' answers."""
+
+import gzip
+import importlib
+import json
+import multiprocessing
+import os
+import subprocess
+import sys
+import threading
+import time
+import types
+import typing
+from datetime import timedelta
+
+import duckdb
+import pandas
+import polars
+import pyarrow
+import pytest
+from conftest import CASES, CHECKOUT
+
+TABLES = ["calls", "events", "samples", "phases", "blocks"]
+pytestmark = pytest.mark.filterwarnings("ignore:.*.fdr. at byte")
+
+
+@pytest.fixture(scope="module")
+def fdr_trace(installed):
+    sys.path.insert(0, str(installed.packages))
+    module = importlib.import_module("fdr_trace")
+    assert module.__file__.startswith(str(installed.packages))
+    return module
+
+
+@pytest.fixture(scope="module")
+def log(fdr_trace, everything):
+    return fdr_trace.open(everything)
+
+
+def test_the_wheel_works_with_no_other_package(installed, fdr, everything, tmp_path):
+    script = "import fdr_trace, json, sys; print(json.dumps(fdr_trace.open(sys.argv[1]).account()))"
+    answer = subprocess.check_output([installed.python, "-I", "-c", script, everything], cwd=tmp_path)
+    assert json.loads(answer) == fdr.json("account", everything)
+
+
+def test_the_stubs_fit_the_module(installed, tmp_path):
+    environment = {**os.environ, "PYTHONPATH": str(installed.packages)}
+    command = [sys.executable, "-m", "mypy.stubtest", "fdr_trace._native"]
+    subprocess.run(command, env=environment, cwd=tmp_path, check=True)
+    assert (installed.packages / "fdr_trace/py.typed").exists()
+
+
+def fits(value, kind, parameter=None):
+    kind = parameter if isinstance(kind, typing.TypeVar) else kind
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if origin in (typing.Union, types.UnionType):
+        return any(fits(value, choice) for choice in arguments)
+    if origin is typing.Literal:
+        return value in arguments
+    if origin is list:
+        return all(fits(item, arguments[0], parameter) for item in value)
+    if typing.is_typeddict(record := origin or kind):
+        fields = typing.get_type_hints(record)
+        has_keys = isinstance(value, dict) and record.__required_keys__ <= value.keys() <= fields.keys()
+        return has_keys and all(fits(value[name], fields[name], *arguments) for name in value)
+    return isinstance(value, (int, float) if kind is float else kind)
+
+
+def test_the_answers_fit_their_types(fdr_trace, log):
+    account, explanation = log.account(per_thread=True), log.explain("handle_request", above="1ms")
+    assert explanation["pauses"] and explanation["samples"] and explanation["allocations"]
+    assert fits(account, fdr_trace.results.Account)
+    assert fits(explanation, fdr_trace.results.Explanation)
+    assert not fits({**explanation, "pauses": [{}]}, fdr_trace.results.Explanation)
+
+
+def test_account_and_explain_are_the_commands(fdr, log):
+    assert log.account(per_thread=True, self_time=True) == fdr.json(
+        "account", log.path, "--per-thread", "--self-time"
+    )
+    explain = ("explain", log.path, "handle_request")
+    assert log.explain("handle_request") == fdr.json(*explain)
+    assert log.explain("handle_request", above=timedelta(milliseconds=1)) == fdr.json(*explain, "--above=1ms")
+    assert log.explain("handle_request", arg=0, top=1) == fdr.json(*explain, "--arg=0", "--top=1")
+
+
+def test_a_cut_is_the_commands_filter(fdr, log):
+    (tid,) = (thread.tid for thread in log.threads if thread.name == 'worker "one"')
+    part = log.cut(thread=tid, start=1000, end="10s")
+    flags = (f"--thread={tid}", "--from=1us", "--to=10s")
+    assert part.account() == fdr.json("account", log.path, *flags) != log.account()
+    assert part.explain("handle_request") == fdr.json("explain", log.path, "handle_request", *flags)
+    inside = polars.DataFrame(part.cut(function="handle_request").calls())
+    assert set(inside["function"]) == {"handle_request", "parse", "collect"} and set(inside["tid"]) == {tid}
+
+
+def test_a_map_names_a_compressed_log(fdr_trace, fdr):
+    path, names = CASES / "sqlite-tail/log.xray.zst", CASES / "sqlite-tail/map.yaml"
+    log = fdr_trace.open(path, map=names, tick_rate=10**9)
+    account = fdr.json("account", path, "-m", names, "--tick-rate", 10**9)
+    assert log.account() == account
+    calls = log.calls(columns=["function_id", "duration_ns", "status"])  # noqa: F841
+    query = "select function_id, count(*), sum(duration_ns) from calls where status = 'complete' group by 1 order by 1"
+    expected = [(row["id"], row["count"], row["sum_ns"]) for row in account["functions"] if row["count"]]
+    assert duckdb.sql(query).fetchall() == expected
+
+
+def test_the_calls_of_one_function(log):
+    calls = polars.DataFrame(log.calls(function="handle_request"))
+    assert sorted(calls["argument"]) == sorted([*range(100)] * 2)
+    assert set(calls["thread_name"]) == {'worker "one"', "worker two"}
+    assert calls.equals(polars.DataFrame(log.calls()).filter(function="handle_request"))
+    assert pyarrow.table(log.calls(function=[])).num_rows == 0
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_every_reader_gets_the_same_rows(log, name):
+    table = getattr(log, name)()
+    arrow = pyarrow.table(table)
+    arrow.validate(full=True)
+    rows = arrow.to_pylist()
+    assert rows and list(rows[0]) == table.columns == pyarrow.schema(table).names
+    assert polars.DataFrame(table).to_dicts() == rows
+    assert duckdb.from_arrow(table).fetchall() == [tuple(row.values()) for row in rows]
+    frame = pandas.DataFrame.from_arrow(table)
+    assert list(frame.columns) == table.columns and list(frame["tid"]) == [row["tid"] for row in rows]
+
+
+def test_the_tables_hold_what_the_program_did(log):
+    assert polars.DataFrame(log.events())["data"].drop_nulls().to_list() == [b"heap is full"] * 2
+    assert sorted(polars.DataFrame(log.phases())["name"]) == sorted(["collection", "mark", "remark"] * 2)
+    assert any({"spin", "collect"} <= set(stack) for stack in polars.DataFrame(log.samples())["stack"])
+
+
+def test_a_large_log_comes_in_batches_and_may_be_abandoned(fdr_trace, case):
+    table = fdr_trace.open(case("sqlite-tail")).events(columns=["function"])
+    assert next(pyarrow.RecordBatchReader.from_stream(table)).num_rows < 500_000
+    assert polars.DataFrame(table).height == 1168846
+
+
+def test_damage_is_a_warning(fdr_trace, fdr, everything, tmp_path):
+    path = tmp_path / "short"
+    path.write_bytes(everything.read_bytes()[:-100])
+    with pytest.warns(fdr_trace.LogWarning, match="short: at byte"):
+        log = fdr_trace.open(path)
+    assert log.warnings == fdr.json("account", path)["warnings"] != []
+
+
+def test_damage_that_only_a_stream_meets_is_a_warning(fdr_trace, case, tmp_path):
+    data = bytearray(case("sqlite-tail").read_bytes())
+    block = (
+        polars.DataFrame(fdr_trace.open(case("sqlite-tail")).blocks())
+        .sort("function_records")
+        .row(-1, named=True)
+    )
+    middle = block["offset"] + block["bytes"] // 2
+    data[middle : middle + 64] = b"\xff" * 64
+    (tmp_path / "damaged").write_bytes(data)
+    log = fdr_trace.open(tmp_path / "damaged")
+    assert log.warnings == []
+    with pytest.warns(fdr_trace.LogWarning, match="damaged: at byte"):
+        polars.DataFrame(log.calls(columns=["id"]))
+    assert "damaged_block" in [warning["kind"] for warning in log.warnings]
+
+
+def test_exceptions_name_the_cause(fdr_trace, log, tmp_path):
+    (tmp_path / "empty").touch()
+    (tmp_path / "text.gz").write_bytes(gzip.compress(b"no log at all, but some words that are long enough"))
+    for kind, words, action in [
+        (FileNotFoundError, "absent: No such file", lambda: fdr_trace.open(tmp_path / "absent")),
+        (
+            FileNotFoundError,
+            "absent: No such file",
+            lambda: fdr_trace.open(log.path, map=tmp_path / "absent"),
+        ),
+        (IsADirectoryError, "is a folder", lambda: fdr_trace.open(tmp_path)),
+        (fdr_trace.FormatError, "empty: the file is empty", lambda: fdr_trace.open(tmp_path / "empty")),
+        (fdr_trace.FormatError, "not an XRay log", lambda: fdr_trace.open(tmp_path / "text.gz")),
+        (fdr_trace.FormatError, "a map is", lambda: fdr_trace.open(log.path, map=log.path)),
+        (fdr_trace.FunctionError, "nearest.*handle_request", lambda: log.calls("handle_reqest")),
+        (fdr_trace.FunctionError, "named `--help`", lambda: log.explain("--help")),
+        (fdr_trace.FdrError, "there is no thread 1;", lambda: log.calls(thread=1)),
+        (ValueError, "no column `nope`; they have pid", lambda: log.calls(columns=["nope"])),
+        (ValueError, "named twice", lambda: log.calls(columns=["id", "id"])),
+        (ValueError, "give a number and a unit", lambda: log.cut(start="soon")),
+        (ValueError, "is later than", lambda: log.cut(start="2s", end="1s")),
+        (ValueError, "cannot be used with", lambda: log.explain("parse", call=1, arg=1)),
+        (ValueError, "name the function", log.explain),
+        (ValueError, "positive", lambda: fdr_trace.open(log.path, tick_rate=0)),
+    ]:
+        with pytest.raises(kind, match=words):
+            action()
+
+
+@pytest.mark.parametrize("work", ["account", "stream"])
+def test_other_threads_run_meanwhile(fdr_trace, case, work):
+    log = fdr_trace.open(case("sqlite-tail"))
+    table = log.calls(columns=["id"])
+    action = log.account if work == "account" else lambda: polars.Series(table)
+    action()
+    turns, done = [], threading.Event()
+
+    def count():
+        while not done.is_set():
+            turns.append(None)
+            time.sleep(0.0001)
+
+    # With so long an interval, the other thread gets the GIL only when it is given up.
+    interval, other = sys.getswitchinterval(), threading.Thread(target=count)
+    sys.setswitchinterval(1000)
+    try:
+        other.start()
+        before = len(turns)
+        action()
+        assert len(turns) > before + 1
+    finally:
+        done.set()
+        sys.setswitchinterval(interval)
+        other.join()
+
+
+def test_a_forked_child_can_read(fdr_trace, case):
+    log = fdr_trace.open(case("sqlite-tail"))
+
+    def read():
+        tables = (log.calls(columns=["id"]), log.blocks())
+        return log.account(), [
+            sum(map(len, pyarrow.RecordBatchReader.from_stream(table))) for table in tables
+        ]
+
+    expected = read()
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: sys.exit(read() != expected), daemon=True
+    )
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0
+
+
+def test_the_manual_runs(fdr_trace, everything, monkeypatch):
+    example = (CHECKOUT / "docs/python.md").read_text().split("```python\n")[1].split("```")[0]
+    monkeypatch.chdir(everything.parent)
+    names = {}
+    exec(example, names)  # noqa: S102
+    assert names["requests"].height == 200

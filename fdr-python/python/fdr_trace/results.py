@@ -1,0 +1,175 @@
+"""The types of the answers. They are plain dictionaries, with the fields of the commands' JSON."""
+
+from typing import Generic, Literal, NotRequired, TypedDict, TypeVar
+
+_Cause = TypeVar("_Cause")
+
+
+class Problem(TypedDict):
+    """All warnings of one kind: the first in words, and how many there are."""
+
+    kind: str
+    file: str
+    offset: int | None
+    message: str
+    count: int
+
+
+class Incomplete(TypedDict):
+    """The calls that have no duration, by status."""
+
+    unwound: int
+    entry_lost: int
+    unfinished: int
+    untrusted: int
+
+
+class Function(TypedDict):
+    """A row of an account. Only `per_thread` adds the thread."""
+
+    id: int
+    name: str
+    file: str | None
+    line: int | None
+    pid: NotRequired[int]
+    tid: NotRequired[int]
+    thread_name: NotRequired[str | None]
+    count: int
+    min_ns: int | None
+    median_ns: int | None
+    p90_ns: int | None
+    p99_ns: int | None
+    max_ns: int | None
+    sum_ns: int
+    self_ns: int
+    incomplete: Incomplete
+
+
+class Account(TypedDict):
+    """What `fdr account -f json` writes."""
+
+    functions: list[Function]
+    incomplete: Incomplete
+    warnings: list[Problem]
+
+
+class Call(TypedDict):
+    """One call."""
+
+    log: str
+    pid: int
+    tid: int
+    thread_name: str | None
+    function_id: int
+    function: str
+    start_ns: int
+    duration_ns: int
+    args: list[int]
+    cut_short: bool
+
+
+class Cause(TypedDict):
+    """A call path on which slow calls spend more than typical ones."""
+
+    path: list[str]
+    kind: str
+    extra_ns: int
+    extra_calls: float
+    typical_ns: int
+    typical_calls: float
+    longest_silence_ns: int
+    text: str
+
+
+class Group(TypedDict):
+    """Slow calls that are slow in the same way."""
+
+    kind: str
+    summary: str
+    slow_calls: int
+    slow_ns: int
+    slowest: list[Call]
+    causes: list[Cause]
+
+
+class Pause(TypedDict):
+    """A kind of pause that slow calls overlap."""
+
+    cycle: str
+    name: str
+    slow_calls: int
+    overlap_ns: int
+    typical_calls: int
+    longest_overlap_ns: int
+    pid: int
+    tid: int
+    call: Call
+    text: str
+
+
+class SampleCause(TypedDict):
+    """A stack in which slow calls use more CPU time."""
+
+    path: list[str]
+    extra_ns: int
+    typical_ns: int
+    stacks: int
+
+
+class AllocationCause(TypedDict):
+    """A stack in which slow calls allocate more."""
+
+    path: list[str]
+    extra_bytes: int
+    typical_bytes: int
+    extra_allocations: float
+    typical_allocations: float
+    stacks: int
+
+
+class Stacks(TypedDict, Generic[_Cause]):
+    """How the stacks taken in slow calls differ from those in typical ones."""
+
+    summary: str
+    slow_calls: int
+    uncovered_calls: int
+    typical_calls: int
+    slow_stacks: int
+    typical_stacks: int
+    causes: list[_Cause]
+
+
+class Trigger(TypedDict):
+    """A call that a snapshot was taken for."""
+
+    function: str
+    pid: int
+    tid: int
+    start_ns: int
+    duration_ns: int
+    limit_ns: int
+    cut_short: bool
+
+
+class Explanation(TypedDict):
+    """What `fdr explain -f json` writes."""
+
+    function: str
+    verdict: Literal["explained", "no_slow_calls", "too_few_calls", "no_cause"]
+    summary: str
+    calls: int
+    median_ns: int
+    threshold_ns: int | None
+    typical_calls: int
+    typical_ns: int
+    slow_calls: int
+    slow_ns: int
+    cut_short_calls: int
+    slowest: list[Call]
+    causes: list[Cause]
+    groups: list[Group]
+    pauses: list[Pause]
+    samples: Stacks[SampleCause] | None
+    allocations: Stacks[AllocationCause] | None
+    triggers: list[Trigger]
+    warnings: list[Problem]

@@ -1,0 +1,23 @@
+//! `fdr_trace._native`, on which the package in `python/` builds its interface.
+//!
+//! A [`log::Log`] answers with the commands' own JSON, and gives [`stream::Table`]s, which export
+//! Arrow streams. Whatever reads a log does so without the GIL.
+
+#![forbid(unsafe_code)]
+
+mod arrow;
+mod errors;
+mod log;
+mod pool;
+mod stream;
+
+#[pyo3::pymodule]
+mod _native {
+    #[pymodule_export]
+    use crate::log::Log;
+    #[pymodule_export]
+    use crate::stream::{Table, schema};
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+}
