@@ -6,6 +6,7 @@ from .formats import FORMATS, FormatSpeed
 from .inputs import OWN_LOG
 from .kinds import Analysis, EventCost, Growth, Heap, IdleCost, Row, Run, Speed, Window
 from .measure import indexed_records, matches, raw_records
+from .python import IntoPolars
 from .recording import SledCost, StartUp
 from .sampling import SamplingCost
 from .spans import SpanCost
@@ -44,6 +45,7 @@ ROWS: list[Row] = [
     *(Growth(log, "account", small, times=12) for log, small in LARGE.items()),
     *(TreeHeap(arguments, megabytes=256) for arguments in ("tree", "tree --bottom-up -f json")),
     *(TreeHeap(f"convert -f {name}", megabytes=256) for name in ("pprof", "folded", "flamegraph")),
+    *(IntoPolars(f"{log}-solo", times=4) for log in WORKLOADS),
     Window(OWN_LOG, "--from 100ms --to 110ms", times=20),
     SledCost("one thread", "a bare `rdtsc`", times=1.35),
     SledCost("one thread", "LLVM's runtime", times=1 / 3),

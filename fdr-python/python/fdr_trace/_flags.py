@@ -2,9 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import timedelta
-from typing import SupportsIndex, TypeAlias, TypeVar
-
-_T = TypeVar("_T")
+from typing import Any, SupportsIndex, TypeAlias
 
 Time: TypeAlias = str | int | timedelta
 """Text such as `"120ms"`, a number of nanoseconds, or a `timedelta`."""
@@ -30,9 +28,9 @@ def time(value: Time | None) -> str | None:
     return f"{value}ns" if isinstance(value, SupportsIndex) else None if value is None else str(value)
 
 
-def several(value: _T | Iterable[_T] | None) -> list[_T] | None:
+def several(value: Functions | None) -> list[Any] | None:
     if value is None:
         return None
     if isinstance(value, Iterable) and not isinstance(value, str):
         return list(value)
-    return [value]  # type: ignore[list-item]
+    return [value]
