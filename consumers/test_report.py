@@ -265,6 +265,15 @@ def test_no_calls_damage_and_a_cut(report, case):
     expect(page.locator("h1")).to_contain_text("Box<int>::put(int) took")
 
 
+def test_calls_that_an_exception_left(report, case):
+    page = report(case("exceptions"))
+    expect(page.locator("h1")).to_have_text("request(int) took 510 us, as did the median call")
+    expect(page.locator("#flame")).to_contain_text("not whole in the log (7 unwound")
+    expect(page.locator("#timeline h3").nth(1)).to_contain_text("Typical: 10.0 us")
+    report(case("ring-wrapped"))
+    expect(page.locator("#timeline")).to_contain_text("The median call takes as long")
+
+
 def test_only_samples(fdr, report, tmp_path):
     (tmp_path / "busy.c").write_text("int main(void) { for (volatile long i = 0; i < 100000000; i++); }")
     subprocess.run(["clang-22", "-g", "busy.c", "-o", "busy"], cwd=tmp_path, check=True)

@@ -112,3 +112,19 @@ def test_the_viewer_shows_each_thread(fdr, everything, convert, release, browser
                 page.get_by_text(f"({shown + 1}/{len(names)})").wait_for()
             assert name in page.inner_text("body")
             page.get_by_role("cell", name=function, exact=True).wait_for()
+
+
+@pytest.mark.parametrize("format", ["speedscope", "perfetto"])
+def test_a_missing_binary_and_an_unknown_class_are_told(fdr, everything, tmp_path, format):
+    def remarks(*flags):
+        return fdr("convert", everything, "-f", format, "-o", tmp_path / "out", *flags).stderr
+
+    assert "note:" not in remarks()
+    assert 'no sample has the class "nosuch"' in remarks("--class", "nosuch")
+    program = everything.with_name("program")
+    moved = program.rename(everything.with_name("moved"))
+    try:
+        assert "program is not there, so there are no lines or inlined frames" in remarks()
+        assert "is not there" not in remarks("-m", moved)
+    finally:
+        moved.rename(program)

@@ -224,6 +224,9 @@ impl Convert {
                 return Ok(());
             }
         }
+        if content == Content::Everything {
+            remarks::tell_of_all_samples(&logs, &options.stacks, diagnostics)?;
+        }
         if !self.sort {
             options.order = EventOrder::Thread;
         }

@@ -1,10 +1,11 @@
 //! The flame graphs: of calls, samples and allocations.
 
 use anyhow::Result;
-use fdr_analysis::tree::{Amount, Direction, Options, Profile, Subject};
+use fdr_analysis::tree::{Amount, CUT, Direction, Options, Profile, Subject};
 use serde_json::{Value, json};
 
 use super::Draft;
+use crate::commands::stack::marks_in_words;
 use crate::input::{has_calls, tell_missing_binaries};
 use crate::text::{bytes, count, counted, duration};
 
@@ -81,6 +82,28 @@ fn to_json(draft: &mut Draft<'_>, profile: &Profile<'_>, subject: Subject, of: &
         "nodes": nodes,
         "hottest": hottest(draft, profile, subject),
         "left_out": left_out,
+        "doubt": doubt(profile, subject),
+    })
+}
+
+/// What in the graph is less sure than it looks.
+fn doubt(profile: &Profile<'_>, subject: Subject) -> Option<String> {
+    if subject == Subject::Calls {
+        let marks = marks_in_words(|mark| profile.marked(mark));
+        return (!marks.is_empty()).then(|| {
+            format!(
+                "Some calls are not whole in the log ({marks}). They count here with the time that was recorded, \
+                 so a frame may have more than the table of functions says. `fdr tree` shows where."
+            )
+        });
+    }
+    let cut = profile.cut().count;
+    (cut > 0).then(|| {
+        let all = counted(profile.total().count, "stack");
+        format!(
+            "{CUT} stands for the outer frames that {} of {all} lack.",
+            count(cut)
+        )
     })
 }
 

@@ -16,10 +16,16 @@ use crate::text::{Printable, count, counted, duration};
 const MOST_PAUSES: usize = 100;
 const MOST_PAYLOAD_BYTES: usize = 200;
 
-/// The slowest of the slow calls, and the call of median duration unless it is the same.
+/// The slowest of the slow calls, and a typical call unless it is the same.
 pub fn pair(draft: &mut Draft<'_>, found: &Explanation, phases: &Phases<'_>) -> Result<Value> {
     let slow = &found.slowest[0];
-    let typical = call_nearest(draft.logs, slow.function, found.median_ticks);
+    // Where half of the calls are slow, the median is no contrast.
+    let ticks = if found.median_ticks >= slow.duration_ticks && found.typical_calls > 0 {
+        found.typical_ticks
+    } else {
+        found.median_ticks
+    };
+    let typical = call_nearest(draft.logs, slow.function, ticks);
     let typical = draft.attempt("typical call", typical)?.flatten();
     let typical = typical.filter(|call| call.id != slow.id);
     Ok(json!({

@@ -1,8 +1,10 @@
 //! What a tree of samples lacks, and why one is empty.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use fdr_analysis::tree::{CUT, Profile};
+use anyhow::Result;
+use fdr_analysis::frames::FrameTable;
+use fdr_analysis::tree::{CUT, Options, Profile};
 use fdr_indexer::{Log, LogSet};
 
 use crate::diagnostics::Diagnostics;
@@ -58,6 +60,33 @@ pub fn tell(of: Of, profile: &Profile<'_>, calls: &CallsFlags, diagnostics: &mut
             count(overwritten)
         ));
     }
+}
+
+/// For an output that holds samples of all kinds, and has no [`Profile`].
+pub fn tell_of_all_samples(
+    logs: &LogSet,
+    options: &Options,
+    diagnostics: &mut Diagnostics,
+) -> Result<()> {
+    let log = &logs.logs()[0];
+    // One frame of each module is enough to learn whose binary is missing.
+    let (mut frames, mut classes) = (BTreeMap::new(), BTreeSet::new());
+    for sample in log.samples() {
+        classes.insert(sample.class);
+        for frame in sample.frames.iter() {
+            frames.entry(frame.module()).or_insert((0, frame));
+        }
+    }
+    if !frames.is_empty() {
+        let table = FrameTable::of(logs, frames.into_values(), &options.lookup)?;
+        tell_missing_binaries(table.missing(), log.name(), diagnostics);
+    }
+    for class in &options.classes {
+        if !classes.contains(class.as_bytes()) {
+            diagnostics.note(log.name(), &format!("no sample has the class {class:?}"));
+        }
+    }
+    Ok(())
 }
 
 /// For a tree that was to show lines.

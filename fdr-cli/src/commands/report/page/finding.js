@@ -1,7 +1,7 @@
 // What the page opens on.
 
 function findingTitle({ kind, name, slowest_ns, median_ns, calls }) {
-  const usual = calls > 1 && ` against a median of ${duration(median_ns)}`;
+  const usual = calls > 1 && (slowest_ns === median_ns ? ", as did the median call" : ` against a median of ${duration(median_ns)}`);
   const verb = kind === "outliers" ? " took up to " : " took ";
   return [element("span.name", brief(data.names[name])), verb, element("span.number", duration(slowest_ns)), usual];
 }

@@ -52,6 +52,7 @@ function flameGraph(flame) {
   return [
     element("div.tools", element("input", { type: "search", placeholder: "Highlight by name", "aria-label": "Highlight frames", oninput }), found),
     graph.node,
+    flame.doubt && element("p", flame.doubt),
     flame.left_out && element("p.faint", flame.left_out),
     flame.hottest.length > 0 && folded("The functions with the most of their own", () => hottest(flame)),
   ];

@@ -36,7 +36,7 @@ function timelineBars(timeline) {
   return bars;
 }
 
-function timelinePair({ slow, typical }) {
+function timelinePair({ timelines: { slow, typical }, calls, slowest_ns, median_ns }) {
   const sides = [["Slow", slow], ["Typical", typical]].filter(([, timeline]) => timeline);
   const charts = sides.map(([title, timeline]) => chart(`${title} call`, timelineBars(timeline), { hasAxis: true }));
   const rescale = () => {
@@ -47,6 +47,7 @@ function timelinePair({ slow, typical }) {
   // Beside a far slower call, the typical one would be a sliver.
   sameScale.checked = Boolean(typical) && slow.duration_ns < 20 * typical.duration_ns;
   rescale();
+  const isUsual = calls > 1 && slowest_ns === median_ns;
   return [
     typical && element("div.tools", element("label", sameScale, " Same scale for both")),
     sides.map(([title, timeline], index) => [
@@ -55,7 +56,7 @@ function timelinePair({ slow, typical }) {
       timeline.cut_short && element("p.faint", "It began before the oldest record, so its first callees are missing."),
       timeline.left_out && element("p.faint", timeline.left_out),
     ]),
-    !typical && element("p.faint", "There is no typical call to compare it with."),
+    !typical && element("p.faint", isUsual ? "The median call takes as long, so no other is drawn." : "There is no typical call to compare it with."),
   ];
 }
 
@@ -65,7 +66,7 @@ function timelineSection() {
   const titles = findings.map((finding) => element("span.name", brief(data.names[finding.name])));
   return [
     element("p.faint", `Calls from left to right, their callees under them, and then events and the pauses of any thread. ${CHART_HELP}`),
-    choice("Timeline of", titles, (index) => timelinePair(findings[index].timelines)),
+    choice("Timeline of", titles, (index) => timelinePair(findings[index])),
   ];
 }
 
