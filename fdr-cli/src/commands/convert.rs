@@ -168,6 +168,18 @@ impl Convert {
         }
     }
 
+    /// For a raw log that got a name which promises something else.
+    fn tell_if_misnamed(&self, diagnostics: &mut Diagnostics) {
+        const OTHERS: [&str; 7] = ["json", "jsonl", "csv", "yaml", "html", "gz", "zst"];
+        if let Some(path) = self.output.path()
+            && let Some(end) = path.extension()
+            && OTHERS.iter().any(|other| end.eq_ignore_ascii_case(other))
+        {
+            let message = "despite its name this is a binary basic-mode log, the default; -f chooses another format";
+            diagnostics.note(&path.to_string_lossy(), message);
+        }
+    }
+
     pub fn run(&self, diagnostics: &mut Diagnostics) -> Result<()> {
         let by_extension = || Format::of_file(self.output.path()?);
         let format = self.format.or_else(by_extension).unwrap_or(Format::Raw);
@@ -226,6 +238,9 @@ impl Convert {
         }
         if content == Content::Everything {
             remarks::tell_of_all_samples(&logs, &options.stacks, diagnostics)?;
+        }
+        if self.format.is_none() && format == fdr_export::Format::Raw {
+            self.tell_if_misnamed(diagnostics);
         }
         if !self.sort {
             options.order = EventOrder::Thread;

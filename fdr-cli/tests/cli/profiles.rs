@@ -205,3 +205,26 @@ fn a_flag_without_effect_is_wrong_usage() {
         fdr(&format!("convert call-args/log.xray {flags}")).exits(2);
     }
 }
+
+#[test]
+fn raw_output_under_a_misleading_name_gets_a_note() {
+    let folder = tempdir().unwrap();
+    for (name, flags, is_noted) in [
+        ("a.json", "", true),
+        ("a.svg.gz", "", true),
+        ("a.json", "-f raw", false),
+        ("a.speedscope.json", "", false),
+        ("a.xray", "", false),
+    ] {
+        let path = folder.path().join(name);
+        let run = fdr(&format!(
+            "convert call-args/log.xray {flags} -o {}",
+            path.display()
+        ));
+        assert_eq!(
+            run.stderr.contains("despite its name"),
+            is_noted,
+            "{name} {flags}"
+        );
+    }
+}
