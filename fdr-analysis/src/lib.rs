@@ -28,5 +28,5 @@ pub use explain::{
     Cause, CauseKind, Explanation, Group, GroupKind, PauseOverlap, Slow, Verdict, explain,
 };
 pub use explain::{Evidence, Sampled, SampledCause, SampledExplanation, explain_samples};
-pub use slowest::{Bucket, Slowest, TimedCall, slowest, slowest_with_spans};
+pub use slowest::{Bucket, Slowest, TimedCall, slowest, slowest_in_archive, slowest_with_spans};
 pub use statistics::{Stat, Statistics};

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use fdr_indexer::{Call, CallVisitor, Clock, Entry, LogSet, Span, Thread};
+use fdr_indexer::{Archive, Call, CallSource, CallVisitor, Clock, Entry, LogSet, Span, Thread};
 use rustc_hash::FxHashSet;
 
 use crate::Error;
@@ -119,15 +119,34 @@ pub fn slowest_with_spans(
     function: Option<u32>,
     count: usize,
 ) -> Result<Slowest, Error> {
+    rank(logs, function, count, true)
+}
+
+/// [`slowest`] or [`slowest_with_spans`] for any number of logs. Ids and ticks are those of the archive's outline.
+pub fn slowest_in_archive(
+    logs: &Archive<'_>,
+    function: Option<u32>,
+    count: usize,
+    use_spans: bool,
+) -> Result<Slowest, Error> {
+    rank(logs, function, count, use_spans)
+}
+
+fn rank(
+    logs: &impl CallSource,
+    function: Option<u32>,
+    count: usize,
+    use_spans: bool,
+) -> Result<Slowest, Error> {
     match find(logs, function, count, &FxHashSet::default())? {
-        (found, with_spans) if with_spans.is_empty() => Ok(found),
+        (found, with_spans) if !use_spans || with_spans.is_empty() => Ok(found),
         (_, with_spans) => Ok(find(logs, function, count, &with_spans)?.0),
     }
 }
 
 /// Takes the functions in `by_lifetime` by their spans. Also returns those that have any.
 fn find(
-    logs: &LogSet,
+    logs: &impl CallSource,
     function: Option<u32>,
     count: usize,
     by_lifetime: &FxHashSet<u32>,
@@ -140,19 +159,23 @@ fn find(
             limit: MOST_CALLS,
         });
     }
-    let scale = Scale::new(logs.clock());
-    let new_finder = |log| Finder {
+    let scale = Scale::new(logs.outline().clock());
+    let new_finder = || Finder {
         function,
         by_lifetime: Some(by_lifetime).filter(|functions| !functions.is_empty()),
         with_spans: FxHashSet::default(),
         scale: &scale,
         counts: [0; BOUNDS],
         incomplete: 0,
-        log,
+        log: 0,
         thread: (0, 0),
         top: Top::new(count),
     };
-    let finders = logs.fold_calls(new_finder)?;
+    let finders = logs.gather(
+        new_finder,
+        |log, finder| Finder { log, ..finder },
+        |finder| finder,
+    )?;
 
     let histogram = histogram(|index| finders.iter().map(|finder| finder.counts[index]).sum());
     let incomplete = finders.iter().map(|finder| finder.incomplete).sum();

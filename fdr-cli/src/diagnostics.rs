@@ -29,10 +29,12 @@ impl Diagnostics {
     /// Adds warnings about `file`. One of a kind that is already known only adds to its count.
     pub fn warn(&mut self, file: &str, warnings: impl IntoIterator<Item = Warning>) {
         for warning in warnings {
+            // Every file that is left out is named.
+            let is_merged = warning.kind != WarningKind::Unreadable;
             match self
                 .warnings
                 .iter_mut()
-                .find(|(_, known)| known.kind == warning.kind)
+                .find(|(_, known)| is_merged && known.kind == warning.kind)
             {
                 Some((_, known)) => known.count += warning.count,
                 None => self.warnings.push((file.to_owned(), warning)),

@@ -23,6 +23,8 @@ mod events;
 mod jsonl;
 mod map;
 mod ordered;
+#[cfg(feature = "parquet")]
+mod parquet;
 mod perfetto;
 mod phase_slices;
 mod protobuf;
@@ -46,6 +48,8 @@ use fdr_indexer::{EventOrder, Log, Warning};
 
 pub use dot::{DotStyle, Scientific, write_graph, write_graph_diff};
 pub use map::write_map;
+#[cfg(feature = "parquet")]
+pub use parquet::write_parquet;
 pub use stacks::{StackFormat, write_flamegraph_diff};
 pub use too_large::too_large;
 

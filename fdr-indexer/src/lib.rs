@@ -24,6 +24,7 @@
 
 #![deny(unsafe_code)]
 
+mod archive;
 mod calls;
 mod clock;
 mod code;
@@ -46,6 +47,7 @@ mod tables;
 mod thread;
 mod warning;
 
+pub use archive::{Archive, CallSource, OpenError};
 pub use calls::{Call, CallPart, CallStatus, CallVisitor, Entry, EntryOrigin, MAX_DEPTH, Span};
 pub use clock::Clock;
 pub use code::{CodeName, Module};

@@ -145,6 +145,43 @@ impl Log {
         }
     }
 
+    /// The log's name, threads, clock and warnings, in next to no memory.
+    pub(crate) fn without_records(&self) -> Self {
+        let store = Store {
+            name: Arc::clone(&self.store.name),
+            bytes: Vec::new().into(),
+            notes: Arc::clone(&self.store.notes),
+            progress: Progress::default(),
+            ..*self.store
+        };
+        let threads = self
+            .threads
+            .iter()
+            .map(|thread| thread.with_segments(Vec::new()));
+        Self {
+            store: Arc::new(store),
+            original: None,
+            listed: Vec::new(),
+            threads: threads.collect(),
+            side: Side::new(&[]),
+            tables: Tables::default(),
+            ..*self
+        }
+    }
+
+    /// Keeps what was found in `again`, which is the same file opened once more.
+    pub(crate) fn take_warnings_of(&self, again: &Self) {
+        for warning in again.warnings() {
+            self.store.notes.remove(warning.kind);
+            self.store.notes.add(warning);
+        }
+    }
+
+    /// The bytes of the whole log as FDR blocks, decompressed.
+    pub fn size(&self) -> u64 {
+        self.store.bytes.len() as u64
+    }
+
     /// The path, or the name that the log was opened under.
     pub fn name(&self) -> &str {
         &self.store.name

@@ -1,6 +1,7 @@
 //! Several logs, read as one.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use fdr_symbols::Symbols;
 use rustc_hash::FxHashMap;
@@ -12,6 +13,9 @@ use crate::events::Event;
 use crate::log::Log;
 use crate::thread::Thread;
 
+/// The ids of one log that change.
+pub(crate) type NewIds = Arc<FxHashMap<u32, u32>>;
+
 /// One or more logs with common function ids and a common clock, which is what analyses read.
 ///
 /// Functions are matched by name, so the logs may come from different builds; one without a name
@@ -20,8 +24,8 @@ use crate::thread::Thread;
 #[derive(Clone, Debug)]
 pub struct LogSet {
     logs: Vec<Log>,
-    /// For each log, the ids that change.
-    new_ids: Vec<FxHashMap<u32, u32>>,
+    new_ids: Vec<NewIds>,
+    clock: Clock,
     /// `None` while the first log's own will do.
     symbols: Option<Symbols>,
 }
@@ -29,8 +33,9 @@ pub struct LogSet {
 impl From<Log> for LogSet {
     fn from(log: Log) -> Self {
         Self {
+            clock: *log.clock(),
             logs: vec![log],
-            new_ids: vec![FxHashMap::default()],
+            new_ids: vec![NewIds::default()],
             symbols: None,
         }
     }
@@ -44,10 +49,40 @@ impl LogSet {
             let symbols = set
                 .symbols
                 .get_or_insert_with(|| set.logs[0].symbols().clone());
-            set.new_ids.push(merge_symbols(symbols, log.symbols()));
+            set.new_ids
+                .push(merge_symbols(symbols, log.symbols()).into());
             set.logs.push(log);
         }
         set
+    }
+
+    pub(crate) fn from_parts(
+        logs: Vec<Log>,
+        new_ids: Vec<NewIds>,
+        symbols: Symbols,
+        clock: Clock,
+    ) -> Self {
+        Self {
+            logs,
+            new_ids,
+            clock,
+            symbols: Some(symbols),
+        }
+    }
+
+    /// Gives `visitor` the calls of the log at `index` in the common ids and ticks.
+    pub(crate) fn translator<V>(&self, index: usize, visitor: V) -> Translator<'_, V> {
+        Translator {
+            visitor,
+            new_ids: &self.new_ids[index],
+            from: *self.logs[index].clock(),
+            to: self.clock,
+        }
+    }
+
+    /// Whether the first log's calls need no translation.
+    fn follows_first(&self) -> bool {
+        self.new_ids[0].is_empty() && self.clock == *self.logs[0].clock()
     }
 
     /// The logs, each with its own ids, clock and warnings.
@@ -67,18 +102,12 @@ impl LogSet {
 
     /// Where a tick of the log at `index` lies on the common clock.
     pub fn common_tick(&self, index: usize, tick: u64) -> u64 {
-        let translator = Translator {
-            visitor: (),
-            new_ids: &self.new_ids[index],
-            from: *self.logs[index].clock(),
-            to: *self.clock(),
-        };
-        translator.tick(tick)
+        self.translator(index, ()).tick(tick)
     }
 
     /// The common clock.
     pub fn clock(&self) -> &Clock {
-        self.logs[0].clock()
+        &self.clock
     }
 
     /// [`Log::fold_calls`] on each log in turn. `new_visitor` is given the log's index.
@@ -89,15 +118,13 @@ impl LogSet {
     where
         V: CallVisitor<'a> + Send,
     {
-        let mut visitors = self.logs[0].fold_calls(|| new_visitor(0))?;
-        for (index, (log, new_ids)) in self.logs.iter().zip(&self.new_ids).enumerate().skip(1) {
-            let (from, to) = (*log.clock(), *self.clock());
-            let translated = log.fold_calls(|| Translator {
-                visitor: new_visitor(index),
-                new_ids,
-                from,
-                to,
-            })?;
+        let mut visitors = Vec::new();
+        for (index, log) in self.logs.iter().enumerate() {
+            if index == 0 && self.follows_first() {
+                visitors = log.fold_calls(|| new_visitor(0))?;
+                continue;
+            }
+            let translated = log.fold_calls(|| self.translator(index, new_visitor(index)))?;
             visitors.extend(translated.into_iter().map(|translator| translator.visitor));
         }
         Ok(visitors)
@@ -109,14 +136,8 @@ impl LogSet {
         index: usize,
         visitor: V,
     ) -> Result<V, Error> {
-        let (log, new_ids) = (&self.logs[index], &self.new_ids[index]);
-        let mut translator = Translator {
-            visitor,
-            new_ids,
-            from: *log.clock(),
-            to: *self.clock(),
-        };
-        for thread in log.threads() {
+        let mut translator = self.translator(index, visitor);
+        for thread in self.logs[index].threads() {
             crate::calls::visit_thread(thread, &mut translator)?;
         }
         Ok(translator.visitor)
@@ -124,7 +145,7 @@ impl LogSet {
 }
 
 /// Adds `other` to `common`, and returns those of its ids that change.
-fn merge_symbols(common: &mut Symbols, other: &Symbols) -> FxHashMap<u32, u32> {
+pub(crate) fn merge_symbols(common: &mut Symbols, other: &Symbols) -> FxHashMap<u32, u32> {
     // Static functions may share a name. The first of them is matched with the first, and so on.
     let mut by_name = FxHashMap::<Cow<'_, str>, Vec<u32>>::default();
     for (id, symbol) in common.iter().collect::<Vec<_>>().into_iter().rev() {
@@ -162,8 +183,8 @@ fn merge_symbols(common: &mut Symbols, other: &Symbols) -> FxHashMap<u32, u32> {
 }
 
 /// Passes one log's calls on in the set's ids and ticks.
-struct Translator<'a, V> {
-    visitor: V,
+pub(crate) struct Translator<'a, V> {
+    pub visitor: V,
     new_ids: &'a FxHashMap<u32, u32>,
     from: Clock,
     to: Clock,
@@ -180,6 +201,8 @@ impl<V> Translator<'_, V> {
         let is_same_rate = self.from.ticks_per_second() == self.to.ticks_per_second();
         if is_same_rate {
             ticks
+        } else if self.to.ticks_per_second() == 1_000_000_000 {
+            self.from.nanoseconds(ticks)
         } else {
             self.to.ticks(self.from.nanoseconds(ticks))
         }

@@ -16,7 +16,7 @@
 mod probe;
 mod recursion;
 
-use fdr_indexer::{LogSet, Thread};
+use fdr_indexer::{Archive, CallSource, LogSet, Thread};
 
 use crate::statistics::measure_with;
 use crate::{Error, Statistics};
@@ -91,9 +91,21 @@ impl std::iter::Sum for Incomplete {
 ///
 /// [`Error::TooMany`] beyond 2,097,152 rows, where a row counts once for each status among its calls.
 pub fn account<'a>(logs: &'a LogSet, options: &Options) -> Result<Vec<Row<'a>>, Error> {
-    let threads = logs.logs().iter().flat_map(|log| log.threads());
+    measure(logs, options)
+}
+
+/// [`account`] for any number of logs. The rows' ids, ticks and threads are those of the archive's outline.
+pub fn account_archive<'a>(
+    logs: &'a Archive<'_>,
+    options: &Options,
+) -> Result<Vec<Row<'a>>, Error> {
+    measure(logs, options)
+}
+
+fn measure<'a>(logs: &'a impl CallSource, options: &Options) -> Result<Vec<Row<'a>>, Error> {
+    let threads = logs.outline().logs().iter().flat_map(|log| log.threads());
     let threads: Vec<_> = threads.filter(|_| options.per_thread).collect();
-    let accountant = |log| Accountant::new(logs, log, options);
+    let accountant = |log| Accountant::new(logs.outline(), log, options);
     Ok(if options.recursive_only {
         let split = SplitRecursions::find(logs)?;
         into_rows(

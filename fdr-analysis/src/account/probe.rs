@@ -61,7 +61,7 @@ impl<'a> Accountant<'a> {
         Self {
             options: options.clone(),
             threads: logs.logs()[log].threads(),
-            earlier_threads: logs.logs()[..log]
+            earlier_threads: logs.logs()[..if options.per_thread { log } else { 0 }]
                 .iter()
                 .map(|log| log.threads().len())
                 .sum(),
@@ -76,10 +76,10 @@ impl Probe for Accountant<'_> {
 
     fn root(&mut self, thread: &Thread) {
         if self.options.per_thread {
+            let key = |thread: &Thread| (thread.pid(), thread.tid(), thread.incarnation());
             let index = self
                 .threads
-                .element_offset(thread)
-                .expect("a log visits its own threads");
+                .partition_point(|other| key(other) < key(thread));
             self.thread = (self.earlier_threads + index) as u32;
         }
     }

@@ -5,7 +5,7 @@
 
 use std::collections::hash_map::Entry as Slot;
 
-use fdr_indexer::{Call, CallVisitor, Entry, EntryOrigin, LogSet, Thread};
+use fdr_indexer::{Call, CallSource, CallVisitor, Entry, EntryOrigin, Thread};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::Error;
@@ -52,17 +52,23 @@ impl OpenFunctions {
     }
 }
 
-impl<'a> CallVisitor<'a> for OpenFunctions {
+/// Adds the recursions that it leaves open to those `found` before.
+struct Finder {
+    open: OpenFunctions,
+    found: Vec<(usize, u64)>,
+}
+
+impl<'a> CallVisitor<'a> for Finder {
     type Frame = ();
 
     fn begin_thread(&mut self, _: &'a Thread) {}
 
     fn enter(&mut self, entry: &Entry<'a>, (): &mut ()) {
-        self.open(entry, false);
+        self.open.open(entry, false);
     }
 
     fn leave(&mut self, call: &Call<'a>, (): (), (): &mut ()) {
-        self.close(call);
+        self.open.close(call);
     }
 }
 
@@ -70,18 +76,25 @@ impl<'a> CallVisitor<'a> for OpenFunctions {
 pub(super) struct SplitRecursions(FxHashSet<(usize, u64)>);
 
 impl SplitRecursions {
-    pub fn find(logs: &LogSet) -> Result<Self, Error> {
-        let left_open = logs
-            .fold_calls(OpenFunctions::new)?
-            .into_iter()
-            .flat_map(|open| {
-                let recursive = open
-                    .outermost
-                    .into_values()
-                    .filter(|call| call.is_recursive);
-                recursive.map(move |call| (open.log, call.id))
-            });
-        Ok(Self(left_open.collect()))
+    pub fn find(logs: &impl CallSource) -> Result<Self, Error> {
+        let begin = |log, found| Finder {
+            open: OpenFunctions::new(log),
+            found,
+        };
+        let end = |Finder { open, mut found }| {
+            let recursive = open
+                .outermost
+                .into_values()
+                .filter(|call| call.is_recursive);
+            found.extend(recursive.map(|call| (open.log, call.id)));
+            found
+        };
+        Ok(Self(
+            logs.gather(Vec::new, begin, end)?
+                .into_iter()
+                .flatten()
+                .collect(),
+        ))
     }
 }
 

@@ -12,7 +12,7 @@ mod summary;
 mod tests;
 mod values;
 
-use fdr_indexer::LogSet;
+use fdr_indexer::{CallSource, LogSet};
 
 use crate::Error;
 use probe::Sampling;
@@ -115,10 +115,10 @@ pub(crate) fn measure<S: Sampler>(
 }
 
 /// [`measure`] for a [`Probe`]. Each key also has the sum of its samples' [`Sample::addend`].
-pub(crate) fn measure_with<P: Probe, F: Fn(usize) -> P + Sync>(
-    logs: &LogSet,
+pub(crate) fn measure_with<L: CallSource, P: Probe, F: Fn(usize) -> P + Sync>(
+    logs: &L,
     new_probe: F,
-) -> Result<impl Iterator<Item = (P::Key, Statistics, u128)> + use<P, F>, Error> {
+) -> Result<impl Iterator<Item = (P::Key, Statistics, u128)> + use<L, P, F>, Error> {
     let summaries = summarize(logs, &new_probe, &Statistics::FRACTIONS, LIMITS)?;
     Ok(summaries.drain(|key, totals, percentiles| {
         (key, Statistics::new(totals, percentiles), totals.addends)
@@ -141,7 +141,7 @@ pub(crate) fn quantiles<S: Sampler>(
 }
 
 fn summarize<P: Probe>(
-    logs: &LogSet,
+    logs: &impl CallSource,
     new_probe: &(impl Fn(usize) -> P + Sync),
     fractions: &[f64],
     limits: Limits,

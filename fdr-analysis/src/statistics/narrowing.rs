@@ -11,7 +11,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
-use fdr_indexer::LogSet;
+use fdr_indexer::CallSource;
 use rustc_hash::FxHashMap;
 
 use super::Limits;
@@ -24,7 +24,7 @@ const FEWEST_BUCKETS: usize = 1 << 8;
 const MOST_BUCKETS: usize = 1 << 18;
 
 pub(super) fn summarize<P: Probe>(
-    logs: &LogSet,
+    logs: &impl CallSource,
     new_probe: &(impl Fn(usize) -> P + Sync),
     fractions: &[f64],
     limits: Limits,
@@ -89,7 +89,7 @@ struct Census<K> {
 }
 
 fn take_census<P: Probe>(
-    logs: &LogSet,
+    logs: &impl CallSource,
     new_probe: &(impl Fn(usize) -> P + Sync),
     limit: usize,
 ) -> Result<Census<P::Key>, Error> {

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::hash::Hash;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use fdr_indexer::LogSet;
+use fdr_indexer::CallSource;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
@@ -18,7 +18,7 @@ const KEY_BYTES: usize = 320;
 
 /// `None` if the values do not fit in `budget` bytes.
 pub(super) fn summarize<P: Probe>(
-    logs: &LogSet,
+    logs: &impl CallSource,
     new_probe: &(impl Fn(usize) -> P + Sync),
     fractions: &[f64],
     budget: usize,

@@ -2,7 +2,7 @@
 
 use std::hash::Hash;
 
-use fdr_indexer::{Call, CallVisitor, Entry, LogSet, Thread};
+use fdr_indexer::{Call, CallSource, CallVisitor, Entry, Thread};
 
 use crate::Error;
 
@@ -96,15 +96,15 @@ pub(super) trait Sink<K>: Send {
 
 /// Reads the logs once, and returns the sinks that got the samples.
 pub(super) fn pass<P: Probe, S: Sink<P::Key>>(
-    logs: &LogSet,
+    logs: &impl CallSource,
     new_probe: &(impl Fn(usize) -> P + Sync),
     new_sink: impl Fn() -> S + Sync,
 ) -> Result<Vec<S>, Error> {
-    let feeds = logs.fold_calls(|log| Feed {
+    let begin = |log, sink| Feed {
         probe: new_probe(log),
-        sink: new_sink(),
-    })?;
-    Ok(feeds.into_iter().map(|feed| feed.sink).collect())
+        sink,
+    };
+    Ok(logs.gather(new_sink, begin, |feed| feed.sink)?)
 }
 
 struct Feed<P, S> {

@@ -1,5 +1,7 @@
 //! `fdr convert`: a log, or part of it, in another format.
 
+mod parquet;
+
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
@@ -23,8 +25,9 @@ use crate::output::OutputFlags;
     after_help = "Example:\n  fdr convert app.xray -f trace_event --from 120ms --to 130ms -o trace.json"
 )]
 pub struct Convert {
-    /// An FDR, basic-mode or YAML log, plain, gzip or zstd; - is standard input
-    log: PathBuf,
+    /// An FDR, basic-mode or YAML log, plain, gzip or zstd; - is standard input. Parquet takes several, and folders
+    #[arg(value_name = "LOG", required = true)]
+    logs: Vec<PathBuf>,
 
     /// The format to write [default: the one that lists the output's extension, else raw]
     #[arg(short, long, alias = "output-format", value_enum)]
@@ -46,6 +49,10 @@ pub struct Convert {
         hide_possible_values = true
     )]
     sort: bool,
+
+    /// What the rows of parquet are [default: calls]
+    #[arg(long, value_enum)]
+    table: Option<parquet::Table>,
 
     #[command(flatten)]
     subject: SubjectFlags,
@@ -90,6 +97,8 @@ enum Format {
     Perfetto,
     /// JSON for speedscope (.speedscope.json, .speedscope)
     Speedscope,
+    /// A table for DuckDB, polars and Spark (.parquet)
+    Parquet,
 }
 
 /// The ends of file names that choose a format. `llvm-xray`'s formats have none: it writes raw to any name.
@@ -97,6 +106,7 @@ const EXTENSIONS: &[(&str, Format)] = &[
     (".pprof", Format::Pprof),
     (".pb.gz", Format::Pprof),
     (".folded", Format::Folded),
+    (".parquet", Format::Parquet),
     (".svg", Format::Flamegraph),
     (".pftrace", Format::Perfetto),
     (".perfetto-trace", Format::Perfetto),
@@ -120,6 +130,7 @@ impl Format {
                 Content::Records
             }
             Self::Pprof | Self::Folded | Self::Flamegraph => Content::OneSubject,
+            Self::Parquet => Content::Everything,
         }
     }
 }
@@ -183,9 +194,21 @@ impl Convert {
     pub fn run(&self, diagnostics: &mut Diagnostics) -> Result<()> {
         let by_extension = || Format::of_file(self.output.path()?);
         let format = self.format.or_else(by_extension).unwrap_or(Format::Raw);
+        if matches!(format, Format::Parquet) {
+            return self.write_parquet(diagnostics);
+        } else if let Some(second) = self.logs.get(1) {
+            let message = format!(
+                "unexpected argument '{}'; only -f parquet takes several logs\n",
+                second.display()
+            );
+            bail!(clap::Error::raw(ErrorKind::UnknownArgument, message));
+        } else if self.table.is_some() {
+            let message = "--table is for -f parquet\n";
+            bail!(clap::Error::raw(ErrorKind::ArgumentConflict, message));
+        }
         let content = format.content();
         let reads = self.reads(content)?;
-        let paths = std::slice::from_ref(&self.log);
+        let paths = &self.logs;
         let output = self.output.open(self.calls.inputs(paths))?;
         let (format, output) = match format {
             Format::Yaml => (fdr_export::Format::Yaml, output),
@@ -197,6 +220,7 @@ impl Convert {
             Format::Csv => (fdr_export::Format::Csv, output),
             Format::Fdr => (fdr_export::Format::Fdr, output.binary("fdr")?),
             Format::Pprof => (Stacks(StackFormat::Pprof), output.binary("pprof")?),
+            Format::Parquet => unreachable!("it has been written"),
             Format::Folded => (Stacks(StackFormat::Folded), output),
             Format::Flamegraph => (Stacks(StackFormat::Flamegraph), output),
         };

@@ -18,7 +18,7 @@ use crate::text::{self, Printable, count, counted};
 #[derive(Args)]
 #[command(override_usage = "fdr slowest [OPTIONS] <LOG>... [FUNCTION]")]
 #[command(
-    after_help = "FUNCTION is a name or an id; without it, all calls count.\n\n\
+    after_help = "LOG may be a folder. FUNCTION is a name or an id; without it, all calls count.\n\n\
                         Example:\n  fdr slowest app.xray handle_request -n 5"
 )]
 pub struct Slowest {
@@ -53,15 +53,15 @@ enum Format {
 impl Slowest {
     pub fn run(&self, diagnostics: &mut Diagnostics) -> Result<()> {
         let (paths, query) = self.target.split();
-        let output = self.output.open(self.calls.inputs(paths))?;
-        let logs = self.calls.open(paths, Naming::default(), diagnostics)?;
-        let function = query.map(|query| find_target(&logs, query)).transpose()?;
-        let found = if self.polls {
-            fdr_analysis::slowest(&logs, function, self.top)?
-        } else {
-            fdr_analysis::slowest_with_spans(&logs, function, self.top)?
-        };
-        diagnostics.warn_of(&logs);
+        let files = self.calls.find(paths, diagnostics)?;
+        let output = self.output.open(self.calls.inputs(&files.paths))?;
+        let archive = self
+            .calls
+            .open_archive(&files, Naming::default(), diagnostics)?;
+        let logs = archive.outline();
+        let function = query.map(|query| find_target(logs, query)).transpose()?;
+        let found = fdr_analysis::slowest_in_archive(&archive, function, self.top, !self.polls)?;
+        diagnostics.warn_of(logs);
 
         let buckets = found.histogram.iter().map(
             |&fdr_analysis::Bucket {
@@ -79,12 +79,12 @@ impl Slowest {
             function: function.map(|id| logs.symbols().name(id).into_owned()),
             complete: found.histogram.iter().map(|bucket| bucket.count).sum(),
             incomplete: found.incomplete,
-            calls: ListedCall::all(&logs, &found.calls),
+            calls: ListedCall::all(logs, &found.calls),
             histogram: buckets.collect(),
             warnings: diagnostics,
         };
         match self.format {
-            Format::Table => output.write(|out| Ok(report.write_table(paths.len() > 1, out)?)),
+            Format::Table => output.write(|out| Ok(report.write_table(files.is_archive, out)?)),
             Format::Json => output.write_json(&report),
         }
     }

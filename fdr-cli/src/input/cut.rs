@@ -1,11 +1,13 @@
 //! The flags that narrow a log.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 use clap::Args;
 use clap::error::ErrorKind;
 use fdr_indexer::{Filter, Log, Thread};
+use fdr_symbols::{LookupError, Symbols};
 
 use super::contents::no_calls_note;
 use super::{Reads, find_function, has_calls, other_commands};
@@ -34,6 +36,16 @@ pub struct CutFlags {
     /// Drop shorter calls; their time becomes their callers' self time
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     min_duration: Option<Duration>,
+}
+
+/// What some logs have of the threads and functions that [`CutFlags`] name.
+#[derive(Default)]
+pub(super) struct Census {
+    logs: usize,
+    tids: BTreeSet<u32>,
+    /// Indices into the flag's values.
+    functions: BTreeSet<usize>,
+    ambiguity: Option<anyhow::Error>,
 }
 
 impl CutFlags {
@@ -72,18 +84,26 @@ impl CutFlags {
         reads: Reads,
         diagnostics: &mut Diagnostics,
     ) -> Result<Vec<Log>> {
-        if self.from.zip(self.to).is_some_and(|(from, to)| from > to) {
-            let message = "--from is later than --to; both count from the log's start\n";
-            bail!(clap::Error::raw(ErrorKind::ArgumentConflict, message));
+        self.check_times()?;
+        let mut census = Census::default();
+        logs.iter().for_each(|log| self.count(log, &mut census));
+        if let Some(first) = logs.first() {
+            self.check(census, first.symbols(), first.name())?;
         }
-        self.check_threads(&logs)?;
-        self.check_functions(&logs)?;
         logs.into_iter()
             .map(|log| self.cut(log, reads, diagnostics))
             .collect()
     }
 
-    fn cut(&self, log: Log, reads: Reads, diagnostics: &mut Diagnostics) -> Result<Log> {
+    pub(super) fn check_times(&self) -> Result<()> {
+        if self.from.zip(self.to).is_some_and(|(from, to)| from > to) {
+            let message = "--from is later than --to; both count from the log's start\n";
+            bail!(clap::Error::raw(ErrorKind::ArgumentConflict, message));
+        }
+        Ok(())
+    }
+
+    pub(super) fn filter(&self, log: &Log, reads: Reads) -> Filter {
         let mut filter = Filter::default();
         (filter.threads, filter.from, filter.to) = (self.threads.clone(), self.from, self.to);
         // No function has the last id, so a log that lacks the name keeps none of its calls for it.
@@ -94,6 +114,11 @@ impl CutFlags {
             .collect();
         filter.min_duration = self.min_duration;
         filter.only_calls = reads == Reads::CallsInContext;
+        filter
+    }
+
+    fn cut(&self, log: Log, reads: Reads, diagnostics: &mut Diagnostics) -> Result<Log> {
+        let filter = self.filter(&log, reads);
         let whole_note = no_calls_note(&log);
         let log = log.cut(&filter)?;
         let is_served = match reads {
@@ -114,41 +139,45 @@ impl CutFlags {
         Ok(log)
     }
 
-    /// Each name has to be in some log, and unambiguous in all.
-    fn check_functions(&self, logs: &[Log]) -> Result<()> {
-        for query in &self.functions {
-            let is_somewhere = logs.iter().any(|log| log.symbols().find(query).is_ok());
-            for log in logs {
-                let is_ambiguous = matches!(
-                    log.symbols().find(query),
-                    Err(fdr_symbols::LookupError::Ambiguous { .. })
-                );
-                if is_ambiguous || !is_somewhere {
-                    find_function(log.symbols(), log.name(), query)?;
+    /// Notes which of the threads and functions that the flags name are in `log`.
+    pub(super) fn count(&self, log: &Log, census: &mut Census) {
+        census.logs += 1;
+        if !self.threads.is_empty() {
+            census.tids.extend(log.threads().iter().map(Thread::tid));
+        }
+        if self.threads.iter().any(|tid| !census.tids.contains(tid)) {
+            census
+                .tids
+                .extend(log.side_threads().into_iter().map(|(_, tid, _)| tid));
+        }
+        for (index, query) in self.functions.iter().enumerate() {
+            match log.symbols().find(query) {
+                Ok(_) => _ = census.functions.insert(index),
+                Err(error @ LookupError::Ambiguous { .. }) if census.ambiguity.is_none() => {
+                    census.ambiguity =
+                        Some(anyhow::Error::new(error).context(log.name().to_owned()));
                 }
+                Err(_) => {}
+            }
+        }
+    }
+
+    /// Each thread and each name has to be in some log, and each name unambiguous in all.
+    pub(super) fn check(&self, census: Census, symbols: &Symbols, name: &str) -> Result<()> {
+        self.check_threads(&census, name)?;
+        census.ambiguity.map_or(Ok(()), Err)?;
+        for (index, query) in self.functions.iter().enumerate() {
+            if !census.functions.contains(&index) {
+                find_function(symbols, name, query)?;
             }
         }
         Ok(())
     }
 
-    fn check_threads(&self, logs: &[Log]) -> Result<()> {
+    fn check_threads(&self, census: &Census, name: &str) -> Result<()> {
         const LISTED: usize = 10;
-        let mut known: Vec<u32> = logs
-            .iter()
-            .flat_map(Log::threads)
-            .map(Thread::tid)
-            .collect();
-        if self.threads.iter().any(|tid| !known.contains(tid)) {
-            let side = logs.iter().flat_map(Log::side_threads);
-            known.extend(side.map(|(_, tid, _)| tid));
-        }
-        known.sort_unstable();
-        known.dedup();
-        let Some(missing) = self
-            .threads
-            .iter()
-            .find(|tid| known.binary_search(tid).is_err())
-        else {
+        let known = &census.tids;
+        let Some(missing) = self.threads.iter().find(|tid| !known.contains(tid)) else {
             return Ok(());
         };
         let listed: Vec<String> = known.iter().take(LISTED).map(u32::to_string).collect();
@@ -157,11 +186,8 @@ impl CutFlags {
             1..=LISTED => listed.join(", "),
             _ => format!("{} and more, which `fdr index` lists", listed.join(", ")),
         };
-        match logs {
-            [log] => bail!(
-                "{}: there is no thread {missing}; the log has {listed}",
-                log.name()
-            ),
+        match census.logs {
+            1 => bail!("{name}: there is no thread {missing}; the log has {listed}"),
             _ => bail!("there is no thread {missing}; the logs have {listed}"),
         }
     }

@@ -1,5 +1,6 @@
 //! The flags that say which log to read, how to name its functions and which part to keep.
 
+mod archive;
 mod contents;
 mod cut;
 mod demangle;
@@ -13,7 +14,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use clap::Args;
-use fdr_indexer::{Log, LogSet, Warning, WarningKind};
+use fdr_indexer::{Log, LogSet};
 use fdr_symbols::{CodeFile, InstrumentationMap, Symbols};
 
 pub use contents::{empty_note, has_calls, has_only_side_records, other_commands};
@@ -164,15 +165,7 @@ impl CallsFlags {
             match self.clock.open(path) {
                 Ok(log) => logs.push(log),
                 Err(error) if logs.is_empty() && index + 1 == paths.len() => return Err(error),
-                Err(error) => {
-                    let (name, error) = (path.display().to_string(), error.to_string());
-                    let cause = error.strip_prefix(&format!("{name}: ")).unwrap_or(&error);
-                    let message = format!("left out: {cause}");
-                    diagnostics.warn(
-                        &name,
-                        [Warning::new(WarningKind::Unreadable, None, message)],
-                    );
-                }
+                Err(error) => archive::leave_out(path, &error.to_string(), diagnostics),
             }
         }
         self.prepare(logs, naming, diagnostics)
@@ -184,6 +177,22 @@ impl CallsFlags {
         Ok(logs.remove(0).into())
     }
 
+    /// The names from `-m`. A binary that is given for the sake of stacks needs no sleds.
+    fn common_map(
+        &self,
+        locations: bool,
+        has_stacks: bool,
+    ) -> Result<Option<(InstrumentationMap, Symbols)>> {
+        match self
+            .map
+            .as_deref()
+            .map(|path| (path, load_map(path, locations)))
+        {
+            Some((path, Err(_))) if has_stacks && CodeFile::open(path).is_ok() => Ok(None),
+            loaded => loaded.map(|(_, map)| map).transpose(),
+        }
+    }
+
     /// Names and cuts logs that are open.
     pub fn prepare(
         &self,
@@ -191,21 +200,10 @@ impl CallsFlags {
         naming: Naming<'_>,
         diagnostics: &mut Diagnostics,
     ) -> Result<LogSet> {
-        let load = |path: &Path| -> Result<(InstrumentationMap, Symbols)> {
-            let map = InstrumentationMap::load(path).with_context(|| path.display().to_string())?;
-            let symbols = if naming.locations {
-                map.symbols_with_locations()
-            } else {
-                map.symbols()
-            };
-            Ok((map, symbols))
-        };
+        let load = |path: &Path| load_map(path, naming.locations);
         let has_stacks =
             naming.reads != Reads::Calls && logs.iter().any(|log| log.modules().len() > 0);
-        let common = match self.map.as_deref().map(|path| (path, load(path))) {
-            Some((path, Err(_))) if has_stacks && CodeFile::open(path).is_ok() => None,
-            loaded => loaded.map(|(_, map)| map).transpose()?,
-        };
+        let common = self.common_map(naming.locations, has_stacks)?;
         for (index, log) in logs.iter_mut().enumerate() {
             let own = naming
                 .own_maps
@@ -222,6 +220,16 @@ impl CallsFlags {
         let mut logs = self.cut.apply(logs, naming.reads, diagnostics)?.into_iter();
         Ok(LogSet::new(logs.next().context("name a log")?, logs))
     }
+}
+
+fn load_map(path: &Path, locations: bool) -> Result<(InstrumentationMap, Symbols)> {
+    let map = InstrumentationMap::load(path).with_context(|| path.display().to_string())?;
+    let symbols = if locations {
+        map.symbols_with_locations()
+    } else {
+        map.symbols()
+    };
+    Ok((map, symbols))
 }
 
 /// The id of the function that the user means by `query`.

@@ -1,6 +1,7 @@
 //! Runs the `fdr` binary as its users do. One test binary keeps the link time down.
 
 mod account;
+mod archives;
 mod conventions;
 mod convert;
 mod damage;

@@ -30,7 +30,7 @@ use fdr_indexer::{EventOrder, Log};
 use rayon::ThreadPool;
 
 pub use columns::{Batch, Column, Field, Texts, Type, Values};
-pub(crate) use pipeline::{Job, Jobs, Ordered};
+pub(crate) use pipeline::{Job, Jobs, Ordered, channel};
 pub(crate) use rows::Rows;
 
 use crate::Error;
@@ -92,6 +92,8 @@ pub struct Selection {
     pub order: EventOrder,
     /// Where to look for the inlined frames of samples.
     pub lookup: Lookup,
+    /// Only the samples of these classes, if any are given.
+    pub classes: Vec<String>,
     /// Leaves inlined frames out of samples.
     pub no_inline: bool,
 }
@@ -129,7 +131,7 @@ impl Iterator for Stream {
 
 /// Starts to read `table`. [`Log::warnings`] is complete once the stream has ended.
 pub fn stream(log: Arc<Log>, table: Table, selection: Selection) -> Stream {
-    let (producer, batches) = pipeline::channel();
+    let (producer, batches) = channel();
     std::thread::spawn(move || producer.run(table.jobs(&log, &selection), table.fields(), Ok));
     Stream(batches)
 }

@@ -112,7 +112,8 @@ impl<'e> Rows<'e> {
     }
 
     /// Keys stand for other words from now on, as those of another log do.
-    pub(super) fn forget_keys(&mut self) {
+    #[cfg(feature = "parquet")]
+    pub(crate) fn forget_keys(&mut self) {
         for (_, dictionary) in &mut self.columns {
             dictionary.by_key.clear();
             dictionary.last = None;

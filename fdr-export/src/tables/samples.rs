@@ -32,8 +32,13 @@ pub(super) fn jobs<'a>(log: &'a Log, selection: &'a Selection) -> Jobs<'a> {
         Ok(frames) => Arc::new(frames),
         Err(error) => return one_job(|_| Err(error.into())),
     };
+    let has_class = |sample: &Sample<'_>| {
+        let classes = &selection.classes;
+        classes.is_empty() || classes.iter().any(|class| class.as_bytes() == sample.class)
+    };
     let samples = log
         .samples()
+        .filter(has_class)
         .filter(|sample| selection.has_thread(sample.tid));
     Box::new(
         chunks(samples, SAMPLES_IN_JOB).map(move |samples| -> Job<'a> {

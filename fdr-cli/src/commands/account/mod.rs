@@ -9,8 +9,8 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::{Args, ValueEnum};
-use fdr_analysis::account::{Incomplete, Options, Row, account};
-use fdr_indexer::{Log, LogSet};
+use fdr_analysis::account::{Incomplete, Options, Row, account_archive};
+use fdr_indexer::{Archive, Log, LogSet};
 
 use crate::diagnostics::Diagnostics;
 use crate::input::{CallsFlags, Naming, Reads};
@@ -24,7 +24,7 @@ use order::OrderFlags;
     after_help = "Example:\n  fdr account app.xray -m app --sort self --sortorder dsc --top 10"
 )]
 pub struct Account {
-    /// FDR, basic-mode or YAML logs, plain, gzip or zstd; - is standard input
+    /// FDR, basic-mode or YAML logs, plain, gzip or zstd, or folders of them; - is standard input
     #[arg(value_name = "LOG", required = true)]
     logs: Vec<PathBuf>,
 
@@ -90,7 +90,8 @@ struct Report<'a> {
 
 impl Account {
     pub fn run(&self, diagnostics: &mut Diagnostics) -> Result<()> {
-        let output = self.output.open(self.calls.inputs(&self.logs))?;
+        let files = self.calls.find(&self.logs, diagnostics)?;
+        let output = self.output.open(self.calls.inputs(&files.paths))?;
         let format = self.format.unwrap_or(if output.is_terminal() {
             Format::Table
         } else {
@@ -101,14 +102,14 @@ impl Account {
             locations: format != Format::Table,
             ..Naming::default()
         };
-        let logs = self.calls.open(&self.logs, naming, diagnostics)?;
+        let logs = self.calls.open_archive(&files, naming, diagnostics)?;
 
         let mut report = self.report(&logs, diagnostics)?;
         if is_llvm_layout {
             report.rows.retain(|row| row.statistics.is_some());
             note_incomplete(&report, diagnostics);
         }
-        self.order.apply(&mut report.rows, logs.symbols());
+        self.order.apply(&mut report.rows, report.logs.symbols());
         match format {
             Format::Table => output.write(|out| Ok(table::write(&report, out)?)),
             Format::Text => output.write(|out| Ok(llvm::write_text(&report, out)?)),
@@ -119,20 +120,25 @@ impl Account {
 
     /// The JSON for a log that is open and named.
     pub fn json(&self, log: &Log, diagnostics: &mut Diagnostics) -> Result<String> {
-        let logs = self.calls.narrow(log, Reads::Calls, diagnostics)?;
+        let logs = self.calls.narrow(log, Reads::Calls, diagnostics)?.into();
         let mut report = self.report(&logs, diagnostics)?;
-        self.order.apply(&mut report.rows, logs.symbols());
+        self.order.apply(&mut report.rows, report.logs.symbols());
         let document = json::document(&report, diagnostics);
         Ok(serde_json::to_string(&document)?)
     }
 
-    fn report<'a>(&self, logs: &'a LogSet, diagnostics: &mut Diagnostics) -> Result<Report<'a>> {
+    fn report<'a>(
+        &self,
+        archive: &'a Archive<'_>,
+        diagnostics: &mut Diagnostics,
+    ) -> Result<Report<'a>> {
+        let logs = archive.outline();
         let mut options = Options::default();
         options.include_unwound = self.deduce_sibling_calls;
         options.recursive_only = self.recursive_calls_only;
         options.per_thread = self.per_thread;
         options.self_time = self.self_time;
-        let mut rows = account(logs, &options)?;
+        let mut rows = account_archive(archive, &options)?;
         diagnostics.warn_of(logs);
 
         if !self.names.is_empty() && !rows.is_empty() {
