@@ -315,3 +315,10 @@ def test_very_many_phases(fdr, report, tmp_path):
     expect(page.locator("#lost")).to_contain_text("its 60 longest phases, which leaves out 100 phases")
     page.get_by_text("47 more cycles").click()
     expect(page.locator("#phases summary", has_text="</script>")).to_have_count(50)
+
+
+def test_it_explains_a_spans_lifetime(fdr, report):
+    log = CHECKOUT / "testdata/formats/spans-v1.fdr"
+    page = report(log, "--explain", "handle")
+    expect(page.locator("h1")).to_have_text(re.compile(r"service::handle lived 3\d\d ms against a typical "))
+    expect(page.locator(".verdict").first).to_contain_text(fdr.json("explain", log, "handle")["summary"])

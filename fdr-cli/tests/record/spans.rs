@@ -97,6 +97,11 @@ fn check_snapshots(scratch: &Scratch) {
         waits["span"]["duration_ns"]
     );
 
+    scratch.ok("fdr report run.1.fdr -o page.html");
+    let page = fs::read_to_string(scratch.path("page.html")).unwrap();
+    assert!(page.contains("was taken because service::handle took more than 250 ms"));
+    assert!(page.contains(waits["summary"].as_str().unwrap()));
+
     let blocks = report(scratch, "explain run.2.fdr");
     check_cause(&blocks, BLOCKS, "running", "service::render");
     assert_eq!(

@@ -30,7 +30,7 @@ use crate::text::count;
 pub(super) use prose::Prose;
 pub(super) use report::Report;
 pub(super) use sampled::SampledReport;
-use spans::SpanReport;
+pub(super) use spans::SpanReport;
 pub(super) use triggers::{ListedTrigger, slowest_first as slowest_triggers};
 
 /// The flags of `fdr explain`.

@@ -1,19 +1,18 @@
 //! The explanation of one span's lifetime.
 
-use std::io::{self, Write};
+use std::io;
 
 use fdr_analysis::spans::{Activity, SpanCause, SpanExplanation, Wait};
 use fdr_indexer::LogSet;
 use serde::Serialize;
 
+use super::Prose;
 use super::triggers::{self, ListedTrigger};
 use crate::commands::call_list::ListedCall;
 use crate::diagnostics::Diagnostics;
 use crate::table::Column::{Left, Right};
 use crate::table::Table;
 use crate::text::{Printable, count, counted, duration, moment};
-
-const LINE_WIDTH: usize = 100;
 
 /// The result. Its fields are those of the JSON.
 #[derive(Serialize)]
@@ -181,7 +180,7 @@ impl<'a> SpanReport<'a> {
         }
     }
 
-    pub fn write_text(&self, out: &mut impl Write) -> io::Result<()> {
+    pub fn write_text(&self, out: &mut impl Prose) -> io::Result<()> {
         triggers::write_text(&self.triggers, out)?;
         writeln!(
             out,
@@ -205,8 +204,8 @@ impl<'a> SpanReport<'a> {
         if let Some(wait) = self.longest_wait.as_ref().filter(matters) {
             text = format!("{text} {}", wait.describe());
         }
-        let text = Printable(text.as_bytes()).to_string();
-        writeln!(out, "\n\n{}", textwrap::fill(&text, LINE_WIDTH))?;
+        writeln!(out, "\n")?;
+        out.paragraph(&text, "")?;
         if self.causes.is_empty() {
             return Ok(());
         }
@@ -222,6 +221,6 @@ impl<'a> SpanReport<'a> {
             ]);
         }
         writeln!(out)?;
-        table.write(out)
+        out.table(&table)
     }
 }

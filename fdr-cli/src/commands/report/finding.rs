@@ -10,14 +10,14 @@ use serde_json::{Value, json};
 
 use super::functions::Functions;
 use super::passages::Passages;
-use super::{Draft, timelines};
+use super::{Draft, spans, timelines};
 use crate::commands::explain::{ListedTrigger, Report, SampledReport, slowest_triggers};
 use crate::text::counted;
 
 const MOST_FINDINGS: usize = 3;
 /// Each try reads the log several times.
 const MOST_TRIES: usize = 6;
-const MOST_CAUSES: usize = 8;
+pub const MOST_CAUSES: usize = 8;
 const MOST_PASSAGES: usize = 60;
 /// One slow call, and the three that it takes to tell what is typical.
 const FEWEST_CALLS: u64 = 4;
@@ -25,7 +25,7 @@ const FEWEST_CALLS: u64 = 4;
 /// Why a function is on the page.
 #[derive(Clone, Copy, PartialEq, serde::Serialize)]
 #[serde(rename_all = "snake_case")]
-enum Kind {
+pub enum Kind {
     Trigger,
     Outliers,
     /// Nothing stands out, so the slowest call has to do.
@@ -116,7 +116,17 @@ pub fn all(
     phases: &Phases<'_>,
 ) -> Result<Vec<Value>> {
     let mut findings = Vec::new();
+    let mut lifetimes = Vec::new();
     if let Some(function) = asked {
+        lifetimes.extend(spans::finding(
+            draft,
+            Kind::Outliers,
+            function,
+            Slow::Outliers,
+            &[],
+        )?);
+    }
+    if let Some(function) = asked.filter(|_| lifetimes.is_empty()) {
         findings.extend(Finding::of(
             draft,
             Kind::Outliers,
@@ -133,6 +143,8 @@ pub fn all(
             draft.diagnostics.note(draft.log.name(), &message);
         }
     }
+    // An asked function that is no span comes before a trigger that is one.
+    let lifetimes_at = findings.len();
     let triggers = slowest_triggers(draft.logs);
     if let Some(trigger) = triggers.first() {
         let slow = Slow::Exact {
@@ -141,7 +153,10 @@ pub fn all(
             start_tick: trigger.start_tick,
             end_tick: trigger.end_tick,
         };
-        findings.extend(Finding::of(draft, Kind::Trigger, trigger.function, slow)?);
+        match spans::finding(draft, Kind::Trigger, trigger.function, slow, &triggers)? {
+            Some(lifetime) => lifetimes.push(lifetime),
+            None => findings.extend(Finding::of(draft, Kind::Trigger, trigger.function, slow)?),
+        }
     }
 
     // A caller's slowest call is longer than its callee's, so it comes first and explains both.
@@ -155,16 +170,18 @@ pub fn all(
             findings.extend(Finding::of(draft, Kind::Outliers, call.function, slow)?);
             tries += 1;
         }
-        if findings.len() == MOST_FINDINGS || tries == MOST_TRIES {
+        if findings.len() + lifetimes.len() >= MOST_FINDINGS || tries == MOST_TRIES {
             break;
         }
     }
-    if let ([], Some((_, call))) = (&findings[..], candidates.first()) {
+    if let ([], [], Some((_, call))) = (&findings[..], &lifetimes[..], candidates.first()) {
         let slow = Slow::Ranked(1);
         findings.extend(Finding::of(draft, Kind::Slowest, call.function, slow)?);
     }
-    findings
+    let mut all = findings
         .iter()
         .map(|finding| finding.to_json(draft, &triggers, phases))
-        .collect()
+        .collect::<Result<Vec<_>>>()?;
+    all.splice(lifetimes_at..lifetimes_at, lifetimes);
+    Ok(all)
 }

@@ -10,6 +10,7 @@ mod losses;
 mod passages;
 mod phases;
 mod snapshot;
+mod spans;
 mod timelines;
 
 use std::collections::HashMap;

@@ -1,6 +1,10 @@
 // What the page opens on.
 
-function findingTitle({ kind, name, slowest_ns, median_ns, calls }) {
+function findingTitle({ kind, name, slowest_ns, median_ns, calls, is_span, typical_ns }) {
+  if (is_span) {
+    const typical = typical_ns !== null && ` against a typical ${duration(typical_ns)}`;
+    return [element("span.name", brief(data.names[name])), " lived ", element("span.number", duration(slowest_ns)), typical];
+  }
   const usual = calls > 1 && (slowest_ns === median_ns ? ", as did the median call" : ` against a median of ${duration(median_ns)}`);
   const verb = kind === "outliers" ? " took up to " : " took ";
   return [element("span.name", brief(data.names[name])), verb, element("span.number", duration(slowest_ns)), usual];
