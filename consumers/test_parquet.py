@@ -2,6 +2,7 @@
 
 import gzip
 import resource
+import struct
 
 import duckdb
 import polars
@@ -24,7 +25,7 @@ def convert(fdr, tmp_path):
         fdr("convert", *arguments, "-o", path, **options)
         database = duckdb.connect()
         database.read_parquet(str(path)).create_view("rows")
-        assert polars.read_parquet(path).rows() == database.sql("from rows").fetchall()
+        assert polars.read_parquet(path).equals(database.sql("from rows").pl())
         return lambda query: database.sql(query).fetchall()
 
     return converted
@@ -127,3 +128,67 @@ def test_an_archive_with_few_descriptors(fdr, case, convert, tmp_path):
     )
     assert_same_as_account(ask, fdr.json("account", folder))
     assert_ids_are_sound(ask)
+
+
+def one_thread(*blocks):
+    """A log with a tick a nanosecond. A block is a list of (function, is_exit), one a tick, and how often."""
+
+    def metadata(kind, layout, *fields):
+        return struct.pack(f"<B{layout}", kind << 1 | 1, *fields).ljust(16, b"\0")
+
+    log, tick = [struct.pack("<HHIQQQ", 5, 1, 3, 10**9, 1 << 30, 0)], 1000
+    for second, (steps, times) in enumerate(blocks):
+        body = (
+            metadata(0, "i", 7)
+            + metadata(4, "QI", second, 0)
+            + metadata(9, "i", 1)
+            + metadata(2, "HQ", 0, tick)
+        )
+        body += (
+            b"".join(struct.pack("<II", function << 4 | is_exit << 1, 1) for function, is_exit in steps)
+            * times
+        )
+        log += [metadata(7, "Q", len(body)), body]
+        tick += len(steps) * times
+    return b"".join(log)
+
+
+def test_calls_span_row_groups(fdr, convert, tmp_path):
+    log, out = tmp_path / "log.fdr", tmp_path / "out.parquet"
+    # Every block begins and ends inside a call of 2, and all are inside that of 1.
+    turn = [(3, False), (3, True), (2, True), (2, False)]
+    log.write_bytes(
+        one_thread(([(1, False), (2, False)], 1), *[(turn, 5000)] * 30, ([(2, True), (1, True)], 1))
+    )
+    ask = convert(log)
+    assert ask(f"select num_row_groups > 2 from parquet_file_metadata('{out}')") == [(True,)]
+    assert ask(
+        "select function, depth, duration_ns, self_ns, count(*) from rows group by all order by all"
+    ) == [
+        ("#1", 0, 600_003, 150_002, 1),
+        ("#2", 1, 1, 1, 1),
+        ("#2", 1, 3, 2, 150_000),
+        ("#3", 2, 1, 1, 150_000),
+    ]
+    assert polars.read_parquet(out)["end_ns"].is_sorted()
+    assert_ids_are_sound(ask)
+
+    fdr("convert", log, "--table", "events", "-o", out)
+    assert polars.read_parquet(out)["time_ns"].diff()[1:].to_list() == [1] * 600_003
+
+
+@pytest.mark.parametrize("others", [1, 12])
+def test_a_log_that_is_too_deep_is_left_out_whole(fdr, convert, tmp_path, others):
+    folder = tmp_path / "logs"
+    folder.mkdir()
+    call = [(1, False), (1, True)]
+    for number in range(others):
+        (folder / f"{number}.fdr").write_bytes(one_thread((call, 2)))
+    (folder / "deep.fdr").write_bytes(one_thread((call, 5), ([(2, False)], 2**21 + 1)))
+
+    assert convert(folder)("select count(*) from rows") == [(2 * others,)]
+    account = fdr.json("account", folder)
+    assert [(row["name"], row["count"]) for row in account["functions"]] == [("#1", 2 * others)]
+    [warning] = account["warnings"]
+    assert "deep.fdr" in str(warning) and "open calls" in str(warning)
+    assert fdr.json("slowest", folder)["complete"] == 2 * others

@@ -129,7 +129,7 @@ pub fn slowest_in_archive(
     count: usize,
     use_spans: bool,
 ) -> Result<Slowest, Error> {
-    rank(logs, function, count, use_spans)
+    logs.analyse(|| rank(logs, function, count, use_spans))
 }
 
 fn rank(

@@ -29,13 +29,17 @@ impl Diagnostics {
     /// Adds warnings about `file`. One of a kind that is already known only adds to its count.
     pub fn warn(&mut self, file: &str, warnings: impl IntoIterator<Item = Warning>) {
         for warning in warnings {
-            // Every file that is left out is named.
-            let is_merged = warning.kind != WarningKind::Unreadable;
-            match self
-                .warnings
-                .iter_mut()
-                .find(|(_, known)| is_merged && known.kind == warning.kind)
-            {
+            // Every bad file is named.
+            let is_per_file = matches!(
+                warning.kind,
+                WarningKind::Unreadable
+                    | WarningKind::Truncated
+                    | WarningKind::SkippedBytes
+                    | WarningKind::DamagedBlock
+            );
+            match self.warnings.iter_mut().find(|(known_file, known)| {
+                known.kind == warning.kind && (!is_per_file || known_file == file)
+            }) {
                 Some((_, known)) => known.count += warning.count,
                 None => self.warnings.push((file.to_owned(), warning)),
             }

@@ -24,8 +24,8 @@ pub enum Error {
         "{name}: cannot hold the selected part in a temporary file: {cause}; make room, or set TMPDIR"
     )]
     Spool { name: String, cause: io::Error },
-    #[error(
-        "{name} changed while it was being read ({cause}); leave out logs that are still being written"
-    )]
+    #[error("{name}: it changed while it was being read ({cause})")]
     Changed { name: String, cause: String },
+    #[error("a log of the archive was left out, so the analysis has to start again")]
+    LeftOut,
 }

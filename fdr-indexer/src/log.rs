@@ -177,6 +177,10 @@ impl Log {
         }
     }
 
+    pub(crate) fn add_warning(&self, warning: Warning) {
+        self.store.notes.add(warning);
+    }
+
     /// The bytes of the whole log as FDR blocks, decompressed.
     pub fn size(&self) -> u64 {
         self.store.bytes.len() as u64

@@ -40,7 +40,7 @@ pub enum WarningKind {
     TooDeep,
     /// A program left no events in its log.
     NothingRecorded,
-    /// One of several logs could not be opened, and the result is that of the others.
+    /// One of several logs could not be read, and the result is that of the others.
     Unreadable,
     /// The output is whole, but likely more than its viewer can load.
     TooLarge,

@@ -99,7 +99,7 @@ pub fn account_archive<'a>(
     logs: &'a Archive<'_>,
     options: &Options,
 ) -> Result<Vec<Row<'a>>, Error> {
-    measure(logs, options)
+    logs.analyse(|| measure(logs, options))
 }
 
 fn measure<'a>(logs: &'a impl CallSource, options: &Options) -> Result<Vec<Row<'a>>, Error> {

@@ -108,3 +108,69 @@ fn every_bad_file_is_named_and_the_rest_count() {
         .exits(1)
         .says("no log that can be read");
 }
+
+#[test]
+fn spans_count_by_their_lifetimes_in_every_log() {
+    let sample = concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/../testdata/formats/spans-v1.fdr"
+    );
+    let alone = fdr(&format!("slowest {sample} handle -n 1 -f json")).json();
+    let folder = archive();
+    for copy in 0..10 {
+        fs::copy(sample, folder.path().join(format!("spans-{copy}.fdr"))).unwrap();
+    }
+    let all = fdr(&format!(
+        "slowest {} handle -f json",
+        folder.path().display()
+    ))
+    .json();
+    assert_eq!(all["complete"], 400);
+    assert_eq!(items(&all["calls"]).len(), 10);
+    for call in items(&all["calls"]) {
+        for field in [
+            "function",
+            "start_ns",
+            "duration_ns",
+            "running_ns",
+            "polls",
+            "args",
+        ] {
+            assert_eq!(call[field], alone["calls"][0][field], "{field}");
+        }
+    }
+}
+
+#[test]
+fn a_log_that_changes_between_passes_counts_in_none() {
+    let folder = archive();
+    let paths = (1..=BUILDS).step_by(2);
+    let paths = Vec::from_iter(paths.map(|build| folder.path().join(format!("{build:02}.yaml"))));
+    let open = |path: &Path| Ok(fdr_indexer::Log::open(path)?);
+    let logs = fdr_indexer::Archive::new(&paths, open, |_, error| panic!("{error}")).unwrap();
+    let slowest = || fdr_analysis::slowest_in_archive(&logs, None, 100, true).unwrap();
+    assert_eq!(slowest().calls.len(), 20);
+
+    fs::remove_file(&paths[18]).unwrap();
+    fs::write(&paths[19], log(1, "", 1_000, 2)).unwrap();
+    assert_eq!(slowest().calls.len(), 18);
+    for (index, log) in logs.outline().logs().iter().enumerate() {
+        let warnings = log.warnings();
+        let is_told = warnings
+            .iter()
+            .any(|warning| warning.message.starts_with("left out: it changed"));
+        assert_eq!(is_told, index >= 18, "{warnings:?}");
+    }
+}
+
+#[test]
+fn every_damaged_log_is_named() {
+    let sample = include_bytes!("../../../testdata/formats/spans-v1.fdr");
+    let folder = archive();
+    fs::write(folder.path().join("short"), &sample[..9000]).unwrap();
+    fs::write(folder.path().join("shorter"), &sample[..7001]).unwrap();
+    fdr(&format!("account {}", folder.path().display()))
+        .exits(0)
+        .says("short: at byte 9000")
+        .says("shorter: at byte 7001");
+}

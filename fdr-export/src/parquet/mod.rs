@@ -5,7 +5,6 @@
 mod row_group;
 mod schema;
 
-use std::borrow::Cow;
 use std::io::{self, Write};
 use std::sync::Arc;
 
@@ -32,26 +31,29 @@ pub fn write_parquet(
     let mut file =
         SerializedFileWriter::new(out, schema, Arc::clone(&properties)).map_err(failed)?;
     let columns = file.schema_descr().columns().to_vec();
-    logs.read(|first, logs| {
-        let numbered = (first as u32..)
-            .take(logs.len())
-            .map(|log_number| Selection {
-                log_number,
-                ..selection.clone()
-            });
-        let selections = Vec::from_iter(numbered);
+    logs.read(|wave| {
+        let mut chosen = Vec::new();
+        for (index, log) in wave {
+            if table != Table::Calls || logs.keep_if_pairable(*index, log)? {
+                let selection = Selection {
+                    log_number: *index as u32,
+                    ..selection.clone()
+                };
+                chosen.push((&**log, selection));
+            }
+        }
         let encode = |batch| row_group::encode(batch, &columns, &properties).map_err(failed);
         std::thread::scope(|scope| {
             let (producer, mut groups) = tables::channel();
-            scope.spawn(|| producer.run(jobs(table, logs, &selections), fields, encode));
+            scope.spawn(|| producer.run(jobs(table, &chosen), fields, encode));
             groups.try_for_each(|group| row_group::append(group?, &mut file).map_err(failed))
         })
     })?;
     Ok(file.close().map_err(failed)?.file_metadata().num_rows() as u64)
 }
 
-fn jobs<'a>(table: Table, logs: &'a [Cow<'a, Log>], selections: &'a [Selection]) -> Jobs<'a> {
-    let mut rest = logs.iter().zip(selections).peekable();
+fn jobs<'a>(table: Table, logs: &'a [(&'a Log, Selection)]) -> Jobs<'a> {
+    let mut rest = logs.iter().peekable();
     let next_logs = move || {
         let first = rest.next()?;
         let (mut bytes, mut group) = (first.0.size(), vec![first]);
@@ -60,7 +62,7 @@ fn jobs<'a>(table: Table, logs: &'a [Cow<'a, Log>], selections: &'a [Selection])
             group.push(next);
         }
         if group.len() == 1 {
-            return Some(table.jobs(first.0, first.1));
+            return Some(table.jobs(first.0, &first.1));
         }
         let all: Job<'a> = Box::new(move |rows| {
             group.into_iter().try_for_each(|(log, selection)| {

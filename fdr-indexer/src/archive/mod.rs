@@ -5,15 +5,17 @@ mod names;
 use std::borrow::Cow;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
 use rayon::prelude::*;
 
-use crate::calls::CallVisitor;
+use crate::calls::{CallVisitor, MAX_DEPTH};
 use crate::clock::Clock;
 use crate::error::Error;
 use crate::log::Log;
 use crate::log_set::LogSet;
+use crate::warning::{Warning, WarningKind};
 use names::Builds;
 
 /// The first logs stay open within these limits, which spares decompressing them again.
@@ -36,16 +38,20 @@ type Opener<'o> = Box<dyn Fn(&Path) -> Result<Log, OpenError> + Sync + 'o>;
 ///
 /// It opens each file once to learn its names, threads and clock, and again whenever it is read.
 /// Functions are matched by name. One without a name is matched by id, and never with one that has a name.
+/// A log that turns out bad is left out from then on, and has a warning in the outline.
 pub struct Archive<'o> {
     outline: LogSet,
     members: Vec<Member>,
     open: Opener<'o>,
+    /// Otherwise a bad log is an error.
+    leaves_out: bool,
 }
 
 struct Member {
     /// `None` if the log stays open.
     path: Option<PathBuf>,
     bytes: u64,
+    is_left_out: AtomicBool,
 }
 
 impl From<LogSet> for Archive<'_> {
@@ -53,11 +59,13 @@ impl From<LogSet> for Archive<'_> {
         let members = logs.logs().iter().map(|log| Member {
             path: None,
             bytes: log.size(),
+            is_left_out: AtomicBool::new(false),
         });
         Self {
             members: members.collect(),
             outline: logs,
             open: Box::new(|path| Ok(Log::open(path)?)),
+            leaves_out: false,
         }
     }
 }
@@ -98,7 +106,11 @@ impl<'o> Archive<'o> {
                 } else {
                     log
                 });
-                members.push(Member { path, bytes });
+                members.push(Member {
+                    path,
+                    bytes,
+                    is_left_out: AtomicBool::new(false),
+                });
             }
         }
         let clock = common_clock(&logs)?;
@@ -108,6 +120,7 @@ impl<'o> Archive<'o> {
             outline,
             members,
             open: Box::new(open),
+            leaves_out: true,
         })
     }
 
@@ -118,24 +131,84 @@ impl<'o> Archive<'o> {
         &self.outline
     }
 
-    /// Opens the logs in order, a few at a time. `read` gets them, and the index of the first.
+    /// Opens the logs in order, a few at a time. `read` gets them with their indices.
     pub fn read<E: From<Error>>(
         &self,
-        mut read: impl FnMut(usize, &[Cow<'_, Log>]) -> Result<(), E>,
+        mut read: impl FnMut(&[(usize, Cow<'_, Log>)]) -> Result<(), E>,
     ) -> Result<(), E> {
         let mut start = 0;
         while start < self.members.len() {
             let wave = self.wave_from(start);
-            let logs = wave.clone().into_par_iter().map(|index| self.reopen(index));
+            start = wave.end;
+            let logs = wave
+                .into_par_iter()
+                .filter(|&index| !self.members[index].is_left_out.load(Relaxed))
+                .filter_map(|index| match self.reopen(index) {
+                    Ok(log) => Some(Ok((index, log))),
+                    Err(error) => self.leave_out(index, error).err().map(Err),
+                });
             let logs = logs.collect::<Result<Vec<_>, _>>()?;
-            read(start, &logs)?;
-            for (outline, log) in self.outline.logs()[wave.clone()].iter().zip(&logs) {
+            read(&logs)?;
+            for (index, log) in &logs {
                 if let Cow::Owned(log) = log {
-                    outline.take_warnings_of(log);
+                    self.outline.logs()[*index].take_warnings_of(log);
                 }
             }
-            start = wave.end;
         }
+        Ok(())
+    }
+
+    /// Leaves out a log from [`Self::read`] whose calls cannot be paired, and says whether it stays.
+    ///
+    /// This is for readers that cannot take back what they made of its first calls.
+    pub fn keep_if_pairable(&self, index: usize, log: &Log) -> Result<bool, Error> {
+        // An entry takes at least 8 bytes.
+        let is_shallow = log
+            .threads()
+            .iter()
+            .all(|thread| thread.size() / 8 <= MAX_DEPTH);
+        if is_shallow || !self.leaves_out {
+            return Ok(true);
+        }
+        match log.fold_calls(|| ()) {
+            Ok(_) => Ok(true),
+            Err(error) => self.leave_out(index, error).map(|()| false),
+        }
+    }
+
+    /// Runs `analysis` again whenever a log was left out meanwhile, so that no part of that log counts.
+    ///
+    /// Every use of [`CallSource::gather`] belongs in here.
+    pub fn analyse<T, E>(&self, mut analysis: impl FnMut() -> Result<T, E>) -> Result<T, E> {
+        loop {
+            let before = self.remaining();
+            let result = analysis();
+            if [0, before].contains(&self.remaining()) {
+                return result;
+            }
+        }
+    }
+
+    fn remaining(&self) -> usize {
+        let members = self.members.iter();
+        members
+            .filter(|member| !member.is_left_out.load(Relaxed))
+            .count()
+    }
+
+    /// Gives `error` back if there is no other log to go on with.
+    fn leave_out(&self, index: usize, error: Error) -> Result<(), Error> {
+        if !self.leaves_out {
+            return Err(error);
+        }
+        self.members[index].is_left_out.store(true, Relaxed);
+        if self.remaining() == 0 {
+            return Err(error);
+        }
+        let (log, message) = (&self.outline.logs()[index], error.to_string());
+        let cause = message.strip_prefix(&format!("{}: ", log.name()));
+        let message = format!("left out: {}", cause.unwrap_or(&message));
+        log.add_warning(Warning::new(WarningKind::Unreadable, None, message));
         Ok(())
     }
 
@@ -242,8 +315,14 @@ impl CallSource for Archive<'_> {
         S: Send,
         V: for<'a> CallVisitor<'a> + Send,
     {
-        if self.members.iter().all(|member| member.path.is_none()) {
-            return self.outline.gather(new_state, begin, end);
+        let before = self.remaining();
+        let mut failure = None;
+        if before == self.members.len() && self.members.iter().all(|member| member.path.is_none()) {
+            match self.outline.gather(&new_state, &begin, &end) {
+                // Reading them one by one shows which log it is.
+                Err(error) if self.leaves_out => failure = Some(error),
+                result => return result,
+            }
         }
         let states = Mutex::new(Vec::new());
         let idle = || states.lock().unwrap_or_else(PoisonError::into_inner);
@@ -269,17 +348,19 @@ impl CallSource for Archive<'_> {
             idle().extend(ended);
             Ok::<(), Error>(())
         };
-        self.read(|first, logs| {
-            let logs = (first..).zip(logs);
+        self.read(|logs| {
             let (large, small): (Vec<_>, Vec<_>) =
-                logs.partition(|(_, log)| log.size() >= LARGE_BYTES);
-            large
-                .into_iter()
-                .try_for_each(|(index, log)| visit(index, log))?;
-            small
-                .into_par_iter()
-                .try_for_each(|(index, log)| visit(index, log))
+                logs.iter().partition(|(_, log)| log.size() >= LARGE_BYTES);
+            let visit = |(index, log): &(usize, Cow<'_, Log>)| {
+                visit(*index, log).or_else(|error| self.leave_out(*index, error))
+            };
+            large.into_iter().try_for_each(visit)?;
+            small.into_par_iter().try_for_each(visit)
         })?;
+        if self.remaining() < before {
+            return Err(Error::LeftOut);
+        }
+        failure.map_or(Ok(()), Err)?;
         Ok(std::mem::take(&mut idle()))
     }
 }
