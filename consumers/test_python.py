@@ -74,6 +74,25 @@ def test_the_answers_fit_their_types(fdr_trace, log):
     assert not fits({**explanation, "pauses": [{}]}, fdr_trace.results.Explanation)
 
 
+def test_a_span_is_explained_by_its_lifetime_or_its_polls(fdr_trace):
+    log = fdr_trace.open(CHECKOUT / "testdata/formats/spans-v1.fdr")
+    assert log.explain("handle")["span"]["args"] == [11]
+    for name in ["handle", "ping"]:
+        assert fits(log.explain(name), fdr_trace.results.SpanExplanation)
+    assert fits(log.explain("handle", polls=True), fdr_trace.results.Explanation)
+
+
+def test_an_argument_from_a_table_chooses_its_call(fdr_trace, tmp_path):
+    (tmp_path / "log.yaml").write_text(
+        "header: { cycle-frequency: 1000000000 }\nrecords:\n"
+        f"- {{ func-id: 1, args: [{2**64 - 2}], cpu: 0, thread: 1, kind: function-enter-arg, tsc: 0 }}\n"
+        "- { func-id: 1, cpu: 0, thread: 1, kind: function-exit, tsc: 5 }\n"
+    )
+    log = fdr_trace.open(tmp_path / "log.yaml")
+    argument = polars.DataFrame(log.calls(columns="argument")).item()
+    assert log.explain(1, arg=argument)["slowest"][0]["args"] == [2**64 - 2]
+
+
 def test_account_and_explain_are_the_commands(fdr, log):
     assert log.account(per_thread=True, self_time=True) == fdr.json(
         "account", log.path, "--per-thread", "--self-time"

@@ -11,7 +11,7 @@ from . import _native
 from ._errors import LogWarning
 from ._flags import Functions, Threads, Time, flags, several, time
 from ._native import Table
-from .results import Account, Explanation, Problem
+from .results import Account, Explanation, Problem, SpanExplanation
 
 
 @dataclass(frozen=True)
@@ -120,17 +120,22 @@ class Log:
         arg: int | None = None,
         at: Time | None = None,
         top: int | None = None,
-    ) -> Explanation:
+        polls: bool = False,
+    ) -> Explanation | SpanExplanation:
         """Why a function's slow calls were slow, as `fdr explain -f json` has it.
 
         Without `function`, it explains the call that a snapshot was taken for. The slow calls are
         the outliers, or those `above` a time or a percentile such as `"p99"`. One call is chosen by
         its rank (`call=1` is the slowest), its argument, or a time `at` which it runs.
+        A span is explained by its lifetime, unless `polls` is true.
         """
-        words = flags(map=self._map, above=time(above), call=call, arg=arg, at=time(at), top=top)
+        if arg is not None and -(2**63) <= arg < 0:
+            # The tables hold arguments as signed numbers.
+            arg = int(arg) + 2**64
+        words = flags(map=self._map, above=time(above), call=call, arg=arg, at=time(at), top=top, polls=polls)
         answer = self._uncut.explain(None if function is None else str(function), [*self._cut_flags, *words])
         self._warn()
-        return cast(Explanation, json.loads(answer))
+        return cast(Explanation | SpanExplanation, json.loads(answer))
 
     def calls(
         self,
@@ -184,7 +189,7 @@ class Log:
         return self._part.table(
             name,
             self._warn,
-            columns=columns,
+            columns=several(columns),
             functions=None if functions is None else [str(function) for function in functions],
             threads=threads,
             binaries=[] if self._map is None else [self._map],

@@ -1,6 +1,6 @@
 """The types of the answers. They are plain dictionaries, with the fields of the commands' JSON."""
 
-from typing import Generic, Literal, NotRequired, TypedDict, TypeVar
+from typing import Generic, Literal, NotRequired, TypedDict, TypeVar, final
 
 _Cause = TypeVar("_Cause")
 
@@ -151,8 +151,9 @@ class Trigger(TypedDict):
     cut_short: bool
 
 
+@final
 class Explanation(TypedDict):
-    """What `fdr explain -f json` writes."""
+    """What `fdr explain -f json` writes for calls."""
 
     function: str
     verdict: Literal["explained", "no_slow_calls", "too_few_calls", "no_cause"]
@@ -171,5 +172,52 @@ class Explanation(TypedDict):
     pauses: list[Pause]
     samples: Stacks[SampleCause] | None
     allocations: Stacks[AllocationCause] | None
+    triggers: list[Trigger]
+    warnings: list[Problem]
+
+
+class Span(Call):
+    """The lifetime of a span of Rust's `tracing`. Its thread is the one that closed it."""
+
+    polls: int
+    running_ns: int
+
+
+class SpanCause(TypedDict):
+    """A part of a lifetime that is longer than in typical spans."""
+
+    path: list[str]
+    kind: Literal["running", "waiting", "not_started", "held"]
+    extra_ns: int
+    extra_calls: int
+    typical_ns: int
+    text: str
+
+
+class Wait(TypedDict):
+    """A time between polls, and a poll of another span that held a worker meanwhile."""
+
+    start_ns: int
+    duration_ns: int
+    from_tid: int | None
+    to_tid: int | None
+    meanwhile: Call | None
+
+
+@final
+class SpanExplanation(TypedDict):
+    """What `fdr explain -f json` writes for a span. `"span" in answer` tells it from an `Explanation`."""
+
+    function: str
+    verdict: Literal["explained", "no_cause", "too_few_calls", "polls_missing"]
+    summary: str
+    spans: int
+    span: Span
+    polls_found: int
+    typical_spans: int
+    typical_ns: int
+    typical_running_ns: int
+    causes: list[SpanCause]
+    longest_wait: Wait | None
     triggers: list[Trigger]
     warnings: list[Problem]
