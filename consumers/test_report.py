@@ -322,3 +322,4 @@ def test_it_explains_a_spans_lifetime(fdr, report):
     page = report(log, "--explain", "handle")
     expect(page.locator("h1")).to_have_text(re.compile(r"service::handle lived 3\d\d ms against a typical "))
     expect(page.locator(".verdict").first).to_contain_text(fdr.json("explain", log, "handle")["summary"])
+    expect(page.get_by_text("counts each poll of a span as a call")).to_be_visible()

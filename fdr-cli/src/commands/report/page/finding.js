@@ -76,6 +76,7 @@ function findingSection() {
       element("p", `Why the snapshot was taken: ${log.reason}`),
     lead?.kind === "slowest" && element("p", "No call stands out as an outlier, so this is the function's slowest."),
     !leadsWithReason && body,
+    findings.some((finding) => finding.is_span) && element("p.faint", "The rest of this page counts each poll of a span as a call."),
     leadsWithReason && log.open_calls.length > 0 && folded(stackTitle, openCalls, true),
     leadsWithReason && !findings.length && [element("h3", title), body],
     findings.filter((finding) => finding !== lead).map((finding) =>
