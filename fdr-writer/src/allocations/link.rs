@@ -8,7 +8,7 @@ use super::observer::{self, NOTHING};
 use crate::error::warn;
 use crate::link;
 
-/// The functions of [`observer`], for other copies of the recorder. Like [`link::Table`], it must stay as it is.
+/// The functions of `observer`, for other copies of the recorder. Like [`link::Table`], it must stay as it is.
 #[repr(C)]
 #[allow(
     missing_docs,
