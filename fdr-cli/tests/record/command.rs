@@ -31,6 +31,19 @@ fn input_output_arguments_and_status_are_the_programs() {
 }
 
 #[test]
+fn the_programs_cpu_time_counts_as_ours() {
+    let scratch = Scratch::new();
+    // Of a process's stat, field 14 has its own user time in ticks, and 16 that of the children it has waited for.
+    let spin = "while read -a stat </proc/$$/stat; ((stat[13] < 50)); do :; done";
+    let report = r#""$@"; cut -d' ' -f16 /proc/$$/stat"#;
+    let mut command = scratch.command("bash -c");
+    command.args([report, "bash", env!("CARGO_BIN_EXE_fdr")]);
+    command.args(["record", "--size=256K", "bash", "-c", spin]);
+    let ran = Ran::from(command.output().unwrap());
+    assert!(ran.stdout.trim().parse::<u32>().unwrap() >= 50, "{ran:?}");
+}
+
+#[test]
 fn a_signal_reaches_the_program_and_its_death_is_ours() {
     for signal in [
         libc::SIGTERM,

@@ -10,6 +10,7 @@ use std::mem::zeroed;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus};
 use std::ptr;
+use std::sync::{Mutex, PoisonError};
 
 use libc::{c_int, sigset_t};
 
@@ -28,6 +29,9 @@ const NOT_HELD: [c_int; 9] = [
     libc::SIGILL,
     libc::SIGFPE,
 ];
+
+/// Once the program is reaped, its pid may be another's.
+static IS_REAPED: Mutex<bool> = Mutex::new(false);
 
 /// The running program.
 #[derive(Clone, Copy)]
@@ -74,8 +78,11 @@ impl Child {
             if signal == SNAPSHOT_SIGNAL {
                 on_snapshot_signal();
             } else if signal > 0 && self.is_meant_for_child(signal, &info) {
-                // SAFETY: kill touches no memory. The pid is never reaped, so it is nobody else's.
-                unsafe { libc::kill(self.pid, signal) };
+                let is_reaped = IS_REAPED.lock().unwrap_or_else(PoisonError::into_inner);
+                if !*is_reaped {
+                    // SAFETY: kill touches no memory.
+                    unsafe { libc::kill(self.pid, signal) };
+                }
             }
         }
     }
@@ -92,7 +99,15 @@ impl Child {
         }
     }
 
-    /// Waits for the program's end, and leaves it a zombie until ours.
+    /// After [`Self::wait`], makes the program's use of CPU and memory count as ours, as for `time`.
+    pub fn reap(&self) {
+        let mut is_reaped = IS_REAPED.lock().unwrap_or_else(PoisonError::into_inner);
+        // SAFETY: with a null status, waitpid writes nothing.
+        unsafe { libc::waitpid(self.pid, ptr::null_mut(), libc::WNOHANG) };
+        *is_reaped = true;
+    }
+
+    /// Waits for the program's end, and leaves it a zombie, so that its pid stays its own while the log is written.
     pub fn wait(&self) -> io::Result<ExitStatus> {
         loop {
             // SAFETY: zeros are a valid siginfo_t, which is all that waitid writes; on success it holds a status.

@@ -178,6 +178,7 @@ impl Record {
                     diagnostics,
                 )
             });
+        child.reap();
         if !status.success() {
             diagnostics.print();
             finished.unwrap_or_else(|error| say("error", format_args!("{error:#}")));
