@@ -403,6 +403,12 @@ fn extensions_read_back_and_refuse_every_cut() {
             limit_ticks: 7,
         },
         Extension::MissedTriggers { count: 8 },
+        Extension::FunctionOff {
+            id: 7,
+            reason: fdr_format::extension::OffReason::Budget,
+            from_tick: 9,
+            to_tick: u64::MAX,
+        },
         Extension::LogEnd {
             overwritten_events: 1,
             dropped_events: 2,

@@ -116,6 +116,16 @@ impl Extension<'_> {
                 .u64(end_tick)
                 .u64(limit_ticks),
             Self::MissedTriggers { count } => Payload::begin(out, kind::MISSED_TRIGGERS).u64(count),
+            Self::FunctionOff {
+                id,
+                reason,
+                from_tick,
+                to_tick,
+            } => Payload::begin(out, kind::FUNCTION_OFF)
+                .u32(id)
+                .u32(reason as u32)
+                .u64(from_tick)
+                .u64(to_tick),
             Self::Module { id, build_id, path } => Payload::begin(out, kind::MODULE)
                 .put(&id.to_le_bytes())
                 .bytes(build_id)

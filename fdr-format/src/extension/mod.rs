@@ -4,6 +4,7 @@
 
 mod block_start;
 mod encode;
+mod off;
 mod parse;
 mod phase;
 mod sample;
@@ -11,6 +12,7 @@ mod side;
 mod span;
 
 pub use block_start::{BlockStart, OpenCall, OpenCalls};
+pub use off::OffReason;
 pub use phase::{Phase, PhaseKind};
 pub use sample::{Frame, Frames, Sample, SampleKind};
 pub use side::{Place, SideKind};
@@ -42,6 +44,7 @@ mod kind {
     pub const PHASE: u16 = 15;
     pub const LOST: u16 = 16;
     pub const SPAN_END: u16 = 17;
+    pub const FUNCTION_OFF: u16 = 20;
 }
 
 /// The payload of one of our custom events. Names are bytes, as the system gave them.
@@ -130,6 +133,14 @@ pub enum Extension<'a> {
     },
     /// A span ends here. It stands among calls.
     SpanEnd(SpanEnd),
+    /// Between these ticks, any event of the function `id` may be missing; of every function, if `id` is 0.
+    /// `to_tick` is `u64::MAX` if it is still off. It stands in tables, and several may overlap.
+    FunctionOff {
+        id: u32,
+        reason: OffReason,
+        from_tick: u64,
+        to_tick: u64,
+    },
 }
 
 /// Why a payload that starts with [`MAGIC`] could not be read.

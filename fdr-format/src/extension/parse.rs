@@ -108,6 +108,14 @@ impl<'a> Extension<'a> {
             (VERSION, kind::MISSED_TRIGGERS) => le_u64
                 .map(|count| Self::MissedTriggers { count })
                 .parse(input),
+            (VERSION, kind::FUNCTION_OFF) => (le_u32, le_u32, le_u64, le_u64)
+                .map(|(id, reason, from_tick, to_tick)| Self::FunctionOff {
+                    id,
+                    reason: super::OffReason::from_code(reason),
+                    from_tick,
+                    to_tick,
+                })
+                .parse(input),
             (VERSION, kind::MODULE) => (le_u16, bytes, bytes)
                 .map(|(id, build_id, path)| Self::Module { id, build_id, path })
                 .parse(input),

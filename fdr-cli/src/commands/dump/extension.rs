@@ -99,6 +99,16 @@ pub fn write_extension(
         ),
         Extension::Phase(phase) => write_phase(out, &phase),
         Extension::MissedTriggers { count } => write!(out, "<Missed Triggers: count = {count}"),
+        Extension::FunctionOff {
+            id,
+            reason,
+            from_tick,
+            to_tick,
+        } => write!(
+            out,
+            "<Function Off: #{id} reason = {}, from tsc = {from_tick}, to tsc = {to_tick}",
+            reason.name()
+        ),
         Extension::Module { id, build_id, path } => {
             write!(
                 out,
