@@ -14,6 +14,7 @@ mod distributions;
 mod error;
 mod explain;
 pub mod frames;
+mod hiding;
 mod paths;
 pub mod phases;
 mod slowest;

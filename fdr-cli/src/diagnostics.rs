@@ -38,7 +38,10 @@ impl Diagnostics {
                     | WarningKind::DamagedBlock
             );
             match self.warnings.iter_mut().find(|(known_file, known)| {
-                known.kind == warning.kind && (!is_per_file || known_file == file)
+                // Each log may name other functions.
+                let names_others =
+                    warning.kind == WarningKind::FunctionsOff && known.message != warning.message;
+                known.kind == warning.kind && (!is_per_file || known_file == file) && !names_others
             }) {
                 Some((_, known)) => known.count += warning.count,
                 None => self.warnings.push((file.to_owned(), warning)),
@@ -56,6 +59,16 @@ impl Diagnostics {
     /// Adds a remark that is no fault, not even under `--strict`.
     pub fn note(&mut self, file: &str, message: &str) {
         self.notes.push(format!("{file}: {message}"));
+    }
+
+    /// Tells how a comparison treats the functions that were switched off, if there are any but its `subject`.
+    pub fn note_hidden_functions(&mut self, logs: &LogSet, subject: Option<u32>) {
+        let functions = logs.switched_off().functions;
+        if functions.into_iter().any(|id| Some(id) != subject) {
+            let message = "a function that was switched off counts as part of its callers throughout, with \
+                           the cost of tracing it; --from and --to can choose a time when it was on";
+            self.notes.push(message.to_owned());
+        }
     }
 
     /// Whether `--strict` has anything to object to.

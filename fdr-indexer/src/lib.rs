@@ -37,6 +37,7 @@ mod log;
 mod log_set;
 mod map_fit;
 mod notes;
+mod off;
 mod progress;
 mod records;
 mod rewrite;
@@ -55,12 +56,13 @@ pub use cut::Filter;
 pub use error::Error;
 pub use events::{Event, EventBatch, EventKind, EventOrder};
 pub use fdr_format::extension::{
-    Frame, Frames, Phase as PhaseRecord, PhaseKind, Sample, SampleKind,
+    Frame, Frames, OffReason, Phase as PhaseRecord, PhaseKind, Sample, SampleKind,
 };
 pub use index::{Block, BlockIndexer, Index, ThreadIndex};
 pub use input::{InputError, SourceFormat};
 pub use log::Log;
 pub use log_set::LogSet;
+pub use off::{OffStretch, SwitchedOff};
 pub use progress::Progress;
 pub use records::RawRecord;
 pub use tables::{Losses, Snapshot, Trigger};

@@ -112,7 +112,9 @@ impl Log {
             tables.symbols = symbols;
         }
         let mut threads = into_threads(&listed, &holes);
+        let off = tables.off.schedule().map(Arc::new);
         for thread in &mut threads {
+            thread.off.clone_from(&off);
             thread.name = tables.thread_names.get(&thread.key()).cloned();
         }
         let clock = read_clock(&header, &listed, &store.notes);
@@ -164,14 +166,18 @@ impl Log {
             listed: Vec::new(),
             threads: threads.collect(),
             side: Side::new(&[]),
-            tables: Tables::default(),
+            tables: Tables {
+                off: self.tables.off.clone(),
+                symbols: self.off_symbols(),
+                ..Tables::default()
+            },
             ..*self
         }
     }
 
     /// Keeps what was found in `again`, which is the same file opened once more.
     pub(crate) fn take_warnings_of(&self, again: &Self) {
-        for warning in again.warnings() {
+        for warning in again.store.notes.to_vec() {
             self.store.notes.remove(warning.kind);
             self.store.notes.add(warning);
         }
@@ -262,7 +268,9 @@ impl Log {
     ///
     /// Opening reads only each block's preamble, so ask after reading the events or calls.
     pub fn warnings(&self) -> Vec<Warning> {
-        self.store.notes.to_vec()
+        let mut warnings = self.store.notes.to_vec();
+        warnings.extend(self.off_warning());
+        warnings
     }
 }
 

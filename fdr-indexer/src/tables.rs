@@ -7,6 +7,7 @@ use fdr_format::extension::SideKind;
 use fdr_symbols::{Symbol, Symbols};
 
 use crate::code::Code;
+use crate::off::OffTable;
 use crate::segment::Segment;
 use crate::side::ThreadKey;
 use crate::steps::{Action, Steps};
@@ -138,6 +139,7 @@ pub(crate) struct Tables {
     pub code: Code,
     pub thread_names: BTreeMap<ThreadKey, String>,
     pub losses: Losses,
+    pub off: OffTable,
 }
 
 impl Tables {
@@ -156,6 +158,7 @@ impl Tables {
                 tables.add(segment, extension);
             }
         }
+        tables.off.finish();
         if let Some(last) = segments
             .last()
             .filter(|last| tables.snapshot.is_some() && !has_end && !last.is_cut_short)
@@ -209,6 +212,12 @@ impl Tables {
             Extension::MissedTriggers { count } => {
                 self.snapshot.get_or_insert_default().missed_triggers = count
             }
+            Extension::FunctionOff {
+                id,
+                reason,
+                from_tick,
+                to_tick,
+            } => self.off.add(id, reason, from_tick, to_tick),
             Extension::FunctionName {
                 id,
                 line,

@@ -1,7 +1,9 @@
 //! One thread of a log.
 
 use std::fmt;
+use std::sync::Arc;
 
+use crate::off::Schedule;
 use crate::segment::Segment;
 use crate::side::ThreadKey;
 use crate::steps::Steps;
@@ -15,6 +17,8 @@ pub struct Thread {
     pub(crate) name: Option<String>,
     /// In the order in which they were written.
     pub(crate) segments: Vec<Segment>,
+    /// When functions were off, if any ever was.
+    pub(crate) off: Option<Arc<Schedule>>,
 }
 
 impl Thread {
@@ -25,6 +29,7 @@ impl Thread {
             incarnation,
             name: None,
             segments,
+            off: None,
         }
     }
 
@@ -32,6 +37,7 @@ impl Thread {
     pub(crate) fn with_segments(&self, segments: Vec<Segment>) -> Self {
         Self {
             name: self.name.clone(),
+            off: self.off.clone(),
             ..Self::new(self.pid, self.tid, self.incarnation, segments)
         }
     }

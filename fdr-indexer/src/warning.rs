@@ -44,6 +44,8 @@ pub enum WarningKind {
     Unreadable,
     /// The output is whole, but likely more than its viewer can load.
     TooLarge,
+    /// Functions were switched off for a time, so their counts are partial.
+    FunctionsOff,
 }
 
 /// All problems of one kind: the first in words, and how many there are.

@@ -16,7 +16,7 @@
 mod probe;
 mod recursion;
 
-use fdr_indexer::{Archive, CallSource, LogSet, Thread};
+use fdr_indexer::{Archive, CallSource, LogSet, SwitchedOff, Thread};
 
 use crate::statistics::measure_with;
 use crate::{Error, Statistics};
@@ -51,6 +51,8 @@ pub struct Row<'a> {
     pub self_ticks: u128,
     /// The other calls.
     pub incomplete: Incomplete,
+    /// The function was switched off for a time, so it may have had more calls than these.
+    pub partial: bool,
 }
 
 /// How many calls were not measured, by their [status](fdr_indexer::CallStatus).
@@ -106,20 +108,23 @@ fn measure<'a>(logs: &'a impl CallSource, options: &Options) -> Result<Vec<Row<'
     let threads = logs.outline().logs().iter().flat_map(|log| log.threads());
     let threads: Vec<_> = threads.filter(|_| options.per_thread).collect();
     let accountant = |log| Accountant::new(logs.outline(), log, options);
+    let off = logs.outline().switched_off();
     Ok(if options.recursive_only {
         let split = SplitRecursions::find(logs)?;
         into_rows(
             measure_with(logs, |log| RecursiveOnly::new(accountant(log), &split, log))?,
             &threads,
+            &off,
         )
     } else {
-        into_rows(measure_with(logs, accountant)?, &threads)
+        into_rows(measure_with(logs, accountant)?, &threads, &off)
     })
 }
 
 fn into_rows<'a>(
     groups: impl Iterator<Item = (Key, Statistics, u128)>,
     threads: &[&'a Thread],
+    off: &SwitchedOff,
 ) -> Vec<Row<'a>> {
     let (mut rows, mut groups) = (Vec::new(), groups.peekable());
     while let Some(&(first, ..)) = groups.peek() {
@@ -129,6 +134,7 @@ fn into_rows<'a>(
             statistics: None,
             self_ticks: 0,
             incomplete: Incomplete::default(),
+            partial: off.contains(first.function()),
         };
         while let Some((key, statistics, self_ticks)) =
             groups.next_if(|(key, ..)| key.is_in_row_of(first))

@@ -13,6 +13,8 @@
 //! The slowest 1% of each path's self times are capped first, and total time is the sum of capped self
 //! times. A preemption thus moves neither the function that it hits nor any caller.
 //!
+//! A function that was switched off in either run counts as part of its callers in both.
+//!
 //! ```no_run
 //! use fdr_analysis::diff::{Diff, Options};
 //! use fdr_indexer::{Log, LogSet};
@@ -34,6 +36,7 @@ mod verdict;
 use fdr_indexer::{CallVisitor, LogSet};
 
 use crate::Error;
+use crate::hiding::visit_calls_hiding;
 
 /// How many calls a function needs in each run for its times to be compared.
 pub const MIN_CALLS: u64 = 8;
@@ -163,13 +166,21 @@ impl Diff {
         let census = census::Census::of(logs)?;
         let plan = plan::Plan::of(&census);
         let slices = slices::measure(logs, &census.paths, &plan)?;
-        Ok(verdict::judge(
-            logs.clock(),
-            &census,
-            &plan,
-            &slices,
-            options,
-        ))
+        let mut diff = verdict::judge(logs.clock(), &census, &plan, &slices, options);
+        diff.discount_pauses([0, 1].map(|run| logs.logs()[run].switched_off().all));
+        Ok(diff)
+    }
+
+    /// A run may lack a function because it was paused then, and its later paths lack the callers that were open.
+    fn discount_pauses(&mut self, was_paused: [bool; 2]) {
+        self.functions.retain(|change| match change.kind {
+            Kind::New => !was_paused[0],
+            Kind::Gone => !was_paused[1],
+            _ => true,
+        });
+        if was_paused.contains(&true) {
+            self.paths.retain(|change| change.measure != Measure::Calls);
+        }
     }
 
     /// The functions, then the paths, whose calls surely take longer by more than `fraction`, callees included.
@@ -188,7 +199,8 @@ fn visit_both<'a, V: CallVisitor<'a> + Send>(
     logs: &'a LogSet,
     new_visitor: impl Fn(usize) -> V + Sync,
 ) -> Result<[V; 2], Error> {
-    let visit = |run| logs.visit_calls(run, new_visitor(run));
+    let hidden = logs.switched_off().functions;
+    let visit = |run| visit_calls_hiding(logs, run, new_visitor(run), &hidden);
     let (first, second) = rayon::join(|| visit(0), || visit(1));
     Ok([first?, second?])
 }

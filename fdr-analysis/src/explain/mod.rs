@@ -111,7 +111,8 @@ pub struct Explanation {
 
 /// Compares the `slow` calls of `function` with its typical ones.
 ///
-/// Recursion is folded: a path holds each function once, and ends after 256.
+/// Recursion is folded: a path holds each function once, and ends after 256. Any other function that was
+/// [switched off](LogSet::switched_off) is in no path: in all calls, its time counts as its caller's.
 pub fn explain(logs: &LogSet, function: u32, slow: Slow) -> Result<Explanation, Error> {
     let population = Population::survey(logs, function, slow)?;
     let tally = profiler::tally(logs, &population)?;

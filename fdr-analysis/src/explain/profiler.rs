@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::population::{CallKey, Class, Population};
 use super::profile::{Profile, SlowestProfiles, Sums, Usage};
+use crate::hiding::Hiding;
 use crate::paths::Paths;
 use crate::{Error, TimedCall};
 
@@ -31,7 +32,16 @@ pub(super) fn tally(logs: &LogSet, population: &Population) -> Result<Tally, Err
     let mut all = Tally::new();
     // A call that spans two visitors' shares is put together here.
     let mut pieces = BTreeMap::<CallKey, BTreeMap<u32, Usage>>::new();
-    for mut profiler in logs.fold_calls(|log| Profiler::new(population, log))? {
+    let new_profiler = |log| Profiler::new(population, log);
+    let mut hidden = logs.switched_off().functions;
+    hidden.remove(&population.roots.function);
+    let profilers = if hidden.is_empty() {
+        logs.fold_calls(new_profiler)?
+    } else {
+        let hiding = logs.fold_calls(|log| Hiding::new(new_profiler(log), &hidden))?;
+        hiding.into_iter().map(|hiding| hiding.visitor).collect()
+    };
+    for mut profiler in profilers {
         if let Some(key) = profiler.open_call {
             let usage = profiler.current.take().collect();
             profiler.fragments.push(Fragment {

@@ -1,5 +1,6 @@
 //! `fdr index`: a log's threads and blocks.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
@@ -73,6 +74,7 @@ struct Report<'a> {
     overwritten_phases: u64,
     dropped_phases: u64,
     threads: Vec<ThreadReport<'a>>,
+    switched_off: Vec<OffReport<'a>>,
     warnings: &'a Diagnostics,
 }
 
@@ -90,6 +92,52 @@ impl ThreadReport<'_> {
     /// Blocks of samples and their names stand under thread 0 of process 0.
     fn is_real(&self) -> bool {
         (self.pid, self.tid) != (0, 0) || self.blocks.iter().any(|block| !block.tables)
+    }
+}
+
+/// A time when a function was off. One for every function has no id or name, and one that lasts has no end.
+#[derive(Serialize)]
+struct OffReport<'a> {
+    id: Option<u32>,
+    name: Option<Cow<'a, str>>,
+    reason: &'static str,
+    start_ns: i64,
+    end_ns: Option<i64>,
+}
+
+impl<'a> OffReport<'a> {
+    fn list(log: &'a Log) -> Vec<Self> {
+        let clock = log.clock();
+        let reports = log.off_stretches().map(|stretch| Self {
+            id: stretch.function,
+            name: stretch.function.map(|id| log.symbols().name(id)),
+            reason: stretch.reason.name(),
+            start_ns: clock.since_start(stretch.from_tick.max(clock.start_tick())),
+            end_ns: stretch.to_tick.map(|tick| clock.since_start(tick)),
+        });
+        reports.collect()
+    }
+
+    fn write_table(stretches: &[Self], out: &mut impl Write) -> io::Result<()> {
+        if stretches.is_empty() {
+            return Ok(());
+        }
+        let mut table = Table::new([
+            Right("off from"),
+            Right("to"),
+            Left("reason"),
+            Left("function"),
+        ]);
+        for stretch in stretches {
+            table.push([
+                text::moment(stretch.start_ns),
+                stretch.end_ns.map_or("the end".into(), text::moment),
+                stretch.reason.to_owned(),
+                stretch.name.as_deref().unwrap_or("(all)").to_owned(),
+            ]);
+        }
+        writeln!(out)?;
+        table.write(out)
     }
 }
 
@@ -241,6 +289,7 @@ impl<'a> Report<'a> {
             overwritten_phases: index.other_losses.overwritten_phases,
             dropped_phases: index.other_losses.dropped_phases,
             threads,
+            switched_off: OffReport::list(log),
             warnings,
         }
     }
@@ -282,7 +331,8 @@ impl<'a> Report<'a> {
         if !self.threads.is_empty() {
             writeln!(out)?;
         }
-        table.write(out)
+        table.write(out)?;
+        OffReport::write_table(&self.switched_off, out)
     }
 
     fn write_summary(&self, out: &mut impl Write) -> io::Result<()> {

@@ -23,6 +23,7 @@ mod side_blocks;
 mod slow_calls;
 mod stack;
 mod stack_log;
+mod switched_off;
 mod tree;
 #[cfg(target_os = "linux")]
 mod tree_binaries;

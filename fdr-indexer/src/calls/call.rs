@@ -18,7 +18,7 @@ pub enum CallStatus {
     EntryLost,
     /// It was still open at the thread's last record, which is given as its end.
     Unfinished,
-    /// It spans a gap in the log or a step back of the clock.
+    /// It spans a gap in the log or a step back of the clock, or its function was switched off.
     Untrusted,
 }
 

@@ -226,7 +226,8 @@ fn replay<'a>(
 
 /// Brings the stack past `segments` without visiting their calls.
 fn skim<'a>(pairer: &mut Pairer<'a, ()>, segments: &'a [Segment]) -> Result<(), Error> {
-    replay(pairer, segments, Digest::of(segments))
+    let digest = pairer.pairs_cancel().then(|| Digest::of(segments));
+    replay(pairer, segments, digest.flatten())
 }
 
 /// [`skim`] on all cores.
@@ -238,6 +239,9 @@ pub(crate) fn skim_in_parallel<'a>(
     /// Bounds the memory of the digests that wait for their turn.
     const DIGESTS_AT_ONCE: usize = 64;
 
+    if !pairer.pairs_cancel() {
+        return pair(pairer, segments, &mut ());
+    }
     let size: usize = segments.iter().map(|segment| segment.range.len()).sum();
     let per_digest = (segments.len() * DIGEST_BYTES / size.max(1)).max(1);
     for wave in segments.chunks(per_digest * DIGESTS_AT_ONCE) {

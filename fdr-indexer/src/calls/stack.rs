@@ -16,6 +16,15 @@ pub(super) struct Frame<T> {
     pub(super) data: T,
 }
 
+/// A call that was ended because its function was off. The recorder may still count it among the open ones.
+#[derive(Clone, Copy)]
+pub(super) struct GivenUp {
+    pub(super) function: u32,
+    pub(super) start_tick: u64,
+    /// How many open calls lie under it.
+    pub(super) depth: usize,
+}
+
 /// A thread's open calls at some place in its log, each with a visitor's `T`.
 #[derive(Clone)]
 pub(crate) struct Stack<'a, T = ()> {
@@ -38,6 +47,8 @@ pub(crate) struct Stack<'a, T = ()> {
     /// the top, so that many such exits on a deep stack do not each search all of it.
     pub(super) counts: FxHashMap<u32, u32>,
     pub(super) counted: usize,
+    /// Outermost first.
+    pub(super) given_up: Vec<GivenUp>,
 }
 
 impl<'a> Stack<'a> {
@@ -54,6 +65,7 @@ impl<'a> Stack<'a> {
             unlisted_at: 0,
             counts: FxHashMap::default(),
             counted: 1,
+            given_up: Vec::new(),
         }
     }
 
@@ -75,10 +87,16 @@ impl<'a> Stack<'a> {
                 .unwrap_or_default();
             call.to_bytes()
         });
-        (
-            (self.depth() as u32).saturating_add(self.unlisted),
-            listed.collect(),
-        )
+        let mut given_up = self.given_up.iter().peekable();
+        let mut list = Vec::new();
+        for (depth, open) in listed.map(Some).chain([None]).enumerate() {
+            while let Some(call) = given_up.next_if(|call| call.depth <= depth) {
+                list.push(OpenCall::new(call.function, call.start_tick).to_bytes());
+            }
+            list.extend(open);
+        }
+        let depth = (self.depth() + self.given_up.len()) as u32;
+        (depth.saturating_add(self.unlisted), list)
     }
 }
 

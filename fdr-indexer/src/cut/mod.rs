@@ -57,6 +57,7 @@ impl Log {
             let span = filter.from.map_or(0, tick)..=filter.to.map_or(u64::MAX, tick);
             self.rebuild(|thread, blocks| window::cut(thread, span.clone(), blocks))?;
             self.side.keep_span(&span);
+            self.tables.off.keep_span(&span);
             let mut kept: Vec<u64> = self
                 .threads
                 .iter()

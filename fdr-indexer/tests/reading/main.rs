@@ -9,3 +9,4 @@ mod own_blocks;
 mod side_blocks;
 mod soup;
 mod support;
+mod switched_off;

@@ -35,6 +35,7 @@ class Function(TypedDict):
     tid: NotRequired[int]
     thread_name: NotRequired[str | None]
     count: int
+    partial: bool
     min_ns: int | None
     median_ns: int | None
     p90_ns: int | None

@@ -44,6 +44,7 @@ struct Function<'a> {
     #[serde(flatten)]
     thread: Option<Thread<'a>>,
     count: u64,
+    partial: bool,
     min_ns: Option<u64>,
     median_ns: Option<u64>,
     p90_ns: Option<u64>,
@@ -89,6 +90,7 @@ fn function<'a>(report: &Report<'a>, row: &Row<'a>) -> Function<'a> {
             thread_name: thread.name(),
         }),
         count,
+        partial: row.partial,
         min_ns: time(|statistics| statistics.min),
         median_ns: time(|statistics| statistics.median),
         p90_ns: time(|statistics| statistics.p90),

@@ -16,6 +16,7 @@ pub(super) fn write(report: &Report<'_>, out: &mut impl Write) -> io::Result<()>
         Right("tid"),
         Left("thread"),
         Right("calls"),
+        Left("count"),
         Right("min"),
         Right("median"),
         Right("p90"),
@@ -43,6 +44,7 @@ pub(super) fn write(report: &Report<'_>, out: &mut impl Write) -> io::Result<()>
             Some(text::count(
                 row.statistics.map_or(0, |statistics| statistics.count),
             )),
+            row.partial.then(|| "partial".into()),
             time(Stat::Min),
             time(Stat::Median),
             time(Stat::P90),

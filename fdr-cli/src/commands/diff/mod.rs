@@ -107,6 +107,7 @@ impl Diff {
         options.absolute = self.absolute;
         let diff = diff::Diff::of(&logs, options)?;
         diagnostics.warn_of(&logs);
+        diagnostics.note_hidden_functions(&logs, None);
         self.remark(&logs, &diff, diagnostics);
 
         let regressions = self

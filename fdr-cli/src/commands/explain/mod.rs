@@ -229,6 +229,7 @@ impl Explain {
             && let Some(explanation) = explain_span(logs, function, slow)?
         {
             diagnostics.warn_of(logs);
+            diagnostics.note_hidden_functions(logs, Some(function));
             let Some(report) = SpanReport::new(logs, &explanation, triggers, top, diagnostics)
             else {
                 bail!(
@@ -243,6 +244,7 @@ impl Explain {
         let sampled = fdr_analysis::explain_samples(logs, function, slow, &lookup)?;
         tell_missing_binaries(&sampled.missing, log_name, diagnostics);
         diagnostics.warn_of(logs);
+        diagnostics.note_hidden_functions(logs, Some(function));
         for log in logs.logs() {
             let losses = log.losses();
             if losses.overwritten_phases > 0 {

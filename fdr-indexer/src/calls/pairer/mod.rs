@@ -1,5 +1,7 @@
 //! The rules by which exits close entries.
 
+mod switched;
+
 use fdr_format::extension::{OpenCall, OpenCalls};
 use fdr_format::{Arguments, Extension, FunctionKind, FunctionRecord, FunctionRun};
 
@@ -90,6 +92,7 @@ impl<'a, T> Pairer<'a, T> {
             unlisted_at,
             counts,
             counted,
+            given_up,
             ..
         } = from;
         let stack = Stack {
@@ -103,6 +106,7 @@ impl<'a, T> Pairer<'a, T> {
             unlisted_at,
             counts,
             counted,
+            given_up,
         };
         Self {
             stack,
@@ -117,6 +121,23 @@ impl<'a, T> Pairer<'a, T> {
     }
 
     pub(crate) fn apply<V: CallVisitor<'a, Frame = T>>(
+        &mut self,
+        segment: &Segment,
+        step: Step<'a>,
+        visitor: &mut V,
+    ) {
+        match self.thread.off.as_deref() {
+            None => self.apply_plain(segment, step, visitor),
+            Some(off) => self.apply_switched(off, segment, step, visitor),
+        }
+    }
+
+    /// Whether an entry and the exit after it always leave the stack as it was.
+    pub(super) fn pairs_cancel(&self) -> bool {
+        self.thread.off.is_none()
+    }
+
+    fn apply_plain<V: CallVisitor<'a, Frame = T>>(
         &mut self,
         segment: &Segment,
         step: Step<'a>,
@@ -425,6 +446,7 @@ impl<'a, T> Pairer<'a, T> {
             None
         } else {
             self.find(function)
+                .filter(|&index| !self.has_been_off(index))
         };
         let Some(index) = found else {
             let (tick, none) = (self.stack.tick, Arguments::default());
@@ -487,6 +509,11 @@ impl<'a, T> Pairer<'a, T> {
     fn unwind<V: CallVisitor<'a, Frame = T>>(&mut self, mut frames: u32, visitor: &mut V) {
         loop {
             frames -= self.pop_unlisted(frames);
+            let depth = self.stack.depth();
+            let given_up = &mut self.stack.given_up;
+            while frames > 0 && given_up.pop_if(|call| call.depth >= depth).is_some() {
+                frames -= 1;
+            }
             if frames == 0 || self.stack.depth() == 0 {
                 return;
             }
@@ -502,12 +529,18 @@ impl<'a, T> Pairer<'a, T> {
         step: Step<'a>,
         visitor: &mut V,
     ) {
+        let given_up = self.give_up_listed(list, step.tick);
+        let calls = || {
+            let calls = list.iter().enumerate();
+            calls
+                .filter_map(|(place, call)| given_up.binary_search(&place).is_err().then_some(call))
+        };
         let is_same = |(frame, call): &(&Frame<T>, OpenCall<'_>)| {
             (frame.function, frame.start_tick) == (call.id, call.start_tick)
         };
         let kept = self.stack.frames[1..]
             .iter()
-            .zip(list.iter())
+            .zip(calls())
             .take_while(is_same)
             .count();
         while self.stack.depth() > kept {
@@ -520,7 +553,7 @@ impl<'a, T> Pairer<'a, T> {
             self.stack.needs_list,
         ) = (step.tick, false, false);
         let positions = (step.position..).step_by(FunctionRecord::SIZE);
-        for (call, position) in list.iter().zip(positions).skip(kept) {
+        for (call, position) in calls().zip(positions).skip(kept) {
             self.enter(
                 call.id,
                 call.start_tick,

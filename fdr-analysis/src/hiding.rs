@@ -1,0 +1,85 @@
+//! Makes calls comparable between times when a function was off and times when it was on.
+
+use std::collections::BTreeSet;
+
+use fdr_indexer::{Call, CallVisitor, Entry, Event, LogSet, Span, Thread};
+
+use crate::Error;
+
+/// [`LogSet::visit_calls`] without the `hidden` functions.
+pub(crate) fn visit_calls_hiding<'a, V: CallVisitor<'a>>(
+    logs: &'a LogSet,
+    log: usize,
+    visitor: V,
+    hidden: &BTreeSet<u32>,
+) -> Result<V, Error> {
+    Ok(if hidden.is_empty() {
+        logs.visit_calls(log, visitor)?
+    } else {
+        logs.visit_calls(log, Hiding::new(visitor, hidden))?.visitor
+    })
+}
+
+/// Shows a visitor the log as if some functions had been off all the time: their self time is their
+/// callers', and so are their callees. Depths and parents' ids stay as they were.
+pub(crate) struct Hiding<'h, V, F> {
+    pub visitor: V,
+    hidden: &'h BTreeSet<u32>,
+    /// The thread and each open call that is shown, with the self time of its hidden callees so far.
+    shown: Vec<(F, u64)>,
+}
+
+impl<'h, V, F> Hiding<'h, V, F> {
+    pub(crate) fn new(visitor: V, hidden: &'h BTreeSet<u32>) -> Self {
+        Self {
+            visitor,
+            hidden,
+            shown: Vec::new(),
+        }
+    }
+}
+
+impl<'a, F, V: CallVisitor<'a, Frame = F>> CallVisitor<'a> for Hiding<'_, V, F> {
+    /// Whether the call is shown.
+    type Frame = bool;
+
+    fn begin_thread(&mut self, thread: &'a Thread) -> bool {
+        self.shown.clear();
+        self.shown.push((self.visitor.begin_thread(thread), 0));
+        true
+    }
+
+    fn enter(&mut self, entry: &Entry<'a>, _: &mut bool) -> bool {
+        let is_shown = !self.hidden.contains(&entry.function);
+        if let (true, Some((parent, _))) = (is_shown, self.shown.last_mut()) {
+            let frame = self.visitor.enter(entry, parent);
+            self.shown.push((frame, 0));
+        }
+        is_shown
+    }
+
+    fn leave(&mut self, call: &Call<'a>, is_shown: bool, _: &mut bool) {
+        let own = self.shown.pop_if(|_| is_shown);
+        match (own, self.shown.last_mut()) {
+            (Some((frame, hidden_ticks)), Some((parent, _))) => {
+                let mut call = *call;
+                call.self_ticks = call.self_ticks.saturating_add(hidden_ticks);
+                self.visitor.leave(&call, frame, parent);
+            }
+            (None, Some((_, ticks))) => *ticks = ticks.saturating_add(call.self_ticks),
+            (_, None) => {}
+        }
+    }
+
+    fn user_event(&mut self, event: &Event<'a>) {
+        self.visitor.user_event(event);
+    }
+
+    fn span(&mut self, span: &Span) {
+        self.visitor.span(span);
+    }
+
+    fn gap(&mut self, tick: u64) {
+        self.visitor.gap(tick);
+    }
+}

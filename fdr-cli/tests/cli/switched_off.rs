@@ -1,0 +1,226 @@
+//! What the commands say of logs in which functions were switched off.
+
+use std::fs;
+use std::ops::Range;
+
+use fdr_format::extension::{BlockStart, OffReason};
+use fdr_format::{Arguments, BlockWriter, Extension, FunctionKind, Header, Preamble};
+use serde_json::{Value, json};
+
+use crate::run::{fdr, fdr_on, items};
+
+const NAMES: [&str; 5] = ["main", "request", "hash", "mix", "query"];
+const HASH: u32 = 3;
+const ALL: u32 = 0;
+const MILLISECOND: u64 = 1_000_000;
+
+/// 200 requests, one each millisecond. Each spends 10 us in itself, 40 us in `hash`, 5 us in that one's
+/// callee `mix`, and 10 us in `query`; but the `slow` one 510 us there. `id` is off for the requests in `off`.
+fn service(id: u32, off: Range<u64>, slow: Option<u64>) -> Vec<u8> {
+    let preamble = Preamble {
+        pid: 1,
+        tid: 1,
+        ..Preamble::default()
+    };
+    let mut start = BlockStart::default();
+    let mut calls = BlockWriter::new(&preamble, &start);
+    calls.function(0, FunctionKind::Enter, 1, Arguments::default());
+    for request in 0..200 {
+        let end = if slow == Some(request) { 566 } else { 66 };
+        let records = [
+            (1, 2),
+            (11, 3),
+            (31, 4),
+            (36, -4),
+            (56, -3),
+            (56, 5),
+            (end, -5),
+            (end, -2_i32),
+        ];
+        for (microseconds, record) in records {
+            let function = record.unsigned_abs();
+            if !(off.contains(&request) && [ALL, function].contains(&id)) {
+                let kind = if record > 0 {
+                    FunctionKind::Enter
+                } else {
+                    FunctionKind::Exit
+                };
+                let tick = request * MILLISECOND + microseconds * 1000;
+                calls.function(tick, kind, function, Arguments::default());
+            }
+        }
+    }
+    calls.function(
+        201 * MILLISECOND,
+        FunctionKind::Exit,
+        1,
+        Arguments::default(),
+    );
+
+    start.tables = true;
+    let mut tables = BlockWriter::new(&preamble, &start);
+    for (id, name) in (1..).zip(NAMES.map(str::as_bytes)) {
+        tables.extension(
+            0,
+            &Extension::FunctionName {
+                id,
+                line: 0,
+                name,
+                file: b"",
+            },
+        );
+    }
+    if !off.is_empty() {
+        let [from_tick, to_tick] = [off.start, off.end].map(|request| request * MILLISECOND);
+        let reason = if id == ALL {
+            OffReason::Pause
+        } else {
+            OffReason::Budget
+        };
+        tables.extension(
+            0,
+            &Extension::FunctionOff {
+                id,
+                reason,
+                from_tick,
+                to_tick,
+            },
+        );
+    }
+    let header = Header::fdr(5, 1_000_000_000, 1 << 16).to_bytes().to_vec();
+    [header, tables.finish(), calls.finish()].concat()
+}
+
+fn counts(account: &Value) -> Value {
+    let rows = items(&account["functions"]).iter();
+    rows.map(|row| json!([row["count"], row["partial"]]))
+        .collect()
+}
+
+#[test]
+fn partial_counts_are_marked() {
+    let log = service(HASH, 50..100, None);
+    let expected = json!([
+        [1, false],
+        [200, false],
+        [150, true],
+        [200, false],
+        [200, false]
+    ]);
+    assert_eq!(counts(&fdr_on(&log, "account -f json").json()), expected);
+    let table = fdr_on(&log, "account -f table").text();
+    let marked = Vec::from_iter(table.lines().filter(|line| line.contains("partial")));
+    assert!(
+        matches!(marked[..], [line] if line.ends_with("hash")),
+        "{table}"
+    );
+
+    let later = fdr_on(&log, "account -f json --from 150ms").json();
+    assert_eq!(counts(&later)[2], json!([50, false]));
+    assert_eq!(later["warnings"], json!([]));
+
+    let paused = fdr_on(&service(ALL, 50..100, None), "account -f json").says("paused");
+    let expected = json!([
+        [0, true],
+        [150, true],
+        [150, true],
+        [150, true],
+        [150, true]
+    ]);
+    assert_eq!(counts(&paused.json()), expected);
+}
+
+#[test]
+fn logs_that_an_archive_closes_keep_their_stretches() {
+    let folder = tempfile::tempdir().unwrap();
+    for number in 10..22 {
+        let off = if number < 20 { 0..0 } else { 50..100 };
+        fs::write(
+            folder.path().join(format!("{number}.fdr")),
+            service(HASH, off, None),
+        )
+        .unwrap();
+    }
+    let account = fdr(&format!("account -f json {}", folder.path().display()));
+    assert_eq!(account.warnings().len(), 1);
+    let account = account
+        .says("20.fdr: switched off for a time: hash;")
+        .json();
+    assert_eq!(counts(&account)[2], json!([2300, true]));
+}
+
+#[test]
+fn every_command_names_the_function_once() {
+    let log = service(HASH, 50..100, Some(7));
+    let lines = [
+        "account",
+        "index",
+        "dump",
+        "stack",
+        "tree",
+        "graph",
+        "slowest",
+        "explain - request",
+        "convert -f jsonl",
+        "convert -f fdr",
+        "convert -f speedscope",
+        "report - -o -",
+    ];
+    for line in lines {
+        let outcome = fdr_on(&log, line)
+            .exits(0)
+            .says("switched off for a time: hash;");
+        assert_eq!(outcome.warnings().len(), 1, "{line}: {}", outcome.stderr);
+    }
+}
+
+#[test]
+fn index_lists_the_stretches() {
+    let log = service(HASH, 50..100, None);
+    let stretch = json!({"id": 3, "name": "hash", "reason": "budget", "start_ns": 50_000_000, "end_ns": 100_000_000});
+    assert_eq!(
+        fdr_on(&log, "index -f json").json()["switched_off"],
+        json!([stretch])
+    );
+    let table = fdr_on(&log, "index").text();
+    assert!(table.ends_with("budget  hash\n"), "{table}");
+}
+
+#[test]
+fn explain_blames_only_what_was_slow() {
+    // First `hash` appears in the slow request, and then it vanishes from it.
+    for off in [0..199, 199..200] {
+        let log = service(HASH, off, Some(199));
+        let report = fdr_on(&log, "explain - request -f json")
+            .says("part of its callers")
+            .json();
+        let causes = items(&report["causes"]).iter();
+        let causes = causes.map(|cause| json!([cause["path"], cause["extra_ns"]]));
+        assert_eq!(
+            Vec::from_iter(causes),
+            [json!([["request", "query"], 500_000])]
+        );
+    }
+}
+
+#[test]
+fn diff_finds_no_change_in_a_switch_or_a_pause() {
+    let folder = tempfile::tempdir().unwrap();
+    let plain = folder.path().join("plain.fdr");
+    fs::write(&plain, service(HASH, 0..0, None)).unwrap();
+    let plain = plain.display();
+    for (id, off) in [(HASH, 0..200), (HASH, 10..190), (ALL, 50..100)] {
+        let log = service(id, off, None);
+        for line in [
+            format!("diff {plain} - -f json"),
+            format!("diff - {plain} -f json"),
+        ] {
+            let report = fdr_on(&log, &line).json();
+            assert_eq!(
+                [&report["functions"], &report["paths"]],
+                [&json!([]); 2],
+                "{id} {line}"
+            );
+        }
+    }
+}
