@@ -38,15 +38,29 @@ pub struct Config {
 pub struct SnapshotSettings {
     /// The name that they are numbered after.
     pub path: PathBuf,
-    /// The most snapshots.
-    pub max_count: u64,
-    /// The most bytes in all of them.
-    pub max_bytes: u64,
+    /// The most snapshots that rules may save, if the user has said.
+    pub max_count: Option<u64>,
+    /// The most bytes in all of those, if the user has said.
+    pub max_bytes: Option<u64>,
+    /// The bytes within which the snapshots rotate.
+    pub disk_budget: Option<u64>,
 }
 
 impl SnapshotSettings {
-    /// The default of `max_count`.
-    pub const DEFAULT_COUNT: u64 = 50;
+    /// `max_count`, or its default.
+    pub fn count_limit(&self) -> u64 {
+        self.limit(self.max_count, 50)
+    }
+
+    /// `max_bytes`, or its default.
+    pub fn bytes_limit(&self) -> u64 {
+        self.limit(self.max_bytes, 4 << 30)
+    }
+
+    /// The defaults are there to spare the disk, which a budget does without ever ending the snapshots.
+    fn limit(&self, given: Option<u64>, default: u64) -> u64 {
+        given.unwrap_or(self.disk_budget.map_or(default, |_| u64::MAX))
+    }
 }
 
 /// A function that returns ticks, and its ticks per second.
@@ -78,8 +92,9 @@ impl Config {
             rules: Vec::new(),
             snapshots: SnapshotSettings {
                 path: unobserved(|| "slow.fdr".into()),
-                max_count: SnapshotSettings::DEFAULT_COUNT,
-                max_bytes: 4 << 30,
+                max_count: None,
+                max_bytes: None,
+                disk_budget: None,
             },
         }
     }
@@ -176,7 +191,8 @@ impl Config {
 
     /// Names the snapshots of rules. The default, `slow.fdr`, gives `slow.1.fdr`, `slow.2.fdr` and so on.
     ///
-    /// Those of an earlier run get `.old` added to their names.
+    /// Those of an earlier run get `.old` added to their names, unless there is a
+    /// [disk budget](Self::disk_budget).
     pub fn snapshot_path(mut self, path: impl Into<PathBuf>) -> Self {
         self.snapshots.path = path.into();
         self
@@ -184,13 +200,23 @@ impl Config {
 
     /// Sets how many snapshots the rules may save, 50 by default.
     pub fn max_snapshots(mut self, count: u64) -> Self {
-        self.snapshots.max_count = count;
+        self.snapshots.max_count = Some(count);
         self
     }
 
     /// Sets how many bytes the snapshots of rules may take together, 4 GiB by default.
     pub fn max_snapshot_bytes(mut self, bytes: u64) -> Self {
-        self.snapshots.max_bytes = bytes;
+        self.snapshots.max_bytes = Some(bytes);
+        self
+    }
+
+    /// Keeps the numbered snapshots, those of earlier runs too, within `bytes` by deleting the oldest.
+    /// One snapshot may take half of that.
+    ///
+    /// [`max_snapshots`](Self::max_snapshots) and [`max_snapshot_bytes`](Self::max_snapshot_bytes) then
+    /// hold only if they are set.
+    pub fn disk_budget(mut self, bytes: u64) -> Self {
+        self.snapshots.disk_budget = Some(bytes);
         self
     }
 

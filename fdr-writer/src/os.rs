@@ -1,5 +1,7 @@
 //! The system calls of a thread's set-up and end. All are async-signal-safe and allocate nothing.
 
+use std::ffi::CStr;
+use std::io;
 use std::mem::zeroed;
 use std::ops::Range;
 use std::ptr;
@@ -82,7 +84,7 @@ pub fn thread_name() -> ThreadName {
     name
 }
 
-pub fn set_thread_name(name: &std::ffi::CStr) {
+pub fn set_thread_name(name: &CStr) {
     // SAFETY: PR_SET_NAME only reads the terminated name.
     unsafe { libc::prctl(libc::PR_SET_NAME, name.as_ptr()) };
 }
@@ -172,5 +174,23 @@ pub fn compare_memory(address: usize, value: u32) -> Option<bool> {
         } else {
             (*libc::__errno_location() == libc::EAGAIN).then_some(false)
         }
+    }
+}
+
+/// Gives the file that `existing` leads to the name `new`.
+pub fn link(existing: &CStr, new: &CStr) -> io::Result<()> {
+    let here = libc::AT_FDCWD;
+    // SAFETY: it only reads the two terminated names.
+    match unsafe {
+        libc::linkat(
+            here,
+            existing.as_ptr(),
+            here,
+            new.as_ptr(),
+            libc::AT_SYMLINK_FOLLOW,
+        )
+    } {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
     }
 }

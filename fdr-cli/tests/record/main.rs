@@ -8,6 +8,7 @@ mod c_api;
 mod children;
 mod command;
 mod crashes;
+mod disk;
 mod embedded;
 mod hooks;
 mod modules;

@@ -42,7 +42,7 @@ impl Paused {
         self.read_line()
     }
 
-    fn signal(&self, signal: Signal) {
+    pub fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.fdr), signal).unwrap();
     }
 
@@ -53,7 +53,7 @@ impl Paused {
     }
 }
 
-fn rounds(compiler: &str) -> Scratch {
+pub fn rounds(compiler: &str) -> Scratch {
     let scratch = Scratch::new();
     scratch.ok(&format!("{compiler} @rounds.c -o rounds"));
     scratch

@@ -45,12 +45,13 @@ typedef struct fdr_options {
   size_t samples_size;          /* bytes of room for stack samples; 16 MiB by default */
   size_t stack_depth;           /* how many frames of a stack are kept; 256 by default */
   fdr_sampling sampling;        /* with a rate, CPU time is sampled from the start */
+  uint64_t disk_budget;         /* keep the numbered snapshots within these bytes, by deleting the oldest */
 } fdr_options;
 
 /* Record XRay's custom and typed events too. */
 #define FDR_XRAY_EVENTS 1u
 
-#define FDR_OPTIONS_INIT {sizeof(fdr_options), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, {0, 0}}
+#define FDR_OPTIONS_INIT {sizeof(fdr_options), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, {0, 0}, 0}
 
 /* Starts recording into an empty ring, with the defaults if `options` is NULL. Fails with EALREADY if recording is
  * on, with EINVAL for a bad option, and with E2BIG for an option that this release lacks. */

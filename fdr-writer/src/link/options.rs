@@ -38,6 +38,7 @@ pub struct Options {
     samples_size: usize,
     stack_depth: usize,
     sampling: RawSampling,
+    disk_budget: u64,
 }
 
 impl Options {
@@ -73,11 +74,11 @@ impl Options {
             skip: skip.as_ptr(),
             when: when.as_ptr(),
             snapshot_path: snapshot_path.as_ptr(),
-            max_snapshots: snapshots.max_count,
-            max_snapshot_bytes: if snapshots.max_count == 0 {
+            max_snapshots: snapshots.max_count.unwrap_or(0),
+            max_snapshot_bytes: if snapshots.max_count == Some(0) {
                 1
             } else {
-                snapshots.max_bytes.max(1)
+                snapshots.max_bytes.map_or(0, |bytes| bytes.max(1))
             },
             min_duration_ns: config
                 .min_duration
@@ -94,6 +95,7 @@ impl Options {
                 .stack_depth
                 .map_or(0, |frames| given(frames).unwrap_or(usize::MAX)),
             sampling: config.sampling.map(Into::into).unwrap_or_default(),
+            disk_budget: snapshots.disk_budget.map_or(0, |bytes| bytes.max(1)),
             ..Self::zeroed()
         }))
     }
@@ -118,8 +120,9 @@ impl Options {
         config.at_exit = path(options.snapshot_at_exit);
         let snapshots = &mut config.snapshots;
         snapshots.path = path(options.snapshot_path).unwrap_or(mem::take(&mut snapshots.path));
-        snapshots.max_count = given(options.max_snapshots).unwrap_or(snapshots.max_count);
-        snapshots.max_bytes = given(options.max_snapshot_bytes).unwrap_or(snapshots.max_bytes);
+        snapshots.max_count = given(options.max_snapshots);
+        snapshots.max_bytes = given(options.max_snapshot_bytes);
+        snapshots.disk_budget = given(options.disk_budget);
         let settings = Settings {
             only: parse_lines(bytes(options.only))?,
             skip: parse_lines(bytes(options.skip))?,

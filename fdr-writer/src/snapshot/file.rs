@@ -1,12 +1,17 @@
 //! Writes a log to a path, where it appears whole or not at all.
 
+use std::ffi::CString;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Read, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::{Request, Summary};
 use crate::mapping::file_size_limit;
+use crate::os;
 use crate::ring::{MAGIC, Ring};
 
 /// Fails if `path` is a ring file, which may be all that is left of a run.
@@ -21,7 +26,17 @@ pub fn spare_ring(path: &Path) -> io::Result<()> {
 }
 
 pub fn write_file(ring: &Ring, request: &Request, path: &Path) -> io::Result<Summary> {
-    let write = |file, room| {
+    write_file_making_room(ring, request, path, &mut |_| Ok(()))
+}
+
+/// Asks `make_room` before the file grows, with the size that it is about to have.
+pub fn write_file_making_room(
+    ring: &Ring,
+    request: &Request,
+    path: &Path,
+    make_room: &mut dyn FnMut(u64) -> io::Result<()>,
+) -> io::Result<Summary> {
+    let mut write = |file: &File, room| {
         super::write(
             ring,
             request,
@@ -31,32 +46,61 @@ pub fn write_file(ring: &Ring, request: &Request, path: &Path) -> io::Result<Sum
                     file,
                     room,
                     allowed: request.max_bytes,
+                    written: 0,
+                    make_room,
                 },
             ),
         )
     };
     // A device or a pipe must not be replaced.
     if fs::metadata(path).is_ok_and(|existing| !existing.is_file()) {
-        return write(File::options().write(true).open(path)?, u64::MAX);
+        return write(&File::options().write(true).open(path)?, u64::MAX);
     }
     // Nor must a link: the log goes where it leads.
     let path = fs::canonicalize(path).unwrap_or_else(|_| path.into());
     spare_ring(&path)?;
-    let (file, temporary) = create_beside(&path)?;
-    let result = write(file, file_size_limit())
-        .and_then(|summary| fs::rename(&temporary, &path).map(|()| summary));
+    let (temporary, written) = if let Some(file) = create_unnamed(&path) {
+        let summary = write(&file, file_size_limit())?;
+        let ((), temporary) = name_beside(&path, |name| link(&file, name))?;
+        (temporary, Ok(summary))
+    } else {
+        let (file, temporary) = name_beside(&path, |name| File::create_new(name))?;
+        (temporary, write(&file, file_size_limit()))
+    };
+    let result = written.and_then(|summary| fs::rename(&temporary, &path).map(|()| summary));
     if result.is_err() {
         let _ = fs::remove_file(&temporary);
     }
     result
 }
 
-fn create_beside(path: &Path) -> io::Result<(File, PathBuf)> {
+/// A file in the folder of `path` of which a kill leaves nothing, if the system has such files.
+fn create_unnamed(path: &Path) -> Option<File> {
+    let mut options = File::options();
+    options.write(true).custom_flags(libc::O_TMPFILE);
+    let file = options.open(path.with_file_name(".")).ok()?;
+    path_of(&file).exists().then_some(file)
+}
+
+fn link(file: &File, name: &Path) -> io::Result<()> {
+    let terminated = |path: &Path| CString::new(path.as_os_str().as_bytes());
+    os::link(&terminated(&path_of(file))?, &terminated(name)?)
+}
+
+fn path_of(file: &File) -> PathBuf {
+    format!("/proc/thread-self/fd/{}", file.as_raw_fd()).into()
+}
+
+/// Has `create` make a file under a free temporary name.
+fn name_beside<T>(
+    path: &Path,
+    create: impl Fn(&Path) -> io::Result<T>,
+) -> io::Result<(T, PathBuf)> {
     static COUNT: AtomicU64 = AtomicU64::new(0);
     loop {
         let count = COUNT.fetch_add(1, Ordering::Relaxed);
         let temporary = path.with_file_name(format!(".fdr-{}-{count}.tmp", std::process::id()));
-        match File::create_new(&temporary) {
+        match create(&temporary) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
             result => return Ok((result?, temporary)),
         }
@@ -64,14 +108,16 @@ fn create_beside(path: &Path) -> io::Result<(File, PathBuf)> {
 }
 
 /// Fails at the process's limit for a file's size, where the kernel would kill it.
-struct Limited {
-    file: File,
+struct Limited<'a> {
+    file: &'a File,
     room: u64,
     /// What the request allows.
     allowed: u64,
+    written: u64,
+    make_room: &'a mut dyn FnMut(u64) -> io::Result<()>,
 }
 
-impl Write for Limited {
+impl Write for Limited<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if bytes.len() as u64 > self.room {
             return Err(io::Error::from_raw_os_error(libc::EFBIG));
@@ -79,7 +125,9 @@ impl Write for Limited {
         if bytes.len() as u64 > self.allowed {
             return Err(io::ErrorKind::QuotaExceeded.into());
         }
+        (self.make_room)(self.written + bytes.len() as u64)?;
         self.file.write(bytes).inspect(|&written| {
+            self.written += written as u64;
             self.room -= written as u64;
             self.allowed -= written as u64;
         })

@@ -16,7 +16,7 @@ use std::io::{self, Write};
 
 use fdr_format::{Extension, Header};
 
-pub use file::{spare_ring, write_file};
+pub use file::{spare_ring, write_file, write_file_making_room};
 pub use slow_calls::SlowCalls;
 pub use stream::{Stream, Streamed};
 

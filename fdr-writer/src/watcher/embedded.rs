@@ -33,7 +33,9 @@ impl Embedded {
             path: snapshots.path.clone(),
             cause,
         })?;
-        set_aside_earlier(&path);
+        if snapshots.disk_budget.is_none() {
+            set_aside_earlier(&path);
+        }
         let snapshots = SnapshotSettings { path, ..*snapshots };
         let watcher = Watcher::start(ring, clock, snapshots, |message| {
             warn(format_args!("{message}"))

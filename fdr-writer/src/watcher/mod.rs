@@ -5,6 +5,7 @@
 
 mod collector;
 mod embedded;
+mod rotation;
 mod series;
 
 use std::collections::VecDeque;

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use fdr_format::{Extension, Header, Record};
 
+use super::rotation::Rotation;
 use crate::clock::Clock;
 use crate::config::SnapshotSettings;
 use crate::ring::Ring;
@@ -33,8 +34,12 @@ pub struct Saved {
 /// What a watcher did.
 #[derive(Debug, Default)]
 pub struct Outcome {
-    /// In the order of their numbers.
+    /// In the order of their numbers, without those that the disk budget had no more room for.
     pub saved: Vec<Saved>,
+    /// How many snapshots were deleted for the disk budget, those of earlier runs too.
+    pub deleted: u64,
+    /// Whether a rule has asked for a snapshot.
+    pub was_triggered: bool,
     /// Slow calls that are in no snapshot's list.
     pub missed_triggers: u64,
     /// Whether the limit on the number of snapshots was reached.
@@ -47,8 +52,12 @@ pub struct Series {
     ring: Ring<'static>,
     clock: Clock,
     rules: Vec<Rule>,
-    /// Its limits are what is left of them.
-    settings: SnapshotSettings,
+    /// What the snapshots are numbered after.
+    log: PathBuf,
+    /// What is left of the rules' limits.
+    count_left: u64,
+    bytes_left: u64,
+    rotation: Option<Rotation>,
     number: u64,
     tell: Option<fn(&str)>,
     outcome: Outcome,
@@ -62,12 +71,18 @@ impl Series {
         tell: fn(&str),
     ) -> Self {
         let rules = Settings::from_text(&ring.settings_text()).rules;
+        let (rotation, highest) = (settings.disk_budget)
+            .map(|budget| Rotation::resume(&settings.path, budget))
+            .unzip();
         let mut series = Self {
             ring,
             clock,
             rules,
-            settings,
-            number: 1,
+            count_left: settings.count_limit(),
+            bytes_left: settings.bytes_limit(),
+            log: settings.path,
+            rotation,
+            number: highest.unwrap_or(0).wrapping_add(1),
             tell: Some(tell),
             outcome: Outcome::default(),
         };
@@ -76,7 +91,7 @@ impl Series {
     }
 
     fn check_limits(&mut self) -> bool {
-        self.outcome.is_out_of_snapshots = self.settings.max_count == 0;
+        self.outcome.is_out_of_snapshots = self.count_left == 0;
         let is_within = !self.outcome.is_out_of_snapshots && !self.outcome.is_out_of_bytes;
         if !is_within {
             self.ring.close_triggers();
@@ -85,19 +100,20 @@ impl Series {
     }
 
     pub fn save(&mut self, slow: &SlowCalls) {
+        self.outcome.was_triggered = true;
         let bytes = self.check_limits().then(|| {
             // A failure counts too, or a full disk would be tried for ever.
-            self.settings.max_count -= 1;
-            self.write(self.reason(slow), slow, self.settings.max_bytes)
+            self.count_left -= 1;
+            self.write(self.reason(slow), slow, self.bytes_left)
         });
         match bytes.flatten() {
-            Some(bytes) => self.settings.max_bytes = self.settings.max_bytes.saturating_sub(bytes),
+            Some(bytes) => self.bytes_left = self.bytes_left.saturating_sub(bytes),
             None => self.ring.count_missed_triggers(slow.calls.len() as u64),
         }
         self.check_limits();
     }
 
-    /// The limits do not apply: they are there for rules that fire too often.
+    /// Only the disk budget applies. The other limits do not: they are there for rules that fire too often.
     pub fn save_by_hand(&mut self) {
         self.write(BY_HAND.into(), &SlowCalls::default(), u64::MAX);
     }
@@ -122,19 +138,28 @@ impl Series {
     /// Returns the snapshot's size.
     fn write(&mut self, reason: String, slow: &SlowCalls, room: u64) -> Option<u64> {
         // Whatever has such a name by now is somebody else's.
-        while numbered(&self.settings.path, self.number)
-            .symlink_metadata()
-            .is_ok()
-        {
-            self.number += 1;
+        while numbered(&self.log, self.number).symlink_metadata().is_ok() {
+            self.number = self.number.wrapping_add(1);
         }
-        let path = numbered(&self.settings.path, self.number);
+        let path = numbered(&self.log, self.number);
         snapshot::tend(&self.ring, self.clock);
         let request = Request::new(&reason)
             .of_live_process()
             .for_calls(slow)
             .within(room);
-        match snapshot::write_file(&self.ring, &request, &path) {
+        self.rotation.iter_mut().for_each(Rotation::refresh);
+        let written = snapshot::write_file_making_room(&self.ring, &request, &path, &mut |bytes| {
+            (self.rotation.as_mut()).map_or(Ok(()), |rotation| rotation.make_room(bytes))
+        });
+        if let Some(rotation) = &mut self.rotation {
+            // The list must not grow for as long as the program runs.
+            let gone = self.outcome.saved.len().saturating_sub(rotation.count());
+            self.outcome.saved.drain(..gone);
+            if written.is_ok() {
+                rotation.keep(path.clone());
+            }
+        }
+        match written {
             Ok(_) => {
                 let bytes = fs::metadata(&path).map_or(0, |found| found.len());
                 let cut_short = slow.calls.iter().filter(|call| call.is_cut_short).count();
@@ -144,7 +169,7 @@ impl Series {
                     triggers: slow.calls.len(),
                     cut_short,
                 });
-                self.number += 1;
+                self.number = self.number.wrapping_add(1);
                 return Some(bytes);
             }
             Err(error)
@@ -167,6 +192,7 @@ impl Series {
     pub fn finish(self) -> Outcome {
         Outcome {
             missed_triggers: self.ring.missed_triggers(),
+            deleted: self.rotation.as_ref().map_or(0, Rotation::deleted),
             ..self.outcome
         }
     }
@@ -179,47 +205,62 @@ fn numbered(log: &Path, number: u64) -> PathBuf {
     log.with_extension(extension)
 }
 
-/// Adds `.old` to the names of the snapshots that an earlier run left beside `log`, in place of
-/// those from the run before that. Returns how many there were.
-pub fn set_aside_earlier(log: &Path) -> usize {
-    let is_of_log = |path: &Path| {
-        let number = path
+/// A numbered snapshot on disk.
+pub struct Found {
+    pub path: PathBuf,
+    pub number: u64,
+    /// Whether its name ends in `.old`.
+    pub is_set_aside: bool,
+}
+
+/// The files beside `log` that have both the name and the content of its snapshots.
+pub fn find_snapshots(log: &Path) -> Vec<Found> {
+    let recognise = |path: PathBuf| {
+        let is_set_aside = path.extension()? == "old";
+        let name = if is_set_aside {
+            path.with_extension("")
+        } else {
+            path.clone()
+        };
+        let number = name
             .with_extension("")
             .extension()?
             .to_str()?
             .parse()
             .ok()?;
-        Some(numbered(log, number).file_name() == path.file_name())
+        let is_of_log = numbered(log, number).file_name() == name.file_name();
+        (is_of_log && is_numbered_snapshot(&path)?).then_some(Found {
+            path,
+            number,
+            is_set_aside,
+        })
     };
     let folder = log
         .parent()
         .filter(|folder| *folder != Path::new(""))
         .unwrap_or(".".as_ref());
-    let (mut earlier, mut older) = (Vec::new(), Vec::new());
-    for path in fs::read_dir(folder)
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries
+        .filter_map(|entry| recognise(entry.path()))
+        .collect()
+}
+
+/// Adds `.old` to the names of the snapshots that an earlier run left beside `log`, in place of
+/// those from the run before that. Returns how many there were.
+pub fn set_aside_earlier(log: &Path) -> usize {
+    let (older, earlier): (Vec<_>, Vec<_>) = find_snapshots(log)
         .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path())
-    {
-        let (name, list) = match path.extension() {
-            Some(extension) if extension == "old" => (path.with_extension(""), &mut older),
-            _ => (path.clone(), &mut earlier),
-        };
-        if is_of_log(&name) == Some(true) && is_numbered_snapshot(&path) == Some(true) {
-            list.push(path);
-        }
-    }
+        .partition(|found| found.is_set_aside);
     if !earlier.is_empty() {
-        older.iter().for_each(|path| _ = fs::remove_file(path));
+        older.iter().for_each(|old| _ = fs::remove_file(&old.path));
     }
     earlier
         .iter()
-        .filter(|path| fs::rename(path, path.with_added_extension("old")).is_ok())
+        .filter(|Found { path, .. }| fs::rename(path, path.with_added_extension("old")).is_ok())
         .count()
 }
 
-fn is_numbered_snapshot(path: &Path) -> Option<bool> {
+pub fn is_numbered_snapshot(path: &Path) -> Option<bool> {
     let mut head = Vec::new();
     path.is_file()
         .then(|| File::open(path)?.take(8192).read_to_end(&mut head))?

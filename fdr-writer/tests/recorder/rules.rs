@@ -99,6 +99,33 @@ fn beyond_the_limit_triggers_are_counted_and_pin_nothing() {
 }
 
 #[test]
+fn under_a_disk_budget_the_snapshots_rotate_beyond_the_default_limit() {
+    const BUDGET: u64 = 32 << 10;
+    let folder = tempfile::tempdir().unwrap();
+    let config = tiny(8)
+        .snapshot_when("request", Duration::from_nanos(LIMIT))
+        .snapshot_path(folder.path().join("app.fdr"))
+        .disk_budget(BUDGET);
+    let _turn = record(scripted(config));
+    for number in 1..=60 {
+        request(SECOND, 1);
+        // The saver may have few snapshots waiting. A later one makes it take this one at once.
+        let earlier = folder
+            .path()
+            .join(format!("app.{}.fdr", (number - 2).max(1)));
+        for _ in (0..30_000).take_while(|_| !earlier.exists()) {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+    }
+    fdr_writer::stop();
+    let files = std::fs::read_dir(folder.path()).unwrap();
+    let sizes = files.map(|file| file.unwrap().metadata().unwrap().len());
+    assert!((BUDGET / 2..=BUDGET).contains(&sizes.sum()));
+    assert!(folder.path().join("app.60.fdr").exists());
+    assert!(!folder.path().join("app.1.fdr").exists());
+}
+
+#[test]
 fn a_trigger_just_before_the_exit_is_saved() {
     let (folder, output) = as_program(|| {
         scripted(roomy())

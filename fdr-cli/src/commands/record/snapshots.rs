@@ -19,13 +19,17 @@ pub struct SnapshotFlags {
     #[arg(long = "when", value_name = "RULE")]
     pub rules: Vec<Rule>,
 
-    /// Let the rules save at most this many snapshots
-    #[arg(long, value_name = "N", default_value_t = SnapshotSettings::DEFAULT_COUNT)]
-    max_snapshots: u64,
+    /// Let the rules save at most this many snapshots [default: 50, or any number with --disk-budget]
+    #[arg(long, value_name = "N")]
+    max_snapshots: Option<u64>,
 
-    /// Let the rules' snapshots take at most this much room together
-    #[arg(long, value_name = "BYTES", value_parser = parse_bytes, default_value = "4G")]
-    max_snapshot_bytes: u64,
+    /// Let the rules' snapshots take at most this much room together [default: 4G, or any with --disk-budget]
+    #[arg(long, value_name = "BYTES", value_parser = parse_bytes)]
+    max_snapshot_bytes: Option<u64>,
+
+    /// Keep the snapshots, earlier runs' too, within this room by deleting the oldest; one may take half
+    #[arg(long, value_name = "BYTES", value_parser = parse_bytes)]
+    disk_budget: Option<u64>,
 }
 
 impl SnapshotFlags {
@@ -37,6 +41,7 @@ impl SnapshotFlags {
             && (log.is_file() || !log.exists());
         let path = if is_file { log } else { Path::new("run.fdr") };
         if (is_file || !self.rules.is_empty())
+            && self.disk_budget.is_none()
             && let count @ 1.. = set_aside_earlier(path)
         {
             say(
@@ -47,10 +52,15 @@ impl SnapshotFlags {
                 ),
             );
         }
+        self.settings(path)
+    }
+
+    fn settings(&self, path: &Path) -> SnapshotSettings {
         SnapshotSettings {
             path: path.into(),
             max_count: self.max_snapshots,
             max_bytes: self.max_snapshot_bytes,
+            disk_budget: self.disk_budget,
         }
     }
 
@@ -66,14 +76,22 @@ impl SnapshotFlags {
                 format_args!("wrote {} {}{cut}", saved.path.display(), saved.reason),
             );
         }
+        if outcome.deleted > 0 {
+            let deleted = counted(outcome.deleted, "older snapshot");
+            say(
+                "fdr",
+                format_args!("deleted {deleted} to stay within --disk-budget"),
+            );
+        }
         if outcome.missed_triggers > 0 {
+            let settings = self.settings(Path::new(""));
             let why = match () {
                 () if outcome.is_out_of_bytes => format!(
                     ": --max-snapshot-bytes is {}",
-                    bytes(self.max_snapshot_bytes)
+                    bytes(settings.bytes_limit())
                 ),
                 () if outcome.is_out_of_snapshots => {
-                    format!(": --max-snapshots is {}", self.max_snapshots)
+                    format!(": --max-snapshots is {}", settings.count_limit())
                 }
                 () => ": their snapshots could not be written, or not fast enough".into(),
             };
@@ -84,7 +102,7 @@ impl SnapshotFlags {
                     counted(outcome.missed_triggers, "trigger")
                 ),
             );
-        } else if !self.rules.is_empty() && outcome.saved.iter().all(|saved| saved.triggers == 0) {
+        } else if !self.rules.is_empty() && !outcome.was_triggered {
             say("fdr", "no call broke a rule");
         }
     }

@@ -1,0 +1,119 @@
+//! Keeps a log's numbered snapshots within a disk budget, by deleting the oldest.
+
+use std::collections::VecDeque;
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use super::series::{Found, find_snapshots, is_numbered_snapshot};
+
+/// Tells a file from another that later has its name.
+#[derive(PartialEq)]
+struct Identity {
+    inode: u64,
+    bytes: u64,
+    modified: SystemTime,
+}
+
+impl Identity {
+    /// A link is never ours, wherever it leads.
+    fn of(path: &Path) -> Option<Self> {
+        let found = path.symlink_metadata().ok().filter(fs::Metadata::is_file)?;
+        Some(Self {
+            inode: found.ino(),
+            bytes: found.len(),
+            modified: found.modified().ok()?,
+        })
+    }
+}
+
+pub struct Rotation {
+    budget: u64,
+    /// Oldest first. Nothing else is ever deleted.
+    kept: VecDeque<(PathBuf, Identity)>,
+    /// The bytes of `kept`.
+    used: u64,
+    deleted: u64,
+}
+
+impl Rotation {
+    /// Takes over the snapshots that earlier runs left beside `log`. Returns their highest number too.
+    pub fn resume(log: &Path, budget: u64) -> (Self, u64) {
+        let mut rotation = Self {
+            budget,
+            kept: VecDeque::new(),
+            used: 0,
+            deleted: 0,
+        };
+        let mut earlier = find_snapshots(log);
+        earlier.sort_by_key(|found| (!found.is_set_aside, found.number));
+        let highest = earlier.iter().map(|found| found.number).max();
+        for Found { path, .. } in earlier {
+            rotation.keep(path);
+        }
+        // The budget may have been lowered. A failure is told when it stops a snapshot.
+        let _ = rotation.make_room(0);
+        (rotation, highest.unwrap_or(0))
+    }
+
+    pub fn keep(&mut self, path: PathBuf) {
+        if let Some(identity) = Identity::of(&path) {
+            self.used += identity.bytes;
+            self.kept.push_back((path, identity));
+        }
+    }
+
+    /// Stops counting the files that somebody has removed or replaced.
+    pub fn refresh(&mut self) {
+        self.kept.retain_mut(|(path, identity)| {
+            Identity::of(path).is_some_and(|now| {
+                // It may only have been touched.
+                let is_ours = now == *identity || is_numbered_snapshot(path) == Some(true);
+                *identity = now;
+                is_ours
+            })
+        });
+        self.used = self.kept.iter().map(|(_, identity)| identity.bytes).sum();
+    }
+
+    /// Deletes snapshots until a new one of `bytes` fits.
+    ///
+    /// Its size is known only once it is written. It gets half of the budget at most, so that one
+    /// which can never fit does not cost all the others.
+    pub fn make_room(&mut self, bytes: u64) -> io::Result<()> {
+        if bytes > self.budget / 2 {
+            let why =
+                "it needs more than half of the disk budget; raise that, or use a smaller ring";
+            return Err(io::Error::other(why));
+        }
+        while self.used > self.budget - bytes
+            && let Some((path, identity)) = self.kept.front()
+        {
+            if Identity::of(path).as_ref() == Some(identity) {
+                match fs::remove_file(path) {
+                    Ok(()) => self.deleted += 1,
+                    Err(error) if error.kind() == ErrorKind::NotFound => {}
+                    Err(error) => {
+                        let why = format!("cannot delete {}: {error}", path.display());
+                        return Err(io::Error::other(why));
+                    }
+                }
+            }
+            self.used -= identity.bytes;
+            self.kept.pop_front();
+        }
+        Ok(())
+    }
+
+    /// How many snapshots there are.
+    pub fn count(&self) -> usize {
+        self.kept.len()
+    }
+
+    /// How many it has deleted.
+    pub fn deleted(&self) -> u64 {
+        self.deleted
+    }
+}
