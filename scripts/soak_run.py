@@ -1,0 +1,97 @@
+#!/usr/bin/env python3
+"""Records a busy service for long. Memory and descriptors must stay flat, and every snapshot must verify."""
+
+import os
+import random
+import re
+import signal
+import time
+from pathlib import Path
+
+from soak_service import COMPILERS, PATIENCE, Bench, Recording, bench, parser, require
+
+DISK_BUDGET = 1 << 20
+# So many snapshots overflow the budget, and give each quarter of the run two readings.
+MIN_ROUNDS = 8
+# What a reading may grow by. A passing thread, child or plugin accounts for this much.
+SLACK = {"KiB of memory": 2048, "mappings": 16, "descriptors": 2, "threads": 2}
+
+Usage = dict[tuple[str, str], int]
+
+
+def usage(processes: dict[str, int]) -> Usage:
+    """What each process holds now. The ring is shared memory of a fixed size, and is left out."""
+    found = {}
+    for name, pid in processes.items():
+        folder = Path(f"/proc/{pid}")
+        status = dict(re.findall(r"^(\w+):\s+(\d+)", (folder / "status").read_text(), re.MULTILINE))
+        found[name, "KiB of memory"] = int(status["RssAnon"]) + int(status["VmSwap"])
+        found[name, "mappings"] = (folder / "maps").read_text().count("\n")
+        found[name, "descriptors"] = len(os.listdir(folder / "fd"))
+        found[name, "threads"] = int(status["Threads"])
+    return found
+
+
+def check_flat(readings: list[Usage]) -> None:
+    """A leak raises even the lowest reading. The first quarter of the run is for warming up."""
+    quarter = len(readings) // 4
+    for process, what in readings[0]:
+        early, late = (
+            min(reading[process, what] for reading in part)
+            for part in (readings[quarter : 2 * quarter], readings[-quarter:])
+        )
+        print(f"{process}: {early} {what} in the second quarter, {late} in the last")
+        require(late <= early + SLACK[what], f"{process} grew from {early} to {late} {what}")
+
+
+def take_snapshot(place: Bench, recording: Recording, number: int, way: str) -> None:
+    """Asks for one snapshot and checks it, so that none is rotated away unseen."""
+    if way == "rule":
+        recording.input.write(b"\n")
+    else:
+        recording.fdr.send_signal(signal.SIGUSR2)
+    name, deadline = f"run.{number}.fdr", time.monotonic() + PATIENCE
+    while not (place.folder / name).exists():
+        require(recording.fdr.poll() is None, f"the service ended: {place.said()}")
+        require(time.monotonic() < deadline, f"{name} did not appear")
+        time.sleep(0.005)
+    index = place.verify(name)
+    require(index["function_records"], f"{name} has no calls")
+    require(index["reason"].startswith("by rule") == (way == "rule"), f"{name} is {index['reason']}")
+    used = sum(path.stat().st_size for path in place.folder.glob("run.*.fdr"))
+    require(used <= DISK_BUDGET, f"the snapshots take {used} bytes")
+
+
+def soak(place: Bench, kind: str, seconds: float, choices: random.Random) -> None:
+    """Records the service, and takes a reading after each snapshot."""
+    flags = ["--size", "256K", "--when", "slow_request>1ms", "--disk-budget", str(DISK_BUDGET)]
+    readings: list[Usage] = []
+    with place.record(kind, *flags) as recording:
+        processes = {"fdr record": recording.fdr.pid, "the service": recording.wait_for_service()}
+        start = time.monotonic()
+        while time.monotonic() - start < seconds or len(readings) < MIN_ROUNDS:
+            time.sleep(choices.uniform(0.02, 0.1))
+            take_snapshot(place, recording, len(readings) + 1, choices.choice(["rule", "signal"]))
+            readings.append(usage(processes))
+        recording.input.close()
+        require(recording.fdr.wait(PATIENCE) == 0, f"the service failed: {place.said()}")
+    require(not re.search("warning|missed", place.said()), place.said())
+    index = place.verify("run.fdr")
+    events = index["function_records"] + index["overwritten_events"]
+    print(f"{time.monotonic() - start:.0f} s, {events:,} events: all {len(readings)} snapshots verify")
+    check_flat(readings)
+
+
+def main() -> None:
+    """Builds the service, and soaks it."""
+    flags = parser(__doc__)
+    flags.add_argument("--seconds", type=float, default=1200, help="how long (default: 1200)")
+    flags.add_argument("--build", choices=COMPILERS, default="sleds", help="how the service is instrumented")
+    options = flags.parse_args()
+    with bench(options.fdr) as place:
+        place.build(options.build)
+        soak(place, options.build, options.seconds, random.Random(options.seed))
+
+
+if __name__ == "__main__":
+    main()
