@@ -46,23 +46,6 @@ pub struct SnapshotSettings {
     pub disk_budget: Option<u64>,
 }
 
-impl SnapshotSettings {
-    /// `max_count`, or its default.
-    pub fn count_limit(&self) -> u64 {
-        self.limit(self.max_count, 50)
-    }
-
-    /// `max_bytes`, or its default.
-    pub fn bytes_limit(&self) -> u64 {
-        self.limit(self.max_bytes, 4 << 30)
-    }
-
-    /// The defaults are there to spare the disk, which a budget does without ever ending the snapshots.
-    fn limit(&self, given: Option<u64>, default: u64) -> u64 {
-        given.unwrap_or(self.disk_budget.map_or(default, |_| u64::MAX))
-    }
-}
-
 /// A function that returns ticks, and its ticks per second.
 pub(crate) type ScriptedClock = (fn() -> u64, u64);
 

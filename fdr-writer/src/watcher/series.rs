@@ -48,6 +48,23 @@ pub struct Outcome {
     pub is_out_of_bytes: bool,
 }
 
+impl SnapshotSettings {
+    /// `max_count`, or its default.
+    pub fn count_limit(&self) -> u64 {
+        self.limit(self.max_count, 50)
+    }
+
+    /// `max_bytes`, or its default.
+    pub fn bytes_limit(&self) -> u64 {
+        self.limit(self.max_bytes, 4 << 30)
+    }
+
+    /// The defaults are there to spare the disk, which a budget does without ever ending the snapshots.
+    fn limit(&self, given: Option<u64>, default: u64) -> u64 {
+        given.unwrap_or(self.disk_budget.map_or(default, |_| u64::MAX))
+    }
+}
+
 pub struct Series {
     ring: Ring<'static>,
     clock: Clock,
