@@ -1,5 +1,6 @@
 //! The stretches of time in which functions were switched off.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
@@ -53,12 +54,17 @@ impl OffTable {
         });
     }
 
-    /// Sorts the stretches. Of those that differ only in their end, the shortest holds.
-    pub(crate) fn finish(&mut self) {
+    /// Sorts the stretches. Of those that differ only in their end, the longest holds.
+    pub(crate) fn finish(&mut self, breaks_off: bool) {
         let identity = |stretch: &OffStretch| (stretch.from_tick, stretch.function, stretch.reason);
         self.stretches
-            .sort_unstable_by_key(|stretch| (identity(stretch), stretch.last_tick()));
+            .sort_unstable_by_key(|stretch| (identity(stretch), Reverse(stretch.last_tick())));
         self.stretches.dedup_by_key(|stretch| identity(stretch));
+        // A stream announces a stretch by its first tick, and tells the rest when it knows it.
+        for stretch in self.stretches.iter_mut().filter(|_| breaks_off) {
+            let from_tick = stretch.from_tick;
+            stretch.to_tick.take_if(|to_tick| *to_tick - from_tick == 1);
+        }
     }
 
     pub(crate) fn keep_span(&mut self, span: &RangeInclusive<u64>) {

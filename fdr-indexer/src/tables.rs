@@ -158,7 +158,7 @@ impl Tables {
                 tables.add(segment, extension);
             }
         }
-        tables.off.finish();
+        tables.off.finish(tables.snapshot.is_some() && !has_end);
         if let Some(last) = segments
             .last()
             .filter(|last| tables.snapshot.is_some() && !has_end && !last.is_cut_short)

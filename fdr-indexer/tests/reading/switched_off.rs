@@ -87,10 +87,7 @@ fn the_recorder_may_unwind_or_list_calls_that_were_given_up() {
 #[test]
 fn only_stretches_in_the_chosen_part_are_told() {
     let records = [(0, 1), (100, -1)];
-    let log = log_of(
-        &records,
-        &[(2, 20, u64::MAX), (3, 70, u64::MAX), (2, 20, 50)],
-    );
+    let log = log_of(&records, &[(2, 20, 21), (3, 70, u64::MAX), (2, 20, 50)]);
     let off = |log: &Log| Vec::from_iter(log.switched_off().functions);
     for (from, to, functions) in [
         (0, 10, &[][..]),
@@ -105,6 +102,20 @@ fn only_stretches_in_the_chosen_part_are_told() {
     }
     assert_eq!(off(&log), [2, 3]);
     assert_eq!(warning_kinds(&log), [WarningKind::FunctionsOff]);
+}
+
+#[test]
+fn a_stretch_that_a_broken_stream_only_announced_lasts_to_the_end() {
+    let mut block = tables(&[(2, 20, 21), (2, 20, 30), (3, 40, 41)]);
+    let start = Extension::LogStart {
+        tick: 0,
+        unix_nanoseconds: 0,
+        reason: b"",
+    };
+    block.extension(0, &start);
+    let log = own_log([block, with(own_block(0, 0, 0, &[]), &[(0, 1)])]);
+    let ends = log.off_stretches().map(|stretch| stretch.to_tick);
+    assert_eq!(Vec::from_iter(ends), [Some(30), None]);
 }
 
 /// A random program's records, and its true calls.
