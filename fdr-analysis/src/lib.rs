@@ -15,6 +15,7 @@ mod error;
 mod explain;
 pub mod frames;
 mod hiding;
+pub mod off_cpu;
 mod paths;
 pub mod phases;
 mod slowest;
@@ -26,7 +27,7 @@ pub mod tree;
 pub use distributions::{Distribution, distributions};
 pub use error::Error;
 pub use explain::{
-    Cause, CauseKind, Explanation, Group, GroupKind, PauseOverlap, Slow, Verdict, explain,
+    Cause, CauseKind, Explanation, Group, GroupKind, PauseOverlap, Slow, Splits, Verdict, explain,
 };
 pub use explain::{Evidence, Sampled, SampledCause, SampledExplanation, explain_samples};
 pub use slowest::{Bucket, Slowest, TimedCall, slowest, slowest_in_archive, slowest_with_spans};

@@ -45,7 +45,11 @@ pub(crate) const PAIRING_MARKS: &str = "marks of gaps, unwinding or calls that w
 
 /// The side records, which no list of events holds, for a [`left_out`] warning.
 pub(crate) fn side_records(log: &Log) -> (u64, &'static str) {
-    (log.side_records().count() as u64, "samples and phases")
+    let what = match log.stretches().next() {
+        Some(_) => "samples, phases and thread states",
+        None => "samples and phases",
+    };
+    (log.side_records().count() as u64, what)
 }
 
 /// A warning that `format` has no place for those of `things` whose count is not 0.

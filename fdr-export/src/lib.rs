@@ -37,6 +37,7 @@ mod timeline;
 mod too_large;
 mod trace_event;
 mod trace_event_phases;
+mod trace_event_stretches;
 mod yaml;
 mod yaml_scalar;
 

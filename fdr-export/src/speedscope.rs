@@ -55,7 +55,11 @@ pub(crate) fn write(
     let phases = log.phases().count() as u64;
     let mut warnings = left_out(
         "speedscope",
-        &[(timeline.events(), "events"), (phases, "phases")],
+        &[
+            (timeline.events(), "events"),
+            (phases, "phases"),
+            (log.stretches().count() as u64, "thread states"),
+        ],
     );
     warnings.extend(timeline.warnings());
     let count = timeline.calls() + samples;

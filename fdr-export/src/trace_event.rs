@@ -57,10 +57,11 @@ pub(crate) fn write(log: &Log, out: &mut (dyn Write + Send)) -> Result<Vec<Warni
         },
     )?;
     crate::trace_event_phases::write(log, timeline, &mut elements)?;
+    let stretches = crate::trace_event_stretches::write(log, timeline, &mut elements)?;
     out.write_all(b"\n]}\n")?;
     let samples = (log.samples().count() as u64, "samples");
     let mut warnings = crate::events::left_out("Trace Event JSON", &[samples]);
-    let count = count.into_inner();
+    let count = count.into_inner() + stretches;
     warnings.extend(too_large("a viewer of JSON", "slices", count, VIEWER_LIMIT));
     Ok(warnings)
 }

@@ -56,7 +56,8 @@ pub use cut::Filter;
 pub use error::Error;
 pub use events::{Event, EventBatch, EventKind, EventOrder};
 pub use fdr_format::extension::{
-    Frame, Frames, OffReason, Phase as PhaseRecord, PhaseKind, Sample, SampleKind,
+    Frame, Frames, OffReason, Phase as PhaseRecord, PhaseKind, Sample, SampleKind, Stretch,
+    ThreadState,
 };
 pub use index::{Block, BlockIndexer, Index, ThreadIndex};
 pub use input::{InputError, SourceFormat};

@@ -1,11 +1,11 @@
-//! Reads the side blocks, which hold samples and phases.
+//! Reads the side blocks, which hold samples, phases and stretches.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use fdr_format::Extension;
-use fdr_format::extension::{Phase, Place, Sample};
+use fdr_format::extension::{Phase, Place, Sample, Stretch};
 
 use crate::log::Log;
 use crate::segment::Segment;
@@ -122,7 +122,7 @@ fn as_sample(extension: Extension<'_>) -> Option<Sample<'_>> {
 }
 
 impl Log {
-    /// The samples and phases of all threads, in file order.
+    /// The samples, phases and stretches of all threads, in file order.
     pub fn side_records(&self) -> impl Iterator<Item = Extension<'_>> + Send {
         self.side
             .segments
@@ -143,6 +143,14 @@ impl Log {
         })
     }
 
+    /// The times in which threads ran, were blocked or were preempted, in file order.
+    pub fn stretches(&self) -> impl Iterator<Item = Stretch> + Send {
+        self.side_records().filter_map(|record| match record {
+            Extension::Stretch(stretch) => Some(stretch),
+            _ => None,
+        })
+    }
+
     /// [`Self::samples`] in pieces that can be worked on in parallel.
     pub fn sample_parts(&self) -> Vec<impl Iterator<Item = Sample<'_>> + Send> {
         let parts = self.side.segments.iter();
@@ -151,7 +159,7 @@ impl Log {
             .collect()
     }
 
-    /// The pid, tid and incarnation of each thread that has samples or phases, in order. It reads them all.
+    /// The pid, tid and incarnation of each thread that has side records, in order. It reads them all.
     pub fn side_threads(&self) -> Vec<(u32, u32, u64)> {
         let places = self.side_records().filter_map(|record| record.place());
         let mut keys = BTreeSet::new();

@@ -99,6 +99,10 @@ pub struct Losses {
     pub overwritten_phases: u64,
     /// Cycles and phases that could not be kept.
     pub dropped_phases: u64,
+    /// Context switches that newer ones replaced.
+    pub overwritten_switches: u64,
+    /// Context switches that could not be kept.
+    pub dropped_switches: u64,
 }
 
 impl Losses {
@@ -114,6 +118,11 @@ impl Losses {
                 SideKind::Phase,
                 self.overwritten_phases,
                 self.dropped_phases,
+            ),
+            (
+                SideKind::Switch,
+                self.overwritten_switches,
+                self.dropped_switches,
             ),
         ];
         let side = side
@@ -273,6 +282,11 @@ impl Tables {
                         &mut losses.overwritten_phases,
                         &mut losses.dropped_phases,
                         "a phase",
+                    ),
+                    SideKind::Switch => (
+                        &mut losses.overwritten_switches,
+                        &mut losses.dropped_switches,
+                        "a context switch",
                     ),
                     _ => return,
                 };

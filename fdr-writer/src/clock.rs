@@ -41,15 +41,25 @@ impl Clock {
         }
     }
 
-    pub fn calibrate(self) -> Calibration {
-        let (source, (tick, monotonic)) = match self {
-            Self::Counter => (Calibration::COUNTER, counter_and_monotonic()),
+    /// One moment, as a tick and in `CLOCK_MONOTONIC` nanoseconds.
+    pub fn with_monotonic(self) -> (u64, u64) {
+        match self {
+            Self::Counter => counter_and_monotonic(),
             Self::Monotonic => {
                 let now = self.now();
-                (Calibration::MONOTONIC, (now, now))
+                (now, now)
             }
             // A script has no place in real time, and its logs should not differ from run to run.
-            Self::Scripted(_) => (Calibration::SCRIPTED, (0, 0)),
+            Self::Scripted(_) => (0, 0),
+        }
+    }
+
+    pub fn calibrate(self) -> Calibration {
+        let (tick, monotonic) = self.with_monotonic();
+        let source = match self {
+            Self::Counter => Calibration::COUNTER,
+            Self::Monotonic => Calibration::MONOTONIC,
+            Self::Scripted(_) => Calibration::SCRIPTED,
         };
         let mut calibration = Calibration {
             source,

@@ -8,6 +8,7 @@ use std::path::Path;
 pub use crate::config::SnapshotSettings;
 pub use crate::error::warn;
 use crate::mapping::Mapping;
+pub use crate::off_cpu::OffCpu;
 pub use crate::os::{change_signal_mask, hold_signals, undisturbed};
 pub use crate::recording::Recording;
 use crate::ring::Ring;

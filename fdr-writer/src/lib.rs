@@ -43,6 +43,7 @@ cfg_if::cfg_if! {
         pub mod internal;
         mod link;
         mod mapping;
+        mod off_cpu;
         mod os;
         mod recorder;
         mod recording;

@@ -13,6 +13,7 @@ use crate::clock::Clock;
 use crate::config::SnapshotSettings;
 use crate::error::warn;
 use crate::mapping::Mapping;
+use crate::off_cpu::OffCpu;
 use crate::ring::Ring;
 use crate::rules::unmatched_patterns;
 use crate::settings::Pattern;
@@ -111,6 +112,16 @@ impl Session {
     /// Starts the threads that save snapshots. `tell` hears of the first that cannot be written.
     pub fn watch(&self, snapshots: SnapshotSettings, tell: fn(&str)) -> io::Result<Watcher> {
         Watcher::start(self.ring, self.clock, snapshots, tell)
+    }
+
+    /// Records the context switches of the programs that this thread starts from now on. The settings must ask for it.
+    pub fn follow_switches(&self) -> io::Result<OffCpu> {
+        OffCpu::by_switches(self.ring, self.clock)
+    }
+
+    /// Does what can be done without [`Self::follow_switches`].
+    pub fn follow_cpu_clocks(&self) -> io::Result<OffCpu> {
+        OffCpu::by_polling(self.ring, self.clock)
     }
 
     /// Starts writing every buffer to `log`. The settings must ask for it, and a [`Watcher`] must run.

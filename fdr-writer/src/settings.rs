@@ -102,6 +102,8 @@ pub struct Settings {
     pub events: bool,
     /// Whether a drainer takes every buffer before it is reused.
     pub stream: bool,
+    /// Whether a new ring gets room for context switches. The processes that join it need not know.
+    pub off_cpu: bool,
     /// How CPU time is sampled, if it is.
     pub sampling: Option<Sampling>,
     /// How many frames of a stack are kept, if not the default.

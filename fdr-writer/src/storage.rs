@@ -31,7 +31,7 @@ impl Storage {
 }
 
 pub fn create(config: &Config, token: u64, settings: &Settings) -> Result<Storage, Error> {
-    let geometry = geometry(config)?;
+    let geometry = geometry(config, settings)?;
     if let Some((_, rate)) = config.clock {
         in_range("the clock's rate", rate, 1, u64::MAX)?;
     }
@@ -99,7 +99,7 @@ fn in_range(setting: &'static str, value: u64, min: u64, max: u64) -> Result<u64
     }
 }
 
-fn geometry(config: &Config) -> Result<Geometry, Error> {
+fn geometry(config: &Config, settings: &Settings) -> Result<Geometry, Error> {
     let words = |setting, bytes: usize, min, max| {
         in_range(setting, bytes as u64, min, max).map(|bytes| bytes as usize / 8)
     };
@@ -122,6 +122,12 @@ fn geometry(config: &Config) -> Result<Geometry, Error> {
         buffer_words,
         // An eighth as much room as for calls, at 16 words each.
         phase_items: (buffers * buffer_words / 8 / 16).clamp(512, 1 << 20),
+        // As much again, at 2 words each.
+        off_cpu_words: if settings.off_cpu {
+            (buffers * buffer_words / 8).clamp(1 << 15, 1 << 22)
+        } else {
+            0
+        },
         threads: buffers + (buffers * 16).min(MAX_WAITING_THREADS),
         name_words: words("the size for names", config.names_size, 8, 1 << 30)?,
         sample_words: words("the size for samples", config.samples_size, 128, 1 << 40)?,

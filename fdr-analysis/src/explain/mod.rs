@@ -6,6 +6,7 @@
 mod causes;
 mod exact;
 mod groups;
+mod off_cpu;
 mod pauses;
 mod population;
 mod profile;
@@ -16,6 +17,7 @@ use fdr_indexer::LogSet;
 
 pub use causes::{Cause, CauseKind};
 pub use groups::{Group, GroupKind};
+pub use off_cpu::Splits;
 pub use pauses::PauseOverlap;
 pub use sampled::{Evidence, Sampled, SampledCause, SampledExplanation, explain_samples};
 
@@ -107,6 +109,8 @@ pub struct Explanation {
     pub groups: Vec<Group>,
     /// The program's pauses, on any thread, that slow calls overlap; the most time first.
     pub pauses: Vec<PauseOverlap>,
+    /// Their running, blocked and preempted time, if the logs have the states of threads.
+    pub splits: Option<Splits>,
 }
 
 /// Compares the `slow` calls of `function` with its typical ones.
@@ -135,7 +139,7 @@ pub fn explain(logs: &LogSet, function: u32, slow: Slow) -> Result<Explanation, 
         () if slow.count == 0 && population.calls > FEWEST_TYPICAL => Verdict::NoSlowCalls,
         () => Verdict::TooFewCalls,
     };
-    Ok(Explanation {
+    let mut found = Explanation {
         verdict,
         calls: population.calls,
         median_ticks: population.median_ticks,
@@ -153,5 +157,8 @@ pub fn explain(logs: &LogSet, function: u32, slow: Slow) -> Result<Explanation, 
         },
         pauses: pauses::overlaps(logs, &population, tally.slow.count == 0)?,
         causes,
-    })
+        splits: None,
+    };
+    found.splits = off_cpu::splits(logs, &population, tally.slow.count == 0, &found)?;
+    Ok(found)
 }

@@ -1,7 +1,8 @@
 //! Single calls, as `slowest` and `explain` show them.
 
 use fdr_analysis::TimedCall;
-use fdr_indexer::LogSet;
+use fdr_analysis::off_cpu::Split;
+use fdr_indexer::{Clock, LogSet};
 use serde::Serialize;
 
 use crate::text;
@@ -24,11 +25,64 @@ pub struct ListedCall {
     pub polls: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub running_ns: Option<u64>,
+    /// Only if the log has the states of threads.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub off_cpu: Option<ListedSplit>,
+}
+
+/// How a call spent its time. The first four add up to it, and the others are parts of `blocked_ns`.
+#[derive(Serialize)]
+pub struct ListedSplit {
+    running_ns: u64,
+    blocked_ns: u64,
+    preempted_ns: u64,
+    unknown_ns: u64,
+    sleep_ns: u64,
+    lock_ns: u64,
+    io_ns: u64,
+}
+
+impl ListedSplit {
+    pub fn mean(split: &Split, clock: &Clock) -> Self {
+        let mean = |ticks: u64| clock.nanoseconds(ticks / split.calls.max(1));
+        Self {
+            running_ns: mean(split.running),
+            blocked_ns: mean(split.blocked),
+            preempted_ns: mean(split.preempted),
+            unknown_ns: mean(split.unknown),
+            sleep_ns: mean(split.sleeping),
+            lock_ns: mean(split.locked),
+            io_ns: mean(split.io),
+        }
+    }
+
+    /// Running, blocked, preempted and unknown nanoseconds.
+    pub fn parts(&self) -> [u64; 4] {
+        [
+            self.running_ns,
+            self.blocked_ns,
+            self.preempted_ns,
+            self.unknown_ns,
+        ]
+    }
 }
 
 impl ListedCall {
     pub fn all(logs: &LogSet, calls: &[TimedCall]) -> Vec<Self> {
         calls.iter().map(|call| Self::new(logs, call)).collect()
+    }
+
+    /// `splits` has one for each call, if any.
+    pub fn with_splits(
+        logs: &LogSet,
+        calls: &[TimedCall],
+        splits: Option<&Vec<Split>>,
+    ) -> Vec<Self> {
+        let mut listed = Self::all(logs, calls);
+        for (call, split) in listed.iter_mut().zip(splits.into_iter().flatten()) {
+            call.off_cpu = Some(ListedSplit::mean(split, logs.clock()));
+        }
+        listed
     }
 
     pub fn new(logs: &LogSet, call: &TimedCall) -> Self {
@@ -54,6 +108,7 @@ impl ListedCall {
             running_ns: call
                 .span
                 .map(|span| logs.clock().nanoseconds(span.running_ticks)),
+            off_cpu: None,
         }
     }
 

@@ -191,7 +191,7 @@ impl Totals {
             let totals = owners.entry((place.pid, place.tid)).or_default();
             *totals = totals.plus(Self {
                 samples: is_sample.into(),
-                phases: (!is_sample).into(),
+                phases: matches!(record, Extension::Phase(_)).into(),
                 start_ns: Some(log.clock().since_start(place.first_tick)),
                 end_ns: Some(log.clock().since_start(place.last_tick)),
                 ..Self::default()

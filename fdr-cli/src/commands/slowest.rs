@@ -4,9 +4,12 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use clap::{Args, ValueEnum};
+use fdr_analysis::TimedCall;
+use fdr_analysis::off_cpu::Schedule;
+use fdr_indexer::Archive;
 use serde::Serialize;
 
-use super::call_list::ListedCall;
+use super::call_list::{ListedCall, ListedSplit};
 use crate::diagnostics::Diagnostics;
 use crate::input::{CallsFlags, Naming, TargetFlags, find_target};
 use crate::output::OutputFlags;
@@ -61,6 +64,7 @@ impl Slowest {
         let logs = archive.outline();
         let function = query.map(|query| find_target(logs, query)).transpose()?;
         let found = fdr_analysis::slowest_in_archive(&archive, function, self.top, !self.polls)?;
+        let calls = list_with_splits(&archive, &found.calls)?;
         diagnostics.warn_of(logs);
 
         let buckets = found.histogram.iter().map(
@@ -79,7 +83,7 @@ impl Slowest {
             function: function.map(|id| logs.symbols().name(id).into_owned()),
             complete: found.histogram.iter().map(|bucket| bucket.count).sum(),
             incomplete: found.incomplete,
-            calls: ListedCall::all(logs, &found.calls),
+            calls,
             histogram: buckets.collect(),
             warnings: diagnostics,
         };
@@ -88,6 +92,31 @@ impl Slowest {
             Format::Json => output.write_json(&report),
         }
     }
+}
+
+fn list_with_splits(archive: &Archive<'_>, calls: &[TimedCall]) -> Result<Vec<ListedCall>> {
+    let logs = archive.outline();
+    let mut listed = ListedCall::all(logs, calls);
+    archive.read(|wave| -> Result<()> {
+        for (index, log) in wave {
+            let is_listed = calls.iter().any(|call| call.log == *index);
+            let Some(Some(schedule)) = is_listed.then(|| Schedule::in_set(logs, *index, log))
+            else {
+                continue;
+            };
+            for (call, listed) in calls
+                .iter()
+                .zip(&mut listed)
+                .filter(|(call, _)| call.log == *index)
+            {
+                listed.off_cpu = schedule
+                    .split_call(call)
+                    .map(|split| ListedSplit::mean(&split, logs.clock()));
+            }
+        }
+        Ok(())
+    })?;
+    Ok(listed)
 }
 
 /// The result. Its fields are those of the JSON.
@@ -144,6 +173,9 @@ impl Report<'_> {
             Right("#"),
             Right("duration"),
             Right("running"),
+            Right("blocked"),
+            Right("preempted"),
+            Right("unknown"),
             Right("polls"),
             Right("start"),
             Right("tid"),
@@ -161,10 +193,18 @@ impl Report<'_> {
                     String::new()
                 }
             };
+            let [running, blocked, preempted, unknown] = match &call.off_cpu {
+                Some(split) => split.parts().map(Some),
+                None => [call.running_ns, None, None, None],
+            }
+            .map(|time| time.map(text::duration).unwrap_or_default());
             table.push([
                 (index + 1).to_string(),
                 text::duration(call.duration_ns),
-                call.running_ns.map(text::duration).unwrap_or_default(),
+                running,
+                blocked,
+                preempted,
+                unknown,
                 call.polls.map(count).unwrap_or_default(),
                 call.start(),
                 call.tid.to_string(),

@@ -1,5 +1,6 @@
 //! What to say of a log that lacks what a command reads.
 
+use fdr_format::Extension;
 use fdr_indexer::{Log, LogSet, SampleKind};
 
 /// Whether any thread has a call.
@@ -12,7 +13,12 @@ pub fn has_calls(log: &Log) -> bool {
 /// Whether there are samples or phases, and no calls.
 pub fn has_only_side_records(logs: &LogSet) -> bool {
     let logs = logs.logs();
-    !logs.iter().any(has_calls) && logs.iter().any(|log| log.side_records().next().is_some())
+    !logs.iter().any(has_calls) && logs.iter().any(has_samples_or_phases)
+}
+
+fn has_samples_or_phases(log: &Log) -> bool {
+    log.side_records()
+        .any(|record| !matches!(record, Extension::Stretch(_)))
 }
 
 /// The end of a note: the commands that show the log's samples and phases. Empty if it has none.
@@ -58,8 +64,5 @@ pub fn no_calls_note(log: &Log) -> Option<String> {
 
 /// The note for a log that holds no calls, samples or phases.
 pub fn empty_note(log: &Log) -> Option<String> {
-    log.side_records()
-        .next()
-        .is_none()
-        .then(|| no_calls_note(log))?
+    (!has_samples_or_phases(log)).then(|| no_calls_note(log))?
 }

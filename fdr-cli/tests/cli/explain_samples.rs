@@ -102,6 +102,23 @@ fn samples_name_a_cause_that_is_not_traced() {
 }
 
 #[test]
+fn a_wait_is_suggested_only_where_samples_leave_room_for_one() {
+    let summary = |log| explain(log)["summary"].as_str().unwrap().to_owned();
+    let busy = summary(requests(squeezing));
+    assert!(
+        busy.contains("was running") && !busy.contains("wait"),
+        "{busy}"
+    );
+    let idle = summary(requests(|log, _, start, _| {
+        run(log, "main handle parse", start, 0..2)
+    }));
+    assert!(
+        idle.contains("wait") && !idle.contains("was running"),
+        "{idle}"
+    );
+}
+
+#[test]
 fn logs_that_start_at_other_ticks_keep_their_samples_in_their_calls() {
     let folder = tempfile::tempdir().unwrap();
     let mut later = StackLog::new();

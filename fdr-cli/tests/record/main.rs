@@ -12,6 +12,7 @@ mod disk;
 mod embedded;
 mod hooks;
 mod modules;
+mod off_cpu;
 mod parents;
 mod phase_rules;
 mod phases;

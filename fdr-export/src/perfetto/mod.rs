@@ -8,6 +8,7 @@ mod compact;
 mod packet;
 mod phases;
 mod samples;
+mod stretches;
 mod tracks;
 
 use std::io::Write;
@@ -47,9 +48,10 @@ pub(crate) fn write(
     out.write_all(&opening)?;
     timeline.write(out, || Calls::new(&tracks))?;
     phases::write(log, &timeline, &tracks, out)?;
+    let stretches = stretches::write(log, &timeline, &tracks, out)?;
     let samples = samples::write(&stacks, &timeline, &tracks, out)?;
 
-    let count = timeline.calls() + timeline.events() + samples;
+    let count = timeline.calls() + timeline.events() + samples + stretches;
     let mut warnings: Vec<_> = timeline.warnings().collect();
     warnings.extend(too_large("Perfetto", "slices", count, VIEWER_LIMIT));
     if timeline.depth() > DEEPEST {

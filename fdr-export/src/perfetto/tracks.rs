@@ -28,6 +28,7 @@ pub(super) enum Lane {
     CpuSamples,
     Backtraces,
     Allocations,
+    States,
     /// Cycles that overlap need one each.
     Phases(u32),
 }
@@ -40,6 +41,7 @@ impl Lane {
             Self::CpuSamples => (2, "CPU samples"),
             Self::Backtraces => (3, "backtraces"),
             Self::Allocations => (4, "allocations"),
+            Self::States => (5, "thread state"),
             Self::Phases(index) => (16 + u64::from(index), "phases"),
         }
     }

@@ -144,6 +144,11 @@ impl Extension<'_> {
                 phase.encode(payload.0);
                 payload
             }
+            Self::Stretch(stretch) => {
+                let payload = Payload::begin(out, kind::STRETCH);
+                stretch.encode(payload.0);
+                payload
+            }
             Self::SpanEnd(span) => {
                 let payload = Payload::begin(out, kind::SPAN_END);
                 span.encode(payload.0);

@@ -10,6 +10,7 @@ mod phase;
 mod sample;
 mod side;
 mod span;
+mod stretch;
 
 pub use block_start::{BlockStart, OpenCall, OpenCalls};
 pub use off::OffReason;
@@ -17,6 +18,7 @@ pub use phase::{Phase, PhaseKind};
 pub use sample::{Frame, Frames, Sample, SampleKind};
 pub use side::{Place, SideKind};
 pub use span::SpanEnd;
+pub use stretch::{Stretch, ThreadState};
 
 use crate::record::{Arguments, FunctionKind};
 
@@ -44,6 +46,7 @@ mod kind {
     pub const PHASE: u16 = 15;
     pub const LOST: u16 = 16;
     pub const SPAN_END: u16 = 17;
+    pub const STRETCH: u16 = 22;
     pub const FUNCTION_OFF: u16 = 20;
 }
 
@@ -125,6 +128,8 @@ pub enum Extension<'a> {
     Sample(Sample<'a>),
     /// A cycle, or a phase of one. It stands in a side block.
     Phase(Phase<'a>),
+    /// A time in which a thread ran, or did not. It stands in a side block.
+    Stretch(Stretch),
     /// Counts side records that newer ones replaced, and those that could not be kept. Several add up.
     Lost {
         kind: SideKind,

@@ -5,8 +5,8 @@ use nom::multi::length_data;
 use nom::number::complete::{le_u16, le_u32, le_u64};
 
 use super::{
-    BlockStart, Extension, ExtensionError, Frame, MAGIC, Phase, Sample, SideKind, SpanEnd, VERSION,
-    kind,
+    BlockStart, Extension, ExtensionError, Frame, MAGIC, Phase, Sample, SideKind, SpanEnd, Stretch,
+    VERSION, kind,
 };
 use crate::error::Fields;
 use crate::record::{Arguments, FunctionKind};
@@ -128,6 +128,7 @@ impl<'a> Extension<'a> {
                 .parse(input),
             (VERSION, kind::SAMPLE) => Sample::parse.map(Self::Sample).parse(input),
             (VERSION, kind::PHASE) => Phase::parse.map(Self::Phase).parse(input),
+            (VERSION, kind::STRETCH) => Stretch::parse.map(Self::Stretch).parse(input),
             (VERSION, kind::SPAN_END) => SpanEnd::parse.map(Self::SpanEnd).parse(input),
             (VERSION, kind::LOST) => (le_u32.map_opt(SideKind::from_code), le_u64, le_u64)
                 .map(|(kind, overwritten, dropped)| Self::Lost {

@@ -26,11 +26,13 @@ pub enum SideKind {
     Sample = 0,
     /// Cycles and their phases.
     Phase = 1,
+    /// Context switches, of which stretches are made.
+    Switch = 2,
 }
 
 impl SideKind {
     pub(super) fn from_code(code: u32) -> Option<Self> {
-        [Self::Sample, Self::Phase]
+        [Self::Sample, Self::Phase, Self::Switch]
             .into_iter()
             .find(|&kind| kind as u32 == code)
     }
@@ -54,6 +56,13 @@ impl Extension<'_> {
                 incarnation: phase.incarnation,
                 first_tick: phase.start_tick,
                 last_tick: phase.end_tick.max(phase.start_tick),
+            }),
+            Self::Stretch(stretch) => Some(Place {
+                pid: stretch.pid,
+                tid: stretch.tid,
+                incarnation: stretch.incarnation,
+                first_tick: stretch.start_tick,
+                last_tick: stretch.end_tick.max(stretch.start_tick),
             }),
             _ => None,
         }

@@ -3,8 +3,8 @@
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use super::{
-    Counter, Items, Ring, Word, acquire, buffer, control, join, phases, pool, samples, split,
-    store_all, threads, triggers,
+    Counter, Items, Ring, Word, acquire, buffer, control, join, off_cpu, phases, pool, samples,
+    split, store_all, threads, triggers,
 };
 
 /// A ring's first word.
@@ -34,6 +34,7 @@ enum Region {
     Triggers = 8,
     Samples = 9,
     Phases = 10,
+    OffCpu = 12,
 }
 
 /// Why some words are not a ring that this release can read.
@@ -56,6 +57,7 @@ pub struct Geometry {
     pub name_words: usize,
     pub sample_words: usize,
     pub phase_items: usize,
+    pub off_cpu_words: usize,
 }
 
 impl Geometry {
@@ -64,7 +66,7 @@ impl Geometry {
 
     /// Each region's kind, offset, number of items and words in an item. The buffers come last, so
     /// that a file cut short loses only some of them.
-    fn regions(&self) -> [(Region, usize, usize, usize); 10] {
+    fn regions(&self) -> [(Region, usize, usize, usize); 11] {
         let mut end = HEADER_WORDS;
         [
             (Region::Counters, 1, COUNTER_WORDS),
@@ -79,6 +81,11 @@ impl Geometry {
                 1,
             ),
             (Region::Phases, self.phase_items, phases::ITEM_WORDS),
+            (
+                Region::OffCpu,
+                off_cpu::CONTROL_WORDS + self.off_cpu_words,
+                1,
+            ),
             (Region::Pool, self.buffers, 1),
             (Region::Buffers, self.buffers, self.buffer_words),
         ]
@@ -146,6 +153,7 @@ impl<'a> Ring<'a> {
             names: find(Region::Names, 1..=1)?.words,
             samples: find(Region::Samples, 1..=1).map_or(&[], |found| found.words),
             phases: find(Region::Phases, phases::ITEM_WORDS..=any).unwrap_or(Items::NONE),
+            off_cpu: find(Region::OffCpu, 1..=1).map_or(&[], |found| found.words),
             pool: find(Region::Pool, 1..=1)?.words,
             buffers: find(
                 Region::Buffers,

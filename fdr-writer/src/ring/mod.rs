@@ -12,6 +12,7 @@ mod labels;
 mod layout;
 mod modules;
 mod names;
+mod off_cpu;
 mod phases;
 mod pool;
 mod record;
@@ -40,6 +41,7 @@ pub use labels::Labels;
 pub use layout::{Geometry, MAGIC};
 pub use modules::{Module, ModuleEntry};
 pub use names::MAX_TEXT_BYTES;
+pub use off_cpu::{StateChange, StateQueue};
 pub use phases::{Ending, PhaseRecord, Phases, Queued};
 pub use record::{Record, Records, entry_word, exit_word, tail_exit_word};
 pub use samples::{SampleCopies, SampleHeader, SampleRing, mix};
@@ -66,6 +68,8 @@ pub struct Ring<'a> {
     triggers: Items<'a>,
     /// Empty in a ring that has no such region.
     samples: &'a [Word],
+    /// Empty in a ring that has no such region.
+    off_cpu: &'a [Word],
     /// Empty in a ring that has no such region.
     phases: Items<'a>,
     buffers: Items<'a>,

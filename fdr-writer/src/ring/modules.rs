@@ -147,6 +147,7 @@ mod tests {
 
     fn with_ring(test: impl FnOnce(Ring)) {
         let geometry = Geometry {
+            off_cpu_words: 0,
             phase_items: 0,
             buffers: 2,
             buffer_words: 512,

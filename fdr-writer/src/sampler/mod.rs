@@ -4,7 +4,7 @@ mod collect;
 pub mod front;
 pub mod interrupter;
 mod leftover;
-mod perf;
+pub mod perf;
 mod table;
 
 use std::io;

@@ -1,15 +1,29 @@
-//! Software events of `perf_event_open` on the calling thread. Everything here is async-signal-safe.
+//! Software events of `perf_event_open` on the calling thread and its children. Everything here is async-signal-safe.
 
 use std::ffi::{c_int, c_void};
+use std::sync::atomic::AtomicU64;
 use std::{io, ptr};
 
 use super::checked;
 
 const TYPE_SOFTWARE: u32 = 1;
 const COUNT_CPU_CLOCK: u64 = 0;
+const COUNT_NOTHING: u64 = 9;
+const SAMPLE_TID: u64 = 1 << 1;
+const SAMPLE_TIME: u64 = 1 << 2;
+const DISABLED: u64 = 1;
+const INHERIT: u64 = 1 << 1;
 const EXCLUDE_KERNEL: u64 = 1 << 5;
 const EXCLUDE_HYPERVISOR: u64 = 1 << 6;
+const COMM: u64 = 1 << 9;
+const ENABLE_ON_EXEC: u64 = 1 << 12;
+const TASK: u64 = 1 << 13;
+const SAMPLE_ID_ALL: u64 = 1 << 18;
+const USE_CLOCK_ID: u64 = 1 << 25;
+const CONTEXT_SWITCH: u64 = 1 << 26;
 const FLAG_CLOSE_ON_EXEC: usize = 1 << 3;
+
+const ANY_CPU: c_int = -1;
 
 const F_SETSIG: c_int = 10;
 const F_SETOWN_EX: c_int = 15;
@@ -17,7 +31,7 @@ const F_OWNER_TID: c_int = 0;
 /// The `si_code` of an event's signal.
 const POLL_IN: c_int = 1;
 
-/// The first version of `perf_event_attr`, which every kernel takes.
+/// `perf_event_attr` up to its clock. An older kernel takes it too, if the fields that it lacks are 0.
 #[repr(C)]
 #[derive(Default)]
 struct Attributes {
@@ -31,6 +45,9 @@ struct Attributes {
     wakeup_events: u32,
     breakpoint_type: u32,
     breakpoint_address: u64,
+    unused: [u64; 3],
+    user_stack_bytes: u32,
+    clock: libc::clockid_t,
 }
 
 /// An event that is being set up.
@@ -47,24 +64,42 @@ impl Descriptor {
     /// Overflows after each `period` nanoseconds on a CPU, unless the thread is then in the kernel.
     /// That takes no privilege, and its signal never breaks into a system call.
     pub fn user_clock(period: u64) -> io::Result<Self> {
-        Self::open(Attributes {
-            config: COUNT_CPU_CLOCK,
-            sample_period: period,
-            flags: EXCLUDE_KERNEL | EXCLUDE_HYPERVISOR,
-            ..Attributes::default()
-        })
+        Self::open(
+            ANY_CPU,
+            Attributes {
+                config: COUNT_CPU_CLOCK,
+                sample_period: period,
+                flags: EXCLUDE_KERNEL | EXCLUDE_HYPERVISOR,
+                ..Attributes::default()
+            },
+        )
     }
 
-    fn open(mut attributes: Attributes) -> io::Result<Self> {
+    /// Reports the context switches on `cpu`, and the starts and ends, of all that this thread's children `exec`.
+    pub fn switches_of_children(cpu: c_int) -> io::Result<Self> {
+        let whom = DISABLED | INHERIT | ENABLE_ON_EXEC | EXCLUDE_KERNEL | EXCLUDE_HYPERVISOR;
+        Self::open(
+            cpu,
+            Attributes {
+                config: COUNT_NOTHING,
+                sample_type: SAMPLE_TID | SAMPLE_TIME,
+                flags: whom | CONTEXT_SWITCH | COMM | TASK | SAMPLE_ID_ALL | USE_CLOCK_ID,
+                clock: libc::CLOCK_MONOTONIC,
+                ..Attributes::default()
+            },
+        )
+    }
+
+    fn open(cpu: c_int, mut attributes: Attributes) -> io::Result<Self> {
         (attributes.kind, attributes.size) = (TYPE_SOFTWARE, size_of::<Attributes>() as u32);
-        let (this_thread, any_cpu, no_group) = (0, -1, -1);
+        let (this_thread, no_group) = (0, -1);
         // SAFETY: the call touches only the attributes, and gives a descriptor that nobody else owns.
         unsafe {
             let descriptor = checked(libc::syscall(
                 libc::SYS_perf_event_open,
                 &raw mut attributes,
                 this_thread,
-                any_cpu,
+                cpu,
                 no_group,
                 FLAG_CLOSE_ON_EXEC,
             ))?;
@@ -86,20 +121,22 @@ impl Descriptor {
 
     /// Trades the descriptor for a mapping of the event's first page.
     pub fn into_event(self) -> io::Result<Event> {
-        // SAFETY: a new mapping disturbs no other, and sysconf only reads.
-        let (page, bytes) = unsafe {
-            let bytes = libc::sysconf(libc::_SC_PAGESIZE) as usize;
-            let (access, descriptor) = (libc::PROT_READ, self.0);
-            let page = libc::mmap(
-                ptr::null_mut(),
-                bytes,
-                access,
-                libc::MAP_SHARED,
-                descriptor,
-                0,
-            );
-            (page, bytes)
-        };
+        self.map(page_bytes(), libc::PROT_READ)
+    }
+
+    /// Trades the descriptor for a mapping with `data_bytes` for records, which must be a power of two.
+    pub fn into_queue(self, data_bytes: usize) -> io::Result<Event> {
+        // The kernel overwrites no unread record of a mapping that can be written.
+        self.map(
+            page_bytes() + data_bytes,
+            libc::PROT_READ | libc::PROT_WRITE,
+        )
+    }
+
+    fn map(self, bytes: usize, access: c_int) -> io::Result<Event> {
+        // SAFETY: a new mapping disturbs no other.
+        let page =
+            unsafe { libc::mmap(ptr::null_mut(), bytes, access, libc::MAP_SHARED, self.0, 0) };
         if page == libc::MAP_FAILED {
             return Err(io::Error::last_os_error());
         }
@@ -113,6 +150,20 @@ impl Descriptor {
 pub struct Event {
     page: *mut c_void,
     bytes: usize,
+}
+
+impl Event {
+    /// The first page, and the records after it.
+    pub fn words(&self) -> (&[AtomicU64], &[AtomicU64]) {
+        // SAFETY: the mapping is aligned and lives as long as `self`, and atomics may be shared with the kernel.
+        let words = unsafe { std::slice::from_raw_parts(self.page.cast(), self.bytes / 8) };
+        words.split_at(page_bytes() / 8)
+    }
+}
+
+fn page_bytes() -> usize {
+    // SAFETY: sysconf only reads.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
 }
 
 impl Drop for Event {

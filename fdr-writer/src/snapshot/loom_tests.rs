@@ -51,6 +51,7 @@ pub(super) fn ring_with_phases() -> Ring<'static> {
 fn ring_of(buffers: usize, threads: usize, phase_items: usize) -> Ring<'static> {
     let geometry = Geometry {
         phase_items,
+        off_cpu_words: 0,
         buffers,
         buffer_words: 20,
         threads,

@@ -9,6 +9,7 @@ mod phases;
 mod samples;
 mod slow_calls;
 mod stream;
+mod stretches;
 mod tables;
 
 use std::collections::HashSet;
@@ -29,6 +30,7 @@ use calls::CallBlocks;
 use capture::Capture;
 use phases::PhaseCopies;
 use samples::{SampleBlocks, SampleCensus};
+use stretches::Stretches;
 use tables::Tables;
 
 /// The samples are copied in pieces of 32 MiB.
@@ -140,6 +142,7 @@ pub fn write(ring: &Ring, request: &Request, out: &mut dyn Write) -> io::Result<
     };
     let mut samples = SampleCopies::default();
     let mut samples_copied = copy_samples(0, &mut samples);
+    let mut stretches = Stretches::take(ring, request.is_live);
     let clock = ring.calibration();
     out.write_all(&header(ring, &clock))?;
 
@@ -209,6 +212,8 @@ pub fn write(ring: &Ring, request: &Request, out: &mut dyn Write) -> io::Result<
         sample_blocks.write(&samples, (&clock, tick), out)?;
     }
 
+    stretches.write(ring, (&clock, tick), out)?;
+
     phases.extend_open(ring, &blocks);
     phases.write(
         &tables::preamble(&clock, owner, blocks.latest_tick().max(tick)),
@@ -220,6 +225,7 @@ pub fn write(ring: &Ring, request: &Request, out: &mut dyn Write) -> io::Result<
     add_function_names(&mut closing, ring, &mut named)?;
     sample_census.add_losses(sample_blocks.count, &mut closing)?;
     phases.add_losses(phases.written(), &mut closing)?;
+    stretches.add_losses(ring, &mut closing)?;
     close(closing, ring, request, unseen)?;
     out.flush()?;
 

@@ -15,6 +15,7 @@ use std::time::{Duration, Instant};
 use super::calls::{CallBlocks, Census};
 use super::phases::PhaseCopies;
 use super::samples::{SampleBlocks, SampleCensus};
+use super::stretches::Stretches;
 use super::tables::{Tables, preamble};
 use super::{Request, Summary};
 use crate::clock::Clock;
@@ -92,6 +93,7 @@ struct Drainer {
     sample_copies: SampleCopies,
     sample_blocks: SampleBlocks<'static>,
     phases: PhaseCopies,
+    stretches: Stretches,
     /// The threads that have samples or phases in the log.
     side_threads: HashSet<Owner>,
 }
@@ -127,6 +129,7 @@ impl Drainer {
             sample_copies: SampleCopies::default(),
             sample_blocks: SampleBlocks::new(ring),
             phases: PhaseCopies::default(),
+            stretches: Stretches::default(),
             side_threads: HashSet::new(),
         }
     }
@@ -173,6 +176,7 @@ impl Drainer {
                 self.sample_reader.settle();
                 self.drain_samples()?;
                 self.add_phases()?;
+                self.add_stretches()?;
                 self.add_new_names()?;
                 self.flush()?;
                 last_chores = Instant::now();
@@ -233,6 +237,16 @@ impl Drainer {
         self.phases.write(&preamble, &mut self.batch)?;
         self.mark();
         self.flush()
+    }
+
+    /// They wait in the ring until the log has been opened.
+    fn add_stretches(&mut self) -> io::Result<()> {
+        if self.owner.is_some() && self.stretches.drain(&self.ring) {
+            let start = (&self.calibration, self.calibration.tick);
+            self.stretches.write(&self.ring, start, &mut self.batch)?;
+            self.mark();
+        }
+        Ok(())
     }
 
     /// Names those of the threads that have had no samples or phases before.
@@ -396,6 +410,7 @@ impl Drainer {
         self.phases.extend_open(&ring, &self.blocks);
         self.add_phases()?;
         self.open(Owner::default())?;
+        self.add_stretches()?;
         let owner = self.owner.unwrap_or_default();
         self.add_names(owner)?;
         // A thread may have changed its name since its first block.
@@ -421,6 +436,7 @@ impl Drainer {
         let mut tables = Tables::new(&mut self.batch, &self.calibration, owner, tick);
         samples.add_losses(kept.samples, &mut tables)?;
         self.phases.add_losses(kept.phases, &mut tables)?;
+        self.stretches.add_losses(&self.ring, &mut tables)?;
         super::close(
             tables,
             &self.ring,

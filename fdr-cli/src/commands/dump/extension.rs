@@ -141,6 +141,16 @@ pub fn write_extension(
             out,
             "<Lost: kind = {kind:?}, overwritten = {overwritten}, dropped = {dropped}"
         ),
+        Extension::Stretch(stretch) => write!(
+            out,
+            "<Stretch: {}, pid = {}, tid = {}, incarnation = {}, start tsc = {}, end tsc = {}",
+            stretch.state.name(),
+            stretch.pid,
+            stretch.tid,
+            stretch.incarnation,
+            stretch.start_tick,
+            stretch.end_tick
+        ),
         _ => write!(out, "<{extension:?}"),
     }?;
     write!(out, ", ")?;

@@ -1,5 +1,6 @@
 //! `fdr explain`: why a function's slow calls were slow.
 
+mod off_cpu;
 mod pauses;
 mod prose;
 mod report;
@@ -267,8 +268,16 @@ impl Explain {
             );
         }
 
-        let report = Report::new(logs, function, &explanation, triggers, top, diagnostics)
-            .with_samples(SampledReport::new(&sampled, top));
+        let report = Report::new(
+            logs,
+            function,
+            &explanation,
+            sampled.cpu.as_ref(),
+            triggers,
+            top,
+            diagnostics,
+        )
+        .with_samples(SampledReport::new(&sampled, top));
         present(&Answer::Calls {
             report: &report,
             is_explained: explanation.verdict == Verdict::Explained,

@@ -2,10 +2,11 @@
 
 use std::io;
 
-use fdr_analysis::{Cause, Explanation, Group, GroupKind, Verdict};
+use fdr_analysis::{Cause, Explanation, Group, GroupKind, Sampled, Verdict};
 use fdr_indexer::LogSet;
 use serde::Serialize;
 
+use super::off_cpu::{Diagnosis, OffCpuReport};
 use super::pauses::{self, ListedPause};
 use super::prose::Prose;
 use super::sampled::SampledReport;
@@ -35,6 +36,8 @@ pub struct Report<'a> {
     causes: Vec<CauseReport>,
     groups: Vec<GroupReport>,
     pauses: Vec<ListedPause>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    off_cpu: Option<OffCpuReport>,
     #[serde(flatten)]
     sampled: SampledReport,
     /// Those of the snapshot, if no function was named.
@@ -77,13 +80,20 @@ impl<'a> Report<'a> {
         logs: &LogSet,
         function: u32,
         found: &Explanation,
+        cpu_samples: Option<&Sampled>,
         triggers: Vec<ListedTrigger>,
         top: usize,
         warnings: &'a Diagnostics,
     ) -> Self {
         let nanoseconds = |ticks| logs.clock().nanoseconds(ticks);
-        let wording = Wording { logs, function };
-        let causes = |causes: &[Cause]| -> Vec<_> {
+        let splits = found.splits.as_ref();
+        let wording = |group| Wording {
+            logs,
+            function,
+            diagnosis: Diagnosis::find(found, group, cpu_samples, logs.clock()),
+        };
+        let causes = |causes: &[Cause], group| -> Vec<_> {
+            let wording = wording(group);
             let report = |cause: &Cause| CauseReport {
                 path: cause
                     .path
@@ -100,17 +110,21 @@ impl<'a> Report<'a> {
             };
             causes.iter().take(top).map(report).collect()
         };
-        let group = |group: &Group| GroupReport {
+        let group = |(index, group): (usize, &Group)| GroupReport {
             kind: match group.kind {
                 GroupKind::SameCause => "same_cause",
                 GroupKind::ScatteredPauses => "scattered_pauses",
                 _ => "rest",
             },
-            summary: wording.group(group),
+            summary: wording(Some(index)).group(group),
             slow_calls: group.calls,
             slow_ns: nanoseconds(group.mean_ticks),
-            slowest: ListedCall::all(logs, &group.slowest),
-            causes: causes(&group.causes),
+            slowest: ListedCall::with_splits(
+                logs,
+                &group.slowest,
+                splits.map(|it| &it.groups[index]),
+            ),
+            causes: causes(&group.causes, Some(index)),
         };
         Self {
             function: logs.symbols().name(function).into_owned(),
@@ -120,7 +134,7 @@ impl<'a> Report<'a> {
                 Verdict::TooFewCalls => "too_few_calls",
                 _ => "no_cause",
             },
-            summary: wording.summary(found),
+            summary: wording(None).summary(found),
             calls: found.calls,
             median_ns: nanoseconds(found.median_ticks),
             threshold_ns: found.threshold_ticks.map(nanoseconds),
@@ -129,10 +143,11 @@ impl<'a> Report<'a> {
             slow_calls: found.slow_calls,
             slow_ns: nanoseconds(found.slow_ticks),
             cut_short_calls: found.cut_short_calls,
-            slowest: ListedCall::all(logs, &found.slowest),
-            causes: causes(&found.causes),
-            groups: found.groups.iter().map(group).collect(),
+            slowest: ListedCall::with_splits(logs, &found.slowest, splits.map(|it| &it.slowest)),
+            causes: causes(&found.causes, None),
+            groups: found.groups.iter().enumerate().map(group).collect(),
             pauses: ListedPause::all(logs, found),
+            off_cpu: splits.and_then(|splits| OffCpuReport::new(splits, logs.clock())),
             sampled: SampledReport::default(),
             triggers,
             warnings,
@@ -145,6 +160,9 @@ impl<'a> Report<'a> {
 
     pub fn write_text(&self, is_explained: bool, out: &mut impl Prose) -> io::Result<()> {
         self.write_traced(is_explained, out)?;
+        if let Some(off_cpu) = &self.off_cpu {
+            off_cpu.write_text(out)?;
+        }
         if self.slow_calls > 0 {
             self.sampled.write_text(out)?;
         }

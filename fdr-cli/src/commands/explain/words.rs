@@ -1,8 +1,9 @@
 //! An explanation in plain words.
 
 use fdr_analysis::{Cause, CauseKind, Explanation, Group, GroupKind, Verdict};
-use fdr_indexer::LogSet;
+use fdr_indexer::{LogSet, ThreadState};
 
+use super::off_cpu::{self, Diagnosis};
 use crate::text::{count, counted, duration};
 
 const WAITING: &str =
@@ -12,6 +13,8 @@ const WAITING: &str =
 pub struct Wording<'a> {
     pub logs: &'a LogSet,
     pub function: u32,
+    /// What the thread is known to have been doing.
+    pub diagnosis: Option<Diagnosis>,
 }
 
 impl Wording<'_> {
@@ -59,11 +62,13 @@ impl Wording<'_> {
     pub fn group(&self, group: &Group) -> String {
         match group.kind {
             GroupKind::SameCause => self.leading(&group.causes),
-            GroupKind::ScatteredPauses => {
-                "Time in which nothing was recorded, at several places, and at none more often than \
-                 by chance. That points to preemption, not to the code."
-                    .into()
-            }
+            GroupKind::ScatteredPauses => format!(
+                "Time in which nothing was recorded, at several places, and at none more often than by chance. {}",
+                self.diagnosis.map_or(
+                    "That points to preemption, not to the code.".into(),
+                    |known| doing(known.state)
+                )
+            ),
             _ => "These have no cause in common.".into(),
         }
     }
@@ -115,10 +120,17 @@ impl Wording<'_> {
         );
         let slow_calls = times(cause.typical_calls + cause.extra_calls);
         let is_silent = cause.longest_silence_ticks > cause.typical_ticks + cause.extra_ticks / 2;
-        let silence = if is_silent {
-            " Nothing is recorded in most of that time, so it may be a wait, or preemption."
-        } else {
-            ""
+        let known = self
+            .diagnosis
+            .filter(|known| known.covers(cause.extra_ticks))
+            .map(|known| doing(known.state));
+        let silence = match &known {
+            _ if !is_silent => String::new(),
+            Some(known) => format!(" Nothing is recorded in most of that time. {known}"),
+            None => {
+                " Nothing is recorded in most of that time, so it may be a wait, or preemption."
+                    .into()
+            }
         };
         match cause.kind {
             CauseKind::MoreCalls => {
@@ -143,8 +155,9 @@ impl Wording<'_> {
                 )
             }
             CauseKind::Unrecorded => format!(
-                "Time in which nothing was recorded: {} at a stretch inside {name}, which typically takes {usual} itself. {WAITING}",
+                "Time in which nothing was recorded: {} at a stretch inside {name}, which typically takes {usual} itself. {}",
                 self.time(cause.longest_silence_ticks),
+                known.as_deref().unwrap_or(WAITING),
             ),
             _ if cause.extra_callee_calls >= 1.0 => format!(
                 "Slower calls: {name} takes {own} itself, not {usual}, and makes {} more calls.",
@@ -152,6 +165,13 @@ impl Wording<'_> {
             ),
             _ => format!("Slower calls: {name} takes {own} itself, not {usual}.{silence}"),
         }
+    }
+}
+
+fn doing(state: ThreadState) -> String {
+    match state {
+        ThreadState::Running => "The thread was running, in code that makes no traced call.".into(),
+        _ => format!("The thread was {}.", off_cpu::words(state).1),
     }
 }
 

@@ -3,6 +3,7 @@
 mod allocations;
 mod child;
 mod diagnosis;
+mod off_cpu;
 mod preload;
 mod snapshots;
 
@@ -26,6 +27,7 @@ use crate::input::{is_dash, parse_duration};
 use crate::output::{Output, OutputFlags};
 use allocations::AllocationFlags;
 use child::Child;
+use off_cpu::OffCpuFlags;
 use preload::Preload;
 use snapshots::SnapshotFlags;
 
@@ -88,6 +90,9 @@ pub struct Record {
     allocations: AllocationFlags,
 
     #[command(flatten)]
+    off_cpu: OffCpuFlags,
+
+    #[command(flatten)]
     snapshots: SnapshotFlags,
 
     /// The program and its arguments
@@ -132,6 +137,10 @@ impl Record {
         let program = which::which(name).unwrap_or_else(|_| name.into());
         let preload = Preload::place()?;
         let session = self.create_session()?;
+        let off_cpu = self
+            .off_cpu
+            .start(&session)
+            .inspect_err(|_| self.remove_unused_ring())?;
         let started = OutputFlags::to(&self.output)
             .open([program.as_path()].into_iter().chain(self.ring.as_deref()))
             .and_then(|output| output.binary("a log"))
@@ -166,6 +175,7 @@ impl Record {
         });
         let destination = self.destination(&session, output);
         let status = child.wait()?;
+        drop(off_cpu);
         let finished = watcher
             .context("cannot start a thread")
             .and_then(|watcher| {
@@ -195,6 +205,7 @@ impl Record {
         (settings.rules, settings.stream) = (self.snapshots.rules.clone(), self.stream);
         settings.sampling = (self.sample).map(|hz| Sampling::new(hz).source(self.sample_source));
         settings.stack_depth = self.stack_depth.map(usize::from);
+        settings.off_cpu = self.off_cpu.is_on();
         self.allocations.apply(&mut settings);
         Session::create(self.size, self.samples_size, self.ring.as_deref(), settings).map_err(|error| match error {
             fdr_writer::Error::File { path, cause, .. } if cause.kind() == ErrorKind::AlreadyExists => anyhow!(

@@ -77,7 +77,10 @@ impl Finding {
         let (logs, found) = (draft.logs, &self.explanation);
         let sampled = fdr_analysis::explain_samples(logs, self.function, self.slow, &draft.lookup);
         let sampled = draft.attempt("samples in an explanation", sampled)?;
-        let sampled = sampled.map(|sampled| SampledReport::new(&sampled, MOST_CAUSES));
+        let cpu = sampled.as_ref().and_then(|sampled| sampled.cpu.as_ref());
+        let sampled = sampled
+            .as_ref()
+            .map(|sampled| SampledReport::new(sampled, MOST_CAUSES));
         let triggers = triggers
             .iter()
             .filter(|_| self.kind == Kind::Trigger)
@@ -85,9 +88,17 @@ impl Finding {
             .collect();
         let mut passages = Passages::default();
         let warnings = &*draft.diagnostics;
-        Report::new(logs, self.function, found, triggers, MOST_CAUSES, warnings)
-            .with_samples(sampled.unwrap_or_default())
-            .write_text(found.verdict == Verdict::Explained, &mut passages)?;
+        Report::new(
+            logs,
+            self.function,
+            found,
+            cpu,
+            triggers,
+            MOST_CAUSES,
+            warnings,
+        )
+        .with_samples(sampled.unwrap_or_default())
+        .write_text(found.verdict == Verdict::Explained, &mut passages)?;
         let mut passages = passages.finish();
         if let Some(more @ 1..) = passages.len().checked_sub(MOST_PASSAGES) {
             passages.truncate(MOST_PASSAGES);

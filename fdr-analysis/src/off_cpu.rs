@@ -1,0 +1,224 @@
+//! Splits calls into running, blocked and preempted time.
+
+use std::ops::AddAssign;
+
+use fdr_indexer::{Log, LogSet, Stretch, ThreadState};
+use rustc_hash::FxHashMap;
+
+use crate::TimedCall;
+
+/// How some calls spent their time, in ticks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Split {
+    /// How many calls are summed up.
+    pub calls: u64,
+    /// On a CPU.
+    pub running: u64,
+    /// Able to run, without a CPU.
+    pub preempted: u64,
+    /// Waiting for anything else, and after that for a CPU.
+    pub blocked: u64,
+    /// The part of `blocked` that is known to be in a sleep.
+    pub sleeping: u64,
+    /// The part of `blocked` that is known to be on a lock or a condition variable.
+    pub locked: u64,
+    /// The part of `blocked` that is known to be in I/O.
+    pub io: u64,
+    /// Covered by no stretch.
+    pub unknown: u64,
+}
+
+impl Split {
+    /// The calls' durations together.
+    pub fn total(&self) -> u64 {
+        [self.running, self.preempted, self.blocked]
+            .into_iter()
+            .fold(self.unknown, u64::saturating_add)
+    }
+
+    /// The ticks in `state`. `Blocked` includes the kinds of waits.
+    pub fn ticks(&self, state: ThreadState) -> u64 {
+        match state {
+            ThreadState::Running => self.running,
+            ThreadState::Preempted => self.preempted,
+            ThreadState::Sleeping => self.sleeping,
+            ThreadState::Locked => self.locked,
+            ThreadState::Io => self.io,
+            _ => self.blocked,
+        }
+    }
+
+    /// The state that holds two thirds or more of the time by which a mean call exceeds a `typical`
+    /// one, with its share of that time.
+    pub fn excess_over(&self, typical: &Self) -> Option<(ThreadState, f64)> {
+        let mean = |ticks: u64, of: &Self| ticks as f64 / of.calls.max(1) as f64;
+        let extra = mean(self.total(), self) - mean(typical.total(), typical);
+        // The typical calls' unknown time may have been in any state.
+        let unknown = mean(typical.unknown, typical);
+        // The kinds of waits come last, and are to be preferred.
+        let shares = ThreadState::ALL.iter().rev().map(|&state| {
+            let more = mean(self.ticks(state), self) - mean(typical.ticks(state), typical);
+            (state, ((more - unknown) / extra).min(1.0))
+        });
+        shares
+            .filter(|_| extra > 0.0)
+            .find(|&(_, share)| share >= 2.0 / 3.0)
+    }
+
+    fn add_ticks(&mut self, state: ThreadState, ticks: u64) {
+        match state {
+            ThreadState::Running => return self.running += ticks,
+            ThreadState::Preempted => return self.preempted += ticks,
+            ThreadState::Sleeping => self.sleeping += ticks,
+            ThreadState::Locked => self.locked += ticks,
+            ThreadState::Io => self.io += ticks,
+            _ => {}
+        }
+        self.blocked += ticks;
+    }
+}
+
+impl AddAssign for Split {
+    fn add_assign(&mut self, other: Self) {
+        for (sum, more) in [
+            (&mut self.calls, other.calls),
+            (&mut self.running, other.running),
+            (&mut self.preempted, other.preempted),
+            (&mut self.blocked, other.blocked),
+            (&mut self.sleeping, other.sleeping),
+            (&mut self.locked, other.locked),
+            (&mut self.io, other.io),
+            (&mut self.unknown, other.unknown),
+        ] {
+            *sum = sum.saturating_add(more);
+        }
+    }
+}
+
+/// The states of one log's threads through time.
+#[derive(Clone, Debug, Default)]
+pub struct Schedule(FxHashMap<(u32, u32), Vec<Stretch>>);
+
+impl Schedule {
+    /// In the log's own ticks. `None` if it has no stretches.
+    pub fn of(log: &Log) -> Option<Self> {
+        Self::new(log.stretches())
+    }
+
+    /// In the common ticks of `logs`, in which `log` has the place `index`.
+    pub fn in_set(logs: &LogSet, index: usize, log: &Log) -> Option<Self> {
+        Self::new(log.stretches().map(|mut stretch| {
+            stretch.start_tick = logs.common_tick(index, stretch.start_tick);
+            stretch.end_tick = logs.common_tick(index, stretch.end_tick);
+            stretch
+        }))
+    }
+
+    fn new(stretches: impl Iterator<Item = Stretch>) -> Option<Self> {
+        let mut threads = FxHashMap::<_, Vec<_>>::default();
+        for stretch in stretches {
+            let thread = (stretch.pid, stretch.tid);
+            threads.entry(thread).or_default().push(stretch);
+        }
+        for stretches in threads.values_mut() {
+            stretches.sort_by_key(|stretch| stretch.start_tick);
+            // A damaged log may have overlaps, which must not count twice.
+            let mut covered = 0;
+            stretches.retain_mut(|stretch| {
+                stretch.start_tick = stretch.start_tick.max(covered);
+                covered = covered.max(stretch.end_tick);
+                stretch.start_tick < stretch.end_tick
+            });
+            stretches.dedup_by(|next, last| {
+                let goes_on = (next.start_tick, next.state) == (last.end_tick, last.state);
+                if goes_on {
+                    last.end_tick = next.end_tick;
+                }
+                goes_on
+            });
+        }
+        (!threads.is_empty()).then_some(Self(threads))
+    }
+
+    /// All stretches, by thread and then by time. None overlaps another of its thread.
+    pub fn stretches(&self) -> impl Iterator<Item = &Stretch> {
+        let mut threads: Vec<_> = self.0.iter().collect();
+        threads.sort_unstable_by_key(|&(thread, _)| thread);
+        threads.into_iter().flat_map(|(_, stretches)| stretches)
+    }
+
+    /// How the thread with this pid and tid spent the `ticks` from `start` on.
+    pub fn split(&self, thread: (u32, u32), start: u64, ticks: u64) -> Split {
+        let end = start.saturating_add(ticks);
+        let stretches = self.0.get(&thread).map_or(&[][..], Vec::as_slice);
+        let first = stretches.partition_point(|stretch| stretch.end_tick <= start);
+        let mut split = Split {
+            calls: 1,
+            ..Split::default()
+        };
+        for stretch in stretches[first..]
+            .iter()
+            .take_while(|it| it.start_tick < end)
+        {
+            let inside = stretch.end_tick.min(end) - stretch.start_tick.max(start);
+            split.add_ticks(stretch.state, inside);
+        }
+        split.unknown = ticks - split.total();
+        split
+    }
+
+    /// `None` for a span, whose lifetime belongs to no one thread.
+    pub fn split_call(&self, call: &TimedCall) -> Option<Split> {
+        let split = || self.split((call.pid, call.tid), call.start_tick, call.duration_ticks);
+        call.span.is_none().then(split)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use ThreadState::{Blocked, Locked, Preempted, Running};
+
+    fn schedule(stretches: &[(u64, u64, ThreadState)]) -> Schedule {
+        let stretches = stretches.iter().map(|&fields| {
+            let mut stretch = Stretch::default();
+            (stretch.start_tick, stretch.end_tick, stretch.state) = fields;
+            stretch
+        });
+        Schedule::new(stretches).unwrap()
+    }
+
+    #[test]
+    fn uncovered_time_is_unknown_and_overlaps_count_once() {
+        let schedule = schedule(&[
+            (60, 200, Preempted),
+            (0, 20, Running),
+            (15, 30, Locked),
+            (30, 35, Blocked),
+            (50, 40, Running),
+        ]);
+        let expected = Split {
+            calls: 1,
+            running: 10,
+            blocked: 15,
+            locked: 10,
+            unknown: 25,
+            preempted: 40,
+            ..Split::default()
+        };
+        assert_eq!(schedule.split((0, 0), 10, 90), expected);
+        assert_eq!(schedule.split((0, 1), 10, 90).unknown, 90);
+    }
+
+    #[test]
+    fn only_the_extra_time_is_diagnosed() {
+        let schedule = schedule(&[(0, 200, Running), (200, 230, Locked), (300, 430, Running)]);
+        let split = |start, ticks| schedule.split((0, 0), start, ticks);
+        let typical = split(0, 100);
+        assert_eq!(split(100, 130).excess_over(&typical), Some((Locked, 1.0)));
+        assert_eq!(split(300, 130).excess_over(&typical), Some((Running, 1.0)));
+        assert_eq!(split(330, 130).excess_over(&typical), None);
+        assert_eq!(split(330, 130).excess_over(&split(500, 100)), None);
+    }
+}

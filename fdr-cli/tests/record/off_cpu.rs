@@ -1,0 +1,127 @@
+//! `fdr record --off-cpu`, on a program with a sleep, a contended mutex and CPU hogs.
+
+use std::fs::File;
+
+use serde_json::Value;
+
+use crate::support::{Scratch, checkout};
+
+const PLANTED: [(&str, &str, &str); 3] = [
+    ("sleepy", "sleep", "blocked in a sleep"),
+    ("contended", "lock", "blocked on a lock"),
+    ("crowded", "preempted", "preempted: it could"),
+];
+
+fn built() -> Scratch {
+    let scratch = Scratch::new();
+    scratch.ok("gcc -O1 -pthread -finstrument-functions @off_cpu.c -o app");
+    scratch
+}
+
+fn json(scratch: &Scratch, line: &str) -> Value {
+    serde_json::from_str(&scratch.ok(&format!("fdr {line} -f json")).stdout).unwrap()
+}
+
+/// The running, blocked, preempted and unknown nanoseconds of the slowest call.
+fn split(scratch: &Scratch, log: &str, function: &str) -> [u64; 4] {
+    let call = &json(scratch, &format!("slowest {log} {function}"))["calls"][0];
+    let parts = ["running_ns", "blocked_ns", "preempted_ns", "unknown_ns"]
+        .map(|part| call["off_cpu"][part].as_u64().unwrap());
+    let duration = call["duration_ns"].as_u64().unwrap();
+    assert!(parts.iter().sum::<u64>().abs_diff(duration) < 4, "{call}");
+    parts
+}
+
+fn assert_diagnoses(scratch: &Scratch, log: &str, planted: &[(&str, &str, &str)]) {
+    for (function, diagnosis, words) in planted {
+        let found = json(scratch, &format!("explain {log} {function} --call 1"));
+        assert_eq!(found["off_cpu"]["diagnosis"], *diagnosis, "{found}");
+        let summary = found["summary"].as_str().unwrap();
+        assert!(summary.contains(words), "{summary}");
+        assert!(!summary.contains("may be a wait"), "{summary}");
+    }
+}
+
+#[test]
+#[ignore = "needs gcc, llvm-xray and perf_event_open"]
+fn a_sleep_a_mutex_and_a_hog_get_their_own_diagnoses_also_after_a_crash() {
+    let scratch = built();
+    let ran = scratch.run(
+        "fdr record --off-cpu --off-cpu-source perf --size 1M --ring ring --when 'nap>1ms' -o log -- ./app crash",
+    );
+    let worked: u64 = ran.says("SIGKILL").stdout.trim().parse().unwrap();
+    scratch.ok("fdr recover --strict ring -o recovered");
+    scratch.ok("fdr convert log --format=fdr -o converted");
+    for log in ["log", "recovered", "converted"] {
+        assert_diagnoses(&scratch, log, &PLANTED);
+        scratch.verify_with_llvm(log);
+    }
+    scratch.ok("llvm-xray-22 account --keep-going log");
+    // A rule's snapshot waits for the switches up to its call's end.
+    assert_eq!(split(&scratch, "log.1.fdr", "nap")[3], 0);
+
+    // The kernel's own count of CPU time leaves out interrupts and stolen time, so it may be less.
+    let [running, _, preempted, unknown] = split(&scratch, "log", "work");
+    assert!(running > worked * 9 / 10 && preempted > running && unknown == 0);
+    let table = scratch.ok("fdr slowest log work").stdout;
+    assert!(table.contains("preempted"), "{table}");
+
+    let trace = scratch.ok("fdr convert log -f trace_event").stdout;
+    let trace: Value = serde_json::from_str(&trace).unwrap();
+    let times = |name: &str| -> Vec<f64> {
+        let events = trace["traceEvents"].as_array().unwrap().iter();
+        let named = events.filter(|event| event["name"] == name);
+        named.map(|event| event["ts"].as_f64().unwrap()).collect()
+    };
+    let (call, wait) = (times("nap"), times("blocked: sleep"));
+    assert!(call[0] < wait[0] && wait[1] < call[1], "{call:?} {wait:?}");
+    scratch.ok("fdr convert log -f perfetto -o trace");
+    let trace = std::fs::read(scratch.path("trace")).unwrap();
+    assert!(String::from_utf8_lossy(&trace).contains("blocked: lock"));
+}
+
+#[test]
+#[ignore = "needs gcc, llvm-xray and perf_event_open"]
+fn a_stream_has_the_states_too() {
+    let scratch = built();
+    scratch.ok("fdr record --off-cpu --off-cpu-source perf --stream --size 1M -o log -- ./app");
+    assert_diagnoses(&scratch, "log", &PLANTED);
+    scratch.verify_with_llvm("log");
+}
+
+#[test]
+#[ignore = "needs gcc and perf_event_open"]
+fn lost_switches_are_counted_and_their_time_is_unknown() {
+    let scratch = built();
+    scratch.ok("fdr record --off-cpu --off-cpu-source perf --size 4M -o log -- ./app storm");
+    assert!(scratch.log("log").losses().dropped_switches > 10_000);
+    assert!(split(&scratch, "log", "storm")[3] > 0);
+    assert!(split(&scratch, "log", "nap")[1] > 200_000_000);
+}
+
+#[test]
+#[ignore = "needs gcc"]
+fn without_perf_it_says_so_once_and_finds_long_waits() {
+    let scratch = built();
+    let ran = scratch.ok("./app deny fdr record --off-cpu --size 1M -o log -- ./app");
+    let said = ran.stderr.matches("context switches are not recorded");
+    assert_eq!(said.count(), 1, "{}", ran.stderr);
+    for function in ["nap", "take_lock"] {
+        let [running, blocked, preempted, _] = split(&scratch, "log", function);
+        assert!(blocked > 0 && running + preempted < blocked);
+    }
+    let [_, blocked, _, unknown] = split(&scratch, "log", "work");
+    assert!(unknown > 0 && blocked == 0);
+}
+
+#[test]
+fn the_states_of_version_1_are_read() {
+    let scratch = Scratch::new();
+    let packed = File::open(checkout("testdata/formats/off-cpu-v1.ring.zst")).unwrap();
+    zstd::stream::copy_decode(packed, File::create(scratch.path("ring")).unwrap()).unwrap();
+    scratch.ok("fdr recover --strict ring -o recovered");
+    let kept = checkout("testdata/formats/off-cpu-v1.fdr");
+    std::fs::copy(kept, scratch.path("log")).unwrap();
+    assert_diagnoses(&scratch, "recovered", &PLANTED);
+    assert_diagnoses(&scratch, "log", &PLANTED);
+}

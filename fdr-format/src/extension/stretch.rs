@@ -1,0 +1,98 @@
+//! A stretch of time in which a thread ran, or did not.
+
+use nom::Parser;
+use nom::number::complete::{le_u32, le_u64};
+
+use crate::error::Fields;
+
+/// What a thread was doing. A wait lasts until the thread runs again.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ThreadState {
+    /// It was on a CPU.
+    Running = 0,
+    /// It could have run, and had no CPU.
+    Preempted = 1,
+    /// It waited, and for what is not known.
+    #[default]
+    Blocked = 2,
+    /// It waited in a sleep.
+    Sleeping = 3,
+    /// It waited on a futex: a lock, a condition variable or the like.
+    Locked = 4,
+    /// It waited for a file, a pipe or a socket.
+    Io = 5,
+}
+
+impl ThreadState {
+    /// Every state, in the order of their numbers.
+    pub const ALL: &[Self] = &[
+        Self::Running,
+        Self::Preempted,
+        Self::Blocked,
+        Self::Sleeping,
+        Self::Locked,
+        Self::Io,
+    ];
+
+    /// The state with this number.
+    pub fn from_code(code: u32) -> Option<Self> {
+        Self::ALL.get(code as usize).copied()
+    }
+
+    /// Its name on a timeline.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Running => "running",
+            Self::Preempted => "preempted",
+            Self::Blocked => "blocked",
+            Self::Sleeping => "blocked: sleep",
+            Self::Locked => "blocked: lock",
+            Self::Io => "blocked: I/O",
+        }
+    }
+}
+
+/// A thread was in one state for all of this time. Of time that no stretch covers, nothing is known.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stretch {
+    /// The process.
+    pub pid: u32,
+    /// The thread.
+    pub tid: u32,
+    /// The newest [incarnation](super::BlockStart::incarnation) with these ids.
+    pub incarnation: u64,
+    /// When it began.
+    pub start_tick: u64,
+    /// When it ended, or was last known to last.
+    pub end_tick: u64,
+    /// What the thread was doing.
+    pub state: ThreadState,
+}
+
+impl Stretch {
+    pub(super) fn parse(input: &[u8]) -> Fields<'_, Self> {
+        // Later releases may tell more kinds of waits apart.
+        let state = le_u32.map(|code| ThreadState::from_code(code).unwrap_or_default());
+        (le_u32, le_u32, le_u64, le_u64, le_u64, state)
+            .map(
+                |(pid, tid, incarnation, start_tick, end_tick, state)| Self {
+                    pid,
+                    tid,
+                    incarnation,
+                    start_tick,
+                    end_tick,
+                    state,
+                },
+            )
+            .parse(input)
+    }
+
+    pub(super) fn encode(&self, out: &mut Vec<u8>) {
+        out.extend([self.pid, self.tid].map(u32::to_le_bytes).as_flattened());
+        let words = [self.incarnation, self.start_tick, self.end_tick];
+        out.extend(words.map(u64::to_le_bytes).as_flattened());
+        out.extend((self.state as u32).to_le_bytes());
+    }
+}

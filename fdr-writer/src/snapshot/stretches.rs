@@ -1,0 +1,188 @@
+//! Turns the changes of threads' states into stretches, in side blocks.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::time::{Duration, Instant};
+
+use fdr_format::extension::{SideKind, Stretch, ThreadState};
+use fdr_format::{Extension, SideWriter};
+
+use super::tables::{Tables, preamble};
+use crate::clock::Clock;
+use crate::ring::{Calibration, Owner, Ring, StateChange};
+
+/// How long a snapshot waits for the changes up to its own moment.
+const PATIENCE: Duration = Duration::from_millis(500);
+
+/// The stretches of one log.
+#[derive(Default)]
+pub struct Stretches {
+    position: u64,
+    overwritten: u64,
+    /// Each thread's state, and the tick up to which that has been noted.
+    open: BTreeMap<(u32, u32), (ThreadState, u64)>,
+    ended: Vec<Stretch>,
+}
+
+impl Stretches {
+    /// Takes all that the ring has. If it is live, that includes the present moment.
+    pub fn take(ring: &Ring, is_live: bool) -> Self {
+        if let Some(queue) = ring.state_queue().filter(|_| is_live) {
+            let (now, start) = (Clock::of(&ring.calibration()).now(), Instant::now());
+            while queue.is_on() && queue.horizon() < now && start.elapsed() < PATIENCE {
+                std::thread::sleep(Duration::from_millis(1));
+            }
+        }
+        let mut stretches = Self::default();
+        stretches.drain(ring);
+        stretches
+    }
+
+    /// Takes what is new, and returns whether there is anything to write.
+    pub fn drain(&mut self, ring: &Ring) -> bool {
+        let Some(queue) = ring.state_queue() else {
+            return false;
+        };
+        let horizon = queue.horizon();
+        let (first, changes) = queue.copy(self.position);
+        self.follow(first, &changes, horizon);
+        !self.ended.is_empty()
+    }
+
+    fn follow(&mut self, first: u64, changes: &[StateChange], horizon: u64) {
+        if first > self.position {
+            self.overwritten += first - self.position;
+            self.open.clear();
+        }
+        self.position = first + changes.len() as u64;
+        for change in changes {
+            if change.thread == StateChange::EVERY_THREAD {
+                self.note_all(change.tick);
+                self.open.clear();
+                continue;
+            }
+            let mut since = change.tick;
+            if let Some(mut open) = self.open.remove(&change.thread) {
+                self.ended
+                    .extend(advance(change.thread, &mut open, change.tick));
+                since = open.1;
+            }
+            if let Some(state) = change.state {
+                self.open.insert(change.thread, (state, since));
+            }
+        }
+        self.note_all(horizon);
+    }
+
+    fn note_all(&mut self, tick: u64) {
+        let open = self.open.iter_mut();
+        self.ended
+            .extend(open.filter_map(|(&thread, open)| advance(thread, open, tick)));
+    }
+
+    /// Writes what has been taken of the ring's threads, from `tick` on, which must be the log's first.
+    pub fn write(
+        &mut self,
+        ring: &Ring,
+        (clock, tick): (&Calibration, u64),
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
+        let Some(queue) = ring.state_queue() else {
+            return Ok(());
+        };
+        let mut incarnations = BTreeMap::new();
+        for thread in ring.threads() {
+            if thread.namespace == queue.namespace() {
+                let owner = thread.owner;
+                let newest = incarnations.entry((owner.pid, owner.tid)).or_insert(0);
+                *newest = owner.incarnation.max(*newest);
+            }
+        }
+        let mut writer = SideWriter::new(&preamble(clock, Owner::default(), tick));
+        let mut blocks = Vec::new();
+        for mut stretch in self.ended.drain(..).filter(|it| it.end_tick > tick) {
+            if let Some(&incarnation) = incarnations.get(&(stretch.pid, stretch.tid)) {
+                stretch.incarnation = incarnation;
+                stretch.start_tick = stretch.start_tick.max(tick);
+                writer.add(&Extension::Stretch(stretch), &mut blocks);
+                out.write_all(&blocks)?;
+                blocks.clear();
+            }
+        }
+        writer.finish(&mut blocks);
+        out.write_all(&blocks)
+    }
+
+    /// Counts the changes that the log lacks, if there are any.
+    pub fn add_losses(&self, ring: &Ring, tables: &mut Tables) -> io::Result<()> {
+        let dropped = ring.state_queue().map_or(0, |queue| queue.dropped());
+        if self.overwritten == 0 && dropped == 0 {
+            return Ok(());
+        }
+        tables.add(&Extension::Lost {
+            kind: SideKind::Switch,
+            overwritten: self.overwritten,
+            dropped,
+        })
+    }
+}
+
+/// The part of an open stretch up to `tick` that has not been noted yet.
+fn advance(
+    thread: (u32, u32),
+    (state, since): &mut (ThreadState, u64),
+    tick: u64,
+) -> Option<Stretch> {
+    (tick > *since).then(|| {
+        let mut stretch = Stretch::default();
+        ((stretch.pid, stretch.tid), stretch.state) = (thread, *state);
+        (stretch.start_tick, stretch.end_tick) = (std::mem::replace(since, tick), tick);
+        stretch
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use ThreadState::{Blocked, Running, Sleeping};
+
+    fn change(tick: u64, tid: u32, state: Option<ThreadState>) -> StateChange {
+        let thread = (tid, tid);
+        StateChange {
+            tick,
+            thread,
+            state,
+        }
+    }
+
+    fn listed(stretches: &Stretches) -> Vec<(u64, u64, ThreadState)> {
+        let ended = stretches.ended.iter();
+        ended
+            .map(|it| (it.start_tick, it.end_tick, it.state))
+            .collect()
+    }
+
+    #[test]
+    fn no_stretch_spans_a_loss() {
+        let mut stretches = Stretches::default();
+        let changes = [
+            change(10, 1, Some(Running)),
+            change(20, 0, None),
+            change(30, 1, Some(Blocked)),
+        ];
+        stretches.follow(0, &changes, 40);
+        stretches.follow(8, &[change(70, 1, Some(Running))], 80);
+        let expected = [(10, 20, Running), (30, 40, Blocked), (70, 80, Running)];
+        assert_eq!(listed(&stretches), expected);
+        assert_eq!(stretches.overwritten, 5);
+    }
+
+    #[test]
+    fn a_reason_that_comes_late_counts_no_time_twice() {
+        let mut stretches = Stretches::default();
+        stretches.follow(0, &[change(10, 1, Some(Blocked))], 15);
+        let changes = [change(10, 1, Some(Sleeping)), change(30, 1, None)];
+        stretches.follow(1, &changes, 40);
+        assert_eq!(listed(&stretches), [(10, 15, Blocked), (15, 30, Sleeping)]);
+    }
+}
