@@ -29,6 +29,8 @@ pub struct Config {
     pub(crate) only: Vec<String>,
     pub(crate) skip: Vec<String>,
     pub(crate) min_duration: Duration,
+    pub(crate) is_paused: bool,
+    pub(crate) is_fixed: bool,
     pub(crate) rules: Vec<(String, Duration)>,
     pub(crate) snapshots: SnapshotSettings,
 }
@@ -72,6 +74,8 @@ impl Config {
             only: Vec::new(),
             skip: Vec::new(),
             min_duration: Duration::ZERO,
+            is_paused: false,
+            is_fixed: false,
             rules: Vec::new(),
             snapshots: SnapshotSettings {
                 path: unobserved(|| "slow.fdr".into()),
@@ -157,6 +161,18 @@ impl Config {
     /// Drops shorter calls as they end, so that the ring reaches further back.
     pub fn min_duration(mut self, duration: Duration) -> Self {
         self.min_duration = duration;
+        self
+    }
+
+    /// Starts with every function off, until `fdr ctl PID resume`.
+    pub fn paused(mut self) -> Self {
+        self.is_paused = true;
+        self
+    }
+
+    /// Starts no thread for `fdr ctl`, which can then only look.
+    pub fn no_control(mut self) -> Self {
+        self.is_fixed = true;
         self
     }
 

@@ -57,6 +57,7 @@ cfg_if::cfg_if! {
         mod site;
         mod snapshot;
         mod storage;
+        mod switches;
         mod thread;
         mod watcher;
         use front as backend;

@@ -4,11 +4,13 @@ use std::fs::File;
 use std::io::Write;
 use std::path::Path;
 use std::ptr;
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize};
 
 use crate::allocations::{observer, unobserved};
 use crate::clock::Clock;
+use crate::config::SnapshotSettings;
 use crate::error::warn;
 use crate::mapping::Mapping;
 use crate::ring::Ring;
@@ -16,6 +18,7 @@ use crate::rules::Limits;
 use crate::settings::Settings;
 use crate::snapshot::{self, Request};
 use crate::storage::{self, Storage};
+use crate::switches::{self, keeper};
 use crate::watcher::Embedded;
 use crate::{Config, Error, os, sampler, thread};
 
@@ -39,7 +42,7 @@ pub struct Recorder {
     pub settings: Settings,
     pub limits: Limits,
     pub has_forked: AtomicBool,
-    watcher: Option<Embedded>,
+    watcher: OnceLock<Embedded>,
     mapping: &'static Mapping,
     /// Only the next start touches it.
     memfd: std::sync::Mutex<Option<File>>,
@@ -89,16 +92,33 @@ fn start_ring(config: &Config, settings: &Settings) -> Result<(), Error> {
     begin(|epoch| {
         let storage = storage::create(config, 0, settings)?;
         storage.prefaulter()();
-        let mut recorder = Recorder::new(storage, epoch)?;
+        let recorder = Recorder::new(storage, epoch)?;
         if !settings.rules.is_empty() {
-            recorder.watcher = Some(Embedded::start(
-                recorder.ring,
-                recorder.clock,
-                &config.snapshots,
-            )?);
+            recorder.watch(&config.snapshots)?;
         }
         Ok(recorder)
-    })
+    })?;
+    if let Some(recorder) = active() {
+        let mut snapshots = config.snapshots.clone();
+        // The program may change its directory before a rule is added.
+        snapshots.path = std::path::absolute(&snapshots.path).unwrap_or(snapshots.path);
+        if let Err(cause) = keeper::start(recorder.ring, recorder.clock, (recorder, snapshots)) {
+            warn(format_args!(
+                "`fdr ctl` will get no answer: cannot start a thread: {cause}"
+            ));
+        }
+    }
+    Ok(())
+}
+
+impl keeper::Host for (&'static Recorder, SnapshotSettings) {
+    fn is_on(&self) -> bool {
+        active_epoch() == self.0.epoch
+    }
+
+    fn watch(&self) -> Result<(), String> {
+        self.0.watch(&self.1).map_err(|error| error.to_string())
+    }
 }
 
 /// Starts recording into a ring that another process has made.
@@ -132,6 +152,7 @@ fn begin(make: impl FnOnce(u32) -> Result<Recorder, Error>) -> Result<(), Error>
     let previous = latest();
     let epoch = previous.map_or(1, |previous| previous.epoch + 2);
     let recorder = make(epoch).inspect_err(|_| STARTED.store(false, SeqCst))?;
+    switches::install(&recorder.ring);
     LATEST.store(Box::into_raw(Box::new(recorder)), SeqCst);
     if let Some(previous) = previous {
         drop(previous.memfd.lock().map(|mut memfd| memfd.take()));
@@ -155,11 +176,7 @@ pub fn stop() {
 }
 
 pub fn finish_watching() {
-    if let Some(Recorder {
-        watcher: Some(watcher),
-        ..
-    }) = latest()
-    {
+    if let Some(watcher) = latest().and_then(|recorder| recorder.watcher.get()) {
         unobserved(|| watcher.finish());
     }
 }
@@ -202,6 +219,14 @@ impl Recorder {
         self.has_forked.load(Relaxed) || self.ring.attached() > 1
     }
 
+    /// Starts the watcher, if there is none. Calls must not overlap.
+    fn watch(&self, snapshots: &SnapshotSettings) -> Result<(), Error> {
+        if self.watcher.get().is_none() {
+            let _ = (self.watcher).set(Embedded::start(self.ring, self.clock, snapshots)?);
+        }
+        Ok(())
+    }
+
     fn new(storage: Storage, epoch: u32) -> Result<Self, Error> {
         let Storage {
             mapping,
@@ -222,7 +247,7 @@ impl Recorder {
             limits: Limits::new(&settings, &ring.calibration()),
             settings,
             has_forked: AtomicBool::new(false),
-            watcher: None,
+            watcher: OnceLock::new(),
             mapping,
             memfd: memfd.into(),
         })

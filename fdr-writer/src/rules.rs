@@ -4,8 +4,10 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::recorder::Recorder;
+use crate::ring::switches::Field;
 use crate::ring::{Calibration, Ring, ThreadSlot, Trigger};
 use crate::settings::{Pattern, Settings};
+use crate::switches::State;
 
 /// With this bit, an id stands for the lifetimes of a function's spans, and not for its calls.
 pub const LIFETIME: u32 = 1 << 31;
@@ -82,18 +84,32 @@ impl Recorder {
     /// A call of the function that takes more ticks than this is a trigger.
     #[inline]
     pub fn limit_ticks(&self, id: u32) -> Option<u64> {
-        self.limits
-            .ticks
-            .get(self.limits.rule(id)? as usize)
-            .copied()
+        self.rule(id).map(|(_, ticks)| ticks)
+    }
+
+    /// The index and the limit of the function's strictest rule. One is added only if it is that.
+    #[inline]
+    fn rule(&self, id: u32) -> Option<(u32, u64)> {
+        match State::of(id & !LIFETIME).rule() {
+            0 => {
+                let index = self.limits.rule(id)?;
+                Some((index, *self.limits.ticks.get(index as usize)?))
+            }
+            added => self.ring.switches()?.rule(added),
+        }
     }
 
     /// Asks for a snapshot of a call that exceeded its limit. Its thread calls this right after it
     /// has written the exit record, and before it writes another.
     #[cold]
     pub fn trigger(&self, slot: &ThreadSlot, id: u32, start_tick: u64, end_tick: u64) {
-        let (Some(rule), Some(buffer)) = (self.limits.rule(id), slot.owned_buffer(&self.ring))
-        else {
+        // Across a pause, the entry and the exit may be those of two calls.
+        if (self.ring.switches())
+            .is_some_and(|switches| start_tick < switches.get(Field::RulesFrom))
+        {
+            return;
+        }
+        let (Some((rule, _)), Some(buffer)) = (self.rule(id), slot.owned_buffer(&self.ring)) else {
             return self.ring.count_missed_triggers(1);
         };
         self.ring.trigger(&Trigger {

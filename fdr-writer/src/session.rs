@@ -18,6 +18,7 @@ use crate::ring::Ring;
 use crate::rules::unmatched_patterns;
 use crate::settings::Pattern;
 use crate::snapshot::{self, Request, Stream, Summary};
+use crate::switches::keeper;
 use crate::watcher::{self, Watcher};
 use crate::{Config, Error, recorder, sampler, settings::Settings, storage};
 
@@ -32,6 +33,19 @@ pub struct Session {
     prefault: Arc<dyn Fn() + Send + Sync>,
     /// Children open it through `/proc`, so they may close every descriptor of their own.
     _memfd: Option<File>,
+}
+
+/// `fdr record` records until it ends, and always has a watcher.
+struct Recording;
+
+impl keeper::Host for Recording {
+    fn is_on(&self) -> bool {
+        true
+    }
+
+    fn watch(&self) -> Result<(), String> {
+        Ok(())
+    }
 }
 
 impl Session {
@@ -109,8 +123,9 @@ impl Session {
         snapshot::tend(&self.ring, self.clock);
     }
 
-    /// Starts the threads that save snapshots. `tell` hears of the first that cannot be written.
+    /// Starts the threads that take requests and save snapshots. `tell` hears of the first that cannot be written.
     pub fn watch(&self, snapshots: SnapshotSettings, tell: fn(&str)) -> io::Result<Watcher> {
+        keeper::start(self.ring, self.clock, Recording)?;
         Watcher::start(self.ring, self.clock, snapshots, tell)
     }
 

@@ -102,6 +102,10 @@ pub struct Settings {
     pub events: bool,
     /// Whether a drainer takes every buffer before it is reused.
     pub stream: bool,
+    /// Whether every function is off at first.
+    pub is_paused: bool,
+    /// Whether requests are refused, so that the program needs no thread for them.
+    pub is_fixed: bool,
     /// Whether a new ring gets room for context switches. The processes that join it need not know.
     pub off_cpu: bool,
     /// How CPU time is sampled, if it is.
@@ -140,6 +144,8 @@ impl Settings {
             skip: config.skip.iter().map(parse).collect::<Result<_, _>>()?,
             rules: config.rules.iter().map(rule).collect::<Result<_, _>>()?,
             min_duration: config.min_duration,
+            is_paused: config.is_paused,
+            is_fixed: config.is_fixed,
             sampling: config.sampling,
             stack_depth: config.stack_depth,
             ..Self::default()
@@ -216,6 +222,8 @@ impl Settings {
             .chain(sampling)
             .chain(rate)
             .chain(classes)
+            .chain(self.is_paused.then(|| "paused true\n".into()))
+            .chain(self.is_fixed.then(|| "fixed true\n".into()))
             .chain([rest])
             .collect()
     }
@@ -237,6 +245,8 @@ impl Settings {
                     })
                 }
                 "events" => settings.events = value == "true",
+                "paused" => settings.is_paused = value == "true",
+                "fixed" => settings.is_fixed = value == "true",
                 "stream" => settings.stream = value == "true",
                 "stack-depth" => settings.stack_depth = value.parse().ok(),
                 "alloc" => settings.allocation_rate = value.parse().ok().map(Rate::bytes),

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::recorder::Recorder;
 use crate::ring::entry_word;
+use crate::switches::State;
 use crate::text::Text;
 
 /// Flags beside a registration's epoch. Either keeps the site off the fast path.
@@ -33,11 +34,12 @@ impl Site {
         }
     }
 
-    /// The low half of the site's entry record, if it has an id in `epoch`, is not skipped and has no rule.
+    /// The low half of the site's entry record, if it has an id in `epoch`, is on and has no rule.
     #[inline(always)]
     pub(crate) fn entry_word(&self, epoch: u32) -> Option<u32> {
         let registration = self.registration.load(Relaxed);
-        (registration as u32 == epoch).then_some((registration >> 32) as u32)
+        (registration as u32 == epoch && State::of((registration >> 36) as u32).is_plain())
+            .then_some((registration >> 32) as u32)
     }
 
     #[inline]
@@ -46,9 +48,10 @@ impl Site {
         (registration & EPOCH_MASK == epoch.into()).then_some((registration >> 36) as u32)
     }
 
-    /// Whether the settings of `epoch` are known to leave the site out. Its calls are no losses.
-    pub(crate) fn is_skipped_in(&self, epoch: u32) -> bool {
+    /// Whether the settings of `epoch` or its switchboard are known to leave the site out. Its calls are no losses.
+    pub(crate) fn is_off_in(&self, epoch: u32) -> bool {
         self.registration.load(Relaxed) as u32 == SKIPPED as u32 | epoch
+            || self.id(epoch).is_some_and(|id| State::of(id).is_off())
     }
 
     /// The site's id, taken now if need be. Fails when ids have run out or the recording is over.

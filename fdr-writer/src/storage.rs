@@ -43,7 +43,7 @@ pub fn create(config: &Config, token: u64, settings: &Settings) -> Result<Storag
             Settings::MAX_STACK_DEPTH as u64,
         )?;
     }
-    let settings = settings.to_text();
+    let (is_paused, settings) = (settings.is_paused, settings.to_text());
     in_range(
         "the length of all patterns and rules",
         settings.len() as u64,
@@ -78,6 +78,9 @@ pub fn create(config: &Config, token: u64, settings: &Settings) -> Result<Storag
     let clock = Clock::choose(config.clock);
     ring.set_calibration(&clock.calibrate());
     ring.set_control(token, &settings);
+    if is_paused {
+        crate::switches::start_paused(&ring, clock);
+    }
     Ok(Storage {
         mapping,
         ring,

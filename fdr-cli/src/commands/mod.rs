@@ -3,6 +3,8 @@
 mod account;
 mod call_list;
 mod convert;
+#[cfg(target_os = "linux")]
+mod ctl;
 mod diff;
 mod dump;
 mod explain;
@@ -19,6 +21,8 @@ mod slowest;
 mod stack;
 #[cfg(target_os = "linux")]
 mod summary;
+#[cfg(target_os = "linux")]
+mod top;
 mod tree;
 
 use anyhow::Result;
@@ -37,6 +41,12 @@ pub enum Command {
     /// Make a log from a ring file
     #[cfg(target_os = "linux")]
     Recover(recover::Recover),
+    /// Look at a running recorder, or change what it records
+    #[cfg(target_os = "linux")]
+    Ctl(ctl::Ctl),
+    /// Show a running program's busiest and slowest functions
+    #[cfg(target_os = "linux")]
+    Top(top::Top),
     /// List the slowest calls
     Slowest(slowest::Slowest),
     /// Say why a function's slow calls were slow
@@ -85,6 +95,10 @@ impl Command {
             Self::Record(command) => command.run(diagnostics),
             #[cfg(target_os = "linux")]
             Self::Recover(command) => command.run(diagnostics),
+            #[cfg(target_os = "linux")]
+            Self::Ctl(command) => command.run(),
+            #[cfg(target_os = "linux")]
+            Self::Top(command) => command.run(),
             Self::Slowest(command) => command.run(diagnostics),
             Self::Explain(command) => command.run(diagnostics),
             Self::Report(command) => command.run(diagnostics),

@@ -7,6 +7,7 @@ mod backtraces;
 mod c_api;
 mod children;
 mod command;
+mod control;
 mod crashes;
 mod disk;
 mod embedded;

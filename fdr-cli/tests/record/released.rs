@@ -42,3 +42,17 @@ fn a_snapshot_of_version_1_knows_its_trigger() {
         704
     );
 }
+
+#[test]
+fn a_ring_with_switches_tells_what_was_off() {
+    let scratch = Scratch::new();
+    let packed = File::open(checkout("testdata/formats/switches-v1.ring.zst")).unwrap();
+    zstd::stream::copy_decode(packed, File::create(scratch.path("ring")).unwrap()).unwrap();
+    scratch.ok("fdr recover ring -o log");
+    let dump = scratch.ok("fdr dump log").stdout;
+    for stretch in ["Off: #0 reason = pause", "Off: #1 reason = request"] {
+        assert_eq!(dump.matches(stretch).count(), 1, "{dump}");
+    }
+    let expected = named([("outer", 2), ("inner", 2)]);
+    assert_eq!(counts(&scratch.log("log"), CallStatus::Complete), expected);
+}

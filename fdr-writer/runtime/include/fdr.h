@@ -50,6 +50,10 @@ typedef struct fdr_options {
 
 /* Record XRay's custom and typed events too. */
 #define FDR_XRAY_EVENTS 1u
+/* Start with every function off and its sleds unpatched, until `fdr ctl PID resume`. */
+#define FDR_START_PAUSED 2u
+/* Start no thread for `fdr ctl`, which can then only look. */
+#define FDR_NO_CONTROL 4u
 
 #define FDR_OPTIONS_INIT {sizeof(fdr_options), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, {0, 0}, 0}
 

@@ -13,6 +13,8 @@ use crate::settings::{Rule, Settings};
 use crate::{Config, Error};
 
 const XRAY_EVENTS: u64 = 1;
+const START_PAUSED: u64 = 2;
+const NO_CONTROL: u64 = 4;
 /// Larger ones were never initialised.
 const MAX_STRUCT_SIZE: usize = 4096;
 /// That of the first release.
@@ -86,6 +88,8 @@ impl Options {
                 .try_into()
                 .unwrap_or(u64::MAX),
             // A library of an earlier release accepts only zeros here.
+            flags: (u64::from(config.is_paused) * START_PAUSED)
+                | (u64::from(config.is_fixed) * NO_CONTROL),
             samples_size: if config.samples_size == Config::new().samples_size {
                 0
             } else {
@@ -129,6 +133,8 @@ impl Options {
             rules: parse_lines(bytes(options.when))?,
             min_duration: Duration::from_nanos(options.min_duration_ns),
             events: options.flags & XRAY_EVENTS != 0,
+            is_paused: options.flags & START_PAUSED != 0,
+            is_fixed: options.flags & NO_CONTROL != 0,
             stack_depth: given(options.stack_depth),
             sampling: options.sampling.given()?,
             ..Settings::default()
@@ -158,7 +164,9 @@ impl Options {
             ptr::copy_nonoverlapping(ours.as_ptr(), (&raw mut known).cast(), ours.len());
             later
         };
-        if known.flags & !XRAY_EVENTS != 0 || later.iter().any(|&byte| byte != 0) {
+        if known.flags & !(XRAY_EVENTS | START_PAUSED | NO_CONTROL) != 0
+            || later.iter().any(|&byte| byte != 0)
+        {
             let why = "one of them needs a later release of libfdr_runtime";
             return Err(refuse(ErrorKind::ArgumentListTooLong, why.into()));
         }

@@ -1,6 +1,6 @@
 //! What `fdr record` and the processes that it records tell each other.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use super::{Ring, pack, store_all};
 
@@ -19,7 +19,7 @@ pub const MAX_SETTINGS_BYTES: usize = (CONTROL_WORDS - SETTINGS) * 8;
 
 impl Ring<'_> {
     fn control_word(&self, index: usize) -> u64 {
-        self.control.get(index).map_or(0, |word| word.load(Relaxed))
+        self.control.get(index).map_or(0, super::acquire)
     }
 
     /// Fills in a new ring, before anyone else knows of it.
@@ -32,6 +32,17 @@ impl Ring<'_> {
             self.control.get(SETTINGS..).unwrap_or_default(),
             pack(settings.as_bytes()),
         );
+    }
+
+    /// Adds lines to the settings, if they fit. Only the keeper may.
+    pub fn append_settings(&self, lines: &str) -> bool {
+        let text = self.settings_text() + lines;
+        let fits = !self.control.is_empty() && text.len() <= MAX_SETTINGS_BYTES;
+        if fits {
+            store_all(&self.control[SETTINGS..], pack(text.as_bytes()));
+            self.control[SETTINGS_BYTES].store(text.len() as u64, Release);
+        }
+        fits
     }
 
     /// A random number that tells this ring from whatever else may come to have its path.

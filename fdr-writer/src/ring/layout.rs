@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use super::{
     Counter, Items, Ring, Word, acquire, buffer, control, join, off_cpu, phases, pool, samples,
-    split, store_all, threads, triggers,
+    split, store_all, switches, threads, triggers,
 };
 
 /// A ring's first word.
@@ -34,6 +34,7 @@ enum Region {
     Triggers = 8,
     Samples = 9,
     Phases = 10,
+    Switches = 11,
     OffCpu = 12,
 }
 
@@ -66,7 +67,7 @@ impl Geometry {
 
     /// Each region's kind, offset, number of items and words in an item. The buffers come last, so
     /// that a file cut short loses only some of them.
-    fn regions(&self) -> [(Region, usize, usize, usize); 11] {
+    fn regions(&self) -> [(Region, usize, usize, usize); 12] {
         let mut end = HEADER_WORDS;
         [
             (Region::Counters, 1, COUNTER_WORDS),
@@ -81,6 +82,8 @@ impl Geometry {
                 1,
             ),
             (Region::Phases, self.phase_items, phases::ITEM_WORDS),
+            // loom makes every word anew for each of its many runs.
+            (Region::Switches, usize::from(!cfg!(loom)), switches::WORDS),
             (
                 Region::OffCpu,
                 off_cpu::CONTROL_WORDS + self.off_cpu_words,
@@ -153,6 +156,8 @@ impl<'a> Ring<'a> {
             names: find(Region::Names, 1..=1)?.words,
             samples: find(Region::Samples, 1..=1).map_or(&[], |found| found.words),
             phases: find(Region::Phases, phases::ITEM_WORDS..=any).unwrap_or(Items::NONE),
+            switches: find(Region::Switches, switches::WORDS..=any)
+                .map_or(&[], |found| found.words),
             off_cpu: find(Region::OffCpu, 1..=1).map_or(&[], |found| found.words),
             pool: find(Region::Pool, 1..=1)?.words,
             buffers: find(

@@ -17,6 +17,7 @@ mod phases;
 mod pool;
 mod record;
 mod samples;
+pub mod switches;
 mod threads;
 mod triggers;
 pub mod writer;
@@ -72,6 +73,8 @@ pub struct Ring<'a> {
     off_cpu: &'a [Word],
     /// Empty in a ring that has no such region.
     phases: Items<'a>,
+    /// Empty in a ring that has no such region.
+    switches: &'a [Word],
     buffers: Items<'a>,
 }
 

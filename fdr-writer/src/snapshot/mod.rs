@@ -26,6 +26,7 @@ use crate::os;
 use crate::ring::{
     BufferCopy, Calibration, Losses, MAX_TEXT_BYTES, Owner, Ring, SampleCopies, ThreadSummary,
 };
+use crate::switches::History;
 use calls::CallBlocks;
 use capture::Capture;
 use phases::PhaseCopies;
@@ -223,6 +224,9 @@ pub fn write(ring: &Ring, request: &Request, out: &mut dyn Write) -> io::Result<
     let unseen = blocks.unseen_losses(&census);
     let mut closing = Tables::new(out, &clock, owner, blocks.latest_tick().max(tick));
     add_function_names(&mut closing, ring, &mut named)?;
+    for stretch in History::default().finish(ring) {
+        closing.add(&stretch.entry())?;
+    }
     sample_census.add_losses(sample_blocks.count, &mut closing)?;
     phases.add_losses(phases.written(), &mut closing)?;
     stretches.add_losses(ring, &mut closing)?;

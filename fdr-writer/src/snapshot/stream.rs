@@ -24,6 +24,7 @@ use crate::ring::{
     Buffer, BufferCopy, Calibration, Losses, Owner, Ring, SampleCopies, ThreadSummary,
 };
 use crate::samples::Reader;
+use crate::switches::{History, Stretch};
 
 const BATCH_BYTES: usize = 256 << 10;
 /// More than the closing tables take.
@@ -93,6 +94,7 @@ struct Drainer {
     sample_copies: SampleCopies,
     sample_blocks: SampleBlocks<'static>,
     phases: PhaseCopies,
+    history: History,
     stretches: Stretches,
     /// The threads that have samples or phases in the log.
     side_threads: HashSet<Owner>,
@@ -129,6 +131,7 @@ impl Drainer {
             sample_copies: SampleCopies::default(),
             sample_blocks: SampleBlocks::new(ring),
             phases: PhaseCopies::default(),
+            history: History::default(),
             stretches: Stretches::default(),
             side_threads: HashSet::new(),
         }
@@ -178,6 +181,10 @@ impl Drainer {
                 self.add_phases()?;
                 self.add_stretches()?;
                 self.add_new_names()?;
+                if self.owner.is_some() {
+                    let stretches = self.history.read(&self.ring);
+                    self.add_switched_off(&stretches)?;
+                }
                 self.flush()?;
                 last_chores = Instant::now();
             }
@@ -353,6 +360,16 @@ impl Drainer {
         tables.finish()
     }
 
+    fn add_switched_off(&mut self, stretches: &[Stretch]) -> io::Result<()> {
+        if stretches.is_empty() {
+            return Ok(());
+        }
+        let (owner, clock) = (self.owner.unwrap_or_default(), &self.calibration);
+        let mut tables = Tables::new(&mut self.batch, clock, owner, clock.tick);
+        (stretches.iter()).try_for_each(|stretch| tables.add(&stretch.entry()))?;
+        tables.finish()
+    }
+
     fn mark(&mut self) {
         let offset = self.written + self.batch.len() as u64;
         let (summary, owner) = (self.summary(), self.owner.unwrap_or_default());
@@ -413,6 +430,8 @@ impl Drainer {
         self.add_stretches()?;
         let owner = self.owner.unwrap_or_default();
         self.add_names(owner)?;
+        let stretches = std::mem::take(&mut self.history).finish(&ring);
+        self.add_switched_off(&stretches)?;
         // A thread may have changed its name since its first block.
         let known = ring.threads().filter(|thread| {
             self.blocks.knows(thread.owner) || self.side_threads.contains(&thread.owner)

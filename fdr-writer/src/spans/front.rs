@@ -89,7 +89,8 @@ extern "C" fn own_begin(site: &SpanSite, description: &Description) -> Beginning
         if site.0.id(recorder.epoch).is_none() {
             register(site, description, recorder);
         }
-        site.0.entry_word(recorder.epoch).map(|_| Beginning {
+        let is_on = site.0.id(recorder.epoch).is_some() && !site.0.is_off_in(recorder.epoch);
+        is_on.then(|| Beginning {
             tick: recorder.clock.now(),
             epoch: recorder.epoch,
         })

@@ -42,7 +42,26 @@ impl Durations {
             .saturating_mul(rate.into())
             / u128::from(NANOSECONDS_PER_SECOND);
         self.min_ticks.set(ticks.try_into().unwrap_or(u64::MAX));
-        self.safe_ticks.set(recorder.limits.safe_ticks());
+        // At 0 the thread needs no telling when a rule is added, but the other two need a true one to be quick.
+        let is_free = ticks == 0 && recorder.settings.rules.is_empty();
+        self.safe_ticks.set(if is_free {
+            0
+        } else {
+            recorder.limits.safe_ticks()
+        });
+    }
+
+    /// Takes in the rules that were added while recording.
+    #[inline]
+    pub fn refresh(&self, recorder: &Recorder) {
+        if let Some(switches) = recorder
+            .ring
+            .switches()
+            .filter(|_| self.safe_ticks.get() > 0)
+        {
+            self.safe_ticks
+                .update(|ticks| ticks.min(switches.safe_ticks()));
+        }
     }
 }
 

@@ -11,6 +11,7 @@ use super::{NO_EPOCH, Thread, edges, fix_thread_offset, with_thread};
 use crate::arch::{self, RETURN_ADDRESS_BYTES};
 use crate::recorder::active_epoch;
 use crate::ring::entry_word;
+use crate::switches::State;
 
 /// A flag in an operand.
 pub(crate) const HAS_RULE: u32 = 1;
@@ -43,6 +44,12 @@ pub fn trampolines() -> Trampolines {
 pub fn operand(id: u32, has_rule: bool) -> u32 {
     fix_thread_offset();
     entry_word(id, false) | Token::PLACED | if has_rule { HAS_RULE } else { 0 }
+}
+
+/// What the switchboard makes of a function's operand: nothing while it is off.
+pub fn switched(operand: u32) -> Option<u32> {
+    let state = State::of(operand >> 4);
+    (!state.is_off()).then_some(operand | if state.is_plain() { 0 } else { HAS_RULE })
 }
 
 /// Runs `work` with this thread's events ignored: they are neither recorded nor counted.
@@ -81,6 +88,9 @@ unsafe fn hook_address(stack_pointer: usize) -> usize {
 /// is. A naked hook gets it by `mov rdx, rsp` before it jumps on.
 #[inline(always)]
 pub unsafe fn enter_function(operand: u32, stack_pointer: usize, call_site: usize) {
+    if State::of(operand >> 4).is_off() {
+        return;
+    }
     let frame = Frame {
         token: Token::of_hook(operand >> 4, call_site),
         start: 0,
@@ -99,6 +109,11 @@ pub unsafe fn enter_function(operand: u32, stack_pointer: usize, call_site: usiz
 /// As for [`enter_function`].
 #[inline(always)]
 pub unsafe fn exit_function(operand: u32, stack_pointer: usize, call_site: usize) {
+    let state = State::of(operand >> 4);
+    if state.is_off() {
+        return;
+    }
+    let has_rule = operand & HAS_RULE != 0 || !state.is_plain();
     // SAFETY: the caller's promise.
     let (kind, stack_pointer) = if unsafe { hook_address(stack_pointer) } == call_site {
         (ReturnKind::TailCalledHook, stack_pointer)
@@ -110,7 +125,7 @@ pub unsafe fn exit_function(operand: u32, stack_pointer: usize, call_site: usize
         kind,
         stack_pointer,
     };
-    if !with_thread(|thread| thread.exit_hooked(exit, operand & HAS_RULE != 0)) {
+    if !with_thread(|thread| thread.exit_hooked(exit, has_rule)) {
         exit_function_slowly(exit.id, kind, stack_pointer);
     }
 }

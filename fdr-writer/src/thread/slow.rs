@@ -27,7 +27,7 @@ impl Thread {
         if let Some(leader) = link::leader() {
             return leader.forward_entry(site, argument);
         }
-        if recorder::active().is_some_and(|recorder| site.is_skipped_in(recorder.epoch)) {
+        if recorder::active().is_some_and(|recorder| site.is_off_in(recorder.epoch)) {
             return 0;
         }
         let enter = |thread: &Self, recorder| {
@@ -37,7 +37,7 @@ impl Thread {
                 stack_pointer,
                 argument: argument.unwrap_or(0),
             });
-            if site.is_skipped_in(recorder.epoch) {
+            if site.is_off_in(recorder.epoch) {
                 return 0;
             }
             let kept = thread.submit(recorder, frame.map(Event::Enter), stack_pointer);
@@ -176,6 +176,7 @@ impl Thread {
                 break tick;
             }
         };
+        self.durations.refresh(recorder);
         let kept = match event {
             Some(event) => self.record(recorder, tick, event, Timing::Now),
             None => self.drop_event(recorder),

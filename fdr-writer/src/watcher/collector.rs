@@ -39,17 +39,10 @@ struct Collector {
 }
 
 pub(super) fn run(shared: &Shared, ring: Ring<'static>, clock: Clock) {
-    let (rules, calibration) = (
-        Settings::from_text(&ring.settings_text()).rules,
-        ring.calibration(),
-    );
     let mut collector = Collector {
         ring,
-        limit_ticks: rules
-            .iter()
-            .map(|rule| calibration.ticks(rule.limit))
-            .collect(),
-        sharing_ticks: calibration.ticks(SHARING),
+        limit_ticks: limit_ticks(&ring),
+        sharing_ticks: ring.calibration().ticks(SHARING),
         round: 0,
         stuck_since: None,
     };
@@ -66,8 +59,23 @@ pub(super) fn run(shared: &Shared, ring: Ring<'static>, clock: Clock) {
             return;
         }
         drop(work);
-        thread::park_timeout(if rules.is_empty() { IDLE_POLL } else { POLL });
+        if collector.limit_ticks.is_empty() {
+            thread::park_timeout(IDLE_POLL);
+            collector.limit_ticks = limit_ticks(&ring);
+        } else {
+            thread::park_timeout(POLL);
+        }
     }
+}
+
+/// Each rule's limit. Rules may be added at any time.
+fn limit_ticks(ring: &Ring) -> Vec<u64> {
+    let (settings, clock) = (
+        Settings::from_text(&ring.settings_text()),
+        ring.calibration(),
+    );
+    let rules = settings.rules.iter();
+    rules.map(|rule| clock.ticks(rule.limit)).collect()
 }
 
 impl Collector {
@@ -106,7 +114,10 @@ impl Collector {
         Some(trigger)
     }
 
-    fn keep(&self, work: &mut Work, trigger: Trigger) -> bool {
+    fn keep(&mut self, work: &mut Work, trigger: Trigger) -> bool {
+        if trigger.rule as usize >= self.limit_ticks.len() {
+            self.limit_ticks = limit_ticks(&self.ring);
+        }
         let Some(&limit_ticks) = self.limit_ticks.get(trigger.rule as usize) else {
             return false;
         };

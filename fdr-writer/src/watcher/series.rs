@@ -68,7 +68,6 @@ impl SnapshotSettings {
 pub struct Series {
     ring: Ring<'static>,
     clock: Clock,
-    rules: Vec<Rule>,
     /// What the snapshots are numbered after.
     log: PathBuf,
     /// What is left of the rules' limits.
@@ -87,14 +86,12 @@ impl Series {
         settings: SnapshotSettings,
         tell: fn(&str),
     ) -> Self {
-        let rules = Settings::from_text(&ring.settings_text()).rules;
         let (rotation, highest) = (settings.disk_budget)
             .map(|budget| Rotation::resume(&settings.path, budget))
             .unzip();
         let mut series = Self {
             ring,
             clock,
-            rules,
             count_left: settings.count_limit(),
             bytes_left: settings.bytes_limit(),
             log: settings.path,
@@ -138,7 +135,7 @@ impl Series {
     fn reason(&self, slow: &SlowCalls) -> String {
         let slowest = slow.calls.iter().max_by_key(|call| call.ticks());
         slowest.map_or(BY_RULE.into(), |call| {
-            let rule = self
+            let rule = Settings::from_text(&self.ring.settings_text())
                 .rules
                 .get(call.trigger.rule as usize)
                 .map(Rule::to_string)

@@ -78,6 +78,14 @@ pub struct Record {
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     min_duration: Option<Duration>,
 
+    /// Start with every function off and its sleds unpatched, until `fdr ctl PID resume`
+    #[arg(long)]
+    paused: bool,
+
+    /// Start no thread in the program for `fdr ctl`, which can then only look
+    #[arg(long, conflicts_with = "paused")]
+    no_control: bool,
+
     /// Record XRay's custom and typed events too
     #[arg(long)]
     events: bool,
@@ -205,6 +213,7 @@ impl Record {
         (settings.rules, settings.stream) = (self.snapshots.rules.clone(), self.stream);
         settings.sampling = (self.sample).map(|hz| Sampling::new(hz).source(self.sample_source));
         settings.stack_depth = self.stack_depth.map(usize::from);
+        (settings.is_paused, settings.is_fixed) = (self.paused, self.no_control);
         settings.off_cpu = self.off_cpu.is_on();
         self.allocations.apply(&mut settings);
         Session::create(self.size, self.samples_size, self.ring.as_deref(), settings).map_err(|error| match error {
@@ -335,6 +344,7 @@ impl Record {
         let why = match () {
             () if written.events > 0 || written.samples > 0 || written.phases > 0 => return None,
             () if session.attached_programs() == 0 => diagnosis::why_not_preloaded(program),
+            () if self.paused => "it started paused, and no function ran after an `fdr ctl PID resume`".into(),
             () if self.sample.is_some() => "it used too little CPU time for a sample; raise --sample".into(),
             () if log.symbols().is_empty() => diagnosis::why_no_functions(),
             () => "none of its instrumented functions ran, or --only, --skip or --min-duration left them all out".into(),

@@ -2,6 +2,7 @@
 
 mod addresses;
 mod file;
+mod following;
 mod hooked;
 mod image;
 mod imports;
@@ -12,7 +13,7 @@ mod symbols;
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
-use fdr_writer::internal::Recording;
+use fdr_writer::internal::{Follower, Recording};
 
 use crate::host;
 pub use file::{ModuleFile, path_of};
@@ -46,14 +47,27 @@ struct Modules {
 ///
 /// Call it after a start. Modules that are loaded later are found without it.
 pub fn patch_loaded() {
-    with_modules(|_, _, _| Some(()));
+    let version = Follower::version();
+    let with_sleds = with_modules(|modules, _, recording| {
+        (modules.by_start.values().any(Module::has_sleds)).then_some(recording)
+    });
+    if let Some(recording) = with_sleds {
+        following::ensure(recording, version);
+    }
 }
 
 /// Brings the list up to date, and runs `work` on it.
 fn with_modules<T>(work: impl FnOnce(&mut Modules, &Loader, Recording) -> Option<T>) -> Option<T> {
+    with_modules_if(|_| true, work)
+}
+
+fn with_modules_if<T>(
+    is_ready: impl FnOnce(&Loader) -> bool,
+    work: impl FnOnce(&mut Modules, &Loader, Recording) -> Option<T>,
+) -> Option<T> {
     let recording = Recording::active()?;
     let locked = |loader: &Loader| {
-        let mut modules = MODULES.try_lock().ok()?;
+        let mut modules = MODULES.try_lock().ok().filter(|_| is_ready(loader))?;
         modules.update(loader, recording);
         work(&mut modules, loader, recording)
     };

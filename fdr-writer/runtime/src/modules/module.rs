@@ -24,6 +24,9 @@ pub const WRITER_SECTION: &str = "fdr_writer";
 pub struct Module {
     /// Where its map is in memory, if it has sleds to record.
     map: Option<Range<usize>>,
+    /// The operand of each function that the settings admit.
+    chosen: Vec<Option<u32>>,
+    /// What the switchboard has made of those.
     wishes: Wishes,
     patcher: Patcher,
     /// Tells which file the patcher has worked on.
@@ -47,6 +50,32 @@ impl Module {
         report(self.try_to_record(image, recording), image, recording);
     }
 
+    /// Makes its sleds agree with the switchboard.
+    pub fn follow(&mut self, image: &Image, recording: Recording) {
+        let operands = self.switched();
+        if operands != self.wishes.operands
+            && let Some(map) = self.map_in(image)
+        {
+            self.wishes.operands = operands;
+            let result = (self.patcher).apply(image, &map, &self.wishes, &image.extent());
+            report(result, image, recording);
+        }
+    }
+
+    fn switched(&self) -> Vec<Option<u32>> {
+        let chosen = self.chosen.iter();
+        chosen
+            .map(|operand| operand.and_then(hooks::switched))
+            .collect()
+    }
+
+    fn map_in<'a>(&self, image: &Image<'a>) -> Option<Map<'a>> {
+        let map = self.map.as_ref()?;
+        let section =
+            image.constant(map.start.wrapping_sub(image.bias) as u64, map.len() as u64)?;
+        Map::new(section, image).ok()
+    }
+
     /// Leaves the sleds in `bytes` as LLVM's runtime expects them while it `is_changing` them, and then joins in.
     pub fn share(
         &mut self,
@@ -55,10 +84,7 @@ impl Module {
         bytes: &Range<usize>,
         is_changing: bool,
     ) {
-        let section = self.map.as_ref().and_then(|map| {
-            image.constant(map.start.wrapping_sub(image.bias) as u64, map.len() as u64)
-        });
-        let Some(Ok(map)) = section.map(|section| Map::new(section, image)) else {
+        let Some(map) = self.map_in(image) else {
             return;
         };
         // LLVM's range ends in or just after a sled. Anyone else may keep the pages writable for good.
@@ -132,9 +158,9 @@ impl Module {
             })?;
             Some(hooks::operand(id, has_rule))
         };
-        let operands = addresses.iter().zip(0..).map(operand).collect();
+        self.chosen = addresses.iter().zip(0..).map(operand).collect();
         self.wishes = Wishes {
-            operands,
+            operands: self.switched(),
             events: recording.settings().events,
         };
         self.map = Some(section.as_ptr() as usize..section.as_ptr() as usize + section.len());

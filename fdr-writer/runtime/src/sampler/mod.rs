@@ -15,6 +15,11 @@ use std::ptr;
 
 use fdr_writer::internal::sampler::{RawSampling, Visit};
 
+#[cfg(fdr_archive)]
+pub use fdr_writer::internal::spawn_plainly as spawn_unsampled;
+#[cfg(not(fdr_archive))]
+pub use threads::spawn_unsampled;
+
 use crate::leader::table;
 
 #[unsafe(no_mangle)]

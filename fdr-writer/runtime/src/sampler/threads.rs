@@ -54,6 +54,22 @@ unsafe extern "C" fn thrd_create(
     })
 }
 
+/// Starts a thread of the library's own, past the stand-in.
+///
+/// # Safety
+/// `routine` must accept `argument`.
+pub unsafe fn spawn_unsampled(
+    thread: &mut pthread_t,
+    routine: fdr_writer::internal::Routine,
+    argument: *mut c_void,
+) -> c_int {
+    // SAFETY: the caller's promise. A function that never unwinds may be called as one that might.
+    PTHREAD_CREATE.get().map_or(libc::ENOSYS, |next| unsafe {
+        let routine = std::mem::transmute::<fdr_writer::internal::Routine, Routine>(routine);
+        next(thread, std::ptr::null(), routine, argument)
+    })
+}
+
 /// `next` returns 0 if it has started a thread.
 fn create(
     routine: Routine,

@@ -1,0 +1,144 @@
+//! `fdr ctl`: looks at a running recorder, or changes what it records.
+
+use std::io::Write;
+
+use anyhow::{Context, Result};
+use clap::{Args, Subcommand};
+use fdr_writer::internal::{Order, Pattern, Remote, Rule, Status};
+
+use super::summary;
+use crate::diagnostics::say;
+use crate::output::OutputFlags;
+use crate::text::{Printable, count};
+
+/// The flags of `fdr ctl`.
+#[derive(Args)]
+#[command(after_help = "Example:\n  fdr ctl 4711 skip 'hash_*'")]
+pub struct Ctl {
+    /// A recorded process, or its `fdr record`
+    pid: u32,
+
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// Say what is being recorded
+    Status,
+    /// Write what the ring holds to a log
+    Snapshot {
+        /// The log [default: snapshot-PID.fdr]
+        #[arg(short, long, value_name = "LOG")]
+        output: Option<std::path::PathBuf>,
+    },
+    /// Switch every function off
+    Pause,
+    /// End a pause
+    Resume,
+    /// Record only the functions that match, in place of the last `only`; with no pattern, all
+    Only {
+        /// A function's name, in which * stands for any text
+        #[arg(value_name = "PATTERN")]
+        patterns: Vec<Pattern>,
+    },
+    /// Leave out the functions that match, in place of the last `skip`; with no pattern, none
+    Skip {
+        /// A function's name, in which * stands for any text
+        #[arg(value_name = "PATTERN")]
+        patterns: Vec<Pattern>,
+    },
+    /// Add rules that save a snapshot whenever a call takes too long
+    When {
+        /// As in 'handle_request>300us'
+        #[arg(value_name = "RULE", required = true)]
+        rules: Vec<Rule>,
+    },
+}
+
+/// Opens the ring of a process.
+pub fn reach(pid: u32) -> Result<Remote> {
+    Remote::find(pid).with_context(|| format!("cannot reach process {pid}"))
+}
+
+impl Ctl {
+    pub fn run(&self) -> Result<()> {
+        let (pid, remote) = (self.pid, reach(self.pid)?);
+        let order = match &self.action {
+            Action::Status => return write_status(&remote.status()?),
+            Action::Snapshot { output } => {
+                let path = (output.clone()).unwrap_or_else(|| format!("snapshot-{pid}.fdr").into());
+                let flags = OutputFlags::to(&path);
+                let output = flags.open([])?.binary("a log")?;
+                let written = output.write(|out| Ok(remote.snapshot_to("by fdr ctl", out)?))?;
+                if let Some(path) = flags.path() {
+                    summary::say_written(path, &written, summary::reopen(path).as_ref());
+                }
+                return Ok(());
+            }
+            Action::Pause => Order::Pause,
+            Action::Resume => Order::Resume,
+            Action::Only { patterns } => Order::Only(patterns),
+            Action::Skip { patterns } => Order::Skip(patterns),
+            Action::When { rules } => Order::When(rules),
+        };
+        let warnings =
+            (remote.order(&order)).with_context(|| format!("cannot control process {pid}"))?;
+        for warning in warnings {
+            say("warning", Printable(warning.as_bytes()));
+        }
+        Ok(())
+    }
+}
+
+fn write_status(status: &Status) -> Result<()> {
+    let state = if status.is_paused {
+        "paused"
+    } else {
+        "recording"
+    };
+    let (all, off) = (
+        count(status.functions as u64),
+        count(status.functions_off as u64),
+    );
+    let mut lines = vec![
+        ("state", state.to_owned()),
+        ("threads", count(status.threads as u64)),
+        ("functions", format!("{all}, of which {off} switched off")),
+    ];
+    let sources = [
+        (Some(&status.settings), " (from the start)"),
+        (status.ordered.as_ref().ok(), ""),
+    ];
+    for (settings, note) in sources {
+        for (label, patterns) in settings
+            .iter()
+            .flat_map(|it| [("only", &it.only), ("skip", &it.skip)])
+        {
+            lines.extend(
+                patterns
+                    .iter()
+                    .map(|it| (label, format!("{}{note}", it.as_str()))),
+            );
+        }
+    }
+    lines.extend(
+        status
+            .settings
+            .rules
+            .iter()
+            .map(|rule| ("when", rule.to_string())),
+    );
+    lines.extend(
+        status
+            .ordered
+            .as_ref()
+            .err()
+            .map(|why| ("control", why.to_string())),
+    );
+    let mut out = std::io::stdout().lock();
+    for (label, value) in lines {
+        writeln!(out, "{label:<10} {}", Printable(value.as_bytes()))?;
+    }
+    Ok(())
+}

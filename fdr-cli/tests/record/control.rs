@@ -1,0 +1,322 @@
+//! `fdr ctl` and `fdr top`, on running programs.
+
+use std::collections::{BTreeMap, HashSet};
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, ChildStdout, Command, Stdio};
+use std::time::Duration;
+
+use fdr_indexer::CallStatus::Complete;
+use pretty_assertions::assert_eq;
+
+use crate::support::*;
+
+/// `controlled.c`, or a program that answers like it.
+struct Running<'a> {
+    scratch: &'a Scratch,
+    child: Child,
+    answers: BufReader<ChildStdout>,
+    pid: u32,
+    is_patched: bool,
+}
+
+impl<'a> Running<'a> {
+    fn start(scratch: &'a Scratch, mut command: Command) -> Self {
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let answers = BufReader::new(child.stdout.take().unwrap());
+        let mut running = Self {
+            scratch,
+            child,
+            answers,
+            pid: 0,
+            is_patched: false,
+        };
+        running.tell("nothing");
+        running
+    }
+
+    fn record(scratch: &'a Scratch, flags: &str) -> Self {
+        Self::start(
+            scratch,
+            scratch.command(&format!("fdr record --size 256K {flags} ./program")),
+        )
+    }
+
+    fn send(&mut self, word: &str) {
+        let input = self.child.stdin.as_mut().unwrap();
+        input.write_all(format!("{word}\n").as_bytes()).unwrap();
+    }
+
+    fn tell(&mut self, word: &str) -> &mut Self {
+        self.send(word);
+        let parse = |line: String| {
+            let (pid, is_patched) = line.split_once("pid=")?.1.split_once(" patched=")?;
+            Some((is_patched == "1", pid.parse().unwrap()))
+        };
+        let mut lines = (&mut self.answers).lines().map(Result::unwrap);
+        (self.is_patched, self.pid) = lines.find_map(parse).unwrap();
+        self
+    }
+
+    fn ctl(&self, words: &str) -> Ran {
+        self.scratch.ok(&format!("fdr ctl {} {words}", self.pid))
+    }
+
+    /// Gives an order, and has the program work once.
+    fn work_after(&mut self, words: &str) -> &mut Self {
+        self.ctl(words);
+        self.tell("work")
+    }
+
+    fn finish(mut self) {
+        drop(self.child.stdin.take());
+        assert!(self.child.wait().unwrap().success());
+    }
+}
+
+fn built(compiler: &str) -> Scratch {
+    let scratch = Scratch::new();
+    scratch.ok(&format!("{compiler} -w @controlled.c -o program"));
+    scratch
+}
+
+fn complete(scratch: &Scratch, log: &str) -> BTreeMap<String, u64> {
+    counts(&scratch.log(log), Complete)
+}
+
+/// How many stretches the log has for a request, and how many for a pause.
+fn stretches(scratch: &Scratch, log: &str) -> [usize; 2] {
+    let dump = scratch.ok(&format!("fdr dump {log}")).stdout;
+    let lines = || {
+        dump.lines()
+            .filter(|line| line.to_lowercase().contains("off"))
+    };
+    ["request", "pause"].map(|reason| lines().filter(|line| line.contains(reason)).count())
+}
+
+/// Works on a program that has started paused. It leaves 3 calls of `outer`, 4 of `inner` and one of `slow`.
+fn give_every_order(running: &mut Running) {
+    assert!(running.ctl("status").stdout.contains("paused"));
+    running
+        .tell("work")
+        .work_after("resume")
+        .work_after("skip 'inn*'");
+    let status = running.ctl("status").stdout;
+    for line in [
+        "state      recording",
+        "of which 1 switched off",
+        "skip       inn*",
+    ] {
+        assert!(status.contains(line), "{status}");
+    }
+    running
+        .ctl("only outer nowhere")
+        .says("`nowhere` matches no function");
+    running.work_after("skip").ctl("pause");
+    running
+        .work_after("only inner")
+        .work_after("resume")
+        .ctl("only");
+    // A `#[trace]` function has no name until it has run.
+    running.ctl("pause");
+    running.tell("slow").ctl("resume");
+    running.ctl("when 'slow>1ms'");
+    running.tell("slow").ctl("snapshot -o live.fdr");
+    let expected = named([("outer", 3), ("inner", 4), ("slow", 1)]);
+    assert_eq!(complete(running.scratch, "live.fdr"), expected);
+    assert_eq!(stretches(running.scratch, "live.fdr")[1], 3);
+}
+
+fn obeys_under_record(compiler: &str, flags: &str) {
+    let scratch = built(compiler);
+    let mut running = Running::record(&scratch, &format!("--paused --ring ring {flags}"));
+    give_every_order(&mut running);
+    running.finish();
+    scratch.ok("fdr recover ring -o recovered.fdr");
+    for log in ["run.fdr", "recovered.fdr", "run.1.fdr"] {
+        assert_eq!(complete(&scratch, log), complete(&scratch, "live.fdr"));
+        assert!(stretches(&scratch, log) >= stretches(&scratch, "live.fdr"));
+    }
+    let dump = scratch.ok("fdr dump run.1.fdr").stdout;
+    assert!(dump.contains("by rule slow>1ms"), "{dump}");
+}
+
+#[test]
+#[ignore = "needs clang-22"]
+fn sleds_obey_every_order() {
+    obeys_under_record(CLANG, "--stream");
+}
+
+#[test]
+#[ignore = "needs gcc"]
+fn hooks_obey_every_order() {
+    obeys_under_record(GCC, "");
+}
+
+#[test]
+fn an_embedded_recorder_obeys_every_order() {
+    #[fdr_writer::trace(name = "inner")]
+    fn inner() {}
+    #[fdr_writer::trace(name = "outer")]
+    fn outer() {
+        inner();
+        inner();
+    }
+    #[fdr_writer::trace(name = "slow")]
+    fn slow() {
+        std::thread::sleep(Duration::from_millis(30));
+    }
+    if std::env::var_os("CONTROLLED").is_some() {
+        fdr_writer::Config::new().size(1 << 20).paused().start();
+        for line in std::io::stdin().lines() {
+            match line.unwrap().as_str() {
+                "work" => outer(),
+                "slow" => slow(),
+                _ => {}
+            }
+            println!("pid={} patched=0", std::process::id());
+        }
+        return;
+    }
+    let (scratch, thread) = (Scratch::new(), std::thread::current());
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    command.args([thread.name().unwrap(), "--exact", "--nocapture"]);
+    command.env("CONTROLLED", "").current_dir(scratch.path(""));
+    let mut running = Running::start(&scratch, command);
+    assert_eq!(running.pid, running.child.id());
+    give_every_order(&mut running);
+    running.finish();
+    assert_eq!(complete(&scratch, "slow.1.fdr")["slow"], 1);
+}
+
+#[test]
+#[ignore = "needs clang-22"]
+fn switches_reach_later_children_programs_and_modules() {
+    let scratch = built(CLANG);
+    scratch.ok(&format!(
+        "{CLANG} -w -DPLUGIN -shared -fPIC @controlled.c -o plugin.so"
+    ));
+    let mut running = Running::record(&scratch, "--paused");
+    assert!(!running.is_patched);
+    assert!(!running.tell("fork").tell("work").is_patched);
+    assert!(running.work_after("resume").is_patched);
+    assert!(!running.work_after("skip inner").is_patched);
+    running.send("exec");
+    assert!(!running.tell("work").is_patched);
+    running.ctl("pause");
+    running.tell("open").tell("work").ctl("skip");
+    assert!(running.work_after("resume").is_patched);
+    // The recorder's thread must not keep the process alive.
+    running.send("leave");
+    running.finish();
+    let expected = named([("outer", 4), ("inner", 4), ("plugged", 1)]);
+    assert_eq!(complete(&scratch, "run.fdr"), expected);
+}
+
+#[test]
+#[ignore = "needs clang-22 and llvm-xray-22"]
+fn patching_under_running_threads_harms_neither_them_nor_the_log() {
+    use fdr_writer::internal::{Order, Pattern, Remote};
+
+    let scratch = built(CLANG);
+    let mut running = Running::record(&scratch, "");
+    running.tell("spin").tell("spin").tell("spin");
+    let (remote, mut random) = (
+        Remote::find(running.pid).unwrap(),
+        fastrand::Rng::with_seed(1),
+    );
+    let names = ["descend", "tail", "outer", "inner"].map(|name| name.parse::<Pattern>().unwrap());
+    for round in 1..=400 {
+        let some = &names[random.usize(..4)..][..1];
+        let orders = [
+            Order::Pause,
+            Order::Resume,
+            Order::Resume,
+            Order::Skip(some),
+            Order::Skip(&[]),
+        ];
+        remote.order(&orders[random.usize(..orders.len())]).unwrap();
+        if round % 100 == 0 {
+            running.ctl("snapshot -o live.fdr");
+            let log = scratch.log("live.fdr");
+            for thread in log.threads() {
+                let mut callers = HashSet::new();
+                for call in thread.calls() {
+                    // Frames whose exits were missed must not pile up.
+                    assert!(call.depth < 32, "{call:?}");
+                    // A leaf that seems to call something was paired with another call's exit.
+                    let is_leaf =
+                        call.status == Complete && log.symbols().name(call.function) == "inner";
+                    assert!(!(callers.remove(&call.id) && is_leaf), "{call:?}");
+                    callers.extend(call.parent);
+                }
+            }
+        }
+    }
+    running.ctl("skip");
+    running.ctl("resume");
+    let top = || {
+        scratch
+            .ok(&format!("fdr top {} -n 2 --interval 50ms", running.pid))
+            .stdout
+    };
+    let shows = |screen: String| {
+        ["busiest", "slowest", "descend", "inner"]
+            .iter()
+            .all(|word| screen.contains(word))
+    };
+    assert!((0..50).any(|_| shows(top())));
+    running.finish();
+    scratch.verify_with_llvm("run.fdr");
+}
+
+#[test]
+#[ignore = "needs gcc"]
+fn what_cannot_be_controlled_says_why() {
+    let scratch = built(GCC);
+    let running = Running::record(&scratch, "--no-control");
+    let fails = |line: String, why| assert_eq!(scratch.run(&line).says(why).status.code(), Some(1));
+    fails(
+        format!("fdr ctl {} pause", running.pid),
+        "started without live control",
+    );
+    let plain = Running::start(&scratch, scratch.command("./program"));
+    fails(format!("fdr top {}", plain.pid), "it is not recording");
+    plain.finish();
+    fails(
+        format!("fdr ctl {} status", u32::MAX),
+        "there is no such process",
+    );
+    assert!(running.ctl("status").stdout.contains("recording"));
+    running.finish();
+}
+
+#[test]
+#[ignore = "needs gcc and root"]
+fn another_user_is_refused() {
+    const NOBODY: u32 = 65534;
+    let scratch = built(GCC);
+    let running = Running::record(&scratch, "");
+    // Through its descriptor, since `nobody` may not be able to reach the build's folder.
+    let as_nobody = |pid: u32, words: &str| {
+        let mut command = Command::new("/proc/self/fd/0");
+        command.uid(NOBODY).gid(NOBODY);
+        command
+            .args(["ctl", &pid.to_string()])
+            .args(words.split(' '));
+        command.stdin(std::fs::File::open(env!("CARGO_BIN_EXE_fdr")).unwrap());
+        Ran::from(command.current_dir("/").output().unwrap())
+    };
+    for pid in [running.pid, running.child.id()] {
+        for words in ["status", "pause", "snapshot -o -"] {
+            let ran = as_nobody(pid, words).says("only its own user or root may");
+            assert_eq!((ran.status.code(), ran.stdout.as_str()), (Some(1), ""));
+        }
+    }
+    assert!(running.ctl("status").stdout.contains("recording"));
+    running.finish();
+}

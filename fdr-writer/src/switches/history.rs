@@ -1,0 +1,195 @@
+//! Turns the ring's changes into the stretches in which functions were off. It only reads the ring.
+
+use std::collections::BTreeMap;
+
+use fdr_format::Extension;
+use fdr_format::extension::OffReason;
+
+use super::Reason;
+use crate::ring::Ring;
+use crate::ring::switches::{CHANGES, Change, Field, Switches};
+
+/// One reading follows changes of this many functions in all. Older ones count as forgotten.
+const MAX_SWITCHED: u64 = 1 << 20;
+
+/// A time in which a function, or with id 0 any function, may have missed events.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stretch {
+    pub id: u32,
+    pub reason: Reason,
+    pub from_tick: u64,
+    /// `u64::MAX` if it is still off.
+    pub to_tick: u64,
+}
+
+impl Stretch {
+    pub fn entry(&self) -> Extension<'static> {
+        Extension::FunctionOff {
+            id: self.id,
+            reason: match self.reason {
+                Reason::Request => OffReason::Request,
+                Reason::Pause => OffReason::Pause,
+                Reason::Budget => OffReason::Budget,
+            },
+            from_tick: self.from_tick,
+            to_tick: self.to_tick,
+        }
+    }
+}
+
+/// A reader of the changes, which goes on where it left off.
+#[derive(Default)]
+pub struct History {
+    position: u64,
+    /// The start of each stretch that has not ended.
+    open: BTreeMap<(u32, Reason), u64>,
+    has_missed: bool,
+}
+
+impl History {
+    /// The stretches that have ended since the last call, and the first tick of those that have begun
+    /// and not ended. So a log that breaks off still tells which functions it lacks calls of.
+    pub fn read(&mut self, ring: &Ring) -> Vec<Stretch> {
+        let Some(switches) = ring.switches() else {
+            return Vec::new();
+        };
+        let before: Vec<_> = self.open.clone().into_iter().collect();
+        let mut stretches = self.advance(switches);
+        let begun = self.open.iter().map(|(&key, &tick)| (key, tick));
+        let begun = begun.filter(|entry| before.binary_search(entry).is_err());
+        stretches.extend(begun.map(|(key, tick)| stretch(key, tick, tick.saturating_add(1))));
+        stretches
+    }
+
+    /// All that [`Self::read`] has not given in full.
+    pub fn finish(mut self, ring: &Ring) -> Vec<Stretch> {
+        let Some(switches) = ring.switches() else {
+            return Vec::new();
+        };
+        // What comes on while the changes are read must be in one of the two.
+        let (off, is_settling) = (off_now(switches), switches.get(Field::Settling) != 0);
+        let mut stretches = self.advance(switches);
+        if self.has_missed {
+            let unknown = is_settling.then_some((0, Reason::Request));
+            for key in off.into_iter().chain(off_now(switches)).chain(unknown) {
+                self.open
+                    .entry(key)
+                    .or_insert(switches.get(Field::FirstChange));
+            }
+        }
+        let open = self.open.into_iter();
+        stretches.extend(open.map(|(key, tick)| stretch(key, tick, u64::MAX)));
+        stretches
+    }
+
+    fn advance(&mut self, switches: Switches) -> Vec<Stretch> {
+        let oldest = || switches.get(Field::Changes).saturating_sub(CHANGES - 1);
+        let end = switches.get(Field::Changes);
+        let mut switched = 0;
+        let mut changes: Vec<Change> = (self.position.max(oldest())..end)
+            .rev()
+            .map(|position| (switches.change(position), position))
+            .take_while(|&(change, position)| {
+                switched += u64::from(change.count);
+                switched <= MAX_SWITCHED && position >= oldest()
+            })
+            .map(|(change, _)| change)
+            .collect();
+        changes.reverse();
+
+        let (first, mut stretches) = (switches.get(Field::FirstChange), Vec::new());
+        let start = end - changes.len() as u64;
+        if start > self.position {
+            self.has_missed = true;
+            self.open.clear();
+            let last = switches
+                .change(start - 1)
+                .tick
+                .max(switches.get(Field::Forgotten));
+            stretches.push(stretch((0, Reason::Request), first, last));
+        }
+        self.position = end;
+        for change in changes {
+            let known = [Reason::Pause, Reason::Budget].into_iter();
+            let reason = { known }.find(|&reason| reason as u32 == change.reason);
+            for id in change.first_id..change.first_id.saturating_add(change.count) {
+                let key = (id, reason.unwrap_or(Reason::Request));
+                if change.is_on {
+                    stretches.push(stretch(
+                        key,
+                        self.open.remove(&key).unwrap_or(first),
+                        change.tick,
+                    ));
+                } else {
+                    self.open.entry(key).or_insert(change.tick);
+                }
+            }
+        }
+        stretches
+    }
+}
+
+fn stretch((id, reason): (u32, Reason), from_tick: u64, to_tick: u64) -> Stretch {
+    Stretch {
+        id,
+        reason,
+        from_tick,
+        to_tick,
+    }
+}
+
+fn off_now(switches: Switches) -> Vec<(u32, Reason)> {
+    let functions = switches.flagged().flat_map(|(id, flags)| {
+        let reasons = [Reason::Request, Reason::Budget].into_iter();
+        reasons.filter_map(move |reason| (flags & reason.bit() != 0).then_some((id, reason)))
+    });
+    let pause = switches.is_paused().then_some((0, Reason::Pause));
+    functions.chain(pause).collect()
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use std::sync::atomic::AtomicU64;
+    use std::sync::atomic::Ordering::Relaxed;
+
+    use super::*;
+    use crate::switches::board::Board;
+    use crate::{Config, settings::Settings, storage};
+
+    #[test]
+    fn stretches_cover_every_moment_off_and_are_exact_until_changes_are_forgotten() {
+        static NOW: AtomicU64 = AtomicU64::new(0);
+        let config = Config::new().size(64 << 10).clock(|| NOW.load(Relaxed), 1);
+        let storage = storage::create(&config, 0, &Settings::default()).unwrap();
+        let mut board = Board::new(storage.ring.switches().unwrap(), storage.clock);
+        let (mut random, mut is_off, mut moments) =
+            (fastrand::Rng::with_seed(7), [false; 6], Vec::new());
+        let (mut follower, mut streamed) = (History::default(), Vec::new());
+        let covers = |stretches: &[Stretch], id, tick| {
+            let mut own = stretches.iter().filter(|it| [0, id].contains(&it.id));
+            own.any(|it| (it.from_tick..it.to_tick).contains(&tick))
+        };
+        board.set(Reason::Budget, &[9], false);
+        for step in 1..=3 * CHANGES {
+            NOW.store(10 * step, Relaxed);
+            let (id, is_on) = (random.u32(1..6), random.bool());
+            board.set(Reason::Request, &[id], is_on);
+            board.settle();
+            is_off[id as usize] = !is_on;
+            if step % 61 == 0 {
+                moments.push((10 * step + 5, is_off));
+                streamed.extend(follower.read(&storage.ring));
+            }
+        }
+        streamed.extend(follower.finish(&storage.ring));
+        let snapshot = History::default().finish(&storage.ring);
+        assert!(snapshot.iter().any(|it| it.id == 0));
+        for (tick, is_off) in moments {
+            assert!(covers(&snapshot, 9, tick) && covers(&streamed, 9, tick));
+            for id in 1..6 {
+                assert_eq!(covers(&streamed, id, tick), is_off[id as usize]);
+                assert!(covers(&snapshot, id, tick) || !is_off[id as usize]);
+            }
+        }
+    }
+}
