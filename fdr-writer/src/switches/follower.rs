@@ -65,6 +65,11 @@ impl Follower {
         Ok(())
     }
 
+    /// Has the keeper wait for this process, which cannot start its thread yet.
+    pub fn reserve(applied: u64) {
+        Self::join(applied);
+    }
+
     fn join(applied: u64) -> Option<Self> {
         let recorder = recorder::active().filter(|recorder| !recorder.settings.is_fixed)?;
         let (switches, namespace) = (recorder.ring.switches()?, os::identity().namespace);
@@ -74,7 +79,11 @@ impl Follower {
                 .compare_exchange(0, who(), SeqCst, SeqCst)
                 .is_ok()
         };
-        let place = (places().find(take)).or_else(|| {
+        let is_reserved = |place: &&[Word; 4]| {
+            place[WHO].load(SeqCst) as u32 == std::process::id()
+                && place[NAMESPACE].load(SeqCst) == namespace
+        };
+        let place = (places().find(is_reserved).or_else(|| places().find(take))).or_else(|| {
             places()
                 .filter(|place| !is_alive(place, namespace))
                 .find(take)

@@ -2,7 +2,7 @@
 
 mod addresses;
 mod file;
-mod following;
+pub mod following;
 mod hooked;
 mod image;
 mod imports;
