@@ -16,6 +16,14 @@ MIN_ROUNDS = 8
 # What a reading may grow by. A passing thread, child or plugin accounts for this much.
 SLACK = {"KiB of memory": 2048, "mappings": 16, "descriptors": 2, "threads": 2}
 
+# Requests of `fdr ctl`, each with the one that undoes it.
+SWITCHES = [
+    ("pause", "resume"),
+    ("skip step", "skip"),
+    ("only plugin_*", "only"),
+    ("skip plugin_step", "skip"),
+]
+
 Usage = dict[tuple[str, str], int]
 
 
@@ -62,14 +70,24 @@ def take_snapshot(place: Bench, recording: Recording, number: int, way: str) -> 
     require(used <= DISK_BUDGET, f"the snapshots take {used} bytes")
 
 
+def control(place: Bench, pid: int, choices: random.Random) -> None:
+    """Switches functions off and on again, and checks a snapshot from while they are off."""
+    off, on = choices.choice(SWITCHES)
+    for request in (off, "status", "snapshot -o asked.fdr", on):
+        place.run(place.fdr, "ctl", str(pid), *request.split())
+    place.verify("asked.fdr")
+
+
 def soak(place: Bench, kind: str, seconds: float, choices: random.Random) -> None:
     """Records the service, and takes a reading after each snapshot."""
     flags = ["--size", "256K", "--when", "slow_request>1ms", "--disk-budget", str(DISK_BUDGET)]
     readings: list[Usage] = []
     with place.record(kind, *flags) as recording:
         processes = {"fdr record": recording.fdr.pid, "the service": recording.wait_for_service()}
+        place.run(place.fdr, "ctl", str(recording.fdr.pid), "when", "handle_request>1000s")
         start = time.monotonic()
         while time.monotonic() - start < seconds or len(readings) < MIN_ROUNDS:
+            control(place, choices.choice(list(processes.values())), choices)
             time.sleep(choices.uniform(0.02, 0.1))
             take_snapshot(place, recording, len(readings) + 1, choices.choice(["rule", "signal"]))
             readings.append(usage(processes))
@@ -78,7 +96,7 @@ def soak(place: Bench, kind: str, seconds: float, choices: random.Random) -> Non
     require(not re.search("warning|missed", place.said()), place.said())
     index = place.verify("run.fdr")
     events = index["function_records"] + index["overwritten_events"]
-    print(f"{time.monotonic() - start:.0f} s, {events:,} events: all {len(readings)} snapshots verify")
+    print(f"{time.monotonic() - start:.0f} s, {events:,} events: all {2 * len(readings)} snapshots verify")
     check_flat(readings)
 
 
