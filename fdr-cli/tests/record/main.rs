@@ -23,5 +23,6 @@ mod sampler;
 mod spans;
 mod stream;
 mod support;
+mod switched_off;
 mod unnoticed;
 mod untraced_cause;
