@@ -63,7 +63,7 @@ def take_snapshot(place: Bench, recording: Recording, number: int, way: str) -> 
         require(recording.fdr.poll() is None, f"the service ended: {place.said()}")
         require(time.monotonic() < deadline, f"{name} did not appear")
         time.sleep(0.005)
-    index = place.verify(name)
+    index = place.verify(name, may_be_partial=True)
     require(index["function_records"], f"{name} has no calls")
     require(index["reason"].startswith("by rule") == (way == "rule"), f"{name} is {index['reason']}")
     used = sum(path.stat().st_size for path in place.folder.glob("run.*.fdr"))
@@ -75,7 +75,7 @@ def control(place: Bench, pid: int, choices: random.Random) -> None:
     off, on = choices.choice(SWITCHES)
     for request in (off, "status", "snapshot -o asked.fdr", on):
         place.run(place.fdr, "ctl", str(pid), *request.split())
-    place.verify("asked.fdr")
+    place.verify("asked.fdr", may_be_partial=True)
 
 
 def soak(place: Bench, kind: str, seconds: float, choices: random.Random) -> None:
@@ -93,8 +93,9 @@ def soak(place: Bench, kind: str, seconds: float, choices: random.Random) -> Non
             readings.append(usage(processes))
         recording.input.close()
         require(recording.fdr.wait(PATIENCE) == 0, f"the service failed: {place.said()}")
-    require(not re.search("warning|missed", place.said()), place.said())
-    index = place.verify("run.fdr")
+    # The warnings about the log itself are judged next.
+    require(not re.search(r"warning: (?!run\.fdr: )|missed", place.said()), place.said())
+    index = place.verify("run.fdr", may_be_partial=True)
     events = index["function_records"] + index["overwritten_events"]
     print(f"{time.monotonic() - start:.0f} s, {events:,} events: all {2 * len(readings)} snapshots verify")
     check_flat(readings)

@@ -116,10 +116,12 @@ class Bench:
         """The standard error of the last recording."""
         return (self.folder / "stderr").read_text()
 
-    def verify(self, log: str) -> Any:
+    def verify(self, log: str, may_be_partial: bool = False) -> Any:
         """Has our reader and LLVM's check every record. Returns the log's index."""
         self.run("llvm-xray-22", "fdr-dump", "--verify", log, output=subprocess.DEVNULL)
-        index = json.loads(self.run(self.fdr, "index", "--strict", "-f", "json", log))
+        index = json.loads(self.run(self.fdr, "index", "-f", "json", log))
+        for warning in index["warnings"]:
+            require(may_be_partial and warning["kind"] == "functions_off", f"{log}: {warning['message']}")
         require(not index["dropped_events"], f"{log} has dropped events")
         return index
 
