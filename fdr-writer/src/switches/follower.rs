@@ -65,7 +65,7 @@ impl Follower {
         Ok(())
     }
 
-    /// Has the keeper wait for this process, which cannot start its thread yet.
+    /// Has the keeper wait for this process, which cannot start a thread, so that orders get a warning.
     pub fn reserve(applied: u64) {
         Self::join(applied);
     }

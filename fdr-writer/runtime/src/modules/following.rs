@@ -13,8 +13,8 @@ static EPOCH: AtomicU32 = AtomicU32::new(0);
 /// No module's sleds are older than this version.
 static APPLIED: AtomicU64 = AtomicU64::new(0);
 
-/// A new thread needs `calloc`. The executable's own may not be ready until the program starts a thread itself.
-static IS_DEFERRED: AtomicBool = AtomicBool::new(false);
+/// A new thread needs `calloc`. The executable's own may not be ready, and the program would notice the call.
+static CANNOT_FOLLOW: AtomicBool = AtomicBool::new(false);
 
 fn has_own_calloc() -> bool {
     // SAFETY: the name is terminated.
@@ -24,21 +24,13 @@ fn has_own_calloc() -> bool {
     host::between_forks(|| Loader::hold(is_in_executable)) == Some(Some(true))
 }
 
-/// Hears that the program is starting a thread.
-#[cfg(not(fdr_archive))]
-pub fn notice_thread() {
-    if IS_DEFERRED.load(SeqCst) && IS_DEFERRED.swap(false, SeqCst) {
-        start();
-    }
-}
-
 /// Starts following, if it has not. The sleds were patched after the switchboard had reached `version`.
 pub fn ensure(recording: Recording, version: u64) {
     static HEARS_OF_FORKS: AtomicBool = AtomicBool::new(false);
     if EPOCH.swap(recording.epoch(), SeqCst) != recording.epoch() {
         APPLIED.store(version, SeqCst);
-        let is_deferred = !cfg!(fdr_archive) && host::unnoticed(has_own_calloc) == Some(true);
-        IS_DEFERRED.store(is_deferred, SeqCst);
+        let cannot_follow = !cfg!(fdr_archive) && host::unnoticed(has_own_calloc) == Some(true);
+        CANNOT_FOLLOW.store(cannot_follow, SeqCst);
         if !HEARS_OF_FORKS.swap(true, SeqCst) {
             // SAFETY: the handler may run in any child.
             unsafe { libc::pthread_atfork(None, None, Some(start)) };
@@ -49,7 +41,7 @@ pub fn ensure(recording: Recording, version: u64) {
 
 extern "C" fn start() {
     host::unnoticed(|| {
-        if IS_DEFERRED.load(SeqCst) {
+        if CANNOT_FOLLOW.load(SeqCst) {
             return Follower::reserve(APPLIED.load(SeqCst));
         }
         if let Err(cause) = Follower::start(APPLIED.load(SeqCst), sampler::spawn_unsampled, apply) {

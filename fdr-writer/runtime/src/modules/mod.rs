@@ -2,7 +2,7 @@
 
 mod addresses;
 mod file;
-pub mod following;
+mod following;
 mod hooked;
 mod image;
 mod imports;

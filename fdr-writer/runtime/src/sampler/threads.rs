@@ -76,7 +76,6 @@ fn create(
     argument: *mut c_void,
     next: impl FnOnce(Routine, *mut c_void) -> c_int,
 ) -> c_int {
-    crate::modules::following::notice_thread();
     let seems_blocked = program::seems_blocked();
     if !sampler::is_on() && !seems_blocked {
         return next(routine, argument);
