@@ -75,9 +75,10 @@ impl OffCpu {
         })
     }
 
-    /// Follows the programs that this thread starts from now on, with all their threads and children.
-    pub fn follow_switches(&self) -> io::Result<()> {
-        switches::Switches::of_children(self.ring, self.clock).map(|source| self.follow(source))
+    /// Follows the process `program` from its next `exec` on, with all its threads and children.
+    pub fn follow_switches(&self, program: u32) -> io::Result<()> {
+        switches::Switches::of_program(self.ring, self.clock, program)
+            .map(|source| self.follow(source))
     }
 
     /// Follows the threads that record into the ring, as well as can be done without their switches.
@@ -86,8 +87,8 @@ impl OffCpu {
     }
 
     /// Does [`Self::follow_switches`] if it can, and otherwise [`Self::follow_clocks`], with a warning to pass on.
-    pub fn follow_best(&self) -> Option<String> {
-        self.or_clocks(|| self.follow_switches())
+    pub fn follow_best(&self, program: u32) -> Option<String> {
+        self.or_clocks(|| self.follow_switches(program))
     }
 
     fn or_clocks(&self, follow_switches: impl FnOnce() -> io::Result<()>) -> Option<String> {

@@ -51,7 +51,7 @@ impl CpuQueue {
     ///
     /// An event that children inherit can be mapped only if it is bound to a CPU. One that is left out
     /// would hide switches, so that is an error even if the CPU is offline now.
-    pub fn open_all(after_exec: bool) -> io::Result<Vec<Self>> {
+    pub fn open_all(program: Option<u32>) -> io::Result<Vec<Self>> {
         let refused = |cause: io::Error| {
             let hint = match cause.kind() {
                 io::ErrorKind::PermissionDenied => {
@@ -68,7 +68,7 @@ impl CpuQueue {
         'sizes: for bytes in DATA_BYTES {
             let mut queues = Vec::new();
             for &cpu in &cpus {
-                let event = Descriptor::switches(cpu, after_exec).map_err(refused)?;
+                let event = Descriptor::switches(cpu, program).map_err(refused)?;
                 match event.into_queue(bytes) {
                     Ok(queue) => queues.push(Self(queue)),
                     Err(_) => continue 'sizes,

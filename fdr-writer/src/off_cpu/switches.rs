@@ -48,9 +48,9 @@ pub struct Switches {
 }
 
 impl Switches {
-    /// Follows the programs that this thread starts from now on.
-    pub fn of_children(ring: Ring<'static>, clock: Clock) -> io::Result<Self> {
-        Ok(Self::new(ring, clock, CpuQueue::open_all(true)?))
+    /// Follows the process `program` from its next `exec` on.
+    pub fn of_program(ring: Ring<'static>, clock: Clock, program: u32) -> io::Result<Self> {
+        Ok(Self::new(ring, clock, CpuQueue::open_all(Some(program))?))
     }
 
     fn new(ring: Ring<'static>, clock: Clock, mut cpus: Vec<CpuQueue>) -> Self {
@@ -225,7 +225,7 @@ pub struct OwnThreads {
 
 impl OwnThreads {
     pub fn open(ring: Ring<'static>, clock: Clock) -> io::Result<Self> {
-        let mut switches = Switches::new(ring, clock, CpuQueue::open_all(false)?);
+        let mut switches = Switches::new(ring, clock, CpuQueue::open_all(None)?);
         switches.reported = Some(HashSet::new());
         switches.pending.push(Switch {
             nanoseconds: Clock::Monotonic.now(),

@@ -23,6 +23,7 @@ const USE_CLOCK_ID: u64 = 1 << 25;
 const CONTEXT_SWITCH: u64 = 1 << 26;
 const FLAG_CLOSE_ON_EXEC: usize = 1 << 3;
 
+const THIS_THREAD: u32 = 0;
 const ANY_CPU: c_int = -1;
 
 const F_SETSIG: c_int = 10;
@@ -65,6 +66,7 @@ impl Descriptor {
     /// That takes no privilege, and its signal never breaks into a system call.
     pub fn user_clock(period: u64) -> io::Result<Self> {
         Self::open(
+            THIS_THREAD,
             ANY_CPU,
             Attributes {
                 config: COUNT_CPU_CLOCK,
@@ -76,11 +78,12 @@ impl Descriptor {
     }
 
     /// Reports the context switches on `cpu`, and the starts and ends, of this thread and all that it starts.
-    /// With `after_exec`, only the programs that they `exec` count.
-    pub fn switches(cpu: c_int, after_exec: bool) -> io::Result<Self> {
-        let when = u64::from(after_exec) * (DISABLED | ENABLE_ON_EXEC);
+    /// With a `program`, it is that process instead, from its next `exec` on.
+    pub fn switches(cpu: c_int, program: Option<u32>) -> io::Result<Self> {
+        let when = u64::from(program.is_some()) * (DISABLED | ENABLE_ON_EXEC);
         let whom = when | INHERIT | EXCLUDE_KERNEL | EXCLUDE_HYPERVISOR;
         Self::open(
+            program.unwrap_or(THIS_THREAD),
             cpu,
             Attributes {
                 config: COUNT_NOTHING,
@@ -92,15 +95,15 @@ impl Descriptor {
         )
     }
 
-    fn open(cpu: c_int, mut attributes: Attributes) -> io::Result<Self> {
+    fn open(pid: u32, cpu: c_int, mut attributes: Attributes) -> io::Result<Self> {
         (attributes.kind, attributes.size) = (TYPE_SOFTWARE, size_of::<Attributes>() as u32);
-        let (this_thread, no_group) = (0, -1);
+        let no_group = -1;
         // SAFETY: the call touches only the attributes, and gives a descriptor that nobody else owns.
         unsafe {
             let descriptor = checked(libc::syscall(
                 libc::SYS_perf_event_open,
                 &raw mut attributes,
-                this_thread,
+                pid,
                 cpu,
                 no_group,
                 FLAG_CLOSE_ON_EXEC,

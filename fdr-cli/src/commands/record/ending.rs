@@ -19,19 +19,23 @@ impl Record {
         session: &Session,
         watcher: Watcher,
         destination: Result<Destination>,
-        status: ExitStatus,
+        status: Option<ExitStatus>,
         program: &Path,
         diagnostics: &mut Diagnostics,
     ) -> Result<()> {
         let name = Path::new(&self.command[0]).display();
-        let ending = match status.signal() {
+        let ending = match status.and_then(|status| status.signal()) {
             Some(signal) => {
                 let signal = signal_hook::low_level::signal_name(signal)
                     .map_or(format!("signal {signal}"), str::to_owned);
                 format!("{name} was killed by {signal}")
             }
-            None => format!("{name} exited with status {}", status.code().unwrap_or(0)),
+            None => match status.and_then(|status| status.code()) {
+                Some(code) => format!("{name} exited with status {code}"),
+                None => format!("{name} ended"),
+            },
         };
+        let is_success = status.is_none_or(|status| status.success());
         // First, so that the log counts the missed triggers.
         let outcome = watcher.finish();
         self.snapshots.say_outcome(&outcome);
@@ -49,7 +53,7 @@ impl Record {
             )
         };
         let result = failure.map_or(Ok(()), |cause| Err(ended_early(cause)));
-        if !status.success() {
+        if !is_success {
             say("fdr", &ending);
         }
         let log = summary::reopen(&self.output);
@@ -71,16 +75,13 @@ impl Record {
         } else if self.sample.is_some()
             && written.samples > 0
             && log.is_some()
-            && (status.success() || written.events == 0)
+            && (is_success || written.events == 0)
         {
             summary::say_next("tree --of samples", &self.output);
-        } else if status.success() && log.as_ref().is_some_and(allocations::has_allocations) {
+        } else if is_success && log.as_ref().is_some_and(allocations::has_allocations) {
             summary::say_next("tree --of allocs", &self.output);
         } else if written.events > 0 && log.is_some() {
-            summary::say_next(
-                if status.success() { "slowest" } else { "stack" },
-                &self.output,
-            );
+            summary::say_next(if is_success { "slowest" } else { "stack" }, &self.output);
         }
         let Some(log) = log.filter(|_| result.is_ok()) else {
             return result;

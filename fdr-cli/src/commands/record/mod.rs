@@ -2,9 +2,9 @@
 
 mod allocations;
 mod budget;
-mod child;
 mod diagnosis;
 mod ending;
+mod launch;
 mod off_cpu;
 mod preload;
 mod snapshots;
@@ -12,8 +12,6 @@ mod snapshots;
 use std::ffi::OsString;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -26,8 +24,8 @@ use crate::input::{is_dash, parse_duration};
 use crate::output::{Output, OutputFlags};
 use allocations::AllocationFlags;
 use budget::BudgetFlags;
-use child::Child;
-pub(crate) use child::forget_sigpipe;
+use launch::Launch;
+pub(crate) use launch::{forget_sigpipe, supervisor_of};
 use off_cpu::OffCpuFlags;
 use preload::Preload;
 use snapshots::SnapshotFlags;
@@ -95,6 +93,10 @@ pub struct Record {
     #[arg(long)]
     stream: bool,
 
+    /// Give the program this process's pid, and supervise it from another process
+    #[arg(long)]
+    exec: bool,
+
     #[command(flatten)]
     budget: BudgetFlags,
 
@@ -135,8 +137,16 @@ fn parse_size(text: &str) -> Result<usize, &'static str> {
         .ok_or("the ring takes 256K or more")
 }
 
+fn cannot_run(name: &Path, error: &io::Error) -> ! {
+    say(
+        "error",
+        format_args!("cannot run {}: {error}", name.display()),
+    );
+    std::process::exit(launch::exit_status_for(error))
+}
+
 impl Record {
-    /// Returns only if the program has succeeded, or has not run.
+    /// Without `--exec`, returns only if the program has succeeded, or has not run.
     pub fn run(&self, diagnostics: &mut Diagnostics) -> Result<()> {
         if is_dash(&self.output) {
             let message = "standard output is the program's; name a file for the log with -o";
@@ -145,38 +155,29 @@ impl Record {
         (self.budget).spare(self.ring.as_deref().into_iter().chain([&*self.output]))?;
         let name = Path::new(&self.command[0]);
         let program = which::which(name).unwrap_or_else(|_| name.into());
+        diagnosis::check_cpu(&program).unwrap_or_else(|error| cannot_run(name, &error));
+        // From here on this is the supervisor, which under --exec is another process.
+        let launch = Launch::fork(&self.command, self.exec)?;
         let preload = Preload::place()?;
         let session = self.create_session()?;
+        let inputs = [program.as_path()].into_iter().chain(self.ring.as_deref());
+        let output = launch
+            .interruptible(|| OutputFlags::to(&self.output).open(inputs))
+            .and_then(|output| output.binary("a log"))
+            .inspect_err(|_| self.remove_unused_ring())?;
+
+        // The program's pid is known, and it waits just before its `exec`.
         let off_cpu = self
             .off_cpu
-            .start(&session)
+            .start(&session, launch.pid())
             .inspect_err(|_| self.remove_unused_ring())?;
-        let started = OutputFlags::to(&self.output)
-            .open([program.as_path()].into_iter().chain(self.ring.as_deref()))
-            .and_then(|output| output.binary("a log"))
-            .map(|output| (output, self.spawn(&program, &session, &preload)));
-        let (output, child) = match started {
-            Ok((output, Ok(child))) => (output, child),
-            Ok((_, Err(error))) => {
-                self.remove_unused_ring();
-                say(
-                    "error",
-                    format_args!("cannot run {}: {error}", name.display()),
-                );
-                // As in a shell.
-                std::process::exit(if error.kind() == ErrorKind::NotFound {
-                    127
-                } else {
-                    126
-                });
-            }
-            Err(error) => {
-                self.remove_unused_ring();
-                return Err(error);
-            }
-        };
 
-        // Only now, so that the program inherits the signal as we did.
+        let variables = [session.environment(), ("LD_PRELOAD", preload.variable())];
+        let mut running = launch
+            .exec(variables, &self.output)
+            .inspect_err(|_| self.remove_unused_ring())
+            .unwrap_or_else(|error| cannot_run(name, &error));
+
         if self.ring.is_some() {
             Remote::exit_if_cut_short();
         }
@@ -184,11 +185,8 @@ impl Record {
         let snapshots = self.snapshots.prepare(&self.output);
         let watcher = session.watch(snapshots, |message| say("warning", message));
         let request = watcher.as_ref().ok().map(Watcher::requester);
-        thread::spawn(move || {
-            child.forward_signals(|| request.iter().for_each(|request| request()))
-        });
         let destination = self.destination(&session, output);
-        let status = child.wait()?;
+        let status = running.wait(|| request.iter().for_each(|request| request()))?;
         drop(off_cpu);
         let finished = watcher
             .context("cannot start a thread")
@@ -202,11 +200,12 @@ impl Record {
                     diagnostics,
                 )
             });
-        child.reap();
-        if !status.success() {
+        let failure = status.filter(|status| running.is_child() && !status.success());
+        drop(running);
+        if let Some(status) = failure {
             diagnostics.print();
             finished.unwrap_or_else(|error| say("error", format_args!("{error:#}")));
-            child::exit_like(status);
+            launch::exit_like(status);
         }
         finished
     }
@@ -237,16 +236,6 @@ impl Record {
         self.ring
             .iter()
             .for_each(|ring| _ = std::fs::remove_file(ring));
-    }
-
-    fn spawn(&self, program: &Path, session: &Session, preload: &Preload) -> io::Result<Child> {
-        diagnosis::check_cpu(program)?;
-        let mut command = Command::new(&self.command[0]);
-        Child::spawn(
-            command
-                .args(&self.command[1..])
-                .envs([session.environment(), ("LD_PRELOAD", preload.variable())]),
-        )
     }
 
     fn destination(&self, session: &Session, output: Output) -> Result<Destination> {

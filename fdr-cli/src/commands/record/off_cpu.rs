@@ -29,8 +29,8 @@ impl OffCpuFlags {
         self.off_cpu
     }
 
-    /// Call it on the thread that is about to start the program.
-    pub fn start(&self, session: &Session) -> Result<Option<OffCpu>> {
+    /// Call it before the process `program` has made its `exec`.
+    pub fn start(&self, session: &Session, program: u32) -> Result<Option<OffCpu>> {
         if !self.off_cpu {
             return Ok(None);
         }
@@ -38,10 +38,10 @@ impl OffCpuFlags {
         match self.off_cpu_source {
             Source::Clock => off_cpu.follow_clocks(),
             Source::Perf => {
-                (off_cpu.follow_switches()).context("cannot record context switches")?
+                (off_cpu.follow_switches(program)).context("cannot record context switches")?
             }
             Source::Auto => {
-                if let Some(warning) = off_cpu.follow_best() {
+                if let Some(warning) = off_cpu.follow_best(program) {
                     say("warning", format_args!("{warning}"));
                 }
             }

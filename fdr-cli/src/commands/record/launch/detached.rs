@@ -1,0 +1,129 @@
+//! The supervisor of `--exec`: an orphan in a session of its own, which follows the program through a pidfd.
+
+#![allow(unsafe_code)]
+
+use std::ffi::CStr;
+use std::io::{self, ErrorKind};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::{fs, mem};
+
+use anyhow::{Context, Result, ensure};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::{self, Pid, PidfdFlags};
+
+use super::gate::{Gate, Waiter};
+use super::signals::{self, Held, SNAPSHOT_SIGNAL};
+use super::{helper, procfs};
+
+const NAME: &CStr = c"fdr-supervisor";
+
+/// How long the program's parent gets to reap it, if nothing else tells its status.
+const TIME_TO_REAP: Timespec = Timespec {
+    tv_sec: 1,
+    tv_nsec: 0,
+};
+
+pub struct Detached {
+    pid: Pid,
+    pidfd: OwnedFd,
+}
+
+impl Detached {
+    /// Makes this process wait at the gate, and returns in its grandchild.
+    pub fn fork(gate: Gate, waiter: Waiter, held: &Held) -> Result<(Gate, Self)> {
+        let pid = process::getpid();
+        ensure!(
+            !pid.is_init(),
+            "--exec cannot be used as pid 1, whose end would kill the supervisor before it writes the log; \
+             leave the flag out"
+        );
+        let pidfd = process::pidfd_open(pid, PidfdFlags::empty())
+            .context("--exec needs pidfd_open, which Linux has from 5.3 on")?;
+        // A subreaper would adopt the supervisor.
+        let subreaper = process::child_subreaper().ok().flatten();
+        if subreaper.is_some() {
+            process::set_child_subreaper(None)?;
+        }
+        if let Some(middle) = helper::fork().context("cannot start a process")? {
+            middle.join();
+            signals::discard(libc::SIGCHLD);
+            if subreaper.is_some() {
+                let _ = process::set_child_subreaper(subreaper);
+            }
+            held.release();
+            waiter.wait_and_exec(gate);
+        }
+        drop(waiter);
+        process::setsid()?;
+        let _ = rustix::thread::set_name(NAME);
+        if let Some(_supervisor) = helper::fork().context("cannot start a process")? {
+            helper::exit(0);
+        }
+        signals::keep_exit_statuses();
+        Ok((gate, Self { pid, pidfd }))
+    }
+
+    pub fn pid(&self) -> Pid {
+        self.pid
+    }
+
+    /// Other signals are dropped: a manager that ends the service waits until the log is written.
+    pub fn wait(
+        &self,
+        held: &Held,
+        on_snapshot_signal: &dyn Fn(),
+    ) -> io::Result<Option<ExitStatus>> {
+        while !held.wait([self.pidfd.as_fd()], None)? {
+            let requests = held.take().filter(|it| it.number() == SNAPSHOT_SIGNAL);
+            requests.for_each(|_| on_snapshot_signal());
+        }
+        let status = self
+            .status_of_zombie()
+            .or_else(|| self.status_once_reaped());
+        Ok(status.map(ExitStatus::from_raw))
+    }
+
+    fn status_of_zombie(&self) -> Option<i32> {
+        let status = procfs::Stat::of(self.pid)?.exit_status()?;
+        let is_hidden = fs::read_link(format!("/proc/{}/exe", self.pid))
+            .is_err_and(|error| error.kind() == ErrorKind::PermissionDenied);
+        // Once it is reaped, its pid may be another's.
+        let is_ours = procfs::pid_of_pidfd(&self.pidfd)? == self.pid.as_raw_pid();
+        (is_ours && (status != 0 || !is_hidden)).then_some(status)
+    }
+
+    /// Linux keeps it for the holders of a pidfd from 6.15 on.
+    fn status_once_reaped(&self) -> Option<i32> {
+        let ask = || {
+            // SAFETY: zeros are a valid pidfd_info, which is all that the request writes.
+            unsafe {
+                let mut info: libc::pidfd_info = mem::zeroed();
+                info.mask = libc::PIDFD_INFO_EXIT.into();
+                let result = libc::ioctl(self.pidfd.as_raw_fd(), libc::PIDFD_GET_INFO, &mut info);
+                let is_told = info.mask & u64::from(libc::PIDFD_INFO_EXIT) != 0;
+                (result == 0).then(|| is_told.then_some(info.exit_code))
+            }
+        };
+        ask()?.or_else(|| {
+            // The pidfd hangs up when the process is reaped.
+            let mut hang_up = [PollFd::new(&self.pidfd, PollFlags::empty())];
+            poll(&mut hang_up, Some(&TIME_TO_REAP)).ok()?;
+            ask()?
+        })
+    }
+}
+
+/// The supervisor that `--exec` has put beside the process `pid`.
+pub(crate) fn supervisor_of(pid: u32) -> Option<u32> {
+    let is_supervisor = |candidate: &i32| {
+        let name = procfs::read(&format!("/proc/{candidate}/comm"));
+        name.is_some_and(|name| name.trim_end().as_bytes() == NAME.to_bytes())
+            && Pid::from_raw(*candidate).is_some_and(|candidate| {
+                procfs::descriptor_fields(candidate, "Pid").any(|it| it.parse() == Ok(pid))
+            })
+    };
+    let found = procfs::numbered("/proc").find(is_supervisor)?;
+    Some(found as u32)
+}
