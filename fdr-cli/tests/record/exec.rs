@@ -2,6 +2,7 @@
 
 use std::io::Read;
 use std::os::unix::process::ExitStatusExt;
+use std::process::Stdio;
 
 use fdr_indexer::CallStatus;
 use pretty_assertions::assert_eq;
@@ -47,7 +48,7 @@ fn the_log_is_written_after_the_pid_or_its_group_is_killed() {
 fn ctl_finds_the_ring_of_a_program_that_has_not_mapped_it() {
     let scratch = Scratch::new();
     let mut command = scratch.command("fdr record --exec --size 1M env -i sleep 60");
-    let mut started = command.spawn().unwrap();
+    let mut started = command.stderr(Stdio::null()).spawn().unwrap();
     let pid = started.id() as i32;
     let name = || std::fs::read_to_string(format!("/proc/{pid}/comm")).unwrap();
     wait_until(|| name() == "sleep\n" && state(pid) == Some('S'));

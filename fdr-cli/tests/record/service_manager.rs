@@ -32,6 +32,13 @@ fn variables_that_name_the_started_process_name_the_program() {
 }
 
 #[test]
+fn the_id_of_the_started_processs_pidfd_becomes_the_programs() {
+    let scratch = Scratch::new();
+    scratch.ok("gcc @supervised/pidfd_id.c -o pidfd_id");
+    scratch.ok("./pidfd_id fdr record --size 1M ./pidfd_id");
+}
+
+#[test]
 fn a_descriptor_that_the_program_closes_is_closed() {
     let scratch = Scratch::new();
     for flags in ["", "--exec"] {
@@ -97,7 +104,7 @@ fn only_the_programs_notifications_come_from_the_main_process() {
         let heard = [(); 7].map(|()| {
             let (text, pid, mut descriptors) = receive(&manager);
             if text == "FDSTORE=1" {
-                let mut pipe = File::from(descriptors.remove(0));
+                let mut pipe = File::from(descriptors.remove(0)).take(6);
                 pipe.read_to_string(&mut stored).unwrap();
             }
             (text, pid == main)

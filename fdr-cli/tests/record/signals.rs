@@ -86,6 +86,13 @@ fn the_job_stops_and_continues_with_the_program() {
         assert_eq!(run.rest(), []);
     }
 
+    kill(-run.pid, SIGSTOP);
+    wait_until(|| [run.pid, run.program].map(state) == [Some('T'); 2]);
+    kill(run.pid, SIGCONT);
+    assert_eq!(run.rest(), []);
+    kill(-run.pid, SIGRTMIN());
+    assert_eq!(run.rest(), [(SIGRTMIN(), 0)]);
+
     kill(run.program, SIGSTOP);
     wait_until(|| state(run.program) == Some('T'));
     kill(run.program, SIGCONT);

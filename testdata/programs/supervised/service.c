@@ -21,7 +21,7 @@ int main(int count, char **arguments) {
   const uint64_t minute = 60000000;
   signal(SIGTERM, on_termination);
   int ends[2];
-  if (pipe(ends) || write(ends[1], "stored", 6) != 6 || close(ends[1])) return 2;
+  if (pipe(ends) || write(ends[1], "stored", 6) != 6) return 2;
   sd_notifyf(0, "READY=1\nMAINPID=%d", getpid());
   sd_pid_notify_with_fds(0, 0, "FDSTORE=1", ends, 1);
   if (fork() == 0) _exit(sd_notify(0, "STATUS=from a child") <= 0 || sd_notify_barrier(0, minute) <= 0);

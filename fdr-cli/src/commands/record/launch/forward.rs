@@ -108,9 +108,9 @@ impl<'a> Forwarder<'a> {
             (self.queue).retain(|it| !STOP_SIGNALS.contains(&it.signal.number()));
         }
         let is_for_program = if signal.is_from_kernel() {
+            let has_arrived = is_in_group && TERMINAL_SIGNALS.contains(&number);
             // What remains is an alarm from before our `exec`, or a hang-up for the session's leader.
-            ![SIGCHLD, SIGXCPU].contains(&number)
-                && !(is_in_group && TERMINAL_SIGNALS.contains(&number))
+            !has_arrived && ![SIGCHLD, SIGXCPU].contains(&number)
         } else {
             // Not our own SIGPIPE or SIGXFSZ, nor the program's signal to its group or its parent.
             ![Some(self.program), Some(getpid())].contains(&signal.sender())
@@ -173,6 +173,9 @@ impl<'a> Forwarder<'a> {
                     && since.elapsed() < MAX_TIME_TO_QUEUE
                 {
                     return;
+                }
+                if signal.number() == SIGCONT {
+                    self.witnesses.resume();
                 }
                 if let Some(last_sent) = last_sent {
                     *last_sent = Some((*since, Instant::now()));

@@ -9,7 +9,7 @@ use std::os::fd::BorrowedFd;
 
 use rustix::io::Errno;
 use rustix::net::{RecvFlags, SendFlags, recv, send};
-use rustix::process::setsid;
+use rustix::process::{Signal, kill_process, setsid};
 
 use super::helper::Helper;
 use super::procfs;
@@ -35,6 +35,13 @@ impl Witnesses {
     /// Whether a report may be on its way.
     pub fn are_busy(&self) -> bool {
         self.0.iter().flatten().any(|it| procfs::is_busy(it.pid()))
+    }
+
+    /// A `SIGSTOP` to the whole group may be undone for us alone.
+    pub fn resume(&self) {
+        for witness in self.0.iter().flatten() {
+            let _ = kill_process(witness.pid(), Signal::CONT);
+        }
     }
 
     /// The signals since the last call that must have reached the program.
