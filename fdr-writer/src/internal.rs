@@ -33,6 +33,11 @@ pub mod link {
     pub use crate::spans::front::SpanTable;
 }
 
+/// The symbols of loaded modules.
+pub mod lookup {
+    pub use crate::lookup::{Dynamic, Symbols, find, find_map};
+}
+
 /// The sampler of allocations, for the wrappers of `malloc` and the C API.
 pub mod allocations {
     pub use crate::allocations::link::AllocationTable;

@@ -45,6 +45,7 @@ cfg_if::cfg_if! {
         #[doc(hidden)]
         pub mod internal;
         mod link;
+        mod lookup;
         mod mapping;
         mod off_cpu;
         mod os;

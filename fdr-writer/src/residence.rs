@@ -1,27 +1,33 @@
 //! Keeps the recorder in memory when it is part of a plugin.
 
+use std::ffi::{c_char, c_int, c_void};
+
+use crate::lookup;
+
 /// Keeps `dlclose` from unloading this code, to which threads, destructors and patched sleds will lead.
 pub fn stay_loaded() {
-    type Open = unsafe extern "C" fn(*const libc::c_char, libc::c_int) -> *mut libc::c_void;
-    // SAFETY: dladdr writes only `found`, whose name lasts while the module is loaded. `Open` is dlopen's signature.
-    unsafe {
-        let module_at = |address: usize| {
-            let mut found: libc::Dl_info = std::mem::zeroed();
-            (libc::dladdr(address as *const _, &mut found) != 0).then_some(found)
-        };
-        let own = module_at(stay_loaded as *const () as usize);
-        let executable = module_at(libc::getauxval(libc::AT_PHDR) as usize);
-        if let Some((own, executable)) = own.zip(executable)
-            && own.dli_fbase != executable.dli_fbase
-        {
-            // Naming it would make the linker warn about every static program.
-            let open = libc::dlsym(libc::RTLD_DEFAULT, c"dlopen".as_ptr());
-            if let Some(open) = std::mem::transmute::<*mut libc::c_void, Option<Open>>(open) {
-                open(
-                    own.dli_fname,
-                    libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE,
-                );
-            }
-        }
+    pin(|module| module.contains(stay_loaded as *const () as usize));
+}
+
+/// Keeps `dlclose` from unloading the module at `address`, unless that is this code's own.
+pub fn depend_on(address: usize) {
+    pin(|module| module.contains(address) && !module.contains(depend_on as *const () as usize));
+}
+
+fn pin(is_wanted: impl Fn(&lookup::Module) -> bool) {
+    type Open = unsafe extern "C" fn(*const c_char, c_int) -> *mut c_void;
+    let mut is_executable = true;
+    let plugin = lookup::find_map(|module| {
+        let is_permanent = std::mem::take(&mut is_executable)
+            || module.symbols().is_some_and(|it| it.is_never_unloaded());
+        (!is_permanent && is_wanted(module)).then_some(module.name.as_ptr())
+    });
+    // Naming it would make the linker warn about every static program.
+    if let Some(name) = plugin
+        && let Some(open) = lookup::find(c"dlopen")
+    {
+        let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE;
+        // SAFETY: `Open` is dlopen's signature, and the name lasts while the module is loaded.
+        unsafe { std::mem::transmute::<usize, Open>(open)(name, flags) };
     }
 }

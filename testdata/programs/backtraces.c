@@ -20,14 +20,6 @@
 #endif
 #define NO_TAIL_CALL __asm__ volatile("")
 
-#ifdef OLD_GLIBC
-/* Hides what glibc has had since 2.35. */
-void *dlsym(void *scope, const char *name) {
-  void *(*real)(void *, const char *) = dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.2.5");
-  return strcmp(name, "_dl_find_object") ? real(scope, name) : NULL;
-}
-#endif
-
 /* Prints a line with the file offset of each caller's call. */
 FUNCTION void both(void) {
   void *frames[1024];

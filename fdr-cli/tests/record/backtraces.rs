@@ -146,21 +146,33 @@ fn the_c_options_set_depth_and_room_and_those_of_the_first_release_do_not() {
 
 #[test]
 fn a_library_that_takes_anothers_place_has_its_own_frames_and_names() {
-    for flags in ["", "-Wl,--build-id=none", "-DOLD_GLIBC"] {
-        let scratch = built_with(flags);
-        for (name, room) in [("one", 200), ("two", 900)] {
-            let plugin = format!("-DNAME={name} -DROOM={room} @backtraces_plugin.c -o {name}.so");
-            scratch.ok(&format!("gcc -O2 -shared -fPIC {flags} {plugin}"));
-        }
-        let ran = scratch.ok(&format!(
-            "{RECORD} ./program plugins ./one.so ./two.so ./one.so"
-        ));
-        assert_eq!(ran.stdout.lines().collect::<BTreeSet<_>>().len(), 1);
-        assert_eq!(
-            chains(&scratch.log("run.fdr")),
-            ["one", "two", "one"].map(|name| format!("ours {name} run main _start"))
-        );
+    replace_library("");
+    replace_library("-Wl,--build-id=none");
+}
+
+#[test]
+#[ignore = "needs glibc 2.28 from conda-forge"]
+fn a_library_may_take_anothers_place_without_dl_find_object() {
+    replace_library(&format!(
+        "{} -Wl,--no-as-needed -ldl",
+        crate::loaders::old_glibc()
+    ));
+}
+
+fn replace_library(flags: &str) {
+    let scratch = built_with(flags);
+    for (name, room) in [("one", 200), ("two", 900)] {
+        let plugin = format!("-DNAME={name} -DROOM={room} @backtraces_plugin.c -o {name}.so");
+        scratch.ok(&format!("gcc -O2 -shared -fPIC {flags} {plugin}"));
     }
+    let ran = scratch.ok(&format!(
+        "{RECORD} ./program plugins ./one.so ./two.so ./one.so"
+    ));
+    assert_eq!(ran.stdout.lines().collect::<BTreeSet<_>>().len(), 1);
+    assert_eq!(
+        chains(&scratch.log("run.fdr")),
+        ["one", "two", "one"].map(|name| format!("ours {name} run main _start"))
+    );
 }
 
 #[test]

@@ -202,22 +202,30 @@ fn a_ring_file_is_private_and_never_overwritten() {
 }
 
 #[test]
-fn the_library_comes_from_a_private_folder_or_else_from_memory() {
+fn the_library_comes_from_the_cache_folder_or_else_from_memory() {
     let scratch = Scratch::new();
+    // Root would pass over a folder that other users cannot reach.
+    let cache = tempfile::tempdir_in("/tmp").unwrap();
+    let set_mode = |path: &_, mode| {
+        fs::set_permissions(cache.path().join(path), fs::Permissions::from_mode(mode))
+    };
+    set_mode("", 0o755).unwrap();
+    let cache_name = cache.path().display();
     let library = || {
         scratch
-            .ok("fdr record sh -c 'echo $LD_PRELOAD'")
+            .ok(&format!(
+                "env XDG_CACHE_HOME={cache_name} fdr record sh -c 'echo $LD_PRELOAD'"
+            ))
             .says("no instrumented functions")
             .stdout
     };
     let first = library();
-    // The checkout may lie in a folder that others can write to.
-    if !first.starts_with("/proc/") {
-        assert!(first.contains("/cache/fdr/libfdr_runtime-"), "{first}");
-        fs::write(first.trim(), "not a library").unwrap();
-        assert_eq!(library(), first);
-    }
-    fs::create_dir_all(scratch.path("cache/fdr")).unwrap();
-    fs::set_permissions(scratch.path("cache/fdr"), fs::Permissions::from_mode(0o777)).unwrap();
+    assert!(
+        first.starts_with(&format!("{cache_name}/fdr/libfdr_runtime-")),
+        "{first}"
+    );
+    fs::write(first.trim(), "not a library").unwrap();
+    assert_eq!(library(), first);
+    set_mode("fdr", 0o777).unwrap();
     assert!(library().starts_with("/proc/"));
 }

@@ -4,7 +4,7 @@
 //! and of the list of streams, which the interrupted code may hold. `_Fork` does what `fork` would have
 //! done without us, provided that the program has no fork handlers.
 
-use std::ffi::{CStr, c_int, c_void};
+use std::ffi::{c_int, c_void};
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
@@ -13,7 +13,7 @@ use fdr_writer::internal::sampler::in_forked_child;
 use fdr_writer::internal::{has_one_thread_besides_ours, is_in_signal_handler};
 
 use crate::host;
-use crate::sampler::next::{Next, next};
+use crate::interpose::next::{Next, next};
 
 /// A fork handler may throw.
 type Fork = unsafe extern "C-unwind" fn() -> libc::pid_t;
@@ -35,14 +35,7 @@ static AT_LOAD: extern "C" fn() = find_all;
 /// A signal handler cannot search, and a search that fails would allocate.
 extern "C" fn find_all() {
     FORK.get();
-    // SAFETY: the C library gives a static string.
-    let version = unsafe { CStr::from_ptr(libc::gnu_get_libc_version()) }.to_string_lossy();
-    let numbers = version
-        .split('.')
-        .map_while(|part| part.parse::<u32>().ok());
-    if numbers.ge([2, 34]) {
-        BARE_FORK.get().map(|found| FOUND_BARE_FORK.set(found));
-    }
+    BARE_FORK.get().map(|found| FOUND_BARE_FORK.set(found));
 }
 
 /// What `pthread_atfork` calls, with the handle of its caller's module.

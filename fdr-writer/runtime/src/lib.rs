@@ -12,10 +12,16 @@ mod api;
 )]
 mod arch;
 mod choice;
+#[cfg(all(not(fdr_archive), not(test), target_env = "gnu"))]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+mod compat;
 #[cfg(all(not(fdr_archive), target_env = "gnu"))]
 mod fork;
 mod hooks;
 mod host;
+// In a static executable, nothing would be left behind an interposer to call.
+#[cfg(not(fdr_archive))]
+mod interpose;
 mod leader;
 mod malloc;
 mod memory;
@@ -27,5 +33,6 @@ mod problem;
 mod sampler;
 mod sleds;
 mod startup;
+#[cfg(not(fdr_archive))]
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod vfork;

@@ -9,7 +9,7 @@ use fdr_writer::internal::{Absence, warn};
 use libc::{gid_t, uid_t};
 
 use crate::host;
-use crate::sampler::next::Next;
+use crate::interpose::next::Next;
 
 macro_rules! stand_in {
     ($($name:ident $symbol:literal ($($argument:ident: $kind:ty),*) => $threads:expr;)*) => {

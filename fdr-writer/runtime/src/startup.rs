@@ -25,13 +25,6 @@ extern "C" fn __gmon_start__() {
     }
 }
 
-/// gcc's AddressSanitizer ends a program in which another library comes before its own, in case that
-/// one replaces `malloc`. Ours does not. `ASAN_OPTIONS` and an executable's own definition win over this.
-#[unsafe(no_mangle)]
-extern "C" fn __asan_default_options() -> *const c_char {
-    c"verify_asan_link_order=0".as_ptr()
-}
-
 /// Runs once, in the copy of this library that leads.
 pub fn join_fdr_record() {
     host::unnoticed(fdr_writer::internal::attach_from_environment);

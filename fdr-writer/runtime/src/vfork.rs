@@ -1,6 +1,6 @@
 //! Records what the child of a `vfork` does before its `exec` under the child's own pid.
 //!
-//! The function itself is machine code in [`crate::arch`], since it returns twice on one stack.
+//! The function itself is machine code in [`crate::interpose`], since it returns twice on one stack.
 
 use std::ptr;
 

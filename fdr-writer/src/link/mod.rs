@@ -8,7 +8,7 @@ mod options;
 pub mod serve;
 mod table;
 
-use std::ffi::c_void;
+use std::ffi::CStr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr};
 use std::{mem, ptr};
@@ -16,7 +16,7 @@ use std::{mem, ptr};
 pub use options::Options;
 pub use table::{Table, Write};
 
-use crate::{recorder, session, thread};
+use crate::{lookup, recorder, residence, session, thread};
 
 /// The table that this copy forwards to, or null.
 static LEADER: AtomicPtr<Table> = AtomicPtr::new(ptr::null_mut());
@@ -47,28 +47,19 @@ extern "C" fn at_load() {
 
 /// The table that the process's first `libfdr_runtime` gives.
 pub fn first_table() -> Option<&'static Table> {
-    find(libc::RTLD_DEFAULT)
+    find(lookup::find)
 }
 
 /// The table that the first `libfdr_runtime` after this module gives.
 pub fn next_table() -> Option<&'static Table> {
-    find(libc::RTLD_NEXT)
+    find(lookup::find_next)
 }
 
-fn find(scope: *mut c_void) -> Option<&'static Table> {
+fn find(search: fn(&CStr) -> Option<usize>) -> Option<&'static Table> {
+    let symbol = search(c"fdr_recorder_v1")?;
+    residence::depend_on(symbol);
     // SAFETY: the symbol's version stands for this signature, and its library is never unloaded.
-    unsafe {
-        let symbol = libc::dlsym(scope, c"fdr_recorder_v1".as_ptr());
-        if symbol.is_null() {
-            // The program must not find our error.
-            libc::dlerror();
-            return None;
-        }
-        Some(mem::transmute::<
-            *mut c_void,
-            extern "C" fn() -> &'static Table,
-        >(symbol)())
-    }
+    Some(unsafe { mem::transmute::<usize, extern "C" fn() -> &'static Table>(symbol)() })
 }
 
 /// Says that the process's table is this copy's own. Returns whether that is news.

@@ -67,13 +67,9 @@ fn list() -> &'static [Listed] {
 }
 
 pub fn prepare() {
-    // SAFETY: the symbol has this signature. The program must not find our error.
+    // SAFETY: the symbol has this signature.
     FIND_OBJECT.get_or_init(|| unsafe {
-        let symbol = libc::dlsym(libc::RTLD_DEFAULT, c"_dl_find_object".as_ptr());
-        if symbol.is_null() {
-            libc::dlerror();
-        }
-        mem::transmute::<*mut c_void, Option<FindObject>>(symbol)
+        crate::lookup::find(c"_dl_find_object").map(|it| mem::transmute::<usize, FindObject>(it))
     });
     notice_modules();
 }

@@ -1,15 +1,18 @@
 //! Says why a program cannot be recorded, or left nothing in the ring.
 
 use std::env::consts::ARCH;
+use std::ffi::OsStr;
 use std::fs::File;
-use std::io;
+use std::io::{self, Read};
+use std::iter;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use object::Endianness;
 use object::elf::{EM_AARCH64, EM_X86_64, FileHeader64, PT_INTERP};
 use object::read::ReadCache;
 use object::read::elf::{FileHeader, ProgramHeader};
+use object::{Endianness, FileKind};
 
 const HOW_TO_BUILD: &str = "build it with `clang -fxray-instrument -fxray-instruction-threshold=1` (the second flag \
      keeps small functions), with `gcc -finstrument-functions` or, in Rust, with `-Zinstrument-xray=always` or \
@@ -37,6 +40,23 @@ pub fn check_cpu(program: &Path) -> io::Result<()> {
     }
 }
 
+/// Whether it, or its interpreter if it is a script, is a 32-bit program. Its loader would complain of our library.
+pub fn is_32_bit(program: &Path) -> bool {
+    let head = |path: &Path| {
+        let mut head = Vec::new();
+        // Opening a pipe would wait.
+        let file = path.is_file().then(|| File::open(path).ok())??;
+        file.take(256).read_to_end(&mut head).ok().map(|_| head)
+    };
+    let interpreter = |script: &Vec<u8>| {
+        let line = script.strip_prefix(b"#!")?.trim_ascii_start();
+        head(OsStr::from_bytes(line.split(u8::is_ascii_whitespace).next()?).as_ref())
+    };
+    // The kernel follows four scripts.
+    (iter::successors(head(program), interpreter).take(5))
+        .any(|head| matches!(FileKind::parse(&*head), Ok(FileKind::Elf32)))
+}
+
 /// Why no process joined the ring.
 pub fn why_not_preloaded(program: &Path) -> String {
     if is_privileged(program) {
@@ -47,16 +67,18 @@ pub fn why_not_preloaded(program: &Path) -> String {
         "it is linked statically, so nothing can be preloaded; link it without -static, or link the recorder in with \
          libfdr_runtime.a"
             .into()
+    } else if is_32_bit(program) {
+        "it is a 32-bit program; build it for 64 bits".into()
     } else {
-        "it did not load the recorder, which takes a 64-bit program for this machine that uses glibc".into()
+        "it did not load the recorder, or ended before the recorder's start".into()
     }
 }
 
 /// Why a program that joined the ring has no function in it.
 pub fn why_no_functions() -> String {
     format!(
-        "it has no instrumented functions, and started no program that has some under the same user \
-         and environment; {HOW_TO_BUILD}; or sample it as it is, with --sample 1000"
+        "it has no instrumented functions, and started no program that has some and \
+         could be recorded; {HOW_TO_BUILD}; or sample it as it is, with --sample 1000"
     )
 }
 

@@ -4,6 +4,7 @@ mod allocations;
 mod budget;
 mod diagnosis;
 mod ending;
+mod imports;
 mod launch;
 mod off_cpu;
 mod preload;
@@ -172,7 +173,8 @@ impl Record {
             .start(&session, launch.pid())
             .inspect_err(|_| self.remove_unused_ring())?;
 
-        let variables = [session.environment(), ("LD_PRELOAD", preload.variable())];
+        let preloaded = (!diagnosis::is_32_bit(&program)).then(|| ("LD_PRELOAD", preload.variable()));
+        let variables = preloaded.into_iter().chain([session.environment()]);
         let mut running = launch
             .exec(variables, &self.output)
             .inspect_err(|_| self.remove_unused_ring())

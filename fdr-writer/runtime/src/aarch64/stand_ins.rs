@@ -26,26 +26,3 @@ macro_rules! hook {
 }
 
 pub(crate) use hook;
-
-/// The child overwrites the stack, so the return address and the loan wait in registers.
-#[unsafe(naked)]
-#[unsafe(no_mangle)]
-unsafe extern "C" fn vfork() -> libc::pid_t {
-    std::arch::naked_asm!(
-        "bti c",
-        "stp x29, x30, [sp, -16]!",
-        "bl {before}",
-        "ldp x29, x30, [sp], 16",
-        "mov x9, x0",
-        "mov x0, {flags}",
-        "mov x1, sp",
-        "mov x8, {number}",
-        "svc 0",
-        "mov x1, x9",
-        "b {after}",
-        before = sym crate::vfork::before,
-        after = sym crate::vfork::after,
-        flags = const libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD,
-        number = const libc::SYS_clone,
-    )
-}

@@ -32,8 +32,7 @@ pub fn before_main(work: fn()) {
 }
 
 fn find(name: &CStr) -> *mut c_void {
-    // SAFETY: the name is terminated.
-    unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) }
+    fdr_writer::internal::lookup::find(name).unwrap_or(0) as *mut c_void
 }
 
 /// If the answer is [`Readiness::AtMain`], `start` is called then.

@@ -2,10 +2,6 @@
 
 // In a static executable, nothing would be left behind a stand-in to call.
 #[cfg(not(fdr_archive))]
-mod endings;
-#[cfg(not(fdr_archive))]
-pub mod next;
-#[cfg(not(fdr_archive))]
 mod signals;
 #[cfg(not(fdr_archive))]
 mod threads;

@@ -8,7 +8,7 @@ use std::mem;
 use fdr_writer::internal::sampler::program;
 use libc::{SIG_ERR, sighandler_t, sigset_t};
 
-use super::next::{Next, next};
+use crate::interpose::next::{Next, next};
 
 type SetAction = unsafe extern "C" fn(c_int, *const libc::sigaction, *mut libc::sigaction) -> c_int;
 type SetHandler = unsafe extern "C" fn(c_int, sighandler_t) -> sighandler_t;
@@ -21,16 +21,6 @@ next! {
     SYSV_SIGNAL: c"__sysv_signal" as SetHandler;
     PTHREAD_SIGMASK: c"pthread_sigmask" as SetMask;
     SIGPROCMASK: c"sigprocmask" as SetMask;
-}
-
-#[used]
-#[unsafe(link_section = ".init_array")]
-static AT_LOAD: extern "C" fn() = find_all;
-
-/// The first call of any of them may be in a signal handler, which cannot search.
-extern "C" fn find_all() {
-    _ = (SIGACTION.get(), SIGNAL.get(), SYSV_SIGNAL.get());
-    _ = (PTHREAD_SIGMASK.get(), SIGPROCMASK.get());
 }
 
 #[unsafe(no_mangle)]

@@ -5,7 +5,7 @@ use std::ffi::{c_int, c_void};
 use fdr_writer::internal::sampler::{self, program};
 use libc::{pthread_attr_t, pthread_t};
 
-use super::next::{Next, next};
+use crate::interpose::next::{Next, next};
 
 /// `pthread_exit` and cancellation unwind it. That of a C11 thread returns an `int`, in the same register.
 type Routine = unsafe extern "C-unwind" fn(*mut c_void) -> *mut c_void;

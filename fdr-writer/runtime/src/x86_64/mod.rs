@@ -220,24 +220,3 @@ pub fn prefetch(byte: *const u8) {
     // SAFETY: a prefetch never faults.
     unsafe { std::arch::x86_64::_mm_prefetch(byte.cast(), std::arch::x86_64::_MM_HINT_T0) };
 }
-
-/// Stands in for libc's. The child overwrites the stack, so the return address waits in a register.
-#[unsafe(naked)]
-#[unsafe(no_mangle)]
-unsafe extern "C" fn vfork() -> libc::pid_t {
-    std::arch::naked_asm!(
-        "push rax",
-        "call {before}",
-        "mov rsi, rax",
-        "pop rax",
-        "pop rdx",
-        "mov eax, {number}",
-        "syscall",
-        "push rdx",
-        "mov rdi, rax",
-        "jmp {after}",
-        before = sym crate::vfork::before,
-        after = sym crate::vfork::after,
-        number = const libc::SYS_vfork,
-    )
-}

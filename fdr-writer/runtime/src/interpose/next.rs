@@ -1,15 +1,17 @@
-//! Finds the functions that ours stand in for.
+//! Finds the functions that the interposers pass their calls on to.
 
-use std::ffi::{CStr, c_void};
+use std::ffi::CStr;
 use std::marker::PhantomData;
-use std::sync::atomic::AtomicPtr;
+use std::mem;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::{mem, ptr};
 
-/// The next definition of a symbol after this library's.
+use super::link_map;
+
+/// The next definition of a symbol after this library's. It is looked up at its first use, so it costs nothing before.
 pub struct Next<F> {
     name: &'static CStr,
-    address: AtomicPtr<c_void>,
+    address: AtomicUsize,
     signature: PhantomData<F>,
 }
 
@@ -19,21 +21,27 @@ impl<F: Copy> Next<F> {
     pub const unsafe fn new(name: &'static CStr) -> Self {
         Self {
             name,
-            address: AtomicPtr::new(ptr::null_mut()),
+            address: AtomicUsize::new(0),
             signature: PhantomData,
         }
     }
 
-    /// Once it has found the function, it is async-signal-safe.
+    /// It is async-signal-safe from the first call on, and leaves `errno` and `dlerror` alone.
+    #[inline]
     pub fn get(&self) -> Option<F> {
+        self.get_by(link_map::find_next)
+    }
+
+    /// Like [`Self::get`], with another way to search.
+    #[inline]
+    pub fn get_by(&self, find: fn(&CStr) -> Option<usize>) -> Option<F> {
         let mut address = self.address.load(Relaxed);
-        if address.is_null() {
-            // SAFETY: the name is terminated.
-            address = unsafe { libc::dlsym(libc::RTLD_NEXT, self.name.as_ptr()) };
+        if address == 0 {
+            address = find(self.name)?;
             self.address.store(address, Relaxed);
         }
         // SAFETY: `F` points to such a function.
-        (!address.is_null()).then(|| unsafe { mem::transmute_copy(&address) })
+        Some(unsafe { mem::transmute_copy(&address) })
     }
 }
 

@@ -1,0 +1,116 @@
+//! Decides whether a new program can load this library, and says why it will not be recorded.
+
+use std::ffi::{CStr, c_int};
+use std::fmt::{self, Display, Write};
+
+use fdr_writer::internal::warn;
+
+use super::Words;
+use super::environment::Preload;
+use super::file::File;
+use super::program::{Kind, Program, Target};
+
+/// Calls `start` with `environment`, or with a copy that does not preload this library.
+///
+/// # Safety
+/// `target` and `environment` must be valid for `exec`.
+pub unsafe fn with_environment(
+    target: Target,
+    environment: Words,
+    start: &dyn Fn(Words) -> c_int,
+) -> c_int {
+    // SAFETY: both are valid.
+    match unsafe { to_remove(target, environment) } {
+        Some(preload) => preload.without(start),
+        None => start(environment),
+    }
+}
+
+/// The `LD_PRELOAD` of `environment`, if `target` would fail to load this library from it. It keeps `errno`.
+///
+/// # Safety
+/// `target` and `environment` must be valid for `exec`, and outlive the result.
+#[inline(never)]
+pub unsafe fn to_remove<'a>(target: Target, environment: Words) -> Option<Preload<'a>> {
+    // SAFETY: both are valid, and so is errno's location on this thread.
+    unsafe {
+        let preload = Preload::find(environment)?;
+        let errno = *libc::__errno_location();
+        let can_load = judge(target, preload.library);
+        *libc::__errno_location() = errno;
+        (!can_load).then_some(preload)
+    }
+}
+
+unsafe fn judge(target: Target, library: &CStr) -> bool {
+    let obstacle = obstacle(library);
+    // SAFETY: the target is valid for `exec`.
+    let Some(program) = (unsafe { Program::find(target) }) else {
+        // A shell tries each folder of its path in turn, and only the last try deserves a warning.
+        return obstacle.is_none();
+    };
+    // SAFETY: the kernel has found a file by this name, so it is a terminated string.
+    let name = Lossy(unsafe { target.name() });
+    if let Some(obstacle) = obstacle {
+        let library = Lossy(library.to_bytes());
+        warn(format_args!(
+            "{name} and its children are not recorded: {library} {obstacle}"
+        ));
+        return false;
+    }
+    match program.kind() {
+        Kind::Foreign => {
+            warn(format_args!(
+                "{name} and its children are not recorded: it is a 32-bit program, or for another CPU"
+            ));
+            return false;
+        }
+        Kind::Static if program.instrumentation().is_some_and(|it| !it.has_recorder) => {
+            warn(format_args!(
+                "{name} is not recorded: it is linked statically, so nothing can be preloaded; link it without -static, \
+             or link the recorder in with libfdr_runtime.a"
+            ))
+        }
+        Kind::Dynamic if program.changes_identity() && program.instrumentation().is_some() => {
+            warn(format_args!(
+                "{name} is not recorded: it is setuid or setgid, so the loader ignores LD_PRELOAD; run a plain copy of it"
+            ))
+        }
+        _ => {}
+    }
+    true
+}
+
+/// What would keep the next program's loader from opening the library.
+fn obstacle(library: &CStr) -> Option<&'static str> {
+    // `access` leaves out the capabilities that a process keeps from a change of user until its `exec`. Only `open`
+    // asks sandboxes such as Landlock.
+    if File::is_accessible(library, libc::R_OK)
+        && File::open(libc::AT_FDCWD, library.as_ptr()).is_some()
+    {
+        return None;
+    }
+    // SAFETY: errno's location is valid on this thread.
+    match unsafe { *libc::__errno_location() } {
+        libc::ENOENT | libc::ENOTDIR | libc::ELOOP => Some(
+            "does not exist for it, as after a chroot or in another mount namespace; mount its folder there",
+        ),
+        libc::EACCES => Some(
+            "may not be read by its user or in its sandbox; set XDG_CACHE_HOME to a folder that may",
+        ),
+        // A lack of descriptors may end with the `exec`, and a filter may refuse only our way of asking.
+        _ => None,
+    }
+}
+
+/// Shows a path without allocating.
+struct Lossy<'a>(&'a [u8]);
+
+impl Display for Lossy<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        self.0.utf8_chunks().try_for_each(|chunk| {
+            out.write_str(chunk.valid())?;
+            (chunk.invalid().iter()).try_for_each(|_| out.write_char(char::REPLACEMENT_CHARACTER))
+        })
+    }
+}

@@ -1,0 +1,25 @@
+//! Interposes `_exit`, which skips `atexit`, so that the time since the last sample counts.
+
+use std::ffi::c_int;
+
+use fdr_writer::internal::sampler::settle;
+
+use super::next::{Next, next};
+
+next! {
+    EXIT: c"_exit" as unsafe extern "C" fn(c_int) -> !;
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn _exit(status: c_int) -> ! {
+    settle();
+    loop {
+        // SAFETY: both end the process.
+        unsafe {
+            match EXIT.get() {
+                Some(next) => next(status),
+                None => libc::syscall(libc::SYS_exit_group, status),
+            }
+        };
+    }
+}

@@ -1,0 +1,13 @@
+//! Interposers: functions of the C library that the shared library defines too, and passes on.
+//!
+//! They run under glibc of any age and under musl, and some before the library's constructors.
+
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+mod exec;
+mod exit;
+pub mod link_map;
+#[cfg(not(test))]
+mod link_order;
+pub mod next;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+mod vfork;
