@@ -12,7 +12,7 @@ mod api;
 )]
 mod arch;
 mod choice;
-#[cfg(all(not(fdr_archive), not(test), target_env = "gnu"))]
+#[cfg(all(not(fdr_archive), target_env = "gnu"))]
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod compat;
 #[cfg(all(not(fdr_archive), target_env = "gnu"))]

@@ -13,15 +13,12 @@ use crate::interpose::next::{Next, next};
 macro_rules! optional {
     ($(fn $name:ident($($argument:ident: $type:ty),*) or $missing:expr;)*) => {$(
         unsafe extern "C" fn $name($($argument: $type),*) -> c_int {
-            // SAFETY: the signature is that of the C library's header, whose contract our caller keeps.
-            unsafe {
-                static REAL: Next<unsafe extern "C" fn($($type),*) -> c_int> = unsafe {
-                    Next::new(CStr::from_bytes_with_nul_unchecked(
-                        concat!(stringify!($name), "\0").as_bytes(),
-                    ))
-                };
-                REAL.get_by(find_first).map_or($missing, |real| real($($argument),*))
-            }
+            // SAFETY: the name is terminated, and the signature is that of the C library's header.
+            static REAL: Next<unsafe extern "C" fn($($type),*) -> c_int> = unsafe {
+                Next::new(CStr::from_bytes_with_nul_unchecked(concat!(stringify!($name), "\0").as_bytes()))
+            };
+            // SAFETY: our caller keeps the C library's contract.
+            REAL.get_by(find_first).map_or($missing, |real| unsafe { real($($argument),*) })
         }
         hidden!($name);
     )*};

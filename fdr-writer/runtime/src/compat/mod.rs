@@ -29,6 +29,8 @@ macro_rules! hidden {
     };
 }
 
+#[cfg(target_arch = "aarch64")]
+mod clear_cache;
 mod functions;
 mod keys;
 mod unwinder;

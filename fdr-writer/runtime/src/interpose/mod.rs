@@ -6,7 +6,6 @@
 mod exec;
 mod exit;
 pub mod link_map;
-#[cfg(not(test))]
 mod link_order;
 pub mod next;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]

@@ -34,7 +34,7 @@ pub unsafe fn values<'a>(list: Words, prefix: &[u8]) -> impl Iterator<Item = (us
     unsafe {
         let candidates = entries(list)
             .enumerate()
-            .filter(|&(_, &first)| first as u8 == prefix[0]);
+            .filter(|&(_, &first)| first.to_ne_bytes() == [prefix[0]]);
         candidates.filter_map(move |(index, _)| {
             let value = CStr::from_ptr(*list.add(index))
                 .to_bytes()
