@@ -43,7 +43,8 @@ fn no_order_waits_for_a_program_that_exec_has_replaced() {
 #[test]
 #[ignore = "needs clang-22 and root"]
 fn a_program_without_proc_ends_with_its_last_thread() {
-    let scratch = built(CLANG);
+    // `pthread_exit` could not load it after the `chroot`.
+    let scratch = built(&format!("{CLANG} -Wl,--no-as-needed -lgcc_s"));
     let mut running = Running::record(&scratch, "");
     running.tell("chroot").follows().send("leave");
     running.finish();
