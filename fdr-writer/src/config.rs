@@ -4,6 +4,9 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use fdr_ring::Settings;
+use fdr_ring::pattern::{Pattern, Rule};
+
 use crate::allocations::unobserved;
 use crate::sampling::Sampling;
 use crate::{Error, backend, error};
@@ -16,44 +19,10 @@ use crate::{Error, backend, error};
 #[derive(Clone, Debug)]
 #[must_use = "nothing is recorded until `start` is called"]
 pub struct Config {
-    pub(crate) size: usize,
-    pub(crate) buffer_size: Option<usize>,
-    pub(crate) names_size: usize,
-    pub(crate) samples_size: usize,
-    pub(crate) stack_depth: Option<usize>,
-    pub(crate) sampling: Option<Sampling>,
-    pub(crate) off_cpu: bool,
-    pub(crate) ring_file: Option<PathBuf>,
+    pub(crate) settings: Settings,
     pub(crate) at_exit: Option<PathBuf>,
     pub(crate) on_panic: Option<PathBuf>,
-    pub(crate) clock: Option<ScriptedClock>,
-    pub(crate) only: Vec<String>,
-    pub(crate) skip: Vec<String>,
-    pub(crate) min_duration: Duration,
-    pub(crate) is_paused: bool,
-    pub(crate) is_fixed: bool,
-    pub(crate) overhead_percent: Option<f64>,
-    pub(crate) keep: Vec<String>,
-    pub(crate) choice_file: Option<PathBuf>,
-    pub(crate) rules: Vec<(String, Duration)>,
-    pub(crate) snapshots: SnapshotSettings,
 }
-
-/// Where the snapshots that rules ask for go, and how many there may be.
-#[derive(Clone, Debug)]
-pub struct SnapshotSettings {
-    /// The name that they are numbered after.
-    pub path: PathBuf,
-    /// The most snapshots that rules may save, if the user has said.
-    pub max_count: Option<u64>,
-    /// The most bytes in all of those, if the user has said.
-    pub max_bytes: Option<u64>,
-    /// The bytes within which the snapshots rotate.
-    pub disk_budget: Option<u64>,
-}
-
-/// A function that returns ticks, and its ticks per second.
-pub(crate) type ScriptedClock = (fn() -> u64, u64);
 
 impl Default for Config {
     fn default() -> Self {
@@ -65,38 +34,15 @@ impl Config {
     /// The defaults: 16 MiB for calls, in memory, and no snapshot unless asked.
     pub fn new() -> Self {
         Self {
-            size: 16 << 20,
-            buffer_size: None,
-            names_size: 4 << 20,
-            samples_size: 16 << 20,
-            stack_depth: None,
-            sampling: None,
-            off_cpu: false,
-            ring_file: None,
+            settings: unobserved(Settings::default),
             at_exit: None,
             on_panic: None,
-            clock: None,
-            only: Vec::new(),
-            skip: Vec::new(),
-            min_duration: Duration::ZERO,
-            is_paused: false,
-            is_fixed: false,
-            overhead_percent: None,
-            keep: Vec::new(),
-            choice_file: None,
-            rules: Vec::new(),
-            snapshots: SnapshotSettings {
-                path: unobserved(|| "slow.fdr".into()),
-                max_count: None,
-                max_bytes: None,
-                disk_budget: None,
-            },
         }
     }
 
     /// Sets the bytes of room for calls, at least two buffers. A call takes 16 bytes.
     pub fn size(mut self, bytes: usize) -> Self {
-        self.size = bytes;
+        self.settings.size = bytes;
         self
     }
 
@@ -104,38 +50,38 @@ impl Config {
     ///
     /// The default is a 1,024th of the size, but from 4 KiB to 64 KiB.
     pub fn buffer_size(mut self, bytes: usize) -> Self {
-        self.buffer_size = Some(bytes);
+        self.settings.buffer_size = Some(bytes);
         self
     }
 
     /// Sets the bytes of room for function names, 4 MiB by default. A name takes about 100.
     pub fn names_size(mut self, bytes: usize) -> Self {
-        self.names_size = bytes;
+        self.settings.names_size = bytes;
         self
     }
 
     /// Sets the bytes of room for stack samples, 16 MiB by default. A sample takes 64, and 8 for each frame.
     pub fn samples_size(mut self, bytes: usize) -> Self {
-        self.samples_size = bytes;
+        self.settings.samples_size = bytes;
         self
     }
 
     /// Sets how many frames of a stack are kept, from 1 to 4,096. The default is 256.
     pub fn stack_depth(mut self, frames: usize) -> Self {
-        self.stack_depth = Some(frames);
+        self.settings.stack_depth = Some(frames);
         self
     }
 
     /// Samples CPU time, on the thread that starts the recorder and on those that
     /// [register](crate::sampling::register_thread). It takes a rate in hertz, or a [`Sampling`].
     pub fn sample(mut self, sampling: impl Into<Sampling>) -> Self {
-        self.sampling = Some(sampling.into());
+        self.settings.sampling = Some(sampling.into().into());
         self
     }
 
     /// Keeps the ring in a new file, where it outlives a crash. The file must not exist.
     pub fn ring_file(mut self, path: impl Into<PathBuf>) -> Self {
-        self.ring_file = Some(path.into());
+        self.settings.ring_file = Some(path.into());
         self
     }
 
@@ -156,19 +102,19 @@ impl Config {
     /// `*` stands for any text and `?` for any character, and outer scopes may be left out:
     /// `parse*` matches `app::parse_line`.
     pub fn only(mut self, pattern: impl Into<String>) -> Self {
-        self.only.push(pattern.into());
+        self.settings.only.push(Pattern::unchecked(&pattern.into()));
         self
     }
 
     /// Leaves out the functions that match a [pattern](Self::only), unless they have a rule.
     pub fn skip(mut self, pattern: impl Into<String>) -> Self {
-        self.skip.push(pattern.into());
+        self.settings.skip.push(Pattern::unchecked(&pattern.into()));
         self
     }
 
     /// Drops shorter calls as they end, so that the ring reaches further back.
     pub fn min_duration(mut self, duration: Duration) -> Self {
-        self.min_duration = duration;
+        self.settings.min_duration = duration;
         self
     }
 
@@ -182,33 +128,33 @@ impl Config {
     /// fdr_writer::Config::new().overhead_percent(5.0).keep("db::*").start();
     /// ```
     pub fn overhead_percent(mut self, percent: f64) -> Self {
-        self.overhead_percent = Some(percent);
+        self.settings.overhead_percent = Some(percent);
         self
     }
 
     /// Keeps the functions that match a [pattern](Self::only) on, whatever the
     /// [budget](Self::overhead_percent) says. So does a rule.
     pub fn keep(mut self, pattern: impl Into<String>) -> Self {
-        self.keep.push(pattern.into());
+        self.settings.keep.push(Pattern::unchecked(&pattern.into()));
         self
     }
 
     /// Saves in a text file which functions the [budget](Self::overhead_percent) has switched off.
     /// If the file exists, the recording begins with those.
     pub fn choice_file(mut self, path: impl Into<PathBuf>) -> Self {
-        self.choice_file = Some(path.into());
+        self.settings.choice_file = Some(path.into());
         self
     }
 
     /// Starts with every function off, until `fdr ctl PID resume`.
     pub fn paused(mut self) -> Self {
-        self.is_paused = true;
+        self.settings.is_paused = true;
         self
     }
 
-    /// Starts no thread for `fdr ctl`, which can then only look.
+    /// Refuses the commands of `fdr ctl`, which can then only look.
     pub fn no_control(mut self) -> Self {
-        self.is_fixed = true;
+        self.settings.is_fixed = true;
         self
     }
 
@@ -220,7 +166,8 @@ impl Config {
     /// fdr_writer::Config::new().snapshot_when("handle_request", Duration::from_millis(5)).start();
     /// ```
     pub fn snapshot_when(mut self, pattern: impl Into<String>, limit: Duration) -> Self {
-        self.rules.push((pattern.into(), limit));
+        let pattern = Pattern::unchecked(&pattern.into());
+        self.settings.rules.push(Rule { pattern, limit });
         self
     }
 
@@ -229,19 +176,19 @@ impl Config {
     /// Those of an earlier run get `.old` added to their names, unless there is a
     /// [disk budget](Self::disk_budget).
     pub fn snapshot_path(mut self, path: impl Into<PathBuf>) -> Self {
-        self.snapshots.path = path.into();
+        self.settings.snapshots.path = path.into();
         self
     }
 
     /// Sets how many snapshots the rules may save, 50 by default.
     pub fn max_snapshots(mut self, count: u64) -> Self {
-        self.snapshots.max_count = Some(count);
+        self.settings.snapshots.max_count = Some(count);
         self
     }
 
     /// Sets how many bytes the snapshots of rules may take together, 4 GiB by default.
     pub fn max_snapshot_bytes(mut self, bytes: u64) -> Self {
-        self.snapshots.max_bytes = Some(bytes);
+        self.settings.snapshots.max_bytes = Some(bytes);
         self
     }
 
@@ -251,7 +198,7 @@ impl Config {
     /// [`max_snapshots`](Self::max_snapshots) and [`max_snapshot_bytes`](Self::max_snapshot_bytes) then
     /// hold only if they are set.
     pub fn disk_budget(mut self, bytes: u64) -> Self {
-        self.snapshots.disk_budget = Some(bytes);
+        self.settings.snapshots.disk_budget = Some(bytes);
         self
     }
 
@@ -260,13 +207,13 @@ impl Config {
     /// The thread that starts recording, and the threads that descend from it afterwards, get every
     /// context switch. The others, and all where `perf_event_open` is not allowed, are looked at now and then.
     pub fn off_cpu(mut self) -> Self {
-        self.off_cpu = true;
+        self.settings.off_cpu = true;
         self
     }
 
     /// Replaces the clock, for tests. `now` must not panic or run traced code.
     pub fn clock(mut self, now: fn() -> u64, ticks_per_second: u64) -> Self {
-        self.clock = Some((now, ticks_per_second));
+        self.settings.clock = Some((now, ticks_per_second));
         self
     }
 

@@ -58,8 +58,42 @@ pub enum Error {
     },
 }
 
-/// Tells the program's user. Unlike `eprintln!`, it does not panic when standard error is closed.
+impl From<fdr_ring::Error> for Error {
+    fn from(error: fdr_ring::Error) -> Self {
+        use fdr_ring::Error::{File, Io, OutOfRange, Pattern};
+        match error {
+            OutOfRange {
+                setting,
+                value,
+                min,
+                max,
+            } => Self::OutOfRange {
+                setting,
+                value,
+                min,
+                max,
+            },
+            Pattern { pattern } => Self::Pattern { pattern },
+            File {
+                action,
+                path,
+                cause,
+            } => Self::File {
+                action,
+                path,
+                cause,
+            },
+            Io { action, cause } => Self::Io { action, cause },
+        }
+    }
+}
+
+/// Tells the user: through the supervisor under `fdr record`, and otherwise on standard error. It allocates nothing.
 pub fn warn(message: std::fmt::Arguments) {
-    let line = crate::allocations::unobserved(|| format!("warning: fdr: {message}\n"));
-    let _ = io::Write::write_all(&mut io::stderr(), line.as_bytes());
+    let mut text = io::Cursor::new([0; 1024]);
+    let _ = io::Write::write_fmt(&mut text, message);
+    let text = text.get_ref()[..text.position() as usize]
+        .utf8_chunks()
+        .next();
+    crate::backend::warn(text.map_or("", |chunk| chunk.valid()));
 }

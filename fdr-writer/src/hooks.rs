@@ -8,7 +8,8 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 use crate::allocations::unobserved;
 use crate::error::warn;
-use crate::{Config, Error, front};
+use crate::link::front;
+use crate::{Config, Error};
 
 /// Those of the latest start. They are never freed: a hook may be using them.
 static LATEST: AtomicPtr<Logs> = AtomicPtr::new(ptr::null_mut());

@@ -37,35 +37,24 @@ cfg_if::cfg_if! {
         #[cfg_attr(target_arch = "aarch64", path = "aarch64/mod.rs")]
         #[cfg_attr(not(any(target_arch = "x86_64", target_arch = "aarch64")), path = "portable/mod.rs")]
         mod arch;
-        mod budget;
-        mod clock;
-        mod front;
+        mod descriptor;
+        mod flags;
         mod gate;
+        mod guest;
         mod hooks;
         #[doc(hidden)]
         pub mod internal;
         mod link;
         mod lookup;
-        mod mapping;
-        mod off_cpu;
-        mod os;
+        mod process;
         mod recorder;
-        mod recording;
         mod residence;
-        mod ring;
-        mod rules;
         mod sampler;
         mod samples;
-        mod session;
-        mod settings;
         mod side_stack;
         mod site;
-        mod snapshot;
-        mod storage;
-        mod switches;
         mod thread;
-        mod watcher;
-        use front as backend;
+        use link::front as backend;
     } else {
         #[path = "off.rs"]
         mod backend;

@@ -84,3 +84,5 @@ pub mod sampling {
 
     pub fn unregister_thread() {}
 }
+
+pub fn warn(_message: &str) {}

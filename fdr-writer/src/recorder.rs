@@ -1,29 +1,31 @@
 //! The process's one recorder: starting it, stopping it, and finding it.
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::Path;
 use std::ptr;
-use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize};
+use std::sync::{Mutex, Once};
+use std::time::Duration;
+
+use fdr_ring::clock::Clock;
+use fdr_ring::mapping::Mapping;
+use fdr_ring::snapshot::{self, Request, Summary};
+use fdr_ring::{ModuleEntry, Ring, Settings};
+use fdr_supervisor::embedded::Embedded;
+use fdr_supervisor::{Host, Names};
 
 use crate::allocations::{observer, unobserved};
-use crate::budget::Plan;
-use crate::clock::Clock;
-use crate::config::SnapshotSettings;
+use crate::descriptor::Descriptor;
 use crate::error::warn;
-use crate::mapping::{Descriptor, Mapping};
-use crate::ring::Ring;
-use crate::rules::Limits;
-use crate::settings::Settings;
-use crate::snapshot::{self, Request};
-use crate::storage::{self, Storage};
-use crate::switches::{self, keeper};
-use crate::watcher::Embedded;
-use crate::{Config, Error, gate, os, sampler, thread};
+use crate::guest::Entrance;
+use crate::thread::hooks;
+use crate::{Error, flags, gate, process, sampler, thread};
 
 /// An epoch that no recording has, so that no thread's fast path is ever open in it.
 const FORWARDING: u32 = (1 << 30) - 1;
+/// How long a new module waits for a supervisor that gives signs of life, but no answer.
+const PATIENCE: Duration = Duration::from_secs(30);
 
 /// The epoch of the recording that is on, or 0. It is all that untraced time looks at.
 static ACTIVE_EPOCH: AtomicU32 = AtomicU32::new(0);
@@ -31,21 +33,32 @@ static ACTIVE_EPOCH: AtomicU32 = AtomicU32::new(0);
 static LATEST: AtomicPtr<Recorder> = AtomicPtr::new(ptr::null_mut());
 /// Set from the beginning of a start until the stop. Unlike a lock, it cannot hang a forked child.
 static STARTED: AtomicBool = AtomicBool::new(false);
-static ATTACHED: AtomicBool = AtomicBool::new(false);
 static SNAPSHOTS_RUNNING: AtomicUsize = AtomicUsize::new(0);
 
+/// A recording of this process.
 pub struct Recorder {
     /// Numbers the process's recordings 1, 3, 5 and so on: no stack pointer is odd.
     pub epoch: u32,
+    /// It may lack the phases and the samples: see [`Self::ring_with_samples`].
     pub ring: Ring<'static>,
+    /// The source of ticks.
     pub clock: Clock,
+    /// As they were when this process began to record.
     pub settings: Settings,
-    pub limits: Limits,
-    pub has_forked: AtomicBool,
-    watcher: OnceLock<Embedded>,
-    mapping: &'static Mapping,
-    /// Only the next start touches it.
-    memfd: std::sync::Mutex<Option<Descriptor>>,
+    pub(crate) has_forked: AtomicBool,
+    home: Home,
+}
+
+/// Whose the ring is.
+enum Home {
+    Own {
+        supervisor: Box<Embedded>,
+        mapping: &'static Mapping,
+        /// For `fdr ctl` to open. Only the next start touches it.
+        memfd: Mutex<Option<Descriptor>>,
+    },
+    /// It is that of an `fdr record`, which the program neither starts nor stops.
+    Guest(&'static Entrance),
 }
 
 #[inline(always)]
@@ -58,6 +71,7 @@ pub fn latest() -> Option<&'static Recorder> {
     unsafe { LATEST.load(SeqCst).as_ref() }
 }
 
+/// The recording that is on.
 pub fn active() -> Option<&'static Recorder> {
     let epoch = ACTIVE_EPOCH.load(Acquire);
     latest().filter(|recorder| recorder.epoch == epoch)
@@ -69,115 +83,126 @@ pub fn forward() {
     gate::close();
 }
 
-/// Whether this process records into the ring of an `fdr record`, which it neither starts nor stops.
-pub fn is_attached() -> bool {
-    ATTACHED.load(SeqCst)
-}
-
-pub fn start(config: &Config, settings: &Settings) -> Result<(), Error> {
-    settings.sampling.map(sampler::check).transpose()?;
-    start_ring(config, settings)?;
-    let sampled = settings.sampling.map_or(Ok(()), sampler::ensure);
+pub fn start(settings: &Settings) -> Result<(), Error> {
+    settings.check()?;
+    settings
+        .sampling
+        .map(|it| sampler::check(it.into()))
+        .transpose()?;
+    match latest().filter(|recorder| recorder.is_guest()) {
+        Some(recorder) => warn_of_overruled(settings, recorder),
+        None => start_own(settings)?,
+    }
+    let sampled = settings
+        .sampling
+        .map_or(Ok(()), |it| sampler::ensure(it.into()));
     sampled.inspect_err(|_| stop())
 }
 
-fn start_ring(config: &Config, settings: &Settings) -> Result<(), Error> {
-    if is_attached() {
-        if config.ring_file.is_some() || !settings.rules.is_empty() {
-            warn(format_args!(
-                "under `fdr record`, its --ring and --when take the place of the program's own ring file and rules"
-            ));
-        }
-        if settings.off_cpu && latest().is_some_and(|it| it.ring.state_queue().is_none()) {
-            warn(format_args!(
-                "under `fdr record`, off-CPU time takes its --off-cpu"
-            ));
-        }
-        if settings.overhead_percent.is_some() {
-            warn(format_args!(
-                "under `fdr record`, its --overhead takes the place of the program's own budget"
-            ));
-        }
-        return Ok(());
+fn warn_of_overruled(settings: &Settings, recorder: &Recorder) {
+    if settings.ring_file.is_some() || !settings.rules.is_empty() {
+        warn(format_args!(
+            "under `fdr record`, its --ring and --when take the place of the program's own ring file and rules"
+        ));
     }
-    let budget = Plan::of(settings, config.clock.is_some())?;
+    if settings.off_cpu && !recorder.settings.off_cpu {
+        warn(format_args!(
+            "under `fdr record`, off-CPU time takes its --off-cpu"
+        ));
+    }
+    if settings.overhead_percent.is_some() {
+        warn(format_args!(
+            "under `fdr record`, its --overhead takes the place of the program's own budget"
+        ));
+    }
+}
+
+fn start_own(settings: &Settings) -> Result<(), Error> {
+    static AT_EXIT: Once = Once::new();
+    const HOST: Host = Host {
+        tell: |message| warn(format_args!("{message}")),
+        run: |work| hooks::suspended(|| unobserved(work)),
+        is_program: true,
+    };
     crate::residence::stay_loaded();
-    begin(|epoch| {
-        let storage = storage::create(config, 0, settings)?;
-        storage.prefaulter()();
-        let recorder = Recorder::new(storage, epoch)?;
-        if !settings.rules.is_empty() {
-            recorder.watch(&config.snapshots)?;
-        }
-        Ok(recorder)
+    process::learn_about_self();
+    begin(|| {
+        let (storage, supervisor) = Embedded::start(settings.clone(), HOST)?;
+        let memfd = settings
+            .ring_file
+            .is_none()
+            .then(|| Descriptor::new(storage.file));
+        let home = Home::Own {
+            supervisor: supervisor.into(),
+            mapping: storage.mapping,
+            memfd: memfd.into(),
+        };
+        Ok((storage.ring, storage.clock, home))
     })?;
-    if let Some(recorder) = active() {
-        let mut snapshots = config.snapshots.clone();
-        // The program may change its directory before a rule is added.
-        snapshots.path = std::path::absolute(&snapshots.path).unwrap_or(snapshots.path);
-        let (host, tell) = ((recorder, snapshots), |message: &str| {
-            warn(format_args!("{message}"))
-        });
-        if let Err(cause) = keeper::start(recorder.ring, recorder.clock, host, budget, tell) {
+    AT_EXIT.call_once(|| {
+        // SAFETY: the handler may run on any thread at any time.
+        if unsafe { libc::atexit(at_exit) } != 0 {
             warn(format_args!(
-                "`fdr ctl` will get no answer, and no budget holds: cannot start a thread: {cause}"
+                "the last slow calls may get no snapshot: atexit failed"
             ));
         }
-        if settings.off_cpu {
-            crate::off_cpu::embedded::start(recorder.ring, recorder.clock);
-        }
-    }
+    });
     Ok(())
 }
 
-impl keeper::Host for (&'static Recorder, SnapshotSettings) {
-    fn is_on(&self) -> bool {
-        active_epoch() == self.0.epoch
-    }
-
-    fn watch(&self) -> Result<(), String> {
-        self.0.watch(&self.1).map_err(|error| error.to_string())
+extern "C" fn at_exit() {
+    if let Some(supervisor) = latest().and_then(Recorder::own_supervisor) {
+        unobserved(|| supervisor.finish());
     }
 }
 
-/// Starts recording into a ring that another process has made.
-pub fn attach(mapping: &'static Mapping, ring: Ring<'static>) -> Result<(), Error> {
-    let clock = Clock::of(&ring.calibration());
-    begin(|epoch| {
-        // Threads with our pid are those of the program that `exec` replaced. One has our tid, so it seems alive.
-        let own = os::identity();
-        ring.reap(own.namespace, usize::MAX, |pid, _| pid == own.pid);
-        (ring.switches()).inspect(|&found| switches::Follower::forget_earlier(found, own));
-        Recorder::new(
-            Storage {
-                mapping,
-                ring,
-                clock,
-                memfd: None,
-            },
-            epoch,
-        )
+/// Starts recording into the ring of an `fdr record`.
+pub fn attach(entrance: &'static Entrance, ring: Ring<'static>) -> Result<(), Error> {
+    begin(|| {
+        // What has our pid is of the program that `exec` replaced. One thread has our tid, so it seems alive.
+        let own = process::identity();
+        ring.reap(own.namespace, usize::MAX, |thread| thread.pid == own.pid);
+        let earlier = ring
+            .processes()
+            .filter(|it| (it.process.pid, it.process.namespace) == (own.pid, own.namespace));
+        earlier.for_each(|slot| slot.free());
+        Ok((ring, Clock::of(&ring.calibration()), Home::Guest(entrance)))
     })?;
-    ATTACHED.store(true, SeqCst);
-    ring.count_attached();
-    sampler::start_attached();
-    latest().inspect(|recorder| observer::apply(&recorder.settings));
+    if let Some(recorder) = latest().filter(|it| it.settings.samples_in_program()) {
+        recorder.ring_with_samples();
+        sampler::start_attached();
+        observer::apply(&recorder.settings);
+    }
     Ok(())
 }
 
-fn begin(make: impl FnOnce(u32) -> Result<Recorder, Error>) -> Result<(), Error> {
+fn begin(make: impl FnOnce() -> Result<(Ring<'static>, Clock, Home), Error>) -> Result<(), Error> {
     if STARTED.swap(true, SeqCst) {
         return Err(Error::AlreadyStarted);
     }
+    let hooked = thread::install_hooks().map_err(|cause| Error::Io {
+        action: "watch threads",
+        cause,
+    });
+    let (ring, clock, home) =
+        (hooked.and_then(|()| make())).inspect_err(|_| STARTED.store(false, SeqCst))?;
+    crate::samples::prepare();
     let previous = latest();
     let epoch = previous.map_or(1, |previous| previous.epoch + 2);
-    let recorder = make(epoch).inspect_err(|_| STARTED.store(false, SeqCst))?;
-    switches::install(&recorder.ring);
+    let recorder = Recorder {
+        epoch,
+        ring,
+        clock,
+        settings: ring.settings(),
+        has_forked: AtomicBool::new(false),
+        home,
+    };
+    flags::install(&ring);
     LATEST.store(Box::into_raw(Box::new(recorder)), SeqCst);
-    if let Some(previous) = previous {
-        drop(previous.memfd.lock().map(|mut memfd| memfd.take()));
+    if let Some(Home::Own { mapping, memfd, .. }) = previous.map(|previous| &previous.home) {
+        drop(memfd.lock().map(|mut memfd| memfd.take()));
         if SNAPSHOTS_RUNNING.load(SeqCst) == 0 {
-            previous.mapping.retire();
+            mapping.retire();
         }
     }
     gate::open(epoch);
@@ -186,21 +211,14 @@ fn begin(make: impl FnOnce(u32) -> Result<Recorder, Error>) -> Result<(), Error>
 }
 
 pub fn stop() {
-    if is_attached() {
+    let Some(supervisor) = latest().and_then(Recorder::own_supervisor) else {
         return;
-    }
+    };
     sampler::interrupter::stop();
     if ACTIVE_EPOCH.swap(0, SeqCst) != 0 {
         gate::close();
-        finish_watching();
-        crate::off_cpu::embedded::stop();
+        unobserved(|| supervisor.stop());
         STARTED.store(false, SeqCst);
-    }
-}
-
-pub fn finish_watching() {
-    if let Some(watcher) = latest().and_then(|recorder| recorder.watcher.get()) {
-        unobserved(|| watcher.finish());
     }
 }
 
@@ -224,55 +242,79 @@ pub fn snapshot_to(out: &mut dyn Write, reason: &str) -> Result<(), Error> {
 }
 
 /// Brings the latest ring up to date, and keeps a new start from retiring it during `work`.
-fn with_ring<T>(reason: &str, work: impl FnOnce(&Ring, &Request) -> T) -> Result<T, Error> {
+fn with_ring(
+    reason: &str,
+    work: impl FnOnce(&Ring, &Request) -> io::Result<Summary>,
+) -> Result<io::Result<Summary>, Error> {
+    let write = |recorder: &Recorder| {
+        let whole = match recorder.home {
+            Home::Guest(entrance) => Some(entrance.map_whole(&recorder.ring)?),
+            Home::Own { .. } => None,
+        };
+        let whole = whole.as_ref().map(|whole| Ring::open(whole.words()));
+        let ring = whole
+            .unwrap_or(Ok(recorder.ring))
+            .map_err(io::Error::other)?;
+        snapshot::tend(&ring, recorder.clock);
+        let names = recorder.names(ring);
+        let request = Request::new(reason, &names).of_live_process();
+        work(
+            &ring,
+            &request.has_stopped(active_epoch() != recorder.epoch),
+        )
+    };
     SNAPSHOTS_RUNNING.fetch_add(1, SeqCst);
-    let result = latest()
-        .ok_or(Error::NotStarted)
-        .map(|Recorder { ring, clock, .. }| {
-            snapshot::tend(ring, *clock);
-            unobserved(|| work(ring, &Request::new(reason).of_live_process()))
-        });
+    let result = unobserved(|| latest().ok_or(Error::NotStarted).map(write));
     SNAPSHOTS_RUNNING.fetch_sub(1, SeqCst);
     result
 }
 
 impl Recorder {
-    /// Whether other processes may have named functions in the ring.
-    pub fn shares_ring(&self) -> bool {
-        self.has_forked.load(Relaxed) || self.ring.attached() > 1
-    }
-
-    /// Starts the watcher, if there is none. Calls must not overlap.
-    fn watch(&self, snapshots: &SnapshotSettings) -> Result<(), Error> {
-        if self.watcher.get().is_none() {
-            let _ = (self.watcher).set(Embedded::start(self.ring, self.clock, snapshots)?);
+    fn own_supervisor(&self) -> Option<&Embedded> {
+        match &self.home {
+            Home::Own { supervisor, .. } => Some(supervisor),
+            Home::Guest(_) => None,
         }
-        Ok(())
     }
 
-    fn new(storage: Storage, epoch: u32) -> Result<Self, Error> {
-        let Storage {
-            mapping,
-            ring,
-            clock,
-            memfd,
-        } = storage;
-        thread::install_hooks().map_err(|cause| Error::Io {
-            action: "watch threads",
-            cause,
-        })?;
-        crate::samples::prepare();
-        let settings = Settings::from_text(&ring.settings_text());
-        Ok(Self {
-            epoch,
-            ring,
-            clock,
-            limits: Limits::new(&settings, &ring.calibration()),
-            settings,
-            has_forked: AtomicBool::new(false),
-            watcher: OnceLock::new(),
-            mapping,
-            memfd: memfd.map(Descriptor::new).into(),
-        })
+    /// Whether the ring is that of an `fdr record`.
+    pub fn is_guest(&self) -> bool {
+        self.own_supervisor().is_none()
+    }
+
+    /// Whether other processes may have named functions in the ring.
+    pub(crate) fn shares_ring(&self) -> bool {
+        self.has_forked.load(Relaxed) || self.ring.head().attached() > 1
+    }
+
+    /// The ring with its phases and samples, unless they cannot be mapped. It is async-signal-safe.
+    #[inline]
+    pub fn ring_with_samples(&self) -> &Ring<'static> {
+        match self.home {
+            Home::Guest(entrance) => entrance.with_samples(&self.ring).unwrap_or(&self.ring),
+            Home::Own { .. } => &self.ring,
+        }
+    }
+
+    /// A resolver for a view of this recorder's ring.
+    pub(crate) fn names<'a>(&self, ring: Ring<'a>) -> Names<'a> {
+        match &self.home {
+            Home::Own { supervisor, .. } => supervisor.resolvers().names(ring),
+            Home::Guest(entrance) => entrance.resolvers.names(ring),
+        }
+    }
+
+    /// Returns once a module's functions have their flags, or the supervisor is gone. Its file must be open till then.
+    pub fn admit(&self, module: ModuleEntry) {
+        match self.own_supervisor() {
+            _ if module.is_admitted() => {}
+            Some(supervisor) => supervisor.admit(module),
+            None => _ = self.ask_supervisor(|| module.is_admitted()),
+        }
+    }
+
+    /// Wakes the supervisor, and waits until it `is_done` or gone. Says whether it is done. It is async-signal-safe.
+    pub fn ask_supervisor(&self, is_done: impl Fn() -> bool) -> bool {
+        self.ring.ask_supervisor(self.clock, PATIENCE, is_done)
     }
 }

@@ -17,51 +17,14 @@
 //! ```
 
 use std::fmt;
-use std::str::FromStr;
+
 use std::time::Duration;
 
+use fdr_ring::settings::CpuSampling;
+#[doc(inline)]
+pub use fdr_ring::settings::Source;
+
 use crate::{Error, backend};
-
-/// What interrupts the threads.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Source {
-    /// [`Self::Perf`] where that is allowed, and [`Self::Timer`] elsewhere.
-    #[default]
-    Auto = 0,
-    /// `perf_event_open`, which keeps any rate.
-    Perf = 1,
-    /// A timer on each thread's CPU time. It fires only at the kernel's ticks, so samples are fewer and weigh more.
-    Timer = 2,
-}
-
-impl Source {
-    const ALL: [Self; 3] = [Self::Auto, Self::Perf, Self::Timer];
-
-    #[cfg(all(feature = "record", target_os = "linux"))]
-    pub(crate) fn from_code(code: u32) -> Option<Self> {
-        Self::ALL.into_iter().find(|&source| source as u32 == code)
-    }
-}
-
-impl fmt::Display for Source {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Auto => "auto",
-            Self::Perf => "perf",
-            Self::Timer => "timer",
-        })
-    }
-}
-
-impl FromStr for Source {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let found = Self::ALL.into_iter().find(|it| it.to_string() == text);
-        found.ok_or("give auto, perf or timer")
-    }
-}
 
 /// How to sample. It prints as `1000 Hz of each thread's CPU time, source perf`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -76,7 +39,7 @@ pub struct Sampling {
 
 impl Sampling {
     /// The highest rate.
-    pub const MAX_HZ: u32 = 10_000;
+    pub const MAX_HZ: u32 = CpuSampling::MAX_HZ;
 
     /// So many samples for each second of a thread's CPU time, from the best source there is.
     pub fn new(hz: u32) -> Self {
@@ -100,6 +63,18 @@ impl Sampling {
 impl From<u32> for Sampling {
     fn from(hz: u32) -> Self {
         Self::new(hz)
+    }
+}
+
+impl From<CpuSampling> for Sampling {
+    fn from(CpuSampling { hz, source }: CpuSampling) -> Self {
+        Self { hz, source }
+    }
+}
+
+impl From<Sampling> for CpuSampling {
+    fn from(Sampling { hz, source }: Sampling) -> Self {
+        Self { hz, source }
     }
 }
 

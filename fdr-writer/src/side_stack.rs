@@ -1,76 +1,36 @@
-//! Stacks of our own for deep work, since the thread may be on a fiber's, or on a small signal stack.
+//! Stacks of our own for all but the fast paths, since the thread may be on a fiber's, or on a small signal stack.
 //!
-//! All threads share a few. Everything here is async-signal-safe.
+//! All threads share a few. Signals are blocked meanwhile: a handler would run on ours, or the kernel would take the
+//! thread to have left its signal stack, and start that over. Everything here is async-signal-safe.
 
 use std::ffi::c_void;
-use std::ptr;
-use std::sync::atomic::AtomicPtr;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::AtomicUsize;
 
-use crate::{arch, os};
+use fdr_ring::os;
+
+use crate::arch;
 
 /// Only the pages that are touched cost anything.
-const BYTES: usize = 256 << 10;
+#[allow(dead_code, reason = "only some CPUs have side stacks")]
+pub const BYTES: usize = 256 << 10;
+#[allow(dead_code, reason = "only some CPUs have side stacks")]
+pub const MAP_FLAGS: i32 =
+    libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_STACK | libc::MAP_NORESERVE;
 
-/// The stacks that are not in use, or null.
-static SPARE: [AtomicPtr<c_void>; 64] = [const { AtomicPtr::new(ptr::null_mut()) }; _];
+/// The addresses of the stacks that are not in use, or 0.
+#[allow(dead_code, reason = "only some CPUs have side stacks")]
+pub static SPARE: [AtomicUsize; 64] = [const { AtomicUsize::new(0) }; _];
 
-/// Runs `work` on a side stack, with signals held back. `None` if there is no memory for one.
-#[cold]
-#[inline(never)]
-pub fn undisturbed<T>(mut work: impl FnMut() -> Option<T>) -> Option<T> {
-    let mut result = None;
-    let before = os::change_signal_mask(libc::SIG_BLOCK, Some(&os::every_signal()));
-    os::keeping_errno(|| run(&mut || result = work()));
-    os::change_signal_mask(libc::SIG_SETMASK, Some(&before));
-    result
-}
-
-/// Runs `work` on a side stack, unless there is no memory for one.
-///
-/// [Every signal](os::every_signal) must be held back: the kernel would take the thread to have left its signal stack.
-pub fn run(work: &mut dyn FnMut()) -> Option<()> {
-    let stack = SideStack::take()?;
-    stack.run(work);
-    Some(())
-}
-
-struct SideStack(*mut c_void);
-
-impl SideStack {
-    fn take() -> Option<Self> {
-        let mut spare = SPARE
-            .iter()
-            .map(|place| place.swap(ptr::null_mut(), Acquire));
-        let found = spare.find(|stack| !stack.is_null());
-        found.map(Self).or_else(Self::map)
+/// Runs `work` on a side stack, or in place if there is no memory for one. It leaves `errno` as it was.
+#[inline(always)]
+pub fn undisturbed<T, Work: FnOnce() -> Option<T>>(work: Work) -> Option<T> {
+    extern "C" fn call<T, Work: FnOnce() -> Option<T>>(job: *mut c_void) {
+        // SAFETY: the job is the one below, which nothing else uses meanwhile.
+        let (work, result) = unsafe { &mut *job.cast::<(Option<Work>, Option<T>)>() };
+        *result = work.take().and_then(os::keeping_errno);
     }
-
-    fn map() -> Option<Self> {
-        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_STACK;
-        let access = libc::PROT_READ | libc::PROT_WRITE;
-        // SAFETY: a new mapping overlaps nothing.
-        let start = unsafe { libc::mmap(ptr::null_mut(), BYTES, access, flags, -1, 0) };
-        (start != libc::MAP_FAILED).then(|| Self(start))
-    }
-
-    fn run(&self, mut work: &mut dyn FnMut()) {
-        extern "C" fn call(work: &mut &mut dyn FnMut()) {
-            work();
-        }
-        // SAFETY: the end of the mapping is aligned, and nothing else uses it.
-        unsafe { arch::call_on_stack(self.0.wrapping_byte_add(BYTES).cast(), call, &mut work) };
-    }
-}
-
-impl Drop for SideStack {
-    fn drop(&mut self) {
-        let keep = |place: &AtomicPtr<_>| {
-            (place.compare_exchange(ptr::null_mut(), self.0, Release, Relaxed)).is_ok()
-        };
-        if !SPARE.iter().any(keep) {
-            // SAFETY: the mapping is ours, and no code runs on it.
-            unsafe { libc::munmap(self.0, BYTES) };
-        }
-    }
+    let mut job = (Some(work), None::<T>);
+    // SAFETY: the function takes such a job.
+    unsafe { arch::on_side_stack((&raw mut job).cast(), call::<T, Work>) };
+    job.1
 }

@@ -3,15 +3,15 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use crate::flags;
 use crate::recorder::Recorder;
-use crate::ring::entry_word;
-use crate::switches::State;
 use crate::text::Text;
+use fdr_ring::entry_word;
+use fdr_ring::{FunctionFlags, Ring, pattern};
 
-/// Flags beside a registration's epoch. Either keeps the site off the fast path.
+/// A flag beside a registration's epoch, which keeps the site off the fast path.
 const SKIPPED: u64 = 1 << 31;
-const HAS_RULE: u64 = 1 << 30;
-const EPOCH_MASK: u64 = HAS_RULE - 1;
+const EPOCH_MASK: u64 = SKIPPED - 1;
 
 /// A traced place in the code. Its layout is fixed: another copy of the recorder may be the one that uses it.
 #[repr(C)]
@@ -34,11 +34,11 @@ impl Site {
         }
     }
 
-    /// The low half of the site's entry record, if it has an id in `epoch`, is on and has no rule.
+    /// The low half of the site's entry record, if it has an id in `epoch` and is on.
     #[inline(always)]
     pub(crate) fn entry_word(&self, epoch: u32) -> Option<u32> {
         let registration = self.registration.load(Relaxed);
-        (registration as u32 == epoch && State::of((registration >> 36) as u32).is_plain())
+        (registration as u32 == epoch && !flags::is_off((registration >> 36) as u32))
             .then_some((registration >> 32) as u32)
     }
 
@@ -48,27 +48,27 @@ impl Site {
         (registration & EPOCH_MASK == epoch.into()).then_some((registration >> 36) as u32)
     }
 
-    /// Whether the settings of `epoch` or its switchboard are known to leave the site out. Its calls are no losses.
+    /// Whether the settings of `epoch` or its flags are known to leave the site out. Its calls are no losses.
     pub(crate) fn is_off_in(&self, epoch: u32) -> bool {
         self.registration.load(Relaxed) as u32 == SKIPPED as u32 | epoch
-            || self.id(epoch).is_some_and(|id| State::of(id).is_off())
+            || self.id(epoch).is_some_and(flags::is_off)
     }
 
     /// The site's id, taken now if need be. Fails when ids have run out or the recording is over.
     pub(crate) fn register(&self, recorder: &Recorder) -> Option<u32> {
         self.id(recorder.epoch).or_else(|| {
             let (name, place) = (self.name(), (self.file.get(), self.line));
-            self.register_as(recorder, name, place, |id| recorder.admit(id, &[name]))
+            self.register_as(recorder, name, place, false)
         })
     }
 
-    /// Like [`Self::register`], under any name. `admit` answers as [`Recorder::admit`] does.
+    /// Like [`Self::register`], under any name. A span's rule is for its lifetime, so its polls have none.
     pub(crate) fn register_as(
         &self,
         recorder: &Recorder,
         name: &str,
         (file, line): (&str, u32),
-        admit: impl FnOnce(u32) -> Option<bool>,
+        is_span: bool,
     ) -> Option<u32> {
         let before = self.registration.load(Acquire);
         if before & EPOCH_MASK >= recorder.epoch.into() {
@@ -81,11 +81,8 @@ impl Site {
             .then(|| ring.find_name(name, file, line))
             .flatten();
         let id = known.or_else(|| ring.allocate_ids(1))?;
-        let flags = match admit(id) {
-            None => SKIPPED,
-            Some(true) => HAS_RULE,
-            Some(false) => 0,
-        };
+        let is_excluded = choose(ring, id, name, is_span).has(FunctionFlags::EXCLUDED);
+        let flags = if is_excluded { SKIPPED } else { 0 };
         let registration =
             u64::from(entry_word(id, false)) << 32 | flags | u64::from(recorder.epoch);
         if self
@@ -95,6 +92,8 @@ impl Site {
             && known.is_none()
         {
             ring.add_name(id, name, file, line);
+            // A command that came in between has not seen the name.
+            choose(ring, id, name, is_span);
         }
         self.id(recorder.epoch)
     }
@@ -104,4 +103,20 @@ impl Site {
         name.strip_suffix("::__fdr")
             .map_or(name, |path| path.trim_end_matches("::{{closure}}"))
     }
+}
+
+/// Gives a function the flags that the ring's patterns ask for. Its first call cannot wait for the supervisor, and
+/// its name needs no demangling, so this is done here. It neither locks nor allocates.
+fn choose(ring: &Ring, id: u32, name: &str, is_span: bool) -> FunctionFlags {
+    let Some(flags) = ring.flags() else {
+        return FunctionFlags::default();
+    };
+    ring.with_steady_settings(|| {
+        let mut choice = flags.choice();
+        ring.for_each_pattern(|list, text| choice.add(list, pattern::matches(text, name)));
+        let chosen =
+            FunctionFlags(choice.finish().0 | if is_span { FunctionFlags::SPAN } else { 0 });
+        flags.update(id, !FunctionFlags::BUDGET, chosen);
+        chosen
+    })
 }

@@ -4,7 +4,9 @@ use std::io::Write;
 
 use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
-use fdr_writer::internal::{Order, Pattern, Rule, Standing, Status};
+use fdr_ring::pattern::{Pattern, Rule};
+use fdr_supervisor::budget::Standing;
+use fdr_supervisor::{Command, Status};
 
 use crate::commands::shared::remote::reach;
 use crate::commands::shared::summary;
@@ -67,8 +69,8 @@ enum Action {
 impl Ctl {
     pub fn run(&self) -> Result<()> {
         let (pid, remote) = (self.pid, reach(self.pid)?);
-        let order = match &self.action {
-            Action::Status => return write_status(&remote.status()?),
+        let command = match &self.action {
+            Action::Status => return write_status(&remote.status()),
             Action::Snapshot { output } => {
                 let path = (output.clone()).unwrap_or_else(|| format!("snapshot-{pid}.fdr").into());
                 let flags = OutputFlags::to(&path);
@@ -79,14 +81,14 @@ impl Ctl {
                 }
                 return Ok(());
             }
-            Action::Pause => Order::Pause,
-            Action::Resume => Order::Resume,
-            Action::Only { patterns } => Order::Only(patterns),
-            Action::Skip { patterns } => Order::Skip(patterns),
-            Action::When { rules } => Order::When(rules),
+            Action::Pause => Command::Pause,
+            Action::Resume => Command::Resume,
+            Action::Only { patterns } => Command::Only(patterns.clone()),
+            Action::Skip { patterns } => Command::Skip(patterns.clone()),
+            Action::When { rules } => Command::When(rules.clone()),
         };
         let warnings =
-            (remote.order(&order)).with_context(|| format!("cannot control process {pid}"))?;
+            (remote.command(command)).with_context(|| format!("cannot control process {pid}"))?;
         for warning in warnings {
             say("warning", Printable(warning.as_bytes()));
         }
@@ -125,24 +127,23 @@ fn write_status(status: &Status) -> Result<()> {
     if let Some(percent) = status.settings.overhead_percent {
         lines.push(("budget", format!("{percent}%")));
     }
-    lines.extend(status.budget.as_ref().map(|it| ("overhead", describe(it))));
+    lines.extend(
+        status
+            .budget
+            .iter()
+            .flatten()
+            .map(|it| ("overhead", describe(it))),
+    );
     let keep = status.settings.keep.iter();
     lines.extend(keep.map(|it| ("keep", it.as_str().to_owned())));
-    let sources = [
-        (Some(&status.settings), " (from the start)"),
-        (status.ordered.as_ref().ok(), ""),
-    ];
-    for (settings, note) in sources {
-        for (label, patterns) in settings
-            .iter()
-            .flat_map(|it| [("only", &it.only), ("skip", &it.skip)])
-        {
-            lines.extend(
-                patterns
-                    .iter()
-                    .map(|it| (label, format!("{}{note}", it.as_str()))),
-            );
-        }
+    let settings = &status.settings;
+    for (label, patterns, note) in [
+        ("only", &settings.only, " (from the start)"),
+        ("skip", &settings.skip, " (from the start)"),
+        ("only", &settings.later_only, ""),
+        ("skip", &settings.later_skip, ""),
+    ] {
+        lines.extend(patterns.iter().map(|it| (label, format!("{it}{note}"))));
     }
     lines.extend(
         status
@@ -153,7 +154,7 @@ fn write_status(status: &Status) -> Result<()> {
     );
     lines.extend(
         status
-            .ordered
+            .budget
             .as_ref()
             .err()
             .map(|why| ("control", why.to_string())),

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use clap::Args;
 use fdr_indexer::{Warning, WarningKind};
-use fdr_writer::internal::{Remote, Request, RingFile};
+use fdr_supervisor::{Remote, RingFile};
 
 use crate::commands::shared::summary;
 use crate::diagnostics::Diagnostics;
@@ -28,8 +28,7 @@ impl Recover {
         Remote::exit_if_cut_short();
         let ring = RingFile::open(&self.ring).with_context(|| format!("cannot recover {name}"))?;
         let output = self.output.open([self.ring.as_path()])?.binary("a log")?;
-        let written = output
-            .write(|out| Ok(ring.snapshot_to(&Request::new("recovered from its ring"), out)?))?;
+        let written = output.write(|out| Ok(ring.snapshot_to("recovered from its ring", out)?))?;
         if written.damaged_buffers > 0 {
             let message = "a buffer of the ring is damaged or missing; the log has what survives";
             let mut warning = Warning::new(WarningKind::DamagedBlock, None, message);

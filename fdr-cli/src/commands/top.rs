@@ -8,7 +8,7 @@ use anyhow::Result;
 use clap::Args;
 use fdr_analysis::account::{Options, account};
 use fdr_indexer::{Filter, Log, LogSet, Thread};
-use fdr_writer::internal::Remote;
+use fdr_supervisor::Remote;
 
 use crate::commands::shared::remote::reach;
 use crate::input::parse_duration;
@@ -62,7 +62,7 @@ impl Top {
     }
 
     fn draw(&self, remote: &Remote, out: &mut impl Write) -> Result<()> {
-        let (mut bytes, now) = (Vec::new(), remote.now()?);
+        let (mut bytes, now) = (Vec::new(), remote.now());
         remote.snapshot_to("for fdr top", &mut bytes)?;
         let log = Log::from_bytes(&format!("process {}", self.pid), bytes)?;
         let clock = *log.clock();

@@ -194,10 +194,6 @@ impl CutFlags {
 
 /// Reads a time such as `120ms`.
 pub fn parse_duration(text: &str) -> Result<Duration, &'static str> {
-    #[cfg(target_os = "linux")]
-    use fdr_writer::internal::parse_duration as parse;
-    #[cfg(not(target_os = "linux"))]
-    use humantime::parse_duration as parse;
-    parse(text)
+    fdr_ring::pattern::parse_duration(text)
         .map_err(|_| "give a number and a unit, as in 120ms; the units are ns, us, ms, s, m and h")
 }

@@ -138,7 +138,7 @@ fn switches_reach_later_children_programs_and_modules() {
     running.ctl("pause");
     running.tell("open").tell("work").ctl("skip");
     assert!(running.work_after("resume").is_patched);
-    // The recorder's thread must not keep the process alive.
+
     running.send("leave");
     running.finish();
     let expected = named([("outer", 4), ("inner", 4), ("plugged", 1)]);
@@ -148,7 +148,8 @@ fn switches_reach_later_children_programs_and_modules() {
 #[test]
 #[ignore = "needs clang-22 and llvm-xray-22"]
 fn patching_under_running_threads_harms_neither_them_nor_the_log() {
-    use fdr_writer::internal::{Order, Pattern, Remote};
+    use fdr_ring::pattern::Pattern;
+    use fdr_supervisor::{Command, Remote};
 
     let scratch = built(CLANG);
     build_plugin(&scratch);
@@ -160,15 +161,13 @@ fn patching_under_running_threads_harms_neither_them_nor_the_log() {
     );
     let names = ["descend", "tail", "outer", "inner"].map(|name| name.parse::<Pattern>().unwrap());
     for round in 1..=400 {
-        let some = &names[random.usize(..4)..][..1];
-        let orders = [
-            Order::Pause,
-            Order::Resume,
-            Order::Resume,
-            Order::Skip(some),
-            Order::Skip(&[]),
-        ];
-        remote.order(&orders[random.usize(..orders.len())]).unwrap();
+        let command = match random.u8(..5) {
+            0 => Command::Pause,
+            1 | 2 => Command::Resume,
+            3 => Command::Skip(vec![names[random.usize(..4)].clone()]),
+            _ => Command::Skip(Vec::new()),
+        };
+        remote.command(command).unwrap();
         if round % 100 == 0 {
             running.ctl("snapshot -o live.fdr");
             let log = scratch.log("live.fdr");

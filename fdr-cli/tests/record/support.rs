@@ -148,5 +148,4 @@ pub fn named<const N: usize>(counts: [(&str, u64); N]) -> BTreeMap<String, u64> 
 }
 
 /// For the manifest of a test's own crate: it optimises the program and the recorder, and no other dependency.
-pub const QUICK_BUILD: &str =
-    "[profile.release.package]\n'*'.opt-level = 0\nfdr-writer.opt-level = 3\n";
+pub const QUICK_BUILD: &str = "[profile.release.package]\n'*'.opt-level = 0\nfdr-writer.opt-level = 3\nfdr-ring.opt-level = 3\n";

@@ -4,8 +4,7 @@ use std::ffi::{c_char, c_int, c_void};
 
 use fdr_writer::allocations::Rate;
 use fdr_writer::internal::Registers;
-use fdr_writer::internal::allocations::AllocationTable;
-use fdr_writer::internal::link::Options;
+use fdr_writer::internal::link::{AllocationTable, Options};
 
 use crate::leader::table;
 
@@ -34,7 +33,7 @@ unsafe extern "C" fn fdr_event(bytes: *const c_void, size: usize) {
 #[unsafe(no_mangle)]
 #[inline(never)]
 extern "C" fn fdr_backtrace() {
-    table().forward_backtrace(&Registers::here(), 1);
+    (table().backtrace)(&Registers::here(), 1);
 }
 
 #[unsafe(no_mangle)]
@@ -48,9 +47,8 @@ extern "C" fn fdr_error() -> *const c_char {
     (table().error)()
 }
 
-/// Those of the process's recorder, unless that is of a release without them.
 fn allocations() -> &'static AllocationTable {
-    AllocationTable::of(table()).unwrap_or(&AllocationTable::OWN)
+    table().allocations
 }
 
 #[unsafe(no_mangle)]

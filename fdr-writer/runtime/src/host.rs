@@ -4,9 +4,9 @@ use std::ffi::c_int;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::time::Duration;
 
-use fdr_writer::internal::{hooks, undisturbed};
+use fdr_ring::os::{self, undisturbed};
+use fdr_writer::internal::hooks;
 
 const PTHREAD_CANCEL_DISABLE: c_int = 1;
 
@@ -42,7 +42,7 @@ fn this_thread() -> usize {
 fn wait_until(mut is_ready: impl FnMut() -> bool) -> bool {
     (0..10_000).any(|_| {
         is_ready() || {
-            std::thread::sleep(Duration::from_micros(100));
+            os::pause();
             false
         }
     })
@@ -76,7 +76,7 @@ pub fn between_forks<T>(work: impl FnOnce() -> T) -> T {
     work()
 }
 
-pub extern "C" fn before_fork() {
+extern "C" fn before_fork() {
     wait_until(|| {
         FORKER
             .compare_exchange(0, this_thread(), SeqCst, SeqCst)
@@ -85,11 +85,11 @@ pub extern "C" fn before_fork() {
     wait_until(|| WORKERS.load(SeqCst) == 0);
 }
 
-pub extern "C" fn in_parent() {
+extern "C" fn in_parent() {
     let _ = FORKER.compare_exchange(this_thread(), 0, SeqCst, SeqCst);
 }
 
-pub extern "C" fn in_child() {
+extern "C" fn in_child() {
     FORKER.store(0, SeqCst);
     WORKERS.store(0, SeqCst);
 }

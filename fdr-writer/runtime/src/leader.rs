@@ -8,8 +8,8 @@ use std::ptr;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-use fdr_writer::internal::link::{self, Options, Table, serve};
-use fdr_writer::internal::sampler::SamplerTable;
+use fdr_writer::internal::guest;
+use fdr_writer::internal::link::{self, Options, SamplerTable, Table, serve};
 
 use crate::{hooks, host, malloc, modules, startup};
 
@@ -33,6 +33,7 @@ static OWN: Table = Table {
     phases: link::PhaseTable::OWN,
     sampler: &SamplerTable::OWN,
     spans: &link::SpanTable::OWN,
+    warn: serve::warn,
 };
 
 /// The table of the process's recorder, once it is known.
@@ -50,15 +51,27 @@ fn offer() -> &'static Table {
         .flatten()
         .unwrap_or_else(|| {
             if link::lead() {
-                startup::join_fdr_record();
+                startup::enter_fdr_record();
             }
             &OWN
         })
 }
 
-/// The table of the process's recorder. Once this library is loaded, it is async-signal-safe.
+/// The table of the process's recorder, for the C API. Once this library is loaded, it is async-signal-safe, but for the
+/// first call of a program that has found the API by `dlsym`.
 #[inline]
 pub fn table() -> &'static Table {
+    let table = find();
+    if guest::may_join() {
+        host::unnoticed(startup::join);
+        notice_modules();
+    }
+    table
+}
+
+/// Like [`table`], but leaves a process that has nothing to record out of the recording.
+#[inline]
+pub fn find() -> &'static Table {
     found().unwrap_or_else(|| {
         let table = host::unnoticed(link::first_table)
             .flatten()
@@ -99,6 +112,7 @@ unsafe extern "C" fn start(options: *const Options) -> c_int {
 }
 
 extern "C" fn notice_modules() {
+    startup::join_if_instrumented();
     modules::patch_loaded();
     malloc::notice_modules();
 }

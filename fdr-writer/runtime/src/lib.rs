@@ -11,12 +11,11 @@ mod api;
     path = "portable/mod.rs"
 )]
 mod arch;
-mod choice;
+
 #[cfg(all(not(fdr_archive), target_env = "gnu"))]
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod compat;
-#[cfg(all(not(fdr_archive), target_env = "gnu"))]
-mod fork;
+
 mod hooks;
 mod host;
 // In a static executable, nothing would be left behind an interposer to call.
@@ -27,8 +26,7 @@ mod malloc;
 mod memory;
 mod modules;
 mod phases;
-#[cfg(not(fdr_archive))]
-mod privileges;
+
 mod problem;
 mod sampler;
 mod sleds;

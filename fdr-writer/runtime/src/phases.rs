@@ -5,7 +5,7 @@ use std::ffi::{CStr, c_char, c_int};
 use fdr_writer::internal::link::PhaseTable;
 
 fn table() -> &'static PhaseTable {
-    PhaseTable::of(crate::leader::table())
+    &crate::leader::table().phases
 }
 
 /// # Safety

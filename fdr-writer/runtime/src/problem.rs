@@ -1,10 +1,8 @@
 //! Why a module is not recorded, and how the user hears of it.
 
 use std::io;
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
 
-use fdr_writer::internal::{Module, Recording, warn};
+use fdr_writer::internal::warn;
 
 use crate::modules::{Image, path_of};
 
@@ -68,28 +66,8 @@ pub enum Problem {
 }
 
 impl Problem {
-    /// Like [`Self::report`], whether or not a recording is on.
-    pub fn report_about(&self, image: &Image) {
-        let path = path_of(image);
-        match Recording::active() {
-            Some(recording) => self.report(recording, &path),
-            None => warn(format_args!("{}: {self}", path.display())),
-        }
-    }
-
-    /// Says it once, however many processes of the recording meet it.
-    pub fn report(&self, recording: Recording, path: &Path) {
-        let message = format!("{}: {self}", path.display());
-        let mark = Module {
-            path: path.as_os_str().as_bytes(),
-            stamp: message.as_bytes(),
-            ..Module::default()
-        };
-        if recording
-            .register_module(&mark)
-            .is_none_or(|entry| entry.is_new)
-        {
-            warn(format_args!("{message}"));
-        }
+    /// The supervisor says it once, however many processes of the recording meet it.
+    pub fn report(&self, image: &Image) {
+        warn(format_args!("{}: {self}", path_of(image).display()));
     }
 }

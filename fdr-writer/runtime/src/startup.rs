@@ -1,6 +1,8 @@
-//! Joins `fdr record`'s ring before the program's own code runs, and hears of each module that is loaded.
+//! Hears of each module before its code runs, and joins the ring of `fdr record` once there is something to record.
 
 use std::ffi::c_char;
+
+use fdr_writer::internal::guest;
 
 use crate::{host, leader, malloc, modules};
 
@@ -21,13 +23,33 @@ static AT_LOAD: extern "C" fn() = __gmon_start__;
 extern "C" fn __gmon_start__() {
     // SAFETY: this only reads the pointer, which is null until libc has been initialised.
     if !unsafe { environ }.is_null() || leader::found().is_some() {
-        (leader::table().notice_modules)();
+        (leader::find().notice_modules)();
     }
 }
 
 /// Runs once, in the copy of this library that leads.
-pub fn join_fdr_record() {
-    host::unnoticed(fdr_writer::internal::attach_from_environment);
-    modules::before_main(modules::patch_loaded);
+pub fn enter_fdr_record() {
+    host::unnoticed(|| {
+        guest::enter();
+        if guest::head().is_some_and(|head| head.every_program_joins()) {
+            join();
+        }
+    });
+    join_if_instrumented();
+    modules::patch_loaded();
     malloc::start_up();
+}
+
+pub fn join_if_instrumented() {
+    if guest::may_join() {
+        host::unnoticed(|| modules::has_work().then(join));
+    }
+}
+
+pub fn join() {
+    #[cfg(not(fdr_archive))]
+    if crate::interpose::given::is_in_effect() {
+        fdr_writer::internal::process::rely_on_interposers();
+    }
+    guest::join();
 }

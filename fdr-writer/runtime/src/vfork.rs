@@ -4,7 +4,8 @@
 
 use std::ptr;
 
-use fdr_writer::internal::{LentThread, Recording, change_signal_mask, hold_signals};
+use fdr_ring::os::{change_signal_mask, hold_signals};
+use fdr_writer::internal::{LentThread, active_recorder};
 
 /// What the parent needs back. It is on the heap, because the child writes over the stack.
 pub struct Loan {
@@ -14,7 +15,7 @@ pub struct Loan {
 
 /// Gives null if nothing is being recorded.
 pub extern "C" fn before() -> *mut Loan {
-    if Recording::active().is_none() {
+    if active_recorder().is_none() {
         return ptr::null_mut();
     }
     let signals = hold_signals();

@@ -29,9 +29,9 @@ mod rate;
 cfg_if::cfg_if! {
     if #[cfg(all(feature = "record", target_os = "linux"))] {
         mod countdown;
-        pub(crate) mod link;
+
         pub(crate) mod observer;
-        use link as backend;
+        use crate::link::allocations as backend;
     } else {
         #[path = "off.rs"]
         mod backend;

@@ -13,10 +13,11 @@ use fdr_format::extension::SampleKind;
 use super::Rate;
 use super::countdown::Countdown;
 use crate::error::warn;
-use crate::os;
 use crate::samples::{self, Class, Registers};
-use crate::settings::Settings;
+use crate::side_stack;
 use crate::thread::{is_in_recorder, with_allocations};
+use fdr_ring::Settings;
+use fdr_ring::os;
 
 /// Stands for the size if nothing was allocated. No allocation can be that large.
 pub const NOTHING: usize = usize::MAX;
@@ -97,7 +98,11 @@ pub extern "C" fn sample(bytes: usize) {
         )
     });
     if let Some(weight) = weight.filter(|_| !is_in_recorder()) {
-        samples::record_from(SampleKind::Allocation, weight, bytes, class, &registers, 2);
+        // The program has not asked for this here, and may be on a small stack.
+        side_stack::undisturbed(|| {
+            samples::record_from(SampleKind::Allocation, weight, bytes, class, &registers, 2);
+            Some(())
+        });
     }
     with_allocations(|thread| thread.is_inside.set(false));
 }
@@ -161,10 +166,10 @@ pub extern "C" fn set_rate(mean_bytes: u64) {
 
 /// Does what the flags of `fdr record` ask for.
 pub(crate) fn apply(settings: &Settings) {
-    let Some(rate) = settings.allocation_rate else {
+    let Some(mean_bytes) = settings.allocation_bytes else {
         return;
     };
-    set_rate(rate.mean_bytes());
+    set_rate(mean_bytes);
     for name in &settings.allocation_classes {
         switch_of(super::unobserved(|| Class::named(name))).store(true, Relaxed);
     }

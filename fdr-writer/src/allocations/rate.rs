@@ -7,7 +7,7 @@ pub struct Rate(u64);
 impl Rate {
     /// Takes every allocation, so that counts and bytes are exact.
     pub const ALL: Self = Self(1);
-    pub(crate) const DEFAULT: Self = Self(512 << 10);
+    pub(crate) const DEFAULT: Self = Self(fdr_ring::Settings::DEFAULT_ALLOCATION_BYTES);
 
     /// Takes a sample once in so many `bytes` on average, and weighs it so that totals have no bias.
     ///

@@ -8,11 +8,10 @@ use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
 
 use super::{Options, Table};
-use crate::sampler::SamplerTable;
-use crate::samples::Registers;
-use crate::settings::Settings;
+
+use crate::Error;
 use crate::site::Site;
-use crate::{Config, Error};
+use fdr_ring::Settings;
 
 /// Where a log goes, and why it stopped going there.
 struct Destination<'a> {
@@ -34,24 +33,14 @@ impl Table {
         unsafe { (self.event)(payload.as_ptr(), payload.len()) }
     }
 
-    /// Calls `backtrace`, unless the table is of a release that lacks it.
-    pub fn forward_backtrace(&self, registers: &Registers, skip: usize) {
-        if self.size > std::mem::offset_of!(Self, backtrace) {
-            (self.backtrace)(registers, skip);
-        }
+    /// Its `warn`, which the first release lacks.
+    pub(crate) fn warner(&self) -> Option<unsafe extern "C" fn(*const u8, usize)> {
+        (self.size > std::mem::offset_of!(Self, warn)).then(|| self.warn)
     }
 
-    /// The sampler, unless the table is of a release that lacks it.
-    pub fn sampler(&self) -> Option<&'static SamplerTable> {
-        if self.size <= std::mem::offset_of!(Self, sampler) {
-            return None;
-        }
-        Some(self.sampler)
-    }
-
-    pub(crate) fn forward_start(&self, config: &Config, settings: &Settings) -> Result<(), Error> {
+    pub(crate) fn forward_start(&self, settings: &Settings) -> Result<(), Error> {
         // SAFETY: the options are valid for the call.
-        match Options::lend(config, settings, |options| unsafe { (self.start)(options) })? {
+        match Options::lend(settings, |options| unsafe { (self.start)(options) })? {
             0 => Ok(()),
             libc::EALREADY => Err(Error::AlreadyStarted),
             code => {

@@ -1,11 +1,18 @@
 //! One recorder per process, however many copies of this crate it holds.
 //!
 //! The copy in `libfdr_runtime` leads: it exports a [`Table`] under a versioned C symbol. Every
-//! other copy looks for that as it is loaded, and then forwards all that it is asked to do.
+//! other copy looks for that as it is loaded, and then forwards all that it is asked to do. All of that
+//! is in this module: the API calls [`front`], [`allocations`], [`phases`], [`sampling`] and [`spans`].
 
+pub mod allocations;
 mod forward;
+pub mod front;
 mod options;
+pub mod phases;
+pub mod sampler_table;
+pub mod sampling;
 pub mod serve;
+pub mod spans;
 mod table;
 
 use std::ffi::CStr;
@@ -16,7 +23,7 @@ use std::{mem, ptr};
 pub use options::Options;
 pub use table::{Table, Write};
 
-use crate::{lookup, recorder, residence, session, thread};
+use crate::{guest, lookup, recorder, residence, thread};
 
 /// The table that this copy forwards to, or null.
 static LEADER: AtomicPtr<Table> = AtomicPtr::new(ptr::null_mut());
@@ -27,14 +34,17 @@ static LEADS: AtomicBool = AtomicBool::new(false);
 #[unsafe(link_section = ".init_array.00101")]
 static AT_LOAD: extern "C" fn() = at_load;
 
-/// Tells the patcher that a module has functions of ours, whose sleds it leaves alone.
+/// Tells the supervisor that a module has functions of ours, whose sleds stay off.
 #[used]
 #[unsafe(link_section = "fdr_writer")]
 static MARK: u8 = 1;
 
 extern "C" fn at_load() {
     match first_table() {
-        None => _ = session::attach_from_environment(),
+        None => {
+            guest::enter();
+            guest::join();
+        }
         Some(_) if LEADS.load(Relaxed) => {}
         Some(table) => {
             LEADER.store(ptr::from_ref(table).cast_mut(), Release);

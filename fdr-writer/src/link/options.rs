@@ -8,8 +8,11 @@ use std::str::FromStr;
 use std::time::Duration;
 use std::{mem, ptr, slice};
 
-use crate::sampler::RawSampling;
-use crate::settings::{Rule, Settings};
+use fdr_ring::Settings;
+use fdr_ring::settings::SnapshotSettings;
+
+use super::sampler_table::RawSampling;
+use crate::sampling::Sampling;
 use crate::{Config, Error};
 
 const XRAY_EVENTS: u64 = 1;
@@ -53,32 +56,33 @@ impl Options {
         unsafe { mem::zeroed() }
     }
 
-    /// Lends `work` the part of `config` that the process's recorder has to know.
-    pub(super) fn lend<T>(
-        config: &Config,
-        settings: &Settings,
-        work: impl FnOnce(&Self) -> T,
-    ) -> Result<T, Error> {
+    /// Lends `work` the settings that the process's recorder has to know.
+    pub(super) fn lend<T>(settings: &Settings, work: impl FnOnce(&Self) -> T) -> Result<T, Error> {
         let terminated = |bytes: &[u8]| {
             CString::new(bytes).map_err(|cause| refuse(ErrorKind::InvalidInput, cause.to_string()))
         };
         let path = |path: &PathBuf| terminated(path.as_os_str().as_bytes());
-        let lines = |lines: &[String]| terminated(lines.join("\n").as_bytes());
-        let ring_file = config.ring_file.as_ref().map(path).transpose()?;
-        let rules: Vec<String> = settings.rules.iter().map(Rule::to_string).collect();
-        let (only, skip, when) = (lines(&config.only)?, lines(&config.skip)?, lines(&rules)?);
-        let keep = (!config.keep.is_empty())
-            .then(|| lines(&config.keep))
-            .transpose()?;
-        let choice_file = config.choice_file.as_ref().map(path).transpose()?;
-        let snapshots = &config.snapshots;
+
+        let ring_file = settings.ring_file.as_ref().map(path).transpose()?;
+
+        let (only, skip, when) = (
+            lines(&settings.only),
+            lines(&settings.skip),
+            lines(&settings.rules),
+        );
+        let [only, skip, when, keep] =
+            [only, skip, when, lines(&settings.keep)].map(|text| terminated(text.as_bytes()));
+        let (only, skip, when, keep) = (only?, skip?, when?, keep?);
+
+        let choice_file = settings.choice_file.as_ref().map(path).transpose()?;
+        let snapshots = &settings.snapshots;
         let snapshot_path = path(&snapshots.path)?;
         Ok(work(&Self {
             struct_size: size_of::<Self>(),
             // Zero would stand for the default.
-            size: config.size.max(1),
-            buffer_size: config.buffer_size.map_or(0, |bytes| bytes.max(1)),
-            names_size: config.names_size.max(1),
+            size: settings.size.max(1),
+            buffer_size: settings.buffer_size.map_or(0, |bytes| bytes.max(1)),
+            names_size: settings.names_size.max(1),
             ring_file: ring_file.as_deref().map_or(ptr::null(), CStr::as_ptr),
             only: only.as_ptr(),
             skip: skip.as_ptr(),
@@ -90,28 +94,27 @@ impl Options {
             } else {
                 snapshots.max_bytes.map_or(0, |bytes| bytes.max(1))
             },
-            min_duration_ns: config
+            min_duration_ns: settings
                 .min_duration
                 .as_nanos()
                 .try_into()
                 .unwrap_or(u64::MAX),
-            // A library of an earlier release accepts only zeros here.
-            flags: (u64::from(config.is_paused) * START_PAUSED)
-                | (u64::from(config.is_fixed) * NO_CONTROL)
-                | (u64::from(config.off_cpu) * OFF_CPU),
-            samples_size: if config.samples_size == Config::new().samples_size {
-                0
-            } else {
-                config.samples_size.max(1)
-            },
-            stack_depth: config
+
+            flags: (u64::from(settings.is_paused) * START_PAUSED)
+                | (u64::from(settings.is_fixed) * NO_CONTROL)
+                | (u64::from(settings.off_cpu) * OFF_CPU),
+            samples_size: settings.samples_size.max(1),
+            stack_depth: settings
                 .stack_depth
                 .map_or(0, |frames| given(frames).unwrap_or(usize::MAX)),
-            sampling: config.sampling.map(Into::into).unwrap_or_default(),
+            sampling: settings
+                .sampling
+                .map(|it| Sampling::from(it).into())
+                .unwrap_or_default(),
             disk_budget: snapshots.disk_budget.map_or(0, |bytes| bytes.max(1)),
-            overhead_percent: (config.overhead_percent)
+            overhead_percent: (settings.overhead_percent)
                 .map_or(0.0, |it| given(it).unwrap_or(f64::NAN)),
-            keep: keep.as_deref().map_or(ptr::null(), CStr::as_ptr),
+            keep: keep.as_ptr(),
             choice_file: choice_file.as_deref().map_or(ptr::null(), CStr::as_ptr),
             ..Self::zeroed()
         }))
@@ -119,7 +122,7 @@ impl Options {
 
     /// # Safety
     /// `options` must be null, or as `fdr.h` describes them.
-    pub(super) unsafe fn read(options: *const Self) -> Result<(Config, Settings), Error> {
+    pub(super) unsafe fn read(options: *const Self) -> Result<Config, Error> {
         // SAFETY: the caller says so.
         let options = unsafe { Self::copy(options) }?;
         let bytes = |text: *const c_char| {
@@ -128,19 +131,19 @@ impl Options {
         };
         let path = |text| bytes(text).map(|bytes| PathBuf::from(OsStr::from_bytes(bytes)));
 
-        let mut config = Config::new();
-        config.size = given(options.size).unwrap_or(config.size);
-        config.buffer_size = given(options.buffer_size);
-        config.names_size = given(options.names_size).unwrap_or(config.names_size);
-        config.samples_size = given(options.samples_size).unwrap_or(config.samples_size);
-        config.ring_file = path(options.ring_file);
-        config.at_exit = path(options.snapshot_at_exit);
-        let snapshots = &mut config.snapshots;
-        snapshots.path = path(options.snapshot_path).unwrap_or(mem::take(&mut snapshots.path));
-        snapshots.max_count = given(options.max_snapshots);
-        snapshots.max_bytes = given(options.max_snapshot_bytes);
-        snapshots.disk_budget = given(options.disk_budget);
+        let defaults = Settings::default();
         let settings = Settings {
+            size: given(options.size).unwrap_or(defaults.size),
+            buffer_size: given(options.buffer_size),
+            names_size: given(options.names_size).unwrap_or(defaults.names_size),
+            samples_size: given(options.samples_size).unwrap_or(defaults.samples_size),
+            ring_file: path(options.ring_file),
+            snapshots: SnapshotSettings {
+                path: path(options.snapshot_path).unwrap_or(defaults.snapshots.path),
+                max_count: given(options.max_snapshots),
+                max_bytes: given(options.max_snapshot_bytes),
+                disk_budget: given(options.disk_budget),
+            },
             only: parse_lines(bytes(options.only))?,
             skip: parse_lines(bytes(options.skip))?,
             rules: parse_lines(bytes(options.when))?,
@@ -153,10 +156,14 @@ impl Options {
             keep: parse_lines(bytes(options.keep))?,
             choice_file: path(options.choice_file),
             stack_depth: given(options.stack_depth),
-            sampling: options.sampling.given()?,
-            ..Settings::default()
+            sampling: options.sampling.given()?.map(Into::into),
+            ..defaults
         };
-        Ok((config, settings))
+        Ok(Config {
+            settings,
+            at_exit: path(options.snapshot_at_exit),
+            on_panic: None,
+        })
     }
 
     /// Takes what this release knows of a struct that may be from an earlier or a later one.
@@ -189,6 +196,10 @@ impl Options {
         }
         Ok(known)
     }
+}
+
+fn lines(items: &[impl ToString]) -> String {
+    items.iter().map(|item| item.to_string() + "\n").collect()
 }
 
 fn given<T: Default + PartialEq>(value: T) -> Option<T> {

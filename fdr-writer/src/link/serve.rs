@@ -5,10 +5,11 @@ use std::ffi::{CStr, OsStr, c_char, c_int, c_void};
 use std::io::{self, BufWriter, Write as _};
 use std::os::unix::ffi::OsStrExt;
 
-use super::{Options, Write, table::code_of};
+use super::{Options, Write, front, table::code_of};
 pub use crate::samples::backtrace;
 use crate::site::Site;
-use crate::{Error, front, os, recorder, thread};
+use crate::{Error, recorder, thread};
+use fdr_ring::os;
 
 const ERROR_BYTES: usize = 512;
 
@@ -55,8 +56,7 @@ pub unsafe fn start(options: *const Options, then: impl FnOnce()) -> c_int {
     os::keeping_errno(|| {
         let before = recorder::active_epoch();
         // SAFETY: the caller says so.
-        let started = unsafe { Options::read(options) }
-            .and_then(|(config, settings)| front::start_with(&config, &settings));
+        let started = unsafe { Options::read(options) }.and_then(front::start);
         if started.is_ok() && recorder::active_epoch() != before {
             then();
         }
@@ -107,6 +107,14 @@ pub unsafe extern "C" fn snapshot_to(
 /// See [`Table`](super::Table).
 pub extern "C" fn error() -> *const c_char {
     ERROR.with(Cell::as_ptr).cast()
+}
+
+/// # Safety
+/// `bytes` must point to `count` bytes.
+pub unsafe extern "C" fn warn(bytes: *const u8, count: usize) {
+    // SAFETY: they are the parts of a slice.
+    let text = str::from_utf8(unsafe { std::slice::from_raw_parts(bytes, count) });
+    os::keeping_errno(|| front::warn(text.unwrap_or_default()));
 }
 
 /// Keeps the text of an error, and returns its number.

@@ -3,13 +3,13 @@
 use std::ffi::{c_char, c_int, c_void};
 
 use super::Options;
+use super::allocations::AllocationTable;
+use super::phases::PhaseTable;
+use super::sampler_table::SamplerTable;
+use super::spans::SpanTable;
 use crate::Error;
-use crate::allocations::link::AllocationTable;
-use crate::phases::front::PhaseTable;
-use crate::sampler::SamplerTable;
 use crate::samples::Registers;
 use crate::site::Site;
-use crate::spans::front::SpanTable;
 
 /// Takes the next bytes of a log, and returns 0 or an error number.
 pub type Write =
@@ -59,6 +59,8 @@ pub struct Table {
     pub sampler: &'static SamplerTable,
     /// Records spans.
     pub spans: &'static SpanTable,
+    /// Gives the user a warning, from its bytes and their number.
+    pub warn: unsafe extern "C" fn(*const u8, usize),
 }
 
 /// The error number that stands for `error` in a [`Table`] and in the C API.

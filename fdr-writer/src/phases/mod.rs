@@ -21,7 +21,7 @@
 //! Each thread has its own nesting. Every begin needs its end, also one that returned an error.
 
 #[cfg(all(feature = "record", target_os = "linux"))]
-pub(crate) mod front;
+use crate::link::phases as front;
 #[cfg(not(all(feature = "record", target_os = "linux")))]
 #[path = "off.rs"]
 mod front;

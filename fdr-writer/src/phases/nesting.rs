@@ -8,8 +8,10 @@ use fdr_format::extension::{Phase, PhaseKind};
 
 use super::{Error, Kind, MAX_DEPTH, MAX_NAME_BYTES};
 use crate::recorder::{self, Recorder};
-use crate::ring::{Ending, Owner, PhaseRecord, Phases};
 use crate::thread;
+use fdr_ring::{Ending, Owner, PhaseRecord, Phases};
+
+const _: () = assert!(MAX_NAME_BYTES == fdr_ring::MAX_PHASE_NAME_BYTES);
 
 thread_local! {
     // It has no destructor, so it can be used at any time in a thread's life.
@@ -55,7 +57,10 @@ struct Target {
 
 impl Target {
     fn new(recorder: &'static Recorder, tick: Option<u64>) -> Option<Self> {
-        let (region, owner) = (recorder.ring.phases()?, thread::owner(recorder));
+        let (region, owner) = (
+            recorder.ring_with_samples().phases()?,
+            thread::owner(recorder),
+        );
         let now = recorder.clock.now();
         // A program may record nothing else that would do it.
         recorder.clock.refine(&recorder.ring, now);

@@ -1,17 +1,7 @@
-//! The counter and the stack pointer on a CPU that has no folder of its own.
+//! The stack pointer on a CPU that has no folder of its own.
 
 /// What a call pushes.
 pub const RETURN_ADDRESS_BYTES: usize = 0;
-
-/// No counter is known here, so the recorder uses `CLOCK_MONOTONIC`.
-pub fn counter_is_invariant() -> bool {
-    false
-}
-
-/// Stands in for the CPU's counter.
-pub fn counter() -> u64 {
-    crate::os::nanoseconds(libc::CLOCK_MONOTONIC)
-}
 
 /// An address in the current stack frame. It is even.
 #[inline(always)]
@@ -28,16 +18,6 @@ pub fn thread_pointer() -> usize {
 /// Whether this module's thread-local storage is known to be at a fixed distance from [`thread_pointer`].
 pub fn has_static_tls() -> bool {
     false
-}
-
-/// No mark is known here, so recursion looks like a signal, and its events are queued.
-pub fn is_marked() -> bool {
-    false
-}
-
-/// Runs `work`.
-pub fn marked<T>(work: impl FnOnce() -> T) -> T {
-    work()
 }
 
 /// It is not known where a function keeps its return address.
@@ -66,12 +46,21 @@ pub fn is_hook_frame_dead(
     false
 }
 
-/// Calls `function` on the present stack.
+/// There are no sleds.
+pub fn trampolines() -> [usize; 6] {
+    [0; 6]
+}
+
+/// Calls `function` on the present stack, with signals held back.
 ///
 /// # Safety
-/// It asks for nothing here.
-pub unsafe fn call_on_stack<T>(_top: *mut u8, function: extern "C" fn(&mut T), argument: &mut T) {
-    function(argument);
+/// `function` must accept `argument`.
+pub unsafe fn on_side_stack(
+    argument: *mut std::ffi::c_void,
+    function: unsafe extern "C" fn(*mut std::ffi::c_void),
+) {
+    // SAFETY: it accepts the argument.
+    fdr_ring::os::undisturbed(|| unsafe { function(argument) });
 }
 
 /// It never runs.

@@ -10,9 +10,11 @@ use fdr_format::extension::{Frame, SampleKind};
 
 use crate::allocations::unobserved;
 use crate::recorder::{self, Recorder};
-use crate::ring::{Calibration, SampleCopies, SampleHeader};
-use crate::samples::names::CodeNames;
-use crate::samples::{self, Reader};
+use crate::samples;
+use fdr_ring::SampleReader;
+use fdr_ring::{Calibration, SampleCopies, SampleHeader};
+
+use fdr_supervisor::Names;
 
 const PAUSE: Duration = Duration::from_millis(1);
 /// A sample that is still unfinished after this is taken to be of a process that has died.
@@ -36,9 +38,9 @@ pub struct LentSample {
 /// Follows the ring from the latest start of sampling.
 pub struct Collector {
     recorder: &'static Recorder,
-    reader: Reader<'static>,
+    reader: SampleReader<'static>,
     settled_at: Instant,
-    code: CodeNames<'static>,
+    names: Names<'static>,
 }
 
 /// The samples of one collection. They are lent without the lock, so that the program may do anything meanwhile.
@@ -77,13 +79,14 @@ fn own_samples(copies: &SampleCopies) -> impl Iterator<Item = (SampleHeader, &[u
 
 impl Collector {
     pub fn from_now(recorder: &'static Recorder) -> Self {
-        let mut reader = Reader::new(recorder.ring);
+        let ring = *recorder.ring_with_samples();
+        let mut reader = SampleReader::new(ring);
         reader.skip_to_end();
         Self {
             recorder,
             reader,
             settled_at: Instant::now(),
-            code: CodeNames::new(recorder.ring),
+            names: recorder.names(ring),
         }
     }
 
@@ -116,8 +119,7 @@ impl Collector {
     }
 
     fn name(&mut self, frame: Frame) -> Option<CString> {
-        let raw = String::from_utf8_lossy(self.code.function(frame)?.name);
-        CString::new(fdr_demangle::demangle(&raw).unwrap_or_else(|| raw.into())).ok()
+        CString::new(self.names.demangled(frame)?).ok()
     }
 }
 

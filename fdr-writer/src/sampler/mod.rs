@@ -1,46 +1,35 @@
 //! Samples the CPU time of threads: the [`interrupter`] calls back, and the callback records the stack.
 
-mod collect;
-pub mod front;
+pub mod collect;
 pub mod interrupter;
 mod leftover;
-pub mod perf;
-mod table;
 
 use std::io;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use fdr_format::extension::SampleKind;
-pub use table::{RawSampling, SamplerTable, Visit};
 
 use crate::error::warn;
-use crate::ring::NANOSECONDS_PER_SECOND;
 use crate::samples::{self, Class, Registers};
 use crate::sampling::Sampling;
-use crate::{Error, os, recorder};
+use crate::{Error, recorder};
+use fdr_ring::NANOSECONDS_PER_SECOND;
+use fdr_ring::os;
 use interrupter::Interruption;
 
 /// Says why `sampling` cannot be had, or else which source it comes to.
 pub fn check(sampling: Sampling) -> Result<Sampling, Error> {
     check_rate(sampling)?;
-    let source = interrupter::choose(sampling.source).map_err(|cause| Error::Io {
+    let source = fdr_supervisor::perf::choose(sampling.source).map_err(|cause| Error::Io {
         action: "sample with perf_event_open",
         cause,
     })?;
     Ok(sampling.source(source))
 }
 
-pub fn check_rate(Sampling { hz, .. }: Sampling) -> Result<(), Error> {
-    if (1..=Sampling::MAX_HZ).contains(&hz) {
-        return Ok(());
-    }
-    Err(Error::OutOfRange {
-        setting: "the sampling rate",
-        value: hz.into(),
-        min: 1,
-        max: Sampling::MAX_HZ.into(),
-    })
+pub fn check_rate(sampling: Sampling) -> Result<(), Error> {
+    Ok(fdr_ring::settings::CpuSampling::from(sampling).check()?)
 }
 
 /// Starts sampling the registered threads and this one, unless that is going on already.
@@ -65,7 +54,10 @@ fn start(sampling: Sampling) -> Result<(), Error> {
 
 /// Samples a program that has joined the ring of an `fdr record`, if that asks for it.
 pub fn start_attached() {
-    if let Some(Err(cause)) = of_recording().map(start) {
+    if let Some(Err(cause)) = of_recording()
+        .filter(|_| !is_sampled_from_outside())
+        .map(start)
+    {
         let pid = std::process::id();
         warn(format_args!("process {pid} is not sampled: {cause}"));
     }
@@ -87,7 +79,7 @@ pub fn register_new_thread(seems_blocked: bool) {
 }
 
 /// Registers this thread, and lets the signal reach it.
-fn register_thread() -> Result<(), Error> {
+pub fn register_thread() -> Result<(), Error> {
     interrupter::register().map_err(cannot_sample)?;
     interrupter::program::open_mask(false);
     Ok(())
@@ -95,11 +87,15 @@ fn register_thread() -> Result<(), Error> {
 
 /// The sampling that the recording was started with. The program neither starts nor stops that.
 fn of_recording() -> Option<Sampling> {
-    recorder::active()?.settings.sampling
+    recorder::active()?.settings.sampling.map(Into::into)
+}
+
+fn is_sampled_from_outside() -> bool {
+    recorder::active().is_some_and(|recorder| recorder.settings.is_sampled_from_outside)
 }
 
 /// Starts sampling at the program's wish, and gives what is then in use.
-fn start_own(wanted: Sampling) -> Result<Sampling, Error> {
+pub fn start_own(wanted: Sampling) -> Result<Sampling, Error> {
     check_rate(wanted)?;
     let recorder = recorder::active().ok_or(Error::NotStarted)?;
     let used = check(of_recording().unwrap_or(wanted))?;
@@ -112,7 +108,7 @@ fn start_own(wanted: Sampling) -> Result<Sampling, Error> {
     Ok(used)
 }
 
-fn stop_own() {
+pub fn stop_own() {
     if of_recording().is_none() {
         interrupter::stop();
     }
@@ -136,14 +132,5 @@ fn cannot_sample(cause: io::Error) -> Error {
     Error::Io {
         action: "sample this thread",
         cause,
-    }
-}
-
-/// The result of a call that gives -1 and sets `errno` when it fails.
-fn checked<T: PartialEq + From<i8>>(result: T) -> io::Result<T> {
-    if result == T::from(-1) {
-        Err(io::Error::last_os_error())
-    } else {
-        Ok(result)
     }
 }

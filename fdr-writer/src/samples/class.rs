@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
 use super::memo;
 use crate::recorder::Recorder;
-use crate::ring::Labels;
+use fdr_ring::Labels;
 
 /// Longer names are cut.
 const MAX_NAME_BYTES: usize = 256;
@@ -65,7 +65,9 @@ impl Class {
         match self.name() {
             "" => 0,
             name => memo::label_id(recorder, self.0.into(), || {
-                recorder.ring.label(Labels::Classes, &[name.as_bytes()])
+                recorder
+                    .ring_with_samples()
+                    .label(Labels::Classes, &[name.as_bytes()])
             }),
         }
     }

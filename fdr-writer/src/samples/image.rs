@@ -10,8 +10,8 @@ use object::read::elf::{NoteIterator, ProgramHeader};
 
 use super::memo;
 use crate::recorder::Recorder;
-use crate::ring::{Labels, MAX_TEXT_BYTES, mix};
 use crate::side_stack;
+use fdr_ring::{Labels, MAX_TEXT_BYTES, mix};
 
 #[cfg(target_pointer_width = "64")]
 pub type FileHeader = elf::FileHeader64<NE>;
@@ -191,7 +191,7 @@ impl Image {
         let stamp = build_id.is_empty().then(|| stamp(path)).flatten();
         let stamp = stamp.as_ref().map_or(&[][..], |stamp| stamp.as_flattened());
         let texts = [path.to_bytes(), build_id, stamp];
-        recorder.ring.label(Labels::Code, &texts)
+        recorder.ring_with_samples().label(Labels::Code, &texts)
     }
 
     /// Absolute, unless `/proc` is missing. The program may have changed its directory since the loading.

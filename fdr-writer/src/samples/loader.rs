@@ -13,7 +13,7 @@ use object::NativeEndian as NE;
 use object::read::elf::FileHeader as _;
 
 use super::image::{FileHeader, Image, Segment, VDSO};
-use crate::os;
+use fdr_ring::os;
 
 /// The least that a page can have.
 const PAGE: usize = 4096;

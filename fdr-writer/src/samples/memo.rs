@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::recorder::Recorder;
-use crate::ring::mix;
+use fdr_ring::mix;
 
 /// A cache of words. Each entry holds its value, and the value xor its key's hash, so an entry that is
 /// half written matches no key. A key has two places.

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::os;
+use fdr_ring::os;
 
 /// Memory has one protection over at least this many bytes.
 const PAGE: usize = 4096;

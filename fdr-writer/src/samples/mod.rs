@@ -3,6 +3,7 @@
 //! [`record_from`] walks the stack ([`walk`]), asking which module each address is in ([`image`]) and how
 //! its frame is laid out ([`cpu`]). The answers are remembered for all threads ([`memo`]).
 
+mod address;
 mod class;
 #[cfg_attr(target_arch = "x86_64", path = "cpu/x86_64.rs")]
 #[cfg_attr(target_arch = "aarch64", path = "cpu/aarch64.rs")]
@@ -15,23 +16,23 @@ mod image;
 mod loader;
 mod memo;
 mod memory;
-pub mod names;
-mod read;
+
 #[cfg(target_arch = "x86_64")]
 mod tables;
 mod walk;
 
 use std::mem::MaybeUninit;
 
+pub use address::address_of;
 pub use class::Class;
 pub use cpu::Registers;
 use fdr_format::extension::{Frame, SampleKind};
 pub use loader::{notice_jump_page, notice_modules};
-pub use read::{Reader, address_of};
 
 use crate::recorder::{self, Recorder};
-use crate::ring::{SampleHeader, SampleRing};
-use crate::{os, thread};
+use crate::thread;
+use fdr_ring::os;
+use fdr_ring::{SampleHeader, SampleRing};
 use walk::Walk;
 
 /// A deeper stack is walked twice, to count its frames and to store them.
@@ -48,18 +49,6 @@ pub extern "C" fn backtrace(registers: &Registers, skip: usize) {
     record_from(SampleKind::Backtrace, 1, 0, Class::NONE, registers, skip);
 }
 
-/// Whether the stack shows that this code runs in a signal handler. Without a recording it cannot tell.
-#[inline(never)]
-pub fn is_in_signal_handler() -> bool {
-    const FRAMES: usize = 64;
-    let registers = Registers::here();
-    recorder::active().is_some_and(|recorder| {
-        thread::for_sample(recorder, registers.stack_pointer()).is_some_and(|(_, stack)| {
-            Walk::new(recorder, &registers, stack, 0).meets_signal(FRAMES)
-        })
-    })
-}
-
 /// Adds this thread's stack to the recording that is on, if one is: from `registers` of a frame that is still
 /// live, and without the first `skip` frames. It is async-signal-safe, never allocates, and leaves `errno` alone.
 #[inline(never)]
@@ -74,7 +63,7 @@ pub fn record_from(
     let Some(recorder) = recorder::active() else {
         return;
     };
-    let Some(samples) = recorder.ring.samples() else {
+    let Some(samples) = recorder.ring_with_samples().samples() else {
         return;
     };
     os::keeping_errno(|| {

@@ -14,7 +14,7 @@ use framehop::{
 };
 
 use super::image::Image;
-use crate::os;
+use fdr_ring::os;
 
 /// Readers are needed only for addresses that are new, and then for about a microsecond.
 const READERS: usize = 4;

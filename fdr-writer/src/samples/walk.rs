@@ -1,6 +1,5 @@
 //! Goes up a stack, frame by frame.
 
-use std::cell::Cell;
 use std::ops::Range;
 
 use fdr_format::extension::Frame;
@@ -35,7 +34,6 @@ pub struct Walk<'a> {
     registers: &'a Registers,
     stack: Range<usize>,
     skip: usize,
-    has_met_signal: Cell<bool>,
 }
 
 #[cold]
@@ -57,14 +55,7 @@ impl<'a> Walk<'a> {
             registers,
             stack,
             skip,
-            has_met_signal: Cell::new(false),
         }
-    }
-
-    /// Whether one of the first `depth` frames is that of a signal.
-    pub fn meets_signal(&self, depth: usize) -> bool {
-        self.run(depth, |_| {});
-        self.has_met_signal.get()
     }
 
     /// Visits up to `depth` frames, innermost first. Returns whether those are all.
@@ -118,7 +109,6 @@ impl<'a> Walk<'a> {
             match rule.and_then(|rule| rule.step(&mut registers, &mut memory)) {
                 Some(Step::Caller) => is_return = true,
                 Some(Step::Interrupted) => {
-                    self.has_met_signal.set(true);
                     is_return = false;
                 }
                 Some(Step::End) => return true,

@@ -5,8 +5,7 @@
 
 cfg_if::cfg_if! {
     if #[cfg(all(feature = "record", target_os = "linux"))] {
-        pub(crate) mod front;
-        pub use front::{begin, count_dropped, end, enter, exit};
+        pub use crate::link::spans::{begin, count_dropped, end, enter, exit};
     } else {
         mod off;
         pub use off::{begin, count_dropped, end, enter, exit};
@@ -18,7 +17,7 @@ use crate::text::Text;
 
 /// A place in the code that makes spans. It learns its name from [`begin`].
 #[repr(transparent)]
-pub struct SpanSite(Site);
+pub struct SpanSite(pub(crate) Site);
 
 impl Default for SpanSite {
     fn default() -> Self {

@@ -3,8 +3,6 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::{NO_EPOCH, Thread};
-use crate::os;
-use crate::recorder::Recorder;
 
 /// The kernel puts more than this between a handler and the code that it interrupted.
 const SIGNAL_FRAME_BYTES: usize = 768;
@@ -19,7 +17,7 @@ impl Thread {
         if is_below && is_on_one_stack && !self.queue.is_full() {
             return false;
         }
-        let signal_stack = os::signal_stack();
+        let signal_stack = self.given.signal_stack();
         match (signal_stack.contains(&holder), signal_stack.contains(&here)) {
             (true, true) => !is_below,
             (false, false) => !is_below && is_on_one_stack,
@@ -28,21 +26,9 @@ impl Thread {
     }
 
     /// Takes the gate back. The event that was being recorded is either whole or absent.
-    pub(super) fn recover(&self, recorder: &Recorder) {
-        // A handler may have done it just before the signals were held back.
-        if !self.is_busy() {
-            return;
-        }
-        self.was_abandoned.set(true);
-        if let Some(depth) = self
-            .life
-            .claimed_slot()
-            .and_then(|slot| self.writer.recover(&slot))
-        {
+    pub(super) fn recover(&self) {
+        if let Some(depth) = self.writer.recover() {
             self.stack.set_depth(depth);
-        }
-        for _ in 0..self.queue.recover() {
-            self.drop_event(recorder);
         }
         self.let_go(NO_EPOCH);
     }

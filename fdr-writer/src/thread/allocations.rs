@@ -2,7 +2,6 @@
 
 use super::with_thread;
 use crate::allocations::observer::ThreadState;
-use crate::arch;
 
 /// Lends this thread's state. In the preloaded library that never calls `malloc`.
 #[inline(always)]
@@ -12,5 +11,5 @@ pub fn with_allocations<T>(work: impl FnOnce(&ThreadState) -> T) -> T {
 
 /// Whether this thread is doing the recorder's work, such as joining the ring or reading a module.
 pub fn is_in_recorder() -> bool {
-    arch::is_marked() || with_thread(|thread| thread.is_suspended.get())
+    with_thread(|thread| thread.is_suspended.get())
 }

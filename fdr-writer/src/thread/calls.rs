@@ -1,13 +1,15 @@
 //! Writes entries and exits, and keeps the shadow stack in step with what a reader will see.
 
-use std::cell::Cell;
+use crate::{arch, flags};
+use fdr_ring::Trigger;
+use fdr_ring::switches::Field;
 
 use super::Thread;
 use super::queue::Event;
 use super::stack::{Frame, Token};
 use super::unwind::{Return, ReturnKind};
 use crate::recorder::Recorder;
-use crate::ring::{NANOSECONDS_PER_SECOND, Record, exit_word};
+use fdr_ring::{Record, exit_word};
 
 /// Whether the code that made an event is still there.
 #[derive(Clone, Copy, PartialEq)]
@@ -16,63 +18,34 @@ pub enum Timing {
     Queued,
 }
 
-/// The durations between which an exit needs nothing but its record.
-#[repr(C)]
-pub struct Durations {
-    /// Shorter calls are dropped.
-    pub(super) min_ticks: Cell<u64>,
-    /// No rule's limit is lower.
-    pub(super) safe_ticks: Cell<u64>,
-}
-
-impl Durations {
-    pub const fn new() -> Self {
-        Self {
-            min_ticks: Cell::new(0),
-            safe_ticks: Cell::new(0),
-        }
-    }
-
-    pub fn set(&self, recorder: &Recorder) {
-        let rate = recorder.ring.calibration().ticks_per_second;
-        let ticks = recorder
-            .settings
-            .min_duration
-            .as_nanos()
-            .saturating_mul(rate.into())
-            / u128::from(NANOSECONDS_PER_SECOND);
-        self.min_ticks.set(ticks.try_into().unwrap_or(u64::MAX));
-        // At 0 the thread needs no telling when a rule is added, but the other two need a true one to be quick.
-        let is_free = ticks == 0 && recorder.settings.rules.is_empty();
-        self.safe_ticks.set(if is_free {
-            0
-        } else {
-            recorder.limits.safe_ticks()
-        });
-    }
-
-    /// Takes in the rules that were added while recording.
-    #[inline]
-    pub fn refresh(&self, recorder: &Recorder) {
-        if let Some(switches) = recorder
-            .ring
-            .switches()
-            .filter(|_| self.safe_ticks.get() > 0)
-        {
-            self.safe_ticks
-                .update(|ticks| ticks.min(switches.safe_ticks()));
-        }
-    }
-}
-
 impl Thread {
-    /// The fast path of an exit, whose frame `top` is. It changes nothing unless it succeeds.
+    /// The fast path of a guard's entry, whose record begins with `word`. It gives the token, or changes nothing.
     #[inline(always)]
-    pub(super) fn end_quickly(&self, top: Frame, tick: u64, may_have_rule: bool) -> bool {
-        let duration = tick.wrapping_sub(top.start);
-        if duration < self.durations.min_ticks.get()
-            || may_have_rule && duration > self.durations.safe_ticks.get()
-        {
+    pub(super) fn begin_quickly(
+        &self,
+        top: Frame,
+        tick: u64,
+        word: u32,
+        argument: Option<u64>,
+    ) -> Option<u64> {
+        let room = self.writer.room(tick, argument)?;
+        if arch::stack_pointer() >= top.stack_pointer || self.stack.is_full() {
+            return None;
+        }
+        let token = Token::at(room.position(), word, argument.is_some());
+        // SAFETY: the stack is not full.
+        unsafe {
+            self.stack
+                .push_unchecked(token, tick, top.stack_pointer, argument)
+        };
+        room.fill(token.entry_word());
+        Some(token.0)
+    }
+
+    /// The fast path of an exit that breaks no rule, whose frame `top` is. It changes nothing unless it succeeds.
+    #[inline(always)]
+    pub(super) fn end_quickly(&self, top: Frame, tick: u64) -> bool {
+        if tick.wrapping_sub(top.start) < self.min_ticks.get() {
             return false;
         }
         let room = self.writer.room(tick, None);
@@ -83,22 +56,26 @@ impl Thread {
         .is_some()
     }
 
-    /// Like [`Self::end_quickly`], for a call that is too short to keep.
+    /// Like [`Self::end_quickly`], for any call: it looks for a rule, and takes a short call's entry back.
     #[inline(always)]
-    pub(super) fn drop_quickly(&self, top: Frame, tick: u64) -> bool {
+    pub(super) fn end_or_drop_quickly(&self, top: Frame, tick: u64) -> bool {
         let duration = tick.wrapping_sub(top.start);
-        let is_dropped = duration < self.durations.min_ticks.get()
-            && duration <= self.durations.safe_ticks.get()
-            && self.writer.room(tick, None).is_some()
-            && self.rewind(top, tick);
-        self.stack.pop(is_dropped.into());
-        is_dropped
+        if flags::broken_rule(top.token.id(), false, duration).is_some() {
+            return false;
+        }
+        let Some(room) = self.writer.room(tick, None) else {
+            return false;
+        };
+        if duration >= self.min_ticks.get() || !self.rewind(top, tick) {
+            room.fill_and_settle(exit_word(top.token.id()));
+        }
+        self.stack.pop(1);
+        true
     }
 
     #[inline(always)]
     fn rewind(&self, top: Frame, tick: u64) -> bool {
-        let caller_is_kept =
-            tick.wrapping_sub(self.stack.frame(1).start) >= self.durations.min_ticks.get();
+        let caller_is_kept = tick.wrapping_sub(self.stack.frame(1).start) >= self.min_ticks.get();
         self.writer.rewind(top.argument().is_some(), caller_is_kept)
     }
 
@@ -114,7 +91,7 @@ impl Thread {
         match event {
             Event::Enter(mut frame) => {
                 self.unwind(recorder, tick, self.frames_ended_by(&frame, timing));
-                if self.stack.free_frames() == 0 {
+                if self.stack.is_full() && !self.deepen_stack() {
                     return self.drop_event(recorder);
                 }
                 self.relate(&mut frame, &self.stack.frame(0));
@@ -131,7 +108,7 @@ impl Thread {
                     self.end_call(recorder, tick, above, Record::Exit { id: token.id() })
                 }
                 // Its entry was queued, and then found the stack full.
-                None if self.stack.free_frames() == 0 => _ = self.drop_event(recorder),
+                None if self.stack.is_full() => _ = self.drop_event(recorder),
                 None => {}
             },
             Event::Return(exit) => self.record_return(recorder, tick, exit),
@@ -154,7 +131,7 @@ impl Thread {
             ReturnKind::TailSled => Record::TailExit { id },
             _ => Record::Exit { id },
         };
-        let is_full = self.stack.free_frames() == 0;
+        let is_full = self.stack.is_full();
         let is_too_deep = is_full && stack_pointer < self.stack.frame(0).stack_pointer;
         match (!is_too_deep).then(|| self.find_call(exit)).flatten() {
             Some(above) => self.end_call(recorder, tick, above, record),
@@ -186,33 +163,48 @@ impl Thread {
         self.unwind(recorder, tick, above);
         let frame = self.stack.frame(0);
         let (id, duration) = (frame.token.id(), tick.saturating_sub(frame.start));
-        let is_trigger = self.breaks_rule(recorder, id, duration);
-        let is_dropped = duration < self.durations.min_ticks.get()
-            && !is_trigger
+        let rule = flags::broken_rule(id, false, duration);
+        let is_dropped = duration < self.min_ticks.get()
+            && rule.is_none()
             && self.unreported.get() == 0
             && self.rewind(frame, tick);
         if !is_dropped {
             self.write(recorder, tick, exit);
         }
         self.stack.pop(1);
-        if is_trigger {
-            self.trigger(recorder, id, frame.start, tick);
+        if let Some(rule) = rule {
+            self.trigger(recorder, (id, rule), frame.start, tick);
         }
     }
 
-    #[inline]
-    pub(super) fn breaks_rule(&self, recorder: &Recorder, id: u32, duration: u64) -> bool {
-        duration > self.durations.safe_ticks.get()
-            && recorder
-                .limit_ticks(id)
-                .is_some_and(|limit| duration > limit)
-    }
-
-    pub(super) fn trigger(&self, recorder: &Recorder, id: u32, start_tick: u64, end_tick: u64) {
-        match self.life.claimed_slot() {
-            Some(slot) => recorder.trigger(&slot, id, start_tick, end_tick),
-            None => recorder.ring.count_missed_triggers(1),
+    /// Asks for a snapshot of a call that has broken a rule, right after its exit's record.
+    #[cold]
+    pub(super) fn trigger(
+        &self,
+        recorder: &Recorder,
+        (id, rule): (u32, usize),
+        start: u64,
+        end: u64,
+    ) {
+        let ring = &recorder.ring;
+        // Across a pause, the entry and the exit may be those of two calls.
+        if (ring.switches()).is_some_and(|switches| start < switches.get(Field::RulesFrom)) {
+            return;
         }
+        let slot = self.life.claimed_slot();
+        let Some((slot, buffer)) = slot.and_then(|slot| Some((slot, slot.owned_buffer(ring)?)))
+        else {
+            return ring.count_missed_triggers(1);
+        };
+        let (owner, rule) = (slot.owner, rule as u32);
+        ring.trigger(&Trigger {
+            owner,
+            id,
+            rule,
+            start,
+            end,
+            buffer,
+        });
     }
 
     fn unwind(&self, recorder: &'static Recorder, tick: u64, frames: usize) {

@@ -3,24 +3,22 @@
 use std::mem::offset_of;
 
 use super::Thread;
-use super::calls::Durations;
+
 use super::queue::Queue;
 use super::stack::{Frame, ShadowStack, Token};
-use crate::ring::writer::layout as writer;
+use fdr_ring::writer::layout as writer;
 
 pub use super::THREAD_OFFSET;
 pub use super::edges::{EDGE_BITS, EDGES, FAR, MIX, MIX_CALLER};
-pub use super::slow::MAX_WARY_EVENTS;
 
 pub const GATE: usize = offset_of!(Thread, gate);
 pub const OPEN_EPOCH: usize = offset_of!(Thread, open_epoch);
 pub const IS_SUSPENDED: usize = offset_of!(Thread, is_suspended);
-pub const IS_MARKED: usize = offset_of!(Thread, is_marked);
-pub const WARY_EVENTS: usize = offset_of!(Thread, wary_events);
+
 pub const QUEUED: usize = offset_of!(Thread, queue) + Queue::LENGTH;
 pub const TOP: usize = offset_of!(Thread, stack) + ShadowStack::TOP;
-pub const MIN_TICKS: usize = offset_of!(Thread, durations) + offset_of!(Durations, min_ticks);
-pub const SAFE_TICKS: usize = offset_of!(Thread, durations) + offset_of!(Durations, safe_ticks);
+pub const LAST_FRAME: usize = offset_of!(Thread, stack) + ShadowStack::LAST;
+pub const MIN_TICKS: usize = offset_of!(Thread, min_ticks);
 
 const WRITER: usize = offset_of!(Thread, writer);
 pub const BASE: usize = WRITER + writer::BASE;
@@ -42,4 +40,4 @@ pub const FRAME_ARGUMENT: usize = offset_of!(Frame, argument);
 const _: () = assert!(offset_of!(Frame, token) == 0);
 
 pub const PLACED: u32 = Token::PLACED;
-pub const HAS_RULE: u32 = super::hooks::HAS_RULE;
+pub const MONOTONIC_BIT: u32 = super::MONOTONIC.trailing_zeros();

@@ -1,7 +1,6 @@
 //! A thread's life in a recording: joining it, forking, and ending.
 //!
-//! These are the only places where a recording thread makes system calls. Signals are held back
-//! meanwhile, so that no handler meets a thread that is half set up.
+//! Signals are held back meanwhile, so that no handler meets a thread that is half set up.
 
 use std::cell::Cell;
 use std::ffi::c_void;
@@ -12,8 +11,9 @@ use std::{io, ptr};
 use super::scratch::Scratch;
 use super::{NO_EPOCH, Thread, with_thread};
 use crate::recorder::{self, Recorder};
-use crate::ring::{Identity, Owner, ThreadName, ThreadSlot};
-use crate::{arch, gate, os};
+use crate::{gate, process};
+use fdr_ring::os;
+use fdr_ring::{Identity, Owner, ThreadName, ThreadSlot};
 
 /// How many threads a new one checks for signs of life, when buffers are short.
 const THREADS_TO_REAP: usize = 16;
@@ -60,7 +60,7 @@ extern "C" fn at_thread_end(value: *mut c_void) {
     if value.cast_const() == STAY && stay() {
         return;
     }
-    with_thread(|thread| thread.as_recorder(|| os::undisturbed(|| thread.end())));
+    with_thread(|thread| thread.as_recorder(|| thread.end()));
 }
 
 /// Other fork handlers may run traced code before [`after_fork`], so until then each event asks
@@ -157,7 +157,7 @@ impl Life {
 }
 
 impl Thread {
-    /// Makes sure that the thread is set up for `recorder`, if it can be.
+    /// Makes sure that the thread is set up for `recorder`, if it can be. It is part of the slow path.
     pub(super) fn join(&self, recorder: &'static Recorder) -> bool {
         let life = &self.life;
         if life.is_forking.get() {
@@ -165,17 +165,12 @@ impl Thread {
         }
         self.notice_wiped_gate();
         let is_settled =
-            || life.is_in(recorder) && matches!(life.phase.get(), Phase::Joined | Phase::Failed);
-        if !is_settled() {
+            life.is_in(recorder) && matches!(life.phase.get(), Phase::Joined | Phase::Failed);
+        if !is_settled {
             if self.is_busy() {
                 return false;
             }
-            // A handler may have done it just before the signals were held back.
-            os::undisturbed(|| {
-                if !is_settled() {
-                    arch::marked(|| self.set_up(recorder))
-                }
-            });
+            self.set_up(recorder);
         }
         life.phase.get() == Phase::Joined
     }
@@ -187,10 +182,7 @@ impl Thread {
         // An ended thread stays so, since no destructor may be left to end it again.
         let is_known = life.is_in(recorder) && life.phase.get() != Phase::New;
         if !is_known || life.is_forking.get() || gate::epoch() == 0 {
-            if arch::is_marked() {
-                return None;
-            }
-            self.join(recorder);
+            self.as_recorder(|| self.join(recorder))?;
         }
         let is_in = life.is_in(recorder);
         let slot = life.slot.get().filter(|_| is_in);
@@ -198,7 +190,7 @@ impl Thread {
             let Identity { pid, tid, .. } = if is_in {
                 life.identity.get()
             } else {
-                os::identity()
+                process::identity()
             };
             Owner {
                 incarnation: 0,
@@ -211,18 +203,15 @@ impl Thread {
     #[cold]
     fn set_up(&self, recorder: &'static Recorder) {
         let life = &self.life;
-        self.hold();
         self.machine_stack.locate();
-        self.durations.set(recorder);
-        let identity = os::identity();
+        let min_duration = recorder.settings.min_duration;
+        self.min_ticks
+            .set(recorder.ring.calibration().ticks(min_duration));
+        let identity = process::identity();
         let is_ending = life.phase.get() == Phase::Ended;
         let is_same_recording = life.is_in(recorder);
         if !is_same_recording || life.scratch.get().is_none() {
-            self.use_scratch(
-                life.scratch
-                    .get()
-                    .or_else(|| Scratch::take(identity, is_ending)),
-            );
+            self.use_scratch(life.scratch.get().or_else(Scratch::take));
         }
         // A late destructor goes on as the same thread.
         if !(is_same_recording && is_ending && life.slot.get().is_some_and(|slot| slot.resume())) {
@@ -230,14 +219,16 @@ impl Thread {
         }
         life.recorder.set(Some(recorder));
         life.identity.set(identity);
-        life.name.set(os::thread_name());
-        if life.scratch.get().is_some() {
-            if recorder.ring.is_short_of_buffers() {
-                recorder
-                    .ring
-                    .reap(identity.namespace, THREADS_TO_REAP, os::is_gone);
+        life.name.set(self.given.name());
+        if let Some(scratch) = life.scratch.get() {
+            match recorder.ring.is_short_of_buffers() {
+                true if recorder.is_guest() => recorder.ring.head().ring_doorbell(),
+                true => (recorder.ring).reap(identity.namespace, THREADS_TO_REAP, |it| {
+                    os::is_gone(it.pid, it.tid)
+                }),
+                false => {}
             }
-            life.slot(recorder);
+            (life.slot(recorder).filter(|_| is_ending)).inspect(|&slot| scratch.lend_to(slot));
             life.phase.set(Phase::Joined);
             let value = if is_ending { LEAVE } else { STAY };
             // SAFETY: the key exists before any recorder does, and its value is never followed.
@@ -251,13 +242,18 @@ impl Thread {
     fn use_scratch(&self, scratch: Option<&'static Scratch>) {
         self.writer.close_limit();
         self.life.scratch.set(scratch);
+        self.stack.clear();
+        self.queue.drain(|_, _| {});
         // SAFETY: the thread holds the area until it calls this again.
-        unsafe {
-            self.stack
-                .move_to(scratch.map_or(ptr::null_mut(), |area| area.frames.get()));
-            self.queue
-                .move_to(scratch.map_or(ptr::null_mut(), |area| area.places.get()));
-        }
+        scratch.map(|area| unsafe { self.stack.move_to(area.frames()) });
+    }
+
+    /// Makes room for more calls than a thread ordinarily has open, unless that has been done.
+    #[cold]
+    pub(super) fn deepen_stack(&self) -> bool {
+        let frames = self.life.scratch.get().and_then(Scratch::deep_frames);
+        // SAFETY: they are the larger ones of the area that the thread holds.
+        frames.is_some_and(|frames| unsafe { self.stack.move_to(frames) })
     }
 
     /// Lets go of a slot and a buffer that are not this thread's to give back.
@@ -295,7 +291,7 @@ impl Thread {
         if life.phase.get() != Phase::New && life.identity.get().pid != std::process::id() {
             os::undisturbed(|| {
                 self.forget_ring();
-                life.identity.set(os::identity());
+                life.identity.set(process::identity());
                 life.phase.set(Phase::New);
                 life.scratch.get().inspect(|area| area.keep());
             });
@@ -305,14 +301,14 @@ impl Thread {
     fn end(&self) {
         let life = &self.life;
         // The thread may have been cancelled in mid-record, never to return there.
-        if let Some(recorder) = life.recorder().filter(|_| self.is_busy()) {
-            self.recover(recorder);
+        if self.is_busy() {
+            self.recover();
         }
         self.let_go(NO_EPOCH);
         self.record_queue();
         life.phase.set(Phase::Ended);
         if let (Some(recorder), Some(slot)) = (life.recorder.get(), life.slot.get()) {
-            slot.set_name(&os::thread_name());
+            slot.set_name(&self.given.name());
             self.writer.release(&recorder.ring, &slot);
             slot.end();
         }

@@ -5,7 +5,7 @@
 
 use std::cell::Cell;
 
-use crate::os;
+use fdr_ring::os;
 
 /// Addresses this close are taken to be on one stack. Even small fibers keep theirs further apart.
 pub const NEAR: usize = 5 << 10;
@@ -46,13 +46,8 @@ impl MachineStack {
         if self.end.get() != 0 {
             return;
         }
-        let mut limit = libc::rlimit {
-            rlim_cur: 0,
-            rlim_max: 0,
-        };
-        // SAFETY: these calls write nothing but `limit`.
+        // SAFETY: these calls touch no memory.
         let (is_main, main_end, thread_end) = unsafe {
-            libc::getrlimit(libc::RLIMIT_STACK, &mut limit);
             let is_main = libc::syscall(libc::SYS_gettid) as u32 == std::process::id();
             (
                 is_main,
@@ -61,7 +56,7 @@ impl MachineStack {
             )
         };
         let (end, bytes) = if is_main {
-            (main_end, MAX_MAIN_BYTES.min(limit.rlim_cur as usize))
+            (main_end, MAX_MAIN_BYTES.min(crate::process::stack_limit()))
         } else {
             (thread_end, MAX_THREAD_BYTES)
         };

@@ -1,13 +1,14 @@
 //! Each thread's state, and the fast path of an event.
 //!
 //! The fast path handles an entry or an exit that needs only a word in the buffer and a frame on the
-//! shadow stack. It changes nothing unless it succeeds; everything else is in [`slow`].
+//! shadow stack. It changes nothing unless it succeeds. What it leaves goes to a second try, [`Thread::quickly`], which
+//! knows the other clock and a few more cases, and then to the [`slow`] path, on a side stack.
 //!
 //! It asks few questions, because each stands for several. The gate equals the epoch only if this
 //! thread is in the recording that is on, and is not in mid-record. The writer's limit is above its
-//! cursor only if the buffer and the shadow stack have room, and nothing waits to be recorded first.
+//! cursor only if the buffer has room, and nothing waits to be recorded first.
 //!
-//! A signal handler may run traced code at any instruction. While the gate is held, it puts its
+//! A signal handler may run traced code at any instruction of a fast path. While the gate is held, it puts its
 //! events in the [`queue`] and closes the limit. A path that holds the gate reads the clock and then
 //! looks at the limit or the queue: whatever is queued after that also has a later tick.
 
@@ -15,6 +16,7 @@ mod abandon;
 mod allocations;
 mod calls;
 mod edges;
+pub mod given;
 pub mod hooks;
 #[allow(dead_code, reason = "only some CPUs have sleds")]
 pub mod layout;
@@ -41,11 +43,13 @@ pub use sampling::for_sample;
 pub use vfork::LentThread;
 
 use crate::recorder::{Recorder, active_epoch};
-use crate::ring::{Owner, Writer};
 use crate::site::Site;
-use crate::{arch, gate};
+use crate::{arch, flags, gate, process};
+use fdr_ring::Record;
+use fdr_ring::clock::counter;
+use fdr_ring::{Owner, Writer};
 use queue::Queue;
-use stack::{ShadowStack, Token};
+use stack::{Frame, ShadowStack, Token};
 
 /// A thread's state. The fields that the fast path uses come first, at fixed offsets.
 #[repr(C)]
@@ -55,17 +59,14 @@ struct Thread {
     gate: AtomicUsize,
     /// What the sleds put back in the gate.
     open_epoch: Cell<usize>,
-    durations: calls::Durations,
+    /// Shorter calls are dropped.
+    min_ticks: Cell<u64>,
     stack: ShadowStack,
     writer: Writer,
     queue: Queue,
+    /// The recorder's own code is running, so events are ignored.
     is_suspended: Cell<bool>,
-    /// The mark of [`arch::marked`], on a CPU that has no register for it.
-    is_marked: Cell<bool>,
-    /// For this many more events, the slow path watches for recursion.
-    wary_events: Cell<u8>,
-    /// A signal handler has jumped out of mid-record before.
-    was_abandoned: Cell<bool>,
+    given: given::Given,
     machine_stack: machine_stack::MachineStack,
     pile: unwind::Pile,
     /// Dropped events that no record mentions yet.
@@ -76,6 +77,8 @@ struct Thread {
 
 /// Differs from every epoch, and from the 0 of no recording.
 const NO_EPOCH: usize = usize::MAX;
+/// With this bit beside the epoch, the gate is open for `CLOCK_MONOTONIC`, and not for the counter.
+const MONOTONIC: usize = 1 << (usize::BITS - 1);
 
 thread_local! {
     // It needs neither set-up nor a destructor, so it can be used at any time in a thread's life.
@@ -83,11 +86,9 @@ thread_local! {
         Thread {
             gate: AtomicUsize::new(NO_EPOCH),
             open_epoch: Cell::new(NO_EPOCH),
-            durations: calls::Durations::new(),
-            wary_events: Cell::new(slow::MAX_WARY_EVENTS),
+            min_ticks: Cell::new(0),
             is_suspended: Cell::new(false),
-            is_marked: Cell::new(false),
-            was_abandoned: Cell::new(false),
+            given: given::Given::new(),
             machine_stack: machine_stack::MachineStack::new(),
             pile: unwind::Pile::new(),
             stack: ShadowStack::new(),
@@ -129,12 +130,6 @@ fn with_thread<T>(work: impl FnOnce(&Thread) -> T) -> T {
     };
     // SAFETY: the value lives as long as this thread.
     work(unsafe { &*std::ptr::with_exposed_provenance(address) })
-}
-
-#[allow(dead_code, reason = "some CPUs keep the mark in a register")]
-#[inline(always)]
-pub fn with_mark<T>(work: impl FnOnce(&Cell<bool>) -> T) -> T {
-    with_thread(|thread| work(&thread.is_marked))
 }
 
 /// Like [`with_thread`], and quickest in an executable.
@@ -192,7 +187,25 @@ pub fn owner(recorder: &'static Recorder) -> Option<Owner> {
 
 /// Records a custom event.
 pub fn event(payload: &[u8]) {
-    with_thread(|thread| thread.run(|recorder| thread.custom_event(recorder, None, Some(payload))));
+    let here = arch::stack_pointer();
+    with_thread(|thread| {
+        // A longer one may be more than half of a buffer.
+        let is_short = payload.len() <= 256;
+        let append = |_, tick| {
+            thread
+                .writer
+                .append_quickly(tick, Record::Event(payload))
+                .then_some(0)
+        };
+        if !is_short || thread.quickly(append).is_none() {
+            thread.run(|recorder| thread.custom_event(recorder, None, Some(payload), here));
+        }
+    });
+}
+
+/// Runs `work` as the recorder's own code, unless that is what has called.
+pub fn as_recorder<T>(work: impl FnOnce() -> T) -> Option<T> {
+    with_thread(|thread| thread.as_recorder(work))
 }
 
 impl Thread {
@@ -201,22 +214,11 @@ impl Thread {
         let epoch = gate::epoch();
         if let Some(word) = site.entry_word(epoch as u32)
             && self.is_open_in(epoch)
+            && let Some(token) = self.holding(epoch, counter, |top, tick| {
+                self.begin_quickly(top, tick, word, argument)
+            })
         {
-            let stack_pointer = self.hold();
-            let tick = arch::counter();
-            compiler_fence(SeqCst);
-            // SAFETY: the gate was open.
-            let place = unsafe { self.stack.top_unchecked() }.stack_pointer;
-            if let Some(room) = self.writer.room(tick, argument)
-                && stack_pointer < place
-            {
-                let token = Token::at(room.position(), word, argument.is_some());
-                // SAFETY: the limit leaves no more words than the stack has free frames.
-                unsafe { self.stack.push_unchecked(token, tick, place, argument) };
-                room.fill(token.entry_word());
-                return self.release(epoch, token.0);
-            }
-            self.let_go(NO_EPOCH);
+            return token;
         }
         Self::enter_slowly(site, argument, arch::stack_pointer())
     }
@@ -224,19 +226,48 @@ impl Thread {
     #[inline(always)]
     fn exit(&self, token: Token) {
         let epoch = gate::epoch();
-        if self.is_open_in(epoch) {
-            self.hold();
-            let tick = arch::counter();
-            compiler_fence(SeqCst);
-            // SAFETY: the gate was open.
-            let top = unsafe { self.stack.top_unchecked() };
-            if top.token == token && self.end_quickly(top, tick, token.is_counted()) {
-                self.release(epoch, 0);
-                return;
-            }
-            self.let_go(NO_EPOCH);
+        let end = |top: Frame, tick: u64| {
+            let is_plain = top.token == token && flags::is_safe(tick.wrapping_sub(top.start));
+            (is_plain && self.end_quickly(top, tick)).then_some(0)
+        };
+        if !self.is_open_in(epoch) || self.holding(epoch, counter, end).is_none() {
+            Self::exit_slowly(token);
         }
-        Self::exit_slowly(token);
+    }
+
+    /// Runs a fast path behind a gate that is open in `epoch`. It is given the top frame and the tick.
+    #[inline(always)]
+    fn holding(
+        &self,
+        epoch: usize,
+        now: impl FnOnce() -> u64,
+        work: impl FnOnce(Frame, u64) -> Option<u64>,
+    ) -> Option<u64> {
+        self.hold();
+        let tick = now();
+        compiler_fence(SeqCst);
+        // SAFETY: the gate was open.
+        match work(unsafe { self.stack.top_unchecked() }, tick) {
+            Some(result) => Some(self.release(epoch, result)),
+            None => {
+                self.let_go(epoch);
+                None
+            }
+        }
+    }
+
+    /// Runs a fast path, on whichever clock the gate is open for.
+    #[inline(always)]
+    fn quickly(&self, work: impl FnOnce(Frame, u64) -> Option<u64>) -> Option<u64> {
+        let (gate, epoch) = (self.gate.load(Relaxed), gate::epoch());
+        let now = || {
+            if gate == epoch {
+                counter()
+            } else {
+                process::monotonic()
+            }
+        };
+        (gate & !MONOTONIC == epoch && epoch != 0).then(|| self.holding(gate, now, work))?
     }
 
     #[inline(always)]
@@ -248,13 +279,11 @@ impl Thread {
         self.gate.load(Relaxed) & 1 == 0
     }
 
-    /// Takes the gate, and returns the stack pointer that marks it.
+    /// Takes the gate.
     #[inline(always)]
-    fn hold(&self) -> usize {
-        let stack_pointer = arch::stack_pointer();
-        self.gate.store(stack_pointer, Relaxed);
+    fn hold(&self) {
+        self.gate.store(arch::stack_pointer(), Relaxed);
         compiler_fence(SeqCst);
-        stack_pointer
     }
 
     /// Ends [`Self::hold`], and leaves the gate open in `epoch`.

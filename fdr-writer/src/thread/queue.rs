@@ -1,22 +1,25 @@
-//! Holds the events of signal handlers that interrupted the recorder, until it can take them.
+//! Holds the events of signal handlers that interrupted a fast path, until that is over.
 //!
-//! Only one thread uses a queue, but a handler may interrupt any use of it. A handler ends before
-//! what it interrupted goes on, so every reserved place is filled by the time the queue is drained,
-//! unless the handler jumps out.
+//! Only the slow path changes it, and no handler interrupts that. It has memory only while it holds something.
 
 use std::cell::Cell;
-use std::mem::{MaybeUninit, offset_of};
+use std::mem::offset_of;
 use std::ptr;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
-use std::sync::atomic::{AtomicUsize, compiler_fence};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicPtr, AtomicUsize};
 
 use fdr_format::extension::SpanEnd;
+use fdr_ring::os;
 
 use super::stack::{Frame, Token};
 use super::unwind::Return;
 
 /// Entries and payloads may fill only the first half, which leaves a place for each entry's exit.
 const PLACES: usize = 1 << 14;
+const BYTES: usize = PLACES * size_of::<Place>();
+
+/// Memory for queues that no thread is using, or null.
+static SPARE: [AtomicPtr<Place>; 16] = [const { AtomicPtr::new(ptr::null_mut()) }; _];
 
 /// Something to record.
 #[derive(Clone, Copy)]
@@ -35,9 +38,7 @@ pub enum Event<'a> {
 }
 
 /// An event and its tick. A payload takes up the places that follow.
-pub struct Place(u64, Event<'static>);
-
-pub type Places = [MaybeUninit<Place>; PLACES];
+struct Place(u64, Event<'static>);
 
 fn places_for(event: &Event) -> usize {
     match event {
@@ -48,17 +49,15 @@ fn places_for(event: &Event) -> usize {
 
 #[repr(C)]
 pub struct Queue {
+    /// The fast paths read it.
     length: AtomicUsize,
+    /// Null, or [`PLACES`] of which the first `length` are filled.
     places: Cell<*mut Place>,
     /// Events that did not fit.
-    refused: AtomicUsize,
+    refused: Cell<u64>,
     /// Open calls without a guard whose entries are among those.
-    refused_calls: AtomicUsize,
-    serials: AtomicUsize,
-    /// The places that a drain has taken.
-    drained: Cell<usize>,
-    /// Pushes under way.
-    pushing: AtomicUsize,
+    refused_calls: Cell<usize>,
+    serials: Cell<u32>,
 }
 
 impl Queue {
@@ -69,23 +68,10 @@ impl Queue {
         Self {
             length: AtomicUsize::new(0),
             places: Cell::new(ptr::null_mut()),
-            refused: AtomicUsize::new(0),
-            refused_calls: AtomicUsize::new(0),
-            serials: AtomicUsize::new(0),
-            drained: Cell::new(0),
-            pushing: AtomicUsize::new(0),
+            refused: Cell::new(0),
+            refused_calls: Cell::new(0),
+            serials: Cell::new(0),
         }
-    }
-
-    /// Empties the queue and moves it to `places`.
-    ///
-    /// # Safety
-    /// `places` must be null, or valid and used by nothing else until the next call.
-    pub unsafe fn move_to(&self, places: *mut Places) {
-        self.length.store(0, Relaxed);
-        self.refused.store(0, Relaxed);
-        self.drained.set(0);
-        self.places.set(places.cast());
     }
 
     #[inline(always)]
@@ -93,9 +79,9 @@ impl Queue {
         self.length.load(Relaxed) == 0
     }
 
-    /// A number for [`Token::counted`], which a handler may take at any time.
+    /// A number for [`Token::counted`].
     pub fn next_serial(&self) -> u32 {
-        self.serials.fetch_add(1, Relaxed) as u32
+        self.serials.replace(self.serials.get().wrapping_add(1))
     }
 
     /// Whether entries are refused.
@@ -103,58 +89,40 @@ impl Queue {
         self.length.load(Relaxed) >= PLACES / 2
     }
 
-    pub fn push(&self, event: Event, now: impl Fn() -> u64) -> bool {
-        if matches!(event, Event::Return(_)) && self.refused_calls.load(Relaxed) > 0 {
-            self.refused_calls.fetch_sub(1, Relaxed);
+    pub fn push(&self, event: Event, tick: u64) -> bool {
+        if matches!(event, Event::Return(_)) && self.refused_calls.get() > 0 {
+            self.refused_calls.update(|calls| calls - 1);
             return false;
         }
-        self.pushing.fetch_add(1, SeqCst);
-        let fits = self.fill(event, now);
-        self.pushing.fetch_sub(1, SeqCst);
+        let fits = self.fill(event, tick).is_some();
         if !fits && matches!(event, Event::Enter(frame) if frame.token.is_placed()) {
-            self.refused_calls.fetch_add(1, Relaxed);
+            self.refused_calls.update(|calls| calls + 1);
         }
         fits
     }
 
-    /// Goes on after a handler has jumped out. If that left a place unfilled, the queue is lost:
-    /// this returns how many places it held.
-    pub fn recover(&self) -> usize {
-        let lost = if self.pushing.swap(0, SeqCst) > 0 {
-            self.length.swap(0, SeqCst)
-        } else {
-            0
-        };
-        if self.is_empty() {
-            return lost.saturating_sub(self.drained.take());
-        }
-        0
-    }
-
-    fn fill(&self, event: Event, now: impl Fn() -> u64) -> bool {
-        let places = self.places.get();
+    fn fill(&self, event: Event, tick: u64) -> Option<()> {
         let room = match event {
-            _ if places.is_null() => 0,
             Event::SpanEnd(_) => 0,
             Event::Exit { .. } | Event::Return(_) => PLACES,
             _ => PLACES / 2,
         };
-        // A nested handler makes the update start again, which keeps the ticks in order.
-        let mut tick = 0;
-        let Ok(index) = self.length.fetch_update(SeqCst, SeqCst, |length| {
-            tick = now();
-            Some(length + places_for(&event)).filter(|&end| end <= room)
-        }) else {
-            return false;
-        };
-        // SAFETY: the places from `index` on were just reserved, and stay put until they are drained.
+        let index = self.length.load(Relaxed);
+        let end = Some(index + places_for(&event)).filter(|&end| end <= room)?;
+        if self.places.get().is_null() {
+            let mut spare = SPARE.iter().map(|it| it.swap(ptr::null_mut(), Acquire));
+            let mapped = || Some(os::map_private(BYTES)?.cast().as_ptr());
+            self.places
+                .set(spare.find(|it| !it.is_null()).or_else(mapped)?);
+        }
+        // SAFETY: the places from `index` to `end` are free, and stay put until they are drained.
         unsafe {
-            let place = places.add(index);
+            let place = self.places.get().add(index);
             let event = match event {
                 Event::Enter(frame) => Event::Enter(frame),
                 Event::Exit { token } => Event::Exit { token },
                 Event::Return(exit) => Event::Return(exit),
-                Event::SpanEnd(_) => return false,
+                Event::SpanEnd(_) => return None,
                 Event::Custom(event_type, payload) => {
                     let copy = place.add(1).cast::<u8>();
                     copy.copy_from_nonoverlapping(payload.as_ptr(), payload.len());
@@ -163,45 +131,34 @@ impl Queue {
             };
             place.write(Place(tick, event));
         }
-        compiler_fence(SeqCst);
-        true
+        self.length.store(end, Relaxed);
+        Some(())
     }
 
-    /// Notes a dropped event for [`Self::take_refused`].
+    /// Notes a dropped event for [`Self::drain`].
     pub fn refuse(&self) {
-        self.refused.fetch_add(1, Relaxed);
+        self.refused.update(|events| events + 1);
     }
 
-    pub fn take_refused(&self) -> u64 {
-        // The load spares the usual case a locked instruction.
-        if self.refused.load(Relaxed) == 0 {
-            0
-        } else {
-            self.refused_calls.store(0, Relaxed);
-            self.refused.swap(0, Relaxed) as u64
+    /// Hands over every event, and returns how many were refused.
+    pub fn drain(&self, mut record: impl FnMut(u64, Event)) -> u64 {
+        let (places, mut index) = (self.places.replace(ptr::null_mut()), 0);
+        while index < self.length.load(Relaxed) {
+            // SAFETY: `fill` has written this place.
+            let Place(tick, event) = unsafe { places.add(index).read() };
+            index += places_for(&event);
+            record(tick, event);
         }
-    }
-
-    /// Hands over every event, also those that arrive meanwhile. Not for a handler that interrupted
-    /// a use of the queue.
-    pub fn drain(&self, mut record: impl FnMut(u64, Event)) {
-        while !self.is_empty() {
-            let mut index = self.drained.get();
-            while index < self.length.load(Acquire) {
-                // SAFETY: `push` has filled this place.
-                let Place(tick, event) = unsafe { self.places.get().add(index).read() };
-                index += places_for(&event);
-                self.drained.set(index);
-                compiler_fence(SeqCst);
-                record(tick, event);
-            }
-            if self
-                .length
-                .compare_exchange(index, 0, SeqCst, SeqCst)
+        self.length.store(0, Relaxed);
+        let keep = |it: &AtomicPtr<_>| {
+            it.compare_exchange(ptr::null_mut(), places, Release, Relaxed)
                 .is_ok()
-            {
-                self.drained.set(0);
-            }
+        };
+        if !places.is_null() && !SPARE.iter().any(keep) {
+            // SAFETY: the mapping is ours, and nothing points into it any more.
+            unsafe { libc::munmap(places.cast(), BYTES) };
         }
+        self.refused_calls.set(0);
+        self.refused.take()
     }
 }

@@ -1,63 +1,67 @@
-//! The private memory of a thread's shadow stack and queue.
+//! The private memory of a thread's shadow stack.
 //!
-//! It comes from `mmap`, since the allocator may be traced or interrupted, and only the pages that
-//! are touched cost anything. Areas pass from ended threads to new ones and are never unmapped.
+//! It comes from `mmap`, since the allocator may be traced or interrupted. Areas pass from ended threads to new ones
+//! and are never unmapped.
 
-use std::cell::UnsafeCell;
+use std::cell::{Cell, UnsafeCell};
 use std::ptr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU32};
 
-use super::queue::Places;
-use super::stack::Frames;
-use crate::os;
-use crate::ring::Identity;
+use fdr_ring::{ThreadSlot, os};
+
+use super::stack::{Frame, MAX_DEPTH, SPARE_FRAMES};
+
+/// A deeper thread moves to an area with room for [`MAX_DEPTH`].
+const ORDINARY_DEPTH: usize = 1000;
 
 const FREE: u32 = 0;
-const HELD: u32 = u32::MAX;
+const HELD: u32 = 1;
+/// By a thread that may vanish without giving it back.
+const LENT: u32 = 2;
+/// Another thread is looking whether it has.
+const CHECKED: u32 = 3;
 
 static AREAS: AtomicPtr<Scratch> = AtomicPtr::new(ptr::null_mut());
 
 #[repr(C)]
 pub struct Scratch {
     next: AtomicPtr<Scratch>,
-    /// [`FREE`], [`HELD`], or the tid of a holder that may vanish without giving the area back.
-    holder: AtomicU32,
-    pub frames: UnsafeCell<Frames>,
-    pub places: UnsafeCell<Places>,
+    state: AtomicU32,
+    /// The holder's slot, while the area is lent.
+    borrower: Cell<Option<ThreadSlot<'static>>>,
+    deep: Cell<*mut Frame>,
+    frames: UnsafeCell<[Frame; ORDINARY_DEPTH + SPARE_FRAMES]>,
 }
 
 impl Scratch {
-    /// Takes an area. A thread that `is_ending` cannot count on another destructor call.
-    pub fn take(thread: Identity, is_ending: bool) -> Option<&'static Self> {
-        let holder = if is_ending { thread.tid } else { HELD };
+    pub fn take() -> Option<&'static Self> {
         // SAFETY: the list holds only areas, and those are never unmapped.
         let follow = |link: &AtomicPtr<Self>| unsafe { link.load(Acquire).as_ref::<'static>() };
         let mut areas = std::iter::successors(follow(&AREAS), |area| follow(&area.next));
-        let reused = areas.find(|area| {
-            let before = area.holder.load(Relaxed);
-            (before == FREE || before != HELD && os::is_gone(thread.pid, before))
-                && area
-                    .holder
-                    .compare_exchange(before, holder, Acquire, Relaxed)
-                    .is_ok()
-        });
-        reused.or_else(|| Self::map(holder))
+        areas.find(|area| area.try_take()).or_else(Self::map)
     }
 
-    fn map(holder: u32) -> Option<&'static Self> {
-        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
-        let access = libc::PROT_READ | libc::PROT_WRITE;
-        // SAFETY: a new mapping overlaps nothing, and its zeros are a valid area.
-        let area: &Self = unsafe {
-            let address = libc::mmap(ptr::null_mut(), size_of::<Self>(), access, flags, -1, 0);
-            if address == libc::MAP_FAILED {
-                return None;
-            }
-            libc::madvise(address, size_of::<Self>(), libc::MADV_NOHUGEPAGE);
-            &*address.cast()
-        };
-        area.holder.store(holder, Relaxed);
+    fn change(&self, from: u32, to: u32) -> bool {
+        self.state.load(Relaxed) == from
+            && self
+                .state
+                .compare_exchange(from, to, Acquire, Relaxed)
+                .is_ok()
+    }
+
+    fn try_take(&self) -> bool {
+        if !self.change(LENT, CHECKED) {
+            return self.change(FREE, HELD);
+        }
+        let is_gone = self.borrower.get().is_some_and(|slot| slot.has_ended());
+        self.change(CHECKED, if is_gone { HELD } else { LENT }) && is_gone
+    }
+
+    fn map() -> Option<&'static Self> {
+        // SAFETY: zeros are a valid area.
+        let area: &Self = unsafe { os::map_private(size_of::<Self>())?.cast().as_ref() };
+        area.keep();
         let _ = AREAS.fetch_update(Release, Acquire, |first| {
             area.next.store(first, Release);
             Some(ptr::from_ref(area).cast_mut())
@@ -65,12 +69,33 @@ impl Scratch {
         Some(area)
     }
 
-    /// Keeps the area with a thread whose tid has changed in a fork.
+    /// The frames for a thread of ordinary depth.
+    pub fn frames(&self) -> *mut [Frame] {
+        self.frames.get()
+    }
+
+    /// Those for a deeper one, which are mapped when first needed.
+    pub fn deep_frames(&self) -> Option<*mut [Frame]> {
+        const COUNT: usize = MAX_DEPTH + SPARE_FRAMES;
+        if self.deep.get().is_null() {
+            self.deep
+                .set(os::map_private(COUNT * size_of::<Frame>())?.cast().as_ptr());
+        }
+        Some(ptr::slice_from_raw_parts_mut(self.deep.get(), COUNT))
+    }
+
+    /// Frees the area once the thread in `slot` is known to have ended, since it cannot count on another destructor call.
+    pub fn lend_to(&self, slot: ThreadSlot<'static>) {
+        self.borrower.set(Some(slot));
+        self.state.store(LENT, Release);
+    }
+
+    /// Keeps the area with a thread that has become another in a fork.
     pub fn keep(&self) {
-        self.holder.store(HELD, Relaxed);
+        self.state.store(HELD, Relaxed);
     }
 
     pub fn give_back(&self) {
-        self.holder.store(FREE, Release);
+        self.state.store(FREE, Release);
     }
 }

@@ -7,8 +7,8 @@ use super::queue::Event;
 use super::stack::{Frame, Token};
 use super::unwind::{Return, ReturnKind};
 use super::{Thread, with_thread};
-use crate::arch::RETURN_ADDRESS_BYTES;
 use crate::recorder::{self, Recorder};
+use fdr_ring::os;
 
 /// Why a trampoline takes the slow path.
 #[derive(Clone, Copy, PartialEq)]
@@ -27,21 +27,14 @@ pub enum Sled {
 /// Records a sled's event. `arguments` are the first three argument registers.
 ///
 /// # Safety
-/// `stack_pointer` must be the trampoline's own on entry.
-pub unsafe extern "C-unwind" fn run_slowly(
+/// `slot` must be the call's place, as in a [`Frame`]. The thread must be suspended, on a side stack.
+pub unsafe extern "C" fn run_slowly(
     sled: Sled,
-    operand: u32,
-    stack_pointer: usize,
+    entry_word: u32,
+    slot: usize,
     arguments: &[usize; 3],
 ) {
-    let id = operand >> 4;
-    // Only an exit's sled jumps to its trampoline. The others call theirs.
-    let slot = stack_pointer
-        + if sled == Sled::Exit {
-            0
-        } else {
-            RETURN_ADDRESS_BYTES
-        };
+    let id = entry_word >> 4;
     let leave = |kind| {
         Event::Return(Return {
             id,
@@ -55,10 +48,10 @@ pub unsafe extern "C-unwind" fn run_slowly(
             (Sled::CatchUp, _) => return thread.record_queue(),
             (_, None) => return,
             (Sled::CustomEvent, Some(recorder)) => {
-                return thread.event_at(recorder, None, first, second);
+                return thread.event_at(recorder, None, (first, second), slot);
             }
             (Sled::TypedEvent, Some(recorder)) => {
-                return thread.event_at(recorder, Some(first as u16), second, third);
+                return thread.event_at(recorder, Some(first as u16), (second, third), slot);
             }
             (Sled::Exit, _) => leave(ReturnKind::Sled),
             (Sled::TailExit, _) => leave(ReturnKind::TailSled),
@@ -78,7 +71,10 @@ pub unsafe extern "C-unwind" fn run_slowly(
             thread.submit(recorder, Some(event), slot);
         }
     };
-    with_thread(|thread| thread.leaving_no_trace(|| run(thread)));
+    with_thread(|thread| {
+        thread.close_gate();
+        os::keeping_errno(|| run(thread))
+    });
 }
 
 impl Thread {
@@ -87,8 +83,8 @@ impl Thread {
         &self,
         recorder: &'static Recorder,
         event_type: Option<u16>,
-        address: usize,
-        bytes: usize,
+        (address, bytes): (usize, usize),
+        here: usize,
     ) {
         let is_readable = || {
             let end = address
@@ -103,6 +99,6 @@ impl Thread {
                 slice::from_raw_parts(ptr::with_exposed_provenance(address), bytes)
             }),
         };
-        self.custom_event(recorder, event_type, payload);
+        self.custom_event(recorder, event_type, payload, here);
     }
 }

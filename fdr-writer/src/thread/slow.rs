@@ -1,23 +1,18 @@
-//! The slow path: any event, in any state of the thread.
+//! The slow path: any event, in any state of the thread. It runs on a side stack, where no signal interrupts it.
 
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::compiler_fence;
+use fdr_ring::Record;
+use fdr_ring::clock::Clock;
 
 use super::calls::Timing;
 use super::queue::Event;
 use super::stack::{Frame, Token};
-use super::{NO_EPOCH, Thread, with_thread};
-use crate::clock::Clock;
+use super::{MONOTONIC, NO_EPOCH, Thread, with_thread};
 use crate::recorder::{self, Recorder};
-use crate::ring::Record;
 use crate::site::Site;
-use crate::{arch, link, os};
+use crate::{arch, gate, link, side_stack};
 
 /// The token of a call that is on no stack, because its entry was dropped. So is its exit.
 const DROPPED_CALL: Token = Token(u64::MAX);
-
-/// How many events in the slow path are marked after a thread's start, or a sign of recursion.
-pub const MAX_WARY_EVENTS: u8 = 4;
 
 // What the fast path calls finds the thread by itself, so that the fast path needs no pointer to it.
 impl Thread {
@@ -29,6 +24,13 @@ impl Thread {
         }
         if recorder::active().is_some_and(|recorder| site.is_off_in(recorder.epoch)) {
             return 0;
+        }
+        if let Some(word) = site.entry_word(gate::epoch() as u32)
+            && let Some(token) = with_thread(|it| {
+                it.quickly(|top, tick| it.begin_quickly(top, tick, word, argument))
+            })
+        {
+            return token;
         }
         let enter = |thread: &Self, recorder| {
             let frame = site.register(recorder).map(|id| Frame {
@@ -57,7 +59,14 @@ impl Thread {
         }
         let event = (token != DROPPED_CALL).then_some(Event::Exit { token });
         let here = arch::stack_pointer();
-        with_thread(|thread| thread.run(|recorder| thread.submit(recorder, event, here)));
+        with_thread(|thread| {
+            let end = |top: Frame, tick| {
+                (top.token == token && thread.end_or_drop_quickly(top, tick)).then_some(0)
+            };
+            if thread.quickly(end).is_none() {
+                thread.run(|recorder| thread.submit(recorder, event, here));
+            }
+        });
     }
 
     /// Records a custom event. One without a payload is counted as dropped.
@@ -66,11 +75,12 @@ impl Thread {
         recorder: &'static Recorder,
         event_type: Option<u16>,
         payload: Option<&[u8]>,
+        here: usize,
     ) {
         let event = payload
             .filter(|payload| payload.len() <= recorder.ring.max_event_bytes())
             .map(|payload| Event::Custom(event_type, payload));
-        self.submit(recorder, event, arch::stack_pointer());
+        self.submit(recorder, event, here);
     }
 
     /// Records the queue, and returns `token`.
@@ -83,8 +93,7 @@ impl Thread {
     }
 
     pub(super) fn record_queue(&self) {
-        while let Some(recorder) = self.life.recorder().filter(|_| !self.queue.is_empty()) {
-            self.hold();
+        if let Some(recorder) = self.life.recorder().filter(|_| !self.queue.is_empty()) {
             self.writer.close_limit();
             self.drain(recorder);
             self.let_go(NO_EPOCH);
@@ -94,24 +103,23 @@ impl Thread {
     /// The way into the slow path from Rust. It runs `work` unless events are being ignored.
     #[inline(always)]
     pub(super) fn run<T>(&self, work: impl FnOnce(&'static Recorder) -> T) -> Option<T> {
-        let recorder = recorder::active().filter(|_| !self.is_suspended.get())?;
+        let recorder = recorder::active()?;
         self.as_recorder(|| work(recorder))
     }
 
-    /// Runs `work`, unless the recorder has called itself: by way of a traced `mmap`, say, or because
-    /// it is instrumented too. The mark that tells is dear, so it is set only while there is cause.
+    /// Runs `work` on a side stack, unless the recorder has called itself: by way of a traced `memcpy`, say, or because
+    /// it is instrumented too.
     #[inline(always)]
     pub(super) fn as_recorder<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
-        if arch::is_marked() {
-            self.wary_events.set(MAX_WARY_EVENTS);
+        if self.is_suspended.get() {
             return None;
         }
-        self.close_gate();
-        let work = || self.leaving_no_trace(work);
-        Some(if self.wary_events.get() > 0 {
-            arch::marked(work)
-        } else {
-            work()
+        side_stack::undisturbed(|| {
+            self.is_suspended.set(true);
+            self.close_gate();
+            let result = work();
+            self.is_suspended.set(false);
+            Some(result)
         })
     }
 
@@ -123,16 +131,6 @@ impl Thread {
         }
     }
 
-    /// Runs `work`, and leaves `errno` as it was.
-    pub(super) fn leaving_no_trace<T>(&self, work: impl FnOnce() -> T) -> T {
-        // A jump out of a change of buffers loses them, so a thread gets only one chance at that.
-        if self.was_abandoned.get() {
-            os::undisturbed(work)
-        } else {
-            os::keeping_errno(work)
-        }
-    }
-
     /// Records or queues an event; `None` is one that cannot be kept. `here` is the program's stack
     /// pointer. Returns whether an exit will find its frame.
     pub(super) fn submit(
@@ -141,16 +139,8 @@ impl Thread {
         event: Option<Event>,
         here: usize,
     ) -> bool {
-        if self.is_busy() {
-            self.wary_events.set(MAX_WARY_EVENTS);
-            if self.is_abandoned(here) {
-                return os::undisturbed(|| {
-                    self.recover(recorder);
-                    self.submit(recorder, event, here)
-                });
-            }
-        } else {
-            self.wary_events.update(|events| events.saturating_sub(1));
+        if self.is_busy() && self.is_abandoned(here) {
+            self.recover();
         }
         if !self.join(recorder) {
             recorder.ring.count_dropped(1);
@@ -158,64 +148,48 @@ impl Thread {
         }
         if self.is_busy() {
             self.writer.close_limit();
-            let queued = event.is_some_and(|event| self.queue.push(event, || recorder.clock.now()));
+            let queued = event.is_some_and(|event| self.queue.push(event, recorder.clock.now()));
             if !queued {
                 self.count_dropped(recorder);
                 self.queue.refuse();
             }
             return queued;
         }
-        self.gate.store(here & !1, Relaxed);
-        compiler_fence(SeqCst);
         self.writer.close_limit();
-        let tick = loop {
-            self.drain(recorder);
-            let tick = recorder.clock.now();
-            compiler_fence(SeqCst);
-            if self.queue.is_empty() {
-                break tick;
-            }
-        };
-        self.durations.refresh(recorder);
+        self.drain(recorder);
+        let tick = recorder.clock.now();
         let kept = match event {
             Some(event) => self.record(recorder, tick, event, Timing::Now),
             None => self.drop_event(recorder),
         };
         recorder.clock.refine(&recorder.ring, tick);
         self.let_go(self.open_fast_path(recorder));
-        self.record_queue();
         kept
     }
 
     /// Lets the fast path run if it can, and returns the epoch for the gate.
     fn open_fast_path(&self, recorder: &Recorder) -> usize {
-        // Opening comes before the checks, or it could undo a handler's closing.
-        // Rewinding an entry with an argument frees two words but one frame, so leave a margin.
-        self.writer.open_limit(
-            self.stack
-                .free_frames()
-                .saturating_sub(self.writer.unsettled_words()),
-        );
-        compiler_fence(SeqCst);
-        if matches!(recorder.clock, Clock::Counter)
-            && self.queue.is_empty()
-            && self.unreported.get() == 0
-            && self.writer.has_buffer()
-            && !self.life.is_forking()
-            && !self.watch_pile()
+        let clock = match recorder.clock {
+            Clock::Counter => 0,
+            Clock::Monotonic => MONOTONIC,
+            Clock::Scripted(_) => return NO_EPOCH,
+        };
+        if self.unreported.get() > 0
+            || !self.writer.has_buffer()
+            || self.life.is_forking()
+            || self.watch_pile()
         {
-            self.open_epoch.set(recorder.epoch as usize);
-            return self.open_epoch.get();
+            return NO_EPOCH;
         }
-        self.writer.close_limit();
-        NO_EPOCH
+        self.writer.open_limit();
+        self.open_epoch.set(recorder.epoch as usize | clock);
+        self.open_epoch.get()
     }
 
     fn drain(&self, recorder: &'static Recorder) {
-        self.queue.drain(|tick, event| {
+        let refused = self.queue.drain(|tick, event| {
             self.record(recorder, tick, event, Timing::Queued);
         });
-        let refused = self.queue.take_refused();
         if refused > 0 && self.life.claimed_slot().is_some() {
             self.defer_report(refused);
         }

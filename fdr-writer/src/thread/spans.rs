@@ -5,10 +5,10 @@ use fdr_format::extension::SpanEnd;
 use super::queue::Event;
 use super::stack::Token;
 use super::{Thread, with_thread};
-use crate::arch;
 use crate::recorder::{self, Recorder};
-use crate::ring::Record;
-use crate::rules::LIFETIME;
+use crate::{arch, flags};
+use fdr_ring::Record;
+
 use crate::site::Site;
 
 /// Records an entry, and returns its token and its tick.
@@ -28,9 +28,18 @@ pub fn exit(token: u64) -> u64 {
 pub fn end(span: &SpanEnd, epoch: u32) {
     let here = arch::stack_pointer();
     with_thread(|thread| {
-        thread.run(|recorder| {
-            recorder.epoch == epoch && thread.submit(recorder, Some(Event::SpanEnd(span)), here)
-        })
+        let end = |_, tick: u64| {
+            let duration = tick.saturating_sub(span.start_tick);
+            let is_done = flags::broken_rule(span.function, true, duration).is_none()
+                && (duration < thread.min_ticks.get()
+                    || thread.writer.append_quickly(tick, Record::SpanEnd(*span)));
+            is_done.then_some(0)
+        };
+        if recorder::active_epoch() == epoch && thread.quickly(end).is_none() {
+            thread.run(|recorder| {
+                recorder.epoch == epoch && thread.submit(recorder, Some(Event::SpanEnd(span)), here)
+            });
+        }
     });
 }
 
@@ -48,16 +57,13 @@ impl Thread {
     }
 
     pub(super) fn end_span(&self, recorder: &'static Recorder, tick: u64, span: &SpanEnd) {
-        let (key, duration) = (
-            span.function | LIFETIME,
-            tick.saturating_sub(span.start_tick),
-        );
-        let is_trigger = self.breaks_rule(recorder, key, duration);
-        if is_trigger || duration >= self.durations.min_ticks.get() {
+        let duration = tick.saturating_sub(span.start_tick);
+        let rule = flags::broken_rule(span.function, true, duration);
+        if rule.is_some() || duration >= self.min_ticks.get() {
             self.write(recorder, tick, Record::SpanEnd(*span));
         }
-        if is_trigger {
-            self.trigger(recorder, key, span.start_tick, tick);
+        if let Some(rule) = rule {
+            self.trigger(recorder, (span.function, rule), span.start_tick, tick);
         }
     }
 }

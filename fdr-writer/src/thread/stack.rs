@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::mem::offset_of;
 use std::ptr;
 
-use crate::ring::{OpenCall, Stack, entry_word};
+use fdr_ring::{OpenCall, Stack, entry_word};
 
 /// Deeper calls are dropped and counted.
 pub const MAX_DEPTH: usize = 1 << 16;
@@ -65,12 +65,6 @@ impl Token {
         self.0 as u32 & Self::HOOKED == Self::HOOKED
     }
 
-    /// Whether a guard's entry took the slow path, as it does if its site has a rule.
-    #[inline(always)]
-    pub fn is_counted(self) -> bool {
-        self.0 as u32 & Self::COUNTED != 0
-    }
-
     #[inline(always)]
     pub fn return_address(self) -> u32 {
         (self.0 >> 32) as u32
@@ -107,17 +101,19 @@ impl Frame {
     }
 }
 
-/// No token matches the first frame, which spares an exit the check for an empty stack. The last is
+/// The frames that hold no call. No token matches the first, which spares an exit the check for an empty stack. The last is
 /// spare, so that an entry may fill in its frame before it knows that there is room.
-pub type Frames = [Frame; 1 + MAX_DEPTH + 1];
+pub const SPARE_FRAMES: usize = 2;
 
 /// The first frame's stack pointer.
 pub const NO_PLACE: usize = usize::MAX;
 
-/// `bottom <= top` point into one [`Frames`], at its first frame and the innermost call's, or are null.
+/// `bottom <= top <= last` point into one array, or are null: at its first frame, the innermost call's, and the last
+/// that may hold a call.
 #[repr(C)]
 pub struct ShadowStack {
     top: Cell<*mut Frame>,
+    last: Cell<*mut Frame>,
     bottom: Cell<*mut Frame>,
 }
 
@@ -125,39 +121,55 @@ impl ShadowStack {
     #[allow(dead_code, reason = "only some CPUs have sleds")]
     pub const TOP: usize = offset_of!(Self, top);
 
+    #[allow(dead_code, reason = "only some CPUs have sleds")]
+    pub const LAST: usize = offset_of!(Self, last);
+
     pub const fn new() -> Self {
         Self {
             top: Cell::new(ptr::null_mut()),
+            last: Cell::new(ptr::null_mut()),
             bottom: Cell::new(ptr::null_mut()),
         }
     }
 
-    /// Empties the stack and moves it to `frames`.
-    ///
-    /// # Safety
-    /// `frames` must be null, or start with a token of 0 and be used by nothing else until the
-    /// next call.
-    pub unsafe fn move_to(&self, frames: *mut Frames) {
-        // SAFETY: the caller's promise.
-        if let Some(first) = unsafe { frames.cast::<Frame>().as_mut() } {
-            first.stack_pointer = NO_PLACE;
+    /// Empties the stack, and leaves it without memory.
+    pub fn clear(&self) {
+        for pointer in [&self.top, &self.last, &self.bottom] {
+            pointer.set(ptr::null_mut());
         }
-        self.top.set(frames.cast());
-        self.bottom.set(frames.cast());
     }
 
-    pub fn free_frames(&self) -> usize {
-        if self.bottom.get().is_null() {
-            0
-        } else {
-            MAX_DEPTH - self.depth()
+    /// Moves the stack with its calls to `frames`, unless it is there already. Says whether it did.
+    ///
+    /// # Safety
+    /// `frames` must have room for those and the spare ones, start with a token of 0, and be used by nothing else
+    /// until the stack moves on or is cleared.
+    pub unsafe fn move_to(&self, frames: *mut [Frame]) -> bool {
+        let (bottom, depth) = (frames.cast::<Frame>(), self.depth());
+        if bottom == self.bottom.get() {
+            return false;
         }
+        // SAFETY: both arrays have these frames.
+        unsafe {
+            (*bottom).stack_pointer = NO_PLACE;
+            (self.frames().zip(1..)).for_each(|(frame, index)| bottom.add(index).write(frame));
+        }
+        self.bottom.set(bottom);
+        self.top.set(bottom.wrapping_add(depth));
+        self.last
+            .set(bottom.wrapping_add(frames.len() - SPARE_FRAMES));
+        true
+    }
+
+    #[inline(always)]
+    pub fn is_full(&self) -> bool {
+        self.top.get() >= self.last.get()
     }
 
     /// Fills in the frame above the top, runs `publish`, and only then counts the frame. Does nothing
     /// if the stack is full.
     pub fn push(&self, frame: Frame, publish: impl FnOnce()) {
-        if self.free_frames() > 0 {
+        if !self.is_full() {
             // SAFETY: just checked.
             unsafe { self.top.get().add(1).write(frame) };
             publish();
@@ -208,8 +220,8 @@ impl ShadowStack {
 
     /// Moves the top. Frames above it keep their content until they are filled in again.
     pub fn set_depth(&self, depth: usize) {
-        let depth = depth.min(self.depth() + self.free_frames());
-        self.top.set(self.bottom.get().wrapping_add(depth));
+        self.top
+            .set(self.bottom.get().wrapping_add(depth).min(self.last.get()));
     }
 
     /// Removes frames that are known to be there.

@@ -11,7 +11,8 @@ use super::calls::Timing;
 use super::machine_stack::NEAR;
 use super::stack::{Frame, NO_PLACE};
 use super::{Thread, edges};
-use crate::{arch, os};
+use crate::arch;
+use fdr_ring::os;
 
 /// How many callers are checked for a new edge, and how many of them through the kernel.
 const MAX_CHECKS: usize = 64;
@@ -182,7 +183,8 @@ impl Thread {
             }
         };
         let is_far = self.stack.frame(0).stack_pointer.abs_diff(here) > NEAR;
-        let signal_stack = (may_read && is_far && self.stack.depth() > 0).then(os::signal_stack);
+        let signal_stack =
+            (may_read && is_far && self.stack.depth() > 0).then(|| self.given.signal_stack());
         let other_signal_stack = signal_stack.filter(|addresses| !addresses.contains(&here));
         let reach = if other_signal_stack.is_some() && stack.contains(here) {
             OWN_STACK_REACH

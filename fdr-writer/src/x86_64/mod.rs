@@ -1,39 +1,15 @@
-//! The counter, the stack pointer, the thread pointer and the sleds on x86-64.
+//! The stack pointer, the thread pointer and the sleds on x86-64.
 
+mod side_stack;
 mod sleds;
 
 use std::arch::asm;
-use std::arch::x86_64::__cpuid;
 
+pub use side_stack::on_side_stack;
 pub use sleds::trampolines;
 
 /// What a call pushes.
 pub const RETURN_ADDRESS_BYTES: usize = 8;
-
-/// An x87 control word that no program uses. It marks the recorder's slow path, and unlike a flag in
-/// memory, the kernel takes it away for a signal handler. So it tells recursion from interruption.
-const RECORDER_CONTROL_WORD: u16 = 0x1c7f;
-
-/// Whether [`counter`] runs at one rate in every power state, and this process may read it.
-pub fn counter_is_invariant() -> bool {
-    const POWER_MANAGEMENT: u32 = 0x8000_0007;
-    const INVARIANT_TSC: u32 = 1 << 8;
-    let mut access = libc::PR_TSC_ENABLE;
-    // SAFETY: PR_GET_TSC writes one int through the pointer.
-    unsafe { libc::prctl(libc::PR_GET_TSC, &raw mut access) };
-    access == libc::PR_TSC_ENABLE
-        && __cpuid(0x8000_0000).eax >= POWER_MANAGEMENT
-        && __cpuid(POWER_MANAGEMENT).edx & INVARIANT_TSC != 0
-}
-
-/// Reads the time-stamp counter. The compiler moves no memory access across it.
-#[inline(always)]
-pub fn counter() -> u64 {
-    let (low, high): (u64, u64);
-    // SAFETY: rdtsc only writes these two registers.
-    unsafe { asm!("rdtsc", out("rax") low, out("rdx") high, options(nostack, preserves_flags)) };
-    high << 32 | low
-}
 
 /// An address in the current stack frame.
 #[inline(always)]
@@ -73,32 +49,6 @@ pub fn has_static_tls() -> bool {
     true
 }
 
-#[inline(always)]
-fn control_word() -> u16 {
-    let mut word = 0;
-    // SAFETY: this only writes the variable.
-    unsafe { asm!("fnstcw [{}]", in(reg) &raw mut word, options(nostack)) };
-    word
-}
-
-/// Whether this code was called from within [`marked`], and not by a signal.
-#[inline(always)]
-pub fn is_marked() -> bool {
-    control_word() == RECORDER_CONTROL_WORD
-}
-
-/// Runs `work` as the recorder's own code. That takes some hundred cycles.
-#[inline(always)]
-pub fn marked<T>(work: impl FnOnce() -> T) -> T {
-    // SAFETY: Rust does no x87 arithmetic, and the program gets its control word back.
-    let load = |word: &u16| unsafe { asm!("fldcw [{}]", in(reg) word, options(nostack)) };
-    let before = control_word();
-    load(&RECORDER_CONTROL_WORD);
-    let result = work();
-    load(&before);
-    result
-}
-
 /// Where the function that has just called a hook may keep its return address. Most calls push it right at
 /// the `caller`'s stack pointer.
 #[inline(always)]
@@ -131,27 +81,6 @@ pub fn is_hook_frame_dead(
     differs: impl FnOnce(usize) -> bool,
 ) -> bool {
     differs(slot)
-}
-
-/// Calls `function` on the stack that ends at `top`.
-///
-/// # Safety
-/// `top` must be aligned to 16 bytes, and end enough memory that nothing else uses.
-pub unsafe fn call_on_stack<T>(top: *mut u8, function: extern "C" fn(&mut T), argument: &mut T) {
-    // SAFETY: the caller's promise. The callee keeps r12.
-    unsafe {
-        asm!(
-            "mov r12, rsp",
-            "mov rsp, rsi",
-            "call rdx",
-            "mov rsp, r12",
-            in("rdi") argument,
-            in("rsi") top,
-            in("rdx") function,
-            out("r12") _,
-            clobber_abi("C"),
-        );
-    }
 }
 
 /// It never runs. It has a name for profiles to show, and tables that say that it has no caller.

@@ -6,7 +6,7 @@ use std::hint::black_box;
 
 use fdr_format::extension::{Frame, SampleKind};
 use fdr_format::{Extension, Header, Record, RecordVisitor, visit_records};
-use fdr_writer::internal::{Request, RingFile};
+use fdr_supervisor::RingFile;
 
 use crate::*;
 
@@ -145,9 +145,9 @@ fn a_ring_with_any_word_damaged_gives_no_wrong_sample() {
             let mut damaged = words.to_vec();
             damaged[index] = value.to_le_bytes();
             std::fs::write(&copy, damaged.as_flattened()).unwrap();
-            let (mut log, request) = (Vec::new(), Request::new("recover"));
+            let mut log = Vec::new();
             if RingFile::open(&copy)
-                .and_then(|it| it.snapshot_to(&request, &mut log))
+                .and_then(|it| it.snapshot_to("recover", &mut log))
                 .is_ok()
             {
                 let samples = Stacks::parse(&log).samples;

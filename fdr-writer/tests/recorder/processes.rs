@@ -2,7 +2,7 @@
 
 use std::process::{Command, Output};
 
-use fdr_writer::internal::{Request, RingFile};
+use fdr_supervisor::RingFile;
 use fdr_writer::scope;
 use pretty_assertions::assert_eq;
 
@@ -111,8 +111,7 @@ fn a_killed_process_leaves_every_event_in_its_ring_file() {
     assert_eq!(output.status.code(), None);
     let mut bytes = Vec::new();
     let ring = RingFile::open(&folder.path().join("ring")).unwrap();
-    ring.snapshot_to(&Request::new("crash"), &mut bytes)
-        .unwrap();
+    ring.snapshot_to("crash", &mut bytes).unwrap();
     let log = Log::parse(&bytes);
     assert_eq!(log.counts(), [2001, 0, 0]);
     assert!(log.story().ends_with("+numbered(999) -numbered"));

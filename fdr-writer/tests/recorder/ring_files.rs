@@ -4,7 +4,8 @@ use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use fdr_writer::internal::{Request, RingFile, Summary};
+use fdr_ring::snapshot::Summary;
+use fdr_supervisor::RingFile;
 use fdr_writer::{event, scope};
 use pretty_assertions::assert_eq;
 
@@ -19,7 +20,7 @@ fn stored(name: &str) -> PathBuf {
 
 fn recover(ring: &Path) -> io::Result<(Vec<u8>, Summary)> {
     let mut log = Vec::new();
-    let summary = RingFile::open(ring)?.snapshot_to(&Request::new("recover"), &mut log)?;
+    let summary = RingFile::open(ring)?.snapshot_to("recover", &mut log)?;
     Ok((log, summary))
 }
 
@@ -82,7 +83,7 @@ fn a_new_ring_file_is_private_and_allocated_and_reads_back() {
     assert!(metadata.blocks() * 512 >= metadata.len());
     RingFile::open(&ring)
         .unwrap()
-        .snapshot(&Request::new("recover"), &log)
+        .snapshot_to("recover", fs::File::create(&log).unwrap())
         .unwrap();
     check_sample(&fs::read(log).unwrap());
 }

@@ -4,7 +4,8 @@ use std::path::{self, Path, PathBuf};
 
 use anyhow::{Result, bail};
 use clap::Args;
-use fdr_writer::internal::{Pattern, Settings};
+use fdr_ring::Settings;
+use fdr_ring::pattern::Pattern;
 
 use crate::diagnostics::wrong_usage;
 

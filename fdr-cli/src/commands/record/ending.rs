@@ -6,7 +6,8 @@ use std::process::ExitStatus;
 
 use anyhow::{Result, anyhow};
 use fdr_indexer::{Log, Warning, WarningKind};
-use fdr_writer::internal::{Session, Summary, Watcher};
+use fdr_ring::snapshot::Summary;
+use fdr_supervisor::{Session, Supervisor};
 
 use super::{Destination, Record, allocations, diagnosis, snapshots};
 use crate::commands::shared::summary;
@@ -17,7 +18,7 @@ impl Record {
     pub(super) fn finish(
         &self,
         session: &Session,
-        watcher: Watcher,
+        supervisor: Supervisor,
         destination: Result<Destination>,
         status: Option<ExitStatus>,
         program: &Path,
@@ -37,7 +38,7 @@ impl Record {
         };
         let is_success = status.is_none_or(|status| status.success());
         // First, so that the log counts the missed triggers.
-        let outcome = watcher.finish();
+        let outcome = supervisor.finish();
         self.snapshots.say_outcome(&outcome);
         let (written, failure) = match destination? {
             Destination::AtEnd(output) => (
@@ -62,8 +63,8 @@ impl Record {
         }
         summary::say_written(&self.output, &written, log.as_ref());
         // A program with no functions at all gets another warning.
-        if log.as_ref().is_none_or(|log| !log.symbols().is_empty()) {
-            snapshots::say_unmatched(&session.unmatched_patterns(), log.as_ref());
+        if session.has_functions() {
+            snapshots::say_unmatched(session);
         }
         // Where a stream broke off is not where the program ended.
         log.iter()
@@ -110,7 +111,7 @@ impl Record {
             () if session.attached_programs() == 0 => diagnosis::why_not_preloaded(program),
             () if self.paused => "it started paused, and no function ran after an `fdr ctl PID resume`".into(),
             () if self.sample.is_some() => "it used too little CPU time for a sample; raise --sample".into(),
-            () if log.symbols().is_empty() => diagnosis::why_no_functions(),
+            () if !session.has_functions() => diagnosis::why_no_functions(),
             () => "none of its instrumented functions ran, or --only, --skip or --min-duration left them all out".into(),
         };
         Some(Warning::new(

@@ -17,8 +17,11 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use clap::Args;
-use fdr_writer::internal::{Pattern, Remote, Session, Settings, Stream, Watcher};
-use fdr_writer::sampling::{Sampling, Source};
+use fdr_ring::Settings;
+use fdr_ring::pattern::Pattern;
+use fdr_ring::settings::{CpuSampling, Source};
+use fdr_ring::snapshot::Stream;
+use fdr_supervisor::{Remote, Session, Supervisor};
 
 use crate::diagnostics::{Diagnostics, say, wrong_usage};
 use crate::input::{is_dash, parse_duration};
@@ -55,7 +58,7 @@ pub struct Record {
     stack_depth: Option<u16>,
 
     /// Sample each thread's stack this many times for each second of its CPU time, up to 10000
-    #[arg(long, value_name = "HZ", value_parser = clap::value_parser!(u32).range(1..=i64::from(Sampling::MAX_HZ)))]
+    #[arg(long, value_name = "HZ", value_parser = clap::value_parser!(u32).range(1..=i64::from(CpuSampling::MAX_HZ)))]
     sample: Option<u32>,
 
     /// What interrupts the threads: perf, timer, or auto for perf where it is allowed
@@ -82,7 +85,7 @@ pub struct Record {
     #[arg(long)]
     paused: bool,
 
-    /// Start no thread in the program for `fdr ctl`, which can then only look
+    /// Refuse the commands of `fdr ctl`, which can then only look
     #[arg(long, conflicts_with = "paused")]
     no_control: bool,
 
@@ -173,7 +176,10 @@ impl Record {
             .start(&session, launch.pid())
             .inspect_err(|_| self.remove_unused_ring())?;
 
-        let preloaded = (!diagnosis::is_32_bit(&program)).then(|| ("LD_PRELOAD", preload.variable()));
+        // Without it, only programs that can open the ring by its path are recorded.
+        let door = preload.folder().and_then(|it| session.open_door(it).ok());
+        let preloaded =
+            (!diagnosis::is_32_bit(&program)).then(|| ("LD_PRELOAD", preload.variable()));
         let variables = preloaded.into_iter().chain([session.environment()]);
         let mut running = launch
             .exec(variables, &self.output)
@@ -183,19 +189,20 @@ impl Record {
         if self.ring.is_some() {
             Remote::exit_if_cut_short();
         }
-        session.prefault_in_background();
+
         let snapshots = self.snapshots.prepare(&self.output);
-        let watcher = session.watch(snapshots, |message| say("warning", message));
-        let request = watcher.as_ref().ok().map(Watcher::requester);
+        let supervisor = session.supervise(snapshots);
+        let request = supervisor.as_ref().ok().map(Supervisor::requester);
+        session.prefault_in_background();
         let destination = self.destination(&session, output);
         let status = running.wait(|| request.iter().for_each(|request| request()))?;
         drop(off_cpu);
-        let finished = watcher
+        let finished = supervisor
             .context("cannot start a thread")
-            .and_then(|watcher| {
+            .and_then(|supervisor| {
                 self.finish(
                     &session,
-                    watcher,
+                    supervisor,
                     destination,
                     status,
                     &program,
@@ -203,7 +210,7 @@ impl Record {
                 )
             });
         let failure = status.filter(|status| running.is_child() && !status.success());
-        drop(running);
+        drop((door, running));
         if let Some(status) = failure {
             diagnostics.print();
             finished.unwrap_or_else(|error| say("error", format_args!("{error:#}")));
@@ -213,19 +220,28 @@ impl Record {
     }
 
     fn create_session(&self) -> Result<Session> {
-        let mut settings = Settings::default();
-        (settings.only, settings.skip) = (self.only.clone(), self.skip.clone());
-        (settings.min_duration, settings.events) =
-            (self.min_duration.unwrap_or_default(), self.events);
-        (settings.rules, settings.stream) = (self.snapshots.rules.clone(), self.stream);
-        settings.sampling = (self.sample).map(|hz| Sampling::new(hz).source(self.sample_source));
-        settings.stack_depth = self.stack_depth.map(usize::from);
-        (settings.is_paused, settings.is_fixed) = (self.paused, self.no_control);
-        settings.off_cpu = self.off_cpu.is_on();
+        let source = self.sample_source;
+        let mut settings = Settings {
+            size: self.size,
+            samples_size: self.samples_size,
+            ring_file: self.ring.clone(),
+            only: self.only.clone(),
+            skip: self.skip.clone(),
+            rules: self.snapshots.rules.clone(),
+            min_duration: self.min_duration.unwrap_or_default(),
+            events: self.events,
+            stream: self.stream,
+            is_paused: self.paused,
+            is_fixed: self.no_control,
+            off_cpu: self.off_cpu.is_on(),
+            sampling: self.sample.map(|hz| CpuSampling { hz, source }),
+            stack_depth: self.stack_depth.map(usize::from),
+            ..Settings::default()
+        };
         self.budget.apply(&mut settings);
         self.allocations.apply(&mut settings);
-        Session::create(self.size, self.samples_size, self.ring.as_deref(), settings).map_err(|error| match error {
-            fdr_writer::Error::File { path, cause, .. } if cause.kind() == ErrorKind::AlreadyExists => anyhow!(
+        Session::create(settings, |message| say("warning", message)).map_err(|error| match error {
+            fdr_ring::Error::File { path, cause, .. } if cause.kind() == ErrorKind::AlreadyExists => anyhow!(
                 "{0} exists, and may hold an earlier run; save that with `fdr recover {0} -o LOG` and remove the file",
                 path.display()
             ),

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
-use fdr_writer::internal::{OffCpu, Session};
+use fdr_supervisor::{OffCpu, Session};
 
 use crate::diagnostics::say;
 

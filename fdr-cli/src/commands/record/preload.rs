@@ -19,7 +19,7 @@ use rustix::fs::{MemfdFlags, SealFlags, StatVfsMountFlags};
 
 use super::imports;
 
-const LIBRARY: &[u8] = fdr_writer::internal::embed_shared_library!(fdr_runtime);
+const LIBRARY: &[u8] = fdr_writer_macros::embed_shared_library!(fdr_runtime);
 /// Where root puts the library if other users cannot reach its cache folder.
 const SYSTEM_FOLDERS: [&str; 2] = ["/var/cache/fdr", "/run/fdr"];
 
@@ -48,7 +48,7 @@ impl Preload {
     }
 
     /// The folder that holds the library, unless that is in memory. Only this user can write to it.
-    #[allow(dead_code, reason = "it is for the supervisor's socket")]
+
     pub fn folder(&self) -> Option<&Path> {
         self.path.parent().filter(|_| self.memfd.is_none())
     }

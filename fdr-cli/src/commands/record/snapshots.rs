@@ -3,8 +3,10 @@
 use std::path::Path;
 
 use clap::Args;
-use fdr_indexer::Log;
-use fdr_writer::internal::{Outcome, Pattern, Rule, SnapshotSettings, set_aside_earlier};
+use fdr_ring::pattern::{Pattern, Rule};
+use fdr_ring::settings::SnapshotSettings;
+use fdr_supervisor::{Outcome, Session, set_aside_earlier};
+use fdr_symbols::{Symbol, Symbols};
 
 use super::parse_bytes;
 use crate::diagnostics::say;
@@ -108,13 +110,19 @@ impl SnapshotFlags {
     }
 }
 
-/// Warns of each pattern, with the names that may have been meant.
-pub fn say_unmatched(patterns: &[Pattern], log: Option<&Log>) {
+/// Warns of each pattern that matches nothing, with the names that may have been meant.
+pub fn say_unmatched(session: &Session) {
+    let patterns = session.unmatched_patterns();
+    let mut symbols = Symbols::default();
+    if !patterns.is_empty() {
+        session
+            .names()
+            .for_each(|id, name| symbols.insert(id, Symbol::new(name)));
+    }
     for pattern in patterns.iter().map(Pattern::as_str) {
-        let nearest = log.map(|log| log.symbols().nearest(&pattern.replace(['*', '?'], "")));
+        let nearest = symbols.nearest(&pattern.replace(['*', '?'], ""));
         let names: Vec<_> = nearest
             .into_iter()
-            .flatten()
             .map(|name| format!("`{name}`"))
             .collect();
         let hint = if names.is_empty() {

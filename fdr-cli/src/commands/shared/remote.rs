@@ -4,7 +4,7 @@ use std::fs::File;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use fdr_writer::internal::Remote;
+use fdr_supervisor::Remote;
 
 use crate::commands::record::supervisor_of;
 

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use fdr_analysis::phases::Phases;
 use fdr_indexer::{Call, Log, SampleKind, Thread};
-use fdr_writer::internal::Summary;
+use fdr_ring::snapshot::Summary;
 
 use crate::diagnostics::say;
 use crate::text::{self, count, counted};

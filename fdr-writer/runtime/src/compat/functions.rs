@@ -33,7 +33,7 @@ optional! {
     fn pthread_detach(thread: pthread_t) or ENOSYS;
     fn pthread_getattr_np(thread: pthread_t, attributes: *mut pthread_attr_t) or ENOSYS;
     fn pthread_join(thread: pthread_t, result: *mut *mut c_void) or ENOSYS;
-    fn pthread_setname_np(thread: pthread_t, name: *const c_char) or ENOSYS;
+
 }
 
 hidden!(

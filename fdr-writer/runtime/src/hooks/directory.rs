@@ -1,4 +1,4 @@
-//! From a function's address to its operand: a hash table with one writer, whose readers never wait.
+//! From a function's address to its id: a hash table with one writer, whose readers never wait.
 //!
 //! A slot keeps its address for good, and the table is at most a quarter full, so a search is short
 //! and ends. An outgrown table is never freed, since a hook may be in it; together they are smaller
@@ -16,14 +16,14 @@ const FORGOTTEN: u32 = u32::MAX;
 const FIRST_SLOTS: usize = 1024;
 
 static CURRENT: AtomicPtr<Slots> = AtomicPtr::new(ptr::null_mut());
-/// The operand of every address that has none of its own.
+/// The id of every address that has none of its own.
 static UNKNOWN: AtomicU32 = AtomicU32::new(LEFT_OUT);
 
 #[derive(Default)]
 struct Slot {
     /// 0 while the slot is empty.
     address: AtomicUsize,
-    operand: AtomicU32,
+    id: AtomicU32,
 }
 
 /// Their number is a power of two.
@@ -50,10 +50,10 @@ impl Slots {
     }
 
     /// Returns whether it took an empty slot.
-    fn set(&self, address: usize, operand: u32) -> bool {
+    fn set(&self, address: usize, id: u32) -> bool {
         let found = self.find(address);
         let (Ok(slot) | Err(slot)) = found;
-        slot.operand.store(operand, Relaxed);
+        slot.id.store(id, Relaxed);
         slot.address.store(address, Release);
         found.is_err()
     }
@@ -62,13 +62,13 @@ impl Slots {
         let entries = self
             .0
             .iter()
-            .map(|slot| (slot.address.load(Relaxed), slot.operand.load(Relaxed)));
-        entries.filter(|&(address, operand)| address != 0 && operand != FORGOTTEN)
+            .map(|slot| (slot.address.load(Relaxed), slot.id.load(Relaxed)));
+        entries.filter(|&(address, id)| address != 0 && id != FORGOTTEN)
     }
 
     #[inline(always)]
     fn get(&self, address: usize) -> Option<u32> {
-        Some(self.find(address).ok()?.operand.load(Relaxed)).filter(|&operand| operand != FORGOTTEN)
+        Some(self.find(address).ok()?.id.load(Relaxed)).filter(|&id| id != FORGOTTEN)
     }
 }
 
@@ -78,9 +78,9 @@ fn current() -> Option<&'static Slots> {
     unsafe { CURRENT.load(Acquire).as_ref() }
 }
 
-/// The operand for the function at `address`, or `None` if this copy of the library has met no hooks.
+/// The id for the function at `address`, or `None` if this copy of the library has met no hooks.
 #[inline(always)]
-pub fn operand(address: usize) -> Option<u32> {
+pub fn id(address: usize) -> Option<u32> {
     Some(
         current()?
             .get(address)
@@ -104,19 +104,19 @@ impl Editor {
 
     pub fn set_all(&mut self, functions: impl ExactSizeIterator<Item = (usize, u32)>) {
         let slots = self.with_room_for(functions.len());
-        for (address, operand) in functions.filter(|&(address, _)| address != 0) {
-            self.used += usize::from(slots.set(address, operand));
+        for (address, id) in functions.filter(|&(address, _)| address != 0) {
+            self.used += usize::from(slots.set(address, id));
         }
     }
 
-    pub fn set_unknown(&mut self, operand: u32) {
-        UNKNOWN.store(operand, Relaxed);
+    pub fn set_unknown(&mut self, id: u32) {
+        UNKNOWN.store(id, Relaxed);
     }
 
     pub fn forget(&mut self, addresses: Range<usize>) {
         for slot in current().iter().flat_map(|slots| &slots.0) {
             if addresses.contains(&slot.address.load(Relaxed)) {
-                slot.operand.store(FORGOTTEN, Relaxed);
+                slot.id.store(FORGOTTEN, Relaxed);
             }
         }
     }
@@ -131,7 +131,7 @@ impl Editor {
                 let larger: &Slots = Box::leak(Box::new(Slots::new(wanted)));
                 let kept = current().into_iter().flat_map(Slots::entries);
                 self.used = kept
-                    .filter(|&(address, operand)| larger.set(address, operand))
+                    .filter(|&(address, id)| larger.set(address, id))
                     .count();
                 CURRENT.store(ptr::from_ref(larger).cast_mut(), Release);
                 larger
@@ -158,10 +158,10 @@ mod tests {
                 editor.forget(7 << 12..8 << 12);
             });
             while !writer.is_finished() {
-                assert_eq!(operand(8), Some(1));
+                assert_eq!(id(8), Some(1));
             }
         });
-        let found = [6 << 12, 7 << 12, 8 << 12, (199 << 12) + 99 * 16, 24].map(operand);
+        let found = [6 << 12, 7 << 12, 8 << 12, (199 << 12) + 99 * 16, 24].map(id);
         assert_eq!(found, [6, 2, 8, 199, 2].map(Some));
     }
 }

@@ -26,9 +26,9 @@ unsafe extern "C" fn __cyg_profile_func_exit(function: usize, call_site: usize) 
 pub unsafe extern "C" fn enter(function: usize, call_site: usize, stack_pointer: usize) {
     // SAFETY: the caller's promise.
     unsafe {
-        match directory::operand(function) {
+        match directory::id(function) {
             Some(directory::LEFT_OUT) => {}
-            Some(operand) => hooks::enter_function(operand, stack_pointer, call_site),
+            Some(id) => hooks::enter_function(id, stack_pointer, call_site),
             None => leader::other().map_or((), |other| {
                 (other.enter_hook)(function, call_site, stack_pointer)
             }),
@@ -41,9 +41,9 @@ pub unsafe extern "C" fn enter(function: usize, call_site: usize, stack_pointer:
 pub unsafe extern "C" fn exit(function: usize, call_site: usize, stack_pointer: usize) {
     // SAFETY: the caller's promise.
     unsafe {
-        match directory::operand(function) {
+        match directory::id(function) {
             Some(directory::LEFT_OUT) => {}
-            Some(operand) => hooks::exit_function(operand, stack_pointer, call_site),
+            Some(id) => hooks::exit_function(id, stack_pointer, call_site),
             None => leader::other().map_or((), |other| {
                 (other.exit_hook)(function, call_site, stack_pointer)
             }),

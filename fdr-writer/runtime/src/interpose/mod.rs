@@ -5,6 +5,7 @@
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod exec;
 mod exit;
+pub mod given;
 pub mod link_map;
 mod link_order;
 pub mod next;

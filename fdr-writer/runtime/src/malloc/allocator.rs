@@ -5,13 +5,14 @@
 
 use std::sync::atomic::Ordering::Release;
 
+use fdr_elf::WRITER_SECTION;
 use object::LittleEndian as LE;
 use object::elf::{self, SHT_DYNSYM, SHT_SYMTAB};
 use object::read::elf::Sym;
 
 use super::wrappers::{FUNCTIONS, MALLOC, REAL};
 use crate::arch;
-use crate::modules::{Image, ModuleFile, WRITER_SECTION};
+use crate::modules::{Image, ModuleFile};
 use crate::problem::Problem;
 
 /// What only the C library defines. No module after it is searched.
@@ -39,17 +40,17 @@ impl Allocator {
     pub fn find(images: &[Image]) -> Option<Self> {
         let executable = images.first()?;
         if arch::IMPORTS.is_empty() {
-            Problem::ImportsOfOtherCpu.report_about(executable);
+            Problem::ImportsOfOtherCpu.report(executable);
             return None;
         }
         if let Some(name) = built_in(executable) {
-            Problem::BuiltInAllocator(name).report_about(executable);
+            Problem::BuiltInAllocator(name).report(executable);
         }
         let (mut first, mut module) = ([None; FUNCTIONS.len()], None);
         for image in images.iter().filter(|image| !image.is_vdso()) {
             let Some(defined) = Definitions::of(image, SHT_DYNSYM) else {
                 // It may be the allocator.
-                Problem::AllocatorUnknown.report_about(image);
+                Problem::AllocatorUnknown.report(image);
                 return None;
             };
             let is_allocator = module.is_none() && defined.has(FUNCTIONS[MALLOC].name);
@@ -66,7 +67,7 @@ impl Allocator {
         // Symbol versions can make the loader choose otherwise. What it gave to this library shows that.
         let given = libc::malloc as *const () as usize;
         if first[MALLOC] != Some(given) && !executable.extent().contains(&given) {
-            Problem::AllocatorAmbiguous.report_about(executable);
+            Problem::AllocatorAmbiguous.report(executable);
             return None;
         }
         for (real, address) in REAL.iter().zip(first) {

@@ -11,7 +11,8 @@ use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
-use fdr_writer::internal::allocations::{self, AllocationTable};
+use fdr_writer::internal::allocations;
+use fdr_writer::internal::link::AllocationTable;
 
 use crate::host;
 use crate::modules::{Image, Import, Loader, ModuleFile, imports};
@@ -56,7 +57,7 @@ extern "C" fn switch_class(class: u32, is_on: bool) {
 
 /// Runs once, as the process begins.
 pub fn start_up() {
-    let modules = host::unnoticed(|| Loader::hold(|loader| loader.images().len()));
+    let modules = host::unnoticed(|| Loader::hold(|loader| loader.count()));
     FIRST_MODULES.store(modules.flatten().unwrap_or(0), Relaxed);
     prepare(allocations::is_any_on());
 }
@@ -110,7 +111,7 @@ impl Progress {
         for (index, image) in new() {
             let binds_as_usual = index < first_modules || !allocator.has_rival;
             if let Err(problem) = redirect(image, binds_as_usual) {
-                problem.report_about(image);
+                problem.report(image);
             }
         }
     }

@@ -1,16 +1,17 @@
 //! A loaded module's file, which alone has its section headers and its full table of symbols.
 
 use std::ffi::OsStr;
-use std::fs::{self, OpenOptions};
+use std::fs::{self, File, OpenOptions};
 use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
+use fdr_elf::{Elf, Stamp};
 use memmap2::Mmap;
 use object::elf::{self, FileHeader64};
-use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, SectionTable};
+use object::read::elf::{ProgramHeader, SectionTable};
 use object::{LittleEndian as LE, pod};
 
 use super::image::Image;
@@ -18,13 +19,10 @@ use crate::problem::Problem;
 
 pub type Sections<'a> = SectionTable<'a, FileHeader64<LE>>;
 
-/// A file's device, inode, size and time of modification.
-pub type Stamp = [u64; 5];
-
 pub struct ModuleFile {
     bytes: Mmap,
-    /// Absolute, unless `/proc` is missing.
-    pub path: PathBuf,
+    file: File,
+    opened_as: PathBuf,
     pub stamp: Stamp,
 }
 
@@ -54,19 +52,13 @@ impl ModuleFile {
                 .read(true)
                 .custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY)
                 .open(path)?;
-            let found = file.metadata()?;
+
             Ok(Self {
                 // SAFETY: if the file were written to, the module's own code would change under the program.
                 bytes: unsafe { Mmap::map(&file) }?,
-                path: fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd()))
-                    .unwrap_or_else(|_| path.into()),
-                stamp: [
-                    found.dev(),
-                    found.ino(),
-                    found.size(),
-                    found.mtime() as u64,
-                    found.mtime_nsec() as u64,
-                ],
+                stamp: fdr_elf::stamp(&file.metadata()?),
+                opened_as: path.into(),
+                file,
             })
         };
         let file = map().map_err(Problem::Unreadable)?;
@@ -77,16 +69,19 @@ impl ModuleFile {
         }
     }
 
-    fn segments(&self) -> Option<&[elf::ProgramHeader64<LE>]> {
-        FileHeader64::<LE>::parse(self.bytes())
-            .ok()?
-            .program_headers(LE, self.bytes())
-            .ok()
+    /// Absolute, unless `/proc` is missing.
+    pub fn path(&self) -> PathBuf {
+        fs::read_link(format!("/proc/self/fd/{}", self.descriptor()))
+            .unwrap_or_else(|_| self.opened_as.clone())
+    }
+
+    pub fn descriptor(&self) -> i32 {
+        self.file.as_raw_fd()
     }
 
     /// Compares the layouts, and the notes, among which is the build id.
     fn is_loaded_as(&self, image: &Image) -> Option<bool> {
-        let segments = self.segments()?;
+        let segments = Elf::parse(self.bytes())?.segments;
         let mut notes = segments
             .iter()
             .filter(|segment| segment.p_type(LE) == elf::PT_NOTE);
@@ -101,13 +96,12 @@ impl ModuleFile {
         &self.bytes
     }
 
+    pub fn elf(&self) -> Result<Elf<'_>, Problem> {
+        (Elf::parse(self.bytes()).filter(|elf| !elf.sections.is_empty())).ok_or(Problem::NoSections)
+    }
+
     pub fn sections(&self) -> Result<Sections<'_>, Problem> {
-        let sections = FileHeader64::<LE>::parse(self.bytes())
-            .and_then(|header| header.sections(LE, self.bytes()));
-        sections
-            .ok()
-            .filter(|sections| !sections.is_empty())
-            .ok_or(Problem::NoSections)
+        self.elf().map(|elf| elf.sections)
     }
 
     /// The section of this name as it is in memory, where the loader has relocated it.
@@ -116,30 +110,12 @@ impl ModuleFile {
         name: &str,
         image: &Image<'a>,
     ) -> Result<Option<&'a [u8]>, Problem> {
-        let found = self.sections()?.section_by_name(LE, name.as_bytes());
-        let loaded = |(_, section): (_, &elf::SectionHeader64<LE>)| {
+        let loaded = |it: std::ops::Range<u64>| {
             image
-                .constant(section.sh_addr(LE), section.sh_size(LE))
+                .constant(it.start, it.end - it.start)
                 .ok_or(Problem::DamagedMap)
         };
-        found
-            .filter(|(_, section)| section.sh_size(LE) > 0)
-            .map(loaded)
-            .transpose()
-    }
-
-    pub fn build_id(&self) -> Option<&[u8]> {
-        let notes = self
-            .segments()?
-            .iter()
-            .filter_map(|segment| segment.notes(LE, self.bytes()).ok()?);
-        let is_build_id = |note: &object::read::elf::Note<_>| {
-            note.name() == elf::ELF_NOTE_GNU && note.n_type(LE) == elf::NT_GNU_BUILD_ID
-        };
-        let note = notes
-            .flat_map(|notes| notes.map_while(Result::ok))
-            .find(is_build_id)?;
-        Some(note.desc()).filter(|id| !id.is_empty())
+        self.elf()?.section(name).map(loaded).transpose()
     }
 }
 

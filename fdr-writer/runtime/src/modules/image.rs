@@ -54,9 +54,9 @@ impl Loader<'_> {
         (self.first.dlpi_adds, self.first.dlpi_subs)
     }
 
-    /// The modules in the order of their loading, from the executable on.
-    pub fn images(&self) -> Vec<Image<'_>> {
-        let mut images = Vec::new();
+    /// Shows the modules to `visit` in the order of their loading, from the executable on, until it returns true.
+    pub fn any_image<'a>(&'a self, mut visit: impl FnMut(&Image<'a>) -> bool) -> bool {
+        let (mut is_executable, mut is_found) = (true, false);
         iterate(|info| {
             // SAFETY: the name and the headers last until the module is unloaded, which `self` prevents.
             let (name, segments) = unsafe {
@@ -65,19 +65,40 @@ impl Loader<'_> {
                     slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()),
                 )
             };
-            images.push(Image {
+            let (bias, is_executable) =
+                (info.dlpi_addr as usize, std::mem::take(&mut is_executable));
+            is_found = visit(&Image {
                 name,
                 segments,
-                bias: info.dlpi_addr as usize,
-                is_executable: images.is_empty(),
+                bias,
+                is_executable,
             });
+            is_found
+        });
+        is_found
+    }
+
+    pub fn images(&self) -> Vec<Image<'_>> {
+        let mut images = Vec::new();
+        self.any_image(|&image| {
+            images.push(image);
             false
         });
         images
     }
+
+    pub fn count(&self) -> usize {
+        let mut count = 0;
+        self.any_image(|_| {
+            count += 1;
+            false
+        });
+        count
+    }
 }
 
 /// A module that is loaded.
+#[derive(Clone, Copy)]
 pub struct Image<'a> {
     /// Its path as the loader found it. The executable's is empty.
     pub name: &'a CStr,

@@ -31,9 +31,9 @@ pub fn listen(executable: &Image) -> Option<()> {
 unsafe extern "C" fn mprotect(start: *mut c_void, length: usize, access: c_int) -> c_int {
     let bytes = start as usize..(start as usize).wrapping_add(length);
     let tell = |is_changing| {
-        with_modules(|modules, loader, recording| {
+        with_modules(|modules, loader, recorder| {
             let (image, module) = modules.at(loader, bytes.start)?;
-            module.share(&image, recording, &bytes, is_changing);
+            module.share(&image, recorder, &bytes, is_changing);
             Some(())
         })
     };

@@ -2,19 +2,18 @@
 
 mod addresses;
 mod file;
-mod following;
+
 mod hooked;
 mod image;
 mod imports;
 mod llvm;
 mod module;
-mod readiness;
-mod symbols;
+mod waiting;
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
-use fdr_writer::internal::{Follower, Recording};
+use fdr_writer::internal::{Recorder, active_recorder};
 
 use crate::host;
 pub use file::{ModuleFile, path_of};
@@ -22,8 +21,7 @@ use hooked::Hooked;
 pub use image::{Image, Loader, Segment};
 pub use imports::{Import, imports};
 use module::Module;
-pub use module::WRITER_SECTION;
-pub use readiness::before_main;
+pub use waiting::has_work;
 
 /// Only touched under the loader's lock, so nobody ever waits for this one.
 static MODULES: Mutex<Modules> = Mutex::new(Modules {
@@ -45,33 +43,20 @@ struct Modules {
     hooked: Hooked,
 }
 
-/// Names and patches whatever is loaded and is not yet in the recording that is on, if one is.
+/// Patches whatever is loaded and is not yet in the recording that is on, if one is.
 ///
 /// Call it after a start. Modules that are loaded later are found without it.
 pub fn patch_loaded() {
-    let version = Follower::version();
-    let with_sleds = with_modules(|modules, _, recording| {
-        (modules.by_start.values().any(Module::has_sleds)).then_some(recording)
-    });
-    if let Some(recording) = with_sleds {
-        following::ensure(recording, version);
-    }
+    with_modules(|_, _, _| Some(()));
 }
 
 /// Brings the list up to date, and runs `work` on it.
-fn with_modules<T>(work: impl FnOnce(&mut Modules, &Loader, Recording) -> Option<T>) -> Option<T> {
-    with_modules_if(|_| true, work)
-}
-
-fn with_modules_if<T>(
-    is_ready: impl FnOnce(&Loader) -> bool,
-    work: impl FnOnce(&mut Modules, &Loader, Recording) -> Option<T>,
-) -> Option<T> {
-    let recording = Recording::active()?;
+fn with_modules<T>(work: impl FnOnce(&mut Modules, &Loader, &Recorder) -> Option<T>) -> Option<T> {
+    let recorder = active_recorder()?;
     let locked = |loader: &Loader| {
-        let mut modules = MODULES.try_lock().ok().filter(|_| is_ready(loader))?;
-        modules.update(loader, recording);
-        work(&mut modules, loader, recording)
+        let mut modules = MODULES.try_lock().ok()?;
+        modules.update(loader, recorder);
+        work(&mut modules, loader, recorder)
     };
     host::unnoticed(|| host::between_forks(|| Loader::hold(locked)))??
 }
@@ -86,8 +71,8 @@ impl Modules {
         Some((image, module))
     }
 
-    fn update(&mut self, loader: &Loader, recording: Recording) {
-        let ((loads, unloads), epoch) = (loader.changes(), recording.epoch());
+    fn update(&mut self, loader: &Loader, recorder: &Recorder) {
+        let ((loads, unloads), epoch) = (loader.changes(), recorder.epoch);
         if (loads, unloads) == self.changes && epoch == self.epoch {
             return;
         }
@@ -108,12 +93,18 @@ impl Modules {
         {
             let start = image.extent().start;
             let known = before.remove(&start);
-            let is_same = |module: &Module| index < settled || module.is_patched_in(image);
-            let is_current = epoch == self.epoch && known.as_ref().is_some_and(is_same);
+            let is_current = epoch == self.epoch && known.is_some() && index < settled;
             let mut module = known.unwrap_or_default();
             if !is_current {
-                module.record(image, recording);
-                self.hooked.notice(image, recording);
+                let file = ModuleFile::of(image);
+                let hooked = self.hooked.notice(image, file.as_ref().ok(), recorder);
+                let patched = match file {
+                    Ok(file) => module.record(image, &file, recorder),
+                    Err(problem) => Err(problem),
+                };
+                hooked
+                    .and(patched)
+                    .unwrap_or_else(|problem| problem.report(image));
             }
             self.by_start.insert(start, module);
         }
@@ -121,7 +112,7 @@ impl Modules {
             self.is_listening = true;
             images.first().and_then(llvm::listen);
         }
-        self.hooked.settle(recording);
+        self.hooked.settle();
         (self.changes, self.epoch) = ((loads, unloads), epoch);
     }
 }

@@ -1,7 +1,8 @@
-//! Has each thread that begins while sampling is on register itself.
+//! Has each thread that begins while sampling is on register itself, and passes its creator's name on to it.
 
 use std::ffi::{c_int, c_void};
 
+use fdr_writer::internal::given;
 use fdr_writer::internal::sampler::{self, program};
 use libc::{pthread_attr_t, pthread_t};
 
@@ -23,6 +24,7 @@ struct Launch {
     routine: Routine,
     argument: *mut c_void,
     seems_blocked: bool,
+    name: Option<given::Name>,
 }
 
 #[unsafe(no_mangle)]
@@ -54,36 +56,21 @@ unsafe extern "C" fn thrd_create(
     })
 }
 
-/// Starts a thread of the library's own, past the stand-in.
-///
-/// # Safety
-/// `routine` must accept `argument`.
-pub unsafe fn spawn_unsampled(
-    thread: &mut pthread_t,
-    routine: fdr_writer::internal::Routine,
-    argument: *mut c_void,
-) -> c_int {
-    // SAFETY: the caller's promise. A function that never unwinds may be called as one that might.
-    PTHREAD_CREATE.get().map_or(libc::ENOSYS, |next| unsafe {
-        let routine = std::mem::transmute::<fdr_writer::internal::Routine, Routine>(routine);
-        next(thread, std::ptr::null(), routine, argument)
-    })
-}
-
 /// `next` returns 0 if it has started a thread.
 fn create(
     routine: Routine,
     argument: *mut c_void,
     next: impl FnOnce(Routine, *mut c_void) -> c_int,
 ) -> c_int {
-    let seems_blocked = program::seems_blocked();
-    if !sampler::is_on() && !seems_blocked {
+    let (seems_blocked, name) = (program::seems_blocked(), given::own_name());
+    if !sampler::is_on() && !seems_blocked && name.is_none() {
         return next(routine, argument);
     }
     let launch = Box::into_raw(Box::new(Launch {
         routine,
         argument,
         seems_blocked,
+        name,
     }));
     let code = next(begin_thread, launch.cast());
     if code != 0 {
@@ -106,6 +93,9 @@ unsafe extern "C-unwind" fn begin_thread(launch: *mut c_void) -> *mut c_void {
 unsafe fn register(launch: *mut Launch) -> (Routine, *mut c_void) {
     // SAFETY: the caller owns the box.
     let launch = *unsafe { Box::from_raw(launch) };
-    sampler::register_new_thread(launch.seems_blocked);
+    launch.name.map(given::inherit_name);
+    if sampler::is_on() || launch.seems_blocked {
+        sampler::register_new_thread(launch.seems_blocked);
+    }
     (launch.routine, launch.argument)
 }

@@ -1,143 +1,220 @@
-//! Patches and unpatches a module's sleds, also while threads run through them.
+//! Patches a module's sleds as it is loaded. From then on, the supervisor switches them.
 
+mod code;
 mod jumps;
-mod map;
+mod listing;
 mod shared;
 
 use std::ops::Range;
 
-use crate::arch;
-use crate::memory::Writable;
-use crate::modules::Image;
-use crate::problem::Problem;
-use jumps::Targets;
-pub use map::{Kind, Map, Sled};
+use code::Code;
+use fdr_elf::Sled;
+use fdr_patch::{Call, Cpu, Outcome, Patchable, Wish};
+use fdr_ring::FunctionFlags;
+use fdr_writer::internal::Recorder;
+use listing::Listing;
 use shared::Shared;
 
-const PT_GNU_PROPERTY: u32 = 0x6474_e553;
+use crate::modules::{Image, ModuleFile};
+use crate::problem::Problem;
 
-/// What a sled that is on does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Call {
-    /// What it tells the handler. An event's sled has only a mark: [`OUR_EVENT`], or 0 as LLVM leaves it.
-    pub operand: u32,
-    pub target: usize,
-}
-
-pub const OUR_EVENT: u32 = 1;
-
-/// What a module's sleds should record.
-#[derive(Default)]
-pub struct Wishes {
-    /// For each function, what its sleds tell the handlers. One that has none is left out.
-    pub operands: Vec<Option<u32>>,
-    pub events: bool,
-}
-
-/// What has been done to one module.
-#[derive(Default)]
-pub struct Patcher {
-    /// One sled that was patched, and how.
-    witness: Option<(usize, Kind, Call)>,
+/// The sleds of a loaded module.
+pub struct Sleds {
+    cpu: Cpu,
+    module: Patchable,
+    listing: Listing,
     shared: Shared,
 }
 
-impl Patcher {
-    /// Whether `image` bears this patcher's work.
-    pub fn has_patched(&self, image: &Image) -> bool {
-        self.witness.is_some_and(|(address, kind, call)| {
-            let segment = image.segment_with(&(address..address + arch::sled_size(kind)));
-            let is_readable = segment.is_some_and(|segment| segment.access & libc::PROT_READ != 0);
-            // SAFETY: the bytes are in a readable segment.
-            is_readable && unsafe { arch::read(address, kind) } == Some(Some(call))
+/// What is to be on.
+#[derive(Clone, Copy, PartialEq)]
+enum Wanted {
+    Nothing,
+    /// Only what LLVM's own runtime has switched on.
+    Llvms,
+    /// Also the functions that are on at present.
+    Present,
+    /// Also all that may come on later, since nobody will patch them then. Their flags keep them quiet.
+    All,
+}
+
+impl Sleds {
+    /// `map` is the module's `xray_instr_map`. `before` is what was known of the same file in the same place.
+    pub fn new(
+        image: &Image,
+        map: &[u8],
+        first_id: u32,
+        events: bool,
+        before: Option<Self>,
+    ) -> Result<Self, Problem> {
+        let (cpu, extent) = (Cpu::NATIVE.ok_or(Problem::OtherCpu)?, image.extent());
+        let map = map.as_ptr_range();
+        Ok(Self {
+            cpu,
+            module: Patchable {
+                map: [map.start as u64, map.end as u64],
+                extent: [extent.start as u64, extent.end as u64],
+                first_id,
+                events,
+                targets: jumps::targets_near(cpu, &extent)?,
+            },
+            shared: before.map(|before| before.shared).unwrap_or_default(),
+            listing: Listing::new(),
         })
     }
 
-    /// Makes the functions that have a sled `within` some addresses do as wished.
-    pub fn apply(
+    /// Switches on what is to be recorded, and leaves the module to the supervisor.
+    pub fn patch(
         &mut self,
         image: &Image,
-        map: &Map,
-        wishes: &Wishes,
-        within: &Range<usize>,
+        file: &ModuleFile,
+        sleds: &[Sled],
+        recorder: &Recorder,
     ) -> Result<(), Problem> {
-        let is_untouched = self.witness.is_none();
-        let wanted = wishes.operands.iter().flatten().count();
-        if is_untouched && wanted == 0 {
+        self.shared.learn(self.cpu, &mut Code::of(image, 0), sleds);
+        let is_offered = !self.shared.is_in_use()
+            && (image.is_executable || listing::hear_of_unloading(image, file));
+        listing::announce(recorder);
+        if !is_offered {
+            return self.change_form(image, sleds, recorder, Wanted::All);
+        }
+        loop {
+            let version = listing::version(recorder);
+            let is_any_waiting = self
+                .functions(sleds, recorder, Wanted::Present)
+                .zip(self.functions(sleds, recorder, Wanted::All))
+                .any(|((_, now), (_, later))| now.is_on != later.is_on);
+            let wanted = match is_any_waiting && !listing::can_be_patched(recorder) {
+                true => Wanted::All,
+                false => Wanted::Present,
+            };
+            let result = self.apply(image, sleds, recorder, wanted);
+            self.listing.0.open(&self.module, version);
+            // The supervisor passes over a closed entry.
+            if listing::version(recorder) == version {
+                recorder.ring.head().ring_doorbell();
+                return result;
+            }
+            listing::close(self.listing.0);
+        }
+    }
+
+    /// Leaves the sleds in `bytes` as LLVM's runtime expects them while it `is_changing` them, and then joins in.
+    pub fn share(
+        &mut self,
+        image: &Image,
+        recorder: &Recorder,
+        bytes: &Range<usize>,
+        is_changing: bool,
+    ) -> Result<(), Problem> {
+        let [start, end] = self.module.map;
+        let map = image.constant(start.wrapping_sub(image.bias as u64), end - start);
+        let all = map
+            .and_then(|map| Sled::read_map(map, start))
+            .ok_or(Problem::DamagedMap)?;
+        // LLVM's range ends in or just after a sled. Anyone else may keep the pages writable for good.
+        let ends_range =
+            |sled: &Sled| (1..=32).contains(&(bytes.end as u64).wrapping_sub(sled.address));
+        if !all.iter().any(ends_range) {
             return Ok(());
         }
-        if !arch::KNOWS_SLEDS {
-            return Err(Problem::OtherCpu);
+        // The supervisor would not know the two runtimes' sleds apart.
+        if self.listing.0.is_open() {
+            listing::close(self.listing.0);
+            self.apply(image, &all, recorder, Wanted::All)?;
         }
-        let targets = Targets::near(&image.extent())?;
-        let properties = image
-            .segments
-            .iter()
-            .find(|it| it.p_type == PT_GNU_PROPERTY);
-        let properties = properties.and_then(|it| image.constant(it.p_vaddr, it.p_filesz));
-        let added = arch::added_protection(properties.unwrap_or_default());
-        let mut writable = Vec::new();
-        for segment in &map.code {
-            // SAFETY: the protection is the one that the loader gave.
-            let pages = unsafe { Writable::new(segment.bytes.clone(), segment.access | added) }
-                .map_err(Problem::Protected)?;
-            // With several functions to a page, nearly all pages will be written to.
-            if is_untouched && wanted > segment.bytes.len() / 1024 {
-                pages.prefault();
-            }
-            writable.push(pages);
-        }
+        self.shared.within = Some(bytes.start as u64..bytes.end as u64);
+        let result = if is_changing {
+            self.change_form(image, &all, recorder, Wanted::Llvms)
+        } else {
+            self.shared.learn(self.cpu, &mut Code::of(image, 0), &all);
+            self.change_form(image, &all, recorder, Wanted::All)
+        };
+        self.shared.within = None;
+        result
+    }
 
-        let mut shared = self.shared.open(image, map, targets);
-        // It is dropped first, while the code is still writable.
-        let mut batch = arch::Batch::default();
-        let (mut strange, mut harmful) = (0, 0);
-        for (index, sleds) in map.functions().enumerate() {
-            let operand = wishes.operands.get(index).copied().flatten();
-            if operand.is_none() && is_untouched
-                || !sleds.iter().any(|sled| within.contains(&sled.address()))
-            {
-                continue;
-            }
-            // All of a function's sleds or none, lest its entries have no exits.
-            if !sleds
-                .iter()
-                .all(|sled| sled.kind().is_event() || map.read(sled).is_some())
-            {
-                strange += usize::from(operand.is_some());
-                continue;
-            }
-            // The entry comes first in the map, and is switched on last.
-            for sled in sleds.iter().rev() {
-                let (kind, Some(present)) = (sled.kind(), map.read(sled)) else {
-                    continue;
-                };
-                let operand = if kind.is_event() {
-                    let is_wanted = operand.is_some() && wishes.events;
-                    let is_harmful = is_wanted && !map.survives_event(sled);
-                    harmful += usize::from(is_harmful);
-                    (is_wanted && !is_harmful).then_some(OUR_EVENT)
-                } else {
-                    operand
-                };
-                let ours = operand.map(|operand| Call {
-                    operand,
-                    target: targets.of(kind),
-                });
-                let call = shared.combine(sled, present, ours)?;
-                // SAFETY: the sled is sound and writable, and its target handles its kind and is within reach.
-                unsafe { batch.write(sled.address(), kind, call) };
-                self.witness = ours
-                    .and(call)
-                    .map(|call| (sled.address(), kind, call))
-                    .or(self.witness);
-            }
+    /// The instructions of LLVM's sleds and of ours begin at different bytes, so no thread may be in one that changes.
+    fn change_form(
+        &mut self,
+        image: &Image,
+        sleds: &[Sled],
+        recorder: &Recorder,
+        wanted: Wanted,
+    ) -> Result<(), Problem> {
+        if self.shared.is_in_use() || self.shared.within.is_some() {
+            self.apply(image, sleds, recorder, Wanted::Nothing)?;
+            shared::wait_for_threads_to_move_on();
         }
-        match strange {
-            0 if harmful > 0 => Err(Problem::HarmfulEvents(harmful)),
-            0 if shared.has_begun() => Err(Problem::SharedWithLlvm),
-            0 => Ok(()),
-            _ => Err(Problem::StrangeSleds(strange)),
+        self.apply(image, sleds, recorder, wanted)
+    }
+
+    fn functions<'a>(
+        &self,
+        sleds: &'a [Sled],
+        recorder: &Recorder,
+        wanted: Wanted,
+    ) -> impl Iterator<Item = (&'a [Sled], Wish)> + use<'a> {
+        let (
+            Patchable {
+                first_id,
+                events,
+                targets,
+                ..
+            },
+            flags,
+        ) = (self.module, recorder.ring.flags());
+        let is_on = move |id| match wanted {
+            Wanted::Nothing | Wanted::Llvms => false,
+            Wanted::Present => !flags.is_some_and(|flags| flags.is_off(id)),
+            Wanted::All => !flags
+                .and_then(|flags| flags.get(id))
+                .is_some_and(|it| it.has(FunctionFlags::EXCLUDED)),
+        };
+        let within = self.shared.within.clone().unwrap_or(0..u64::MAX);
+        (Sled::by_function(sleds).zip(first_id..))
+            .filter(move |(sleds, _)| sleds.iter().any(|sled| within.contains(&sled.address)))
+            .map(move |(sleds, id)| {
+                (
+                    sleds,
+                    Wish {
+                        id,
+                        is_on: is_on(id),
+                        events,
+                        targets,
+                    },
+                )
+            })
+    }
+
+    fn apply(
+        &mut self,
+        image: &Image,
+        sleds: &[Sled],
+        recorder: &Recorder,
+        wanted: Wanted,
+    ) -> Result<(), Problem> {
+        let count = self
+            .functions(sleds, recorder, wanted)
+            .filter(|(_, wish)| wish.is_on)
+            .count();
+        let (functions, cpu) = (self.functions(sleds, recorder, wanted), self.cpu);
+        let mut stubs = self.shared.open(cpu, image.extent(), sleds)?;
+        let adjust = |sled: &Sled, ours: Option<Call>| {
+            (wanted != Wanted::Nothing).then(|| stubs.combine(sled, ours))?
+        };
+        let outcome = fdr_patch::apply(cpu, &mut Code::of(image, count), functions, adjust);
+        match outcome.map_err(Problem::Protected)? {
+            Outcome {
+                strange_functions: count @ 1..,
+                ..
+            } => Err(Problem::StrangeSleds(count)),
+            Outcome {
+                harmful_events: count @ 1..,
+                ..
+            } => Err(Problem::HarmfulEvents(count)),
+            _ if stubs.has_combined => Err(Problem::SharedWithLlvm),
+            _ => Ok(()),
         }
     }
 }

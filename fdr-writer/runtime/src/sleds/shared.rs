@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::time::{Duration, Instant};
 
-use super::jumps::Targets;
-use super::{Call, Kind, Map, OUR_EVENT, Sled};
-use crate::arch::{self, STUB_SIZE};
+use fdr_elf::{Kind, Sled};
+use fdr_patch::{Call, Cpu, MAX_SLED_BYTES, Memory, STUB_BYTES};
+use fdr_ring::os;
+
+use crate::arch;
 use crate::memory::{self, CODE, Writable};
-use crate::modules::Image;
 use crate::problem::Problem;
 
 /// A module's share in LLVM's runtime. It is dropped only after the module has been unloaded.
@@ -15,33 +17,77 @@ use crate::problem::Problem;
 pub struct Shared {
     /// Room for a stub for each sled, from the first need on.
     stubs: Option<Range<usize>>,
-    /// What LLVM made of each sled that has a stub, by the sled's address.
-    theirs: BTreeMap<usize, Call>,
+    /// What LLVM has made of each sled that it has switched on, by the sled's address.
+    theirs: BTreeMap<u64, Call>,
     /// By kind, what the compiler made the event sleds call. LLVM only switches them, and expects to find that there.
-    event_targets: [Option<usize>; Kind::ALL.len()],
+    event_targets: [Option<u64>; Kind::ALL.len()],
+    /// The addresses that LLVM is changing, while it does.
+    pub within: Option<Range<u64>>,
 }
 
 /// A [`Shared`] whose stubs can be written.
 pub struct Open<'a> {
-    shared: &'a mut Shared,
-    module: Range<usize>,
+    shared: &'a Shared,
+    cpu: Cpu,
     sleds: &'a [Sled],
-    targets: Targets,
-    writable: Option<Writable>,
-    had_stubs: bool,
+    _writable: Option<Writable>,
+    pub has_combined: bool,
 }
 
 impl Shared {
-    pub fn open<'a>(&'a mut self, image: &Image, map: &Map<'a>, targets: Targets) -> Open<'a> {
-        let had_stubs = self.stubs.is_some();
-        Open {
-            shared: self,
-            module: image.extent(),
-            sleds: map.sleds(),
-            targets,
-            writable: None,
-            had_stubs,
+    pub fn is_in_use(&self) -> bool {
+        !self.theirs.is_empty()
+    }
+
+    /// Finds out which sleds LLVM has switched on.
+    pub fn learn(&mut self, cpu: Cpu, memory: &mut impl Memory, sleds: &[Sled]) {
+        for &Sled { address, kind, .. } in sleds {
+            let code = &mut [0; MAX_SLED_BYTES][..cpu.sled_bytes(kind)];
+            let Some(present) = memory
+                .read(address, code)
+                .then(|| cpu.read(code, address, kind))
+                .flatten()
+            else {
+                continue;
+            };
+            // The first of its kind that is seen here is as the compiler made it.
+            let compiled = (kind.is_event()).then(|| {
+                *self.event_targets[kind as usize].get_or_insert(cpu.target(code, address, kind))
+            });
+            match present {
+                Some(call) if call.is_llvms => {
+                    let target = compiled.unwrap_or(call.target);
+                    self.theirs.insert(address, Call { target, ..call });
+                }
+                Some(call)
+                    if self
+                        .stubs
+                        .as_ref()
+                        .is_some_and(|it| it.contains(&(call.target as usize))) => {}
+                _ => _ = self.theirs.remove(&address),
+            }
         }
+    }
+
+    pub fn open<'a>(
+        &'a mut self,
+        cpu: Cpu,
+        module: Range<usize>,
+        sleds: &'a [Sled],
+    ) -> Result<Open<'a>, Problem> {
+        if self.is_in_use() && self.stubs.is_none() {
+            let stubs = memory::map_near(&module, sleds.len() * STUB_BYTES, cpu.reach());
+            self.stubs = Some(stubs.ok_or(Problem::NoRoomNearby)?);
+        }
+        // SAFETY: the stubs are code.
+        let writable = (self.stubs.clone()).map(|stubs| unsafe { Writable::new(stubs, CODE) });
+        Ok(Open {
+            shared: self,
+            cpu,
+            sleds,
+            _writable: writable.transpose().map_err(Problem::Protected)?,
+            has_combined: false,
+        })
     }
 }
 
@@ -55,78 +101,53 @@ impl Drop for Shared {
 }
 
 impl Open<'_> {
-    /// Whether the module has just got its first stub.
-    pub fn has_begun(&self) -> bool {
-        !self.had_stubs && self.shared.stubs.is_some()
-    }
-
-    /// What a sound and writable sled must call to do `ours`, and whatever LLVM has asked of it.
-    pub fn combine(
-        &mut self,
-        sled: &Sled,
-        present: Option<Call>,
-        ours: Option<Call>,
-    ) -> Result<Option<Call>, Problem> {
-        let theirs = self.theirs(sled, present);
-        let (Some(theirs), Some(ours)) = (theirs, ours) else {
-            return Ok(theirs.or(ours));
+    /// What one of the sleds must call to do `ours`, and whatever LLVM has asked of it.
+    #[inline]
+    pub fn combine(&mut self, sled: &Sled, ours: Option<Call>) -> Option<Call> {
+        let theirs = self.shared.theirs.get(&sled.address).copied();
+        let (Some(theirs), Some(ours), Some(stubs)) = (theirs, ours, &self.shared.stubs) else {
+            return theirs.or(ours);
         };
-        let index =
-            (std::ptr::from_ref(sled) as usize - self.sleds.as_ptr() as usize) / size_of::<Sled>();
-        let stub = self.writable_stubs()? + index * STUB_SIZE;
-        let code = arch::stub(stub, sled.kind(), theirs, ours);
-        // SAFETY: the stub is in the writable mapping, and only this sled leads to it.
-        unsafe {
-            if *(stub as *const [u8; STUB_SIZE]) != code {
-                arch::Batch::default().write(sled.address(), sled.kind(), None);
-                *(stub as *mut _) = code;
-                arch::publish(&(stub..stub + STUB_SIZE));
-            }
-        }
-        self.shared.theirs.insert(sled.address(), theirs);
-        Ok(Some(Call {
-            target: stub,
+        let stub = stubs.start + self.sleds.element_offset(sled)? * STUB_BYTES;
+        let code = self.cpu.stub(stub as u64, sled.kind, theirs, ours.target);
+        // SAFETY: the stub is in the writable mapping. Only this sled leads to it, and that has been switched off.
+        unsafe { *(stub as *mut _) = code };
+        arch::publish(&(stub..stub + STUB_BYTES));
+        self.has_combined = true;
+        Some(Call {
+            target: stub as u64,
             ..ours
-        }))
+        })
     }
+}
 
-    fn theirs(&mut self, sled: &Sled, present: Option<Call>) -> Option<Call> {
-        let (kind, shared) = (sled.kind(), &mut *self.shared);
-        if kind.is_event() {
-            // SAFETY: the sled is sound. The first of its kind that is seen here is as the compiler made it.
-            let compiled = || unsafe { arch::target(sled.address(), kind) };
-            let target = *shared.event_targets[kind as usize].get_or_insert_with(compiled);
-            if present?.operand != OUR_EVENT {
-                return Some(Call { target, ..present? });
-            }
-        }
-        match present? {
-            call if call.target == self.targets.of(kind) => None,
-            call if shared
-                .stubs
-                .as_ref()
-                .is_some_and(|stubs| stubs.contains(&call.target)) =>
-            {
-                shared.theirs.get(&sled.address()).copied()
-            }
-            call => Some(call),
-        }
-    }
-
-    fn writable_stubs(&mut self) -> Result<usize, Problem> {
-        let new = || memory::map_near(&self.module, self.sleds.len() * STUB_SIZE, arch::REACH);
-        let stubs = self
-            .shared
-            .stubs
-            .clone()
-            .or_else(new)
-            .ok_or(Problem::NoRoomNearby)?;
-        self.shared.stubs = Some(stubs.clone());
-        if self.writable.is_none() {
-            // SAFETY: the stubs are code.
-            self.writable =
-                Some(unsafe { Writable::new(stubs.clone(), CODE) }.map_err(Problem::Protected)?);
-        }
-        Ok(stubs.start)
+/// Returns once each other thread has been seen asleep or has run for a while, and so has left any sled that is off.
+pub fn wait_for_threads_to_move_on() {
+    const ENOUGH_NANOSECONDS: u64 = 100_000;
+    const PATIENCE: Duration = Duration::from_secs(1);
+    // The kernel's name for a thread's CPU clock.
+    let cpu_time = |tid: i32| os::nanoseconds(!tid << 3 | 0b110);
+    let is_running = |tid: i32| {
+        let status = std::fs::read(format!("/proc/self/task/{tid}/stat")).unwrap_or_default();
+        status
+            .rsplit(|&byte| byte == b')')
+            .next()
+            .and_then(|rest| rest.get(1))
+            == Some(&b'R')
+    };
+    let tasks = std::fs::read_dir("/proc/self/task")
+        .into_iter()
+        .flatten()
+        .flatten();
+    let tids = tasks.filter_map(|task| task.file_name().to_str()?.parse().ok());
+    let mut others: Vec<_> = (tids.filter(|&tid| tid != os::tid()))
+        .map(|tid| (tid, cpu_time(tid)))
+        .collect();
+    let start = Instant::now();
+    while !others.is_empty() && start.elapsed() < PATIENCE {
+        os::pause();
+        others.retain(|&(tid, before)| {
+            cpu_time(tid) < before + ENOUGH_NANOSECONDS && is_running(tid)
+        });
     }
 }

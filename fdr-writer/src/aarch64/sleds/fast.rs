@@ -2,12 +2,28 @@
 
 use std::arch::naked_asm;
 
+use fdr_ring::flags::layout as flags;
+
 use super::slow::slow_path;
 use crate::thread::layout;
 use crate::thread::sleds::Sled;
 
+/// Reads the flags of the function whose entry word is in `w17` into `w5`, and leaves their region in `x6`.
+/// It branches to `$none` if the id is too high to have any.
+macro_rules! load_flags {
+    ($none:literal) => {
+        concat!(
+            "lsr w5, w17, 4; subs w6, w5, {ALLOCATED}; csel w5, w6, w5, hs; adc w5, w5, w5\n",
+            address_of!("x6", "{table}"),
+            "\nldr x6, [x6]; str x4, [sp, 48]; ldp x6, x4, [x6]; cmp x5, x4; ldr x4, [sp, 48]\n",
+            concat!("b.hs ", $none, "\n"),
+            "add x5, x6, x5, lsl 1; add x5, x5, {TABLE} & ~0xfff; ldrh w5, [x5, {TABLE} & 0xfff]",
+        )
+    };
+}
+
 /// Wraps a fast path's body, which starts with the gate held, the thread in `x1`, the top frame in
-/// `x2`, the tick in `x3`, the call's place in `x4` and the operand in `w17`, and may use `x5` and `x6`.
+/// `x2`, the tick in `x3`, the call's place in `x4` and the low half of the function's entry record in `w17`, and may use `x5` and `x6`.
 /// It falls through or jumps to `7` when done, or gives up by jumping to `8` before it has changed
 /// anything. `rare` is placed out of line.
 macro_rules! fast_path {
@@ -17,11 +33,17 @@ macro_rules! fast_path {
             naked_asm!(
                 called_by_sled!(),
                 "bti c",
-                "stp x1, x2, [sp, -48]!",
-                ".cfi_def_cfa_offset 48",
+                "stp x1, x2, [sp, -64]!",
+                ".cfi_def_cfa_offset 64",
                 "stp x3, x4, [sp, 16]",
                 "stp x5, x6, [sp, 32]",
                 "ldur w17, [x30, -16]",
+                "lsl w17, w17, 4",
+                address_of!("x5", "{header}"),
+                "ldr x5, [x5]",
+                "ldr x5, [x5, {SUMMARY}]",
+                "cbnz x5, 72f",
+                "73:",
                 address_of!("x2", "{thread_offset}"),
                 address_of!("x3", "{epoch}"),
                 "mrs x1, tpidr_el0",
@@ -32,7 +54,7 @@ macro_rules! fast_path {
                 "ldr x2, [x1, {GATE}]",
                 "cmp x2, x3",
                 "b.ne 9f",
-                "add x4, sp, 48 - 8",
+                "add x4, sp, 64 - 8",
                 "str x4, [x1, {GATE}]",
                 "ldr x2, [x1, {TOP}]",
                 "isb",
@@ -43,14 +65,23 @@ macro_rules! fast_path {
                 "str x2, [x1, {GATE}]",
                 "ldr x2, [x1, {QUEUED}]",
                 "cbnz x2, 6f",
+                "76:",
                 "ldp x5, x6, [sp, 32]",
                 "ldp x3, x4, [sp, 16]",
                 ".cfi_remember_state",
-                "ldp x1, x2, [sp], 48",
+                "ldp x1, x2, [sp], 64",
                 ".cfi_def_cfa_offset 0",
                 return_to_sled!(),
                 ".cfi_restore_state",
                 $($rare,)*
+                // `flags::is_off`, for a sled that has not been unpatched.
+                "72:",
+                "tst x5, {PAUSED}",
+                "b.ne 76b",
+                load_flags!("73b"),
+                "tst w5, {OFF}",
+                "b.eq 73b",
+                "b 76b",
                 "6:",
                 "movz x17, {CATCH_UP}, lsl 32",
                 "b 92f",
@@ -62,7 +93,7 @@ macro_rules! fast_path {
                 "92:",
                 "ldp x5, x6, [sp, 32]",
                 "ldp x3, x4, [sp, 16]",
-                "ldp x1, x2, [sp], 48",
+                "ldp x1, x2, [sp], 64",
                 ".cfi_def_cfa_offset 0",
                 "b {slow_path}",
                 ".cfi_endproc",
@@ -85,8 +116,14 @@ macro_rules! fast_path {
                 START = const layout::FRAME_START,
                 STACK_POINTER = const layout::FRAME_STACK_POINTER,
                 PUBLISHED_CURSOR = const layout::PUBLISHED_CURSOR,
-                HAS_RULE = const layout::HAS_RULE,
-                WITH_ARGUMENT = const crate::ring::entry_word(0, true),
+                header = sym crate::flags::HEADER,
+                table = sym crate::flags::TABLE,
+                SUMMARY = const flags::SUMMARY,
+                PAUSED = const flags::PAUSED,
+                ALLOCATED = const flags::ALLOCATED,
+                TABLE = const flags::TABLE,
+                OFF = const flags::OFF,
+                WITH_ARGUMENT = const fdr_ring::entry_word(0, true),
                 PLACED = const layout::PLACED,
                 $($operands)*
             )
@@ -141,9 +178,12 @@ macro_rules! entry {
                 "lsr w4, w4, {EDGE_BITS} - 3",
                 "lsr w5, w5, w4",
                 "tbz w5, 0, 8f",
+                "ldr x5, [x1, {LAST_FRAME}]",
+                "cmp x2, x5",
+                "b.hs 8f",
 
                 take_room!("1 + {ARGUMENTS}"),
-                "and w17, w17, ~{HAS_RULE}",
+                "orr w17, w17, {PLACED}",
                 ".if {ARGUMENTS}",
                 "orr w17, w17, {WITH_ARGUMENT}",
                 "str x0, [x2, {FRAME} + {ARGUMENT}]",
@@ -171,6 +211,7 @@ macro_rules! entry {
             MIX = const layout::MIX,
             MIX_CALLER = const layout::MIX_CALLER,
             FAR = const layout::FAR,
+            LAST_FRAME = const layout::LAST_FRAME,
             ARGUMENT = const layout::FRAME_ARGUMENT,
             ARGUMENTS = const $arguments,
         );
@@ -189,8 +230,15 @@ macro_rules! exit {
                 "ldr x4, [x2, {START}]",
                 "sub x4, x3, x4",
                 "ldr w5, [x2]",
-                "eor w5, w5, w17",
-                "cbnz w5, 4f",
+                "and w5, w5, ~{WITH_ARGUMENT}",
+                "sub w5, w5, w17",
+                "cmp w5, {PLACED}",
+                "b.ne 8f",
+                address_of!("x5", "{header}"),
+                "ldr x5, [x5]",
+                "ldr x5, [x5, {SAFE_TICKS}]",
+                "cmp x4, x5",
+                "b.hi 4f",
                 "2:",
                 "ldr x6, [x1, {MIN_TICKS}]",
                 "cmp x4, x6",
@@ -199,7 +247,6 @@ macro_rules! exit {
                 take_room!("1"),
                 "sub x2, x2, {FRAME}",
                 "str x2, [x1, {TOP}]",
-                "eor w17, w17, {PLACED}",
                 "orr w17, w17, {WORD}",
                 "orr x5, x17, x5, lsl 32",
                 "ldr x2, [x1, {BASE}]",
@@ -211,16 +258,14 @@ macro_rules! exit {
                 "str x4, [x1, {SETTLED}]",
             ],
             rare: [
-                // The call may have a rule or an argument.
+                // `flags::broken_rule`
                 "4:",
-                "tst w5, ~({HAS_RULE} | {WITH_ARGUMENT})",
-                "b.ne 8f",
-                "tst w17, {HAS_RULE}",
-                "b.eq 2b",
-                "ldr x5, [x1, {SAFE_TICKS}]",
+                load_flags!("2b"),
+                "lsr w5, w5, {RULE_SHIFT}",
+                "add x6, x6, x5, lsl 3",
+                "ldr x5, [x6, {LIMITS}]",
                 "cmp x4, x5",
                 "b.hi 8f",
-                "eor w17, w17, {HAS_RULE}",
                 "b 2b",
                 // `Writer::rewind`, for a short call.
                 "5:",
@@ -266,7 +311,9 @@ macro_rules! exit {
             ],
             WORD = const $word,
             MIN_TICKS = const layout::MIN_TICKS,
-            SAFE_TICKS = const layout::SAFE_TICKS,
+            SAFE_TICKS = const flags::SAFE_TICKS,
+            LIMITS = const flags::LIMITS,
+            RULE_SHIFT = const flags::RULE_SHIFT,
             SETTLED = const layout::SETTLED,
             PUBLISHED_SETTLED = const layout::PUBLISHED_SETTLED,
             REWINDS = const layout::REWINDS,
@@ -276,5 +323,5 @@ macro_rules! exit {
 
 entry!(entry, Sled::Entry, arguments: 0);
 entry!(entry_with_argument, Sled::EntryWithArgument, arguments: 1);
-exit!(exit, Sled::Exit, word: crate::ring::exit_word(0));
-exit!(tail_exit, Sled::TailExit, word: crate::ring::tail_exit_word(0));
+exit!(exit, Sled::Exit, word: fdr_ring::exit_word(0));
+exit!(tail_exit, Sled::TailExit, word: fdr_ring::tail_exit_word(0));

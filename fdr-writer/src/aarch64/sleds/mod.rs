@@ -1,11 +1,9 @@
 //! The trampolines of XRay's sleds on AArch64.
 //!
-//! A sled copies the link register to `x16` and calls its trampoline, which finds the operand 16 bytes
+//! A sled copies the link register to `x16` and calls its trampoline, which finds the id 16 bytes
 //! before its own return address, and returns through `x17` with the link register put back. So the
 //! function's unwind table holds at every instruction of the sled. All other registers but the flags
 //! stay as they were.
-
-use crate::thread::hooks::Trampolines;
 
 /// Opens the unwind table of code that a sled calls. It has two addresses to tell, so `x17` stands for
 /// the sled's, and `x30` is the function's own.
@@ -42,15 +40,15 @@ macro_rules! address_of {
 mod fast;
 mod slow;
 
-pub fn trampolines() -> Trampolines {
+pub fn trampolines() -> [usize; 6] {
     slow::find_extensions();
-    let address = |code: unsafe extern "C" fn()| code as usize;
-    Trampolines {
-        entry: address(fast::entry),
-        entry_with_argument: address(fast::entry_with_argument),
-        exit: address(fast::exit),
-        tail_exit: address(fast::tail_exit),
-        custom_event: address(slow::custom_event),
-        typed_event: address(slow::typed_event),
-    }
+    let all: [unsafe extern "C" fn(); 6] = [
+        fast::entry,
+        fast::exit,
+        fast::tail_exit,
+        fast::entry_with_argument,
+        slow::custom_event,
+        slow::typed_event,
+    ];
+    all.map(|code| code as usize)
 }

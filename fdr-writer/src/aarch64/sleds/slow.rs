@@ -1,12 +1,16 @@
 //! The way from a sled into Rust code, with every register saved. Events always take it.
 
 use std::arch::naked_asm;
+use std::ffi::c_void;
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::arch::HELD_SIGNALS;
+use crate::arch::on_side_stack;
 use crate::thread::layout;
 use crate::thread::sleds::{Sled, run_slowly};
+
+/// The general registers, and four more words.
+const GENERALS_BYTES: usize = 192;
 
 /// Bit 0 for SVE, and bit 1 for SME.
 static EXTENSIONS: AtomicU8 = AtomicU8::new(0);
@@ -51,23 +55,25 @@ macro_rules! event {
 event!(custom_event, Sled::CustomEvent);
 event!(typed_event, Sled::TypedEvent);
 
-/// Does `$operation`, `str` or `ldr`, to each vector register at `sp`. They are scalable if `x19` is not 0.
+/// Does `$operation`, `str` or `ldr`, to each `$register` at `sp`, at the `$offset` for its number `\n`.
 macro_rules! vectors {
+    ($operation:literal, $register:literal, $offset:literal) => {
+        concat!(
+            ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31\n",
+            concat!($operation, " ", $register, "\\n, [sp, ", $offset, "]\n"),
+            ".endr",
+        )
+    };
+}
+
+/// The same for all scalable registers.
+macro_rules! scalable {
     ($operation:literal) => {
         concat!(
-            "cbnz x19, 81f\n",
-            ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31\n",
-            concat!($operation, " q\\n, [sp, 16 * \\n]\n"),
-            ".endr\n",
-            "b 82f\n",
-            "81:\n",
             ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15\n",
             concat!($operation, " p\\n, [sp, \\n, mul vl]\n"),
             ".endr\n",
-            ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31\n",
-            concat!($operation, " z\\n, [sp, 2 + \\n, mul vl]\n"),
-            ".endr\n",
-            "82:",
+            vectors!($operation, "z", "2 + \\n, mul vl"),
         )
     };
 }
@@ -90,10 +96,11 @@ macro_rules! generals {
     };
 }
 
-/// Saves everything, the flags too, and calls [`run_slowly`]. `x17` holds the operand, and the [`Sled`] above it.
+/// Saves the general registers and the flags, and goes on on a side stack. `x17` holds the low half of the function's
+/// entry record, and the [`Sled`] above it. A system call may clear scalable registers, so those are saved here too.
 ///
 /// From `x29` up are a frame record, the sled's address and the function's return address. Below it
-/// are a signal mask, the flags, the floating-point status and the general registers.
+/// are that request, the flags, the floating-point status and the general registers.
 #[unsafe(naked)]
 pub(super) unsafe extern "C" fn slow_path() {
     naked_asm!(
@@ -121,19 +128,7 @@ pub(super) unsafe extern "C" fn slow_path() {
         "add x20, x20, x0",
         "ldrb w0, [x20, {IS_SUSPENDED}]",
         "cbnz w0, 6f",
-        // `Thread::as_recorder`
-        "ldrb w0, [x20, {IS_MARKED}]",
-        "cbz w0, 2f",
-        "mov w0, {MAX_WARY_EVENTS}",
-        "strb w0, [x20, {WARY_EVENTS}]",
-        "b 6f",
-        "2:",
-        // Unless it is held, the gate closes, so that no call of the recorder's takes the fast path.
-        "ldr x0, [x20, {GATE}]",
-        "tbz x0, 0, 3f",
-        "mov x0, -1",
-        "str x0, [x20, {GATE}]",
-        "3:",
+        "stur x17, [x29, -16]",
         // Bit 1 of x19 stays set only in streaming mode, in which plain vector instructions are illegal.
         address_of!("x19", "{extensions}"),
         "ldrb w19, [x19]",
@@ -141,53 +136,23 @@ pub(super) unsafe extern "C" fn slow_path() {
         "mrs x0, svcr",
         "bfi x19, x0, 1, 1",
         "32:",
-        "mov x0, 16",
-        "cbz x19, 33f",
+        "cbz x19, 34f",
         "rdvl x0, 1",
-        "33:",
         "add x0, x0, x0, lsl 4",
         "sub sp, sp, x0, lsl 1",
-        vectors!("str"),
+        scalable!("str"),
         "tbz x19, 1, 34f",
         "smstop sm",
         "34:",
-        // `marked`
-        "ldrb w0, [x20, {WARY_EVENTS}]",
-        "cbz w0, 4f",
-        "mov x0, {HELD_SIGNALS}",
-        "stur x0, [x29, -16]",
-        "mov x0, {SIG_BLOCK}",
-        "sub x1, x29, 16",
-        "sub x2, x29, 8",
-        "mov x3, 8",
-        "mov x8, {SIGPROCMASK}",
-        "svc 0",
-        "mov w0, 1",
-        "strb w0, [x20, {IS_MARKED}]",
-        "4:",
-        "lsr x0, x17, 32",
-        "mov w1, w17",
-        // As if the function's call had pushed its return address, and the sled's its own, unless it is an exit's.
-        "add x2, x29, 16",
-        "add x3, x29, 24",
-        "cmp x0, {EXIT}",
-        "csel x2, x3, x2, eq",
-        "sub x3, x29, {GENERALS}",
-        "bl {run_slowly}",
-        "ldrb w0, [x20, {IS_MARKED}]",
-        "cbz w0, 5f",
-        "strb wzr, [x20, {IS_MARKED}]",
-        "mov x0, {SIG_SETMASK}",
-        "sub x1, x29, 8",
-        "mov x2, 0",
-        "mov x3, 8",
-        "mov x8, {SIGPROCMASK}",
-        "svc 0",
-        "5:",
+        "mov x0, x29",
+        "adrp x1, {save_vectors}",
+        "add x1, x1, :lo12:{save_vectors}",
+        "bl {on_side_stack}",
         "tbz x19, 1, 52f",
         "smstart sm",
         "52:",
-        vectors!("ldr"),
+        "cbz x19, 6f",
+        scalable!("ldr"),
         "6:",
         "ldp x0, x1, [x29, -32]",
         "msr nzcv, x0",
@@ -212,17 +177,46 @@ pub(super) unsafe extern "C" fn slow_path() {
         ".arch_extension nosve",
         thread_offset = sym layout::THREAD_OFFSET,
         extensions = sym EXTENSIONS,
-        run_slowly = sym run_slowly,
-        GENERALS = const 192,
-        EXIT = const Sled::Exit as u32,
-        GATE = const layout::GATE,
-        WARY_EVENTS = const layout::WARY_EVENTS,
-        MAX_WARY_EVENTS = const layout::MAX_WARY_EVENTS,
+        on_side_stack = sym on_side_stack,
+        save_vectors = sym save_vectors,
+        GENERALS = const GENERALS_BYTES,
         IS_SUSPENDED = const layout::IS_SUSPENDED,
-        IS_MARKED = const layout::IS_MARKED,
-        HELD_SIGNALS = const HELD_SIGNALS,
-        SIG_BLOCK = const libc::SIG_BLOCK,
-        SIG_SETMASK = const libc::SIG_SETMASK,
-        SIGPROCMASK = const libc::SYS_rt_sigprocmask,
+    )
+}
+
+/// Saves the vector registers, and calls [`run_slowly`]. `frame` is the `x29` of [`slow_path`], whose `x20` is the thread.
+#[unsafe(naked)]
+unsafe extern "C" fn save_vectors(frame: *mut c_void) {
+    naked_asm!(
+        ".cfi_startproc",
+        "bti c",
+        "stp x29, x30, [sp, -16]!",
+        ".cfi_def_cfa_offset 16",
+        ".cfi_offset x29, -16",
+        ".cfi_offset x30, -8",
+        "mov x29, sp",
+        ".cfi_def_cfa_register x29",
+        "sub sp, sp, 512",
+        vectors!("str", "q", "16 * \\n"),
+        "mov w1, 1",
+        "strb w1, [x20, {IS_SUSPENDED}]",
+        // As if the function's call had pushed its return address.
+        "add x2, x0, 24",
+        "sub x3, x0, {GENERALS}",
+        "ldp w1, w0, [x0, -16]",
+        "bl {run_slowly}",
+        "strb wzr, [x20, {IS_SUSPENDED}]",
+        vectors!("ldr", "q", "16 * \\n"),
+        "mov sp, x29",
+        ".cfi_def_cfa_register sp",
+        "ldp x29, x30, [sp], 16",
+        ".cfi_def_cfa_offset 0",
+        ".cfi_restore x29",
+        ".cfi_restore x30",
+        "ret",
+        ".cfi_endproc",
+        run_slowly = sym run_slowly,
+        GENERALS = const GENERALS_BYTES,
+        IS_SUSPENDED = const layout::IS_SUSPENDED,
     )
 }

@@ -10,9 +10,10 @@ use super::seeming::SeemingBlock;
 use super::signal::SIGNAL;
 use super::timer::Timer;
 use super::{Interruption, call_back};
-use crate::sampler::perf::{self, Descriptor, Event};
 use crate::sampling::Source;
-use crate::{os, side_stack};
+use crate::side_stack;
+use fdr_ring::os;
+use fdr_supervisor::perf::{self, Descriptor, Event};
 
 /// The kernel's name for this thread's time in its own code, which it counts in whole ticks.
 const USER_TIME: libc::clockid_t = !0 << 3 | 0b101;
@@ -202,9 +203,9 @@ impl Sources {
             // Without a descriptor, its period cannot be changed.
             self.event = open_event(interruption.period, self.plan.source()).ok();
         }
-        if side_stack::run(&mut || call_back(interruption)).is_none() {
+        side_stack::undisturbed(|| {
             call_back(interruption);
-        }
-        Some(())
+            Some(())
+        })
     }
 }

@@ -1,6 +1,6 @@
 //! Interrupts each registered thread as it uses CPU time, and calls a callback there. It knows nothing of profiles.
 //!
-//! A thread has a [`timer`] and, where that is allowed, a [perf event](super::perf). Both send one [`signal`], and
+//! A thread has a [`timer`] and, where that is allowed, a [perf event](perf). Both send one [`signal`], and
 //! the [`ledger`] says what each is worth. A thread sets up and takes down only its own.
 
 mod ledger;
@@ -17,9 +17,9 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicPtr, AtomicU32};
 use std::{io, mem, ptr};
 
-use super::perf;
-use crate::os;
 use crate::sampling::Source;
+use fdr_ring::os;
+use fdr_supervisor::perf;
 use member::{Cause, MEMBER, Member};
 use plan::Plan;
 
@@ -42,16 +42,6 @@ static CALLBACK: AtomicPtr<()> = AtomicPtr::new(ptr::null_mut());
 static KEY: OnceLock<Result<libc::pthread_key_t, i32>> = OnceLock::new();
 /// The process in which our handler has taken the place of the program's, or 0.
 static OWNER: AtomicU32 = AtomicU32::new(0);
-
-/// The source that `wanted` comes to on this thread, or why it cannot be had.
-pub fn choose(wanted: Source) -> io::Result<Source> {
-    // So long that it never overflows.
-    match member::open_event(1 << 40, wanted) {
-        Ok(_) => Ok(Source::Perf),
-        Err(cause) if wanted == Source::Perf => Err(cause),
-        Err(_) => Ok(Source::Timer),
-    }
-}
 
 /// Calls `callback` for every `period` nanoseconds of each registered thread. Gives false if it is on already.
 pub fn start(period: u32, source: Source, callback: Callback) -> io::Result<bool> {

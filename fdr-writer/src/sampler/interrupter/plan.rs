@@ -39,6 +39,8 @@ impl Plan {
     }
 
     pub fn source(self) -> Source {
-        Source::from_code(u32::from((self.0 >> 32) as u8)).unwrap_or_default()
+        (fdr_ring::settings::SOURCES.get(usize::from((self.0 >> 32) as u8)))
+            .copied()
+            .unwrap_or_default()
     }
 }

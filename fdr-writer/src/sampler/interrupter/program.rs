@@ -12,8 +12,8 @@ use super::seeming::{self, bits};
 pub use super::signal::real_sigaction;
 use super::signal::{self, SIGNAL};
 use super::{OWNER, member, timer};
-use crate::os;
-use crate::sampler::perf;
+use fdr_ring::os;
+use fdr_supervisor::perf;
 
 /// Does the work of `sigaction` and gives the action before, if `signal` is the one that we share.
 pub fn exchange_action(signal: c_int, new: Option<&sigaction>) -> Option<sigaction> {

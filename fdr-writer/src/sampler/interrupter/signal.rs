@@ -8,8 +8,8 @@ use std::{io, mem, ptr};
 
 use libc::{sigaction as Action, siginfo_t, sigset_t, ucontext_t};
 
-use crate::os;
-use crate::sampler::checked;
+use fdr_ring::os;
+use fdr_supervisor::perf::checked;
 
 /// Few programs use it, and it is ignored by default, so one that strays past an `exec` or a reset does no harm.
 pub const SIGNAL: c_int = libc::SIGURG;

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicI32, AtomicUsize};
 use std::{io, mem, ptr};
 
 use super::signal::SIGNAL;
-use crate::sampler::checked;
+use fdr_supervisor::perf::checked;
 
 /// So short that the timer fires at every tick.
 const INTERVAL_NANOSECONDS: i32 = 10_000;

@@ -1,67 +1,114 @@
 //! The fast paths of entries and exits, which do what [`crate::thread`]'s do.
-//!
-//! They work in `r10`, `r11` and three more registers that they park in the red zone: it is free at a
-//! function's two ends, and the stack pointer, and with it the unwind table, stays put.
 
 use std::arch::naked_asm;
 
-use super::slow::slow_path;
+use fdr_ring::flags::layout as flags;
+
+use super::slow::{monotonic, slow_path};
 use crate::thread::layout;
 use crate::thread::sleds::Sled;
 
-/// Wraps a fast path's body, which starts with the gate held, the thread at `fs:r11`, the tick in
-/// `rax` and the top frame in `rcx`. It falls through or jumps to `7` when done, or gives up by
-/// jumping to `8` before it has changed anything. `rare` is placed out of line.
+/// Reads the flags of the function whose entry word is in `r10d` into `edx`, and leaves their region in `$region`.
+/// It jumps to `$none` if the id is too high to have any.
+macro_rules! load_flags {
+    ($region:literal, $none:literal) => {
+        concat!(
+            "mov edx, r10d; shr edx, 3; and edx, ~1\n",
+            "sub edx, 2 * {ALLOCATED} - 1; jae 99f; add edx, 2 * {ALLOCATED} - 1; 99:\n",
+            concat!("mov ", $region, ", [rip + {table}]\n"),
+            concat!("cmp rdx, [", $region, " + 8]; jae ", $none, "\n"),
+            concat!("mov ", $region, ", [", $region, "]\n"),
+            concat!("movzx edx, word ptr [", $region, " + rdx * 2 + {TABLE}]"),
+        )
+    };
+}
+
+/// Wraps a fast path's body, which starts with the gate held, the thread at `fs:r11`, the tick in `rax`, the top frame
+/// in `rcx`, and the low half of the function's entry record in `r10d`. The function's return address is at `rsp + 8`.
+/// The body falls through or jumps to `7` when done, or gives up by jumping to `8` before it has changed anything.
+/// `rare` is placed out of line.
 macro_rules! fast_path {
-    ($name:ident, $sled:expr, body: [$($body:literal,)*], rare: [$($rare:literal,)*], $($operands:tt)*) => {
+    ($name:ident, $sled:expr, body: [$($body:expr,)*], rare: [$($rare:expr,)*], $($operands:tt)*) => {
         #[unsafe(naked)]
         pub(super) unsafe extern "C" fn $name() {
             naked_asm!(
                 ".p2align 6",
                 ".cfi_startproc",
                 // These may be exported from a Rust dylib, but not replaced.
-                ".protected {thread_offset}, {epoch}",
-                "mov [rsp - 8], rax",
-                "mov [rsp - 16], rdx",
-                "mov [rsp - 24], rcx",
-                ".if {KEEPS_R11}; mov [rsp - 32], r11; .endif",
+                ".protected {thread_offset}, {epoch}, {header}, {table}",
+                park!(),
+                "mov r10, [rsp]",
+                // The id, above a byte of 9.
+                "mov r10d, [r10 - 9]",
+                "shr r10d, 4",
+                "mov rax, [rip + {header}]",
+                "cmp qword ptr [rax + {SUMMARY}], 0",
+                "jne 72f",
+                "73:",
                 "mov r11, [rip + {thread_offset}]",
                 "mov eax, [rip + {epoch} + {EPOCH_AT}]",
                 "cmp rax, fs:[r11 + {GATE}]",
-                "jne 9f",
+                "jne 74f",
                 "mov fs:[r11 + {GATE}], rsp",
                 "mov rcx, fs:[r11 + {TOP}]",
                 "rdtsc",
                 "shl rdx, 32",
                 "or rax, rdx",
+                "75:",
                 $($body,)*
                 "7:",
                 "mov rax, fs:[r11 + {OPEN_EPOCH}]",
                 "mov fs:[r11 + {GATE}], rax",
                 "cmp qword ptr fs:[r11 + {QUEUED}], 0",
                 "jne 6f",
+                "76:",
                 "mov rax, [rsp - 8]",
                 "mov rdx, [rsp - 16]",
                 "mov rcx, [rsp - 24]",
-                ".if {KEEPS_R11}; mov r11, [rsp - 32]; .endif",
+                "mov r11, [rsp - 32]",
+                "mov r10, [rsp - 40]",
                 "ret",
                 $($rare,)*
+                // `flags::is_off`, for a sled that has not been unpatched.
+                "72:",
+                "test byte ptr [rax + {SUMMARY}], {PAUSED}",
+                "jnz 76b",
+                load_flags!("rax", "73b"),
+                "test edx, {OFF}",
+                "jz 73b",
+                "jmp 76b",
+                // The gate may be open for the other clock.
+                "74:",
+                "bts rax, {MONOTONIC_BIT}",
+                "cmp rax, fs:[r11 + {GATE}]",
+                "jne 9f",
+                "mov fs:[r11 + {GATE}], rsp",
+                "mov rcx, fs:[r11 + {TOP}]",
+                "sub rsp, 40",
+                ".cfi_adjust_cfa_offset 40",
+                "call {monotonic}",
+                "add rsp, 40",
+                ".cfi_adjust_cfa_offset -40",
+                "jmp 75b",
                 "6:",
                 "mov r10, {CATCH_UP}",
-                "jmp 92f",
+                "jmp {slow_path}",
                 "8:",
                 "mov qword ptr fs:[r11 + {GATE}], -1",
                 "9:",
                 "mov rax, {SLED}",
                 "or r10, rax",
-                "92:",
-                "mov rax, [rsp - 8]",
-                "mov rdx, [rsp - 16]",
-                "mov rcx, [rsp - 24]",
-                ".if {KEEPS_R11}; mov r11, [rsp - 32]; .endif",
                 "jmp {slow_path}",
                 ".cfi_endproc",
-                KEEPS_R11 = const !matches!($sled, Sled::Exit) as u8,
+                header = sym crate::flags::HEADER,
+                table = sym crate::flags::TABLE,
+                monotonic = sym monotonic,
+                SUMMARY = const flags::SUMMARY,
+                PAUSED = const flags::PAUSED,
+                ALLOCATED = const flags::ALLOCATED,
+                TABLE = const flags::TABLE,
+                OFF = const flags::OFF,
+                MONOTONIC_BIT = const layout::MONOTONIC_BIT,
                 OPEN_EPOCH = const layout::OPEN_EPOCH,
                 thread_offset = sym layout::THREAD_OFFSET,
                 epoch = sym crate::gate::PAGE,
@@ -81,8 +128,8 @@ macro_rules! fast_path {
                 START = const layout::FRAME_START,
                 STACK_POINTER = const layout::FRAME_STACK_POINTER,
                 PUBLISHED_CURSOR = const layout::PUBLISHED_CURSOR,
-                HAS_RULE = const layout::HAS_RULE,
-                WITH_ARGUMENT = const crate::ring::entry_word(0, true),
+
+                WITH_ARGUMENT = const fdr_ring::entry_word(0, true),
                 PLACED = const layout::PLACED,
                 $($operands)*
             )
@@ -90,8 +137,7 @@ macro_rules! fast_path {
     };
 }
 
-/// The function's return address is at `rsp + 8`. The new frame is filled in above the top, where
-/// there is always room, and counts only once the top has moved.
+/// The new frame is filled in above the top, where there is always room, and counts only once the top has moved.
 macro_rules! entry {
     ($name:ident, $sled:expr, arguments: $arguments:literal) => {
         fast_path!(
@@ -118,6 +164,8 @@ macro_rules! entry {
                 "mov edx, [rdx]",
                 "bt edx, eax",
                 "jnc 8f",
+                "cmp rcx, fs:[r11 + {LAST_FRAME}]",
+                "jae 8f",
 
                 "mov rdx, fs:[r11 + {CURSOR}]",
                 "add rdx, 1 + {ARGUMENTS}",
@@ -128,15 +176,16 @@ macro_rules! entry {
                 "cmp rax, 0x7fffffff",
                 "ja 8f",
                 "add fs:[r11 + {LAST_TICK}], rax",
-                "and r10d, ~{HAS_RULE}",
+
                 ".if {ARGUMENTS}",
                 "or r10d, {WITH_ARGUMENT}",
                 "mov [rcx + {FRAME} + {ARGUMENT}], rdi",
                 ".endif",
                 "add rcx, {FRAME}",
+                "or r10d, {PLACED}",
                 "mov [rcx], r10d",
-                "mov fs:[r11 + {TOP}], rcx",
                 "xor r10d, {PLACED}",
+                "mov fs:[r11 + {TOP}], rcx",
                 "mov rcx, fs:[r11 + {BASE}]",
                 "mov [rcx + rdx * 8 - 8 - 8 * {ARGUMENTS}], r10d",
                 "mov [rcx + rdx * 8 - 4 - 8 * {ARGUMENTS}], eax",
@@ -153,31 +202,35 @@ macro_rules! entry {
             MIX = const layout::MIX,
             MIX_CALLER = const layout::MIX_CALLER,
             FAR = const layout::FAR,
+            LAST_FRAME = const layout::LAST_FRAME,
             ARGUMENT = const layout::FRAME_ARGUMENT,
             ARGUMENTS = const $arguments,
         );
     };
 }
 
-/// The function's return address is at `rsp + $slot`.
 macro_rules! exit {
-    ($name:ident, $sled:expr, slot: $slot:literal, word: $word:expr) => {
+    ($name:ident, $sled:expr, word: $word:expr) => {
         fast_path!(
             $name,
             $sled,
             body: [
-                ".if {SLOT}",
-                "lea rdx, [rsp + {SLOT}]",
+                "lea rdx, [rsp + 8]",
                 "cmp rdx, [rcx + {STACK_POINTER}]",
-                ".else",
-                "cmp rsp, [rcx + {STACK_POINTER}]",
-                ".endif",
                 "jne 8f",
-                "cmp r10d, [rcx]",
-                "jne 4f",
-                "2:",
+                "mov edx, [rcx]",
+                "and edx, ~{WITH_ARGUMENT}",
+                "sub edx, r10d",
+                "cmp edx, {PLACED}",
+                "jne 8f",
+                "sub rax, [rcx + {START}]",
                 "mov rdx, rax",
-                "sub rdx, [rcx + {START}]",
+                "mov rax, [rip + {header}]",
+                "cmp rdx, [rax + {SAFE_TICKS}]",
+ "ja 4f",
+                "2:",
+                "mov rax, [rcx + {START}]",
+                "add rax, rdx",
                 "cmp rdx, fs:[r11 + {MIN_TICKS}]",
                 "jb 5f",
                 "3:",
@@ -191,7 +244,7 @@ macro_rules! exit {
                 "add fs:[r11 + {LAST_TICK}], rax",
                 "sub rcx, {FRAME}",
                 "mov fs:[r11 + {TOP}], rcx",
-                "xor r10d, {PLACED} | {WORD}",
+                "or r10d, {WORD}",
                 "mov rcx, fs:[r11 + {BASE}]",
                 "mov [rcx + rdx * 8 - 8], r10d",
                 "mov [rcx + rdx * 8 - 4], eax",
@@ -200,19 +253,16 @@ macro_rules! exit {
                 "mov fs:[r11 + {SETTLED}], rdx",
             ],
             rare: [
-                // The call may have a rule or an argument.
+                // `flags::broken_rule`
                 "4:",
-                "mov edx, [rcx]",
-                "xor edx, r10d",
-                "test edx, ~({HAS_RULE} | {WITH_ARGUMENT})",
-                "jnz 8f",
-                "test r10b, {HAS_RULE}",
-                "jz 2b",
-                "mov rdx, rax",
-                "sub rdx, [rcx + {START}]",
-                "cmp rdx, fs:[r11 + {SAFE_TICKS}]",
-                "ja 8f",
-                "xor r10d, {HAS_RULE}",
+                "mov [rsp - 48], rdx",
+                load_flags!("rax", "42f"),
+                "shr edx, {RULE_SHIFT}",
+                "mov rax, [rax + rdx * 8 + {LIMITS}]",
+                "cmp rax, [rsp - 48]",
+                "jb 8f",
+                "42:",
+                "mov rdx, [rsp - 48]",
                 "jmp 2b",
                 // `Writer::rewind`, for a short call.
                 "5:",
@@ -243,10 +293,12 @@ macro_rules! exit {
                 "sub fs:[r11 + {LAST_TICK}], rax",
                 "jmp 7b",
             ],
-            SLOT = const $slot,
+
             WORD = const $word,
             MIN_TICKS = const layout::MIN_TICKS,
-            SAFE_TICKS = const layout::SAFE_TICKS,
+            SAFE_TICKS = const flags::SAFE_TICKS,
+            LIMITS = const flags::LIMITS,
+            RULE_SHIFT = const flags::RULE_SHIFT,
             SETTLED = const layout::SETTLED,
             PUBLISHED_SETTLED = const layout::PUBLISHED_SETTLED,
             REWINDS = const layout::REWINDS,
@@ -256,5 +308,5 @@ macro_rules! exit {
 
 entry!(entry, Sled::Entry, arguments: 0);
 entry!(entry_with_argument, Sled::EntryWithArgument, arguments: 1);
-exit!(exit, Sled::Exit, slot: 0, word: crate::ring::exit_word(0));
-exit!(tail_exit, Sled::TailExit, slot: 8, word: crate::ring::tail_exit_word(0));
+exit!(exit, Sled::Exit, word: fdr_ring::exit_word(0));
+exit!(tail_exit, Sled::TailExit, word: fdr_ring::tail_exit_word(0));

@@ -1,24 +1,30 @@
 //! The trampolines of XRay's sleds on x86-64.
 //!
-//! A sled stands where arguments or results are live, so these leave every register as it was, but
-//! for the flags, `r10`, which the sled itself takes, and at a return `r11`, which not even `preserve_most`
-//! keeps. Elsewhere a tail call may go through it, or `preserve_none` pass an argument in it.
-//! `preserve_most` does keep `r10`, but saving that would add a store and a load to every event.
+//! A sled stands where arguments or results are live, and its function may have any calling convention. So these leave
+//! every register but the flags as it was. A function's sled calls its trampoline, which finds the id in the bytes
+//! before the call.
 
+/// Parks the registers that trampolines work in below the stack pointer. The red zone is free at a function's two
+/// ends, and the stack pointer, and with it the unwind table, stays put.
+macro_rules! park {
+    () => {
+        "mov [rsp - 8], rax; mov [rsp - 16], rdx; mov [rsp - 24], rcx; mov [rsp - 32], r11; mov [rsp - 40], r10"
+    };
+}
+
+// After the macro, which both use.
 mod fast;
 mod slow;
 
-use crate::thread::hooks::Trampolines;
-
-pub fn trampolines() -> Trampolines {
+pub fn trampolines() -> [usize; 6] {
     slow::find_extensions();
-    let address = |code: unsafe extern "C" fn()| code as usize;
-    Trampolines {
-        entry: address(fast::entry),
-        entry_with_argument: address(fast::entry_with_argument),
-        exit: address(fast::exit),
-        tail_exit: address(fast::tail_exit),
-        custom_event: address(slow::custom_event),
-        typed_event: address(slow::typed_event),
-    }
+    let all: [unsafe extern "C" fn(); 6] = [
+        fast::entry,
+        fast::exit,
+        fast::tail_exit,
+        fast::entry_with_argument,
+        slow::custom_event,
+        slow::typed_event,
+    ];
+    all.map(|code| code as usize)
 }

@@ -2,10 +2,11 @@
 
 use std::arch::naked_asm;
 use std::arch::x86_64::__cpuid;
+use std::ffi::c_void;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::arch::RECORDER_CONTROL_WORD;
+use crate::arch::on_side_stack;
 use crate::thread::layout;
 use crate::thread::sleds::{Sled, run_slowly};
 
@@ -22,7 +23,7 @@ pub(super) fn find_extensions() {
     HAS_XSAVE.store(__cpuid(1).ecx & OSXSAVE != 0, Relaxed);
 }
 
-/// An event's sled stands in mid-function, where `r10` and the flags are live too.
+/// An event's sled stands in mid-function, where the flags are live too.
 macro_rules! event {
     ($name:ident, $sled:expr) => {
         #[unsafe(naked)]
@@ -31,15 +32,14 @@ macro_rules! event {
                 ".cfi_startproc",
                 "pushfq",
                 ".cfi_adjust_cfa_offset 8",
-                "push r10",
-                ".cfi_adjust_cfa_offset 8",
-                "mov r10, {SLED}",
-                "call {slow_path}",
-                "pop r10",
-                ".cfi_adjust_cfa_offset -8",
+                "call 2f",
                 "popfq",
                 ".cfi_adjust_cfa_offset -8",
                 "ret",
+                "2:",
+                park!(),
+                "mov r10, {SLED}",
+                "jmp {slow_path}",
                 ".cfi_endproc",
                 SLED = const ($sled as u64) << 32,
                 slow_path = sym slow_path,
@@ -51,9 +51,44 @@ macro_rules! event {
 event!(custom_event, Sled::CustomEvent);
 event!(typed_event, Sled::TypedEvent);
 
-/// Saves everything and calls [`run_slowly`]. `r10` holds the operand, and the [`Sled`] above it.
+/// Saves the general registers, and goes on on a side stack. Those of `park!` are below the stack pointer already.
+/// `r10` holds the low half of the function's entry record, and the [`Sled`] above it.
 #[unsafe(naked)]
 pub(super) unsafe extern "C" fn slow_path() {
+    naked_asm!(
+        ".cfi_startproc",
+        "sub rsp, 40",
+        ".cfi_adjust_cfa_offset 40",
+        ".irp register, r9, r8, rdx, rsi, rdi, r10",
+        "push \\register",
+        ".cfi_adjust_cfa_offset 8",
+        ".endr",
+        "mov rdx, [rsp + 72]",
+        "mov [rsp + 24], rdx",
+        "mov r11, [rip + {thread_offset}@GOTPCREL]",
+        "mov r11, [r11]",
+        "cmp byte ptr fs:[r11 + {IS_SUSPENDED}], 0",
+        "jne 2f",
+        "mov rdi, rsp",
+        "lea rsi, [rip + {save_vectors}]",
+        "call {on_side_stack}",
+        "2:",
+        ".irp register, r10, rdi, rsi, rdx, r8, r9, r10, r11, rcx, rdx, rax",
+        "pop \\register",
+        ".cfi_adjust_cfa_offset -8",
+        ".endr",
+        "ret",
+        ".cfi_endproc",
+        thread_offset = sym layout::THREAD_OFFSET,
+        on_side_stack = sym on_side_stack,
+        save_vectors = sym save_vectors,
+        IS_SUSPENDED = const layout::IS_SUSPENDED,
+    )
+}
+
+/// Saves the other registers, and calls [`run_slowly`]. `saved` is the frame of [`slow_path`].
+#[unsafe(naked)]
+unsafe extern "C" fn save_vectors(saved: *mut c_void) {
     naked_asm!(
         ".cfi_startproc",
         "push rbp",
@@ -61,25 +96,6 @@ pub(super) unsafe extern "C" fn slow_path() {
         ".cfi_offset rbp, -16",
         "mov rbp, rsp",
         ".cfi_def_cfa_register rbp",
-        ".irp register, rax, rcx, r8, r9, r11, rdx, rsi, rdi",
-        "push \\register",
-        ".endr",
-        "mov r11, [rip + {thread_offset}@GOTPCREL]",
-        "mov r11, [r11]",
-        "cmp byte ptr fs:[r11 + {IS_SUSPENDED}], 0",
-        "jne 6f",
-        // `Thread::as_recorder`
-        "fnstcw [rsp - 8]",
-        "cmp word ptr [rsp - 8], {RECORDER_CONTROL_WORD}",
-        "jne 2f",
-        "mov byte ptr fs:[r11 + {WARY_EVENTS}], {MAX_WARY_EVENTS}",
-        "jmp 6f",
-        "2:",
-        // Unless it is held, the gate closes, so that no call of the recorder's takes the fast path.
-        "test byte ptr fs:[r11 + {GATE}], 1",
-        "jz 3f",
-        "mov qword ptr fs:[r11 + {GATE}], -1",
-        "3:",
         "sub rsp, {SAVE_AREA_BYTES}",
         "and rsp, -64",
         "mov rax, [rip + {has_xsave}@GOTPCREL]",
@@ -96,17 +112,18 @@ pub(super) unsafe extern "C" fn slow_path() {
         "4:",
         "fxsave64 [rsp]",
         "42:",
-        "cmp byte ptr fs:[r11 + {WARY_EVENTS}], 0",
-        "je 43f",
-        "mov word ptr [rsp - 8], {RECORDER_CONTROL_WORD}",
-        "fldcw [rsp - 8]",
-        "43:",
-        "mov rdi, r10",
-        "shr rdi, 32",
-        "mov esi, r10d",
-        "lea rdx, [rbp + 8]",
-        "lea rcx, [rbp - 64]",
+        "mov r11, [rip + {thread_offset}@GOTPCREL]",
+        "mov r11, [r11]",
+        "mov byte ptr fs:[r11 + {IS_SUSPENDED}], 1",
+        "lea rcx, [rdi + 8]",
+        // Above eleven registers and the sled's return address.
+        "lea rdx, [rdi + 96]",
+        "mov esi, [rdi]",
+        "mov edi, [rdi + 4]",
         "call {run_slowly}",
+        "mov r11, [rip + {thread_offset}@GOTPCREL]",
+        "mov r11, [r11]",
+        "mov byte ptr fs:[r11 + {IS_SUSPENDED}], 0",
         "mov rax, [rip + {has_xsave}@GOTPCREL]",
         "cmp byte ptr [rax], 0",
         "je 5f",
@@ -117,11 +134,7 @@ pub(super) unsafe extern "C" fn slow_path() {
         "5:",
         "fxrstor64 [rsp]",
         "6:",
-        "lea rsp, [rbp - 64]",
-        ".irp register, rdi, rsi, rdx, r11, r9, r8, rcx, rax",
-        "pop \\register",
-        ".endr",
-        "pop rbp",
+        "leave",
         ".cfi_def_cfa rsp, 8",
         ".cfi_restore rbp",
         "ret",
@@ -129,12 +142,42 @@ pub(super) unsafe extern "C" fn slow_path() {
         thread_offset = sym layout::THREAD_OFFSET,
         has_xsave = sym HAS_XSAVE,
         run_slowly = sym run_slowly,
-        GATE = const layout::GATE,
-        WARY_EVENTS = const layout::WARY_EVENTS,
-        MAX_WARY_EVENTS = const layout::MAX_WARY_EVENTS,
         IS_SUSPENDED = const layout::IS_SUSPENDED,
-        RECORDER_CONTROL_WORD = const RECORDER_CONTROL_WORD,
         SAVE_AREA_BYTES = const SAVE_AREA_BYTES,
         SAVED_STATE = const SAVED_STATE,
+    )
+}
+
+/// Puts `CLOCK_MONOTONIC` in `rax`, in nanoseconds. Of the other registers, it changes only `rdx`.
+#[unsafe(naked)]
+pub(super) unsafe extern "C" fn monotonic() {
+    naked_asm!(
+        ".cfi_startproc",
+        "push rbp",
+        ".cfi_adjust_cfa_offset 8",
+        ".cfi_offset rbp, -16",
+        "mov rbp, rsp",
+        ".cfi_def_cfa_register rbp",
+        ".irp register, rcx, rsi, rdi, r8, r9, r10, r11",
+        "push \\register",
+        ".endr",
+        "sub rsp, 16",
+        "and rsp, -16",
+        "mov edi, {CLOCK}",
+        "mov rsi, rsp",
+        "mov rax, [rip + {clock_gettime}@GOTPCREL]",
+        "call [rax]",
+        "imul rax, [rsp], 1000000000",
+        "add rax, [rsp + 8]",
+        "lea rsp, [rbp - 56]",
+        ".irp register, r11, r10, r9, r8, rdi, rsi, rcx, rbp",
+        "pop \\register",
+        ".endr",
+        ".cfi_def_cfa rsp, 8",
+        ".cfi_restore rbp",
+        "ret",
+        ".cfi_endproc",
+        clock_gettime = sym crate::process::CLOCK_GETTIME,
+        CLOCK = const libc::CLOCK_MONOTONIC,
     )
 }

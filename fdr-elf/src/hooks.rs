@@ -1,0 +1,88 @@
+//! The addresses that a module may pass to the hooks of `-finstrument-functions`.
+
+use object::read::elf::{FileHeader, ProgramHeader, Rela, Sym};
+use object::{NativeEndian as NE, ReadRef, SymbolIndex, elf};
+
+use crate::symbols::string_at;
+use crate::{Elf, wide};
+
+/// Every module takes their addresses, and none inlines them.
+const START_UP: [&[u8]; 3] = [b"__cxa_finalize", b"__gmon_start__", b"__libc_start_main"];
+
+/// A module's functions, in the order of their ids. One more id, the last, stands for all others.
+pub struct Hooked<'d> {
+    /// Where its own start.
+    pub own: Vec<u64>,
+    /// The GOT entry and the raw name of each function whose address it asks the loader for. That may be another
+    /// module's copy of one of its own, or a stub in the executable.
+    pub imported: Vec<(u64, &'d [u8])>,
+    /// These have no id here, since they are recorded through their sleds.
+    pub with_sleds: Vec<u64>,
+}
+
+impl Hooked<'_> {
+    pub fn ids(&self) -> usize {
+        self.own.len() + self.imported.len() + 1
+    }
+}
+
+impl<'d, R: ReadRef<'d>> Elf<'d, R> {
+    pub fn hooked_functions(&self) -> Hooked<'d> {
+        let mut with_sleds = self.functions_with_sleds().unwrap_or_default();
+        with_sleds.sort_unstable();
+        let mut own = self.unwound_functions().unwrap_or_default();
+        own.extend(self.functions().map(|function| function.address));
+        own.sort_unstable();
+        own.dedup();
+        own.retain(|address| with_sleds.binary_search(address).is_err());
+        Hooked {
+            own,
+            imported: self.imported_functions().unwrap_or_default(),
+            with_sleds,
+        }
+    }
+
+    /// Where its functions start by its table for unwinding, which a stripped file keeps.
+    fn unwound_functions(&self) -> Option<Vec<u64>> {
+        /// Version 1; then a relative pointer, an unsigned count, and offsets from the header, each of four bytes.
+        const USUAL_FORM: [u8; 4] = [1, 0x1b, 0x03, 0x3b];
+        let header = (self.segments.iter()).find(|it| it.p_type(NE) == elf::PT_GNU_EH_FRAME)?;
+        let [USUAL_FORM, _, count, pairs @ ..] = header.data(NE, self.data).ok()?.as_chunks().0
+        else {
+            return None;
+        };
+        let offsets = pairs
+            .iter()
+            .step_by(2)
+            .take(u32::from_ne_bytes(*count) as usize);
+        let base = wide(header.p_vaddr(NE));
+        let starts = offsets.map(|&it| base.wrapping_add_signed(i32::from_ne_bytes(it).into()));
+        // A stub stands for a function of another module.
+        let stubs = [".plt", ".plt.got", ".plt.sec"].map(|name| Some(self.section(name)?.start));
+        Some(
+            starts
+                .filter(|&start| !stubs.contains(&Some(start)))
+                .collect(),
+        )
+    }
+
+    fn imported_functions(&self) -> Option<Vec<(u64, &'d [u8])>> {
+        let wanted = match self.header.e_machine(NE) {
+            elf::EM_X86_64 => elf::R_X86_64_GLOB_DAT,
+            elf::EM_AARCH64 => elf::R_AARCH64_GLOB_DAT,
+            _ => return None,
+        };
+        let table = self.symbol_table(elf::SHT_DYNSYM)?;
+        let strings = self.strings(&table);
+        let relocations = (self.dynamic_relocations()).filter(|it| it.r_type(NE, false) == wanted);
+        let named = relocations.filter_map(|relocation| {
+            let index = SymbolIndex(relocation.r_sym(NE, false) as usize);
+            let symbol = table.symbol(index).ok()?;
+            let name = string_at(strings, symbol.st_name(NE))?;
+            let is_function = matches!(symbol.st_type(), elf::STT_FUNC | elf::STT_NOTYPE);
+            (is_function && !START_UP.contains(&name))
+                .then(|| (wide(relocation.r_offset(NE)), name))
+        });
+        Some(named.collect())
+    }
+}

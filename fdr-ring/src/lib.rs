@@ -1,0 +1,27 @@
+//! No part of the API: the shared memory into which `fdr` records.
+//!
+//! A [`Ring`] is a view of a [`mapping`], which [`storage`] makes from [`Settings`]. Programs append to it, the
+//! supervisor steers them through it, and a [`snapshot`] turns it into a log. Nothing here knows of a global recorder.
+
+#![allow(missing_docs, reason = "only our own crates use it")]
+
+mod error;
+pub mod pattern;
+pub mod settings;
+
+pub use error::Error;
+pub use settings::Settings;
+
+cfg_if::cfg_if! {
+    if #[cfg(all(feature = "record", target_os = "linux"))] {
+        pub mod clock;
+        mod counter;
+        pub mod mapping;
+        pub mod os;
+        mod ring;
+        pub mod snapshot;
+        pub mod storage;
+
+        pub use ring::*;
+    }
+}

@@ -1,0 +1,200 @@
+//! The memory behind a ring: a memfd or a file, mapped shared.
+
+use std::fs::{self, File, OpenOptions};
+use std::io;
+
+use std::ops::Range;
+use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use memmap2::{MmapOptions, MmapRaw};
+
+use crate::ring::Word;
+
+/// A core dump leaves it out.
+pub struct Mapping {
+    map: MmapRaw,
+}
+
+/// A second mapping of some of a ring, for a process that has no descriptor of it any more.
+pub struct Duplicate {
+    start: *mut libc::c_void,
+    bytes: usize,
+}
+
+// SAFETY: a mapping belongs to no thread, and holds only atomics.
+unsafe impl Send for Duplicate {}
+// SAFETY: likewise.
+unsafe impl Sync for Duplicate {}
+
+impl Duplicate {
+    /// Maps so many `words` of a ring's file, from the page that starts with `first` on. It is async-signal-safe.
+    ///
+    /// The words must be in the file, or reading them raises `SIGBUS`.
+    pub fn from_page(first: &Word, words: usize) -> io::Result<Self> {
+        let bytes = words.saturating_mul(8);
+        let (first, flags) = (std::ptr::from_ref(first), libc::MREMAP_MAYMOVE as usize);
+        // SAFETY: with an old size of 0 the first mapping stays as it is, and the new one replaces nothing.
+        match unsafe { libc::syscall(libc::SYS_mremap, first, 0usize, bytes, flags) } {
+            -1 => Err(io::Error::last_os_error()),
+            start => Ok(Self {
+                start: std::ptr::with_exposed_provenance_mut(start as usize),
+                bytes,
+            }),
+        }
+    }
+
+    pub fn words(&self) -> &[Word] {
+        // SAFETY: as for a `Mapping`.
+        unsafe { std::slice::from_raw_parts(self.start.cast(), self.bytes / size_of::<Word>()) }
+    }
+}
+
+impl Drop for Duplicate {
+    fn drop(&mut self) {
+        // SAFETY: the mapping is ours, and no borrow of it is left.
+        unsafe { libc::munmap(self.start, self.bytes) };
+    }
+}
+
+fn check(result: libc::c_int) -> io::Result<libc::c_int> {
+    if result < 0 {
+        Err(io::Error::last_os_error())
+    } else {
+        Ok(result)
+    }
+}
+
+/// Growing a file beyond the process's limit, even a memfd, raises a signal that kills it.
+pub fn file_size_limit() -> u64 {
+    let mut limit = libc::rlimit64 {
+        rlim_cur: u64::MAX,
+        rlim_max: u64::MAX,
+    };
+    // SAFETY: getrlimit writes only `limit`.
+    unsafe { libc::getrlimit64(libc::RLIMIT_FSIZE, &mut limit) };
+    limit.rlim_cur
+}
+
+fn check_file_size(words: usize) -> io::Result<u64> {
+    let bytes = words as u64 * 8;
+    if bytes > file_size_limit() {
+        return Err(io::Error::from_raw_os_error(libc::EFBIG));
+    }
+    Ok(bytes)
+}
+
+impl Mapping {
+    fn new(map: MmapRaw) -> Self {
+        let _ = map.advise(memmap2::Advice::DontDump);
+        Self { map }
+    }
+
+    /// Maps a new memfd, sealed at its size. Another process can open it for as long as the
+    /// returned file is open.
+    pub fn in_memory(words: usize) -> io::Result<(Self, File)> {
+        let flags = libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING;
+        // SAFETY: the name is terminated, and nothing else owns the new descriptor.
+        let file =
+            unsafe { File::from_raw_fd(check(libc::memfd_create(c"fdr-ring".as_ptr(), flags))?) };
+        file.set_len(check_file_size(words)?)?;
+        let seals = libc::F_SEAL_SHRINK | libc::F_SEAL_GROW | libc::F_SEAL_SEAL;
+        // SAFETY: F_ADD_SEALS takes an int and touches no memory.
+        check(unsafe { libc::fcntl(file.as_raw_fd(), libc::F_ADD_SEALS, seals) })?;
+        Ok((Self::of(&file)?, file))
+    }
+
+    /// Maps a new file whose blocks are all allocated, so that a full disk cannot raise `SIGBUS`.
+    pub fn in_file(path: &Path, words: usize) -> io::Result<(Self, File)> {
+        let bytes = check_file_size(words)?;
+        // An exclusive creation follows no link.
+        let file = OpenOptions::new()
+            .read(true)
+            .write(true)
+            .create_new(true)
+            .mode(0o600)
+            .open(path)?;
+        let map = loop {
+            // SAFETY: the call touches no memory.
+            match unsafe { libc::posix_fallocate64(file.as_raw_fd(), 0, bytes as i64) } {
+                0 => break MmapRaw::map_raw(&file),
+                libc::EINTR => {}
+                code => break Err(io::Error::from_raw_os_error(code)),
+            }
+        };
+        if map.is_err() {
+            let _ = fs::remove_file(path);
+        }
+        Ok((Self::new(map?), file))
+    }
+
+    /// Maps the first `words` of another process's ring, to record into it. The file must have as many.
+    pub fn start_of(file: &File, words: usize) -> io::Result<Self> {
+        let bytes = words.saturating_mul(8);
+        MmapOptions::new().len(bytes).map_raw(file).map(Self::new)
+    }
+
+    /// Opens what should be a ring, but may be a pipe or a terminal.
+    pub fn open(path: &Path) -> io::Result<File> {
+        OpenOptions::new()
+            .read(true)
+            .write(true)
+            .custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY)
+            .open(path)
+    }
+
+    /// Maps an open ring, to write to it.
+    pub fn of(file: &File) -> io::Result<Self> {
+        MmapRaw::map_raw(file).map(Self::new)
+    }
+
+    /// Maps a ring for a snapshot. Its words must only be loaded, and only with relaxed ordering.
+    pub fn read_only(file: &File) -> io::Result<Self> {
+        MmapOptions::new().map_raw_read_only(file).map(Self::new)
+    }
+
+    pub fn words(&self) -> &[Word] {
+        // SAFETY: the mapping is page-aligned and lives as long as `self`. Any bits are a valid
+        // atomic, and atomics may change behind a shared reference.
+        unsafe {
+            std::slice::from_raw_parts(self.map.as_ptr().cast(), self.map.len() / size_of::<Word>())
+        }
+    }
+
+    /// Takes the page faults of some words now, so that recording threads do not. They may be in use.
+    pub fn prefault(&self, words: Range<usize>) {
+        // In pieces, since no other thread of the process can map memory meanwhile.
+        const PIECE_WORDS: usize = 64 << 10;
+        for start in words.clone().step_by(PIECE_WORDS) {
+            let piece = &self.words()[start..words.end.min(start + PIECE_WORDS)];
+            if self
+                .map
+                .advise_range(memmap2::Advice::PopulateWrite, start * 8, piece.len() * 8)
+                .is_err()
+            {
+                // Linux before 5.14.
+                for word in piece.iter().step_by(512) {
+                    word.fetch_add(0, std::sync::atomic::Ordering::Relaxed);
+                }
+            }
+        }
+    }
+
+    /// Frees the memory but keeps the addresses valid, for a thread that is still in mid-record.
+    pub fn retire(&self) {
+        let flags = libc::MAP_FIXED | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+        let access = libc::PROT_READ | libc::PROT_WRITE;
+        // SAFETY: this replaces only our own mapping, whose users see atomics turn to zero.
+        unsafe {
+            libc::mmap(
+                self.map.as_mut_ptr().cast(),
+                self.map.len(),
+                access,
+                flags,
+                -1,
+                0,
+            )
+        };
+    }
+}

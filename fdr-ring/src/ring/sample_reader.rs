@@ -1,0 +1,61 @@
+//! Follows the samples of a ring as they arrive.
+
+use super::{Ring, SampleCopies};
+
+pub struct SampleReader<'a> {
+    ring: Ring<'a>,
+    position: u64,
+    /// An unfinished sample before this is given up.
+    settled: u64,
+    end_when_settling: u64,
+    limit: u64,
+}
+
+impl<'a> SampleReader<'a> {
+    /// Begins with the oldest sample.
+    pub fn new(ring: Ring<'a>) -> Self {
+        Self {
+            ring,
+            position: 0,
+            settled: 0,
+            end_when_settling: 0,
+            limit: u64::MAX,
+        }
+    }
+
+    fn end(&self) -> u64 {
+        self.ring.samples().map_or(0, |samples| samples.end())
+    }
+
+    /// Passes over all samples so far.
+    pub fn skip_to_end(&mut self) {
+        self.position = self.end();
+    }
+
+    /// Stops waiting for samples that were unfinished at the last call. Two calls end all waiting.
+    pub fn settle(&mut self) {
+        (self.settled, self.end_when_settling) = (self.end_when_settling, self.end());
+    }
+
+    /// Ends all waiting, and leaves out later samples.
+    pub fn finish(&mut self) {
+        (self.settled, self.limit) = (u64::MAX, self.end());
+    }
+
+    /// Whether so many `words` of samples are unread, or a good part of the ring.
+    pub fn is_behind(&self, words: usize) -> bool {
+        self.ring.samples().is_some_and(|samples| {
+            samples.end().saturating_sub(self.position) > words.min(samples.capacity() / 4) as u64
+        })
+    }
+
+    /// Adds the new samples to `into` until it holds `max_words`, and returns the position after them.
+    /// It stops before one that is still being written.
+    pub fn read(&mut self, max_words: usize, into: &mut SampleCopies) -> u64 {
+        if let Some(samples) = self.ring.samples() {
+            let range = self.position..samples.end().min(self.limit);
+            self.position = samples.copy(range, self.settled, max_words, into);
+        }
+        self.position
+    }
+}

@@ -1,0 +1,279 @@
+//! The table of threads: who they are, what they are called, and how much they recorded.
+//!
+//! A slot outlives its thread for as long as the thread's last buffer does. When the slot is used
+//! again, its counts move to the ring's, so that no loss is forgotten.
+
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+
+use super::{Counter, Owner, Ring, Word, acquire, fence, join, pack, split, store_all};
+
+const STATE: usize = 0;
+const THREAD: usize = 1;
+const NAMESPACE: usize = 2;
+/// The events in the buffers that the thread has finished.
+const EVENTS: usize = 3;
+const DROPPED: usize = 4;
+const BUFFER: usize = 5;
+const GENERATION: usize = 6;
+const NAME: usize = 8;
+const NAME_WORDS: usize = 4;
+pub(super) const SLOT_WORDS: usize = 16;
+
+const UNUSED: u64 = 0;
+const PREPARING: u64 = 1;
+const LIVE: u64 = 2;
+const REAPING: u64 = 3;
+const ENDED: u64 = 4;
+const PHASE_MASK: u64 = 0xff;
+const INCARNATION_SHIFT: u32 = 8;
+
+/// What the kernel calls a thread.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Identity {
+    pub pid: u32,
+    pub tid: u32,
+    /// The pid namespace in which the two numbers hold.
+    pub namespace: u64,
+}
+
+/// A name, followed by zeros.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ThreadName(pub [u8; NAME_WORDS * 8]);
+
+impl ThreadName {
+    pub fn as_bytes(&self) -> &[u8] {
+        self.0.split(|&byte| byte == 0).next().unwrap_or_default()
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Losses {
+    pub overwritten: u64,
+    pub dropped: u64,
+}
+
+/// A slot, as a snapshot sees it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ThreadSummary {
+    pub owner: Owner,
+    pub namespace: u64,
+    pub name: ThreadName,
+    pub is_live: bool,
+    pub has_buffer: bool,
+    /// What is lost if none of the thread's finished buffers reaches the log.
+    pub at_stake: Losses,
+}
+
+/// Where a live thread is writing. It changes with each record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Progress {
+    pub buffer: usize,
+    generation: u64,
+    cursor: u64,
+    pub pid: u32,
+    pub namespace: u64,
+}
+
+/// A thread's hold on its slot.
+#[derive(Clone, Copy)]
+pub struct ThreadSlot<'a> {
+    words: &'a [Word],
+    pub owner: Owner,
+}
+
+impl<'a> ThreadSlot<'a> {
+    fn read(words: &'a [Word]) -> (Self, u64) {
+        let state = acquire(&words[STATE]);
+        let (pid, tid) = split(words[THREAD].load(Relaxed));
+        let owner = Owner {
+            incarnation: state >> INCARNATION_SHIFT,
+            pid,
+            tid,
+        };
+        (Self { words, owner }, state & PHASE_MASK)
+    }
+
+    fn state(&self, phase: u64) -> u64 {
+        self.owner.incarnation << INCARNATION_SHIFT | phase
+    }
+
+    fn change(&self, from: u64, to: u64) -> bool {
+        self.words[STATE]
+            .compare_exchange(self.state(from), self.state(to), AcqRel, Acquire)
+            .is_ok()
+    }
+
+    pub fn set_name(&self, name: &ThreadName) {
+        store_all(&self.words[NAME..], pack(&name.0));
+    }
+
+    pub(super) fn set_events(&self, events: u64) {
+        self.words[EVENTS].store(events, Release);
+    }
+
+    /// Notes the thread's new buffer, and returns the index of the one before.
+    pub(super) fn set_buffer(&self, index: usize, generation: u64) -> u64 {
+        let previous = self.words[BUFFER].load(Relaxed);
+        store_all(&self.words[BUFFER..], [index as u64, generation]);
+        previous
+    }
+
+    pub fn count_dropped(&self, events: u64) {
+        self.words[DROPPED].fetch_add(events, Relaxed);
+    }
+
+    pub fn end(&self) {
+        self.change(LIVE, ENDED);
+    }
+
+    /// Whether the thread has ended, by its own word or by that of whoever found it gone.
+    pub fn has_ended(&self) -> bool {
+        ![LIVE, REAPING]
+            .map(|phase| self.state(phase))
+            .contains(&acquire(&self.words[STATE]))
+    }
+
+    /// Undoes [`Self::end`], unless the slot has gone to another thread.
+    pub fn resume(&self) -> bool {
+        self.change(ENDED, LIVE)
+    }
+
+    /// The index of the buffer that the thread writes to.
+    pub fn owned_buffer(&self, ring: &Ring) -> Option<usize> {
+        let buffer = self.last_buffer(ring)?;
+        buffer.is_owned().then_some(buffer.index)
+    }
+
+    /// The thread's last buffer, if it has not been overwritten.
+    fn last_buffer<'r>(&self, ring: &Ring<'r>) -> Option<super::buffer::Buffer<'r>> {
+        let buffer = ring.buffer(self.words[BUFFER].load(Relaxed) as usize)?;
+        (buffer.generation() == Some(self.words[GENERATION].load(Relaxed))).then_some(buffer)
+    }
+}
+
+impl<'a> Ring<'a> {
+    /// Each slot once, going on from where `hand` last stopped.
+    fn slots_from(&self, hand: Counter) -> impl Iterator<Item = (ThreadSlot<'a>, u64)> {
+        let (hand, count) = (self.counter(hand), self.threads.count());
+        let start = hand.load(Relaxed) as usize % count;
+        (start..count).chain(0..start).filter_map(move |index| {
+            hand.store(index as u64 + 1, Relaxed);
+            self.threads.get(index).map(ThreadSlot::read)
+        })
+    }
+
+    /// Gives a new thread a slot and an incarnation.
+    pub fn claim_slot(&self, identity: Identity, name: &ThreadName) -> Option<ThreadSlot<'a>> {
+        let (old, _) = self.slots_from(Counter::ClaimHand).find(|&(slot, phase)| {
+            let is_free = phase == UNUSED || phase == ENDED && slot.last_buffer(self).is_none();
+            is_free && slot.change(phase, PREPARING)
+        })?;
+        fence(Release);
+        let words = old.words;
+        self.counter(Counter::RetiredEvents)
+            .fetch_add(words[EVENTS].load(Relaxed), Release);
+        self.count_dropped(words[DROPPED].load(Relaxed));
+        let Identity {
+            pid,
+            tid,
+            namespace,
+        } = identity;
+        store_all(&words[THREAD..], [join(pid, tid), namespace, 0, 0, 0, 0]);
+        let incarnation = self
+            .counter(Counter::Incarnations)
+            .fetch_add(1, Relaxed)
+            .wrapping_add(1);
+        let slot = ThreadSlot {
+            words,
+            owner: Owner {
+                incarnation,
+                pid,
+                tid,
+            },
+        };
+        slot.set_name(name);
+        words[STATE].store(slot.state(LIVE), Release);
+        Some(slot)
+    }
+
+    /// Counts events that were dropped by a thread with no slot.
+    pub fn count_dropped(&self, events: u64) {
+        self.counter(Counter::RetiredDrops)
+            .fetch_add(events, Release);
+    }
+
+    /// Looks at up to `limit` live threads of `namespace`, and does for those that died what they
+    /// would have done at their end.
+    pub fn reap(&self, namespace: u64, limit: usize, is_gone: impl Fn(Owner) -> bool) {
+        let live = self.slots_from(Counter::ReapHand).filter(|&(slot, phase)| {
+            phase == LIVE && slot.words[NAMESPACE].load(Relaxed) == namespace
+        });
+        for (slot, _) in live.take(limit) {
+            if is_gone(slot.owner) && slot.change(LIVE, REAPING) {
+                if let Some(buffer) = slot.last_buffer(self).filter(|buffer| buffer.is_owned()) {
+                    slot.set_events(buffer.events_through());
+                    buffer.release(self);
+                }
+                slot.change(REAPING, ENDED);
+            }
+        }
+    }
+
+    pub fn newest_incarnation(&self) -> u64 {
+        acquire(self.counter(Counter::Incarnations))
+    }
+
+    /// The losses of threads that no longer have a slot.
+    pub fn retired_losses(&self) -> Losses {
+        Losses {
+            overwritten: acquire(self.counter(Counter::RetiredEvents)),
+            dropped: acquire(self.counter(Counter::RetiredDrops)),
+        }
+    }
+
+    pub fn progress(&self) -> impl Iterator<Item = Progress> {
+        let slots = (0..).map_while(|index| self.threads.get(index).map(ThreadSlot::read));
+        slots
+            .filter(|&(_, phase)| phase == LIVE)
+            .filter_map(|(slot, _)| {
+                let buffer = slot.last_buffer(self)?;
+                Some(Progress {
+                    buffer: buffer.index,
+                    generation: buffer.generation()?,
+                    cursor: buffer.words[super::buffer::CURSOR].load(Relaxed),
+                    pid: slot.owner.pid,
+                    namespace: slot.words[NAMESPACE].load(Relaxed),
+                })
+            })
+    }
+
+    pub fn threads(&self) -> impl Iterator<Item = ThreadSummary> {
+        let slots = (0..)
+            .map_while(|index| self.threads.get(index))
+            .map(ThreadSlot::read);
+        slots
+            .filter(|(_, phase)| (LIVE..=ENDED).contains(phase))
+            .filter_map(|(slot, phase)| {
+                let word = |index: usize| slot.words[index].load(Relaxed);
+                let mut name = ThreadName::default();
+                for (index, bytes) in name.0.as_chunks_mut().0.iter_mut().enumerate() {
+                    *bytes = word(NAME + index).to_le_bytes();
+                }
+                let summary = ThreadSummary {
+                    owner: slot.owner,
+                    namespace: word(NAMESPACE),
+                    name,
+                    is_live: phase == LIVE,
+                    has_buffer: slot.last_buffer(self).is_some(),
+                    at_stake: Losses {
+                        overwritten: word(EVENTS),
+                        dropped: word(DROPPED),
+                    },
+                };
+                fence(Acquire);
+                (slot.state(LIVE)..=slot.state(ENDED))
+                    .contains(&word(STATE))
+                    .then_some(summary)
+            })
+    }
+}

@@ -1,0 +1,115 @@
+//! Copies a ring's buffers before the threads overwrite them, in bounded memory.
+//!
+//! The newest buffers matter most, so they are copied at once, before anything is written. In a
+//! larger ring, the older ones are copied one at a time, as the log's destination takes them.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map;
+use std::iter::Peekable;
+
+use crate::ring::{BufferCopy, Ring};
+
+const MAX_HELD_BYTES: usize = 32 << 20;
+/// The copying starts over if this thread stalled for so long that most buffers were overwritten.
+const ATTEMPTS: usize = if cfg!(loom) { 1 } else { 8 };
+
+/// The buffers that had begun at one moment, in the order in which they began.
+pub struct Capture<'a> {
+    ring: Ring<'a>,
+    /// The generation and the index of each buffer that is not held, newest first.
+    older: Vec<(u64, usize)>,
+    spare: BufferCopy,
+    /// With their generations, newest first.
+    held: Vec<(u64, BufferCopy)>,
+    /// Copies that were made before, by generation. They stand in for what is overwritten by now.
+    earlier: Peekable<btree_map::Iter<'a, u64, BufferCopy>>,
+}
+
+impl<'a> Capture<'a> {
+    pub fn take(ring: &Ring<'a>, earlier: &'a BTreeMap<u64, BufferCopy>) -> Self {
+        let in_use = ring
+            .buffers()
+            .filter(|buffer| buffer.generation().is_some())
+            .count();
+        // A few more, for the buffers that begin while these are allocated.
+        let room = (in_use + 16)
+            .min(ring.buffers().count())
+            .min(MAX_HELD_BYTES / ring.buffer_bytes());
+        let mut held: Vec<_> = (0..room).map(|_| (0, BufferCopy::for_ring(ring))).collect();
+        let mut older = Vec::with_capacity(in_use);
+        let mut copied = 0;
+        for _ in 0..ATTEMPTS {
+            let newest = ring.newest_generation();
+            older.clear();
+            older.extend(ring.buffers().enumerate().filter_map(|(index, buffer)| {
+                Some((
+                    buffer
+                        .generation()
+                        .filter(|&generation| generation <= newest)?,
+                    index,
+                ))
+            }));
+            older.sort_unstable();
+            copied = 0;
+            for (generation, index) in older.drain(older.len().saturating_sub(room)..).rev() {
+                held[copied].0 = generation;
+                copied += usize::from(copy(ring, generation, index, &mut held[copied].1));
+            }
+            if copied * 2 >= in_use.min(room) {
+                break;
+            }
+        }
+        held.truncate(copied);
+        older.reverse();
+        Self {
+            ring: *ring,
+            older,
+            earlier: earlier.iter().peekable(),
+            spare: BufferCopy::for_ring(ring),
+            held,
+        }
+    }
+
+    /// The buffers that have been copied already.
+    pub fn held(&self) -> impl Iterator<Item = &BufferCopy> {
+        let held = self.held.iter().map(|(_, copy)| copy);
+        held.chain(self.earlier.clone().map(|(_, copy)| copy))
+    }
+
+    pub fn earliest_held_tick(&self) -> Option<u64> {
+        self.held()
+            .filter_map(|copy| Some(copy.parts()?.0.base_tick))
+            .min()
+    }
+
+    /// Goes on through the buffers that survive, until `visit` returns something.
+    pub fn find_map<T>(&mut self, mut visit: impl FnMut(&BufferCopy) -> Option<T>) -> Option<T> {
+        loop {
+            let own = self.older.last().map(|&(generation, _)| generation);
+            let own = own.or(self.held.last().map(|&(generation, _)| generation));
+            let earlier = self
+                .earlier
+                .next_if(|&(&generation, _)| own.is_none_or(|own| generation <= own));
+            let found = match earlier {
+                Some((&generation, copy)) if Some(generation) != own => visit(copy),
+                _ => match self.older.pop() {
+                    Some((generation, index))
+                        if copy(&self.ring, generation, index, &mut self.spare) =>
+                    {
+                        visit(&self.spare)
+                    }
+                    Some(_) => earlier.and_then(|(_, copy)| visit(copy)),
+                    None => visit(&self.held.pop()?.1),
+                },
+            };
+            if found.is_some() {
+                return found;
+            }
+        }
+    }
+}
+
+fn copy(ring: &Ring, generation: u64, index: usize, into: &mut BufferCopy) -> bool {
+    ring.buffer(index)
+        .is_some_and(|buffer| buffer.copy(generation, into))
+}

@@ -1,0 +1,333 @@
+//! The one routine that turns a ring into a log, whoever's ring it is. It only reads the ring.
+
+mod calls;
+mod capture;
+mod file;
+mod history;
+#[cfg(all(loom, test))]
+pub(crate) mod loom_tests;
+mod names;
+mod phases;
+mod samples;
+mod slow_calls;
+mod stream;
+mod stretches;
+mod tables;
+
+use std::collections::HashSet;
+use std::io::{self, Write};
+
+use fdr_format::{Extension, Header};
+
+pub use file::{spare_ring, write_file, write_file_making_room, write_whole};
+pub use history::{History, Stretch};
+pub use names::{CodeName, NoResolver, Resolver};
+pub use slow_calls::SlowCalls;
+pub use stream::{Stream, Streamed};
+
+use crate::clock::Clock;
+use crate::os;
+use crate::ring::{
+    BufferCopy, Calibration, Losses, MAX_TEXT_BYTES, Owner, Ring, SampleCopies, ThreadSummary,
+};
+
+use calls::CallBlocks;
+use capture::Capture;
+use phases::PhaseCopies;
+use samples::{SampleBlocks, SampleCensus};
+use stretches::Stretches;
+use tables::Tables;
+
+/// The samples are copied in pieces of 32 MiB.
+const SAMPLE_WORDS_AT_ONCE: usize = 4 << 20;
+
+/// What a snapshot is asked for.
+#[derive(Clone)]
+pub struct Request<'a> {
+    resolver: &'a dyn Resolver,
+    reason: &'a str,
+    is_live: bool,
+    has_stopped: bool,
+    slow: Option<&'a SlowCalls>,
+    /// For a file.
+    max_bytes: u64,
+}
+
+impl<'a> Request<'a> {
+    /// A snapshot whose log gives `reason` as why it was taken.
+    pub fn new(reason: &'a str, resolver: &'a dyn Resolver) -> Self {
+        Self {
+            resolver,
+            has_stopped: false,
+            reason: &reason[..reason.floor_char_boundary(MAX_TEXT_BYTES)],
+            is_live: false,
+            slow: None,
+            max_bytes: u64::MAX,
+        }
+    }
+
+    /// Says that the ring's threads are running, so that the kernel has their present names.
+    pub fn of_live_process(self) -> Self {
+        Self {
+            is_live: true,
+            ..self
+        }
+    }
+
+    /// Says whether those threads have stopped recording, so that what is open may have ended since.
+    pub fn has_stopped(self, has_stopped: bool) -> Self {
+        Self {
+            has_stopped,
+            ..self
+        }
+    }
+
+    /// Lists the calls as the snapshot's triggers, and has it hold their copies.
+    pub fn for_calls(self, slow: &'a SlowCalls) -> Self {
+        Self {
+            slow: Some(slow),
+            ..self
+        }
+    }
+
+    /// Makes a larger file fail with [`io::ErrorKind::QuotaExceeded`].
+    pub fn within(self, max_bytes: u64) -> Self {
+        Self { max_bytes, ..self }
+    }
+}
+
+/// What a snapshot wrote.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Summary {
+    /// Entries, exits and custom events in the log.
+    pub events: u64,
+    /// Events that were recorded, and are not in the log.
+    pub overwritten_events: u64,
+    /// Events that could not be recorded.
+    pub dropped_events: u64,
+    /// Buffers that were cut off the ring, or made no sense from some point on.
+    pub damaged_buffers: u64,
+    /// Stack samples in the log.
+    pub samples: u64,
+    /// Stack samples that were overwritten or dropped.
+    pub lost_samples: u64,
+    /// Cycles and phases in the log.
+    pub phases: u64,
+}
+
+impl Summary {
+    /// Counts the samples that the ring has had and the log lacks.
+    fn after(self, census: SampleCensus) -> Self {
+        Self {
+            lost_samples: census.lost(self.samples),
+            ..self
+        }
+    }
+
+    fn with(self, unseen: Losses) -> Self {
+        Self {
+            overwritten_events: self.overwritten_events.saturating_add(unseen.overwritten),
+            dropped_events: self.dropped_events.saturating_add(unseen.dropped),
+            ..self
+        }
+    }
+}
+
+/// Frees the buffers of threads that have died without a word, and refines the tick rate.
+pub fn tend(ring: &Ring, clock: Clock) {
+    ring.reap(os::identity().namespace, usize::MAX, |it| {
+        os::is_gone(it.pid, it.tid)
+    });
+    if matches!(clock, Clock::Counter) {
+        clock.refine(ring, clock.now());
+    }
+}
+
+pub fn write(ring: &Ring, request: &Request, out: &mut dyn Write) -> io::Result<Summary> {
+    // Counted before the buffers are chosen, so that nothing too new for the log is taken for lost.
+    let census = calls::Census::take(ring);
+    let none = SlowCalls::default();
+    let slow = request.slow.unwrap_or(&none);
+    let mut capture = Capture::take(ring, &slow.copies);
+    let mut phases = PhaseCopies::take(ring, request.is_live && !request.has_stopped);
+    let sample_census = SampleCensus::take(ring);
+    let samples_end = ring.samples().map_or(0, |samples| samples.end());
+    let copy_samples = |start: u64, into: &mut SampleCopies| {
+        into.clear();
+        ring.samples().map_or(samples_end, |samples| {
+            samples.copy(start..samples_end, u64::MAX, SAMPLE_WORDS_AT_ONCE, into)
+        })
+    };
+    let mut samples = SampleCopies::default();
+    let mut samples_copied = copy_samples(0, &mut samples);
+    let mut stretches = Stretches::take(ring, request.is_live);
+    let clock = ring.calibration();
+    out.write_all(&header(ring, &clock))?;
+
+    let earliest_held = capture.earliest_held_tick();
+    let mut blocks = CallBlocks::new(clock);
+    // Their names come first, for a log that is cut short.
+    capture
+        .held()
+        .for_each(|copy| blocks.mentioned.add_all(copy));
+    let mut next_block =
+        |blocks: &mut CallBlocks| capture.find_map(|copy: &BufferCopy| blocks.encode(copy));
+    let mut next = next_block(&mut blocks);
+    let (mut owner, tick) = next.unwrap_or((Owner::default(), clock.tick));
+    let tick = earliest_held.map_or(tick, |held| held.min(tick));
+    let tick = samples
+        .iter()
+        .fold(tick, |tick, (sample, _)| tick.min(sample.tick));
+
+    let mut opening = Tables::new(out, &clock, owner, tick);
+    opening.add(&log_start(&clock, tick, request.reason))?;
+    for call in &slow.calls {
+        blocks.mentioned.add(call.trigger.id);
+        let Owner {
+            pid,
+            tid,
+            incarnation,
+        } = call.trigger.owner;
+        opening.add(&Extension::Trigger {
+            pid,
+            tid,
+            incarnation,
+            id: call.trigger.id,
+            cut_short: call.is_cut_short,
+            start_tick: call.trigger.start,
+            end_tick: call.trigger.end,
+            limit_ticks: call.limit_ticks,
+        })?;
+    }
+    (blocks.mentioned).write_names(ring, request.resolver, &mut opening)?;
+    opening.finish()?;
+    // A slow call's thread may have nothing left in the ring, and not even a slot.
+    let mut threads: Vec<_> = ring.threads().collect();
+    let mut missing: HashSet<_> = slow.calls.iter().map(|call| call.trigger.owner).collect();
+    let sampled: HashSet<_> = samples.iter().map(|(sample, _)| sample.owner).collect();
+    let is_sampled =
+        |thread: &ThreadSummary| samples_copied < samples_end || sampled.contains(&thread.owner);
+    let phased = phases.owners();
+    threads.retain(|thread| {
+        missing.remove(&thread.owner)
+            || thread.has_buffer
+            || phased.contains(&thread.owner)
+            || is_sampled(thread)
+    });
+    threads.extend(missing.into_iter().map(|owner| ThreadSummary {
+        owner,
+        ..ThreadSummary::default()
+    }));
+    let namespace = request.is_live.then(|| os::identity().namespace);
+    write_thread_names(out, threads.into_iter(), &clock, namespace, tick)?;
+
+    while let Some((block_owner, _)) = next {
+        out.write_all(blocks.bytes())?;
+        owner = block_owner;
+        next = next_block(&mut blocks);
+    }
+
+    let mut sample_blocks = SampleBlocks::new(*ring, request.resolver);
+    sample_blocks.write(&samples, (&clock, tick), out)?;
+    while samples_copied < samples_end {
+        samples_copied = copy_samples(samples_copied, &mut samples);
+        sample_blocks.write(&samples, (&clock, tick), out)?;
+    }
+
+    stretches.write(ring, (&clock, tick), out)?;
+
+    phases.extend_open(ring, &blocks);
+    phases.write(
+        &tables::preamble(&clock, owner, blocks.latest_tick().max(tick)),
+        out,
+    )?;
+
+    let unseen = blocks.unseen_losses(&census);
+    let mut closing = Tables::new(out, &clock, owner, blocks.latest_tick().max(tick));
+    let switched_off = History::default().finish(ring);
+    (switched_off.iter()).for_each(|stretch| blocks.mentioned.add(stretch.id));
+    (blocks.mentioned).write_names(ring, request.resolver, &mut closing)?;
+    for stretch in switched_off {
+        closing.add(&stretch.entry())?;
+    }
+    sample_census.add_losses(sample_blocks.count, &mut closing)?;
+    phases.add_losses(phases.written(), &mut closing)?;
+    stretches.add_losses(ring, &mut closing)?;
+    close(closing, ring, request, unseen)?;
+    out.flush()?;
+
+    let mut summary = blocks.summary().with(unseen);
+    summary.damaged_buffers += ring.missing_buffers() as u64;
+    summary.phases = phases.written();
+    summary.samples = sample_blocks.count;
+    Ok(summary.after(sample_census))
+}
+
+fn header(ring: &Ring, clock: &Calibration) -> [u8; Header::SIZE] {
+    let capacity = calls::max_block_bytes(ring).max(tables::MAX_BLOCK_BYTES);
+    Header::fdr(5, clock.ticks_per_second, capacity as u64).to_bytes()
+}
+
+fn log_start<'a>(clock: &Calibration, tick: u64, reason: &'a str) -> Extension<'a> {
+    Extension::LogStart {
+        tick,
+        unix_nanoseconds: clock.unix_at(tick),
+        reason: reason.as_bytes(),
+    }
+}
+
+fn close(mut tables: Tables, ring: &Ring, request: &Request, unseen: Losses) -> io::Result<()> {
+    // Nobody will take the triggers that wait in a dead ring.
+    let abandoned = if request.is_live {
+        0
+    } else {
+        ring.waiting_triggers()
+    };
+    if let count @ 1.. = ring.missed_triggers().saturating_add(abandoned) {
+        tables.add(&Extension::MissedTriggers { count })?;
+    }
+    tables.add(&Extension::LogEnd {
+        overwritten_events: unseen.overwritten,
+        dropped_events: unseen.dropped,
+        dropped_names: ring.dropped_names(),
+    })?;
+    tables.finish()
+}
+
+/// Each name has a block of its own thread, at the log's first tick. `llvm-xray account` begins with
+/// any thread, and refuses records older than the first that it meets.
+fn write_thread_names(
+    out: &mut dyn Write,
+    threads: impl Iterator<Item = ThreadSummary>,
+    clock: &Calibration,
+    namespace: Option<u64>,
+    tick: u64,
+) -> io::Result<()> {
+    for thread in threads {
+        let is_visible = thread.is_live && Some(thread.namespace) == namespace;
+        let present = is_visible.then(|| present_name(&thread)).flatten();
+        let Owner {
+            pid,
+            tid,
+            incarnation,
+        } = thread.owner;
+        let name = present.as_deref().unwrap_or(thread.name.as_bytes());
+        let mut tables = Tables::new(out, clock, thread.owner, tick);
+        tables.add(&Extension::ThreadName {
+            pid,
+            tid,
+            incarnation,
+            name,
+        })?;
+        tables.finish()?;
+    }
+    Ok(())
+}
+
+fn present_name(thread: &ThreadSummary) -> Option<Vec<u8>> {
+    let Owner { pid, tid, .. } = thread.owner;
+    let mut name = std::fs::read(format!("/proc/{pid}/task/{tid}/comm")).ok()?;
+    name.pop_if(|last| *last == b'\n');
+    Some(name)
+}

@@ -1,0 +1,152 @@
+//! Turns samples into side blocks, with the modules and the names that they use.
+
+use std::collections::{HashMap, HashSet};
+use std::io::{self, Write};
+
+use fdr_format::extension::{Frame, Frames, Sample, SampleKind, SideKind};
+use fdr_format::{Extension, SideWriter};
+
+use super::Resolver;
+use super::tables::{Tables, preamble};
+use crate::ring::{Calibration, Labels, MAX_TEXT_BYTES, Owner, Ring, SampleCopies};
+
+/// A sample with more bytes starts a block, so that no block exceeds the log's capacity.
+const LARGE_SAMPLE_BYTES: usize = 4 << 10;
+/// Frames that came by lately need no second look.
+const RECENT_FRAMES: usize = 1 << 12;
+
+/// The samples of one log.
+pub struct SampleBlocks<'a> {
+    ring: Ring<'a>,
+    resolver: &'a dyn Resolver,
+    classes: HashMap<u16, Vec<u8>>,
+    recent: Vec<u64>,
+    modules: HashSet<u16>,
+    functions: HashSet<Frame>,
+    /// How many samples have been written.
+    pub count: u64,
+}
+
+impl<'a> SampleBlocks<'a> {
+    pub fn new(ring: Ring<'a>, resolver: &'a dyn Resolver) -> Self {
+        Self {
+            ring,
+            resolver,
+            classes: HashMap::new(),
+            recent: vec![0; RECENT_FRAMES],
+            modules: HashSet::new(),
+            functions: HashSet::new(),
+            count: 0,
+        }
+    }
+
+    /// Writes the names that the log lacks, and then the samples.
+    ///
+    /// The blocks belong to no real thread, since `llvm-xray` misorders one that has many. `tick` must
+    /// be the log's first, for the reason that thread names have it.
+    pub fn write(
+        &mut self,
+        copies: &SampleCopies,
+        (clock, tick): (&Calibration, u64),
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
+        self.write_names(copies, Tables::new(out, clock, Owner::default(), tick))?;
+        let mut writer = SideWriter::new(&preamble(clock, Owner::default(), tick));
+        let (mut blocks, mut frames) = (Vec::new(), Vec::new());
+        for (header, words) in copies.iter() {
+            let Some(kind) = SampleKind::from_code(header.kind) else {
+                continue;
+            };
+            let class = self.classes.entry(header.class).or_insert_with(|| {
+                let [name] =
+                    (self.ring.label_texts(Labels::Classes, header.class)).unwrap_or_default();
+                name
+            });
+            frames.clear();
+            frames.extend(words.iter().map(|word| word.to_le_bytes()));
+            let mut sample = Sample::default();
+            (sample.pid, sample.tid) = (header.owner.pid, header.owner.tid);
+            (sample.incarnation, sample.tick) = (header.owner.incarnation, header.tick);
+            (sample.kind, sample.cut) = (kind, header.cut);
+            (sample.weight, sample.value) = (header.weight, header.value);
+            (sample.class, sample.frames) = (class, Frames::new(&frames));
+            if size_of_val(words) + sample.class.len() > LARGE_SAMPLE_BYTES {
+                writer.finish(&mut blocks);
+            }
+            writer.add(&Extension::Sample(sample), &mut blocks);
+            self.count += 1;
+            if !blocks.is_empty() {
+                out.write_all(&blocks)?;
+                blocks.clear();
+            }
+        }
+        writer.finish(&mut blocks);
+        out.write_all(&blocks)
+    }
+
+    fn write_names(&mut self, copies: &SampleCopies, mut tables: Tables) -> io::Result<()> {
+        let known = self.modules.len() + self.functions.len();
+        for &word in copies.iter().flat_map(|(_, frames)| frames) {
+            let recent = &mut self.recent[(word ^ word >> 12) as usize % RECENT_FRAMES];
+            if std::mem::replace(recent, word) == word {
+                continue;
+            }
+            let frame = Frame::from_bytes(word.to_le_bytes());
+            let id = frame.module();
+            if id != 0
+                && self.modules.insert(id)
+                && let Some([path, build_id]) = &self.ring.label_texts(Labels::Code, id)
+            {
+                tables.add(&Extension::Module { id, build_id, path })?;
+            }
+            let function = self.resolver.code(frame);
+            if let Some(function) = function.filter(|it| self.functions.insert(it.start)) {
+                tables.add(&Extension::CodeName {
+                    start: function.start,
+                    size: function.size,
+                    name: &function.name.as_bytes()[..function.name.len().min(MAX_TEXT_BYTES)],
+                })?;
+            }
+        }
+        if self.modules.len() + self.functions.len() > known {
+            tables.finish()?;
+        }
+        Ok(())
+    }
+}
+
+/// How many samples a ring has had, at one moment.
+#[derive(Clone, Copy, Default)]
+pub struct SampleCensus {
+    finished: u64,
+    dropped: u64,
+}
+
+impl SampleCensus {
+    /// Take it before the samples are copied, so that none too new for the log is taken for lost.
+    pub fn take(ring: &Ring) -> Self {
+        ring.samples().map_or_else(Self::default, |samples| Self {
+            finished: samples.finished(),
+            dropped: samples.dropped(),
+        })
+    }
+
+    /// How many a log with `kept` samples lacks.
+    pub fn lost(&self, kept: u64) -> u64 {
+        self.finished
+            .saturating_sub(kept)
+            .saturating_add(self.dropped)
+    }
+
+    /// Says so in the log's tables, if it lacks any.
+    pub fn add_losses(&self, kept: u64, tables: &mut Tables) -> io::Result<()> {
+        if self.lost(kept) == 0 {
+            return Ok(());
+        }
+        tables.add(&Extension::Lost {
+            kind: SideKind::Sample,
+            overwritten: self.finished.saturating_sub(kept),
+            dropped: self.dropped,
+        })
+    }
+}

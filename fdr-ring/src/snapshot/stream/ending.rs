@@ -1,0 +1,122 @@
+//! Ends a stream, with the recording or after a failed write, and counts what it lacks.
+
+use std::io;
+use std::os::unix::fs::FileExt;
+
+use super::{CLOSING_BYTES, Drainer, Mark, unwritten};
+use crate::ring::{Losses, Owner};
+use crate::snapshot::calls::Census;
+use crate::snapshot::samples::SampleCensus;
+use crate::snapshot::tables::Tables;
+use crate::snapshot::{self, Request, Summary};
+
+impl Drainer {
+    /// Has `add` take each buffer that is still held back or owned. Returns the counts from before.
+    fn take_rest(&mut self, add: impl Fn(&mut Self) -> io::Result<()>) -> io::Result<Census> {
+        snapshot::tend(&self.ring, self.clock);
+        let census = Census::take(&self.ring);
+        let (ring, newest) = (self.ring, self.ring.newest_generation());
+        let rest = ring
+            .buffers()
+            .filter_map(|buffer| unwritten(&self.generations, buffer));
+        let mut rest: Vec<_> = rest
+            .filter(|&(generation, _)| generation <= newest)
+            .collect();
+        rest.sort_unstable();
+        for (generation, index) in rest {
+            if ring
+                .buffer(index)
+                .is_some_and(|buffer| buffer.copy(generation, &mut self.copy))
+            {
+                add(self)?;
+            }
+        }
+        Ok(census)
+    }
+
+    /// The stream is still on, so no thread overwrites a buffer meanwhile.
+    pub(super) fn close(&mut self) -> io::Result<Summary> {
+        let (ring, census) = (self.ring, self.take_rest(Self::add_block)?);
+        let samples = SampleCensus::take(&ring);
+        self.sample_reader.finish();
+        while self.drain_samples()? {}
+        self.phases.take_rest(&ring, true);
+        self.phases.extend_open(&ring, &self.blocks);
+        self.add_phases()?;
+        self.open(Owner::default())?;
+        self.add_stretches()?;
+        let owner = self.owner.unwrap_or_default();
+
+        let stretches = std::mem::take(&mut self.history).finish(&ring);
+        self.add_switched_off(&stretches)?;
+        self.add_names()?;
+        // A thread may have changed its name since its first block.
+        let known = ring.threads().filter(|thread| {
+            self.blocks.knows(thread.owner) || self.side_threads.contains(&thread.owner)
+        });
+        self.add_thread_names(known.collect())?;
+        let unseen = self.blocks.unseen_losses(&census);
+        let summary = self.summary().with(unseen).after(samples);
+        self.add_end(owner, unseen, samples, &summary)?;
+        self.flush()?;
+        Ok(summary)
+    }
+
+    fn add_end(
+        &mut self,
+        owner: Owner,
+        unseen: Losses,
+        samples: SampleCensus,
+        kept: &Summary,
+    ) -> io::Result<()> {
+        let tick = self.blocks.latest_tick().max(self.calibration.tick);
+        let mut tables = Tables::new(&mut self.batch, &self.calibration, owner, tick);
+        samples.add_losses(kept.samples, &mut tables)?;
+        self.phases.add_losses(kept.phases, &mut tables)?;
+        self.stretches.add_losses(&self.ring, &mut tables)?;
+        snapshot::close(
+            tables,
+            &self.ring,
+            &Request::new("", self.resolver).of_live_process(),
+            unseen,
+        )
+    }
+
+    /// After a failed write, gives up the last blocks to make room for tables that count the losses.
+    pub(super) fn close_early(&mut self) -> Summary {
+        // Only the buffers themselves say how much is in those that are still owned.
+        let census = self.take_rest(|drainer| {
+            drainer.blocks.encode(&drainer.copy);
+            Ok(())
+        });
+        self.phases.take_rest(&self.ring, false);
+        let unseen = census.map(|census| self.blocks.unseen_losses(&census));
+        let all = self.blocks.summary().with(unseen.unwrap_or_default());
+        let length = self
+            .file
+            .metadata()
+            .map_or(0, |found| found.len())
+            .max(self.written);
+        let mark = self
+            .marks
+            .iter()
+            .rfind(|mark| mark.offset + CLOSING_BYTES <= length)
+            .copied();
+        let kept = mark.map_or(Summary::default(), |mark| mark.summary);
+        let unseen = Losses {
+            overwritten: (all.events - kept.events)
+                .saturating_add(all.overwritten_events - kept.overwritten_events),
+            dropped: all.dropped_events - kept.dropped_events,
+        };
+        let samples = SampleCensus::take(&self.ring);
+        self.batch.clear();
+        if let Some(Mark { offset, owner, .. }) = mark.filter(|_| self.is_own_file) {
+            // If this fails too, readers see that the log was cut short.
+            let _ = self
+                .add_end(owner, unseen, samples, &kept)
+                .and_then(|()| self.file.write_all_at(&self.batch, offset))
+                .and_then(|()| self.file.set_len(offset + self.batch.len() as u64));
+        }
+        kept.with(unseen).after(samples)
+    }
+}

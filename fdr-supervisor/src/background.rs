@@ -1,0 +1,93 @@
+//! Leaves a supervisor behind for a rule that `fdr ctl` adds to a recording that has none.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::MetadataExt;
+use std::time::{Duration, Instant};
+
+use fdr_ring::os;
+
+use crate::supervisor::Context;
+use crate::{Supervisor, procfs};
+
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// Returns once it runs. It ends with the process `pid`, or with its recording. The caller must have one thread.
+pub fn start(context: Context, pid: u32) -> io::Result<()> {
+    // SAFETY: with one thread, the child can do all that the parent could.
+    match unsafe { libc::fork() } {
+        -1 => return Err(io::Error::last_os_error()),
+        0 => {
+            let status = i32::from(supervise(context, pid).is_err());
+            // SAFETY: it ends the process, without the parent's exit handlers.
+            unsafe { libc::_exit(status) }
+        }
+        _ => {}
+    }
+    let start = Instant::now();
+    while !context.ring.is_supervised(context.clock) {
+        if start.elapsed() > PATIENCE {
+            return Err(io::Error::other(
+                "cannot start a process that saves the snapshots",
+            ));
+        }
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    Ok(())
+}
+
+fn supervise(context: Context, pid: u32) -> io::Result<()> {
+    rustix::process::setsid()?;
+    let null = File::options().read(true).write(true).open("/dev/null")?;
+    // SAFETY: nothing in this process uses a descriptor from before the fork again. The ring is mapped.
+    unsafe {
+        (0..3).for_each(|standard| _ = libc::dup2(null.as_raw_fd(), standard));
+        std::mem::forget(null);
+        libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0);
+    }
+    if rustix::process::geteuid().is_root() {
+        become_like(pid)?;
+    }
+    std::env::set_current_dir("/")?;
+    let (ring, snapshots) = (context.ring, context.ring.settings().snapshots);
+    if snapshots.disk_budget.is_none() {
+        crate::set_aside_earlier(&snapshots.path);
+    }
+    let supervisor = Supervisor::start(context, snapshots, true, None)?;
+    while !os::is_gone(pid, pid) && !ring.head().has_stopped() {
+        std::thread::sleep(Duration::from_millis(100));
+    }
+    supervisor.finish();
+    Ok(())
+}
+
+/// The program has chosen the snapshots' path, so they are written only where it could write them.
+fn become_like(pid: u32) -> io::Result<()> {
+    let ids = |name| procfs::status(pid, name).ok_or(io::ErrorKind::NotFound);
+    let effective = |ids: Vec<u32>| ids.get(1).copied().ok_or(io::ErrorKind::InvalidData);
+    let (user, group, groups) = (
+        effective(ids("Uid")?)?,
+        effective(ids("Gid")?)?,
+        ids("Groups")?,
+    );
+    let namespace = |of: &str| std::fs::metadata(format!("/proc/{of}/ns/mnt")).map(|it| it.ino());
+    let root = format!("/proc/{pid}/root");
+    if namespace("self")? != namespace(&pid.to_string())?
+        || std::fs::read_link(&root)?.as_os_str() != "/"
+    {
+        std::os::unix::fs::chroot(root)?;
+    }
+    // SAFETY: the calls read only the list of groups.
+    let failed = unsafe {
+        procfs::status("self", "Groups").as_ref() != Some(&groups)
+            && libc::setgroups(groups.len(), groups.as_ptr()) != 0
+            || libc::setgid(group) != 0
+            || libc::setuid(user) != 0
+    };
+    if failed {
+        Err(io::Error::last_os_error())
+    } else {
+        Ok(())
+    }
+}

@@ -1,0 +1,211 @@
+//! Measures, from a bounded sample of the ring and from CPU clocks, how often each function ran
+//! and how much time the program would have taken unrecorded.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::hint::black_box;
+use std::time::Instant;
+
+use super::policy::{Activity, Period};
+use super::tally::{Reading, Tally};
+use fdr_ring::clock::Clock;
+use fdr_ring::os;
+use fdr_ring::{BufferCopy, Flags, NANOSECONDS_PER_SECOND, Progress, Ring};
+
+/// One look reads so much of the buffers that were filled, and as much of those in use, but at least one of each.
+const SAMPLE_BYTES: usize = 256 << 10;
+/// With less CPU time than this, in nanoseconds, a period goes on.
+const LEAST_TIME: f64 = 2e6;
+/// Going to sleep and waking take at least so many nanoseconds of CPU time.
+const LONGEST_RUN: f64 = 2e3;
+/// What an event costs in a tight loop, at the least and at the most, in readings of the clock.
+const TIGHT_COST: (f64, f64) = (1.2, 3.0);
+/// In a program it costs so much more: it meets cold caches and branches, and leaves them colder.
+const COLD_COST: f64 = 1.5;
+
+pub struct Meter {
+    ring: Ring<'static>,
+    clock: Clock,
+    namespace: u64,
+    /// In nanoseconds.
+    clock_cost: f64,
+    random: fastrand::Rng,
+    copy: BufferCopy,
+    tally: Tally,
+    last: Mark,
+    /// The CPU time of the period so far, in nanoseconds.
+    cpu_time: f64,
+}
+
+/// How far everything had come at one moment.
+#[derive(Default)]
+struct Mark {
+    tick: u64,
+    generation: u64,
+    incarnation: u64,
+    released: u64,
+    /// In order.
+    threads: Vec<Progress>,
+    /// By pid.
+    cpu_clocks: BTreeMap<u32, u64>,
+}
+
+impl Meter {
+    pub fn new(ring: Ring<'static>, clock: Clock) -> Self {
+        let mut meter = Self {
+            ring,
+            clock,
+            namespace: os::identity().namespace,
+            clock_cost: clock_cost(clock),
+            random: fastrand::Rng::with_seed(clock.now()),
+            copy: BufferCopy::default(),
+            tally: Tally::new(ring.flags().map_or(0, Flags::entries)),
+            last: Mark::default(),
+            cpu_time: 0.0,
+        };
+        meter.restart();
+        meter
+    }
+
+    /// Begins a new period, in which nothing earlier counts.
+    pub fn restart(&mut self) {
+        self.last = self.mark();
+        self.tally.clear();
+        self.cpu_time = 0.0;
+    }
+
+    fn mark(&self) -> Mark {
+        let tick = self.clock.now();
+        let mut threads: Vec<Progress> = self.ring.progress().collect();
+        threads.sort_unstable();
+        let near = threads.iter().filter(|it| it.namespace == self.namespace);
+        // A process may be between two threads.
+        let pids: BTreeSet<u32> = (near.map(|thread| thread.pid))
+            .chain(self.last.cpu_clocks.keys().copied())
+            .collect();
+        let read = |pid| Some((pid, os::process_cpu_time(pid)?));
+        Mark {
+            tick,
+            generation: self.ring.newest_generation(),
+            incarnation: self.ring.newest_incarnation(),
+            released: self.ring.releases(),
+            cpu_clocks: pids.into_iter().filter_map(read).collect(),
+            threads,
+        }
+    }
+
+    fn tick_nanoseconds(&self) -> f64 {
+        NANOSECONDS_PER_SECOND as f64 / self.ring.calibration().ticks_per_second.max(1) as f64
+    }
+
+    /// In nanoseconds.
+    pub fn event_cost(&self) -> f64 {
+        let (least, most) = (
+            TIGHT_COST.0 * self.clock_cost,
+            TIGHT_COST.1 * self.clock_cost,
+        );
+        let seen = self.tally.shortest_step * self.tick_nanoseconds();
+        // A longer step tells of the program, which has no short function.
+        COLD_COST * if seen <= most { seen.max(least) } else { least }
+    }
+
+    /// Takes in what has happened since the last look, and ends the period if that is enough to go by.
+    pub fn look(&mut self) -> Option<Period> {
+        let (now, tick_time) = (self.mark(), self.tick_nanoseconds());
+        let has_moved = |thread: &&Progress| self.last.threads.binary_search(thread).is_err();
+        let moved = now.threads.iter().filter(has_moved);
+        let in_use: Vec<usize> = moved.map(|thread| thread.buffer).collect();
+        self.read_buffers(&now, &in_use);
+
+        let used = |(pid, time): (&u32, &u64)| time.checked_sub(*self.last.cpu_clocks.get(pid)?);
+        let cpu_time: u64 = now.cpu_clocks.iter().filter_map(used).sum();
+        // Threads that record nothing must not pay for one that does.
+        let threads =
+            (in_use.len() as u64).max(now.incarnation.wrapping_sub(self.last.incarnation));
+        let elapsed = now.tick.saturating_sub(self.last.tick) as f64 * tick_time;
+        self.cpu_time += (cpu_time as f64).min(elapsed * threads.max(1) as f64);
+        self.last = now;
+
+        let event_cost = self.event_cost();
+        let cost = self.tally.events * event_cost;
+        // A CPU clock lags while its thread runs, and there is none for a process that has come and gone.
+        let own_time = (self.cpu_time - cost).max(self.tally.running_time * tick_time);
+        if own_time + cost < LEAST_TIME {
+            return None;
+        }
+        let activities = self.tally.counts.iter().map(|count| Activity {
+            id: count.id,
+            events: count.events,
+            duration: count.duration().map(|ticks| ticks * tick_time),
+            is_kept: false,
+        });
+        let period = Period {
+            own_time: own_time.max(1.0),
+            event_cost,
+            activities: activities.collect(),
+            ..Period::default()
+        };
+        self.tally.clear();
+        self.cpu_time = 0.0;
+        Some(period)
+    }
+
+    fn read_buffers(&mut self, now: &Mark, in_use: &[usize]) {
+        let (ring, since) = (self.ring, self.last.tick);
+        let released = now.released.saturating_sub(self.last.released);
+        let begun = now.generation.saturating_sub(self.last.generation);
+        // The older ones are about to be overwritten.
+        let within_reach = released.min(ring.buffer_count().div_ceil(2) as u64);
+        // A thread that finds no free buffer overwrites its own, which is then half full on average.
+        let overwritten = begun.saturating_sub(released + in_use.len() as u64);
+        let (for_released, for_used) = if released == 0 {
+            (0, in_use.len() as u64 + 2 * overwritten)
+        } else {
+            (released + overwritten, in_use.len() as u64)
+        };
+        let filled = |back| {
+            let index = ring.free_at(now.released - 1 - back)?;
+            (!in_use.contains(&index)).then_some(index)
+        };
+        self.read_some(within_reach, for_released, since..u64::MAX, filled);
+        let used = |index| Some(in_use[index as usize]);
+        self.read_some(in_use.len() as u64, for_used, since..now.tick, used);
+    }
+
+    /// Reads an even sample of `count` buffers, which together stand for `all`.
+    fn read_some(
+        &mut self,
+        count: u64,
+        all: u64,
+        ticks: std::ops::Range<u64>,
+        index_of: impl Fn(u64) -> Option<usize>,
+    ) {
+        let most = (SAMPLE_BYTES / self.ring.buffer_bytes()).max(1) as u64;
+        let (taken, tick_time) = (count.min(most), self.tick_nanoseconds());
+        let reading = Reading {
+            ticks,
+            weight: all as f64 / taken.max(1) as f64,
+            event_cost: (self.event_cost() / tick_time) as f32,
+            longest_run: (LONGEST_RUN / tick_time) as f32,
+        };
+        for part in 0..taken {
+            let place = (self.random).u64(part * count / taken..(part + 1) * count / taken);
+            if let Some(buffer) = index_of(place).and_then(|index| self.ring.buffer(index))
+                && let Some(generation) = buffer.generation()
+                && buffer.copy(generation, &mut self.copy)
+            {
+                self.tally.add(&self.copy, &reading);
+            }
+        }
+    }
+}
+
+/// The nanoseconds that a reading takes, in the least disturbed of a few tries.
+fn clock_cost(clock: Clock) -> f64 {
+    const READINGS: u32 = 500;
+    let tries = (0..8).map(|_| {
+        let start = Instant::now();
+        (0..READINGS).for_each(|_| _ = black_box(clock.now()));
+        start.elapsed()
+    });
+    (tries.min().unwrap_or_default().as_nanos() as f64 / f64::from(READINGS)).max(1.0)
+}

@@ -1,0 +1,108 @@
+//! The overhead budget: switches short, hot functions off until recording costs no more than it may.
+//!
+//! The supervisor runs the governor. That has the meter read a sample of the ring, asks the
+//! policy what to switch, and keeps the [`choice`] in a file. None of it is on the path of an event.
+
+pub mod choice;
+mod governor;
+mod meter;
+mod names;
+mod policy;
+#[cfg(test)]
+mod policy_tests;
+mod tally;
+
+use std::io::{self, ErrorKind};
+use std::path::{self, PathBuf};
+
+pub(crate) use governor::Governor;
+
+use choice::Choice;
+use fdr_ring::Error;
+use fdr_ring::Settings;
+
+/// A budget's settings, once they are checked.
+#[derive(Clone)]
+pub struct Plan {
+    /// The share of the program's own time that recording may add.
+    budget: f64,
+    /// Where the choice is saved, and what was there at the start.
+    saved: Option<(PathBuf, Choice)>,
+}
+
+impl Plan {
+    /// Checks the settings, and loads the choice that they name. `None` if there is no budget.
+    pub fn of(settings: &Settings) -> Result<Option<Self>, Error> {
+        let refuse = |why: &str| {
+            Err(Error::Io {
+                action: "hold an overhead budget",
+                cause: io::Error::new(ErrorKind::InvalidInput, why),
+            })
+        };
+        let Some(percent) = settings.overhead_percent else {
+            if settings.keep.is_empty() && settings.choice_file.is_none() {
+                return Ok(None);
+            }
+            return refuse("functions to keep, or a file for the choice, are given without one");
+        };
+        if !Settings::OVERHEAD_PERCENTS.contains(&percent) {
+            return refuse(&format!("it is {percent}%, but must be from 0.1% to 1000%"));
+        }
+        if settings.is_fixed {
+            return refuse("it needs live control");
+        }
+        if settings.clock.is_some() {
+            return refuse("it needs the real clock");
+        }
+        if !settings.min_duration.is_zero() {
+            return refuse("the calls that a minimum duration drops cannot be measured");
+        }
+        let load = |path: &PathBuf| {
+            // The program may change its directory later.
+            let loaded = path::absolute(path).and_then(|path| Ok((choice::load(&path)?, path)));
+            let (choice, path) = loaded.map_err(|cause| Error::File {
+                action: "load the choice from",
+                path: path.clone(),
+                cause,
+            })?;
+            Ok((path, choice))
+        };
+        Ok(Some(Self {
+            budget: percent / 100.0,
+            saved: settings.choice_file.as_ref().map(load).transpose()?,
+        }))
+    }
+}
+
+/// How a budget stands. The shares are of the program's own time.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Standing {
+    /// What recording adds at present, if anything has been measured.
+    pub estimate: Option<f64>,
+    /// The part of it that functions with a rule or a `keep` pattern cause.
+    pub kept: f64,
+    /// How many functions are off for the budget.
+    pub functions_off: usize,
+    /// What an event is taken to cost.
+    pub event_nanoseconds: f64,
+}
+
+impl Standing {
+    /// A line of the supervisor's answer.
+    pub(crate) fn to_line(self) -> String {
+        let estimate = self.estimate.map_or("-".into(), |share| share.to_string());
+        let (kept, off, cost) = (self.kept, self.functions_off, self.event_nanoseconds);
+        format!("standing {estimate} {kept} {off} {cost}\n")
+    }
+
+    pub(crate) fn from_answer(answer: &str) -> Option<Self> {
+        let line = answer.lines().find_map(|it| it.strip_prefix("standing "))?;
+        let mut words = line.split(' ');
+        Some(Self {
+            estimate: words.next()?.parse().ok(),
+            kept: words.next()?.parse().ok()?,
+            functions_off: words.next()?.parse().ok()?,
+            event_nanoseconds: words.next()?.parse().ok()?,
+        })
+    }
+}

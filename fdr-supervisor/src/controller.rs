@@ -1,0 +1,138 @@
+//! Carries out the commands of `fdr ctl`, in whichever process is the supervisor.
+
+use std::fmt;
+use std::str::FromStr;
+
+use fdr_ring::pattern::{Pattern, Rule};
+use fdr_ring::switches::Reason;
+use fdr_ring::{Flags, FunctionFlags, Ring, Settings};
+
+use crate::board::Board;
+use crate::names::{Matcher, Names};
+
+/// What a recorder can be told. As text, it is a verb and a line for each pattern or rule.
+#[derive(Clone, Debug)]
+pub enum Command {
+    /// Asks how the budget stands.
+    Status,
+    /// Switches every function off.
+    Pause,
+    Resume,
+    /// Replaces the patterns of the last such command.
+    Only(Vec<Pattern>),
+    /// Likewise.
+    Skip(Vec<Pattern>),
+    /// Adds rules.
+    When(Vec<Rule>),
+}
+
+impl fmt::Display for Command {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fn lines(
+            f: &mut fmt::Formatter<'_>,
+            verb: &str,
+            lines: &[impl fmt::Display],
+        ) -> fmt::Result {
+            f.write_str(verb)?;
+            lines.iter().try_for_each(|line| write!(f, "\n{line}"))
+        }
+        match self {
+            Self::Status => f.write_str("status"),
+            Self::Pause => f.write_str("pause"),
+            Self::Resume => f.write_str("resume"),
+            Self::Only(patterns) => lines(f, "only", patterns),
+            Self::Skip(patterns) => lines(f, "skip", patterns),
+            Self::When(rules) => lines(f, "when", rules),
+        }
+    }
+}
+
+impl FromStr for Command {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let mut lines = text.lines();
+        Ok(match lines.next().unwrap_or_default() {
+            "status" => Self::Status,
+            "pause" => Self::Pause,
+            "resume" => Self::Resume,
+            "only" => Self::Only(lines.map(str::parse).collect::<Result<_, _>>()?),
+            "skip" => Self::Skip(lines.map(str::parse).collect::<Result<_, _>>()?),
+            "when" => Self::When(lines.map(str::parse).collect::<Result<_, _>>()?),
+            _ => return Err("the recorder is too old for this command"),
+        })
+    }
+}
+
+impl Command {
+    /// Returns once it holds in every process, with warnings for the user.
+    pub(crate) fn carry_out(
+        self,
+        ring: &Ring,
+        names: &Names,
+        board: &mut Board,
+    ) -> Result<Vec<String>, String> {
+        let (mut settings, flags) = (ring.settings(), board.flags());
+        let new = match self {
+            Self::Status => return Ok(Vec::new()),
+            _ if settings.is_fixed => return Err("it was started without live control".into()),
+            Self::Pause | Self::Resume => {
+                board.set_paused(matches!(self, Self::Pause));
+                return Ok(board.settle_everywhere().into_iter().collect());
+            }
+            Self::Only(patterns) => {
+                settings.later_only.clone_from(&patterns);
+                patterns
+            }
+            Self::Skip(patterns) => {
+                settings.later_skip.clone_from(&patterns);
+                patterns
+            }
+            Self::When(rules) => {
+                settings.rules.extend(rules.iter().cloned());
+                rules.into_iter().map(|rule| rule.pattern).collect()
+            }
+        };
+        settings.check().map_err(|error| error.to_string())?;
+        // Before the names are read: a function that is named later applies the patterns by itself.
+        if !ring.set_settings(&settings) {
+            return Err("the ring has no room for more patterns and rules".into());
+        }
+        let beyond = apply(&settings, names, board);
+        let unmatched = names.unmatched(new.iter(), |id| !is_excluded(flags, id));
+        let unmatched = (unmatched.iter()).map(|it| {
+            format!("`{it}` matches no function so far, or only ones that the start left out")
+        });
+        let beyond = (beyond > 0)
+            .then(|| format!("functions whose ids are too high to be switched: {beyond}"));
+        Ok(unmatched
+            .chain(beyond)
+            .chain(board.settle_everywhere())
+            .collect())
+    }
+}
+
+fn is_excluded(flags: Flags, id: u32) -> bool {
+    (flags.get(id)).is_some_and(|flags| flags.has(FunctionFlags::EXCLUDED))
+}
+
+/// Makes the flags agree with the patterns. Returns for how many functions they cannot.
+fn apply(settings: &Settings, names: &Names, board: &mut Board) -> usize {
+    let (matcher, flags) = (Matcher::new(settings), board.flags());
+    let (mut on, mut off, mut beyond) = (Vec::new(), Vec::new(), 0);
+    names.for_each(|id, raw| {
+        if !is_excluded(flags, id) {
+            let chosen = matcher.flags_of(flags, raw);
+            beyond += usize::from(!flags.update(id, FunctionFlags::RULE, chosen) && chosen.0 != 0);
+            if chosen.has(FunctionFlags::REQUEST) {
+                &mut off
+            } else {
+                &mut on
+            }
+            .push(id);
+        }
+    });
+    board.set(Reason::Request, &off, false);
+    board.set(Reason::Request, &on, true);
+    beyond
+}

@@ -1,0 +1,38 @@
+//! No part of the API: all that a recording needs besides appending to the ring.
+//!
+//! The supervisor is `fdr record`, with a [`Session`]; or `fdr ctl`, with a [`Remote`]; or a thread of an [`embedded`]
+//! recorder. It gives functions their [`Names`] and flags, patches sleds from outside, holds the overhead budget and
+//! saves snapshots. It trusts nothing in the ring, which the programs can write to.
+
+#![cfg(target_os = "linux")]
+#![allow(missing_docs, reason = "only our own crates use it")]
+
+mod admission;
+mod background;
+mod board;
+pub mod budget;
+mod controller;
+pub mod door;
+pub mod embedded;
+mod names;
+mod off_cpu;
+mod patcher;
+pub mod perf;
+mod procfs;
+mod reaper;
+mod remote;
+mod ring_file;
+mod session;
+mod supervisor;
+mod threads;
+mod watcher;
+
+pub use controller::Command;
+pub use names::{Names, VDSO};
+pub use off_cpu::OffCpu;
+pub use remote::{Remote, Status};
+pub use ring_file::RingFile;
+pub use session::Session;
+pub use supervisor::Supervisor;
+pub use threads::Host;
+pub use watcher::{Outcome, Saved, set_aside_earlier};

@@ -1,0 +1,41 @@
+//! Follows the states of a program that records itself.
+
+use std::io;
+
+use fdr_ring::clock::Clock;
+
+use super::OffCpu;
+use super::switches::OwnThreads;
+use crate::supervisor::Context;
+
+/// Follows the threads that record into the ring, or says why not.
+pub fn start(context: Context) -> Option<OffCpu> {
+    let Context {
+        ring, clock, host, ..
+    } = context;
+    let started = match clock {
+        Clock::Scripted(_) => Err(io::Error::other("the clock is scripted")),
+        _ => OffCpu::start(context, unshare_descriptors),
+    };
+    let refused = |cause| (host.tell)(&format!("off-CPU time is not recorded: {cause}"));
+    let off_cpu = started.map_err(refused).ok()?;
+    let follow = || OwnThreads::open(ring, clock).map(|source| off_cpu.follow(source));
+    off_cpu
+        .or_clocks(follow)
+        .inspect(|warning| (host.tell)(warning));
+    Some(off_cpu)
+}
+
+/// The thread opens files all the time, and the program may count on the numbers of its descriptors. So it gets an
+/// empty table of its own. The supervisor's main thread outlasts it, since the last one flushes the program's streams.
+fn unshare_descriptors() {
+    // SAFETY: it closes nothing that another thread can see. Before Linux 5.9 it fails, and the table stays shared.
+    unsafe {
+        libc::syscall(
+            libc::SYS_close_range,
+            0,
+            u32::MAX,
+            libc::CLOSE_RANGE_UNSHARE,
+        )
+    };
+}

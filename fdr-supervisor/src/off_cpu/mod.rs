@@ -1,0 +1,124 @@
+//! Follows the states of a program's threads from a thread of its own, and writes their changes into the ring.
+//!
+//! [`switches`] has every context switch from the kernel. Where that is not allowed, [`polling`] looks
+//! at the scheduler's account of each thread now and then.
+
+pub mod embedded;
+mod perf;
+mod polling;
+mod proc;
+mod switches;
+
+use std::io;
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use crate::supervisor::Context;
+use fdr_ring::clock::Clock;
+use fdr_ring::os;
+use fdr_ring::{Ring, StateQueue};
+
+/// Where the states come from.
+trait Source: Send {
+    /// Pushes what has happened since the last round. Returns the tick up to which that is complete, and
+    /// how long to wait for the next round.
+    fn round(&mut self, queue: &StateQueue) -> (u64, Duration);
+}
+
+/// The thread that follows the states. Dropping it takes the last of them.
+pub struct OffCpu {
+    ring: Ring<'static>,
+    clock: Clock,
+    /// The thread ends when this is closed.
+    sources: Option<Sender<Box<dyn Source>>>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl OffCpu {
+    /// Starts the thread, which runs `prepare` and waits for a source. It comes before any event that it
+    /// could inherit, or the ring would fill with its own switches.
+    pub(crate) fn start(context: Context, prepare: fn()) -> io::Result<Self> {
+        let Context {
+            ring, clock, host, ..
+        } = context;
+        let queue = ring.state_queue().ok_or(io::ErrorKind::InvalidInput)?;
+        let (sources, given) = mpsc::channel::<Box<dyn Source>>();
+        let writing = Writing(queue);
+        queue.set_horizon(clock.now());
+        queue.begin(os::pid_namespace());
+        let thread = host.spawn(c"fdr-off-cpu", move || {
+            let (Writing(queue), Ok(mut source)) = (&writing, given.recv()) else {
+                return;
+            };
+            prepare();
+            let mut round = || {
+                let (horizon, pause) = source.round(queue);
+                queue.set_horizon(horizon);
+                pause
+            };
+            while given
+                .recv_timeout(round())
+                .is_err_and(|why| why == RecvTimeoutError::Timeout)
+            {}
+            round();
+        })?;
+        Ok(Self {
+            ring,
+            clock,
+            sources: Some(sources),
+            thread: Some(thread),
+        })
+    }
+
+    /// Follows the process `program` from its next `exec` on, with all its threads and children.
+    pub fn follow_switches(&self, program: u32) -> io::Result<()> {
+        switches::Switches::of_program(self.ring, self.clock, program)
+            .map(|source| self.follow(source))
+    }
+
+    /// Follows the threads that record into the ring, as well as can be done without their switches.
+    pub fn follow_clocks(&self) {
+        self.follow(polling::Polling::new(self.ring, self.clock));
+    }
+
+    /// Does [`Self::follow_switches`] if it can, and otherwise [`Self::follow_clocks`], with a warning to pass on.
+    pub fn follow_best(&self, program: u32) -> Option<String> {
+        self.or_clocks(|| self.follow_switches(program))
+    }
+
+    fn or_clocks(&self, follow_switches: impl FnOnce() -> io::Result<()>) -> Option<String> {
+        let obstacle = if crate::perf::may_be_fatal() {
+            "a seccomp filter may forbid perf_event_open".into()
+        } else {
+            follow_switches().err()?.to_string()
+        };
+        self.follow_clocks();
+        Some(format!(
+            "context switches are not recorded, because {obstacle}; each thread's clocks will show \
+             long waits, long runs and preemptions, and leave the rest unknown"
+        ))
+    }
+
+    fn follow(&self, source: impl Source + 'static) {
+        if let Some(sources) = &self.sources {
+            let _ = sources.send(Box::new(source));
+        }
+    }
+}
+
+impl Drop for OffCpu {
+    fn drop(&mut self) {
+        self.sources = None;
+        self.thread.take().map(JoinHandle::join);
+    }
+}
+
+/// Tells the ring's readers when the thread has ended, however that came about.
+struct Writing(StateQueue<'static>);
+
+impl Drop for Writing {
+    fn drop(&mut self) {
+        self.0.end();
+    }
+}

@@ -1,0 +1,212 @@
+//! Software events of `perf_event_open` on the calling thread and its children. Everything here is async-signal-safe.
+
+use std::ffi::{c_int, c_void};
+use std::sync::atomic::AtomicU64;
+use std::{io, ptr};
+
+use fdr_ring::settings::Source;
+
+const TYPE_SOFTWARE: u32 = 1;
+const COUNT_CPU_CLOCK: u64 = 0;
+const COUNT_NOTHING: u64 = 9;
+const SAMPLE_TID: u64 = 1 << 1;
+const SAMPLE_TIME: u64 = 1 << 2;
+const DISABLED: u64 = 1;
+const INHERIT: u64 = 1 << 1;
+const EXCLUDE_KERNEL: u64 = 1 << 5;
+const EXCLUDE_HYPERVISOR: u64 = 1 << 6;
+const COMM: u64 = 1 << 9;
+const ENABLE_ON_EXEC: u64 = 1 << 12;
+const TASK: u64 = 1 << 13;
+const SAMPLE_ID_ALL: u64 = 1 << 18;
+const USE_CLOCK_ID: u64 = 1 << 25;
+const CONTEXT_SWITCH: u64 = 1 << 26;
+const FLAG_CLOSE_ON_EXEC: usize = 1 << 3;
+
+const THIS_THREAD: u32 = 0;
+const ANY_CPU: c_int = -1;
+
+const F_SETSIG: c_int = 10;
+const F_SETOWN_EX: c_int = 15;
+const F_OWNER_TID: c_int = 0;
+/// The `si_code` of an event's signal.
+const POLL_IN: c_int = 1;
+
+/// `perf_event_attr` up to its clock. An older kernel takes it too, if the fields that it lacks are 0.
+#[repr(C)]
+#[derive(Default)]
+struct Attributes {
+    kind: u32,
+    size: u32,
+    config: u64,
+    sample_period: u64,
+    sample_type: u64,
+    read_format: u64,
+    flags: u64,
+    wakeup_events: u32,
+    breakpoint_type: u32,
+    breakpoint_address: u64,
+    unused: [u64; 3],
+    user_stack_bytes: u32,
+    clock: libc::clockid_t,
+}
+
+/// An event that is being set up.
+pub struct Descriptor(c_int);
+
+impl Drop for Descriptor {
+    fn drop(&mut self) {
+        // SAFETY: the descriptor is ours. The C library's `close` would act on a pending cancellation.
+        unsafe { libc::syscall(libc::SYS_close, self.0) };
+    }
+}
+
+impl Descriptor {
+    /// Overflows after each `period` nanoseconds on a CPU, unless the thread is then in the kernel.
+    /// That takes no privilege, and its signal never breaks into a system call.
+    pub fn user_clock(period: u64) -> io::Result<Self> {
+        Self::open(
+            THIS_THREAD,
+            ANY_CPU,
+            Attributes {
+                config: COUNT_CPU_CLOCK,
+                sample_period: period,
+                flags: EXCLUDE_KERNEL | EXCLUDE_HYPERVISOR,
+                ..Attributes::default()
+            },
+        )
+    }
+
+    /// Reports the context switches on `cpu`, and the starts and ends, of this thread and all that it starts.
+    /// With a `program`, it is that process instead, from its next `exec` on.
+    pub fn switches(cpu: c_int, program: Option<u32>) -> io::Result<Self> {
+        let when = u64::from(program.is_some()) * (DISABLED | ENABLE_ON_EXEC);
+        let whom = when | INHERIT | EXCLUDE_KERNEL | EXCLUDE_HYPERVISOR;
+        Self::open(
+            program.unwrap_or(THIS_THREAD),
+            cpu,
+            Attributes {
+                config: COUNT_NOTHING,
+                sample_type: SAMPLE_TID | SAMPLE_TIME,
+                flags: whom | CONTEXT_SWITCH | COMM | TASK | SAMPLE_ID_ALL | USE_CLOCK_ID,
+                clock: libc::CLOCK_MONOTONIC,
+                ..Attributes::default()
+            },
+        )
+    }
+
+    fn open(pid: u32, cpu: c_int, mut attributes: Attributes) -> io::Result<Self> {
+        (attributes.kind, attributes.size) = (TYPE_SOFTWARE, size_of::<Attributes>() as u32);
+        let no_group = -1;
+        // SAFETY: the call touches only the attributes, and gives a descriptor that nobody else owns.
+        unsafe {
+            let descriptor = checked(libc::syscall(
+                libc::SYS_perf_event_open,
+                &raw mut attributes,
+                pid,
+                cpu,
+                no_group,
+                FLAG_CLOSE_ON_EXEC,
+            ))?;
+            Ok(Self(descriptor as c_int))
+        }
+    }
+
+    /// Has each overflow send `signal` to the thread `tid`.
+    pub fn signalling(self, signal: c_int, tid: libc::pid_t) -> io::Result<Self> {
+        let (descriptor, owner) = (self.0, [F_OWNER_TID, tid]);
+        // SAFETY: `owner` is laid out as `f_owner_ex`, and is only read.
+        unsafe {
+            checked(libc::fcntl(descriptor, F_SETOWN_EX, &owner))?;
+            checked(libc::fcntl(descriptor, F_SETSIG, signal))?;
+            checked(libc::fcntl(descriptor, libc::F_SETFL, libc::O_ASYNC))?;
+        }
+        Ok(self)
+    }
+
+    /// Trades the descriptor for a mapping of the event's first page.
+    pub fn into_event(self) -> io::Result<Event> {
+        self.map(page_bytes(), libc::PROT_READ)
+    }
+
+    /// Trades the descriptor for a mapping with `data_bytes` for records, which must be a power of two.
+    pub fn into_queue(self, data_bytes: usize) -> io::Result<Event> {
+        // The kernel overwrites no unread record of a mapping that can be written.
+        self.map(
+            page_bytes() + data_bytes,
+            libc::PROT_READ | libc::PROT_WRITE,
+        )
+    }
+
+    fn map(self, bytes: usize, access: c_int) -> io::Result<Event> {
+        // SAFETY: a new mapping disturbs no other.
+        let page =
+            unsafe { libc::mmap(ptr::null_mut(), bytes, access, libc::MAP_SHARED, self.0, 0) };
+        if page == libc::MAP_FAILED {
+            return Err(io::Error::last_os_error());
+        }
+        Ok(Event { page, bytes })
+    }
+}
+
+/// A running event. Only a mapping keeps it alive, so the program has no descriptor to see or to close.
+///
+/// It ends at `exec`. A forked child does not get the mapping, and must forget this without dropping it.
+pub struct Event {
+    page: *mut c_void,
+    bytes: usize,
+}
+
+impl Event {
+    /// The first page, and the records after it.
+    pub fn words(&self) -> (&[AtomicU64], &[AtomicU64]) {
+        // SAFETY: the mapping is aligned and lives as long as `self`, and atomics may be shared with the kernel.
+        let words = unsafe { std::slice::from_raw_parts(self.page.cast(), self.bytes / 8) };
+        words.split_at(page_bytes() / 8)
+    }
+}
+
+fn page_bytes() -> usize {
+    // SAFETY: sysconf only reads.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
+
+impl Drop for Event {
+    fn drop(&mut self) {
+        // SAFETY: the mapping is ours, and nothing points into it.
+        unsafe { libc::munmap(self.page, self.bytes) };
+    }
+}
+
+/// Whether an event sent the signal, as far as can be told.
+pub fn has_sent(info: &libc::siginfo_t) -> bool {
+    info.si_code == POLL_IN
+}
+
+/// Whether a seccomp filter is in place. Some, such as systemd's, answer `perf_event_open` by killing the process.
+pub fn may_be_fatal() -> bool {
+    // SAFETY: this request touches no memory.
+    unsafe { libc::prctl(libc::PR_GET_SECCOMP) > 0 }
+}
+
+/// The source that `wanted` comes to on this thread, or why it cannot be had.
+pub fn choose(wanted: Source) -> io::Result<Source> {
+    if wanted == Source::Timer || wanted == Source::Auto && may_be_fatal() {
+        return Ok(Source::Timer);
+    }
+    // So long that it never overflows.
+    match Descriptor::user_clock(1 << 40).and_then(Descriptor::into_event) {
+        Ok(_) => Ok(Source::Perf),
+        Err(cause) if wanted == Source::Perf => Err(cause),
+        Err(_) => Ok(Source::Timer),
+    }
+}
+
+/// The result of a call that gives -1 and sets `errno` when it fails.
+pub fn checked<T: PartialEq + From<i8>>(result: T) -> io::Result<T> {
+    if result == T::from(-1) {
+        Err(io::Error::last_os_error())
+    } else {
+        Ok(result)
+    }
+}

@@ -1,0 +1,164 @@
+//! A ring that `fdr record` makes for other processes.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::hash::{BuildHasher, RandomState};
+use std::io::{self, Write};
+use std::os::fd::AsRawFd;
+use std::path::{self, Path, PathBuf};
+
+use fdr_ring::pattern::Pattern;
+use fdr_ring::settings::SnapshotSettings;
+use fdr_ring::snapshot::{self, Request, Stream, Summary};
+use fdr_ring::storage::{self, Storage};
+use fdr_ring::{Error, Settings};
+
+use crate::budget::Plan;
+use crate::door::{self, Door};
+use crate::supervisor::Context;
+use crate::{Host, Names, OffCpu, Supervisor, perf, reaper, watcher};
+
+/// The room for copies of names, which serve `fdr recover` and `fdr ctl snapshot` if a module's file is gone.
+/// No program maps it.
+const SYMBOLS_SIZE: usize = 16 << 20;
+
+/// A ring for the programs that this process starts.
+pub struct Session {
+    storage: Storage,
+    context: Context,
+    path: PathBuf,
+    budget: Option<Plan>,
+}
+
+impl Session {
+    /// Makes the ring. `tell` hears the warnings of the supervisor and of the programs.
+    pub fn create(mut settings: Settings, tell: fn(&str)) -> Result<Self, Error> {
+        let failed = |action| move |cause| Error::Io { action, cause };
+        if let Some(sampling) = settings.sampling {
+            perf::choose(sampling.source).map_err(failed("sample with perf_event_open"))?;
+        }
+        let budget = Plan::of(&settings)?;
+        settings.names_size = (settings.size / 16).clamp(256 << 10, 4 << 20);
+        let ring_file = settings
+            .ring_file
+            .as_deref()
+            .map(path::absolute)
+            .transpose();
+        settings.ring_file = ring_file.map_err(failed("find the ring file"))?;
+        let storage = storage::create(&settings, RandomState::new().hash_one(0), SYMBOLS_SIZE)?;
+        let (ring, clock) = (storage.ring, storage.clock);
+        let names = Names::new(ring, &storage.file).map_err(failed("create the ring"))?;
+        let (names, host) = (&*Box::leak(Box::new(names)), Host::command(tell));
+        // The program may start before the threads that serve it.
+        watcher::renew_lease(&ring, clock);
+        ring.renew_supervisor_lease(clock);
+        if settings.stream {
+            ring.begin_stream();
+        }
+        // Children open it through `/proc`, so they may close every descriptor of their own.
+        let in_memory = || {
+            format!(
+                "/proc/{}/fd/{}",
+                std::process::id(),
+                storage.file.as_raw_fd()
+            )
+            .into()
+        };
+        Ok(Self {
+            context: Context {
+                ring,
+                clock,
+                names,
+                host,
+            },
+            path: settings.ring_file.unwrap_or_else(in_memory),
+            storage,
+            budget,
+        })
+    }
+
+    /// Allocates the ring's memory on another thread, ahead of a program that need not wait for it.
+    pub fn prefault_in_background(&self) {
+        // Without the thread, the program takes the page faults itself.
+        let _ = (self.context.host).spawn(c"fdr-prefault", self.storage.prefaulter());
+    }
+
+    /// The environment variable that leads a program to the ring.
+    pub fn environment(&self) -> (&'static str, OsString) {
+        let token = self.context.ring.head().token();
+        (door::VARIABLE, door::variable(token, &self.path))
+    }
+
+    /// Lets in the programs that cannot open the ring's path. `folder` is that of the preloaded library.
+    pub fn open_door(&self, folder: &Path) -> io::Result<Door> {
+        // Not a duplicate: `fdr ctl` takes turns by locking the file.
+        let (Context { ring, host, .. }, file) =
+            (self.context, fdr_ring::mapping::Mapping::open(&self.path)?);
+        Door::open(folder, ring.head().token(), file, host)
+    }
+
+    /// How many programs have found the ring. A fork is no new program; an `exec` is.
+    pub fn attached_programs(&self) -> u64 {
+        self.context.ring.head().attached()
+    }
+
+    /// Starts the threads that admit modules, take commands and save snapshots.
+    pub fn supervise(&self, snapshots: SnapshotSettings) -> io::Result<Supervisor> {
+        // For an `fdr ctl` that takes over after our end.
+        let mut settings = self.context.ring.settings();
+        settings.snapshots = snapshots.clone();
+        settings.snapshots.path = path::absolute(&snapshots.path)?;
+        self.context.ring.set_settings(&settings);
+        Supervisor::start(self.context, snapshots, true, self.budget.clone())
+    }
+
+    /// Starts the thread that follows the states of threads, once it is told how. The settings must ask for it.
+    pub fn off_cpu(&self) -> io::Result<OffCpu> {
+        OffCpu::start(self.context, || ())
+    }
+
+    /// Starts writing every buffer to `log`. The settings must ask for it, and a [`Supervisor`] must run.
+    pub fn stream(&self, log: File) -> io::Result<Stream> {
+        let Context {
+            ring, clock, names, ..
+        } = self.context;
+        Stream::start(ring, clock, names, log)
+    }
+
+    /// Lets the threads overwrite their buffers, because there will be no stream after all.
+    pub fn end_stream(&self) {
+        self.context.ring.end_stream();
+    }
+
+    pub fn names(&self) -> &Names<'static> {
+        self.context.names
+    }
+
+    /// Whether any program has had a function to record.
+    pub fn has_functions(&self) -> bool {
+        self.context.ring.function_ids().next().is_some()
+    }
+
+    /// The patterns of the start, and those of all rules, that have matched no function so far.
+    pub fn unmatched_patterns(&self) -> Vec<Pattern> {
+        let Settings {
+            only,
+            skip,
+            rules,
+            keep,
+            ..
+        } = &self.context.ring.settings();
+        let patterns = (only.iter().chain(skip)).chain(rules.iter().map(|rule| &rule.pattern));
+        self.context.names.unmatched(patterns.chain(keep), |_| true)
+    }
+
+    /// Writes a log of the ring to `out`.
+    pub fn snapshot_to(&self, reason: &str, out: &mut dyn Write) -> io::Result<Summary> {
+        let Context {
+            ring, clock, names, ..
+        } = self.context;
+        reaper::reap(&ring);
+        snapshot::tend(&ring, clock);
+        snapshot::write(&ring, &Request::new(reason, names).of_live_process(), out)
+    }
+}

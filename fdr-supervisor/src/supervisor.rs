@@ -1,0 +1,227 @@
+//! The supervisor's main thread: it admits modules, follows processes, takes commands and holds the budget.
+
+use std::collections::HashSet;
+use std::io;
+use std::os::unix::thread::JoinHandleExt;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use fdr_ring::clock::Clock;
+use fdr_ring::settings::SnapshotSettings;
+use fdr_ring::switches::{Field, Message};
+use fdr_ring::{Ring, os};
+
+use crate::board::Board;
+use crate::budget::{Governor, Plan};
+use crate::watcher::{Outcome, Watcher};
+use crate::{Command, Host, Names, OffCpu, admission, reaper};
+
+const ROUND: Duration = Duration::from_millis(100);
+
+/// A ring, and what every part of its supervisor needs with it.
+#[derive(Clone, Copy)]
+pub struct Context {
+    pub ring: Ring<'static>,
+    pub clock: Clock,
+    pub names: &'static Names<'static>,
+    pub host: Host,
+}
+
+/// The threads that supervise a ring, until they are finished.
+pub struct Supervisor {
+    ring: Ring<'static>,
+    shared: Arc<Shared>,
+    thread: JoinHandle<Outcome>,
+}
+
+#[derive(Default)]
+struct Shared {
+    is_ending: AtomicBool,
+    watcher: Mutex<Option<Watcher>>,
+    off_cpu: Mutex<Option<OffCpu>>,
+}
+
+fn with<T, R>(part: &Mutex<T>, work: impl FnOnce(&mut T) -> R) -> R {
+    work(&mut part.lock().unwrap_or_else(PoisonError::into_inner))
+}
+
+struct Worker {
+    context: Context,
+    shared: Arc<Shared>,
+    snapshots: SnapshotSettings,
+    board: Board,
+    governor: Option<Governor>,
+    newest_module: u64,
+    told: HashSet<Vec<u8>>,
+}
+
+impl Supervisor {
+    /// Saves snapshots from the start if `watches`, and otherwise from the first rule on.
+    pub(crate) fn start(
+        context: Context,
+        snapshots: SnapshotSettings,
+        watches: bool,
+        budget: Option<Plan>,
+    ) -> io::Result<Self> {
+        let (
+            Context {
+                ring,
+                clock,
+                names,
+                host,
+            },
+            shared,
+        ) = (context, Arc::<Shared>::default());
+        let worker = Worker {
+            context,
+            shared: Arc::clone(&shared),
+            snapshots,
+            board: Board::new(ring, clock, names.identity()).ok_or(io::ErrorKind::InvalidData)?,
+            governor: budget.map(|plan| Governor::new(plan, context)),
+            newest_module: 0,
+            told: HashSet::new(),
+        };
+        if watches {
+            worker.watch()?;
+        }
+        ring.renew_supervisor_lease(clock);
+        let thread = host.spawn(c"fdr-supervisor", move || worker.run());
+        let thread = thread.inspect_err(|_| _ = shared.end(ring))?;
+        Ok(Self {
+            ring,
+            shared,
+            thread,
+        })
+    }
+
+    /// Returns a function that asks for a snapshot by hand.
+    pub fn requester(&self) -> impl Fn() + Send + use<> {
+        let shared = Arc::clone(&self.shared);
+        move || with(&shared.watcher, |it| it.iter().for_each(Watcher::request))
+    }
+
+    /// Has it end the thread that follows threads' states when it ends itself.
+    pub(crate) fn adopt(&self, off_cpu: OffCpu) {
+        with(&self.shared.off_cpu, |place| *place = Some(off_cpu));
+    }
+
+    /// Saves what is still waiting. Later triggers are missed.
+    pub fn finish(self) -> Outcome {
+        self.shared.is_ending.store(true, SeqCst);
+        self.ring.head().ring_doorbell();
+        // SAFETY: the call has no arguments. As a program's last thread, ours runs its exit handlers.
+        if self.thread.as_pthread_t() as libc::pthread_t == unsafe { libc::pthread_self() } {
+            return Outcome::default();
+        }
+        self.thread.join().unwrap_or_default()
+    }
+}
+
+impl Shared {
+    fn end(&self, ring: Ring) -> Outcome {
+        drop(with(&self.off_cpu, Option::take));
+        let outcome = with(&self.watcher, Option::take).map(Watcher::finish);
+        ring.end_supervisor_lease();
+        outcome.unwrap_or_default()
+    }
+}
+
+impl Worker {
+    fn run(mut self) -> Outcome {
+        let Context {
+            ring, clock, host, ..
+        } = self.context;
+        while let Some(doorbell) = ring.head().doorbell() {
+            let rung = doorbell.load(SeqCst);
+            let is_last = self.shared.is_ending.load(SeqCst) || host.is_left_alone();
+            ring.renew_supervisor_lease(clock);
+            self.round();
+            if is_last {
+                break;
+            }
+            let rest = self.governor.as_ref().map_or(ROUND, Governor::rest);
+            os::wait(doorbell, rung, rest.min(ROUND));
+        }
+        self.shared.end(ring)
+    }
+
+    fn round(&mut self) {
+        let Context {
+            ring, names, host, ..
+        } = self.context;
+        // An embedded recorder's processes do that themselves.
+        let newest = ring.newest_module();
+        if std::mem::replace(&mut self.newest_module, newest) != newest && !host.is_program {
+            for module in ring.modules().filter(|module| !module.is_admitted()) {
+                admission::admit(&ring, names, module, host.tell);
+            }
+        }
+        self.board.settle();
+        self.answer();
+        if let Some(governor) = &mut self.governor {
+            governor.work(&mut self.board);
+        }
+        if ring.is_short_of_buffers() {
+            reaper::reap(&ring);
+        }
+        for message in ring.head().messages() {
+            if self.told.insert(message.clone()) {
+                let text = String::from_utf8_lossy(&message);
+                (host.tell)(&text.replace(char::is_control, "\u{fffd}"));
+            }
+        }
+    }
+
+    fn watch(&self) -> io::Result<()> {
+        with(&self.shared.watcher, |watcher| {
+            if watcher.is_none() {
+                *watcher = Some(Watcher::start(self.context, self.snapshots.clone())?);
+            }
+            Ok(())
+        })
+    }
+
+    /// Each line of an answer starts with its kind.
+    fn answer(&mut self) {
+        let switches = self.board.switches();
+        let asked = switches.get(Field::Asked);
+        if asked != switches.get(Field::Answered) {
+            let command = switches
+                .read(Message::Request)
+                .parse()
+                .map_err(String::from);
+            let answer = command.and_then(|command| self.obey(command));
+            switches.write(
+                Message::Answer,
+                &answer.unwrap_or_else(|why| format!("error {why}\n")),
+            );
+            switches.set(Field::Answered, asked);
+            os::wake(switches.word(Field::Answered));
+        }
+    }
+
+    fn obey(&mut self, command: Command) -> Result<String, String> {
+        match command {
+            Command::Status => {
+                let standing = self.governor.as_ref().map(Governor::standing);
+                return Ok(standing.map(|it| it.to_line()).unwrap_or_default());
+            }
+            Command::When(_) => self
+                .watch()
+                .map_err(|cause| format!("cannot start a thread: {cause}"))?,
+            _ => {}
+        }
+        let warnings =
+            command.carry_out(&self.context.ring, self.context.names, &mut self.board)?;
+        if let Some(governor) = &mut self.governor {
+            governor.notice_command(&mut self.board);
+        }
+        Ok(warnings
+            .iter()
+            .map(|text| format!("warning {text}\n"))
+            .collect())
+    }
+}

@@ -1,0 +1,128 @@
+//! Takes triggers off the ring's queue, copies their calls, and releases their pins.
+//!
+//! It polls, because a trigger may make no system call.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use super::{SHARING, Shared, Work};
+use fdr_ring::clock::Clock;
+use fdr_ring::{LEASE, Ring, Trigger};
+
+use fdr_ring::snapshot::SlowCalls;
+
+const POLL: Duration = Duration::from_millis(2);
+/// Without rules, there is only the lease to renew.
+const IDLE_POLL: Duration = Duration::from_millis(100);
+/// How long a thread may take to finish writing its trigger, before it is taken for dead.
+const PATIENCE: Duration = Duration::from_millis(500);
+const MAX_TRIGGERS_IN_SNAPSHOT: usize = 4096;
+/// Copies wait for the saver in up to this much memory, or the ring's size if that is more.
+const MAX_WAITING_BYTES: usize = 32 << 20;
+
+/// Tells the ring's threads that a watcher is alive.
+pub fn renew_lease(ring: &Ring, clock: Clock) {
+    ring.renew_lease(clock.end_of(LEASE, ring));
+}
+
+struct Collector {
+    ring: Ring<'static>,
+    limit_ticks: Vec<u64>,
+    sharing_ticks: u64,
+    round: u64,
+    /// Since when the oldest trigger has been half written.
+    stuck_since: Option<Instant>,
+}
+
+pub(super) fn run(shared: &Shared, ring: Ring<'static>, clock: Clock) {
+    let mut collector = Collector {
+        ring,
+        limit_ticks: limit_ticks(&ring),
+        sharing_ticks: ring.calibration().ticks(SHARING),
+        round: 0,
+        stuck_since: None,
+    };
+    loop {
+        renew_lease(&ring, clock);
+        // The supervisor's main thread may be busy with a large module.
+        ring.renew_supervisor_lease(clock);
+        let mut work = shared.lock();
+        if work.is_ending {
+            ring.close_triggers();
+        }
+        if ring.waiting_triggers() > 0 {
+            collector.collect(&mut work);
+            shared.changed.notify_all();
+        } else if work.is_ending {
+            return;
+        }
+        drop(work);
+        if collector.limit_ticks.is_empty() {
+            thread::park_timeout(IDLE_POLL);
+            collector.limit_ticks = limit_ticks(&ring);
+        } else {
+            thread::park_timeout(POLL);
+        }
+    }
+}
+
+/// Each rule's limit. Rules may be added at any time.
+fn limit_ticks(ring: &Ring) -> Vec<u64> {
+    let (settings, clock) = (ring.settings(), ring.calibration());
+    let rules = settings.rules.iter();
+    rules.map(|rule| clock.ticks(rule.limit)).collect()
+}
+
+impl Collector {
+    fn collect(&mut self, work: &mut Work) {
+        let ring = self.ring;
+        let copied: usize = work.batches.iter().map(SlowCalls::copied_buffers).sum();
+        if copied
+            > ring
+                .buffer_count()
+                .max(MAX_WAITING_BYTES / ring.buffer_bytes())
+        {
+            return;
+        }
+        self.round += 1;
+        let triggers: Vec<_> = (0..ring.waiting_triggers())
+            .map_while(|_| self.next_trigger())
+            .collect();
+        for trigger in triggers {
+            if !trigger.is_some_and(|trigger| self.keep(work, trigger)) {
+                ring.count_missed_triggers(1);
+            }
+        }
+        ring.release_pins();
+    }
+
+    /// `Some(None)` is a trigger that will never be finished.
+    fn next_trigger(&mut self) -> Option<Option<Trigger>> {
+        let trigger = self.ring.next_trigger();
+        if trigger.is_none()
+            && self.stuck_since.get_or_insert_with(Instant::now).elapsed() < PATIENCE
+        {
+            return None;
+        }
+        self.stuck_since = None;
+        self.ring.pass_trigger();
+        Some(trigger)
+    }
+
+    fn keep(&mut self, work: &mut Work, trigger: Trigger) -> bool {
+        if trigger.rule as usize >= self.limit_ticks.len() {
+            self.limit_ticks = limit_ticks(&self.ring);
+        }
+        let Some(&limit_ticks) = self.limit_ticks.get(trigger.rule as usize) else {
+            return false;
+        };
+        let shares = |batch: &mut SlowCalls| batch.span_with(trigger.end) < self.sharing_ticks;
+        let mut batch = work.batches.pop_back_if(shares).unwrap_or_default();
+        let is_kept = batch.calls.len() < MAX_TRIGGERS_IN_SNAPSHOT
+            && batch.add(&self.ring, trigger, limit_ticks, self.round);
+        if !batch.calls.is_empty() {
+            work.batches.push_back(batch);
+        }
+        is_kept
+    }
+}

@@ -1,0 +1,286 @@
+//! One run's numbered snapshots: their names, their reasons and their limits.
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io::{ErrorKind, Read};
+use std::path::{Path, PathBuf};
+
+use fdr_format::{Extension, Header, Record};
+
+use super::rotation::Rotation;
+use crate::Names;
+use crate::supervisor::Context;
+use fdr_ring::Ring;
+use fdr_ring::clock::Clock;
+use fdr_ring::pattern::Rule;
+use fdr_ring::settings::SnapshotSettings;
+use fdr_ring::snapshot::{self, Request, SlowCalls};
+
+/// The reasons of numbered snapshots start with one of these, and no other log's does.
+const BY_RULE: &str = "by rule ";
+const BY_HAND: &str = "by hand";
+
+/// A snapshot on disk.
+#[derive(Clone, Debug)]
+pub struct Saved {
+    /// Where it is.
+    pub path: PathBuf,
+    /// Why it was taken.
+    pub reason: String,
+    /// How many slow calls share it; 0 if it was taken by hand.
+    pub triggers: usize,
+    /// How many of them have lost their start.
+    pub cut_short: usize,
+}
+
+/// What a watcher did.
+#[derive(Debug, Default)]
+pub struct Outcome {
+    /// In the order of their numbers, without those that the disk budget had no more room for.
+    pub saved: Vec<Saved>,
+    /// How many snapshots were deleted for the disk budget, those of earlier runs too.
+    pub deleted: u64,
+    /// Whether a rule has asked for a snapshot.
+    pub was_triggered: bool,
+    /// Slow calls that are in no snapshot's list.
+    pub missed_triggers: u64,
+    /// Whether the limit on the number of snapshots was reached.
+    pub is_out_of_snapshots: bool,
+    /// Whether a snapshot did not fit in the limit on their bytes.
+    pub is_out_of_bytes: bool,
+}
+
+pub struct Series {
+    ring: Ring<'static>,
+    clock: Clock,
+    names: &'static Names<'static>,
+    /// What the snapshots are numbered after.
+    log: PathBuf,
+    /// What is left of the rules' limits.
+    count_left: u64,
+    bytes_left: u64,
+    rotation: Option<Rotation>,
+    number: u64,
+    tell: Option<fn(&str)>,
+    outcome: Outcome,
+}
+
+impl Series {
+    pub fn new(context: Context, settings: SnapshotSettings) -> Self {
+        let Context {
+            ring,
+            clock,
+            names,
+            host,
+        } = context;
+        let (rotation, highest) = (settings.disk_budget)
+            .map(|budget| Rotation::resume(&settings.path, budget))
+            .unzip();
+        let mut series = Self {
+            ring,
+            clock,
+            names,
+            count_left: settings.count_limit(),
+            bytes_left: settings.bytes_limit(),
+            log: settings.path,
+            rotation,
+            number: highest.unwrap_or(0).wrapping_add(1),
+            tell: Some(host.tell),
+            outcome: Outcome::default(),
+        };
+        series.check_limits();
+        series
+    }
+
+    fn check_limits(&mut self) -> bool {
+        self.outcome.is_out_of_snapshots = self.count_left == 0;
+        let is_within = !self.outcome.is_out_of_snapshots && !self.outcome.is_out_of_bytes;
+        if !is_within {
+            self.ring.close_triggers();
+        }
+        is_within
+    }
+
+    pub fn save(&mut self, slow: &SlowCalls) {
+        self.outcome.was_triggered = true;
+        let bytes = self.check_limits().then(|| {
+            // A failure counts too, or a full disk would be tried for ever.
+            self.count_left -= 1;
+            self.write(self.reason(slow), slow, self.bytes_left)
+        });
+        match bytes.flatten() {
+            Some(bytes) => self.bytes_left = self.bytes_left.saturating_sub(bytes),
+            None => self.ring.count_missed_triggers(slow.calls.len() as u64),
+        }
+        self.check_limits();
+    }
+
+    /// Only the disk budget applies. The other limits do not: they are there for rules that fire too often.
+    pub fn save_by_hand(&mut self) {
+        self.write(BY_HAND.into(), &SlowCalls::default(), u64::MAX);
+    }
+
+    fn reason(&self, slow: &SlowCalls) -> String {
+        let slowest = slow.calls.iter().max_by_key(|call| call.ticks());
+        slowest.map_or(BY_RULE.into(), |call| {
+            let rule = self
+                .ring
+                .settings()
+                .rules
+                .get(call.trigger.rule as usize)
+                .map(Rule::to_string)
+                .unwrap_or_default();
+            let took = self.ring.calibration().duration(call.ticks());
+            match slow.calls.len() {
+                1 => format!("{BY_RULE}{rule}: a call took {took:.1?}"),
+                count => format!("{BY_RULE}{rule}: the slowest of {count} calls took {took:.1?}"),
+            }
+            .replace('µ', "u")
+        })
+    }
+
+    /// Returns the snapshot's size.
+    fn write(&mut self, reason: String, slow: &SlowCalls, room: u64) -> Option<u64> {
+        // Whatever has such a name by now is somebody else's.
+        while numbered(&self.log, self.number).symlink_metadata().is_ok() {
+            self.number = self.number.wrapping_add(1);
+        }
+        let path = numbered(&self.log, self.number);
+        snapshot::tend(&self.ring, self.clock);
+        let request = Request::new(&reason, self.names)
+            .of_live_process()
+            .for_calls(slow)
+            .within(room);
+        self.rotation.iter_mut().for_each(Rotation::refresh);
+        let written = snapshot::write_file_making_room(&self.ring, &request, &path, &mut |bytes| {
+            (self.rotation.as_mut()).map_or(Ok(()), |rotation| rotation.make_room(bytes))
+        });
+        if let Some(rotation) = &mut self.rotation {
+            // The list must not grow for as long as the program runs.
+            let gone = self.outcome.saved.len().saturating_sub(rotation.count());
+            self.outcome.saved.drain(..gone);
+            if written.is_ok() {
+                rotation.keep(path.clone());
+            }
+        }
+        match written {
+            Ok(_) => {
+                let bytes = fs::metadata(&path).map_or(0, |found| found.len());
+                let cut_short = slow.calls.iter().filter(|call| call.is_cut_short).count();
+                self.outcome.saved.push(Saved {
+                    path,
+                    reason,
+                    triggers: slow.calls.len(),
+                    cut_short,
+                });
+                self.number = self.number.wrapping_add(1);
+                return Some(bytes);
+            }
+            Err(error)
+                if error.kind() == ErrorKind::QuotaExceeded && error.raw_os_error().is_none() =>
+            {
+                self.outcome.is_out_of_bytes = true;
+            }
+            Err(error) => {
+                if let Some(tell) = self.tell.take() {
+                    tell(&format!(
+                        "cannot write the snapshot {}: {error}",
+                        path.display()
+                    ));
+                }
+            }
+        }
+        None
+    }
+
+    pub fn finish(self) -> Outcome {
+        Outcome {
+            missed_triggers: self.ring.missed_triggers(),
+            deleted: self.rotation.as_ref().map_or(0, Rotation::deleted),
+            ..self.outcome
+        }
+    }
+}
+
+/// `run.1.fdr` for `run.fdr`.
+fn numbered(log: &Path, number: u64) -> PathBuf {
+    let mut extension = OsString::from(format!("{number}."));
+    extension.push(log.extension().unwrap_or("fdr".as_ref()));
+    log.with_extension(extension)
+}
+
+/// A numbered snapshot on disk.
+pub struct Found {
+    pub path: PathBuf,
+    pub number: u64,
+    /// Whether its name ends in `.old`.
+    pub is_set_aside: bool,
+}
+
+/// The files beside `log` that have both the name and the content of its snapshots.
+pub fn find_snapshots(log: &Path) -> Vec<Found> {
+    let recognise = |path: PathBuf| {
+        let is_set_aside = path.extension()? == "old";
+        let name = if is_set_aside {
+            path.with_extension("")
+        } else {
+            path.clone()
+        };
+        let number = name
+            .with_extension("")
+            .extension()?
+            .to_str()?
+            .parse()
+            .ok()?;
+        let is_of_log = numbered(log, number).file_name() == name.file_name();
+        (is_of_log && is_numbered_snapshot(&path)?).then_some(Found {
+            path,
+            number,
+            is_set_aside,
+        })
+    };
+    let folder = log
+        .parent()
+        .filter(|folder| *folder != Path::new(""))
+        .unwrap_or(".".as_ref());
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries
+        .filter_map(|entry| recognise(entry.path()))
+        .collect()
+}
+
+/// Adds `.old` to the names of the snapshots that an earlier run left beside `log`, in place of
+/// those from the run before that. Returns how many there were.
+pub fn set_aside_earlier(log: &Path) -> usize {
+    let (older, earlier): (Vec<_>, Vec<_>) = find_snapshots(log)
+        .into_iter()
+        .partition(|found| found.is_set_aside);
+    if !earlier.is_empty() {
+        older.iter().for_each(|old| _ = fs::remove_file(&old.path));
+    }
+    earlier
+        .iter()
+        .filter(|Found { path, .. }| fs::rename(path, path.with_added_extension("old")).is_ok())
+        .count()
+}
+
+pub fn is_numbered_snapshot(path: &Path) -> Option<bool> {
+    let mut head = Vec::new();
+    path.is_file()
+        .then(|| File::open(path)?.take(8192).read_to_end(&mut head))?
+        .ok()?;
+    let mut rest = head.get(Header::SIZE..)?;
+    loop {
+        let record = Record::parse(rest, 0, 5).ok()?;
+        if let Record::CustomEvent { payload, .. } = record
+            && let Some(Ok(Extension::LogStart { reason, .. })) = Extension::parse(payload)
+        {
+            return Some(
+                [BY_RULE, BY_HAND]
+                    .iter()
+                    .any(|start| reason.starts_with(start.as_bytes())),
+            );
+        }
+        rest = rest.get(record.size()..)?;
+    }
+}

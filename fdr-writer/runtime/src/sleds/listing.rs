@@ -1,0 +1,159 @@
+//! Offers this process's sleds to the supervisor, which switches them from outside.
+
+use std::ffi::c_void;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, fence};
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use fdr_patch::{Cpu, Entry, List};
+use fdr_ring::switches::Field;
+use fdr_ring::{Access, Process, ProcessSlot, os};
+use fdr_writer::internal::{Recorder, active_recorder, process};
+
+use crate::modules::{Image, ModuleFile, imports};
+
+/// A lease ends sooner. This is for one that has been scribbled on, or is on a scripted clock.
+const LONGEST_PATCH: Duration = Duration::from_secs(5);
+
+static LIST: List = List::new(Cpu::NATIVE);
+/// Entries whose modules are gone.
+static SPARE: Mutex<Vec<&'static Entry>> = Mutex::new(Vec::new());
+
+/// A module's entry in the list. Only one thread at a time may make or drop one.
+pub struct Listing(pub &'static Entry);
+
+impl Listing {
+    pub fn new() -> Self {
+        static HEARS_OF_FORKS: AtomicBool = AtomicBool::new(false);
+        if !HEARS_OF_FORKS.swap(true, SeqCst) {
+            // SAFETY: the handler may run in any child.
+            unsafe { libc::pthread_atfork(None, None, Some(in_forked_child)) };
+        }
+        let spare = SPARE.lock().unwrap_or_else(PoisonError::into_inner).pop();
+        Self(spare.unwrap_or_else(|| LIST.add()))
+    }
+}
+
+impl Drop for Listing {
+    fn drop(&mut self) {
+        close(self.0);
+        SPARE
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .push(self.0);
+    }
+}
+
+fn entries() -> impl Iterator<Item = &'static Entry> {
+    // SAFETY: each link is 0, or the address of an entry that is never freed.
+    let follow = |link: u64| unsafe { (link as *const Entry).as_ref() };
+    std::iter::successors(follow(LIST.first()), move |entry| follow(entry.next()))
+}
+
+/// Returns once no supervisor is patching the entry's module, or will.
+pub fn close(entry: &Entry) {
+    if entry.close()
+        && let Some(recorder) = active_recorder()
+        && let Some(switches) = recorder.ring.switches()
+    {
+        fence(SeqCst);
+        let mut waited = Duration::ZERO;
+        while recorder.clock.is_before(switches.get(Field::PatchLease)) && waited < LONGEST_PATCH {
+            waited += os::pause();
+        }
+    }
+}
+
+/// The version of the ring's flags.
+pub fn version(recorder: &Recorder) -> u64 {
+    fence(SeqCst);
+    (recorder.ring.switches()).map_or(0, |switches| switches.get(Field::Version))
+}
+
+/// This process's slot in the ring, which it takes if it has none. It is async-signal-safe.
+pub fn announce(recorder: &Recorder) -> Option<ProcessSlot<'static>> {
+    let (own, ring) = (process::identity(), &recorder.ring);
+    let (pid, namespace, list) = (own.pid, own.namespace, LIST.address());
+    let process = Process {
+        pid,
+        namespace,
+        list,
+    };
+    let known = ring.processes().find(|slot| slot.process == process);
+    known.or_else(|| ring.add_process(process)).or_else(|| {
+        // Nobody else clears the table.
+        let is_gone = |it: Process| it.namespace == namespace && os::is_gone(it.pid, it.pid);
+        (!recorder.is_guest()).then_some(())?;
+        (ring.processes().filter(|slot| is_gone(slot.process))).for_each(|slot| slot.free());
+        ring.add_process(process)
+    })
+}
+
+/// Whether a sled that is left off now can be switched on from outside.
+pub fn can_be_patched(recorder: &Recorder) -> bool {
+    announce(recorder).is_some_and(|slot| {
+        let is_answered = || slot.access() != Access::Unknown;
+        match is_answered() || recorder.ask_supervisor(is_answered) {
+            true => slot.access() == Access::Granted,
+            false => is_open_to_own_user(),
+        }
+    })
+}
+
+/// Whether an `fdr ctl` would get in, which is no ancestor of this process.
+fn is_open_to_own_user() -> bool {
+    let scope = std::fs::read("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
+    // SAFETY: the calls touch no memory.
+    let (is_root, is_dumpable) = unsafe {
+        (
+            libc::geteuid() == 0,
+            libc::prctl(libc::PR_GET_DUMPABLE) == 1,
+        )
+    };
+    let is_permitted = match scope.first() {
+        None | Some(b'0') => is_root || is_dumpable,
+        Some(scope) => is_root && *scope != b'3',
+    };
+    let own = || fdr_patch::Process::open(std::process::id(), LIST.address())?.check_access();
+    is_permitted && own().is_ok()
+}
+
+/// The child has its parent's sleds as they were at the fork, which the supervisor may have passed since.
+extern "C" fn in_forked_child() {
+    os::keeping_errno(|| {
+        let recorder = active_recorder()?;
+        let slot = announce(recorder)?;
+        // It may be that of an earlier process with this pid.
+        slot.set_access(Access::Unknown);
+        let now = version(recorder);
+        (entries().any(|entry| entry.is_open() && entry.version() != now))
+            .then(|| recorder.ask_supervisor(|| slot.access() != Access::Unknown))
+    });
+}
+
+/// Arranges for the module's entry to be closed before it is unloaded, and says whether it could.
+///
+/// Each shared object calls `__cxa_finalize` then, whoever has called `dlclose`.
+pub fn hear_of_unloading(image: &Image, file: &ModuleFile) -> bool {
+    let Ok(all) = imports(file, image) else {
+        return false;
+    };
+    // SAFETY: ours passes the call on.
+    let redirected = (all.filter(|import| import.name == b"__cxa_finalize"))
+        .map(|import| unsafe { import.redirect(finalize as *const () as usize) }.is_ok());
+    redirected.reduce(|all, next| all && next).unwrap_or(false)
+}
+
+unsafe extern "C-unwind" fn finalize(module: *mut c_void) {
+    unsafe extern "C-unwind" {
+        fn __cxa_finalize(module: *mut c_void);
+    }
+    // SAFETY: this is what the module asked for.
+    unsafe { __cxa_finalize(module) };
+    let is_its = |entry: &&Entry| {
+        let [start, end] = entry.module().extent;
+        (start..end).contains(&(module as u64))
+    };
+    entries().filter(is_its).for_each(close);
+}

@@ -1,0 +1,136 @@
+//! A process that runs under `fdr record`. It maps only the head of that ring until it has something to record.
+
+use std::os::unix::ffi::OsStringExt;
+use std::ptr;
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::{AtomicBool, AtomicPtr};
+
+use fdr_ring::mapping::{Duplicate, Mapping};
+use fdr_ring::{Head, Ring, Word, os};
+use fdr_supervisor::door;
+use fdr_supervisor::embedded::Resolvers;
+
+use crate::error::warn;
+use crate::{process, recorder};
+
+static ENTRANCE: OnceLock<Entrance> = OnceLock::new();
+static HAS_TRIED_TO_JOIN: AtomicBool = AtomicBool::new(false);
+
+pub struct Entrance {
+    /// The value of the variable, which the program may remove.
+    variable: Vec<u8>,
+    head: Mapping,
+    pub resolvers: Resolvers,
+    /// The ring with its phases and samples, once those are needed.
+    with_samples: AtomicPtr<Ring<'static>>,
+}
+
+/// Finds the ring of the `fdr record` that this process runs under, if there is one. Call it once, at the start.
+pub fn enter() {
+    // SAFETY: getauxval only reads the auxiliary vector.
+    let is_privileged = unsafe { libc::getauxval(libc::AT_SECURE) } != 0;
+    if let Some(variable) = std::env::var_os(door::VARIABLE).filter(|_| !is_privileged)
+        && let variable = variable.into_vec()
+        && let Some((file, head)) = door::enter(&variable)
+        && let Ok(resolvers) = Resolvers::of(&file)
+    {
+        process::name();
+        let with_samples = AtomicPtr::default();
+        ENTRANCE.get_or_init(|| Entrance {
+            variable,
+            head,
+            resolvers,
+            with_samples,
+        });
+    }
+    self::head().inspect(|head| head.count_attached());
+}
+
+/// That of the `fdr record` that this process runs under.
+pub fn head() -> Option<Head<'static>> {
+    Head::open(ENTRANCE.get()?.head.words()).ok()
+}
+
+/// Whether [`join`] would have anything to do.
+#[inline]
+pub fn may_join() -> bool {
+    ENTRANCE.get().is_some() && !HAS_TRIED_TO_JOIN.load(Acquire)
+}
+
+/// Starts recording into that ring.
+pub fn join() {
+    let (Some(entrance), Some(head)) = (ENTRANCE.get(), head()) else {
+        return;
+    };
+    if HAS_TRIED_TO_JOIN.swap(true, Release) {
+        return;
+    }
+    process::learn_about_self();
+    let ring = entrance
+        .map(head.words_for_calls())
+        .and_then(|words| Ring::open(words).map_err(std::io::Error::other));
+    let failed = |cause| crate::Error::Io {
+        action: "map the ring",
+        cause,
+    };
+    if let Err(error) = ring
+        .map_err(failed)
+        .and_then(|ring| recorder::attach(entrance, ring))
+    {
+        warn(format_args!(
+            "process {} is not recorded: {error}",
+            std::process::id()
+        ));
+    }
+}
+
+impl Entrance {
+    /// Maps the start of the ring, for good. By now the process may have lost the right to open it.
+    fn map(&self, words: usize) -> std::io::Result<&'static [Word]> {
+        match Duplicate::from_page(&self.head.words()[0], words) {
+            Ok(duplicate) => Ok(Box::leak(Box::new(duplicate)).words()),
+            // Emulators refuse that.
+            Err(cause) if cause.raw_os_error() != Some(libc::ENOMEM) => {
+                let (file, _) = door::enter(&self.variable).ok_or(cause)?;
+                Ok(Box::leak(Box::new(Mapping::start_of(&file, words)?)).words())
+            }
+            Err(cause) => Err(cause),
+        }
+    }
+
+    /// Maps all of the ring, for a snapshot.
+    pub fn map_whole(&self, ring: &Ring) -> std::io::Result<Duplicate> {
+        Duplicate::from_page(&self.head.words()[0], ring.head().words())
+    }
+
+    /// `ring` with its phases and samples, which are mapped now if need be. It is async-signal-safe.
+    #[inline]
+    pub fn with_samples(&self, ring: &Ring<'static>) -> Option<&'static Ring<'static>> {
+        // SAFETY: the pointer is null, or to a ring in memory that is never unmapped.
+        let known = || unsafe { self.with_samples.load(Acquire).as_ref() };
+        known().or_else(|| os::keeping_errno(|| self.map_samples(ring)).and_then(|()| known()))
+    }
+
+    #[cold]
+    fn map_samples(&self, ring: &Ring<'static>) -> Option<()> {
+        let (start, first) = ring.last_page(os::page_size())?;
+        let rest = Duplicate::from_page(first, ring.head().words_for_samples().checked_sub(start)?)
+            .ok()?;
+        let place = os::map_private(size_of::<Ring>())?.cast::<Ring<'static>>();
+        // SAFETY: the new page has room for a ring. The mapping is forgotten unless nobody has seen that.
+        unsafe {
+            place.write(ring.with_samples(&*ptr::from_ref(rest.words()), start));
+            match (self.with_samples).compare_exchange(
+                ptr::null_mut(),
+                place.as_ptr(),
+                Release,
+                Acquire,
+            ) {
+                Ok(_) => std::mem::forget(rest),
+                Err(_) => _ = libc::munmap(place.as_ptr().cast(), size_of::<Ring>()),
+            }
+        }
+        Some(())
+    }
+}
