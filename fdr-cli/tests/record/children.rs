@@ -59,7 +59,7 @@ fn programs_that_start_at_once_share_their_ids_and_others_get_their_own() {
         ("second", 12),
     ]);
     assert_eq!(record(&scratch, &format!("-- sh -c '{script}'")), expected);
-    assert_eq!(scratch.log("run.fdr").symbols().iter().count(), 6);
+    assert_eq!(scratch.log("run.fdr").symbols().iter().count(), 4);
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::os::unix::process::ExitStatusExt;
 use fdr_indexer::{CallStatus, Log};
 use pretty_assertions::assert_eq;
 
-use crate::support::{CLANG, GCC, Scratch, counts, named};
+use crate::support::{CLANG, GCC, Scratch, counts, named, region_offset};
 
 #[track_caller]
 fn check_is_whole(log: &Log) {
@@ -77,7 +77,7 @@ fn a_damaged_ring_gives_what_survives() {
     let scratch = built_with(GCC);
     scratch.run("fdr record --size 256K --ring whole.ring ./crash kill");
     let ring = fs::read(scratch.path("whole.ring")).unwrap();
-    let buffers = ring.len() - (256 << 10);
+    let buffers = region_offset(&ring, 6);
     let mut scribbled = ring.clone();
     scribbled[buffers + 6000..buffers + 7000].fill(0xFF);
     for damaged in [&ring[..buffers + 20_000], &scribbled] {

@@ -98,7 +98,7 @@ fn a_function_without_a_symbol_is_named_by_its_module_and_offset() {
 }
 
 #[test]
-fn a_skipped_function_is_named_and_stays_unpatched() {
+fn a_skipped_function_stays_unpatched_and_out_of_the_log() {
     let scratch = Scratch::new();
     scratch.ok(&format!("{BY_HAND} @modules/leaves.c -o leaves"));
     assert_eq!(
@@ -107,7 +107,7 @@ fn a_skipped_function_is_named_and_stays_unpatched() {
     );
     let log = scratch.log("run.fdr");
     assert_eq!(counts(&log, Complete), named([("second", 2)]));
-    assert_eq!(log.symbols().find("first"), Ok(1));
+    assert_eq!(log.symbols().len(), 1);
 }
 
 #[test]

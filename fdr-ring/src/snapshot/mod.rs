@@ -200,6 +200,10 @@ pub fn write(ring: &Ring, request: &Request, out: &mut dyn Write) -> io::Result<
             limit_ticks: call.limit_ticks,
         })?;
     }
+    // A ring of the first release gives every name that was stored in it.
+    if ring.flags().is_none() {
+        ring.names().for_each(|it| blocks.mentioned.add(it.id));
+    }
     (blocks.mentioned).write_names(ring, request.resolver, &mut opening)?;
     opening.finish()?;
     // A slow call's thread may have nothing left in the ring, and not even a slot.

@@ -14,7 +14,7 @@ use crate::memory;
 const GRAIN: usize = 16;
 /// Small blocks come in powers of two up to 32 KiB. Larger ones are mappings of their own.
 const CLASSES: usize = 12;
-const CHUNK_BYTES: usize = 256 << 10;
+const CHUNK_BYTES: usize = 64 << 10;
 /// A word holds an address in its low bits, which is all that `mmap` uses unasked, and a count above.
 const ADDRESS_BITS: u32 = 48;
 const ADDRESS_MASK: u64 = (1 << ADDRESS_BITS) - 1;

@@ -24,8 +24,9 @@ fn install_handler(leaves: u64) {
     unsafe { libc::signal(libc::SIGUSR1, handler as *const () as libc::sighandler_t) };
 }
 
-/// Records one call, with a signal just after the entry has read the clock.
-fn interrupt_an_entry(leaves: u64) -> (Turn, Log) {
+/// A scripted clock never takes the fast path.
+#[test]
+fn a_signal_waits_for_the_end_of_a_slow_path() {
     static ARMED: AtomicBool = AtomicBool::new(false);
     fn interrupting_clock() -> u64 {
         let tick = TICK.replace(TICK.get() + 1);
@@ -35,34 +36,16 @@ fn interrupt_an_entry(leaves: u64) -> (Turn, Log) {
         }
         tick
     }
-    if cfg!(target_arch = "aarch64") {
-        // There, signals wait during a thread's first events.
-        let _turn = record(scripted(roomy()));
-        (0..10).for_each(|_| leaf());
-    }
-    let turn = record(roomy().clock(interrupting_clock, 1000));
-    install_handler(leaves);
+    let _turn = record(roomy().clock(interrupting_clock, 1000));
+    install_handler(1);
     ARMED.store(true, SeqCst);
     numbered(1);
-    (turn, Log::snapshot())
-}
-
-#[test]
-fn a_handler_in_mid_record_loses_nothing_and_keeps_time_in_order() {
-    let (_turn, log) = interrupt_an_entry(1);
+    let log = Log::snapshot();
     assert_eq!(
         log.story(),
-        "+handler 'in the handler' +leaf -leaf -handler +numbered(1) -numbered"
+        "+numbered(1) +handler 'in the handler' +leaf -leaf -handler -numbered"
     );
     assert!(log.items().map(|(tick, _)| tick).is_sorted());
-}
-
-#[test]
-fn a_handler_that_overflows_the_queue_drops_whole_calls_and_counts_them() {
-    let (_turn, log) = interrupt_an_entry(10_000);
-    assert!(log.dropped > 0);
-    assert_eq!(log.events() + log.dropped, 20_005);
-    assert!(log.story().contains("-handler"));
 }
 
 #[test]
@@ -107,27 +90,33 @@ fn counts_are_exact_under_thousands_of_signals() {
     assert!(log.items().map(|(tick, _)| tick).is_sorted());
 }
 
-/// A scripted clock never takes the fast path, and a timer seldom hits a given instruction of it.
+/// Has a handler make so many calls after each instruction of the fast path in turn, which a timer seldom hits.
+/// Gives the log, and the number of all calls.
 #[cfg(target_arch = "x86_64")]
-#[test]
-fn a_handler_may_run_after_any_instruction() {
+fn interrupt_each_instruction(calls_per_signal: u64) -> (Log, u64) {
     const TRAP_FLAG: i64 = 0x100;
+    const SYSCALL: [u8; 2] = [0x0F, 0x05];
     static STEPS: AtomicU64 = AtomicU64::new(0);
     static STOPS: [AtomicU64; 2] = [const { AtomicU64::new(0) }; 2];
 
     extern "C" fn step(_: libc::c_int, _: *mut libc::siginfo_t, context: &mut libc::ucontext_t) {
         let step = STEPS.fetch_add(1, SeqCst);
         if STOPS.iter().any(|stop| stop.load(SeqCst) == step) {
-            numbered(step);
-            HANDLED.fetch_add(1, SeqCst);
+            (0..LEAVES_PER_SIGNAL.load(SeqCst)).for_each(|_| _ = numbered(step));
+            HANDLED.fetch_add(LEAVES_PER_SIGNAL.load(SeqCst), SeqCst);
         }
-        if step == STOPS[1].load(SeqCst) {
+        // SAFETY: the thread's next instruction is mapped.
+        let next =
+            unsafe { (context.uc_mcontext.gregs[libc::REG_RIP as usize] as *const [u8; 2]).read() };
+        // A slow path blocks signals, and a blocked trap kills.
+        if step == STOPS[1].load(SeqCst) || next == SYSCALL {
             context.uc_mcontext.gregs[libc::REG_EFL as usize] &= !TRAP_FLAG;
         }
     }
 
     let _turn = record(roomy().buffer_size(1 << 20));
     HANDLED.store(0, SeqCst);
+    LEAVES_PER_SIGNAL.store(calls_per_signal, SeqCst);
     // SAFETY: zeros are a valid sigaction, and the handler is async-signal-safe.
     unsafe {
         let mut action: libc::sigaction = std::mem::zeroed();
@@ -155,9 +144,25 @@ fn a_handler_may_run_after_any_instruction() {
         }
     }
 
-    let log = Log::snapshot();
     assert!(calls > 40);
-    assert_eq!(log.counts(), [2 * (calls + HANDLED.load(SeqCst)), 0, 0]);
+    (Log::snapshot(), calls + HANDLED.load(SeqCst))
+}
+
+#[cfg(target_arch = "x86_64")]
+#[test]
+fn a_handler_that_overflows_the_queue_drops_whole_calls_and_counts_them() {
+    let (log, calls) = interrupt_each_instruction(9000);
+    assert!(log.dropped > 0);
+    assert_eq!(log.events() + log.overwritten + log.dropped, 2 * calls);
+    assert!(!log.story().contains("unwound"));
+}
+
+#[cfg(target_arch = "x86_64")]
+#[test]
+fn a_handler_may_run_after_any_instruction() {
+    let (log, calls) = interrupt_each_instruction(1);
+    assert_eq!(log.counts(), [2 * calls, 0, 0]);
+
     assert!(log.items().map(|(tick, _)| tick).is_sorted());
     assert!(!log.story().contains("unwound"));
 }
