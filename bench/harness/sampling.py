@@ -73,10 +73,10 @@ def slowdowns(bench: Bench) -> dict[str, float]:
 
 @dataclass(frozen=True)
 class SamplingCost:
-    """Sampling from `source` has to cost less than `percent`, and no more than perf does."""
+    """Sampling from `source` has to cost no more than perf does, and less than `percent` if there is one."""
 
     source: str
-    percent: float
+    percent: float | None = None
 
     @property
     def name(self) -> str:
@@ -88,6 +88,6 @@ class SamplingCost:
             ours=f"{ours:.2f}% slower",
             peer=f"{PERF}: {theirs:.2f}% slower",
             ratio=f"{ours / theirs:.2f} times the cost" if theirs > 0 else "lost in noise",
-            target=f"under {self.percent:g}%, and 1 times",
-            met=ours < self.percent and ours <= theirs,
+            target="1 times" if self.percent is None else f"under {self.percent:g}%, and 1 times",
+            met=ours <= theirs and (self.percent is None or ours < self.percent),
         )

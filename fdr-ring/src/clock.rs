@@ -113,6 +113,13 @@ impl Clock {
     }
 }
 
+/// The tick at a time between two readings of both clocks, so that no error in the rate adds up.
+pub fn tick_between(from: (u64, u64), to: (u64, u64), nanoseconds: u64) -> u64 {
+    let ticks = u128::from(to.0.saturating_sub(from.0));
+    let whole = u128::from(to.1.saturating_sub(from.1).max(1));
+    from.0 + (ticks * u128::from(nanoseconds.saturating_sub(from.1)) / whole) as u64
+}
+
 fn counter_rate_since(start: &Calibration) -> u64 {
     let (tick, monotonic) = counter_and_monotonic();
     let ticks = u128::from(tick.saturating_sub(start.tick));

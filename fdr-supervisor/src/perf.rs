@@ -1,24 +1,35 @@
-//! Software events of `perf_event_open` on the calling thread and its children. Everything here is async-signal-safe.
+//! Software events of `perf_event_open` on a thread and its children. Everything here is async-signal-safe.
 
 use std::ffi::{c_int, c_void};
-use std::sync::atomic::AtomicU64;
+use std::os::fd::{AsRawFd, RawFd};
 use std::{io, ptr};
 
+use fdr_ring::os;
 use fdr_ring::settings::Source;
+
+use crate::perf_queue::Queue;
 
 const TYPE_SOFTWARE: u32 = 1;
 const COUNT_CPU_CLOCK: u64 = 0;
 const COUNT_NOTHING: u64 = 9;
 const SAMPLE_TID: u64 = 1 << 1;
 const SAMPLE_TIME: u64 = 1 << 2;
+const SAMPLE_STREAM_ID: u64 = 1 << 9;
+const SAMPLE_REGISTERS: u64 = 1 << 12;
+const SAMPLE_STACK: u64 = 1 << 13;
+const FORMAT_LOST: u64 = 1 << 4;
 const DISABLED: u64 = 1;
 const INHERIT: u64 = 1 << 1;
 const EXCLUDE_KERNEL: u64 = 1 << 5;
 const EXCLUDE_HYPERVISOR: u64 = 1 << 6;
+const MMAP: u64 = 1 << 8;
 const COMM: u64 = 1 << 9;
 const ENABLE_ON_EXEC: u64 = 1 << 12;
 const TASK: u64 = 1 << 13;
+const WATERMARK: u64 = 1 << 14;
 const SAMPLE_ID_ALL: u64 = 1 << 18;
+const MMAP2: u64 = 1 << 23;
+const COMM_EXEC: u64 = 1 << 24;
 const USE_CLOCK_ID: u64 = 1 << 25;
 const CONTEXT_SWITCH: u64 = 1 << 26;
 const FLAG_CLOSE_ON_EXEC: usize = 1 << 3;
@@ -43,16 +54,37 @@ struct Attributes {
     sample_type: u64,
     read_format: u64,
     flags: u64,
-    wakeup_events: u32,
+    wakeup_watermark: u32,
     breakpoint_type: u32,
     breakpoint_address: u64,
-    unused: [u64; 3],
+    unused: [u64; 2],
+    user_registers: u64,
     user_stack_bytes: u32,
     clock: libc::clockid_t,
 }
 
-/// An event that is being set up.
+/// What the samples of [`Descriptor::sampling_clock`] are like.
+pub(crate) struct ClockOptions {
+    /// In nanoseconds.
+    pub period: u64,
+    /// Without any, there is no stack either.
+    pub registers: u64,
+    pub stack_bytes: u32,
+    /// A reader is woken after so many bytes.
+    pub watermark: u32,
+    pub has_kernel: bool,
+    /// For [`Descriptor::lost`].
+    pub counts_losses: bool,
+}
+
+/// An open event.
 pub struct Descriptor(c_int);
+
+impl AsRawFd for Descriptor {
+    fn as_raw_fd(&self) -> RawFd {
+        self.0
+    }
+}
 
 impl Drop for Descriptor {
     fn drop(&mut self) {
@@ -95,6 +127,45 @@ impl Descriptor {
         )
     }
 
+    /// Samples the process `pid` and all that it starts on `cpu`, from its next `exec` on. It also reports their
+    /// code, their names, their starts and ends, and their context switches.
+    pub(crate) fn sampling_clock(pid: u32, cpu: c_int, options: &ClockOptions) -> io::Result<Self> {
+        let only_if = |is_wanted: bool, bits: u64| if is_wanted { bits } else { 0 };
+        let stack = only_if(options.registers != 0, SAMPLE_REGISTERS | SAMPLE_STACK);
+        let modes = EXCLUDE_HYPERVISOR | only_if(!options.has_kernel, EXCLUDE_KERNEL);
+        let records = MMAP | MMAP2 | COMM | COMM_EXEC | TASK | CONTEXT_SWITCH | SAMPLE_ID_ALL;
+        Self::open(
+            pid,
+            cpu,
+            Attributes {
+                config: COUNT_CPU_CLOCK,
+                sample_period: options.period,
+                sample_type: SAMPLE_TID | SAMPLE_TIME | SAMPLE_STREAM_ID | stack,
+                read_format: only_if(options.counts_losses, FORMAT_LOST),
+                flags: DISABLED
+                    | ENABLE_ON_EXEC
+                    | INHERIT
+                    | modes
+                    | records
+                    | WATERMARK
+                    | USE_CLOCK_ID,
+                wakeup_watermark: options.watermark,
+                user_registers: options.registers,
+                user_stack_bytes: options.stack_bytes,
+                clock: libc::CLOCK_MONOTONIC,
+                ..Attributes::default()
+            },
+        )
+    }
+
+    /// How many records the kernel has dropped, if it counts them.
+    pub(crate) fn lost(&self) -> Option<u64> {
+        let mut values = [0u64; 2];
+        // SAFETY: the call writes only the values.
+        let bytes = unsafe { libc::read(self.0, values.as_mut_ptr().cast(), size_of_val(&values)) };
+        (bytes == size_of_val(&values) as isize).then_some(values[1])
+    }
+
     fn open(pid: u32, cpu: c_int, mut attributes: Attributes) -> io::Result<Self> {
         (attributes.kind, attributes.size) = (TYPE_SOFTWARE, size_of::<Attributes>() as u32);
         let no_group = -1;
@@ -126,19 +197,7 @@ impl Descriptor {
 
     /// Trades the descriptor for a mapping of the event's first page.
     pub fn into_event(self) -> io::Result<Event> {
-        self.map(page_bytes(), libc::PROT_READ)
-    }
-
-    /// Trades the descriptor for a mapping with `data_bytes` for records, which must be a power of two.
-    pub fn into_queue(self, data_bytes: usize) -> io::Result<Event> {
-        // The kernel overwrites no unread record of a mapping that can be written.
-        self.map(
-            page_bytes() + data_bytes,
-            libc::PROT_READ | libc::PROT_WRITE,
-        )
-    }
-
-    fn map(self, bytes: usize, access: c_int) -> io::Result<Event> {
+        let (bytes, access) = (os::page_size(), libc::PROT_READ);
         // SAFETY: a new mapping disturbs no other.
         let page =
             unsafe { libc::mmap(ptr::null_mut(), bytes, access, libc::MAP_SHARED, self.0, 0) };
@@ -146,6 +205,16 @@ impl Descriptor {
             return Err(io::Error::last_os_error());
         }
         Ok(Event { page, bytes })
+    }
+
+    /// Maps `data_bytes` for records, which must be a power of two. The event lasts as long as that does.
+    pub(crate) fn queue(&self, data_bytes: usize) -> io::Result<Queue> {
+        // The kernel overwrites no unread record of a mapping that can be written.
+        let mut options = memmap2::MmapOptions::new();
+        options
+            .len(os::page_size() + data_bytes)
+            .map_raw(self)
+            .map(Queue)
     }
 }
 
@@ -155,20 +224,6 @@ impl Descriptor {
 pub struct Event {
     page: *mut c_void,
     bytes: usize,
-}
-
-impl Event {
-    /// The first page, and the records after it.
-    pub fn words(&self) -> (&[AtomicU64], &[AtomicU64]) {
-        // SAFETY: the mapping is aligned and lives as long as `self`, and atomics may be shared with the kernel.
-        let words = unsafe { std::slice::from_raw_parts(self.page.cast(), self.bytes / 8) };
-        words.split_at(page_bytes() / 8)
-    }
-}
-
-fn page_bytes() -> usize {
-    // SAFETY: sysconf only reads.
-    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
 }
 
 impl Drop for Event {
@@ -187,6 +242,25 @@ pub fn has_sent(info: &libc::siginfo_t) -> bool {
 pub fn may_be_fatal() -> bool {
     // SAFETY: this request touches no memory.
     unsafe { libc::prctl(libc::PR_GET_SECCOMP) > 0 }
+}
+
+/// Whether a filter does kill for `perf_event_open`. A child finds out, so this is not for a recorded program.
+pub(crate) fn is_fatal() -> bool {
+    if !may_be_fatal() {
+        return false;
+    }
+    // SAFETY: with no flags, `clone` is a fork whose end sends no signal. The child makes only system calls.
+    os::undisturbed(|| unsafe {
+        let child = libc::syscall(libc::SYS_clone, 0usize, 0usize, 0usize, 0usize, 0usize);
+        if child == 0 {
+            // It is to leave no core dump.
+            libc::prctl(libc::PR_SET_DUMPABLE, 0usize);
+            _ = Descriptor::switches(0, Some(THIS_THREAD));
+            libc::syscall(libc::SYS_exit_group, 0);
+        }
+        let mut status = 0;
+        child < 0 || libc::waitpid(child as _, &mut status, libc::__WALL) < 0 || status != 0
+    })
 }
 
 /// The source that `wanted` comes to on this thread, or why it cannot be had.

@@ -41,7 +41,7 @@ pub struct Region {
     pub addresses: Range<u64>,
     pub rights: String,
     pub offset: u64,
-    device: (u32, u32),
+    pub device: (u32, u32),
     pub inode: u64,
     pub path: String,
 }

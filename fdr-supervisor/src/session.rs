@@ -8,7 +8,7 @@ use std::os::fd::AsRawFd;
 use std::path::{self, Path, PathBuf};
 
 use fdr_ring::pattern::Pattern;
-use fdr_ring::settings::SnapshotSettings;
+use fdr_ring::settings::{SnapshotSettings, Source};
 use fdr_ring::snapshot::{self, Request, Stream, Summary};
 use fdr_ring::storage::{self, Storage};
 use fdr_ring::{Error, Settings};
@@ -16,7 +16,7 @@ use fdr_ring::{Error, Settings};
 use crate::budget::Plan;
 use crate::door::{self, Door};
 use crate::supervisor::Context;
-use crate::{Host, Names, OffCpu, Supervisor, perf, reaper, watcher};
+use crate::{Host, Names, OffCpu, Sampler, Supervisor, reaper, sampler, watcher};
 
 /// The room for copies of names, which serve `fdr recover` and `fdr ctl snapshot` if a module's file is gone.
 /// No program maps it.
@@ -28,15 +28,22 @@ pub struct Session {
     context: Context,
     path: PathBuf,
     budget: Option<Plan>,
+    /// The rate and the depth of the samples that are taken from outside.
+    sampling: Option<(u32, usize)>,
 }
 
 impl Session {
     /// Makes the ring. `tell` hears the warnings of the supervisor and of the programs.
     pub fn create(mut settings: Settings, tell: fn(&str)) -> Result<Self, Error> {
         let failed = |action| move |cause| Error::Io { action, cause };
-        if let Some(sampling) = settings.sampling {
-            perf::choose(sampling.source).map_err(failed("sample with perf_event_open"))?;
+        if let Some(sampling) = &mut settings.sampling {
+            sampling.source = sampler::choose(*sampling, settings.off_cpu)?;
+            settings.is_sampled_from_outside = sampling.source == Source::Perf;
         }
+        let outside = settings
+            .sampling
+            .filter(|_| settings.is_sampled_from_outside);
+        let sampling = outside.map(|sampling| (sampling.hz, settings.stack_depth()));
         let budget = Plan::of(&settings)?;
         settings.names_size = (settings.size / 16).clamp(256 << 10, 4 << 20);
         let ring_file = settings
@@ -74,6 +81,7 @@ impl Session {
             path: settings.ring_file.unwrap_or_else(in_memory),
             storage,
             budget,
+            sampling,
         })
     }
 
@@ -115,6 +123,13 @@ impl Session {
     /// Starts the thread that follows the states of threads, once it is told how. The settings must ask for it.
     pub fn off_cpu(&self) -> io::Result<OffCpu> {
         OffCpu::start(self.context, || ())
+    }
+
+    /// Samples the process `program` from its next `exec` on, unless that is left to the programs or not wanted.
+    /// It takes what locked memory there is, so call it after [`Self::off_cpu`] has its source.
+    pub fn sampler(&self, program: u32) -> Result<Option<Sampler>, Error> {
+        let start = |sampling| Sampler::start(self.context, program, sampling);
+        self.sampling.map(start).transpose()
     }
 
     /// Starts writing every buffer to `log`. The settings must ask for it, and a [`Supervisor`] must run.

@@ -20,6 +20,7 @@ mod hooks;
 mod loaders;
 mod modules;
 mod off_cpu;
+mod outside_sampler;
 mod parents;
 mod phase_rules;
 mod phases;

@@ -10,19 +10,19 @@ use fdr_indexer::Log;
 use crate::c_api::shared_flags;
 use crate::support::*;
 
-const PLAIN: &str = "gcc -O2 -g -pthread -fno-optimize-sibling-calls -Wl,-z,now";
+pub const PLAIN: &str = "gcc -O2 -g -pthread -fno-optimize-sibling-calls -Wl,-z,now";
 const NOBODY: u32 = 65534;
 
-type Times = BTreeMap<String, u64>;
+pub type Times = BTreeMap<String, u64>;
 
-fn built(program: &str) -> Scratch {
+pub fn built(program: &str) -> Scratch {
     let scratch = Scratch::new();
     scratch.ok(&format!("{PLAIN} @sampled/{program}.c -o program"));
     scratch
 }
 
 /// The nanoseconds in each function and its callees.
-fn sampled(log: &Log) -> Times {
+pub fn sampled(log: &Log) -> Times {
     let mut times = Times::new();
     for sample in log.samples() {
         let names = sample.frames.iter().filter_map(|it| log.code_name(it));
@@ -33,7 +33,7 @@ fn sampled(log: &Log) -> Times {
     times
 }
 
-fn told(ran: &Ran) -> Times {
+pub fn told(ran: &Ran) -> Times {
     let parse = |line: &str| {
         line.split_once(' ')
             .map(|(name, time)| (name.into(), time.parse().unwrap()))
@@ -46,7 +46,7 @@ fn told(ran: &Ran) -> Times {
 
 /// Expects the log to give each of the `functions` that the program tells of its time, within `milliseconds`.
 #[track_caller]
-fn assert_agree(log: &Log, ran: &Ran, functions: usize, milliseconds: u64) {
+pub fn assert_agree(log: &Log, ran: &Ran, functions: usize, milliseconds: u64) {
     let (sampled, told) = (sampled(log), told(ran));
     assert_eq!(told.len(), functions);
     for (name, time) in &told {
@@ -58,7 +58,7 @@ fn assert_agree(log: &Log, ran: &Ran, functions: usize, milliseconds: u64) {
     }
 }
 
-fn record(scratch: &Scratch, source: &str) -> (Log, Ran) {
+pub fn record(scratch: &Scratch, source: &str) -> (Log, Ran) {
     let line =
         format!("fdr record --strict --size 1M --sample 1000 --sample-source {source} ./program");
     let ran = scratch
@@ -93,8 +93,56 @@ with_each_source!(
     the_program_keeps_its_signals,
     threads_are_cancelled_as_ever,
     processes_that_skip_exit_add_up,
-    it_takes_no_privilege
+    it_takes_no_privilege,
+    the_thread_register_may_point_anywhere
 );
+
+fn the_thread_register_may_point_anywhere(source: &str) {
+    let scratch = Scratch::new();
+    scratch.ok(&format!(
+        "{PLAIN} -fno-stack-protector @sampled/thread_register.c -o program"
+    ));
+    let times = sampled(&record(&scratch, source).0);
+    assert!(times.contains_key("afterwards"), "{times:?}");
+    assert!(source == "timer" || times["elsewhere"] > 20_000_000);
+}
+
+#[test]
+#[ignore = "needs go and perf_event_open"]
+fn go_programs_run_and_are_sampled() {
+    let scratch = Scratch::new();
+    let cache = scratch.path("go").display().to_string();
+    // The first is static. The second loads the recorder, and then sets up its threads without the C library.
+    for mode in ["exe", "pie"] {
+        let build = format!("env CGO_ENABLED=0 GOCACHE='{cache}' go build -buildmode={mode}");
+        scratch.ok(&format!("{build} -o program @sampled/goroutines.go"));
+        for _ in 0..5 {
+            scratch
+                .ok("fdr record --sample 1000 --sample-source timer ./program")
+                .says("done");
+        }
+        let times = sampled(&record(&scratch, "perf").0);
+        assert!(times["main.churn"] > 20_000_000, "{times:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs gcc"]
+fn a_backtrace_works_in_a_sandbox() {
+    let scratch = Scratch::new();
+    let build = format!(
+        "{PLAIN} -Wl,--build-id=none @sampled/sandboxed.c {}",
+        shared_flags()
+    );
+    scratch.ok(&format!("{build} -DLIBRARY -shared -fPIC -o library.so"));
+    scratch.ok(&format!("{build} -o program"));
+    scratch.ok("fdr record ./program");
+    let times = sampled(&scratch.log("run.fdr"));
+    assert!(
+        times.contains_key("in_library") && times.contains_key("main"),
+        "{times:?}"
+    );
+}
 
 fn threads_are_cancelled_as_ever(source: &str) {
     let (log, _) = record(&built("cancelled"), source);
@@ -133,19 +181,8 @@ fn threads_shorter_than_a_period_add_up(source: &str) {
         total.abs_diff(expected) < expected / 5,
         "{total} {expected}"
     );
-    // Few of them live to see a tick.
-    let is_leftover = |name: &String| name.contains("time_after_last_sample");
-    let times = sampled(&log);
-    let (_, most) = (times.iter())
-        .find(|(name, _)| {
-            if source == "perf" {
-                *name == "brief"
-            } else {
-                is_leftover(name)
-            }
-        })
-        .unwrap();
-    assert!(*most > expected / 4, "{times:?}");
+    // Few of them live to see the end of a period.
+    assert!(sampled(&log)["time_after_last_sample"] > expected / 4);
 }
 
 fn the_program_keeps_its_signals(source: &str) {
@@ -160,22 +197,17 @@ fn the_program_keeps_its_signals(source: &str) {
     assert!(told(&ran).keys().all(|name| times.contains_key(name)));
 }
 
-fn it_takes_no_privilege(source: &str) {
+/// Records the program as a user who may lock no more memory than the kernel grants to perf.
+pub fn record_without_privilege(scratch: &Scratch, flags: &str) -> (Log, Ran) {
     // Another user may not be able to reach the checkout.
-    let (scratch, folder) = (built("family"), tempfile::tempdir().unwrap());
+    let folder = tempfile::tempdir().unwrap();
     let path = |name| folder.path().join(name);
     fs::set_permissions(folder.path(), fs::Permissions::from_mode(0o777)).unwrap();
     fs::copy(scratch.path("program"), path("program")).unwrap();
-    let copy = format!("cp fdr '{}'", path("fdr").display());
-    scratch.ok(&copy);
-    let mut command = std::process::Command::new(path("fdr"));
-    command.args([
-        "record",
-        "--sample=1000",
-        "--sample-source",
-        source,
-        "./program",
-    ]);
+    scratch.ok(&format!("cp fdr '{}'", path("fdr").display()));
+    let mut command = std::process::Command::new("sh");
+    let line = format!("ulimit -l 64; exec ./fdr record --sample 1000 {flags} ./program");
+    command.args(["-c", &line]);
     if rustix::process::geteuid().is_root() {
         command.uid(NOBODY).gid(NOBODY);
     }
@@ -184,7 +216,12 @@ fn it_takes_no_privilege(source: &str) {
         .env("XDG_CACHE_HOME", path("cache"));
     let ran = Ran::from(command.output().unwrap());
     assert!(ran.status.success(), "{ran:?}");
-    let log = Log::open(path("run.fdr")).unwrap();
+    (Log::open(path("run.fdr")).unwrap(), ran)
+}
+
+fn it_takes_no_privilege(source: &str) {
+    let flags = format!("--off-cpu --sample-source {source}");
+    let (log, ran) = record_without_privilege(&built("family"), &flags);
     assert_agree(&log, &ran, 5, 40);
     assert!(source == "timer" || log.samples().count() > 600);
 }
@@ -196,6 +233,7 @@ fn timers_serve_where_perf_is_forbidden() {
     scratch.ok(&format!("{PLAIN} @sampled/forbid_perf.c -o forbid"));
     let ran = scratch.ok("./forbid kill fdr record --strict --sample 1000 ./program");
     assert_agree(&scratch.log("run.fdr"), &ran, 5, 40);
+    scratch.ok("./forbid allow fdr record --sample 1000 --sample-source perf ./program");
     let forced =
         scratch.run("./forbid fail fdr record --sample 1000 --sample-source perf ./program");
     let forced = forced.says("cannot sample with perf_event_open: Operation not permitted");

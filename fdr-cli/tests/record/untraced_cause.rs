@@ -25,7 +25,7 @@ fn samples_and_allocations_name_the_code_under_a_slow_call() {
         "{found}"
     );
 
-    let code = json("fdr tree run.fdr --of samples --bottom-up --no-inline -f json");
+    let code = json("fdr tree run.fdr --of samples --root main --bottom-up --no-inline -f json");
     assert_eq!(code["roots"][0]["name"], "store");
     let allocations = json("fdr tree run.fdr --of allocs --root store -f json");
     assert_eq!(

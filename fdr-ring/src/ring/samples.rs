@@ -14,6 +14,7 @@ const HEAD: usize = 0;
 const FINISHED: usize = 1;
 const DROPPED: usize = 2;
 const DRAINED: usize = 3;
+const HORIZON: usize = 4;
 pub(super) const NEWEST_CODE: usize = 8;
 pub(super) const NEWEST_CLASS: usize = 9;
 
@@ -21,6 +22,8 @@ pub(super) const NEWEST_CLASS: usize = 9;
 pub const SAMPLE_HEADER_WORDS: usize = 8;
 const LENGTH_BITS: u32 = 16;
 const CUT: u32 = 1 << 16;
+/// The thread's name follows the frames.
+const NAMED: u32 = 1 << 17;
 
 /// All of a sample but its frames.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -33,6 +36,13 @@ pub struct SampleHeader {
     pub cut: bool,
     /// The id of a label, or 0.
     pub class: u16,
+    /// For a thread that has no slot. Zeros follow the name.
+    pub thread_name: Option<[u8; 16]>,
+}
+
+impl SampleHeader {
+    /// A thread's name takes the room of so many frames.
+    pub const NAME_WORDS: usize = 2;
 }
 
 /// Mixes one more word into a checksum. For each `sum`, no two words give the same result.
@@ -110,6 +120,18 @@ impl<'a> SampleRing<'a> {
         }
     }
 
+    /// Writes a whole sample. Its frames and its thread's name must not exceed [`Self::max_frames`].
+    pub fn add(self, header: &SampleHeader, frames: impl ExactSizeIterator<Item = u64>) {
+        let name = header
+            .thread_name
+            .as_ref()
+            .map_or(&[][..], |it| it.as_chunks().0);
+        let mut sample = self.reserve(frames.len() + name.len());
+        let name = name.iter().copied().map(u64::from_le_bytes);
+        frames.chain(name).for_each(|word| sample.push(word));
+        sample.finish(header);
+    }
+
     fn index(&self, position: u64) -> usize {
         (position % self.words.len() as u64) as usize
     }
@@ -123,8 +145,8 @@ impl<'a> SampleRing<'a> {
         }
     }
 
-    pub fn count_dropped(&self) {
-        self.control[DROPPED].fetch_add(1, Relaxed);
+    pub fn count_dropped(&self, samples: u64) {
+        self.control[DROPPED].fetch_add(samples, Relaxed);
     }
 
     /// Samples that could not be taken.
@@ -145,6 +167,15 @@ impl<'a> SampleRing<'a> {
     /// Says that the stream has everything before `position`.
     pub fn set_drained(&self, position: u64) {
         self.control[DRAINED].store(position, Release);
+    }
+
+    /// Says that the supervisor has written all samples up to `tick`, or that it takes none.
+    pub fn set_horizon(&self, tick: Option<u64>) {
+        self.control[HORIZON].store(tick.unwrap_or(0), Release);
+    }
+
+    pub fn horizon(&self) -> Option<u64> {
+        Some(acquire(&self.control[HORIZON])).filter(|&tick| tick != 0)
     }
 
     /// Adds the whole samples that start in `range` to `into`, oldest first, until it holds
@@ -204,7 +235,7 @@ impl Reservation<'_> {
     /// Publishes the sample, which must have all of its frames.
     #[inline]
     pub fn finish(mut self, header: &SampleHeader) {
-        let flags = if header.cut { CUT } else { 0 };
+        let flags = if header.cut { CUT } else { 0 } | header.thread_name.map_or(0, |_| NAMED);
         for word in [
             join(header.owner.pid, header.owner.tid),
             header.owner.incarnation,
@@ -238,6 +269,9 @@ impl SampleCopies {
             let (frames, &[thread, incarnation, tick, weight, value, kinds, _]) =
                 sample[1..].split_last_chunk()?;
             let ((pid, tid), (kind, class)) = (split(thread), split(kinds));
+            let named = frames.split_last_chunk().filter(|_| kind & NAMED != 0);
+            let name =
+                |&[low, high]: &[u64; 2]| (u128::from(high) << 64 | u128::from(low)).to_le_bytes();
             let header = SampleHeader {
                 owner: Owner {
                     incarnation,
@@ -250,8 +284,9 @@ impl SampleCopies {
                 kind: kind as u16,
                 cut: kind & CUT != 0,
                 class: class as u16,
+                thread_name: named.map(|(_, words)| name(words)),
             };
-            Some((header, frames))
+            Some((header, named.map_or(frames, |(frames, _)| frames)))
         })
     }
 

@@ -20,6 +20,7 @@ fn header(tid: u32) -> SampleHeader {
         kind: 2,
         cut: tid == 2,
         class: 7,
+        thread_name: None,
     }
 }
 

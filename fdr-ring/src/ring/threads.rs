@@ -179,10 +179,7 @@ impl<'a> Ring<'a> {
             namespace,
         } = identity;
         store_all(&words[THREAD..], [join(pid, tid), namespace, 0, 0, 0, 0]);
-        let incarnation = self
-            .counter(Counter::Incarnations)
-            .fetch_add(1, Relaxed)
-            .wrapping_add(1);
+        let incarnation = self.new_incarnation();
         let slot = ThreadSlot {
             words,
             owner: Owner {
@@ -217,6 +214,11 @@ impl<'a> Ring<'a> {
                 slot.change(REAPING, ENDED);
             }
         }
+    }
+
+    /// A number that no thread has had.
+    pub fn new_incarnation(&self) -> u64 {
+        (self.counter(Counter::Incarnations).fetch_add(1, Relaxed)).wrapping_add(1)
     }
 
     pub fn newest_incarnation(&self) -> u64 {

@@ -4,6 +4,7 @@ mod calls;
 mod capture;
 mod file;
 mod history;
+mod horizon;
 #[cfg(all(loom, test))]
 pub(crate) mod loom_tests;
 mod names;
@@ -151,6 +152,9 @@ pub fn write(ring: &Ring, request: &Request, out: &mut dyn Write) -> io::Result<
     let slow = request.slow.unwrap_or(&none);
     let mut capture = Capture::take(ring, &slow.copies);
     let mut phases = PhaseCopies::take(ring, request.is_live && !request.has_stopped);
+    if request.is_live {
+        horizon::wait_for(ring, || ring.samples()?.horizon());
+    }
     let sample_census = SampleCensus::take(ring);
     let samples_end = ring.samples().map_or(0, |samples| samples.end());
     let copy_samples = |start: u64, into: &mut SampleCopies| {

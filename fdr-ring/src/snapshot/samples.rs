@@ -14,6 +14,8 @@ use crate::ring::{Calibration, Labels, MAX_TEXT_BYTES, Owner, Ring, SampleCopies
 const LARGE_SAMPLE_BYTES: usize = 4 << 10;
 /// Frames that came by lately need no second look.
 const RECENT_FRAMES: usize = 1 << 12;
+/// Beyond this, a long stream names its threads again.
+const MAX_THREADS: usize = 1 << 16;
 
 /// The samples of one log.
 pub struct SampleBlocks<'a> {
@@ -23,6 +25,8 @@ pub struct SampleBlocks<'a> {
     recent: Vec<u64>,
     modules: HashSet<u16>,
     functions: HashSet<Frame>,
+    /// The last names of the threads that have no slot.
+    threads: HashMap<Owner, [u8; 16]>,
     /// How many samples have been written.
     pub count: u64,
 }
@@ -36,6 +40,7 @@ impl<'a> SampleBlocks<'a> {
             recent: vec![0; RECENT_FRAMES],
             modules: HashSet::new(),
             functions: HashSet::new(),
+            threads: HashMap::new(),
             count: 0,
         }
     }
@@ -84,8 +89,31 @@ impl<'a> SampleBlocks<'a> {
         out.write_all(&blocks)
     }
 
+    /// Adds the names that samples carry, and says whether any was new.
+    fn name_threads(&mut self, copies: &SampleCopies, tables: &mut Tables) -> io::Result<bool> {
+        let mut is_any_new = false;
+        if self.threads.len() > MAX_THREADS {
+            self.threads.clear();
+        }
+        for (header, _) in copies.iter() {
+            if let Some(name) = header.thread_name
+                && self.threads.insert(header.owner, name) != Some(name)
+            {
+                is_any_new = true;
+                tables.add(&Extension::ThreadName {
+                    pid: header.owner.pid,
+                    tid: header.owner.tid,
+                    incarnation: header.owner.incarnation,
+                    name: name.split(|&byte| byte == 0).next().unwrap_or_default(),
+                })?;
+            }
+        }
+        Ok(is_any_new)
+    }
+
     fn write_names(&mut self, copies: &SampleCopies, mut tables: Tables) -> io::Result<()> {
         let known = self.modules.len() + self.functions.len();
+        let has_named_threads = self.name_threads(copies, &mut tables)?;
         for &word in copies.iter().flat_map(|(_, frames)| frames) {
             let recent = &mut self.recent[(word ^ word >> 12) as usize % RECENT_FRAMES];
             if std::mem::replace(recent, word) == word {
@@ -108,7 +136,7 @@ impl<'a> SampleBlocks<'a> {
                 })?;
             }
         }
-        if self.modules.len() + self.functions.len() > known {
+        if has_named_threads || self.modules.len() + self.functions.len() > known {
             tables.finish()?;
         }
         Ok(())

@@ -3,19 +3,12 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::ops::Range;
-use std::time::{Duration, Instant};
 
 use fdr_format::extension::{SideKind, Stretch, ThreadState};
 use fdr_format::{Extension, SideWriter};
 
 use super::tables::{Tables, preamble};
-use crate::clock::Clock;
 use crate::ring::{Calibration, Delay, Owner, Ring, StateChange};
-
-/// How long a snapshot waits for the changes up to its own moment.
-const PATIENCE: Duration = Duration::from_millis(500);
-/// A writer that is this far behind has died, or is stopped.
-const LONGEST_LAG: Duration = Duration::from_secs(2);
 
 /// The stretches of one log.
 #[derive(Default)]
@@ -31,11 +24,7 @@ impl Stretches {
     /// Takes all that the ring has. If it is live, that includes the present moment.
     pub fn take(ring: &Ring, is_live: bool) -> Self {
         if let Some(queue) = ring.state_queue().filter(|_| is_live) {
-            let (now, start) = (Clock::of(&ring.calibration()).now(), Instant::now());
-            let behind = now.saturating_sub(ring.calibration().ticks(LONGEST_LAG))..now;
-            while queue.is_on() && behind.contains(&queue.horizon()) && start.elapsed() < PATIENCE {
-                std::thread::sleep(Duration::from_millis(1));
-            }
+            super::horizon::wait_for(ring, || queue.is_on().then(|| queue.horizon()));
         }
         let mut stretches = Self::default();
         stretches.drain(ring);

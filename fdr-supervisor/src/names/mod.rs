@@ -14,8 +14,9 @@ use fdr_elf::{Elf, Symbols, WRITER_SECTION};
 use fdr_format::extension::Frame;
 use fdr_ring::pattern::Pattern;
 use fdr_ring::snapshot::{CodeName, Resolver};
-use fdr_ring::{Labels, ModuleEntry, Ring};
+use fdr_ring::{Labels, ModuleEntry, Placeholder, Ring};
 use files::Description;
+pub(crate) use files::own_vdso;
 use object::ReadCache;
 pub use spellings::Matcher;
 
@@ -256,7 +257,15 @@ impl Resolver for Names<'_> {
 
     fn code(&self, frame: Frame) -> Option<CodeName> {
         let label = Some(frame.module()).filter(|&label| label != 0)?;
-        let symbols = self.symbols_of_label(label)?;
+        let Some(symbols) = self.symbols_of_label(label) else {
+            let name = Placeholder::name_at(frame.address())?;
+            let [path] = self.ring.label_texts(Labels::Code, label)?;
+            return (path == Placeholder::MODULE).then(|| CodeName {
+                start: frame,
+                size: 1,
+                name: name.into(),
+            });
+        };
         let (start, size, name) = symbols.function_at(frame.address())?;
         Some(CodeName {
             start: Frame::new(label, start),

@@ -21,7 +21,7 @@ pub fn start(context: Context) -> Option<OffCpu> {
     let off_cpu = started.map_err(refused).ok()?;
     let follow = || OwnThreads::open(ring, clock).map(|source| off_cpu.follow(source));
     off_cpu
-        .or_clocks(follow)
+        .or_clocks(crate::perf::may_be_fatal(), follow)
         .inspect(|warning| (host.tell)(warning));
     Some(off_cpu)
 }

@@ -6,7 +6,7 @@
 pub mod embedded;
 mod perf;
 mod polling;
-mod proc;
+pub(crate) mod proc;
 mod switches;
 
 use std::io;
@@ -24,6 +24,11 @@ trait Source: Send {
     /// Pushes what has happened since the last round. Returns the tick up to which that is complete, and
     /// how long to wait for the next round.
     fn round(&mut self, queue: &StateQueue) -> (u64, Duration);
+}
+
+/// Holds the locked memory that following context switches would take.
+pub(crate) fn reserve_queues() -> impl Sized {
+    perf::CpuQueue::open_all(Some(0))
 }
 
 /// The thread that follows the states. Dropping it takes the last of them.
@@ -84,11 +89,15 @@ impl OffCpu {
 
     /// Does [`Self::follow_switches`] if it can, and otherwise [`Self::follow_clocks`], with a warning to pass on.
     pub fn follow_best(&self, program: u32) -> Option<String> {
-        self.or_clocks(|| self.follow_switches(program))
+        self.or_clocks(crate::perf::is_fatal(), || self.follow_switches(program))
     }
 
-    fn or_clocks(&self, follow_switches: impl FnOnce() -> io::Result<()>) -> Option<String> {
-        let obstacle = if crate::perf::may_be_fatal() {
+    fn or_clocks(
+        &self,
+        is_forbidden: bool,
+        follow_switches: impl FnOnce() -> io::Result<()>,
+    ) -> Option<String> {
+        let obstacle = if is_forbidden {
             "a seccomp filter may forbid perf_event_open".into()
         } else {
             follow_switches().err()?.to_string()

@@ -10,7 +10,7 @@ use super::Source;
 use super::perf::{CpuQueue, Switch};
 use super::polling::Polling;
 use super::proc::{self, Account};
-use fdr_ring::clock::Clock;
+use fdr_ring::clock::{Clock, tick_between};
 use fdr_ring::os;
 use fdr_ring::{Ring, StateChange, StateQueue};
 
@@ -247,11 +247,4 @@ impl Source for OwnThreads {
         let is_left_out = |thread: &_| !reported.is_some_and(|all| all.contains(thread));
         (horizon, pause.max(self.polling.look_at(is_left_out, queue)))
     }
-}
-
-/// The tick at a time between two readings of both clocks, so that no error in the rate adds up.
-fn tick_between(from: (u64, u64), to: (u64, u64), nanoseconds: u64) -> u64 {
-    let ticks = u128::from(to.0.saturating_sub(from.0));
-    let whole = u128::from(to.1.saturating_sub(from.1).max(1));
-    from.0 + (ticks * u128::from(nanoseconds.saturating_sub(from.1)) / whole) as u64
 }

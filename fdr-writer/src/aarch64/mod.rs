@@ -53,17 +53,6 @@ pub fn has_static_tls() -> bool {
     true
 }
 
-/// It never runs. It has a name for profiles to show, and tables that say that it has no caller.
-#[unsafe(naked)]
-pub extern "C" fn time_after_last_sample() {
-    std::arch::naked_asm!(
-        ".cfi_startproc",
-        ".cfi_undefined x30",
-        "udf 0",
-        ".cfi_endproc"
-    )
-}
-
 #[cfg(all(test, not(loom)))]
 mod tests {
     use fdr_ring::clock::Clock;

@@ -62,6 +62,3 @@ pub unsafe fn on_side_stack(
     // SAFETY: it accepts the argument.
     fdr_ring::os::undisturbed(|| unsafe { function(argument) });
 }
-
-/// It never runs.
-pub extern "C" fn time_after_last_sample() {}

@@ -2,7 +2,6 @@
 
 pub mod collect;
 pub mod interrupter;
-mod leftover;
 
 use std::io;
 use std::sync::atomic::AtomicBool;
@@ -34,6 +33,9 @@ pub fn check_rate(sampling: Sampling) -> Result<(), Error> {
 
 /// Starts sampling the registered threads and this one, unless that is going on already.
 pub fn ensure(sampling: Sampling) -> Result<(), Error> {
+    if is_sampled_from_outside() {
+        return Ok(());
+    }
     match start(sampling) {
         Ok(()) | Err(Error::AlreadyStarted) => register_thread(),
         failed => failed,
@@ -80,6 +82,9 @@ pub fn register_new_thread(seems_blocked: bool) {
 
 /// Registers this thread, and lets the signal reach it.
 pub fn register_thread() -> Result<(), Error> {
+    if is_sampled_from_outside() {
+        return Ok(());
+    }
     interrupter::register().map_err(cannot_sample)?;
     interrupter::program::open_mask(false);
     Ok(())
@@ -98,7 +103,10 @@ fn is_sampled_from_outside() -> bool {
 pub fn start_own(wanted: Sampling) -> Result<Sampling, Error> {
     check_rate(wanted)?;
     let recorder = recorder::active().ok_or(Error::NotStarted)?;
-    let used = check(of_recording().unwrap_or(wanted))?;
+    let used = match of_recording() {
+        Some(used) if is_sampled_from_outside() => used,
+        used => check(used.unwrap_or(wanted))?,
+    };
     let collector = collect::Collector::from_now(recorder);
     if of_recording().is_none() {
         start(wanted)?;
@@ -121,11 +129,12 @@ fn record(interruption: Interruption) {
         context,
     } = interruption;
     // SAFETY: the context is null, or that of the handler that is running.
-    let registers = match unsafe { context.as_ref() } {
-        Some(context) => Registers::interrupted(context),
-        None => leftover::registers((&raw const context).addr()),
-    };
-    samples::record_from(SampleKind::Cpu, periods, period, Class::NONE, &registers, 0);
+    match unsafe { context.as_ref() }.map(Registers::interrupted) {
+        Some(registers) => {
+            samples::record_from(SampleKind::Cpu, periods, period, Class::NONE, &registers, 0)
+        }
+        None => samples::record_leftover(periods, period),
+    }
 }
 
 fn cannot_sample(cause: io::Error) -> Error {

@@ -2,7 +2,7 @@
 
 use fdr_format::extension::Frame;
 
-use super::image::Image;
+use super::image::Module;
 use super::loader;
 use crate::recorder::Recorder;
 
@@ -15,7 +15,8 @@ pub fn address_of(recorder: &Recorder, frame: Frame) -> Option<usize> {
     let mut found = None;
     loader::each_module(&mut |bias, _, _| {
         let address = bias.wrapping_add(address);
-        let is_its = |image: Image| image.bias == bias && image.id_in(recorder) == frame.module();
+        let is_its =
+            |found: Module| found.image.bias() == bias && found.id_in(recorder) == frame.module();
         found = found.or(loader::image_at(address)
             .is_some_and(is_its)
             .then_some(address));

@@ -9,11 +9,14 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicUsize};
 use std::{mem, ptr, slice};
 
+use fdr_elf::{FileHeader, Segment};
 use object::NativeEndian as NE;
 use object::read::elf::FileHeader as _;
 
-use super::image::{FileHeader, Image, Segment, VDSO};
+use super::image::Module;
+use super::origins;
 use fdr_ring::os;
+use fdr_supervisor::VDSO;
 
 /// The least that a page can have.
 const PAGE: usize = 4096;
@@ -39,7 +42,7 @@ type FindObject = unsafe extern "C" fn(usize, *mut Found) -> c_int;
 
 #[derive(Clone, Copy)]
 struct Listed {
-    image: Image,
+    image: Module,
     is_permanent: bool,
 }
 
@@ -74,14 +77,11 @@ pub fn prepare() {
     notice_modules();
 }
 
-/// Lists the modules again, if nothing else tells of new ones. It locks and allocates.
+/// Lists the modules again, and learns where their files are. It locks and allocates.
 pub fn notice_modules() {
     let Some(is_loader_asked) = FIND_OBJECT.get().map(Option::is_some) else {
         return;
     };
-    if is_loader_asked && !list().is_empty() {
-        return;
-    }
     // SAFETY: getauxval only reads the auxiliary vector.
     let [program, loader, vdso] = [libc::AT_PHDR, libc::AT_BASE, libc::AT_SYSINFO_EHDR]
         .map(|entry| unsafe { libc::getauxval(entry) } as usize);
@@ -91,15 +91,18 @@ pub fn notice_modules() {
     each_module(&mut |bias, segments, name| {
         let mut known = list().iter().copied();
         // SAFETY: the module is loaded, and the references do not outlive this call.
-        let image = unsafe { Image::new(bias, &*ptr::from_ref(segments), &*ptr::from_ref(name)) };
+        let image = unsafe { Module::new(bias, &*ptr::from_ref(segments), &*ptr::from_ref(name)) };
         let is_permanent = permanent.iter().any(|&address| image.contains(address));
+        if !image.contains(vdso) {
+            origins::learn(&image);
+        }
         if let Some(same) = known.find(|it| it.image.fingerprint == image.fingerprint) {
             new.push(same);
         } else if is_permanent || !is_loader_asked {
             let name = if image.contains(vdso) { VDSO } else { name };
             // SAFETY: `image_at` checks that it is still loaded.
             let image =
-                unsafe { Image::new(bias, segments.to_vec().leak(), Box::leak(name.into())) };
+                unsafe { Module::new(bias, segments.to_vec().leak(), Box::leak(name.into())) };
             new.push(Listed {
                 image,
                 is_permanent,
@@ -143,7 +146,7 @@ pub fn each_module(mut visit: Visit) {
 
 /// It is async-signal-safe.
 #[inline]
-pub fn image_at(address: usize) -> Option<Image> {
+pub fn image_at(address: usize) -> Option<Module> {
     match list().iter().find(|listed| listed.image.contains(address)) {
         Some(listed) if listed.is_permanent => Some(listed.image),
         Some(listed) => Some(listed.image).filter(is_still_loaded),
@@ -151,13 +154,13 @@ pub fn image_at(address: usize) -> Option<Image> {
     }
 }
 
-fn is_still_loaded(image: &Image) -> bool {
+fn is_still_loaded(image: &Module) -> bool {
     let mut parts = image.identifying_addresses();
     parts.all(|address| os::compare_memory(address & !(PAGE - 1), 0).is_some())
         && image.present_fingerprint() == image.fingerprint
 }
 
-fn ask_loader(address: usize) -> Option<Image> {
+fn ask_loader(address: usize) -> Option<Module> {
     let find = (*FIND_OBJECT.get()?)?;
     // SAFETY: zeros are a valid result. A module's first page is mapped, and its link map is valid, for as
     // long as it is loaded.
@@ -172,6 +175,6 @@ fn ask_loader(address: usize) -> Option<Image> {
             .program_headers(NE, page)
             .ok()?;
         let map = found.link_map.as_ref()?;
-        Some(Image::new(map.bias, segments, CStr::from_ptr(map.name)))
+        Some(Module::new(map.bias, segments, CStr::from_ptr(map.name)))
     }
 }

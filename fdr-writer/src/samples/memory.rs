@@ -3,18 +3,19 @@
 use std::ops::Range;
 
 use fdr_ring::os;
+use fdr_unwind::Memory;
 
 /// Memory has one protection over at least this many bytes.
 const PAGE: usize = 4096;
 
-pub struct Memory {
+pub struct LiveStack {
     /// Known to be mapped. The kernel is asked about all else.
     stack: Range<usize>,
     /// The last page that it has vouched for.
     page: Option<usize>,
 }
 
-impl Memory {
+impl LiveStack {
     /// `stack` must be readable.
     pub fn new(stack: Range<usize>) -> Self {
         Self {
@@ -23,24 +24,22 @@ impl Memory {
         }
     }
 
-    #[inline(always)]
-    #[cfg_attr(
-        not(any(target_arch = "x86_64", target_arch = "aarch64")),
-        allow(dead_code)
-    )]
-    pub fn read(&mut self, address: usize) -> Option<usize> {
-        let is_readable = address.is_multiple_of(size_of::<usize>())
-            && (self.stack.contains(&address) || self.ask(address & !(PAGE - 1)));
-        // SAFETY: the word is aligned and mapped. The program owns it, so the read is volatile.
-        is_readable
-            .then(|| unsafe { std::ptr::with_exposed_provenance::<usize>(address).read_volatile() })
-    }
-
     #[cold]
     fn ask(&mut self, page: usize) -> bool {
         if self.page != Some(page) {
             self.page = os::compare_memory(page, 0).map(|_| page);
         }
         self.page.is_some()
+    }
+}
+
+impl Memory for LiveStack {
+    #[inline(always)]
+    fn read(&mut self, address: usize) -> Option<usize> {
+        let is_readable = address.is_multiple_of(size_of::<usize>())
+            && (self.stack.contains(&address) || self.ask(address & !(PAGE - 1)));
+        // SAFETY: the word is aligned and mapped. The program owns it, so the read is volatile.
+        is_readable
+            .then(|| unsafe { std::ptr::with_exposed_provenance::<usize>(address).read_volatile() })
     }
 }

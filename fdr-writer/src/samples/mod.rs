@@ -1,38 +1,30 @@
 //! Takes stack samples, and puts them in the ring.
 //!
 //! [`record_from`] walks the stack ([`walk`]), asking which module each address is in ([`image`]) and how
-//! its frame is laid out ([`cpu`]). The answers are remembered for all threads ([`memo`]).
+//! its frame is laid out ([`fdr_unwind`]). The answers are remembered for all threads ([`memo`]).
 
 mod address;
 mod class;
-#[cfg_attr(target_arch = "x86_64", path = "cpu/x86_64.rs")]
-#[cfg_attr(target_arch = "aarch64", path = "cpu/aarch64.rs")]
-#[cfg_attr(
-    not(any(target_arch = "x86_64", target_arch = "aarch64")),
-    path = "cpu/portable.rs"
-)]
-mod cpu;
 mod image;
 mod loader;
 mod memo;
 mod memory;
-
-#[cfg(target_arch = "x86_64")]
-mod tables;
+mod origins;
 mod walk;
 
 use std::mem::MaybeUninit;
+use std::ops::Range;
 
 pub use address::address_of;
 pub use class::Class;
-pub use cpu::Registers;
 use fdr_format::extension::{Frame, SampleKind};
+pub use fdr_unwind::Registers;
 pub use loader::{notice_jump_page, notice_modules};
 
 use crate::recorder::{self, Recorder};
 use crate::thread;
 use fdr_ring::os;
-use fdr_ring::{SampleHeader, SampleRing};
+use fdr_ring::{Placeholder, SampleHeader, SampleRing};
 use walk::Walk;
 
 /// A deeper stack is walked twice, to count its frames and to store them.
@@ -41,7 +33,7 @@ const FRAMES_AT_ONCE: usize = 128;
 /// Sets up what [`record_from`] needs and cannot get without locking or allocating.
 pub fn prepare() {
     loader::prepare();
-    cpu::prepare();
+    fdr_unwind::prepare();
 }
 
 /// Records a backtrace from `registers`, without its first `skip` frames.
@@ -60,6 +52,38 @@ pub fn record_from(
     registers: &Registers,
     skip: usize,
 ) {
+    record(
+        registers.stack_pointer(),
+        (kind, weight, value),
+        |recorder, samples, mut header, stack| {
+            header.class = class.id_in(recorder);
+            let walk = Walk::new(recorder, registers, stack, skip);
+            store(recorder, samples, header, &walk);
+        },
+    );
+}
+
+/// Adds CPU time that this thread is known to have used, but not where. It is async-signal-safe.
+pub fn record_leftover(periods: u64, period: u64) {
+    let here = Registers::here().stack_pointer();
+    record(
+        here,
+        (SampleKind::Cpu, periods, period),
+        |recorder, samples, header, _| {
+            let frame = Placeholder::AfterLastSample.frame(recorder.ring_with_samples());
+            recorder.ring.wait_for_sample_room(&samples);
+            samples.add(&header, [u64::from_le_bytes(frame.to_bytes())].into_iter());
+        },
+    );
+}
+
+/// Gives `write` the header of a sample of this thread, and the part of its stack that can be read.
+#[inline(always)]
+fn record(
+    stack_pointer: usize,
+    (kind, weight, value): (SampleKind, u64, u64),
+    write: impl FnOnce(&Recorder, SampleRing, SampleHeader, Range<usize>),
+) {
     let Some(recorder) = recorder::active() else {
         return;
     };
@@ -67,8 +91,8 @@ pub fn record_from(
         return;
     };
     os::keeping_errno(|| {
-        let Some((owner, stack)) = thread::for_sample(recorder, registers.stack_pointer()) else {
-            return samples.count_dropped();
+        let Some((owner, stack)) = thread::for_sample(recorder, stack_pointer) else {
+            return samples.count_dropped(1);
         };
         let header = SampleHeader {
             owner,
@@ -76,11 +100,9 @@ pub fn record_from(
             weight,
             value,
             kind: kind as u16,
-            cut: false,
-            class: class.id_in(recorder),
+            ..SampleHeader::default()
         };
-        let walk = Walk::new(recorder, registers, stack, skip);
-        store(recorder, samples, header, &walk);
+        write(recorder, samples, header, stack);
         recorder.clock.refine(&recorder.ring, header.tick);
     });
 }
@@ -109,7 +131,7 @@ fn store(recorder: &Recorder, samples: SampleRing, mut header: SampleHeader, wal
             count -= 1;
         });
         if count > 0 {
-            return samples.count_dropped();
+            return samples.count_dropped(1);
         }
     }
     sample.finish(&header);

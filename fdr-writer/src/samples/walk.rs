@@ -1,45 +1,25 @@
-//! Goes up a stack, frame by frame.
+//! Walks a stack of this process.
 
 use std::ops::Range;
 
 use fdr_format::extension::Frame;
+use fdr_unwind::{Image, Location, Modules, Registers, Rule};
 
-use super::cpu::{Registers, Rule};
-use super::image::Image;
+use super::image::Module;
 use super::loader;
 use super::memo::Memo;
-use super::memory::Memory;
+use super::memory::LiveStack;
 use crate::recorder::Recorder;
 use crate::side_stack;
 
 /// By module and address. A module that takes another's place has another fingerprint.
 static RULES: Memo<8192> = Memo::new();
 
-/// Where one step up the stack has led.
-#[cfg_attr(
-    not(any(target_arch = "x86_64", target_arch = "aarch64")),
-    allow(dead_code)
-)]
-pub enum Step {
-    /// To a return address.
-    Caller,
-    /// To the instruction that a signal interrupted.
-    Interrupted,
-    /// Nowhere: the frame is the thread's first.
-    End,
-}
-
 pub struct Walk<'a> {
     recorder: &'a Recorder,
     registers: &'a Registers,
     stack: Range<usize>,
     skip: usize,
-}
-
-#[cold]
-#[inline(never)]
-fn new_rule(image: Image, pc: usize, is_return: bool) -> Option<u64> {
-    side_stack::undisturbed(|| Rule::find(&image, pc, is_return).map(Rule::to_bits))
 }
 
 impl<'a> Walk<'a> {
@@ -61,61 +41,54 @@ impl<'a> Walk<'a> {
     /// Visits up to `depth` frames, innermost first. Returns whether those are all.
     #[inline(always)]
     pub fn run(&self, depth: usize, mut visit: impl FnMut(Frame)) -> bool {
-        let (mut registers, mut memory) = (*self.registers, Memory::new(self.stack.clone()));
-        let (mut image, mut id) = (Image::NONE, 0);
-        let mut is_return = false;
-        let (mut index, end) = (0, depth.saturating_add(self.skip));
-        while index < end {
-            let address = registers.pc().wrapping_sub(is_return.into());
-            if !image.contains(address) {
-                let Some(found) = loader::image_at(address) else {
-                    // A sled's jump to the recorder is no frame of its own.
-                    if !is_return
-                        && loader::is_jump(address)
-                        && Rule::AT_ENTRY.step(&mut registers, &mut memory).is_some()
-                    {
-                        is_return = true;
-                        continue;
-                    }
-                    if address != 0 && index >= self.skip {
-                        visit(Frame::new(0, address as u64));
-                    }
-                    let rule = Rule::outside_modules(registers.pc(), &mut memory);
-                    if rule
-                        .and_then(|rule| rule.step(&mut registers, &mut memory))
-                        .is_none()
-                    {
-                        return false;
-                    }
-                    (is_return, index) = (false, index + 1);
-                    continue;
-                };
-                (image, id) = (found, found.id_in(self.recorder));
-            }
-            let key = (address as u64) << 1 | u64::from(is_return);
-            let pc = registers.pc();
-            let find = || new_rule(image, pc, is_return);
-            let rule = RULES.get(image.fingerprint, key, find).map(Rule::from_bits);
-            if rule.is_some_and(Rule::is_for_data) {
-                return false;
-            }
-            if index >= self.skip {
-                // No call precedes the address to which a signal handler returns.
-                let is_exact = rule.is_some_and(Rule::is_for_signal);
-                let bias = if id == 0 { 0 } else { image.bias };
-                let address = if is_exact { pc } else { address };
-                visit(Frame::new(id, address.wrapping_sub(bias) as u64));
-            }
-            match rule.and_then(|rule| rule.step(&mut registers, &mut memory)) {
-                Some(Step::Caller) => is_return = true,
-                Some(Step::Interrupted) => {
-                    is_return = false;
-                }
-                Some(Step::End) => return true,
-                None => return false,
-            }
-            index += 1;
-        }
-        false
+        let mut modules = OwnModules {
+            recorder: self.recorder,
+            last: Module::NONE,
+            id: 0,
+        };
+        fdr_unwind::walk(
+            *self.registers,
+            &mut LiveStack::new(self.stack.clone()),
+            &mut modules,
+            (self.skip, depth),
+            |id, address| visit(Frame::new(id, address as u64)),
+        )
     }
+}
+
+struct OwnModules<'a> {
+    recorder: &'a Recorder,
+    /// That of the frame before, and its label.
+    last: Module,
+    id: u16,
+}
+
+impl Modules for OwnModules<'_> {
+    #[inline(always)]
+    fn locate(&mut self, pc: usize, is_return: bool) -> Location {
+        let address = pc.wrapping_sub(is_return.into());
+        if !self.last.contains(address) {
+            match loader::image_at(address) {
+                Some(found) => (self.last, self.id) = (found, found.id_in(self.recorder)),
+                None if loader::is_jump(address) => return Location::Jump,
+                None => return Location::Unknown,
+            }
+        }
+        let (image, key) = (
+            self.last.image,
+            (address as u64) << 1 | u64::from(is_return),
+        );
+        let find = || new_rule(image, pc, is_return);
+        Location::Module {
+            id: self.id,
+            bias: image.bias(),
+            rule: (RULES.get(self.last.fingerprint, key, find)).map(Rule::from_bits),
+        }
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn new_rule(image: Image, pc: usize, is_return: bool) -> Option<u64> {
+    side_stack::undisturbed(|| Rule::find(&image, pc, is_return).map(Rule::to_bits))
 }

@@ -82,14 +82,3 @@ pub fn is_hook_frame_dead(
 ) -> bool {
     differs(slot)
 }
-
-/// It never runs. It has a name for profiles to show, and tables that say that it has no caller.
-#[unsafe(naked)]
-pub extern "C" fn time_after_last_sample() {
-    std::arch::naked_asm!(
-        ".cfi_startproc",
-        ".cfi_undefined rip",
-        "ud2",
-        ".cfi_endproc"
-    )
-}

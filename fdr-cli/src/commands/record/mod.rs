@@ -175,6 +175,7 @@ impl Record {
             .off_cpu
             .start(&session, launch.pid())
             .inspect_err(|_| self.remove_unused_ring())?;
+        let sampler = (session.sampler(launch.pid())).inspect_err(|_| self.remove_unused_ring())?;
 
         // Without it, only programs that can open the ring by its path are recorded.
         let door = preload.folder().and_then(|it| session.open_door(it).ok());
@@ -196,7 +197,7 @@ impl Record {
         session.prefault_in_background();
         let destination = self.destination(&session, output);
         let status = running.wait(|| request.iter().for_each(|request| request()))?;
-        drop(off_cpu);
+        drop((sampler, off_cpu));
         let finished = supervisor
             .context("cannot start a thread")
             .and_then(|supervisor| {

@@ -11,7 +11,6 @@ use super::signal::SIGNAL;
 use super::timer::Timer;
 use super::{Interruption, call_back};
 use crate::sampling::Source;
-use crate::side_stack;
 use fdr_ring::os;
 use fdr_supervisor::perf::{self, Descriptor, Event};
 
@@ -203,9 +202,7 @@ impl Sources {
             // Without a descriptor, its period cannot be changed.
             self.event = open_event(interruption.period, self.plan.source()).ok();
         }
-        side_stack::undisturbed(|| {
-            call_back(interruption);
-            Some(())
-        })
+        call_back(interruption);
+        Some(())
     }
 }

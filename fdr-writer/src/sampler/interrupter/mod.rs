@@ -9,6 +9,7 @@ mod plan;
 pub mod program;
 mod seeming;
 mod signal;
+mod thread_register;
 mod timer;
 
 use std::ffi::{c_int, c_void};
@@ -18,6 +19,7 @@ use std::sync::atomic::{AtomicPtr, AtomicU32};
 use std::{io, mem, ptr};
 
 use crate::sampling::Source;
+use crate::side_stack;
 use fdr_ring::os;
 use fdr_supervisor::perf;
 use member::{Cause, MEMBER, Member};
@@ -117,6 +119,7 @@ fn prepare() -> io::Result<libc::pthread_key_t> {
             check(libc::pthread_atfork(None, None, Some(in_forked_child)))?;
             libc::atexit(settle);
         }
+        thread_register::prepare();
         signal::take_over().map_err(|error| error.raw_os_error().unwrap_or(libc::EINVAL))?;
         OWNER.store(std::process::id(), SeqCst);
         Ok(key)
@@ -168,14 +171,20 @@ pub extern "C" fn in_forked_child() {
 /// The program's handler may unwind, or jump out.
 unsafe extern "C-unwind" fn on_signal(_: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
     let context = context.cast::<libc::ucontext_t>();
+    // Nothing here may touch thread-local storage or `errno` until this has vouched for them.
+    let member = timer::has_usual_thread_register().then(member).flatten();
     // SAFETY: the kernel gives both, and they last until we return.
     let cause = match unsafe { &*info } {
         info if timer::has_sent(info) => Cause::Tick,
         info if perf::has_sent(info) => Cause::Overflow,
         // SAFETY: as above.
-        _ => return unsafe { program::receive(info, context) },
+        _ => return unsafe { program::receive(member, info, context) },
     };
-    if let Some(member) = member() {
-        os::keeping_errno(|| member.interrupted(cause, context));
+    if let Some(member) = member {
+        // The thread may be on a fiber's stack, or on a small signal stack.
+        side_stack::undisturbed(|| {
+            member.interrupted(cause, context);
+            Some(())
+        });
     }
 }

@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use libc::{SIG_BLOCK, SIG_SETMASK, SIG_UNBLOCK, sigaction, siginfo_t, sigset_t, ucontext_t};
 
+use super::member::Member;
 use super::seeming::{self, bits};
 pub use super::signal::real_sigaction;
 use super::signal::{self, SIGNAL};
@@ -125,12 +126,16 @@ pub fn open_mask(seems_blocked: bool) {
 ///
 /// # Safety
 /// The arguments must be those of our handler, which must return right after this.
-pub(super) unsafe fn receive(info: *mut siginfo_t, context: *mut ucontext_t) {
+pub(super) unsafe fn receive(
+    member: Option<&Member>,
+    info: *mut siginfo_t,
+    context: *mut ucontext_t,
+) {
     // SAFETY: the caller says so.
     unsafe {
         let mask = &mut (*context).uc_sigmask;
         // If it came in spite of that mask, the program has let it in with `sigsuspend` or the like.
-        match member().filter(|member| !signal::is_in(mask) && member.block.holds_under(mask)) {
+        match member.filter(|member| !signal::is_in(mask) && member.block.holds_under(mask)) {
             Some(member) => {
                 if member.is_own() {
                     os::keeping_errno(|| member.park());

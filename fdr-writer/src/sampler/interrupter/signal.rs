@@ -8,6 +8,7 @@ use std::{io, mem, ptr};
 
 use libc::{sigaction as Action, siginfo_t, sigset_t, ucontext_t};
 
+use super::seeming::bits;
 use fdr_ring::os;
 use fdr_supervisor::perf::checked;
 
@@ -39,15 +40,28 @@ static KEPT: Kept = Kept {
 };
 
 fn with_kept<T>(work: impl FnOnce(&mut Action) -> T) -> T {
-    os::undisturbed(|| {
-        while KEPT.is_locked.swap(true, Acquire) {
-            os::pause();
-        }
-        // SAFETY: we hold the lock.
-        let result = work(unsafe { &mut *KEPT.action.get() });
-        KEPT.is_locked.store(false, Release);
-        result
-    })
+    os::undisturbed(|| with_lock(work))
+}
+
+/// Signals must be held back.
+fn with_lock<T>(work: impl FnOnce(&mut Action) -> T) -> T {
+    while KEPT.is_locked.swap(true, Acquire) {
+        pause();
+    }
+    // SAFETY: we hold the lock.
+    let result = work(unsafe { &mut *KEPT.action.get() });
+    KEPT.is_locked.store(false, Release);
+    result
+}
+
+/// Sleeps briefly. Where every signal is held back it cannot fail, and so does not touch `errno`.
+fn pause() {
+    let time = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 50_000,
+    };
+    // SAFETY: the call only reads the time.
+    unsafe { libc::syscall(libc::SYS_nanosleep, &time, ptr::null_mut::<c_void>()) };
 }
 
 /// For a forked child: the thread that held the lock is not there.
@@ -97,29 +111,29 @@ pub fn exchange_action(new: Option<Action>) -> Action {
     })
 }
 
-/// Does what the kernel would have done with a signal that is the program's.
+/// Does what the kernel would have done with a signal that is the program's. It uses no thread-local storage.
 ///
 /// # Safety
 /// The arguments must be those of our handler, which must return right after this.
 pub unsafe fn pass_on(info: *mut siginfo_t, context: *mut ucontext_t) {
-    let action = exchange_action(None);
+    let action = with_lock(|kept| {
+        let action = *kept;
+        if has_handler(kept) && kept.sa_flags & libc::SA_RESETHAND != 0 {
+            kept.sa_sigaction = libc::SIG_DFL;
+            _ = install_beside(kept);
+        }
+        action
+    });
     if !has_handler(&action) {
         return;
     }
-    if action.sa_flags & libc::SA_RESETHAND != 0 {
-        exchange_action(Some(Action {
-            sa_sigaction: libc::SIG_DFL,
-            ..action
-        }));
-    }
     // SAFETY: the context is the kernel's. A handler of one argument takes no notice of the other two.
     unsafe {
-        let (mut mask, before) = (action.sa_mask, &raw const (*context).uc_sigmask);
-        for signal in (1..=64).filter(|&signal| libc::sigismember(before, signal) == 1) {
-            libc::sigaddset(&mut mask, signal);
-        }
+        let mut mask = action.sa_mask;
+        let both = bits(&mask) | bits(&(*context).uc_sigmask);
+        (&raw mut mask).cast::<u64>().write_unaligned(both);
         if action.sa_flags & libc::SA_NODEFER == 0 {
-            libc::sigaddset(&mut mask, SIGNAL);
+            include(&mut mask, true);
         }
         os::change_signal_mask(libc::SIG_SETMASK, Some(&mask));
         mem::transmute::<usize, Handler>(action.sa_sigaction)(SIGNAL, info, context.cast());

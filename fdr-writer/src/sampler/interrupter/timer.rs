@@ -8,21 +8,25 @@ use std::sync::atomic::{AtomicI32, AtomicUsize};
 use std::{io, mem, ptr};
 
 use super::signal::SIGNAL;
+use super::thread_register;
 use fdr_supervisor::perf::checked;
 
 /// So short that the timer fires at every tick.
 const INTERVAL_NANOSECONDS: i32 = 10_000;
 const FREE: c_int = 0;
+const MAX_TIMERS: usize = 1 << 15;
 
 /// Each timer's id plus 1, so that one thread can wake the others without breaking into their system calls.
-static TIMERS: [AtomicI32; 1 << 15] = [const { AtomicI32::new(FREE) }; _];
+static TIMERS: [AtomicI32; MAX_TIMERS] = [const { AtomicI32::new(FREE) }; _];
+/// The thread register of each timer's thread, or 0.
+static THREAD_REGISTERS: [AtomicUsize; MAX_TIMERS] = [const { AtomicUsize::new(0) }; _];
 /// How many of them have ever been used.
 static USED: AtomicUsize = AtomicUsize::new(0);
 
 /// A thread's timer. A forked child does not get it, and must forget this without dropping it.
 pub struct Timer {
     id: c_int,
-    place: Option<&'static AtomicI32>,
+    index: Option<usize>,
 }
 
 impl Timer {
@@ -48,9 +52,11 @@ impl Timer {
                 && place.compare_exchange(FREE, taken, SeqCst, SeqCst).is_ok()
         };
         let index = TIMERS.iter().position(take);
-        USED.fetch_max(index.map_or(0, |index| index + 1), SeqCst);
-        let place = index.map(|index| &TIMERS[index]);
-        Ok(Self { id, place })
+        let timer = Self { id, index };
+        let index = index.ok_or(io::Error::from_raw_os_error(libc::EAGAIN))?;
+        USED.fetch_max(index + 1, SeqCst);
+        THREAD_REGISTERS[index].store(thread_register::read(), SeqCst);
+        Ok(timer)
     }
 
     pub fn switch(&self, is_on: bool) {
@@ -60,10 +66,24 @@ impl Timer {
 
 impl Drop for Timer {
     fn drop(&mut self) {
-        self.place.inspect(|place| place.store(FREE, SeqCst));
+        self.index.into_iter().for_each(free);
         // SAFETY: the call touches no memory.
         unsafe { libc::syscall(libc::SYS_timer_delete, self.id) };
     }
+}
+
+fn free(index: usize) {
+    THREAD_REGISTERS[index].store(0, SeqCst);
+    TIMERS[index].store(FREE, SeqCst);
+}
+
+/// Whether the thread register is as it was when a timer was made, so that thread-local storage may be used.
+pub fn has_usual_thread_register() -> bool {
+    let (own, known) = (
+        thread_register::read(),
+        &THREAD_REGISTERS[..USED.load(SeqCst)],
+    );
+    own != 0 && known.iter().any(|known| known.load(SeqCst) == own)
 }
 
 fn places() -> &'static [AtomicI32] {
@@ -80,7 +100,7 @@ pub fn switch_all_on() {
 
 /// For a forked child, whose own timers will get the same ids.
 pub fn forget_all() {
-    places().iter().for_each(|place| place.store(FREE, SeqCst));
+    (0..USED.load(SeqCst)).for_each(free);
 }
 
 /// Whether one of these timers sent the signal.

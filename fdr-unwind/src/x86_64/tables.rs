@@ -13,8 +13,7 @@ use framehop::{
     UnwindRegsNative, Unwinder, UnwinderNative,
 };
 
-use super::image::Image;
-use fdr_ring::os;
+use crate::image::Image;
 
 /// Readers are needed only for addresses that are new, and then for about a microsecond.
 const READERS: usize = 4;
@@ -50,6 +49,7 @@ struct Reader {
 // SAFETY: every clone of its windows is inside it.
 unsafe impl Send for Reader {}
 
+/// Sets up what [`Rule::find`](crate::Rule::find) needs. It allocates.
 pub fn prepare() {
     POOL.get_or_init(|| std::array::from_fn(|_| Mutex::new(Reader::new())));
 }
@@ -66,7 +66,7 @@ pub fn unwind(
     let free = || pool.iter().find_map(|reader| reader.try_lock().ok());
     let mut reader = (0..PATIENCE).find_map(|_| {
         free().or_else(|| {
-            os::pause();
+            pause();
             None
         })
     })?;
@@ -74,8 +74,19 @@ pub fn unwind(
     Some(reader.unwind(entry, (pc, is_return), registers, word_at))
 }
 
+/// Sleeps briefly on a futex, which every sandbox allows.
+fn pause() {
+    let (word, wait) = (0u32, libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG);
+    let time = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 50_000,
+    };
+    // SAFETY: the call only reads the word and the time.
+    unsafe { libc::syscall(libc::SYS_futex, &word, wait, word, &time) };
+}
+
 /// The instructions, undecoded, of the entry that covers `address`.
-pub fn instructions_at(image: &Image, address: usize) -> Option<&'static [u8]> {
+pub fn instructions_at<'a>(image: &Image<'a>, address: usize) -> Option<&'a [u8]> {
     let (segment, index) = image.unwind_entry(address)?;
     let entry = &segment[index..];
     let [length, _, start, size, ..] = entry.as_chunks().0 else {

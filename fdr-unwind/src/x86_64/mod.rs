@@ -1,18 +1,23 @@
 //! Registers, stack frames and signal frames on x86-64.
 
+mod tables;
+
 use std::mem::offset_of;
 
 use framehop::x86_64::UnwindRegsX86_64;
 use libc::{REG_RBP, REG_RIP, REG_RSP, ucontext_t};
 
-use super::image::Image;
-use super::memory::Memory;
-use super::tables;
-pub use super::tables::prepare;
-use super::walk::Step;
+use crate::image::Image;
+use crate::step::{Memory, Step};
+pub use tables::prepare;
 
 /// `mov $SYS_rt_sigreturn, %rax` and `syscall`: what a signal handler returns to.
 const SIGNAL_RETURN: [u8; 9] = [0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05];
+
+/// Whether `code` begins with a jump such as leads a sled to the recorder.
+pub fn is_jump(code: &[u8; 12]) -> bool {
+    matches!(code, [0xff, 0x25, ..] | [0xe9, ..])
+}
 
 /// What unwinding starts from.
 #[derive(Clone, Copy)]
@@ -43,21 +48,31 @@ impl Registers {
         Self { pc, sp, bp }
     }
 
-    pub(crate) fn at(pc: usize, sp: usize) -> Self {
-        Self { pc, sp, bp: 0 }
+    /// The registers that [`Self::sampled`] takes, as `perf_event_open` numbers them.
+    pub const PERF_MASK: u64 = 1 << 6 | 1 << 7 | 1 << 8;
+
+    /// Those of a perf sample.
+    pub fn sampled(mut words: impl Iterator<Item = usize>) -> Option<Self> {
+        let (bp, sp, pc) = (words.next()?, words.next()?, words.next()?);
+        Some(Self { pc, sp, bp })
     }
 
-    pub(crate) fn interrupted(context: &ucontext_t) -> Self {
+    /// Those that a signal has interrupted.
+    pub fn interrupted(context: &ucontext_t) -> Self {
         let [pc, sp, bp] = [REG_RIP, REG_RSP, REG_RBP]
             .map(|name| context.uc_mcontext.gregs[name as usize] as usize);
         Self { pc, sp, bp }
     }
 
-    pub(super) fn pc(&self) -> usize {
+    /// The address of the next instruction.
+    #[inline(always)]
+    pub fn pc(&self) -> usize {
         self.pc
     }
 
-    pub(super) fn stack_pointer(&self) -> usize {
+    /// The lowest address of the stack that is in use.
+    #[inline(always)]
+    pub fn stack_pointer(&self) -> usize {
         self.sp
     }
 }
@@ -78,9 +93,11 @@ const REALIGNED: u8 = 6;
 
 impl Rule {
     /// That of a function's first instruction.
-    pub const AT_ENTRY: Self = Self(8 << 32 | FROM_SP as u64);
+    pub(crate) const AT_ENTRY: Self = Self(8 << 32 | FROM_SP as u64);
 
-    /// Lets framehop unwind a made-up frame, and sees where it looked. `None` means: try again later.
+    /// The rule at `pc`. `None` means: try again later. It may change `errno`.
+    ///
+    /// It lets framehop unwind a made-up frame, and sees where it looked.
     #[cold]
     #[inline(never)]
     pub fn find(image: &Image, pc: usize, is_return: bool) -> Option<Self> {
@@ -146,30 +163,36 @@ impl Rule {
     }
 
     /// The rule for a return from a signal that is in no module. Here it is always in the C library.
-    pub fn outside_modules(_pc: usize, _memory: &mut Memory) -> Option<Self> {
+    pub(crate) fn outside_modules(_pc: usize, _memory: &mut impl Memory) -> Option<Self> {
         None
     }
 
+    /// The rule as a word, for a cache.
+    #[inline(always)]
     pub fn to_bits(self) -> u64 {
         self.0
     }
 
+    /// The inverse of [`Self::to_bits`].
+    #[inline(always)]
     pub fn from_bits(bits: u64) -> Self {
         Self(bits)
     }
 
     /// Whether the address is not in code, so that the step to it was wrong.
-    pub fn is_for_data(self) -> bool {
+    #[inline(always)]
+    pub(crate) fn is_for_data(self) -> bool {
         self.0 as u8 == DATA
     }
 
-    pub fn is_for_signal(self) -> bool {
+    #[inline(always)]
+    pub(crate) fn is_for_signal(self) -> bool {
         self.0 as u8 == SIGNAL
     }
 
     /// `None` if the way up cannot be found.
     #[inline(always)]
-    pub fn step(self, registers: &mut Registers, memory: &mut Memory) -> Option<Step> {
+    pub(crate) fn step(self, registers: &mut Registers, memory: &mut impl Memory) -> Option<Step> {
         let distance = (self.0 >> 32) as usize;
         let end = match self.0 as u8 {
             FROM_SP => registers.sp.wrapping_add(distance),
@@ -195,7 +218,10 @@ impl Rule {
             return None;
         }
         if let saved @ 1.. = (self.0 as u32 >> 8) as usize {
-            registers.bp = memory.read(end.wrapping_sub(saved))?;
+            // An epilogue that has popped `rbp` keeps its rule, but a copy of the stack begins at `rsp`.
+            let slot = end.wrapping_sub(saved);
+            let popped = || (slot < registers.sp).then_some(registers.bp);
+            registers.bp = memory.read(slot).or_else(popped)?;
         }
         (registers.pc, registers.sp) = (memory.read(end.wrapping_sub(8))?, end);
         Some(if registers.pc == 0 {

@@ -12,16 +12,22 @@ use gimli::{
 };
 use libc::{mcontext_t, siginfo_t, ucontext_t};
 
-use super::image::Image;
-use super::memory::Memory;
-use super::walk::Step;
+use crate::image::Image;
+use crate::step::{Memory, Step};
 
 /// `mov x8, SYS_rt_sigreturn` and `svc 0`: what a signal handler returns to.
 const SIGNAL_RETURN: [u32; 2] = [0xd280_1168, 0xd400_0001];
+const BRANCH_TO_X17: u32 = 0xd61f_0220;
 /// Stands for a register whose value is lost.
 const LOST: usize = 0;
 
+/// Sets up what [`Rule::find`] needs, which on this CPU is nothing.
 pub fn prepare() {}
+
+/// Whether `code` begins with a jump such as leads a sled to the recorder.
+pub fn is_jump(code: &[u8; 12]) -> bool {
+    code.as_chunks().0.contains(&BRANCH_TO_X17.to_le_bytes())
+}
 
 /// What unwinding starts from.
 #[derive(Clone, Copy)]
@@ -56,24 +62,32 @@ impl Registers {
             );
         }
         Self {
-            fp,
-            lr,
-            ..Self::at(pc, sp)
-        }
-    }
-
-    pub(crate) fn at(pc: usize, sp: usize) -> Self {
-        Self {
             pc,
             sp,
-            fp: LOST,
-            lr: LOST,
+            fp,
+            lr,
             x16: LOST,
             x17: LOST,
         }
     }
 
-    pub(crate) fn interrupted(context: &ucontext_t) -> Self {
+    /// The registers that [`Self::sampled`] takes, as `perf_event_open` numbers them.
+    pub const PERF_MASK: u64 = 0b11 << 16 | 0b1111 << 29;
+
+    /// Those of a perf sample.
+    pub fn sampled(mut words: impl Iterator<Item = usize>) -> Option<Self> {
+        Some(Self {
+            x16: words.next()?,
+            x17: words.next()?,
+            fp: words.next()?,
+            lr: words.next()?,
+            sp: words.next()?,
+            pc: words.next()?,
+        })
+    }
+
+    /// Those that a signal has interrupted.
+    pub fn interrupted(context: &ucontext_t) -> Self {
         let saved = &context.uc_mcontext;
         let [x16, x17, fp, lr] = [16, 17, 29, 30].map(|number| saved.regs[number] as usize);
         Self {
@@ -87,7 +101,7 @@ impl Registers {
     }
 
     /// Those in the kernel's frame at `sp`.
-    fn in_signal_frame(sp: usize, memory: &mut Memory) -> Option<Self> {
+    fn in_signal_frame(sp: usize, memory: &mut impl Memory) -> Option<Self> {
         const FIRST: usize = size_of::<siginfo_t>()
             + offset_of!(ucontext_t, uc_mcontext)
             + offset_of!(mcontext_t, regs);
@@ -103,11 +117,15 @@ impl Registers {
         })
     }
 
-    pub(super) fn pc(&self) -> usize {
+    /// The address of the next instruction.
+    #[inline(always)]
+    pub fn pc(&self) -> usize {
         self.pc
     }
 
-    pub(super) fn stack_pointer(&self) -> usize {
+    /// The lowest address of the stack that is in use.
+    #[inline(always)]
+    pub fn stack_pointer(&self) -> usize {
         self.sp
     }
 }
@@ -162,7 +180,6 @@ fn instruction(image: &Image, pc: usize, index: isize) -> Option<u32> {
 
 /// Whether `pc` is in an entry of a procedure linkage table, for which the linkers write no tables.
 fn is_in_stub(image: &Image, pc: usize) -> bool {
-    const BRANCH_TO_X17: u32 = 0xd61f_0220;
     /// Only the table's header pushes anything.
     const PUSH: u32 = 0xa9bf_7bf0;
     let is_page_to_x16 = |word: u32| word & 0x9f00_001f == 0x9000_0010;
@@ -176,8 +193,9 @@ fn is_in_stub(image: &Image, pc: usize) -> bool {
 
 impl Rule {
     /// That of the first instruction that a sled calls.
-    pub const AT_ENTRY: Self = Self((BESIDE_X16 << 4 | FROM_SP) as u64);
+    pub(crate) const AT_ENTRY: Self = Self((BESIDE_X16 << 4 | FROM_SP) as u64);
 
+    /// The rule at `pc`.
     #[cold]
     #[inline(never)]
     pub fn find(image: &Image, pc: usize, is_return: bool) -> Option<Self> {
@@ -202,7 +220,7 @@ impl Rule {
     }
 
     /// Emulators keep the return from a signal in a page of their own.
-    pub fn outside_modules(pc: usize, memory: &mut Memory) -> Option<Self> {
+    pub(crate) fn outside_modules(pc: usize, memory: &mut impl Memory) -> Option<Self> {
         let mut word = |at: usize| Some((memory.read(at & !7)? >> (at % 8 * 8)) as u32);
         let starts_at =
             |start: usize| [start, start.wrapping_add(4)].map(&mut word) == SIGNAL_RETURN.map(Some);
@@ -260,30 +278,37 @@ impl Rule {
         ))
     }
 
+    /// The rule as a word, for a cache.
+    #[inline(always)]
     pub fn to_bits(self) -> u64 {
         self.0
     }
 
+    /// The inverse of [`Self::to_bits`].
+    #[inline(always)]
     pub fn from_bits(bits: u64) -> Self {
         Self(bits)
     }
 
+    #[inline(always)]
     fn kind(self) -> u8 {
         self.0 as u8 & 0xf
     }
 
     /// Whether the address is not in code, so that the step to it was wrong.
-    pub fn is_for_data(self) -> bool {
+    #[inline(always)]
+    pub(crate) fn is_for_data(self) -> bool {
         self.kind() == DATA
     }
 
-    pub fn is_for_signal(self) -> bool {
+    #[inline(always)]
+    pub(crate) fn is_for_signal(self) -> bool {
         self.kind() == SIGNAL
     }
 
     /// `None` if the way up cannot be found.
     #[inline(always)]
-    pub fn step(self, registers: &mut Registers, memory: &mut Memory) -> Option<Step> {
+    pub(crate) fn step(self, registers: &mut Registers, memory: &mut impl Memory) -> Option<Step> {
         let Registers { sp, fp, lr, .. } = *registers;
         let (size, lr_below) = (
             (self.0 >> 40) as usize * 8,
@@ -326,7 +351,7 @@ impl Rule {
     }
 
     /// Goes by the frame record, which does not tell where the frame ends.
-    fn guess(self, registers: &mut Registers, memory: &mut Memory) -> Option<Step> {
+    fn guess(self, registers: &mut Registers, memory: &mut impl Memory) -> Option<Step> {
         let (record, lr) = (registers.fp, unsigned(registers.lr));
         let mut word = |offset| memory.read(record.checked_add(offset)?);
         let saved = word(8).map(unsigned).filter(|_| record >= registers.sp);

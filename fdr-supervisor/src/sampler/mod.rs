@@ -1,0 +1,93 @@
+//! Samples programs from outside: the kernel copies their stacks, and a thread here unwinds them into the ring.
+//!
+//! The [`events`] fill queues with [`records`], which the [`collector`] takes in order of time. It follows the
+//! [`threads`], each one's [`address_space`] and the [`code_file`]s in that. Time that no sample stands for is
+//! made up by [`accounting`], and the [`writer`] puts it all into the ring.
+
+mod accounting;
+mod address_space;
+mod code_file;
+mod code_source;
+mod collector;
+mod events;
+mod owners;
+mod records;
+mod threads;
+mod writer;
+
+use std::io::{self, PipeWriter, Write};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use fdr_ring::Error;
+use fdr_ring::settings::{CpuSampling, Source};
+
+use crate::supervisor::Context;
+use collector::Collector;
+use events::Events;
+use writer::Writer;
+
+/// A snapshot waits about this long for the samples up to its moment.
+const ROUND: Duration = Duration::from_millis(10);
+
+/// The source that `sampling` comes to under a supervisor, or why it cannot be had.
+pub fn choose(sampling: CpuSampling, has_off_cpu: bool) -> Result<Source, Error> {
+    if sampling.source == Source::Timer {
+        return Ok(Source::Timer);
+    }
+    match Events::probe(has_off_cpu) {
+        Ok(()) => Ok(Source::Perf),
+        Err(cause) if sampling.source == Source::Perf => Err(refused(cause)),
+        Err(_) => Ok(Source::Timer),
+    }
+}
+
+fn refused(cause: io::Error) -> Error {
+    Error::Io {
+        action: "sample with perf_event_open",
+        cause,
+    }
+}
+
+/// The thread that takes the samples. Dropping it takes the last of them.
+pub struct Sampler {
+    stop: PipeWriter,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Sampler {
+    /// Samples `pid` from its next `exec` on, with all that it starts.
+    pub(crate) fn start(
+        Context {
+            ring, clock, host, ..
+        }: Context,
+        pid: u32,
+        (hz, depth): (u32, usize),
+    ) -> Result<Self, Error> {
+        let start = || {
+            let events = Events::open(pid, hz)?;
+            let writer = Writer::new(ring, clock, events.options.period, depth);
+            let writer = writer.ok_or(io::ErrorKind::InvalidInput)?;
+            let (stopped, stop) = io::pipe()?;
+            let run = move || {
+                fdr_unwind::prepare();
+                let mut collector = Collector::new(&events, writer);
+                let mut waiter = events.waiter(&stopped);
+                while waiter.wait(ROUND) {
+                    collector.round();
+                }
+                collector.finish();
+            };
+            let thread = Some(host.spawn(c"fdr-sampler", run)?);
+            Ok(Self { stop, thread })
+        };
+        start().map_err(refused)
+    }
+}
+
+impl Drop for Sampler {
+    fn drop(&mut self) {
+        _ = self.stop.write(&[0]);
+        _ = self.thread.take().map(JoinHandle::join);
+    }
+}
