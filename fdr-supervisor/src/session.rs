@@ -132,6 +132,11 @@ impl Session {
         self.sampling.map(start).transpose()
     }
 
+    /// Whether a program has samples even if it never finds the ring.
+    pub fn samples_from_outside(&self) -> bool {
+        self.sampling.is_some()
+    }
+
     /// Starts writing every buffer to `log`. The settings must ask for it, and a [`Supervisor`] must run.
     pub fn stream(&self, log: File) -> io::Result<Stream> {
         let Context {

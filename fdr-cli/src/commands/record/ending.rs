@@ -108,7 +108,7 @@ impl Record {
         }
         let why = match () {
             () if written.events > 0 || written.samples > 0 || written.phases > 0 => return None,
-            () if session.attached_programs() == 0 => diagnosis::why_not_preloaded(program),
+            () if session.attached_programs() == 0 && !session.samples_from_outside() => diagnosis::why_not_preloaded(program),
             () if self.paused => "it started paused, and no function ran after an `fdr ctl PID resume`".into(),
             () if self.sample.is_some() => "it used too little CPU time for a sample; raise --sample".into(),
             () if !session.has_functions() => diagnosis::why_no_functions(),
