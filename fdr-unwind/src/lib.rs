@@ -1,6 +1,6 @@
 //! No part of the API: the stack unwinder.
 //!
-//! [`walk`] goes up a stack from some [`Registers`]. It reads the stack through a [`Memory`], and asks
+//! [`walk()`] goes up a stack from some [`Registers`]. It reads the stack through a [`Memory`], and asks
 //! [`Modules`] what lies at each address. The answer holds a [`Rule`], which is one word that is worked out
 //! from the `.eh_frame` of an [`Image`], and is meant to be cached. A program walks its own stack this way, and
 //! the supervisor the kernel's copy of one.
