@@ -154,6 +154,11 @@ impl Session {
         self.context.names
     }
 
+    /// Whether any program has left a warning.
+    pub fn has_warnings(&self) -> bool {
+        self.context.ring.head().messages().next().is_some()
+    }
+
     /// Whether any program has had a function to record.
     pub fn has_functions(&self) -> bool {
         self.context.ring.function_ids().next().is_some()

@@ -21,6 +21,8 @@ pub struct Entrance {
     /// The value of the variable, which the program may remove.
     variable: Vec<u8>,
     head: Mapping,
+    whole: OnceLock<Mapping>,
+
     pub resolvers: Resolvers,
     /// The ring with its phases and samples, once those are needed.
     with_samples: AtomicPtr<Ring<'static>>,
@@ -40,6 +42,7 @@ pub fn enter() {
         ENTRANCE.get_or_init(|| Entrance {
             variable,
             head,
+            whole: OnceLock::new(),
             resolvers,
             with_samples,
         });
@@ -79,37 +82,39 @@ pub fn join() {
         .and_then(|ring| recorder::attach(entrance, ring))
     {
         warn(format_args!(
-            "process {} is not recorded: {error}",
-            std::process::id()
+            "{} is not recorded: {error}",
+            String::from_utf8_lossy(process::name().as_bytes())
         ));
     }
 }
 
 impl Entrance {
     /// Maps the start of the ring, for good. By now the process may have lost the right to open it.
-    fn map(&self, words: usize) -> std::io::Result<&'static [Word]> {
+    fn map(&'static self, words: usize) -> std::io::Result<&'static [Word]> {
         match Duplicate::from_page(&self.head.words()[0], words) {
             Ok(duplicate) => Ok(Box::leak(Box::new(duplicate)).words()),
-            // Emulators refuse that.
-            Err(cause) if cause.raw_os_error() != Some(libc::ENOMEM) => {
+            // Emulators refuse that, and would refuse the rest later.
+            Err(cause) => {
                 let (file, _) = door::enter(&self.variable).ok_or(cause)?;
-                Ok(Box::leak(Box::new(Mapping::start_of(&file, words)?)).words())
+                let whole = Mapping::of(&file)?;
+                Ok(self.whole.get_or_init(|| whole).words())
             }
-            Err(cause) => Err(cause),
         }
     }
 
-    /// Maps all of the ring, for a snapshot.
-    pub fn map_whole(&self, ring: &Ring) -> std::io::Result<Duplicate> {
-        Duplicate::from_page(&self.head.words()[0], ring.head().words())
+    /// Maps all of the ring for a snapshot, unless `ring` is all of it.
+    pub fn map_whole(&self, ring: &Ring) -> std::io::Result<Option<Duplicate>> {
+        let map = || Duplicate::from_page(&self.head.words()[0], ring.head().words());
+        self.whole.get().is_none().then(map).transpose()
     }
 
     /// `ring` with its phases and samples, which are mapped now if need be. It is async-signal-safe.
     #[inline]
-    pub fn with_samples(&self, ring: &Ring<'static>) -> Option<&'static Ring<'static>> {
+    pub fn with_samples<'a>(&self, ring: &'a Ring<'static>) -> Option<&'a Ring<'static>> {
         // SAFETY: the pointer is null, or to a ring in memory that is never unmapped.
         let known = || unsafe { self.with_samples.load(Acquire).as_ref() };
-        known().or_else(|| os::keeping_errno(|| self.map_samples(ring)).and_then(|()| known()))
+        (known().or(self.whole.get().and(Some(ring))))
+            .or_else(|| os::keeping_errno(|| self.map_samples(ring)).and_then(|()| known()))
     }
 
     #[cold]

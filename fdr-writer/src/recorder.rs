@@ -248,7 +248,7 @@ fn with_ring(
 ) -> Result<io::Result<Summary>, Error> {
     let write = |recorder: &Recorder| {
         let whole = match recorder.home {
-            Home::Guest(entrance) => Some(entrance.map_whole(&recorder.ring)?),
+            Home::Guest(entrance) => entrance.map_whole(&recorder.ring)?,
             Home::Own { .. } => None,
         };
         let whole = whole.as_ref().map(|whole| Ring::open(whole.words()));

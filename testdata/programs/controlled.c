@@ -134,7 +134,7 @@ UNTRACED int main(int count, char **words) {
       int status;
       return wait(&status) < 0 || status;
     }
-    printf("pid=%d patched=%d\n", getpid(), *(volatile unsigned char *)inner == 0x41);
+    printf("pid=%d patched=%d\n", getpid(), *(volatile unsigned char *)inner == 0xa9);
     fflush(stdout);
   }
   return 0;

@@ -1,4 +1,4 @@
-//! The recorder's thread for orders, in programs that a further thread could harm.
+//! Live control of programs that confine themselves, or that a further thread would harm.
 
 use pretty_assertions::assert_eq;
 
@@ -20,10 +20,10 @@ fn a_program_can_change_its_namespaces_and_privileges_and_still_follows() {
 
 #[test]
 #[ignore = "needs clang-22"]
-fn a_sandbox_never_meets_a_thread_of_the_recorder() {
+fn a_sandbox_that_forbids_changes_to_code_still_follows() {
     let scratch = built(CLANG);
     let mut running = Running::record(&scratch, "");
-    running.tell("sandbox").tell("fork").tell("work");
+    running.tell("sandbox").tell("fork").follows();
     running.finish();
     let expected = named([("outer", 1), ("inner", 2)]);
     assert_eq!(complete(&scratch, "run.fdr"), expected);
@@ -34,7 +34,7 @@ fn a_sandbox_never_meets_a_thread_of_the_recorder() {
 fn no_order_waits_for_a_program_that_exec_has_replaced() {
     let scratch = built(CLANG);
     let mut running = Running::record(&scratch, "");
-    // The sandbox leaves the process among those that must act, and without a thread.
+
     running.tell("confine").tell("shell");
     assert_eq!(running.ctl("pause").stderr, "");
     running.finish();
@@ -42,7 +42,7 @@ fn no_order_waits_for_a_program_that_exec_has_replaced() {
 
 #[test]
 #[ignore = "needs clang-22 and root"]
-fn a_program_without_proc_ends_with_its_last_thread() {
+fn a_program_without_proc_follows() {
     // `pthread_exit` could not load it after the `chroot`.
     let scratch = built(&format!("{CLANG} -Wl,--no-as-needed -lgcc_s"));
     let mut running = Running::record(&scratch, "");
@@ -62,10 +62,30 @@ fn an_executable_with_its_own_allocator_follows() {
 
 #[test]
 #[ignore = "needs clang-22"]
-fn a_sanitizer_meets_no_thread_that_it_does_not_know() {
+fn a_program_under_a_sanitizer_is_recorded() {
     let scratch = built(&format!("{CLANG} -fsanitize=address -fno-xray-link-deps"));
     let mut running = Running::record(&scratch, "");
     running.tell("fork").tell("work");
     running.finish();
     assert_eq!(complete(&scratch, "run.fdr")["inner"], 2);
+}
+
+#[test]
+#[ignore = "needs clang-22 and root"]
+fn where_the_kernel_refuses_to_let_fdr_patch_the_flags_still_switch() {
+    let scratch = built(CLANG);
+    // Without this capability, root may not touch a process that has changed its user.
+    let line = format!(
+        "setpriv --bounding-set -sys_ptrace {} record ./program",
+        env!("CARGO_BIN_EXE_fdr")
+    );
+    let mut running = Running::start(&scratch, scratch.command(&line));
+    running.tell("drop").tell("fork");
+    running.ctl("skip inner").says("does not let fdr change");
+    assert!(running.tell("work").is_patched);
+    running.ctl("skip");
+    running.tell("work");
+    running.finish();
+    let expected = named([("outer", 2), ("inner", 2)]);
+    assert_eq!(complete(&scratch, "run.fdr"), expected);
 }

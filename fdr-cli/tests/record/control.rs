@@ -305,6 +305,24 @@ fn a_c_program_starts_paused_and_keeps_its_disk_budget() {
 
 #[test]
 #[ignore = "needs clang-22"]
+fn a_c_program_follows_and_takes_a_rule_without_a_thread() {
+    let scratch = Scratch::new();
+    let mut running = start_in_c(&scratch, "0");
+    running.follows().ctl("when 'slow>1ms'");
+    running.tell("slow");
+    let threads = std::fs::read_dir(format!("/proc/{}/task", running.pid)).unwrap();
+    assert_eq!(threads.count(), 1);
+    let snapshot = scratch.path("slow.1.fdr");
+    let is_saved = |_| {
+        std::thread::sleep(Duration::from_millis(20));
+        snapshot.exists()
+    };
+    assert!((0..500).any(is_saved));
+    running.finish();
+}
+
+#[test]
+#[ignore = "needs clang-22"]
 fn a_c_program_without_control_has_one_thread() {
     let scratch = Scratch::new();
     let mut running = start_in_c(&scratch, "FDR_NO_CONTROL");

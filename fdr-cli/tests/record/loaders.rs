@@ -38,7 +38,7 @@ pub fn old_glibc() -> String {
 /// Runs `./program` as a child, and expects `calls` of `work`.
 #[track_caller]
 fn is_recorded(scratch: &Scratch, calls: u64) {
-    let ran = scratch.ok("fdr record  sh -c './program 2>&1'");
+    let ran = scratch.ok("fdr record sh -c './program 2>&1'");
     assert_eq!(ran.stdout, "done\n");
     assert!(!ran.stderr.contains("warning"), "{}", ran.stderr);
     assert_eq!(

@@ -35,7 +35,12 @@ with_hooks_and_sleds! {
     a_traced_allocator_is_not_reentered,
     short_calls_are_dropped_as_they_end,
     calls_of_every_shape_have_their_true_parents,
-    unwinders_get_through_the_recorder,
+        unwinders_get_through_the_recorder,
+    the_recorder_takes_little_address_space_and_none_of_a_core_dump,
+    an_event_takes_at_most_512_bytes_of_the_stack,
+    the_program_sees_the_state_that_it_sees_alone,
+    a_sandbox_need_allow_only_the_listed_system_calls,
+    a_child_may_reuse_the_stacks_of_its_parents_threads,
 }
 
 struct Program(Scratch, Build);
@@ -66,12 +71,16 @@ impl Program {
         if *build == Build::Sleds {
             scratch.verify_with_llvm("run.fdr");
         }
-        let printed = ran
-            .stdout
-            .split_whitespace()
-            .map(|word| word.parse().unwrap());
-        Run(scratch.log("run.fdr"), printed.collect())
+        Run(scratch.log("run.fdr"), numbers(&ran.stdout))
     }
+
+    fn alone(&self, arguments: &str) -> Vec<u64> {
+        numbers(&self.0.ok(&format!("./program {arguments}")).stdout)
+    }
+}
+
+fn numbers(text: &str) -> Vec<u64> {
+    Vec::from_iter(text.split_whitespace().map(|word| word.parse().unwrap()))
 }
 
 /// The number of calls for each `parent>function`, with the status after it unless they are complete.
@@ -348,6 +357,70 @@ fn unwinders_get_through_the_recorder(build: Build) {
     let Run(log, printed) = Program::new("backtraces.c", build).record("--size 256K", "");
     assert!(printed[0] >= 100 && printed[1] == 0, "{printed:?}");
     assert_eq!(counts(&log, CallStatus::Complete)["root"], 1);
+}
+
+fn the_recorder_takes_little_address_space_and_none_of_a_core_dump(build: Build) {
+    let program = Program::new("footprint.c", build);
+    let alone = program.alone("");
+    // The library is unoptimised here, and so 5 MB larger.
+    let library = 9 << 10;
+    for (flags, ring) in [("--size 256K --ring kept.ring", 3 << 10), ("", 74 << 10)] {
+        let Run(_, recorded) = program.record(flags, "");
+        assert!(recorded[0] - alone[0] < library + ring, "{recorded:?}");
+        assert!(recorded[1] - alone[1] <= 64, "{recorded:?}");
+        assert_eq!(recorded[2], 0);
+    }
+}
+
+#[test]
+fn a_process_with_nothing_to_record_maps_next_to_none_of_the_ring() {
+    let maps = Scratch::new().ok("fdr record cat /proc/self/maps").stdout;
+    let bytes = |line: &str| {
+        let (start, end) = line.split_once(' ').unwrap().0.split_once('-').unwrap();
+        u64::from_str_radix(end, 16).unwrap() - u64::from_str_radix(start, 16).unwrap()
+    };
+    let ring = maps.lines().filter(|line| line.contains("fdr-ring"));
+    assert!((1..256 << 10).contains(&ring.map(bytes).sum::<u64>()));
+}
+
+fn an_event_takes_at_most_512_bytes_of_the_stack(build: Build) {
+    let program = Program::new("stack_use.c", build);
+    for stack in ["fiber", "signal"] {
+        let alone = program.alone(stack)[0];
+        for flags in ["--when 'leaf>100us'", "--min-duration 100us"] {
+            let Run(log, used) = program.record(flags, stack);
+            assert!(counts(&log, CallStatus::Complete)["leaf"] >= 5);
+            
+            assert!(used[0] <= alone + 512, "{stack} {flags}: {used:?}");
+        }
+    }
+}
+
+fn the_program_sees_the_state_that_it_sees_alone(build: Build) {
+    let program = Program::new("state.c", build);
+    let alone = program.alone("");
+    for flags in [
+        "",
+        "--paused",
+        "--overhead 2% --when 'leaf>1ns' --off-cpu --alloc",
+        "--sample 1000 --sample-source timer --stream",
+    ] {
+        assert_eq!(program.record(flags, "").1, alone, "{flags}");
+    }
+}
+
+fn a_sandbox_need_allow_only_the_listed_system_calls(build: Build) {
+    let program = Program::new("sandboxed.c", build);
+    for flags in ["", "--when 'slow>1ms'", "--stream --size 256K"] {
+        let log = program.record(flags, "").0;
+        let expected = named([("descend", 120_000), ("slow", 4)]);
+        assert_eq!(counts(&log, CallStatus::Complete), expected, "{flags}");
+    }
+}
+
+fn a_child_may_reuse_the_stacks_of_its_parents_threads(build: Build) {
+    let log = Program::new("forks_over_stack.c", build).record("", "").0;
+    assert_eq!(calls(&log), named([(">leaf", 10_001)]));
 }
 
 #[test]

@@ -33,7 +33,7 @@ __asm__(".text\nrun:\n"
         "push %rbp; mov %rsp, %rbp; push %rsi; push %rdx\n"
         "push %rbx; push %r12; push %r13; push %r14; push %r15\n"
         "sub %rcx, %rsp; mov %rdi, %r10\n" EXTENDED("rstor")
-        EACH(LOAD) "call *-16(%rbp); mov -8(%rbp), %r10\n" EACH(STORE)
+        EACH(LOAD) LOAD(r10, 104) "call *-16(%rbp); push %r10; mov -8(%rbp), %r10; pop 104(%r10)\n" EACH(STORE)
         EXTENDED("save") "fninit; lea -56(%rbp), %rsp\n"
         "pop %r15; pop %r14; pop %r13; pop %r12; pop %rbx; leave; ret\n"
         "nothing: ret\n");
@@ -71,8 +71,7 @@ UNTRACED static void *check(void *unused) {
       CHECK(errno == round);
       /* The compiler is free to use rax in `custom`. */
       if (i == 3) after.integers[0] = expected.integers[0];
-      /* r11 is free at a function's two ends. */
-      after.integers[8] = expected.integers[8];
+      
       CHECK(!memcmp(after.integers, expected.integers, sizeof after.integers));
       CHECK(!memcmp(after.extended, expected.extended, 6));
       CHECK(!memcmp(after.extended + 24, expected.extended + 24, 416 - 24));

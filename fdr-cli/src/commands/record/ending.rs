@@ -111,6 +111,7 @@ impl Record {
             () if session.attached_programs() == 0 && !session.samples_from_outside() => diagnosis::why_not_preloaded(program),
             () if self.paused => "it started paused, and no function ran after an `fdr ctl PID resume`".into(),
             () if self.sample.is_some() => "it used too little CPU time for a sample; raise --sample".into(),
+                        () if !session.has_functions() && session.has_warnings() => "see the warning above".into(),
             () if !session.has_functions() => diagnosis::why_no_functions(),
             () => "none of its instrumented functions ran, or --only, --skip or --min-duration left them all out".into(),
         };

@@ -10,6 +10,8 @@ use crate::host;
 
 /// How many modules had ever been loaded at the last look.
 static LOADS: AtomicU64 = AtomicU64::new(0);
+/// How many were loaded then. musl counts calls of `dlopen` in place of modules.
+static COUNT: AtomicU64 = AtomicU64::new(0);
 
 /// Whether a module that is new since the last call has something to record, or may have.
 pub fn has_work() -> bool {
@@ -17,10 +19,11 @@ pub fn has_work() -> bool {
         let loads = loader.changes().0;
         let newcomers = loads.wrapping_sub(LOADS.swap(loads, Relaxed));
 
-        if newcomers == 0 {
+        if newcomers == 0 && COUNT.load(Relaxed) != 0 {
             return false;
         }
         let (count, mut index) = (loader.count() as u64, 0);
+        let newcomers = newcomers.max(count.saturating_sub(COUNT.swap(count, Relaxed)));
         loader.any_image(|image| {
             index += 1;
             index > count.saturating_sub(newcomers)
@@ -28,7 +31,7 @@ pub fn has_work() -> bool {
                 && is_instrumented(image)
         })
     };
-    let has_work = match LOADS.load(Relaxed) {
+    let has_work = match COUNT.load(Relaxed) {
         // There is no other thread yet that could fork.
         0 => Loader::hold(look),
         _ => host::between_forks(|| Loader::hold(look)),
