@@ -23,6 +23,8 @@ ROUNDS_PER_REPEAT = 5
 SECONDS_BETWEEN_SNAPSHOTS = 0.1
 FUNCTIONS = 50_000
 SLEDS = [*CLANG, "-fxray-instruction-threshold=1"]
+BUILDS = {"sleds": SLEDS, "hooks": ["gcc", "-O2", "-w", "-pthread", "-finstrument-functions"]}
+
 
 
 def nanoseconds_per_event(command: list[str], folder: str, **environment: str) -> float:
@@ -33,9 +35,11 @@ def nanoseconds_per_event(command: list[str], folder: str, **environment: str) -
     return float(done.stdout.split()[0])
 
 
-def recorded(bench: Bench, folder: str, threads: int, *flags: str, snapshots: bool = False) -> float:
+def recorded(
+    bench: Bench, folder: str, threads: int, *flags: str, snapshots: bool = False, build: str = "sleds"
+) -> float:
     """The cost of an event under `fdr record`, whose log has to account for every one."""
-    program = bench.inputs.build("calls-sleds", lambda: [*SLEDS, str(WORKLOADS / "calls.c")])
+    program = bench.inputs.build(f"calls-{build}", lambda: [*BUILDS[build], str(WORKLOADS / "calls.c")])
     command = [str(bench.fdr), "record", *flags, "--", str(program), str(threads), str(REQUESTS)]
     with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
         while snapshots:
@@ -89,6 +93,7 @@ CASES: dict[str, Callable[[Bench, str], float]] = {
     "a thread per core": lambda bench, folder: recorded(bench, folder, CORES),
     "with a rule": lambda bench, folder: recorded(bench, folder, 1, "--when", "handle_request>1s"),
     "during snapshots": lambda bench, folder: recorded(bench, folder, 1, snapshots=True),
+        "hooks": lambda bench, folder: recorded(bench, folder, 1, build="hooks"),
     "LLVM's runtime": llvm,
     "uftrace": uftrace,
 }
@@ -116,7 +121,7 @@ class SledCost:
 
     @property
     def name(self) -> str:
-        return f"An event through a sled, {self.ours}"
+        return "An event through a hook" if self.ours == "hooks" else f"An event through a sled, {self.ours}"
 
     def run(self, bench: Bench) -> Result:
         ours, theirs = costs(bench)[self.ours], costs(bench)[self.theirs]

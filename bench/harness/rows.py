@@ -3,6 +3,7 @@
 from .allocations import AllocationCost
 from .backtraces import Backtrace
 from .budget import SettledService, Settling, WholeRun
+from .bystanders import Children, Paused
 from .formats import FORMATS, FormatSpeed
 from .inputs import OWN_LOG
 from .kinds import Analysis, EventCost, Growth, Heap, IdleCost, Row, Run, Speed, Window
@@ -57,13 +58,16 @@ ROWS: list[Row] = [
     *(TreeHeap(f"convert -f {name}", megabytes=256) for name in ("pprof", "folded", "flamegraph")),
     *(IntoPolars(f"{log}-solo", times=4) for log in WORKLOADS),
     Window(OWN_LOG, "--from 100ms --to 110ms", times=20),
-    SledCost("one thread", "a bare `rdtsc`", times=1.15),
+    SledCost("one thread", "a bare `rdtsc`", times=1.1),
     SledCost("one thread", "LLVM's runtime", times=1 / 3),
     SledCost("one thread", "uftrace", times=1),
     SledCost("a thread per core", "one thread", times=1.1),
     SledCost("with a rule", "one thread", times=1.15),
     SledCost("during snapshots", "one thread", times=1.15),
+        SledCost("hooks", "a bare `rdtsc`", times=1.1),
     StartUp(milliseconds=50),
+    Paused(times=1.01),
+    *(Children(child, times=1.3) for child in ("true", "date", "ls -d", "sed q /dev/null")),
     SettledService(budget=5, percent=8),
     SettledService(budget=2, percent=3),
     WholeRun(budget=5, percent=25),

@@ -92,6 +92,8 @@ fn geometry(settings: &Settings, symbols_size: usize) -> Result<Geometry, Error>
     let buffer_bytes = buffer_words as u64 * 8;
     let max_size = (buffer_bytes * Geometry::MAX_BUFFERS as u64).min(isize::MAX as u64);
     let buffers = words("the ring's size", size, 2 * buffer_bytes, max_size)? / buffer_words;
+    // A function's flags take 2 bytes, in each of two ranges of ids.
+    let fewest_ids = if size < 1 << 20 { 1 << 17 } else { 1 << 18 };
     Ok(Geometry {
         buffers,
         buffer_words,
@@ -107,6 +109,6 @@ fn geometry(settings: &Settings, symbols_size: usize) -> Result<Geometry, Error>
         name_words: words("the size for names", settings.names_size, 8, 1 << 30)?,
         symbol_words: symbols_size / 8,
         sample_words: words("the size for samples", settings.samples_size, 128, 1 << 40)?,
-        flagged_ids: (size / 64).next_power_of_two().clamp(1 << 18, 1 << 20),
+        flagged_ids: (size / 64).next_power_of_two().clamp(fewest_ids, 1 << 20),
     })
 }

@@ -85,10 +85,14 @@ impl Session {
         })
     }
 
-    /// Allocates the ring's memory on another thread, ahead of a program that need not wait for it.
+    /// Allocates the ring's memory on another thread, ahead of the first program that records.
     pub fn prefault_in_background(&self) {
+        let (head, prefault) = (self.context.ring.head(), self.storage.prefaulter());
         // Without the thread, the program takes the page faults itself.
-        let _ = (self.context.host).spawn(c"fdr-prefault", self.storage.prefaulter());
+        let _ = (self.context.host).spawn(c"fdr-prefault", move || {
+            head.wait_for_member();
+            prefault()
+        });
     }
 
     /// The environment variable that leads a program to the ring.

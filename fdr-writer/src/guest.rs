@@ -55,6 +55,12 @@ pub fn head() -> Option<Head<'static>> {
     Head::open(ENTRANCE.get()?.head.words()).ok()
 }
 
+/// Whether this value of the variable names our ring, and a program without instrumentation stays out of that.
+pub fn records_only_calls(variable: &[u8]) -> bool {
+    ENTRANCE.get().is_some_and(|it| it.variable == variable)
+        && head().is_some_and(|it| !it.every_program_joins())
+}
+
 /// Whether [`join`] would have anything to do.
 #[inline]
 pub fn may_join() -> bool {

@@ -7,7 +7,7 @@ pub use crate::thread::{LentThread, given, hooks};
 
 /// The ring of an `fdr record` that the process runs under.
 pub mod guest {
-    pub use crate::guest::{enter, head, join, may_join};
+    pub use crate::guest::{enter, head, join, may_join, records_only_calls};
 }
 
 /// What the recorder knows of the process.

@@ -159,6 +159,7 @@ extern "C" fn at_exit() {
 /// Starts recording into the ring of an `fdr record`.
 pub fn attach(entrance: &'static Entrance, ring: Ring<'static>) -> Result<(), Error> {
     begin(|| {
+        ring.head().join();
         // What has our pid is of the program that `exec` replaced. One thread has our tid, so it seems alive.
         let own = process::identity();
         ring.reap(own.namespace, usize::MAX, |thread| thread.pid == own.pid);

@@ -158,6 +158,26 @@ fn another_user_loads_the_library_or_else_does_not_try() {
         scratch.ok(&format!("env {variables} fdr record {is_loaded}"));
         assert_eq!(home.path().join(".cache/fdr").exists(), mode == 0o755);
     }
-    let closes = format!("sh -c 'chmod -f 700 $XDG_CACHE_HOME/fdr; {as_nobody} echo ran'");
+    let closes = format!("sh -c 'chmod -f 700 $XDG_CACHE_HOME/fdr; {as_nobody} env echo ran'");
     runs_as_alone(&scratch, "", &closes).says("may not be read");
+}
+
+#[test]
+fn only_a_tool_that_can_lead_to_nothing_goes_without_the_library() {
+    let scratch = Scratch::new();
+    scratch.ok("cp /bin/cat cat");
+    let is_loaded = |flags: &str, tool: &str| {
+        let ran = scratch.ok(&format!(
+            "fdr record {flags} sh -c '{tool} /proc/self/maps'"
+        ));
+        assert!(ran.stdout.contains("libc"));
+        ran.stdout.contains("libfdr_runtime")
+    };
+    assert!(!is_loaded("", "cat") && !is_loaded("", "env cat"));
+    assert!(is_loaded("--alloc", "cat"));
+    // It is not the system's, it can start programs, and it is under another recorder.
+    let nested = format!("{} record -o inner.fdr cat", env!("CARGO_BIN_EXE_fdr"));
+    for tool in ["./cat", "sort", &nested] {
+        assert!(is_loaded("", tool), "{tool}");
+    }
 }

@@ -390,7 +390,7 @@ fn an_event_takes_at_most_512_bytes_of_the_stack(build: Build) {
         for flags in ["--when 'leaf>100us'", "--min-duration 100us"] {
             let Run(log, used) = program.record(flags, stack);
             assert!(counts(&log, CallStatus::Complete)["leaf"] >= 5);
-            
+
             assert!(used[0] <= alone + 512, "{stack} {flags}: {used:?}");
         }
     }

@@ -1,6 +1,7 @@
 //! The start of the ring, which is all that a process maps while it has nothing to record.
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::time::Duration;
 
 use super::entries::{Entries, texts, words_of};
 use super::{Word, acquire, store_all};
@@ -22,6 +23,8 @@ pub(super) enum Control {
     HasPatterns = 7,
     MessagesEnd = 8,
     HasStopped = 9,
+    /// 1 once a program has had something to record.
+    HasMembers = 10,
 }
 
 /// loom makes every word anew for each of its many runs.
@@ -74,6 +77,22 @@ impl<'a> Head<'a> {
     /// How many programs have found the ring.
     pub fn attached(&self) -> u64 {
         self.get(Control::Attached)
+    }
+
+    /// Says that a program begins to record.
+    pub fn join(&self) {
+        if self.get(Control::HasMembers) == 0 {
+            self.set(Control::HasMembers, 1);
+            self.word(Control::HasMembers)
+                .inspect(|word| os::wake(word));
+        }
+    }
+
+    /// Returns once any program has.
+    pub fn wait_for_member(&self) {
+        while let Some(word) = self.word(Control::HasMembers).filter(|it| acquire(it) == 0) {
+            os::wait(word, 0, Duration::from_secs(3600));
+        }
     }
 
     /// Says that an embedded recorder has stopped.

@@ -6,6 +6,8 @@ use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::Release;
 use std::{ptr, slice};
 
+use fdr_writer::internal::guest;
+
 use super::Words;
 use crate::interpose::link_map;
 use crate::memory;
@@ -76,6 +78,13 @@ impl Preload<'_> {
 
     fn others(&self) -> impl Iterator<Item = &[u8]> {
         self.paths().filter(|&path| path != self.library.to_bytes())
+    }
+
+    /// Whether the new program would get nothing else from the list but to record its calls in our own ring.
+    pub fn is_only_for_calls(&self) -> bool {
+        // SAFETY: the list outlives `self`.
+        let ring = unsafe { values(self.list, b"FDR_RING=") }.next();
+        self.others().next().is_none() && ring.is_some_and(|(_, it)| guest::records_only_calls(it))
     }
 
     /// The entry without this library, and with its terminator. It is no longer than the present one.

@@ -9,6 +9,7 @@ mod lists;
 mod program;
 mod shell;
 mod spawn;
+mod tool;
 mod verdict;
 
 use std::ffi::{c_char, c_int};

@@ -9,6 +9,7 @@ use object::elf::{self, FileHeader64, ProgramHeader64, SectionHeader64};
 
 use super::environment::{environ, values};
 use super::file::File;
+use super::tool;
 use crate::memory;
 
 /// Less than the kernel allows, to spare the stack of a signal handler. A longer path is not followed.
@@ -69,6 +70,7 @@ pub struct Instrumentation {
 pub struct Program {
     mode: libc::mode_t,
     owner: (libc::uid_t, libc::gid_t),
+    is_in_system_folder: bool,
     elf: Option<(File, FileHeader64<LE>)>,
 }
 
@@ -108,9 +110,14 @@ impl Program {
         let mut program = Self {
             mode: status.st_mode,
             owner: (status.st_uid, status.st_gid),
+            is_in_system_folder: false,
             elf: None,
         };
         // SAFETY: the kernel has just read the path, unless it is null.
+        program.is_in_system_folder =
+            tool::is_in_system_folder(unsafe { Target::path(path).name() });
+        // SAFETY: as above.
+
         let file = match unsafe { path.as_ref() } {
             None | Some(0) => Some(File::borrow(folder)),
             Some(_) => File::open(folder, path),
@@ -160,6 +167,12 @@ impl Program {
             }
         }
         Kind::Static
+    }
+
+    /// Whether it is a small [`tool`], in which this library would never have work.
+    pub fn is_plain_tool(&self) -> bool {
+        let elf = self.elf.as_ref().filter(|_| self.is_in_system_folder);
+        elf.and_then(|(file, header)| tool::is_self_contained(file, header)) == Some(true)
     }
 
     /// Whether it will run as another user or group. Only for a file with such a bit does it ask the kernel.

@@ -26,7 +26,7 @@ pub unsafe fn with_environment(
     }
 }
 
-/// The `LD_PRELOAD` of `environment`, if `target` would fail to load this library from it. It keeps `errno`.
+/// The `LD_PRELOAD` of `environment`, if `target` cannot load this library, or has no use for it. It keeps `errno`.
 ///
 /// # Safety
 /// `target` and `environment` must be valid for `exec`, and outlive the result.
@@ -36,16 +36,20 @@ pub unsafe fn to_remove<'a>(target: Target, environment: Words) -> Option<Preloa
     unsafe {
         let preload = Preload::find(environment)?;
         let errno = *libc::__errno_location();
-        let can_load = judge(target, preload.library);
+        let is_kept = judge(target, &preload);
         *libc::__errno_location() = errno;
-        (!can_load).then_some(preload)
+        (!is_kept).then_some(preload)
     }
 }
 
-unsafe fn judge(target: Target, library: &CStr) -> bool {
-    let obstacle = obstacle(library);
+unsafe fn judge(target: Target, preload: &Preload) -> bool {
     // SAFETY: the target is valid for `exec`.
-    let Some(program) = (unsafe { Program::find(target) }) else {
+    let (program, library) = (unsafe { Program::find(target) }, preload.library);
+    if preload.is_only_for_calls() && program.as_ref().is_some_and(Program::is_plain_tool) {
+        return false;
+    }
+    let obstacle = obstacle(library);
+    let Some(program) = program else {
         // A shell tries each folder of its path in turn, and only the last try deserves a warning.
         return obstacle.is_none();
     };
