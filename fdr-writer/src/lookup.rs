@@ -20,6 +20,7 @@ pub type Dynamic = [usize; 2];
 const DT_HASH: usize = 4;
 const DT_STRTAB: usize = 5;
 const DT_SYMTAB: usize = 6;
+const DT_STRSZ: usize = 10;
 const DT_GNU_HASH: usize = 0x6fff_fef5;
 const DT_VERSYM: usize = 0x6fff_fff0;
 const DT_FLAGS_1: usize = 0x6fff_fffb;
@@ -175,6 +176,12 @@ impl<'a> Symbols<'a> {
             Some(self.needed_version(self.version(index))? == version)
         };
         search() == Some(true)
+    }
+
+    /// The table of the names of all that it imports and exports.
+    pub fn names(self) -> Option<&'a [u8]> {
+        // SAFETY: the table is loaded, and has that size.
+        Some(unsafe { slice::from_raw_parts(self.table(DT_STRTAB)?, self.value(DT_STRSZ)?) })
     }
 
     /// Whether the module was linked with `-z nodelete`.

@@ -23,11 +23,14 @@ mod host;
 mod interpose;
 mod leader;
 mod malloc;
+mod marks;
 mod memory;
 mod modules;
 mod phases;
 
 mod problem;
+#[cfg_attr(fdr_archive, allow(dead_code, reason = "the interposers use the rest"))]
+mod raw_file;
 mod sampler;
 mod sleds;
 mod startup;

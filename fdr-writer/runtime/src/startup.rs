@@ -31,11 +31,11 @@ extern "C" fn __gmon_start__() {
 pub fn enter_fdr_record() {
     host::unnoticed(|| {
         guest::enter();
-        if guest::head().is_some_and(|head| head.every_program_joins()) {
+        if guest::head().is_some_and(|head| head.every_program_joins() || modules::has_work()) {
             join();
         }
     });
-    join_if_instrumented();
+
     modules::patch_loaded();
     malloc::start_up();
 }

@@ -53,12 +53,3 @@ fn has_call(image: &Image, target: usize) -> bool {
             })
         })
 }
-
-/// Whether it imports the hooks, or a function of `fdr.h`.
-pub fn calls_recorder(file: &ModuleFile) -> bool {
-    dynamic_symbols(file).is_some_and(|table| {
-        let imported = table.iter().filter(|symbol| symbol.is_undefined(LE));
-        (imported.filter_map(|symbol| table.symbol_name(LE, symbol).ok()))
-            .any(|name| name == HOOK || name.starts_with(b"fdr_"))
-    })
-}

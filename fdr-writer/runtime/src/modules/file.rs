@@ -29,12 +29,7 @@ pub struct ModuleFile {
 impl ModuleFile {
     /// Opens the very file that `image` was loaded from.
     pub fn of(image: &Image) -> Result<Self, Problem> {
-        // This link leads even to a deleted executable, but to the loader if that was run as the program.
-        let name = if image.is_executable {
-            c"/proc/self/exe"
-        } else {
-            image.name
-        };
+        let name = image.path();
         Self::open(Path::new(OsStr::from_bytes(name.to_bytes())), image).or_else(|problem| {
             let mut others = mapped_path(image)
                 .into_iter()

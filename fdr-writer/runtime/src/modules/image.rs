@@ -4,6 +4,7 @@ use std::ffi::{CStr, c_int, c_void};
 use std::ops::Range;
 use std::slice;
 
+use fdr_writer::internal::lookup::Symbols;
 use libc::{Elf64_Phdr, PF_R, PF_W, PF_X, PT_LOAD, dl_phdr_info};
 
 /// The loader's list of modules, which cannot change while this lives.
@@ -115,6 +116,23 @@ pub struct Segment {
 }
 
 impl<'a> Image<'a> {
+    /// The likeliest way to its file.
+    pub fn path(&self) -> &'a CStr {
+        // This link leads even to a deleted executable, but to the loader if that was run as the program.
+        if self.is_executable {
+            c"/proc/self/exe"
+        } else {
+            self.name
+        }
+    }
+
+    /// A static executable has none.
+    pub fn symbols(&self) -> Option<Symbols<'a>> {
+        let dynamic = self.segments_of(libc::PT_DYNAMIC).next()?.bytes.start;
+        // SAFETY: this is the dynamic section of a module that stays loaded for `'a`.
+        Some(unsafe { Symbols::new(self.bias, &*(dynamic as *const _)) })
+    }
+
     /// The segments of one kind.
     pub fn segments_of(&self, kind: u32) -> impl Iterator<Item = Segment> {
         self.segments

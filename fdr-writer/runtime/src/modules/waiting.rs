@@ -3,10 +3,11 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use fdr_elf::{MAP_SECTION, WRITER_SECTION};
+use fdr_elf::FileHeader;
 
-use super::{Image, Loader, ModuleFile, addresses};
-use crate::host;
+use super::{Image, Loader};
+use crate::raw_file::File;
+use crate::{host, marks};
 
 /// How many modules had ever been loaded at the last look.
 static LOADS: AtomicU64 = AtomicU64::new(0);
@@ -28,7 +29,7 @@ pub fn has_work() -> bool {
             index += 1;
             index > count.saturating_sub(newcomers)
                 && !is_of_system(image)
-                && is_instrumented(image)
+                && lacks_marks(image) != Some(true)
         })
     };
     let has_work = match COUNT.load(Relaxed) {
@@ -52,14 +53,16 @@ fn is_of_system(image: &Image) -> bool {
         || !image.is_executable && marks.iter().any(|mark| image.extent().contains(mark))
 }
 
-fn is_instrumented(image: &Image) -> bool {
-    let look = |file: ModuleFile| {
-        let elf = file.elf().ok()?;
-        let has_section = [MAP_SECTION, WRITER_SECTION]
-            .iter()
-            .any(|name| elf.section(name).is_some());
-        Some(has_section || addresses::calls_recorder(&file))
-    };
-    // If that cannot be told, the full look says why.
-    ModuleFile::of(image).ok().and_then(look).unwrap_or(true)
+/// `None` if that cannot be told. The full look then says why.
+fn lacks_marks(image: &Image) -> Option<bool> {
+    let start = image.extent().start.wrapping_sub(image.bias) as u64;
+    let loaded = image.constant(start, size_of::<FileHeader>() as u64)?;
+    let file = File::open(libc::AT_FDCWD, image.path().as_ptr())?;
+    let [header] = file.read::<FileHeader, 1>(0, 0)?;
+    (object::bytes_of(&header) == loaded).then_some(())?;
+    let imports = image.symbols().and_then(|symbols| symbols.names());
+    Some(
+        marks::lacks(imports.unwrap_or_default(), &marks::IMPORTS)
+            && marks::lacks_sections(&file, &header)?,
+    )
 }

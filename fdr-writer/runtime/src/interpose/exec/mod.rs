@@ -4,7 +4,6 @@
 //! The `exec` functions may run in a signal handler or after `vfork`, so nothing on their way locks or allocates.
 
 mod environment;
-mod file;
 mod lists;
 mod program;
 mod shell;

@@ -8,9 +8,9 @@ use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64, ProgramHeader64, SectionHeader64};
 
 use super::environment::{environ, values};
-use super::file::File;
 use super::tool;
 use crate::memory;
+use crate::raw_file::File;
 
 /// Less than the kernel allows, to spare the stack of a signal handler. A longer path is not followed.
 const MAX_PATH: usize = 512;

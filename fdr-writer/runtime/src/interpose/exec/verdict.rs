@@ -7,8 +7,8 @@ use fdr_writer::internal::warn;
 
 use super::Words;
 use super::environment::Preload;
-use super::file::File;
 use super::program::{Kind, Program, Target};
+use crate::raw_file::File;
 
 /// Calls `start` with `environment`, or with a copy that does not preload this library.
 ///

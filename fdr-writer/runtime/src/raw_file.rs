@@ -17,7 +17,8 @@ pub struct File {
 impl File {
     /// The kernel checks the pointer.
     pub fn open(folder: c_int, path: *const c_char) -> Option<Self> {
-        let flags = libc::O_RDONLY | libc::O_CLOEXEC;
+        // Whatever has the path by now may be a pipe or a terminal.
+        let flags = libc::O_RDONLY | libc::O_CLOEXEC | libc::O_NONBLOCK | libc::O_NOCTTY;
         // SAFETY: the call writes no memory.
         let descriptor = unsafe { syscall(libc::SYS_openat, folder, path, flags) } as c_int;
         (descriptor >= 0).then(|| Self {
