@@ -17,7 +17,19 @@ from pathlib import Path
 TESTDATA = Path(__file__).resolve().parent.parent / "testdata"
 LARGEST_LOG = 13_000
 # The items that are kept of each large region of a ring, by its kind.
-RING_ITEMS = {3: 8, 4: 160, 6: 3, 8: 4, 9: 16 + 256, 10: 32, 12: 16 + 256}
+RING_ITEMS = {
+    3: 8,
+    4: 160,
+    6: 3,
+    8: 4,
+    9: 16 + 256,
+    10: 32,
+    12: 16 + 256,
+    14: 4112 + 16,
+    15: 4,
+    16: 64,
+    17: 160,
+}
 RING_POOL, RING_BUFFERS = 5, 6
 
 

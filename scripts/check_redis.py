@@ -76,8 +76,14 @@ def running(programs: Path, folder: Path, recorder: Sequence[str]) -> Iterator[S
 def summary(fdr: str, snapshots: set[Path], function: str) -> str | None:
     """What `fdr explain` says of the snapshot whose first cause lies under `function`."""
     for snapshot in snapshots:
-        found = json.loads(subprocess.check_output([fdr, "explain", snapshot, "-f", "json"], stderr=subprocess.DEVNULL))
-        if found["causes"] and function in found["causes"][0]["path"] and not found["slowest"][0]["cut_short"]:
+        found = json.loads(
+            subprocess.check_output([fdr, "explain", snapshot, "-f", "json"], stderr=subprocess.DEVNULL)
+        )
+        if (
+            found["causes"]
+            and function in found["causes"][0]["path"]
+            and not found["slowest"][0]["cut_short"]
+        ):
             return str(found["summary"])
     return None
 
@@ -90,7 +96,8 @@ def check_stall(fdr: str, server: Server, folder: Path, command: str) -> None:
     before = set(folder.glob("run.*.fdr"))
     server.ask(command)
     said = wait_for(
-        f"{command} to be explained", lambda: summary(fdr, set(folder.glob("run.*.fdr")) - before, STALLS[command])
+        f"{command} to be explained",
+        lambda: summary(fdr, set(folder.glob("run.*.fdr")) - before, STALLS[command]),
     )
     print(f"{command}: {said}")
 

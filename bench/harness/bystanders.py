@@ -12,11 +12,15 @@ from .recording import ROUNDS_PER_REPEAT, SLEDS, nanoseconds_per_event
 CHILDREN = 300
 
 
-def in_turns(bench: Bench, cost: Callable[[list[str], str], float], flags: list[str], unit: str, times: float) -> Result:
+def in_turns(
+    bench: Bench, cost: Callable[[list[str], str], float], flags: list[str], unit: str, times: float
+) -> Result:
     """Sets `cost` of a command under `fdr record` against that of the command alone."""
     with tempfile.TemporaryDirectory(dir=bench.inputs.folder) as folder:
         recorder = [str(bench.fdr), "record", "-o", f"{folder}/run.fdr", *flags, "--"]
-        rounds = [(cost(recorder, folder), cost([], folder)) for _ in range(bench.repeats * ROUNDS_PER_REPEAT)]
+        rounds = [
+            (cost(recorder, folder), cost([], folder)) for _ in range(bench.repeats * ROUNDS_PER_REPEAT)
+        ]
     ours, alone = map(Samples, zip(*rounds, strict=True))
     ratio = Samples([a / b for a, b in rounds]).median
     return Result(
@@ -55,7 +59,6 @@ class Children:
     @property
     def name(self) -> str:
         return f"A script that starts {CHILDREN} short children, `{self.child}`"
-
 
     def run(self, bench: Bench) -> Result:
         script = f"i=0; while [ $i -lt {CHILDREN} ]; do /bin/{self.child}; i=$((i + 1)); done"

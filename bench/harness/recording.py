@@ -26,7 +26,6 @@ SLEDS = [*CLANG, "-fxray-instruction-threshold=1"]
 BUILDS = {"sleds": SLEDS, "hooks": ["gcc", "-O2", "-w", "-pthread", "-finstrument-functions"]}
 
 
-
 def nanoseconds_per_event(command: list[str], folder: str, **environment: str) -> float:
     """What a workload says of itself."""
     done = subprocess.run(
@@ -93,7 +92,7 @@ CASES: dict[str, Callable[[Bench, str], float]] = {
     "a thread per core": lambda bench, folder: recorded(bench, folder, CORES),
     "with a rule": lambda bench, folder: recorded(bench, folder, 1, "--when", "handle_request>1s"),
     "during snapshots": lambda bench, folder: recorded(bench, folder, 1, snapshots=True),
-        "hooks": lambda bench, folder: recorded(bench, folder, 1, build="hooks"),
+    "hooks": lambda bench, folder: recorded(bench, folder, 1, build="hooks"),
     "LLVM's runtime": llvm,
     "uftrace": uftrace,
 }

@@ -10,7 +10,7 @@ use std::os::unix::fs::FileExt;
 use fdr_format::{Extension, Record};
 use fdr_fuzz::{Choices, ScratchFile, check_log};
 use fdr_indexer::{Log, RawRecord};
-use fdr_writer::internal::{Request, RingFile};
+use fdr_supervisor::RingFile;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| fdr_fuzz::run(input, check));
 
@@ -36,7 +36,7 @@ fn check(input: &[u8], choices: &mut Choices) {
         return;
     };
     let mut bytes = Vec::new();
-    let summary = ring.snapshot_to(&Request::new("fuzz"), &mut bytes).unwrap();
+    let summary = ring.snapshot_to("fuzz", &mut bytes).unwrap();
     let log = Log::from_bytes("recovered", bytes).unwrap();
     let span_ends = log.records().filter(|(_, record)| is_span_end(record));
     let events = log.events().count() + span_ends.count();

@@ -3,7 +3,9 @@
 #![no_main]
 
 use fdr_fuzz::Choices;
-use fdr_writer::internal::{Pattern, Rule, Settings, choice};
+use fdr_ring::Settings;
+use fdr_ring::pattern::{Pattern, Rule};
+use fdr_supervisor::budget::choice;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| fdr_fuzz::run(input, check));
 
@@ -22,8 +24,8 @@ fn check(input: &[u8], _: &mut Choices) {
 
     let settings = Settings::from_text(&text);
     let again = Settings::from_text(&settings.to_text());
-    assert_eq!(again.admits(&[first]), settings.admits(&[first]));
-    assert_eq!(again.limit(&[first]), settings.limit(&[first]));
+    assert_eq!(again.to_text(), settings.to_text());
+
     assert_eq!(again.min_duration, settings.min_duration);
     assert_eq!(again.sampling, settings.sampling);
 
