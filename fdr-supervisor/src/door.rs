@@ -124,7 +124,7 @@ fn remove_dead_sockets(folder: &Path) {
             .to_str()
             .filter(|name| name.ends_with(".sock"))
             && age > Some(10 * PATIENCE)
-            && with_address(folder, name, |path| connect(path))
+            && with_address(folder, name, connect)
                 .is_err_and(|it| it.kind() == ErrorKind::ConnectionRefused)
         {
             let _ = fs::remove_file(entry.path());

@@ -50,8 +50,10 @@ impl Embedded {
             action: "start the supervisor",
             cause,
         })?;
-        if let Some(supervisor) = supervisor.as_ref().filter(|_| settings.off_cpu) {
-            off_cpu::embedded::start(context).map(|off_cpu| supervisor.adopt(off_cpu));
+        if let Some(supervisor) = supervisor.as_ref().filter(|_| settings.off_cpu)
+            && let Some(off_cpu) = off_cpu::embedded::start(context)
+        {
+            supervisor.adopt(off_cpu)
         }
         let (pid, supervisor) = (std::process::id(), supervisor.into());
         Ok((

@@ -52,7 +52,7 @@ impl Ring<'_> {
             let version = self.head.get(Control::SettingsVersion);
             let result = read();
             fence(SeqCst);
-            if version % 2 == 0 && version == self.head.get(Control::SettingsVersion) {
+            if version.is_multiple_of(2) && version == self.head.get(Control::SettingsVersion) {
                 return result;
             }
             os::pause();
@@ -79,7 +79,9 @@ impl Ring<'_> {
         let (mut line, mut length, mut rules) = ([0; MAX_LINE_BYTES], 0, 0);
         for byte in self.settings_bytes() {
             if byte != b'\n' {
-                line.get_mut(length).map(|place| *place = byte);
+                if let Some(place) = line.get_mut(length) {
+                    *place = byte
+                }
                 length += 1;
                 continue;
             }

@@ -55,7 +55,6 @@ struct Beginning {
 }
 
 /// Byte offsets in a [`Writer`] and in a buffer, for assembly.
-
 pub mod layout {
     use super::{Writer, offset_of};
 

@@ -35,7 +35,7 @@ impl Table {
 
     /// Its `warn`, which the first release lacks.
     pub(crate) fn warner(&self) -> Option<unsafe extern "C" fn(*const u8, usize)> {
-        (self.size > std::mem::offset_of!(Self, warn)).then(|| self.warn)
+        (self.size > std::mem::offset_of!(Self, warn)).then_some(self.warn)
     }
 
     pub(crate) fn forward_start(&self, settings: &Settings) -> Result<(), Error> {

@@ -102,7 +102,7 @@ fn interrupt_each_instruction(calls_per_signal: u64) -> (Log, u64) {
     extern "C" fn step(_: libc::c_int, _: *mut libc::siginfo_t, context: &mut libc::ucontext_t) {
         let step = STEPS.fetch_add(1, SeqCst);
         if STOPS.iter().any(|stop| stop.load(SeqCst) == step) {
-            (0..LEAVES_PER_SIGNAL.load(SeqCst)).for_each(|_| _ = numbered(step));
+            (0..LEAVES_PER_SIGNAL.load(SeqCst)).for_each(|_| numbered(step));
             HANDLED.fetch_add(LEAVES_PER_SIGNAL.load(SeqCst), SeqCst);
         }
         // SAFETY: the thread's next instruction is mapped.

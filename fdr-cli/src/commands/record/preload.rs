@@ -48,7 +48,6 @@ impl Preload {
     }
 
     /// The folder that holds the library, unless that is in memory. Only this user can write to it.
-
     pub fn folder(&self) -> Option<&Path> {
         self.path.parent().filter(|_| self.memfd.is_none())
     }

@@ -93,7 +93,9 @@ unsafe extern "C-unwind" fn begin_thread(launch: *mut c_void) -> *mut c_void {
 unsafe fn register(launch: *mut Launch) -> (Routine, *mut c_void) {
     // SAFETY: the caller owns the box.
     let launch = *unsafe { Box::from_raw(launch) };
-    launch.name.map(given::inherit_name);
+    if let Some(launch_name) = launch.name {
+        given::inherit_name(launch_name)
+    }
     if sampler::is_on() || launch.seems_blocked {
         sampler::register_new_thread(launch.seems_blocked);
     }
