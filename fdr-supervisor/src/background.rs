@@ -7,13 +7,14 @@ use std::os::unix::fs::MetadataExt;
 use std::time::{Duration, Instant};
 
 use fdr_ring::os;
+use rustix::process::WaitOptions;
 
 use crate::supervisor::Context;
-use crate::{Supervisor, procfs};
+use crate::{Supervisor, procfs, reaper};
 
 const PATIENCE: Duration = Duration::from_secs(5);
 
-/// Returns once it runs. It ends with the process `pid`, or with its recording. The caller must have one thread.
+/// Returns once it runs. It ends with the recording, or after `pid` and all else that records. The caller must have one thread.
 pub fn start(context: Context, pid: u32) -> io::Result<()> {
     // SAFETY: with one thread, the child can do all that the parent could.
     match unsafe { libc::fork() } {
@@ -27,10 +28,12 @@ pub fn start(context: Context, pid: u32) -> io::Result<()> {
     }
     let start = Instant::now();
     while !context.ring.is_supervised(context.clock) {
-        if start.elapsed() > PATIENCE {
-            return Err(io::Error::other(
-                "cannot start a process that saves the snapshots",
-            ));
+        let has_ended = rustix::process::wait(WaitOptions::NOHANG)?.is_some();
+        if has_ended || start.elapsed() > PATIENCE {
+            return Err(io::Error::other(format!(
+                "cannot start a process that saves {} as the program's user",
+                context.ring.settings().snapshots.path.display()
+            )));
         }
         std::thread::sleep(Duration::from_millis(1));
     }
@@ -51,11 +54,16 @@ fn supervise(context: Context, pid: u32) -> io::Result<()> {
     }
     std::env::set_current_dir("/")?;
     let (ring, snapshots) = (context.ring, context.ring.settings().snapshots);
-    if snapshots.disk_budget.is_none() {
-        crate::set_aside_earlier(&snapshots.path);
-    }
+    let folder = snapshots.path.parent().ok_or(io::ErrorKind::NotFound)?;
+    rustix::fs::access(folder, rustix::fs::Access::WRITE_OK)?;
+    ring.reopen_triggers();
+
     let supervisor = Supervisor::start(context, snapshots, true, None)?;
-    while !os::is_gone(pid, pid) && !ring.head().has_stopped() {
+    let has_others = || {
+        reaper::reap(&ring);
+        ring.threads().any(|thread| thread.is_live)
+    };
+    while (!os::is_gone(pid, pid) || has_others()) && !ring.head().has_stopped() {
         std::thread::sleep(Duration::from_millis(100));
     }
     supervisor.finish();

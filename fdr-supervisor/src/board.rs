@@ -9,6 +9,7 @@ use fdr_ring::clock::Clock;
 use fdr_ring::switches::{Change, Field, Reason, Switches};
 use fdr_ring::{Flags, Forgotten, FunctionFlags, Ring};
 
+use crate::Host;
 use crate::patcher::Patcher;
 use crate::procfs::RingIdentity;
 
@@ -25,13 +26,18 @@ pub struct Board {
 
 impl Board {
     /// `None` for a ring of an earlier release, whose own process switches its functions.
-    pub fn new(ring: Ring<'static>, clock: Clock, identity: RingIdentity) -> Option<Self> {
+    pub fn new(
+        ring: Ring<'static>,
+        clock: Clock,
+        identity: RingIdentity,
+        host: Host,
+    ) -> Option<Self> {
         Some(Self {
             switches: ring.switches()?,
             flags: ring.flags()?,
             forgotten: ring.forgotten(),
             clock,
-            patcher: Patcher::new(ring, clock, identity)?,
+            patcher: Patcher::new(ring, clock, identity, host)?,
             returning: BTreeSet::new(),
         })
     }
@@ -147,7 +153,8 @@ mod tests {
         };
         let storage = storage::create(&settings, 0, 0).unwrap();
         let identity = RingIdentity::of(&storage.file).unwrap();
-        let mut board = Board::new(storage.ring, storage.clock, identity).unwrap();
+        let mut board =
+            Board::new(storage.ring, storage.clock, identity, Host::command(|_| {})).unwrap();
         let (mut random, mut is_off, mut moments) =
             (fastrand::Rng::with_seed(7), [false; 6], Vec::new());
         let (mut follower, mut streamed) = (History::default(), Vec::new());

@@ -72,12 +72,7 @@ impl Embedded {
 
     /// Takes in a module that the caller has just added to the ring.
     pub fn admit(&self, module: ModuleEntry) {
-        admission::admit(
-            &self.context.ring,
-            &self.resolvers().names(self.context.ring),
-            module,
-            self.context.host.tell,
-        );
+        (self.resolvers()).admit(self.context.ring, module, self.context.host.tell);
     }
 
     /// Saves the snapshots that rules have asked for, and ends the threads.
@@ -128,6 +123,11 @@ pub struct Resolvers(RingIdentity);
 impl Resolvers {
     pub fn of(ring_file: &File) -> io::Result<Self> {
         RingIdentity::of(ring_file).map(Self)
+    }
+
+    /// Takes in a module on the thread that has loaded it.
+    pub fn admit(self, ring: Ring, module: ModuleEntry, tell: fn(&str)) {
+        admission::admit(&ring, &self.names(ring), module, tell);
     }
 
     pub fn names(self, ring: Ring<'_>) -> Names<'_> {

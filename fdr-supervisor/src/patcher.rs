@@ -11,14 +11,18 @@ use std::time::{Duration, Instant};
 use fdr_patch::Process;
 use fdr_ring::clock::Clock;
 use fdr_ring::switches::{Field, Switches};
-use fdr_ring::{Access, Flags, ProcessSlot, Ring, os};
+use fdr_ring::{Access, Flags, FunctionFlags, Ring, os};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
+use crate::Host;
 use crate::procfs::{self, RingIdentity};
 
 /// A program waits no longer for a supervisor that has been stopped in mid-patch.
 const LEASE: Duration = Duration::from_secs(1);
 /// How many versions back it is known which functions have changed.
 const REMEMBERED: usize = 64;
+/// The version of sleds that are all on, and stay so.
+const FOR_GOOD: u64 = u64::MAX;
 
 pub struct Patcher {
     ring: Ring<'static>,
@@ -26,7 +30,8 @@ pub struct Patcher {
     flags: Flags<'static>,
     clock: Clock,
     identity: RingIdentity,
-    /// By the serial number of its slot: each process's pid here, and its memory or why that is closed to us.
+    most_held: usize,
+    /// By the serial numbers of their slots.
     processes: HashMap<u64, Followed>,
     /// The latest versions, each with the ids that it changed, in order; or with `None` if it concerned all.
     changes: VecDeque<(u64, Option<Vec<u32>>)>,
@@ -34,19 +39,51 @@ pub struct Patcher {
 
 struct Followed {
     pid: u32,
-    memory: io::Result<Process>,
+    list: u64,
+    /// Its memory, while there are descriptors to spare. That stays open to us whatever the process becomes.
+    held: Option<Process>,
+    /// Why it follows by the flags alone.
+    refusal: Option<io::Error>,
     /// No module of it was older at the last look.
     version: Option<u64>,
 }
 
+/// How many processes' memories may stay open.
+fn spare_descriptors(host: Host) -> usize {
+    // A program may close any descriptor, and use its number again.
+    if host.is_program {
+        return 0;
+    }
+    let limit = getrlimit(Resource::Nofile);
+    let _ = setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: limit.maximum,
+            ..limit
+        },
+    );
+    (getrlimit(Resource::Nofile).current).map_or(usize::MAX, |most| most as usize / 2)
+}
+
+fn is_absent(cause: &io::Error) -> bool {
+    [ErrorKind::NotFound, ErrorKind::UnexpectedEof].contains(&cause.kind())
+        || cause.raw_os_error() == Some(libc::ESRCH)
+}
+
 impl Patcher {
-    pub fn new(ring: Ring<'static>, clock: Clock, identity: RingIdentity) -> Option<Self> {
+    pub fn new(
+        ring: Ring<'static>,
+        clock: Clock,
+        identity: RingIdentity,
+        host: Host,
+    ) -> Option<Self> {
         Some(Self {
             ring,
             switches: ring.switches()?,
             flags: ring.flags()?,
             clock,
             identity,
+            most_held: spare_descriptors(host),
             processes: HashMap::new(),
             changes: VecDeque::new(),
         })
@@ -71,53 +108,82 @@ impl Patcher {
 
     /// Takes in new processes, forgets those that have ended, and patches all that are behind.
     pub fn follow(&mut self) {
-        let (version, mut before) = (
-            self.switches.get(Field::Version),
-            std::mem::take(&mut self.processes),
-        );
+        let mut before = std::mem::take(&mut self.processes);
+        let mut held = before.values().filter(|it| it.held.is_some()).count();
         for slot in self.ring.processes() {
+            let new = || {
+                let pid = procfs::translate(slot.process.pid, slot.process.namespace)?;
+                Some(Followed {
+                    pid,
+                    list: slot.process.list,
+                    held: None,
+                    refusal: None,
+                    version: None,
+                })
+            };
             let known = before.remove(&slot.serial);
-            let Some(mut process) = known
-                .or_else(|| self.open(&slot))
-                .filter(|it| !it.is_gone())
-            else {
+            let Some(mut process) = known.or_else(new).filter(|it| !it.is_gone()) else {
                 slot.free();
                 continue;
             };
-            if let Ok(memory) = &process.memory
-                && process.version != Some(version)
-            {
-                match self.patch(memory, version) {
-                    Ok(()) => process.version = Some(version),
+            let (access, was_held) = (slot.access(), process.held.is_some());
+            if process.refusal.is_none() {
+                match self.tend(&mut process, access, held < self.most_held) {
                     Err(cause) if cause.kind() == ErrorKind::TimedOut => {}
-                    Err(cause) => process.memory = Err(cause),
+                    Err(cause) if is_absent(&cause) || process.is_gone() => {
+                        slot.free();
+                        continue;
+                    }
+                    result => process.refusal = result.err(),
                 }
             }
-            slot.set_access(match process.memory {
-                Ok(_) => Access::Granted,
-                Err(_) => Access::Refused,
-            });
+            held += usize::from(process.held.is_some() && !was_held);
+            match process.refusal {
+                Some(_) => slot.set_access(Access::Refused),
+                // Otherwise it may have asked for another look since.
+                None if access != Access::Granted => slot.set_access(Access::Granted),
+                None => {}
+            }
             self.processes.insert(slot.serial, process);
         }
     }
 
-    fn open(&self, slot: &ProcessSlot) -> Option<Followed> {
-        let pid = procfs::translate(slot.process.pid, slot.process.namespace)?;
-        let memory = self.open_memory(pid, slot.process.list);
-        let is_absent = |cause: &io::Error| {
-            cause.kind() == ErrorKind::NotFound || cause.raw_os_error() == Some(libc::ESRCH)
+    /// Brings a process up to date. If it, or a child to come, may be closed to us, all its sleds go on for good.
+    fn tend(&self, process: &mut Followed, access: Access, may_hold: bool) -> io::Result<()> {
+        let version = self.switches.get(Field::Version);
+        if process.version == Some(version) && access == Access::Granted {
+            return Ok(());
+        }
+        let (pid, list) = (process.pid, process.list);
+        let (memory, keeps, refusal) = match process.held.take() {
+            Some(memory) if access == Access::Unknown => {
+                (memory, true, self.open_memory(pid, list).err())
+            }
+            Some(memory) => (memory, true, None),
+            None => {
+                let is_leaving = access == Access::Changing && !may_hold;
+                (
+                    self.open_memory(pid, list)?,
+                    may_hold,
+                    is_leaving.then(|| ErrorKind::PermissionDenied.into()),
+                )
+            }
         };
-        (!memory.as_ref().is_err_and(is_absent)).then_some(Followed {
-            pid,
-            memory,
-            version: None,
-        })
+        if let Some(refusal) = refusal {
+            return self.patch(&memory, FOR_GOOD).and(Err(refusal));
+        }
+        let patched = self.patch(&memory, version);
+        process.held = keeps.then_some(memory);
+        patched.map(|()| process.version = Some(version))
     }
 
     /// Any process of the ring may have made the slot up. So the process must be one of the ring's too, and the list
     /// must be among its own static data, and not in memory that others can fill.
     fn open_memory(&self, pid: u32, list: u64) -> io::Result<Process> {
-        let (process, maps) = (Process::open(pid, list)?, procfs::maps(pid)?);
+        let (process, maps) = (
+            Process::open(procfs::live_thread(pid), list)?,
+            procfs::maps(pid)?,
+        );
         let is_static = (maps.iter())
             .any(|it| it.addresses.contains(&list) && it.rights == "rw-p" && it.inode != 0);
         if !is_static || !self.identity.is_among(&maps) {
@@ -142,6 +208,15 @@ impl Patcher {
             (modules.iter().filter(|it| it.version != version)).try_for_each(|module| {
                 let changed = self.changed_between(module.version, version);
                 let wish = |id| {
+                    if version == FOR_GOOD {
+                        return Some(
+                            !self
+                                .flags
+                                .get(id)
+                                .is_some_and(|it| it.has(FunctionFlags::EXCLUDED)),
+                        );
+                    }
+
                     let has_changed = changed.as_ref().is_none_or(|ids| ids.contains(&id));
                     has_changed.then(|| !self.flags.is_off(id))
                 };
@@ -179,26 +254,26 @@ impl Patcher {
     /// Whether every process that can be patched has been.
     pub fn is_settled(&self) -> bool {
         let version = Some(self.switches.get(Field::Version));
-        (self.processes.values()).all(|it| it.memory.is_err() || it.version == version)
+        (self.processes.values()).all(|it| it.refusal.is_some() || it.version == version)
     }
 
     /// A warning about the processes that cannot be patched, if there are any.
     pub fn refusal(&self) -> Option<String> {
         let refused =
-            (self.processes.values()).filter_map(|it| Some((it.pid, it.memory.as_ref().err()?)));
+            (self.processes.values()).filter_map(|it| Some((it.pid, it.refusal.as_ref()?)));
         let (pid, cause) = refused.min_by_key(|&(pid, _)| pid)?;
         Some(format!(
             "the kernel does not let fdr change the code of process {pid}: {cause}; there, a function that is off \
-             still costs about 3 ns a call, and one that was off when the process forked stays off"
+             still costs about 3 ns a call"
         ))
     }
 }
 
 impl Followed {
     fn is_gone(&self) -> bool {
-        match &self.memory {
-            Ok(memory) => memory.is_gone(),
-            Err(_) => os::is_gone(self.pid, self.pid),
+        match &self.held {
+            Some(memory) => memory.is_gone(),
+            None => os::is_gone(self.pid, self.pid),
         }
     }
 }

@@ -46,6 +46,16 @@ pub struct Region {
     pub path: String,
 }
 
+/// A thread through which the process's memory can be reached. Its first may have ended.
+pub fn live_thread(pid: u32) -> u32 {
+    let has_ended = |tid: &u32| {
+        fs::read_link(format!("/proc/{tid}/exe"))
+            .is_err_and(|it| it.kind() == io::ErrorKind::NotFound)
+    };
+    let other = || numbered(format!("/proc/{pid}/task")).find(|tid| !has_ended(tid));
+    has_ended(&pid).then(other).flatten().unwrap_or(pid)
+}
+
 pub fn maps(pid: u32) -> io::Result<Vec<Region>> {
     let region = |line: &str| {
         let [addresses, rights, offset, device, inode, path] =
@@ -64,7 +74,7 @@ pub fn maps(pid: u32) -> io::Result<Vec<Region>> {
             path: path.trim_start().into(),
         })
     };
-    let text = fs::read(format!("/proc/{pid}/maps"))?;
+    let text = fs::read(format!("/proc/{}/maps", live_thread(pid)))?;
     Ok(String::from_utf8_lossy(&text)
         .lines()
         .filter_map(region)

@@ -47,6 +47,7 @@ pub struct Remote {
 impl Remote {
     /// Finds the ring of a recorded process, or of an `fdr record`.
     pub fn find(pid: u32) -> io::Result<Self> {
+        let (process, pid) = (pid, procfs::live_thread(pid));
         let maps = procfs::maps(pid).map_err(|error| match error.kind() {
             ErrorKind::NotFound => io::Error::other("there is no such process"),
             ErrorKind::PermissionDenied => io::Error::other("only its own user or root may"),
@@ -68,7 +69,7 @@ impl Remote {
                 vec![format!("/proc/{pid}/root{}", region.path).into()]
             };
             if let Some(file) = paths.into_iter().find_map(|path| open(path, region.inode)) {
-                return Self::of(pid, file);
+                return Self::of(process, file);
             }
         }
         Err(io::Error::other(why))
@@ -128,9 +129,7 @@ impl Remote {
             .into_iter()
             .flat_map(|it| it.off(ring.function_ids()));
         Status {
-            budget: self
-                .ask(Command::Status)
-                .map(|answer| Standing::from_answer(&answer)),
+            budget: self.budget(),
             is_paused: self.is_paused(),
             settings: ring.settings(),
             functions: ring.function_ids().count(),
@@ -149,6 +148,31 @@ impl Remote {
             .lines()
             .filter_map(|line| line.strip_prefix("warning "));
         Ok(warnings.map(str::to_owned).collect())
+    }
+
+    /// One that is stopped counts.
+    fn has_supervisor(&self) -> bool {
+        let Context {
+            ring, clock, names, ..
+        } = self.context;
+        let pid = ring
+            .supervisor()
+            .and_then(|(pid, namespace)| procfs::translate(pid, namespace));
+        match pid.map(procfs::maps) {
+            Some(Ok(maps)) => names.identity().is_among(&maps),
+            Some(Err(cause)) => cause.kind() != ErrorKind::NotFound,
+            None => ring.is_supervised(clock),
+        }
+    }
+
+    fn budget(&self) -> io::Result<Option<Standing>> {
+        let (answer, ring) = (self.ask(Command::Status)?, self.context.ring);
+        if ring.has_had_supervisor() && !self.has_supervisor() {
+            return Err(io::Error::other(
+                "the supervisor has ended, so nothing saves snapshots, holds a budget or takes perf's samples",
+            ));
+        }
+        Ok(Standing::from_answer(&answer))
     }
 
     /// Whoever has the lock may be stopped.
@@ -183,11 +207,15 @@ impl Remote {
 
     fn ask_in_turn(&self, command: Command) -> io::Result<String> {
         let Context {
-            ring, clock, names, ..
+            ring,
+            clock,
+            names,
+            host,
         } = self.context;
-        let board = Board::new(ring, clock, names.identity());
+        let board = Board::new(ring, clock, names.identity(), host);
         // The process that made a ring of the first release takes the same requests.
-        if let Some(mut board) = board.filter(|_| !ring.is_supervised(clock)) {
+        if let Some(mut board) = board.filter(|_| !self.has_supervisor()) {
+            ring.end_supervisor_lease();
             if !matches!(command, Command::When(_)) {
                 let warnings = command
                     .carry_out(&ring, names, &mut board)

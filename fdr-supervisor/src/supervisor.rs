@@ -79,7 +79,8 @@ impl Supervisor {
             context,
             shared: Arc::clone(&shared),
             snapshots,
-            board: Board::new(ring, clock, names.identity()).ok_or(io::ErrorKind::InvalidData)?,
+            board: Board::new(ring, clock, names.identity(), host)
+                .ok_or(io::ErrorKind::InvalidData)?,
             governor: budget.map(|plan| Governor::new(plan, context)),
             newest_module: 0,
             told: HashSet::new(),
@@ -87,6 +88,7 @@ impl Supervisor {
         if watches {
             worker.watch()?;
         }
+        ring.set_supervisor(std::process::id(), os::pid_namespace());
         ring.renew_supervisor_lease(clock);
         let thread = host.spawn(c"fdr-supervisor", move || worker.run());
         let thread = thread.inspect_err(|_| _ = shared.end(ring))?;

@@ -7,12 +7,12 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr};
 
 use fdr_ring::mapping::{Duplicate, Mapping};
-use fdr_ring::{Head, Ring, Word, os};
+use fdr_ring::{Head, ModuleEntry, Ring, Word, os};
 use fdr_supervisor::door;
 use fdr_supervisor::embedded::Resolvers;
 
 use crate::error::warn;
-use crate::{process, recorder};
+use crate::{process, recorder, thread};
 
 static ENTRANCE: OnceLock<Entrance> = OnceLock::new();
 static HAS_TRIED_TO_JOIN: AtomicBool = AtomicBool::new(false);
@@ -37,7 +37,11 @@ pub fn enter() {
         && let Some((file, head)) = door::enter(&variable)
         && let Ok(resolvers) = Resolvers::of(&file)
     {
+        // Later, a sandbox may forbid this, and a key beyond the first 32 would make events allocate.
         process::name();
+        process::learn_about_self();
+        let _ = thread::install_hooks();
+
         let with_samples = AtomicPtr::default();
         ENTRANCE.get_or_init(|| Entrance {
             variable,
@@ -75,7 +79,6 @@ pub fn join() {
     if HAS_TRIED_TO_JOIN.swap(true, Release) {
         return;
     }
-    process::learn_about_self();
     let ring = entrance
         .map(head.words_for_calls())
         .and_then(|words| Ring::open(words).map_err(std::io::Error::other));
@@ -112,6 +115,15 @@ impl Entrance {
     pub fn map_whole(&self, ring: &Ring) -> std::io::Result<Option<Duplicate>> {
         let map = || Duplicate::from_page(&self.head.words()[0], ring.head().words());
         self.whole.get().is_none().then(map).transpose()
+    }
+
+    /// Stands in for a supervisor that is stopped or dead.
+    pub fn admit(&self, ring: &Ring, module: ModuleEntry) {
+        let whole = self.map_whole(ring).ok().flatten();
+        let whole = whole.as_ref().and_then(|it| Ring::open(it.words()).ok());
+        (self.resolvers).admit(whole.unwrap_or(*ring), module, |text| {
+            warn(format_args!("{text}"))
+        });
     }
 
     /// `ring` with its phases and samples, which are mapped now if need be. It is async-signal-safe.

@@ -10,6 +10,11 @@ pub mod guest {
     pub use crate::guest::{enter, head, join, may_join, records_only_calls};
 }
 
+/// A stack for work that the program's may be too small for.
+pub mod side_stack {
+    pub use crate::side_stack::undisturbed;
+}
+
 /// What the recorder knows of the process.
 pub mod process {
     pub use crate::process::{children_may_move, identity, rely_on_interposers};

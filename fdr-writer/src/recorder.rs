@@ -305,12 +305,13 @@ impl Recorder {
         }
     }
 
-    /// Returns once a module's functions have their flags, or the supervisor is gone. Its file must be open till then.
+    /// Returns once a module's functions have their flags. Its file must be open till then.
     pub fn admit(&self, module: ModuleEntry) {
-        match self.own_supervisor() {
+        match &self.home {
             _ if module.is_admitted() => {}
-            Some(supervisor) => supervisor.admit(module),
-            None => _ = self.ask_supervisor(|| module.is_admitted()),
+            Home::Own { supervisor, .. } => supervisor.admit(module),
+            Home::Guest(_) if self.ask_supervisor(|| module.is_admitted()) => {}
+            Home::Guest(entrance) => entrance.admit(&self.ring, module),
         }
     }
 

@@ -94,6 +94,10 @@ UNTRACED void *realloc(void *old, size_t size) {
 }
 #endif
 
+int main(int count, char **words);
+
+UNTRACED static void *go_on(void *words) { exit(main(1, words)); }
+
 UNTRACED int main(int count, char **words) {
   char line[16];
   long (*plugged)(void) = NULL;
@@ -129,6 +133,7 @@ UNTRACED int main(int count, char **words) {
       if (fdr_start(&options) || fcntl(own, F_GETFD) < 0) abort();
     }
 #endif
+        if (!strcmp(line, "hand-over")) pthread_create(&thread, NULL, go_on, words), pthread_exit(NULL);
     if (!strcmp(line, "leave")) pthread_exit(NULL);
     if (!strcmp(line, "fork") && fork()) {
       int status;

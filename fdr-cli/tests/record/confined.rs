@@ -72,20 +72,40 @@ fn a_program_under_a_sanitizer_is_recorded() {
 
 #[test]
 #[ignore = "needs clang-22 and root"]
-fn where_the_kernel_refuses_to_let_fdr_patch_the_flags_still_switch() {
+fn a_change_of_user_leaves_a_process_and_its_children_under_control() {
     let scratch = built(CLANG);
-    // Without this capability, root may not touch a process that has changed its user.
-    let line = format!(
-        "setpriv --bounding-set -sys_ptrace {} record ./program",
-        env!("CARGO_BIN_EXE_fdr")
-    );
-    let mut running = Running::start(&scratch, scratch.command(&line));
-    running.tell("drop").tell("fork");
-    running.ctl("skip inner").says("does not let fdr change");
-    assert!(running.tell("work").is_patched);
-    running.ctl("skip");
-    running.tell("work");
+    // Without this capability, root may not open a process that has changed its user.
+    let line = "setpriv --bounding-set -sys_ptrace fdr record --paused ./program";
+    let mut running = Running::start(&scratch, scratch.command(line));
+    running.tell("fork").tell("drop");
+    assert!(running.work_after("resume").is_patched);
+    assert!(!running.work_after("pause").is_patched);
+    // Its child has every sled patched, and follows by the flags.
+    assert!(running.tell("fork").tell("work").is_patched);
+    running.ctl("resume").says("does not let fdr change");
+    running.work_after("skip inner").work_after("skip");
     running.finish();
-    let expected = named([("outer", 2), ("inner", 2)]);
+    let expected = named([("outer", 3), ("inner", 4)]);
     assert_eq!(complete(&scratch, "run.fdr"), expected);
+}
+
+#[test]
+#[ignore = "needs clang-22"]
+fn a_process_whose_first_thread_has_ended_follows() {
+    let scratch = built(CLANG);
+    let mut running = Running::record(&scratch, "");
+    running.tell("fork").send("hand-over");
+    running.tell("nothing").follows();
+    running.finish();
+}
+
+#[test]
+#[ignore = "needs clang-22"]
+fn more_processes_than_descriptors_follow() {
+    let scratch = built(CLANG);
+    let line = "prlimit --nofile=64 fdr record --size 1M ./program";
+    let mut running = Running::start(&scratch, scratch.command(line));
+    (0..80).for_each(|_| _ = running.tell("fork"));
+    assert_eq!(running.follows().ctl("pause").stderr, "");
+    running.finish();
 }

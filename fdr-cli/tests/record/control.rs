@@ -369,3 +369,31 @@ fn root_finds_a_ring_whose_descriptor_is_closed() {
     running.tell("close").follows();
     running.finish();
 }
+
+#[test]
+#[ignore = "needs clang-22"]
+fn without_its_supervisor_a_program_keeps_the_patterns_and_takes_rules() {
+    let scratch = built(CLANG);
+    build_plugin(&scratch);
+    let mut running = Running::record(&scratch, "--ring ring --skip plugged");
+    // Waiting would close the program's input.
+    let input = running.child.stdin.take();
+    running.child.kill().unwrap();
+    running.child.wait().unwrap();
+    running.child.stdin = input;
+    assert!(
+        running
+            .ctl("status")
+            .stdout
+            .contains("supervisor has ended")
+    );
+    running.tell("open").tell("work").ctl("when 'slow>1ms'");
+    running.tell("slow");
+    let is_saved = |_| {
+        std::thread::sleep(Duration::from_millis(20));
+        scratch.path("run.1.fdr").exists()
+    };
+    assert!((0..500).any(is_saved));
+    let expected = named([("outer", 1), ("inner", 2), ("slow", 1)]);
+    assert_eq!(complete(&scratch, "run.1.fdr"), expected);
+}

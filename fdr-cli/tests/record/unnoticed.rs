@@ -40,7 +40,8 @@ with_hooks_and_sleds! {
     an_event_takes_at_most_512_bytes_of_the_stack,
     the_program_sees_the_state_that_it_sees_alone,
     a_sandbox_need_allow_only_the_listed_system_calls,
-    a_child_may_reuse_the_stacks_of_its_parents_threads,
+        a_child_may_reuse_the_stacks_of_its_parents_threads,
+    a_busy_periodic_handler_lets_the_program_go_on,
 }
 
 struct Program(Scratch, Build);
@@ -415,6 +416,45 @@ fn a_sandbox_need_allow_only_the_listed_system_calls(build: Build) {
         let log = program.record(flags, "").0;
         let expected = named([("descend", 120_000), ("slow", 4)]);
         assert_eq!(counts(&log, CallStatus::Complete), expected, "{flags}");
+    }
+}
+
+fn a_busy_periodic_handler_lets_the_program_go_on(build: Build) {
+    let Program(scratch, _) = Program::new("busy_handler.c", build);
+    let calls = numbers(
+        &scratch
+            .ok("fdr record --size 256M timeout -s KILL 60 ./program")
+            .stdout,
+    )[0];
+    let log = scratch.log("run.fdr");
+    assert_eq!(
+        log.events().count() as u64 + dropped_events(&log),
+        2 * calls
+    );
+}
+
+#[test]
+fn the_first_event_of_a_late_plugin_allocates_nothing() {
+    let scratch = Scratch::new();
+    scratch.ok("gcc -O2 @unnoticed/late_plugin.c -o program");
+    scratch.ok(&format!(
+        "{GCC} -DPLUGIN -shared -fPIC @unnoticed/late_plugin.c -o plugin.so"
+    ));
+    scratch.ok("fdr record ./program");
+    assert_eq!(calls(&scratch.log("run.fdr")), named([(">plugged", 1)]));
+}
+
+#[test]
+fn exec_needs_little_stack_whatever_the_environment() {
+    let scratch = Scratch::new();
+    scratch.ok("gcc -O2 -Wl,-z,now @unnoticed/exec_on_small_stack.c -o program");
+    for count in [0, 700] {
+        let variables: String = (0..count).map(|number| format!("V{number}=1 ")).collect();
+        let ran = scratch.ok(&format!(
+            "env -i XDG_CACHE_HOME={} {variables} fdr record ./program /bin/echo ran",
+            scratch.path("cache").display()
+        ));
+        assert_eq!(ran.stdout, "ran\n");
     }
 }
 

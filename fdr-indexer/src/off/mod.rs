@@ -160,8 +160,14 @@ impl Log {
                 bytes += name.len();
                 before < MOST_NAME_BYTES
             });
-            let names = Vec::from_iter(names);
-            let (unnamed, names) = (functions.len() - names.len(), names.join(", "));
+            let mut names = Vec::from_iter(names);
+            let (unnamed, mut seen) = (
+                functions.len() - names.len(),
+                std::collections::HashSet::new(),
+            );
+            // Each build of a module has ids of its own.
+            names.retain(|name| seen.insert(name.clone()));
+            let names = names.join(", ");
             let others = match unnamed {
                 0 => String::new(),
                 more => format!(" and {more} more"),

@@ -94,6 +94,27 @@ impl Ring<'_> {
         }
     }
 
+    /// Says which process supervises from now on.
+    pub fn set_supervisor(&self, pid: u32, namespace: u64) {
+        self.head.set(Control::SupervisorNamespace, namespace);
+        self.head.set(Control::SupervisorPid, pid.into());
+    }
+
+    pub fn has_had_supervisor(&self) -> bool {
+        self.head.get(Control::SupervisorPid) != 0
+    }
+
+    /// Its pid and pid namespace, unless there has been none, or it has given its lease back.
+    pub fn supervisor(&self) -> Option<(u32, u64)> {
+        let [lease, pid, namespace] = [
+            Control::SupervisorLease,
+            Control::SupervisorPid,
+            Control::SupervisorNamespace,
+        ]
+        .map(|it| self.head.get(it));
+        (lease != 0 && pid != 0).then_some((pid as u32, namespace))
+    }
+
     /// Says that a supervisor is at work.
     pub fn renew_supervisor_lease(&self, clock: Clock) {
         (self.head).set(Control::SupervisorLease, clock.end_of(LEASE, self));

@@ -25,6 +25,8 @@ pub(super) enum Control {
     HasStopped = 9,
     /// 1 once a program has had something to record.
     HasMembers = 10,
+    SupervisorPid = 11,
+    SupervisorNamespace = 12,
 }
 
 /// loom makes every word anew for each of its many runs.

@@ -20,10 +20,21 @@ const SERIAL: usize = 3;
 pub enum Access {
     /// The slot is being filled in.
     Preparing = 1,
+    /// The supervisor has yet to look, or is asked to look again.
     Unknown,
+
     Granted,
     /// The kernel does not let the supervisor write its code.
     Refused,
+    /// The process is about to change its user, or the like, and waits for a look.
+    Changing,
+}
+
+impl Access {
+    /// Whether the supervisor has yet to answer.
+    pub fn is_pending(self) -> bool {
+        !matches!(self, Self::Granted | Self::Refused)
+    }
 }
 
 /// A process, as it describes itself.
@@ -59,8 +70,13 @@ impl<'a> ProcessSlot<'a> {
     }
 
     pub fn access(&self) -> Access {
-        let (_, code) = split(acquire(&self.words[STATE]));
-        let mut known = [Access::Granted, Access::Refused].into_iter();
+        let (pid, code) = split(acquire(&self.words[STATE]));
+        // The supervisor frees the slot of a process that it cannot find.
+        if pid != self.process.pid || acquire(&self.words[SERIAL]) != self.serial {
+            return Access::Refused;
+        }
+
+        let mut known = [Access::Granted, Access::Refused, Access::Changing].into_iter();
         known
             .find(|&it| it as u32 == code)
             .unwrap_or(Access::Unknown)

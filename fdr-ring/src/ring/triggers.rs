@@ -180,6 +180,11 @@ impl<'a> Ring<'a> {
         self.counter(Counter::TriggersClosed).store(1, Relaxed);
     }
 
+    /// For a watcher that takes over from one that has ended.
+    pub fn reopen_triggers(&self) {
+        self.counter(Counter::TriggersClosed).store(0, Relaxed);
+    }
+
     pub fn count_missed_triggers(&self, count: u64) {
         self.counter(Counter::MissedTriggers)
             .fetch_add(count, Relaxed);

@@ -115,6 +115,8 @@ pub struct Summary {
     pub lost_samples: u64,
     /// Cycles and phases in the log.
     pub phases: u64,
+    /// Whether the supervisor that took the samples was gone long before the last event.
+    pub is_end_unsampled: bool,
 }
 
 impl Summary {
@@ -269,6 +271,10 @@ pub fn write(ring: &Ring, request: &Request, out: &mut dyn Write) -> io::Result<
     summary.damaged_buffers += ring.missing_buffers() as u64;
     summary.phases = phases.written();
     summary.samples = sample_blocks.count;
+    let horizon = ring.samples().and_then(|samples| samples.horizon());
+    summary.is_end_unsampled =
+        horizon.is_some_and(|it| blocks.latest_tick().saturating_sub(it) > clock.ticks_per_second);
+
     Ok(summary.after(sample_census))
 }
 

@@ -39,7 +39,7 @@ impl Description {
         holder: Option<Holder>,
     ) -> Option<Found> {
         let member = |pid, namespace| {
-            let pid = procfs::translate(pid, namespace)?;
+            let pid = procfs::live_thread(procfs::translate(pid, namespace)?);
             identity.is_among(&procfs::maps(pid).ok()?).then_some(pid)
         };
         let of_member = |path: String| {

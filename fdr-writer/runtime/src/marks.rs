@@ -19,7 +19,6 @@ pub fn lacks(table: &[u8], words: &[&str]) -> bool {
 
 /// Whether the file has neither sleds nor a recorder. `None` if that cannot be told.
 pub fn lacks_sections(file: &File, header: &FileHeader64<LE>) -> Option<bool> {
-    // Small, for the stack of a signal handler.
     const CHUNK: usize = 1024;
     const OVERLAP: usize = 32;
     let index = Some(header.e_shstrndx.get(LE).0).filter(|&index| index != 0)?;

@@ -115,6 +115,7 @@ fn enter_function_slowly(token: Token, stack_pointer: usize, argument: u64) {
         if thread
             .quickly(|top, tick| thread.enter_hooked(frame, top, tick))
             .is_none()
+            && !thread.queue.shed(true)
         {
             thread
                 .run(|recorder| thread.submit(recorder, Some(Event::Enter(frame)), stack_pointer));
@@ -134,7 +135,7 @@ fn exit_function_slowly(id: u32, kind: ReturnKind, stack_pointer: usize) {
         let end = |top, tick| {
             (thread.is_exit_of(exit, top) && thread.end_or_drop_quickly(top, tick)).then_some(0)
         };
-        if thread.quickly(end).is_none() {
+        if thread.quickly(end).is_none() && !thread.queue.shed(false) {
             thread
                 .run(|recorder| thread.submit(recorder, Some(Event::Return(exit)), stack_pointer));
         }

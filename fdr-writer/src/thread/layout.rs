@@ -16,6 +16,8 @@ pub const OPEN_EPOCH: usize = offset_of!(Thread, open_epoch);
 pub const IS_SUSPENDED: usize = offset_of!(Thread, is_suspended);
 
 pub const QUEUED: usize = offset_of!(Thread, queue) + Queue::LENGTH;
+pub const ALLOWANCE: usize = offset_of!(Thread, queue) + Queue::SHEDDING[0];
+pub const REFUSED_CALLS: usize = offset_of!(Thread, queue) + Queue::SHEDDING[1];
 pub const TOP: usize = offset_of!(Thread, stack) + ShadowStack::TOP;
 pub const LAST_FRAME: usize = offset_of!(Thread, stack) + ShadowStack::LAST;
 pub const MIN_TICKS: usize = offset_of!(Thread, min_ticks);

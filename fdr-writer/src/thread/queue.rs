@@ -1,12 +1,12 @@
 //! Holds the events of signal handlers that interrupted a fast path, until that is over.
 //!
-//! Only the slow path changes it, and no handler interrupts that. It has memory only while it holds something.
+//! Only the slow path fills it, and no handler interrupts that. It has memory only while it holds something.
 
 use std::cell::Cell;
 use std::mem::offset_of;
 use std::ptr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicPtr, AtomicUsize};
+use std::sync::atomic::{AtomicIsize, AtomicPtr, AtomicUsize};
 
 use fdr_format::extension::SpanEnd;
 use fdr_ring::os;
@@ -17,6 +17,9 @@ use super::unwind::Return;
 /// Entries and payloads may fill only the first half, which leaves a place for each entry's exit.
 const PLACES: usize = 1 << 14;
 const BYTES: usize = PLACES * size_of::<Place>();
+
+/// How many events are shed between two visits to the slow path, which finds out if the handler has jumped away.
+const SHED_AT_ONCE: isize = 1000;
 
 /// Memory for queues that no thread is using, or null.
 static SPARE: [AtomicPtr<Place>; 16] = [const { AtomicPtr::new(ptr::null_mut()) }; _];
@@ -57,6 +60,10 @@ pub struct Queue {
     refused: Cell<u64>,
     /// Open calls without a guard whose entries are among those.
     refused_calls: Cell<usize>,
+    /// How many more events may be [shed](Self::shed), if positive; and how many that were at first.
+    allowance: AtomicIsize,
+    granted: Cell<isize>,
+
     serials: Cell<u32>,
 }
 
@@ -64,12 +71,18 @@ impl Queue {
     #[allow(dead_code, reason = "only some CPUs have sleds")]
     pub const LENGTH: usize = offset_of!(Self, length);
 
+    #[allow(dead_code, reason = "only x86-64's sleds shed events")]
+    pub const SHEDDING: [usize; 2] = [offset_of!(Self, allowance), offset_of!(Self, refused_calls)];
+
     pub const fn new() -> Self {
         Self {
             length: AtomicUsize::new(0),
             places: Cell::new(ptr::null_mut()),
             refused: Cell::new(0),
             refused_calls: Cell::new(0),
+            allowance: AtomicIsize::new(0),
+            granted: Cell::new(0),
+
             serials: Cell::new(0),
         }
     }
@@ -135,9 +148,39 @@ impl Queue {
         Some(())
     }
 
+    /// Drops a handler's entry or exit without the slow path, if the queue is full. A periodic handler that takes longer
+    /// than its period would never let the interrupted code go on.
+    #[inline]
+    pub fn shed(&self, is_entry: bool) -> bool {
+        let is_shed = self.allowance.load(Relaxed) > 0
+            && (is_entry || self.refused_calls.get() > 0)
+            && self.allowance.fetch_sub(1, Relaxed) > 0;
+        if is_shed {
+            (self.refused_calls).update(|calls| {
+                if is_entry {
+                    calls + 1
+                } else {
+                    calls.saturating_sub(1)
+                }
+            });
+        }
+        is_shed
+    }
+
+    /// Ends the shedding, and returns how many events it has dropped.
+    pub fn take_shed(&self) -> u64 {
+        let shed = (self.granted.take() - self.allowance.swap(0, Relaxed).max(0)) as u64;
+        self.refused.update(|events| events + shed);
+        shed
+    }
+
     /// Notes a dropped event for [`Self::drain`].
     pub fn refuse(&self) {
         self.refused.update(|events| events + 1);
+        if self.is_full() {
+            self.granted.set(SHED_AT_ONCE);
+            self.allowance.store(SHED_AT_ONCE, Relaxed);
+        }
     }
 
     /// Hands over every event, and returns how many were refused.

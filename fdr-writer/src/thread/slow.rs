@@ -139,6 +139,7 @@ impl Thread {
         event: Option<Event>,
         here: usize,
     ) -> bool {
+        self.count_dropped(recorder, self.queue.take_shed());
         if self.is_busy() && self.is_abandoned(here) {
             self.recover();
         }
@@ -150,7 +151,7 @@ impl Thread {
             self.writer.close_limit();
             let queued = event.is_some_and(|event| self.queue.push(event, recorder.clock.now()));
             if !queued {
-                self.count_dropped(recorder);
+                self.count_dropped(recorder, 1);
                 self.queue.refuse();
             }
             return queued;
@@ -187,6 +188,7 @@ impl Thread {
     }
 
     fn drain(&self, recorder: &'static Recorder) {
+        self.count_dropped(recorder, self.queue.take_shed());
         let refused = self.queue.drain(|tick, event| {
             self.record(recorder, tick, event, Timing::Queued);
         });
@@ -221,18 +223,19 @@ impl Thread {
 
     /// Counts a dropped event, and returns false.
     pub(super) fn drop_event(&self, recorder: &Recorder) -> bool {
-        self.count_dropped(recorder);
+        self.count_dropped(recorder, 1);
         if self.life.claimed_slot().is_some() {
             self.defer_report(1);
         }
         false
     }
 
-    /// Counts a dropped event in the ring at once, in case the thread never records again.
-    pub(super) fn count_dropped(&self, recorder: &Recorder) {
+    /// Counts dropped events in the ring at once, in case the thread never records again.
+    pub(super) fn count_dropped(&self, recorder: &Recorder, events: u64) {
         match self.life.claimed_slot() {
-            Some(slot) => slot.count_dropped(1),
-            None => recorder.ring.count_dropped(1),
+            _ if events == 0 => {}
+            Some(slot) => slot.count_dropped(events),
+            None => recorder.ring.count_dropped(events),
         }
     }
 

@@ -57,6 +57,9 @@ pub fn say_written(path: &Path, summary: &Summary, log: Option<&Log>) {
             counted(summary.lost_samples, "more stack")
         );
     }
+    if summary.is_end_unsampled {
+        line.push_str("; the samples end early, since `fdr record` was stopped or dead");
+    }
     if summary.phases > 0 {
         let _ = write!(line, "; cycles and phases: {}", count(summary.phases));
     }

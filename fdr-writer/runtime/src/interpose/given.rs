@@ -50,6 +50,9 @@ unsafe extern "C" fn pthread_setname_np(thread: libc::pthread_t, name: *const c_
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn prctl(option: c_int, a: c_ulong, b: c_ulong, c: c_ulong, d: c_ulong) -> c_int {
+    if option == libc::PR_SET_DUMPABLE {
+        crate::sleds::before_change_of_identity();
+    }
     // SAFETY: our caller keeps the C library's contract.
     unsafe {
         let result = PRCTL.get().map_or(-1, |next| next(option, a, b, c, d));

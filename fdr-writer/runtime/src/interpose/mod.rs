@@ -6,6 +6,7 @@
 mod exec;
 mod exit;
 pub mod given;
+mod identity;
 pub mod link_map;
 mod link_order;
 pub mod next;

@@ -100,6 +100,7 @@ impl Modules {
                 let hooked = self.hooked.notice(image, file.as_ref().ok(), recorder);
                 let patched = match file {
                     Ok(file) => module.record(image, &file, recorder),
+                    Err(_) if waiting::is_cleared(index) => Ok(()),
                     Err(problem) => Err(problem),
                 };
                 hooked

@@ -1,7 +1,7 @@
 //! Looks at each module of a process that has had nothing to record so far. Most never will, so this has to be quick.
 
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use fdr_elf::FileHeader;
 
@@ -13,6 +13,14 @@ use crate::{host, marks};
 static LOADS: AtomicU64 = AtomicU64::new(0);
 /// How many were loaded then. musl counts calls of `dlopen` in place of modules.
 static COUNT: AtomicU64 = AtomicU64::new(0);
+
+/// How many came with the program, if none of them had anything to record. Those are never unloaded.
+static CLEARED: AtomicUsize = AtomicUsize::new(0);
+
+/// Whether the module with this index is known to have nothing to record.
+pub fn is_cleared(index: usize) -> bool {
+    index < CLEARED.load(Relaxed)
+}
 
 /// Whether a module that is new since the last call has something to record, or may have.
 pub fn has_work() -> bool {
@@ -34,7 +42,11 @@ pub fn has_work() -> bool {
     };
     let has_work = match COUNT.load(Relaxed) {
         // There is no other thread yet that could fork.
-        0 => Loader::hold(look),
+        0 => Loader::hold(look).inspect(|&has_work| {
+            if !has_work {
+                CLEARED.store(COUNT.load(Relaxed) as usize, Relaxed)
+            }
+        }),
         _ => host::between_forks(|| Loader::hold(look)),
     };
     has_work.unwrap_or(false)

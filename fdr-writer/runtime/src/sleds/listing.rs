@@ -20,6 +20,9 @@ static LIST: List = List::new(Cpu::NATIVE);
 /// Entries whose modules are gone.
 static SPARE: Mutex<Vec<&'static Entry>> = Mutex::new(Vec::new());
 
+/// Whether the process has changed its user, or the like, since the supervisor last looked at it.
+static HAS_NEW_IDENTITY: AtomicBool = AtomicBool::new(false);
+
 /// A module's entry in the list. Only one thread at a time may make or drop one.
 pub struct Listing(pub &'static Entry);
 
@@ -27,8 +30,8 @@ impl Listing {
     pub fn new() -> Self {
         static HEARS_OF_FORKS: AtomicBool = AtomicBool::new(false);
         if !HEARS_OF_FORKS.swap(true, SeqCst) {
-            // SAFETY: the handler may run in any child.
-            unsafe { libc::pthread_atfork(None, None, Some(in_forked_child)) };
+            // SAFETY: the handlers may run at any fork.
+            unsafe { libc::pthread_atfork(Some(before_fork), None, Some(in_forked_child)) };
         }
         let spare = SPARE.lock().unwrap_or_else(PoisonError::into_inner).pop();
         Self(spare.unwrap_or_else(|| LIST.add()))
@@ -71,33 +74,72 @@ pub fn version(recorder: &Recorder) -> u64 {
     (recorder.ring.switches()).map_or(0, |switches| switches.get(Field::Version))
 }
 
+fn own_process() -> Process {
+    let own = process::identity();
+    Process {
+        pid: own.pid,
+        namespace: own.namespace,
+        list: LIST.address(),
+    }
+}
+
+fn own_slot(recorder: &Recorder) -> Option<ProcessSlot<'static>> {
+    let own = (LIST.first() != 0).then(own_process)?;
+    recorder.ring.processes().find(|slot| slot.process == own)
+}
+
+/// Says whether the supervisor has looked at the process. It is async-signal-safe.
+fn wait_for_look(recorder: &Recorder, slot: &ProcessSlot) -> bool {
+    let is_answered = || !slot.access().is_pending();
+    is_answered() || recorder.ask_supervisor(is_answered)
+}
+
+/// The kernel lets the supervisor keep what it has opened before. It is async-signal-safe.
+#[cfg_attr(fdr_archive, allow(dead_code, reason = "the interposers call it"))]
+pub fn before_change_of_identity() {
+    os::keeping_errno(|| {
+        let recorder = active_recorder()?;
+        let slot = own_slot(recorder).filter(|slot| slot.access() != Access::Refused)?;
+        if !HAS_NEW_IDENTITY.swap(true, SeqCst) || slot.access().is_pending() {
+            slot.set_access(Access::Changing);
+        }
+        Some(wait_for_look(recorder, &slot))
+    });
+}
+
+/// If the supervisor would be refused a child, it patches all sleds first, so that the child can follow by the flags.
+extern "C" fn before_fork() {
+    os::keeping_errno(|| {
+        let recorder = active_recorder().filter(|_| HAS_NEW_IDENTITY.load(SeqCst))?;
+        let slot = own_slot(recorder).filter(|slot| slot.access() != Access::Refused)?;
+        slot.set_access(Access::Unknown);
+        let has_looked = wait_for_look(recorder, &slot);
+        HAS_NEW_IDENTITY.store(!has_looked, SeqCst);
+        Some(())
+    });
+}
+
 /// This process's slot in the ring, which it takes if it has none. It is async-signal-safe.
 pub fn announce(recorder: &Recorder) -> Option<ProcessSlot<'static>> {
-    let (own, ring) = (process::identity(), &recorder.ring);
-    let (pid, namespace, list) = (own.pid, own.namespace, LIST.address());
-    let process = Process {
-        pid,
-        namespace,
-        list,
-    };
-    let known = ring.processes().find(|slot| slot.process == process);
-    known.or_else(|| ring.add_process(process)).or_else(|| {
-        // Nobody else clears the table.
-        let is_gone = |it: Process| it.namespace == namespace && os::is_gone(it.pid, it.pid);
-        (!recorder.is_guest()).then_some(())?;
-        (ring.processes().filter(|slot| is_gone(slot.process))).for_each(|slot| slot.free());
-        ring.add_process(process)
-    })
+    let (process, ring) = (own_process(), &recorder.ring);
+    let namespace = process.namespace;
+    ring.processes()
+        .find(|slot| slot.process == process)
+        .or_else(|| ring.add_process(process))
+        .or_else(|| {
+            // Nobody else clears the table.
+            let is_gone = |it: Process| it.namespace == namespace && os::is_gone(it.pid, it.pid);
+            (!recorder.is_guest()).then_some(())?;
+            (ring.processes().filter(|slot| is_gone(slot.process))).for_each(|slot| slot.free());
+            ring.add_process(process)
+        })
 }
 
 /// Whether a sled that is left off now can be switched on from outside.
 pub fn can_be_patched(recorder: &Recorder) -> bool {
-    announce(recorder).is_some_and(|slot| {
-        let is_answered = || slot.access() != Access::Unknown;
-        match is_answered() || recorder.ask_supervisor(is_answered) {
-            true => slot.access() == Access::Granted,
-            false => is_open_to_own_user(),
-        }
+    announce(recorder).is_some_and(|slot| match wait_for_look(recorder, &slot) {
+        true => slot.access() == Access::Granted,
+        false => is_open_to_own_user(),
     })
 }
 
@@ -127,8 +169,8 @@ extern "C" fn in_forked_child() {
         // It may be that of an earlier process with this pid.
         slot.set_access(Access::Unknown);
         let now = version(recorder);
-        (entries().any(|entry| entry.is_open() && entry.version() != now))
-            .then(|| recorder.ask_supervisor(|| slot.access() != Access::Unknown))
+        (entries().any(|entry| entry.is_open() && entry.version() < now))
+            .then(|| wait_for_look(recorder, &slot))
     });
 }
 

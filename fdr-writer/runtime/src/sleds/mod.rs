@@ -17,6 +17,8 @@ use shared::Shared;
 
 use crate::modules::{Image, ModuleFile};
 use crate::problem::Problem;
+#[cfg(not(fdr_archive))]
+pub use listing::before_change_of_identity;
 
 /// The sleds of a loaded module.
 pub struct Sleds {

@@ -17,6 +17,8 @@ unsafe extern "C" {
 }
 
 const PREFIX: &[u8] = b"LD_PRELOAD=";
+/// In words.
+const SHORT: usize = 256;
 
 /// The strings of a list. A null pointer is an empty list, as it is to the kernel.
 ///
@@ -104,11 +106,26 @@ impl Preload<'_> {
             .store(entry.as_mut_ptr(), Release);
     }
 
-    /// Calls `start` with a copy of the list that does not name this library.
-    pub fn without(&self, start: &dyn Fn(Words) -> c_int) -> c_int {
+    /// The number of entries, and the words for this one's text.
+    fn sizes(&self) -> (usize, usize) {
         // SAFETY: the list outlives `self`.
         let count = unsafe { entries(self.list) }.count();
-        let text_words = (PREFIX.len() + self.value.len() + 1).div_ceil(size_of::<usize>());
+        (
+            count,
+            (PREFIX.len() + self.value.len() + 1).div_ceil(size_of::<usize>()),
+        )
+    }
+
+    /// Whether [`Self::without`] needs so little of the stack that a signal stack will do.
+    pub fn is_short(&self) -> bool {
+        let (count, text_words) = self.sizes();
+        count + 1 + text_words <= SHORT
+    }
+
+    /// Calls `start` with a copy of the list that does not name this library.
+    pub fn without(&self, start: &dyn Fn(Words) -> c_int) -> c_int {
+        let (count, text_words) = self.sizes();
+
         let mut fill = |room: &mut [Word]| {
             let (list, text) = room.split_at_mut(count + 1);
             let text = text.as_mut_ptr().cast::<u8>();
@@ -139,8 +156,9 @@ fn with_room(words: usize, fill: Fill) -> Option<c_int> {
         fill(&mut [Word::uninit(); WORDS])
     }
     Some(match words {
-        ..=128 => on_stack::<128>(fill),
-        129..=512 => on_stack::<512>(fill),
+        ..=96 => on_stack::<96>(fill),
+        97..=SHORT => on_stack::<SHORT>(fill),
+        257..=512 => on_stack::<512>(fill),
         513..=2048 => on_stack::<2048>(fill),
         _ => {
             let bytes = words * size_of::<Word>();

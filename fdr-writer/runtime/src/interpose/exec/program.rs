@@ -12,8 +12,7 @@ use super::tool;
 use crate::memory;
 use crate::raw_file::File;
 
-/// Less than the kernel allows, to spare the stack of a signal handler. A longer path is not followed.
-const MAX_PATH: usize = 512;
+const MAX_PATH: usize = libc::PATH_MAX as usize;
 /// How many scripts the kernel follows to their interpreters.
 const MAX_SCRIPTS: usize = 4;
 /// How much of a table of names is searched for the hooks. It bounds the delay of an `exec` to a few milliseconds.

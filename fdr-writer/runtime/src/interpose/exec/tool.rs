@@ -25,8 +25,8 @@ const IMPORTS: [&str; 11] = [
     "pthread_create",
 ];
 
-/// Longer tables are not read, to spare the stack of a signal handler.
-const MAX_TABLE_BYTES: usize = 3072;
+/// A program with more names is no small tool.
+const MAX_TABLE_BYTES: usize = 4096;
 
 pub fn is_in_system_folder(path: &[u8]) -> bool {
     let mut names = FOLDERS.iter().filter_map(|it| path.strip_prefix(*it));

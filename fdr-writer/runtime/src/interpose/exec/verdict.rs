@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_int};
 use std::fmt::{self, Display, Write};
 
-use fdr_writer::internal::warn;
+use fdr_writer::internal::{side_stack, warn};
 
 use super::Words;
 use super::environment::Preload;
@@ -32,20 +32,20 @@ pub unsafe fn with_environment(
 /// `target` and `environment` must be valid for `exec`, and outlive the result.
 #[inline(never)]
 pub unsafe fn to_remove<'a>(target: Target, environment: Words) -> Option<Preload<'a>> {
-    // SAFETY: both are valid, and so is errno's location on this thread.
-    unsafe {
-        let preload = Preload::find(environment)?;
-        let errno = *libc::__errno_location();
-        let is_kept = judge(target, &preload);
-        *libc::__errno_location() = errno;
-        (!is_kept).then_some(preload)
-    }
+    // SAFETY: the environment is valid.
+    let preload = unsafe { Preload::find(environment) }?;
+    // SAFETY: the target is valid.
+    let is_kept = side_stack::undisturbed(|| Some(unsafe { judge(target, &preload) }))?;
+    (!is_kept).then_some(preload)
 }
 
 unsafe fn judge(target: Target, preload: &Preload) -> bool {
     // SAFETY: the target is valid for `exec`.
     let (program, library) = (unsafe { Program::find(target) }, preload.library);
-    if preload.is_only_for_calls() && program.as_ref().is_some_and(Program::is_plain_tool) {
+    if preload.is_only_for_calls()
+        && preload.is_short()
+        && program.as_ref().is_some_and(Program::is_plain_tool)
+    {
         return false;
     }
     let obstacle = obstacle(library);
