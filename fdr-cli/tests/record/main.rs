@@ -30,6 +30,7 @@ mod rules;
 mod sampler;
 mod service_manager;
 mod signals;
+mod small_stacks;
 mod spans;
 mod starting;
 mod stream;

@@ -37,7 +37,7 @@ with_hooks_and_sleds! {
     calls_of_every_shape_have_their_true_parents,
         unwinders_get_through_the_recorder,
     the_recorder_takes_little_address_space_and_none_of_a_core_dump,
-    an_event_takes_at_most_512_bytes_of_the_stack,
+
     the_program_sees_the_state_that_it_sees_alone,
     a_sandbox_need_allow_only_the_listed_system_calls,
         a_child_may_reuse_the_stacks_of_its_parents_threads,
@@ -384,19 +384,6 @@ fn a_process_with_nothing_to_record_maps_next_to_none_of_the_ring() {
     assert!((1..256 << 10).contains(&ring.map(bytes).sum::<u64>()));
 }
 
-fn an_event_takes_at_most_512_bytes_of_the_stack(build: Build) {
-    let program = Program::new("stack_use.c", build);
-    for stack in ["fiber", "signal"] {
-        let alone = program.alone(stack)[0];
-        for flags in ["--when 'leaf>100us'", "--min-duration 100us"] {
-            let Run(log, used) = program.record(flags, stack);
-            assert!(counts(&log, CallStatus::Complete)["leaf"] >= 5);
-
-            assert!(used[0] <= alone + 512, "{stack} {flags}: {used:?}");
-        }
-    }
-}
-
 fn the_program_sees_the_state_that_it_sees_alone(build: Build) {
     let program = Program::new("state.c", build);
     let alone = program.alone("");
@@ -442,20 +429,6 @@ fn the_first_event_of_a_late_plugin_allocates_nothing() {
     ));
     scratch.ok("fdr record ./program");
     assert_eq!(calls(&scratch.log("run.fdr")), named([(">plugged", 1)]));
-}
-
-#[test]
-fn exec_needs_little_stack_whatever_the_environment() {
-    let scratch = Scratch::new();
-    scratch.ok("gcc -O2 -Wl,-z,now @unnoticed/exec_on_small_stack.c -o program");
-    for count in [0, 700] {
-        let variables: String = (0..count).map(|number| format!("V{number}=1 ")).collect();
-        let ran = scratch.ok(&format!(
-            "env -i XDG_CACHE_HOME={} {variables} fdr record ./program /bin/echo ran",
-            scratch.path("cache").display()
-        ));
-        assert_eq!(ran.stdout, "ran\n");
-    }
 }
 
 fn a_child_may_reuse_the_stacks_of_its_parents_threads(build: Build) {
