@@ -39,8 +39,8 @@ pub fn enter() {
     {
         // Later, a sandbox may forbid this, and a key beyond the first 32 would make events allocate.
         process::name();
-        process::learn_about_self();
-        let _ = thread::install_hooks();
+        process::stack_limit();
+        let _ = thread::create_key();
 
         let with_samples = AtomicPtr::default();
         ENTRANCE.get_or_init(|| Entrance {
@@ -79,6 +79,7 @@ pub fn join() {
     if HAS_TRIED_TO_JOIN.swap(true, Release) {
         return;
     }
+    process::learn_about_self();
     let ring = entrance
         .map(head.words_for_calls())
         .and_then(|words| Ring::open(words).map_err(std::io::Error::other));

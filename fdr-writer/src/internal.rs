@@ -43,6 +43,6 @@ pub mod allocations {
 
 /// The sampler of CPU time.
 pub mod sampler {
-    pub use crate::sampler::interrupter::{is_on, program, settle};
+    pub use crate::sampler::interrupter::{SIGNAL as SIGNAL_NUMBER, is_on, program, settle};
     pub use crate::sampler::register_new_thread;
 }

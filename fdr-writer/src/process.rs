@@ -21,14 +21,8 @@ static STACK_LIMIT: AtomicUsize = AtomicUsize::new(0);
 pub static CLOCK_GETTIME: AtomicUsize = AtomicUsize::new(0);
 
 pub fn learn_about_self() {
-    if STACK_LIMIT.load(Relaxed) == 0 {
-        let mut limit = libc::rlimit {
-            rlim_cur: 0,
-            rlim_max: 0,
-        };
-        // SAFETY: the call writes nothing but `limit`.
-        unsafe { libc::getrlimit(libc::RLIMIT_STACK, &mut limit) };
-        STACK_LIMIT.store(limit.rlim_cur as usize, Relaxed);
+    if CLOCK_GETTIME.load(Relaxed) == 0 {
+        stack_limit();
         let vdso = lookup::find(c"__vdso_clock_gettime")
             .or_else(|| lookup::find(c"__kernel_clock_gettime"));
         CLOCK_GETTIME.store(
@@ -78,8 +72,18 @@ pub fn name() -> ThreadName {
     *NAME.get_or_init(os::thread_name)
 }
 
-/// How far the main thread's stack may grow.
+/// How far the main thread's stack may grow. Only the first call asks the kernel.
 pub fn stack_limit() -> usize {
+    if STACK_LIMIT.load(Relaxed) == 0 {
+        let mut limit = libc::rlimit {
+            rlim_cur: 0,
+            rlim_max: 0,
+        };
+        // SAFETY: the call writes nothing but `limit`.
+        unsafe { libc::getrlimit(libc::RLIMIT_STACK, &mut limit) };
+        STACK_LIMIT.store((limit.rlim_cur as usize).max(1), Relaxed);
+    }
+
     STACK_LIMIT.load(Relaxed)
 }
 

@@ -94,8 +94,17 @@ with_each_source!(
     threads_are_cancelled_as_ever,
     processes_that_skip_exit_add_up,
     it_takes_no_privilege,
-    the_thread_register_may_point_anywhere
+    the_thread_register_may_point_anywhere,
+    a_crash_handler_may_overwrite_our_memory
 );
+
+fn a_crash_handler_may_overwrite_our_memory(source: &str) {
+    let scratch = Scratch::new();
+    scratch.ok(&format!(
+        "{PLAIN} -Wl,-z,now @sampled/crash_handler.c -o program"
+    ));
+    assert!(sampled(&record(&scratch, source).0)["main"] > 20_000_000);
+}
 
 fn the_thread_register_may_point_anywhere(source: &str) {
     let scratch = Scratch::new();

@@ -4,8 +4,8 @@
 
 use std::cell::Cell;
 use std::ffi::c_void;
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::{io, ptr};
 
 use super::scratch::Scratch;
@@ -24,27 +24,34 @@ const NO_KEY: u32 = u32::MAX;
 /// The key whose destructor tells of a thread's end. glibc runs it after Rust's and C++'s own.
 static KEY: AtomicU32 = AtomicU32::new(NO_KEY);
 
-/// Asks to hear of each thread's end and of each fork. Calls must not overlap.
-pub fn install_hooks() -> io::Result<()> {
-    let check = |code| {
-        if code == 0 {
-            Ok(())
-        } else {
-            Err(io::Error::from_raw_os_error(code))
-        }
-    };
+fn check(code: libc::c_int) -> io::Result<()> {
+    match code {
+        0 => Ok(()),
+        _ => Err(io::Error::from_raw_os_error(code)),
+    }
+}
+
+/// Makes the key by which we hear of each thread's end. Calls must not overlap.
+pub fn create_key() -> io::Result<()> {
     if KEY.load(Relaxed) == NO_KEY {
         let mut key = 0;
-        // SAFETY: the handlers may run on any thread at any time.
-        unsafe {
-            check(libc::pthread_key_create(&mut key, Some(at_thread_end)))?;
-            check(libc::pthread_atfork(
-                Some(before_fork),
-                Some(after_fork),
-                Some(after_fork),
-            ))?;
-        }
+        // SAFETY: the handler may run on any thread at any time.
+        check(unsafe { libc::pthread_key_create(&mut key, Some(at_thread_end)) })?;
         KEY.store(key as _, Relaxed);
+    }
+    Ok(())
+}
+
+/// Asks to hear of each thread's end and of each fork. Calls must not overlap.
+pub fn install_hooks() -> io::Result<()> {
+    static HEARS_OF_FORKS: AtomicBool = AtomicBool::new(false);
+    create_key()?;
+    if !HEARS_OF_FORKS.load(Relaxed) {
+        // SAFETY: the handlers may run on any thread at any time.
+        check(unsafe {
+            libc::pthread_atfork(Some(before_fork), Some(after_fork), Some(after_fork))
+        })?;
+        HEARS_OF_FORKS.store(true, Relaxed);
     }
     Ok(())
 }

@@ -38,7 +38,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicUsize, compiler_fence};
 
 pub use allocations::{is_in_recorder, with_allocations};
-pub use life::install_hooks;
+pub use life::{create_key, install_hooks};
 pub use sampling::for_sample;
 pub use vfork::LentThread;
 

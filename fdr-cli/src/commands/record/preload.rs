@@ -23,6 +23,9 @@ const LIBRARY: &[u8] = fdr_writer_macros::embed_shared_library!(fdr_runtime);
 /// Where root puts the library if other users cannot reach its cache folder.
 const SYSTEM_FOLDERS: [&str; 2] = ["/var/cache/fdr", "/run/fdr"];
 
+/// The library's start holds its build id and its imports, which tell it from any other.
+const NAMING_BYTES: usize = 64 << 10;
+
 /// The library, at a path that stays valid for at least as long as this lives.
 pub struct Preload {
     path: PathBuf,
@@ -135,7 +138,8 @@ fn in_folder(library: &[u8], folder: &Path) -> io::Result<PathBuf> {
         fs::set_permissions(folder, Permissions::from_mode(0o755))?;
     }
 
-    let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(library);
+    let hash = BuildHasherDefault::<DefaultHasher>::new()
+        .hash_one((library.len(), &library[..library.len().min(NAMING_BYTES)]));
     let path = folder.join(format!("libfdr_runtime-{hash:016x}.so"));
     if !fs::read(&path).is_ok_and(|present| present == library) {
         let mut file = tempfile::NamedTempFile::new_in(folder)?;

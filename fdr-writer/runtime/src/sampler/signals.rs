@@ -4,8 +4,10 @@
 
 use std::ffi::c_int;
 use std::mem;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
-use fdr_writer::internal::sampler::program;
+use fdr_writer::internal::sampler::{SIGNAL_NUMBER, is_on, program};
 use libc::{SIG_ERR, sighandler_t, sigset_t};
 
 use crate::interpose::next::{Next, next};
@@ -37,8 +39,61 @@ unsafe extern "C" fn sigaction(
                 old.write(before);
                 0
             }
-            None => SIGACTION.get().unwrap_or(program::real_sigaction)(number, new, old),
+            None => set_other_action(number, new, old),
         }
+    }
+}
+
+/// A handler that runs once, for a fatal signal, reports a crash. It may test the memory, ours too, so it is not sampled.
+///
+/// # Safety
+/// As for `sigaction`.
+unsafe fn set_other_action(
+    number: c_int,
+    new: *const libc::sigaction,
+    old: *mut libc::sigaction,
+) -> c_int {
+    const FATAL: [c_int; 5] = [
+        libc::SIGSEGV,
+        libc::SIGBUS,
+        libc::SIGILL,
+        libc::SIGFPE,
+        libc::SIGABRT,
+    ];
+    /// For each of them, whether we have added to its mask.
+    static IS_CHANGED: [AtomicBool; 5] = [const { AtomicBool::new(false) }; _];
+
+    let next = SIGACTION.get().unwrap_or(program::real_sigaction);
+    // SAFETY: the pointers are null or valid, and the sets are whole.
+    unsafe {
+        let Some(is_changed) = FATAL
+            .iter()
+            .position(|&it| it == number)
+            .map(|at| &IS_CHANGED[at])
+        else {
+            return next(number, new, old);
+        };
+        let reports = |action: &libc::sigaction| {
+            is_on()
+                && action.sa_flags & libc::SA_RESETHAND != 0
+                && libc::sigismember(&action.sa_mask, SIGNAL_NUMBER) == 0
+        };
+        let mut changed = new.as_ref().copied().filter(reports);
+        let given = changed.as_mut().map_or(new, |action| {
+            libc::sigaddset(&mut action.sa_mask, SIGNAL_NUMBER);
+            action
+        });
+        let result = next(number, given, old);
+        if let Some(old) = old
+            .as_mut()
+            .filter(|_| result == 0 && is_changed.load(Relaxed))
+        {
+            libc::sigdelset(&mut old.sa_mask, SIGNAL_NUMBER);
+        }
+        if result == 0 && !new.is_null() {
+            is_changed.store(changed.is_some(), Relaxed);
+        }
+        result
     }
 }
 

@@ -24,6 +24,7 @@ use fdr_ring::os;
 use fdr_supervisor::perf;
 use member::{Cause, MEMBER, Member};
 use plan::Plan;
+pub use signal::SIGNAL;
 
 /// Some CPU time that the current thread has used.
 #[derive(Clone, Copy)]
