@@ -2,12 +2,14 @@
 
 import gzip
 import os
+import platform
 import re
 import shutil
 import signal
 import subprocess
 import sys
 import time
+import zipfile
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -47,13 +49,21 @@ def wait_for(output, pattern):
     pytest.fail(output.read_text())
 
 
+def glibc_snappy(folder):
+    """snappy-java takes any machine that has musl installed for one that runs on it."""
+    [jar] = Path(pyspark.__file__).parent.glob("jars/snappy-java-*.jar")
+    with zipfile.ZipFile(jar) as archive:
+        name = f"org/xerial/snappy/native/Linux/{platform.machine()}/libsnappyjava.so"
+        return Path(archive.extract(name, folder)).parent
+
+
 @pytest.fixture(scope="module")
 def spark(installed, tmp_path_factory):
     folder = tmp_path_factory.mktemp("spark")
     with ExitStack() as stack:
         patch = stack.enter_context(pytest.MonkeyPatch.context())
         for name, value in {
-            "JAVA_TOOL_OPTIONS": JAVA_OPTIONS,
+            "JAVA_TOOL_OPTIONS": f"{JAVA_OPTIONS} -Dorg.xerial.snappy.lib.path={glibc_snappy(folder)}",
             "PYSPARK_PYTHON": sys.executable,
             "PYTHONPATH": installed.packages,
             "SPARK_HOME": Path(pyspark.__file__).parent,

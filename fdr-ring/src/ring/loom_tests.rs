@@ -52,7 +52,8 @@ fn loom_a_name_is_whole_or_absent() {
         let ring = ring();
         let read = move || {
             for found in ring.names() {
-                assert_eq!((found.id, &found.name[..]), (7, &b"parse"[..]));
+                let [name, _] = found.texts().unwrap();
+                assert_eq!((found.id, &name[..]), (7, &b"parse"[..]));
             }
         };
         race(read, || ring.add_name(7, "parse", "", 0));

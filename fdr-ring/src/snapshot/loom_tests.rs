@@ -93,7 +93,7 @@ impl Counting {
     fn record(&mut self, count: u32) {
         for _ in 0..count {
             let id = self.id + 1;
-            self.writer.open_limit(usize::MAX);
+            self.writer.open_limit();
             if self
                 .writer
                 .room(self.tick, None)
