@@ -343,3 +343,21 @@ fn a_plug_in_that_is_loaded_17_times_is_one_function_and_llvm_still_writes_its_l
         18
     );
 }
+
+#[test]
+fn loading_a_plugin_again_and_again_takes_no_memory() {
+    let scratch = Scratch::new();
+    scratch.ok("gcc -O1 @modules/reloads.c -o program");
+    for compiler in [BY_HAND, "gcc -finstrument-functions"] {
+        scratch.ok(&format!(
+            "{compiler} -shared -fPIC @modules/leaves.c -o plugin.so"
+        ));
+        let pages: i64 = scratch
+            .ok("fdr record ./program")
+            .stdout
+            .trim()
+            .parse()
+            .unwrap();
+        assert!(pages < 32, "{pages}");
+    }
+}

@@ -91,7 +91,15 @@ pub fn notice_modules() {
     each_module(&mut |bias, segments, name| {
         let mut known = list().iter().copied();
         // SAFETY: the module is loaded, and the references do not outlive this call.
-        let image = unsafe { Module::new(bias, &*ptr::from_ref(segments), &*ptr::from_ref(name)) };
+        let named =
+            |name| unsafe { Module::new(bias, &*ptr::from_ref(segments), &*ptr::from_ref(name)) };
+        let name = if named(name).contains(vdso) {
+            VDSO
+        } else {
+            name
+        };
+        let image = named(name);
+
         let is_permanent = permanent.iter().any(|&address| image.contains(address));
         if !image.contains(vdso) {
             origins::learn(&image);
@@ -99,7 +107,6 @@ pub fn notice_modules() {
         if let Some(same) = known.find(|it| it.image.fingerprint == image.fingerprint) {
             new.push(same);
         } else if is_permanent || !is_loader_asked {
-            let name = if image.contains(vdso) { VDSO } else { name };
             // SAFETY: `image_at` checks that it is still loaded.
             let image =
                 unsafe { Module::new(bias, segments.to_vec().leak(), Box::leak(name.into())) };
