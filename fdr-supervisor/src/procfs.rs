@@ -81,6 +81,13 @@ pub fn maps(pid: u32) -> io::Result<Vec<Region>> {
         .collect())
 }
 
+/// Whether a thread has ended, and has yet to be waited for.
+pub fn is_zombie(tid: u32) -> bool {
+    let line = fs::read(format!("/proc/{tid}/stat")).unwrap_or_default();
+    // The state follows the name, which may hold anything.
+    (line.rsplit(|&byte| byte == b')').next()).is_some_and(|rest| rest.starts_with(b" Z"))
+}
+
 /// The numbers in a line of `/proc/PID/status`.
 pub fn status(process: impl std::fmt::Display, name: &str) -> Option<Vec<u32>> {
     let text = fs::read(format!("/proc/{process}/status")).ok()?;

@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::JoinHandle;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use fdr_ring::clock::Clock;
 use fdr_ring::settings::SnapshotSettings;
@@ -55,6 +55,8 @@ struct Worker {
     board: Board,
     governor: Option<Governor>,
     newest_module: u64,
+    next_reaping: Instant,
+
     told: HashSet<Vec<u8>>,
 }
 
@@ -83,6 +85,8 @@ impl Supervisor {
                 .ok_or(io::ErrorKind::InvalidData)?,
             governor: budget.map(|plan| Governor::new(plan, context)),
             newest_module: 0,
+            next_reaping: Instant::now(),
+
             told: HashSet::new(),
         };
         if watches {
@@ -166,8 +170,11 @@ impl Worker {
         if let Some(governor) = &mut self.governor {
             governor.work(&mut self.board);
         }
-        if ring.is_short_of_buffers() {
+        if ring.is_short_of_buffers() && Instant::now() >= self.next_reaping {
+            let start = Instant::now();
             reaper::reap(&ring);
+            // It asks about each thread, and there may be thousands.
+            self.next_reaping = start + 50 * start.elapsed();
         }
         for message in ring.head().messages() {
             if self.told.insert(message.clone()) {

@@ -13,6 +13,7 @@ mod confined;
 mod control;
 mod controlled;
 mod crashes;
+mod crowds;
 mod disk;
 mod embedded;
 mod exec;

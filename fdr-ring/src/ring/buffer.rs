@@ -5,6 +5,8 @@
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
+use super::pool::MAX_BUFFERS;
+use super::slices::SLICE_WORDS;
 use super::{Counter, Records, Ring, Word, acquire, fence, join, record, split, store_all};
 
 const STATE: usize = 0;
@@ -25,6 +27,10 @@ const PREVIOUS: usize = 10;
 pub(super) const PIN: usize = 11;
 /// No rewind will go below this index.
 pub(super) const SETTLED: usize = 12;
+/// In a buffer that has been split, and so in its first slice: the words of a slice.
+const SLICE: usize = 13;
+/// Counts the releases of all pools.
+const RELEASE: usize = 14;
 const HEADER_WORDS: usize = 16;
 const CALL_WORDS: usize = 3;
 pub(super) const MIN_WORDS: usize = HEADER_WORDS + 4;
@@ -81,17 +87,33 @@ pub struct Buffer<'a> {
 }
 
 impl<'a> Ring<'a> {
+    /// The slice `s` of the whole buffer `b` has the index `b + s * buffers`.
     pub fn buffer(&self, index: usize) -> Option<Buffer<'a>> {
-        Some(Buffer {
-            index,
-            words: self.buffers.get(index)?,
+        let (slice, whole) = (
+            index / self.pool.len(),
+            self.buffers.get(index % self.pool.len())?,
+        );
+        let slice_words = match self.slices[1] {
+            [] => 0,
+            _ => acquire(&whole[SLICE]) as usize,
+        };
+        let words = match SLICE_WORDS.contains(&slice_words) {
+            true => whole.chunks_exact(slice_words).nth(slice)?,
+            false => Some(whole).filter(|_| slice == 0)?,
+        };
+        Some(Buffer { index, words })
+    }
+
+    /// The whole ones and the slices.
+    pub fn buffers(&self) -> impl Iterator<Item = Buffer<'a>> {
+        (0..self.buffers.count().min(self.pool.len())).flat_map(|first| {
+            (first..MAX_BUFFERS)
+                .step_by(self.pool.len())
+                .map_while(|index| self.buffer(index))
         })
     }
 
-    pub fn buffers(&self) -> impl Iterator<Item = Buffer<'a>> {
-        (0..).map_while(|index| self.buffer(index))
-    }
-
+    /// How many whole buffers the ring began with.
     pub fn buffer_count(&self) -> usize {
         self.buffers.count()
     }
@@ -180,8 +202,30 @@ impl Buffer<'_> {
 
     /// Returns an owned buffer to the pool. It keeps its data until it is taken again.
     pub(super) fn release(&self, ring: &Ring) {
+        if !ring.slices[1].is_empty() {
+            let number = ring.counter(Counter::Releases).fetch_add(1, AcqRel);
+            self.words[RELEASE].store(number, Relaxed);
+        }
         self.words[STATE].fetch_or(RELEASED, Release);
-        ring.give_back(self.index);
+        ring.pool_for(self.words.len()).give_back(self.index);
+    }
+
+    pub(super) fn release_number(&self) -> u64 {
+        self.word(RELEASE)
+    }
+
+    /// Makes unused slices of a whole buffer that the caller took.
+    pub(super) fn split(&self, slice_words: usize) {
+        self.words[STATE].store(PREPARING, Relaxed);
+        fence(Release);
+        for slice in self.words.chunks_exact(slice_words).skip(1) {
+            store_all(slice, [0; HEADER_WORDS]);
+        }
+        self.words[SLICE].store(slice_words as u64, Release);
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.words.len() * 8
     }
 
     /// The generation of the data in the buffer, if it holds any.
@@ -259,6 +303,11 @@ impl BufferCopy {
             words: vec![[0xff; 8]; ring.buffers.item_words],
             cursor_was_sound: false,
         }
+    }
+
+    /// Whether it has room for a whole buffer.
+    pub fn is_for(&self, ring: &Ring) -> bool {
+        self.words.capacity() >= ring.buffers.item_words
     }
 
     /// The header, the listed open calls and the records, unless the header makes no sense.

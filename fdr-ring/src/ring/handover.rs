@@ -6,7 +6,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Duration;
 
 use super::buffer::{Buffer, BufferCopy, PIN};
-use super::{Counter, Ring, Word};
+use super::slices::Need;
+use super::{Counter, Pool, Ring, Word};
 use crate::os;
 
 /// How long a watcher may be silent before it is taken for dead.
@@ -36,6 +37,11 @@ impl Wait {
     }
 }
 
+/// The position up to which a pool's buffers have been streamed, if there is a stream.
+fn drained_position(pool: &Pool) -> Option<u64> {
+    Some(pool.drained.load(Acquire)).filter(|&position| position != 0)
+}
+
 impl<'a> Ring<'a> {
     /// Says that the watcher may be counted on until `tick`.
     pub fn renew_lease(&self, tick: u64) {
@@ -44,16 +50,27 @@ impl<'a> Ring<'a> {
 
     /// Takes the oldest buffer that may be overwritten. Only a stream makes it wait, and may make it
     /// call `release_own`, which says whether the thread had a buffer.
-    pub(super) fn take_buffer(&self, tick: u64, release_own: impl Fn() -> bool) -> Option<usize> {
+    pub(super) fn take_buffer(
+        &self,
+        tick: u64,
+        need: Need,
+        release_own: impl Fn() -> bool,
+    ) -> Option<usize> {
         let lease = self.counter(Counter::Lease);
         let (mut wait, mut patience) = (Wait::default(), None);
         loop {
-            let end = self.drained_position().filter(|_| lease.load(Relaxed) != 0);
-            let taken = self.take_unpinned(tick, end.unwrap_or(u64::MAX));
-            if taken.is_some() || end.is_none() {
+            let (is_streamed, mut pools) = (self.is_streamed(), self.pools_for(need));
+            let take = |pool: &Pool| {
+                let end = is_streamed.then(|| drained_position(pool)).flatten();
+                self.take_unpinned(pool, tick, end.unwrap_or(u64::MAX))
+            };
+            let taken = pools.clone().find_map(|pool| {
+                (self.fresh_slice(&pool, || take(&self.whole_pool()))).or_else(|| take(&pool))
+            });
+            if taken.is_some() || !is_streamed {
                 return taken;
             }
-            let is_empty = self.free_buffers() == 0;
+            let is_empty = pools.all(|pool| pool.free() == 0);
             if is_empty && release_own() {
                 patience = Some(PATIENCE);
             } else if is_empty && patience.is_none() {
@@ -69,7 +86,8 @@ impl<'a> Ring<'a> {
     /// Whether there is a stream that may be waited for.
     #[inline]
     pub(super) fn is_streamed(&self) -> bool {
-        self.drained_position().is_some() && self.counter(Counter::Lease).load(Relaxed) != 0
+        drained_position(&self.whole_pool()).is_some()
+            && self.counter(Counter::Lease).load(Relaxed) != 0
     }
 
     /// Waits for as long as there is a stream and it `is_behind`.
@@ -82,27 +100,23 @@ impl<'a> Ring<'a> {
     }
 
     /// Sends pinned buffers to the back of the queue.
-    fn take_unpinned(&self, tick: u64, end: u64) -> Option<usize> {
-        for _ in 0..=self.pool.len() / 2 {
-            let index = self.take_free(end)?;
+    fn take_unpinned(&self, pool: &Pool, tick: u64, end: u64) -> Option<usize> {
+        for _ in 0..=pool.len() / 2 {
+            let index = pool.take_free(end)?;
             let is_pinned = self.buffer(index)?.words[PIN].load(Acquire) != 0;
             if !is_pinned || tick >= self.counter(Counter::Lease).load(Relaxed) {
                 return Some(index);
             }
-            self.give_back(index);
+            pool.give_back(index);
         }
         None
     }
 
-    /// The position in the pool up to which buffers have been streamed, if there is a stream.
-    fn drained_position(&self) -> Option<u64> {
-        Some(self.counter(Counter::Drained).load(Acquire)).filter(|&position| position != 0)
-    }
-
     /// Holds back each buffer that is released from now on, in a ring that nobody has joined yet.
     pub fn begin_stream(&self) {
-        self.counter(Counter::Drained)
-            .store(self.pool.len() as u64, Release);
+        for pool in self.pools().into_iter().filter(Pool::exists) {
+            pool.drained.store(pool.len() as u64, Release);
+        }
     }
 
     pub fn end_stream(&self) {
@@ -116,15 +130,23 @@ impl<'a> Ring<'a> {
         into: &mut BufferCopy,
         copy: impl FnOnce(Buffer<'a>, &mut BufferCopy) -> bool,
     ) -> Option<bool> {
-        // While the lease had run out, threads may have gone past.
-        let head = || self.counter(Counter::PoolHead).load(Acquire);
-        let position = self.drained_position()?.max(head());
-        let is_copied = self
-            .buffer(self.free_at(position)?)
-            .is_some_and(|buffer| copy(buffer, into));
-        let counts = is_copied && head() <= position;
-        self.counter(Counter::Drained)
-            .store(position.wrapping_add(1), Release);
+        drained_position(&self.whole_pool())?;
+        let next = |pool: Pool<'a>| {
+            // While the lease had run out, threads may have gone past.
+            let position = pool
+                .exists()
+                .then(|| drained_position(&pool))??
+                .max(pool.head());
+            Some((pool, position, self.buffer(pool.free_at(position)?)))
+        };
+        let earliest = || {
+            let heads = self.pools().into_iter().filter_map(next);
+            heads.min_by_key(|(.., buffer)| buffer.map(|it| it.release_number()))
+        };
+        // The second look sees whatever was released before the first one's buffer, so each thread's stay in order.
+        let (pool, position, buffer) = earliest().and_then(|_| earliest())?;
+        let counts = buffer.is_some_and(|buffer| copy(buffer, into)) && pool.head() <= position;
+        pool.drained.store(position.wrapping_add(1), Release);
         Some(counts)
     }
 }

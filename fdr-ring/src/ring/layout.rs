@@ -5,7 +5,8 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use super::{
     Counter, Head, Items, Ring, Word, acquire, buffer, control, flags, forgotten, head, join,
-    off_cpu, phases, pool, processes, samples, split, store_all, switches, threads, triggers,
+    off_cpu, phases, pool, processes, samples, slices, split, store_all, switches, threads,
+    triggers,
 };
 
 /// A ring's first word.
@@ -42,6 +43,8 @@ enum Region {
     Processes = 15,
     Messages = 16,
     Symbols = 17,
+    MiddleSlices = 18,
+    SmallSlices = 19,
 }
 
 /// Why some words are not a ring that this release can read.
@@ -60,6 +63,7 @@ pub enum LayoutError {
 pub struct Geometry {
     pub buffers: usize,
     pub buffer_words: usize,
+    /// Beyond one for each slice.
     pub threads: usize,
     pub name_words: usize,
     pub sample_words: usize,
@@ -76,7 +80,15 @@ impl Geometry {
 
     /// Each region's kind, offset, number of items and words in an item. A program maps only as far as it needs:
     /// to the messages, to the buffers, or to the samples.
-    fn regions(&self) -> [(Region, usize, usize, usize); 17] {
+    fn regions(&self) -> [(Region, usize, usize, usize); 19] {
+        let pool_words = |cells| {
+            if cells == 0 {
+                0
+            } else {
+                pool::CONTROL_WORDS + cells
+            }
+        };
+        let [middle, small] = slices::most_slices(self.buffers, self.buffer_words);
         let mut end = HEADER_WORDS;
         // loom makes every word anew for each of its many runs.
         let one = usize::from(!cfg!(loom));
@@ -86,12 +98,18 @@ impl Geometry {
             (Region::Control, 1, control::CONTROL_WORDS),
             (Region::Messages, head::MESSAGE_WORDS, 1),
             (Region::Triggers, triggers::PLACES, triggers::PLACE_WORDS),
-            (Region::Threads, self.threads, threads::SLOT_WORDS),
+            (
+                Region::Threads,
+                self.threads + middle + small,
+                threads::SLOT_WORDS,
+            ),
             (Region::Names, self.name_words, 1),
             (Region::Switches, one, switches::WORDS),
             (Region::Flags, one * flags::words(self.flagged_ids), 1),
             (Region::Processes, processes::SLOTS, processes::SLOT_WORDS),
             (Region::Pool, self.buffers, 1),
+            (Region::MiddleSlices, pool_words(middle), 1),
+            (Region::SmallSlices, pool_words(small), 1),
             (Region::Buffers, self.buffers, self.buffer_words),
             (Region::Phases, self.phase_items, phases::ITEM_WORDS),
             (
@@ -193,7 +211,9 @@ impl<'a> Ring<'a> {
         let ring = Self::from_table(words)?;
         ring.counter(Counter::NextId)
             .store(FIRST_ALLOCATED_ID, Relaxed);
-        ring.fill_pool();
+        ring.fill_pools();
+        ring.counter(Counter::ThreadSlotsUsed)
+            .store(threads::FIRST_SLOTS, Relaxed);
         header[0].store(MAGIC, Release);
         Ok(ring)
     }
@@ -221,6 +241,7 @@ impl<'a> Ring<'a> {
             threads: find(Region::Threads, threads::SLOT_WORDS..=any)?,
             names: find(Region::Names, 1..=1)?.words,
             pool: find(Region::Pool, 1..=1)?.words,
+            slices: [Region::MiddleSlices, Region::SmallSlices].map(|it| part.plain(it)),
             buffers: find(
                 Region::Buffers,
                 buffer::MIN_WORDS..=Geometry::MAX_BUFFER_WORDS,

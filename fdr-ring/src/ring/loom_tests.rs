@@ -119,7 +119,7 @@ fn loom_a_stream_copies_all_of_a_released_buffer() {
         let read = move || {
             let mut copy = BufferCopy::for_ring(&ring);
             // The other buffer is the first in the pool.
-            ring.take_free(u64::MAX);
+            ring.whole_pool().take_free(u64::MAX);
             if let Some(counts) = ring.drain(&mut copy, |buffer, into| buffer.copy(1, into)) {
                 assert!(counts);
                 assert_eq!(copy.parts().unwrap().2.count(), 4);

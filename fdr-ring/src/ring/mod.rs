@@ -27,6 +27,7 @@ mod processes;
 mod record;
 mod sample_reader;
 mod samples;
+mod slices;
 pub mod switches;
 mod threads;
 mod triggers;
@@ -59,10 +60,12 @@ pub use names::FunctionName;
 pub use off_cpu::{Delay, StateChange, StateQueue};
 pub use phases::{Ending, MAX_PHASE_NAME_BYTES, PhaseRecord, Phases, Queued};
 pub use placeholder::Placeholder;
+pub use pool::Pool;
 pub use processes::{Access, Process, ProcessSlot};
 pub use record::{Record, Records, entry_word, exit_word, tail_exit_word};
 pub use sample_reader::SampleReader;
 pub use samples::{SampleCopies, SampleHeader, SampleRing, mix};
+pub use slices::POOLS;
 pub use threads::{Identity, Losses, Progress, ThreadName, ThreadSlot, ThreadSummary};
 pub use triggers::Trigger;
 pub use writer::{Stack, Writer};
@@ -80,6 +83,9 @@ pub struct Ring<'a> {
     clock: &'a [Word],
     names: &'a [Word],
     pool: &'a [Word],
+    /// The pool of each size of slice.
+    slices: [&'a [Word]; 2],
+
     threads: Items<'a>,
     triggers: Items<'a>,
     switches: &'a [Word],
@@ -100,6 +106,8 @@ enum Counter {
     PoolHead = 0,
     PoolTail = 1,
     Generations = 2,
+    Releases = 3,
+
     Incarnations = 8,
     NextId = 9,
     NamesEnd = 10,
@@ -112,6 +120,8 @@ enum Counter {
     SymbolsEnd = 34,
     ProcessSlotsUsed = 35,
     ProcessSerials = 36,
+    ThreadSlotsUsed = 37,
+
     Lease = 16,
     Drained = 17,
     Tickets = 24,

@@ -19,6 +19,11 @@ const NAME: usize = 8;
 const NAME_WORDS: usize = 4;
 pub(super) const SLOT_WORDS: usize = 16;
 
+/// More are used only when needed, so that searches stay short.
+pub(super) const FIRST_SLOTS: u64 = 64;
+/// A new thread looks at so many before it takes a slot that has never been used.
+const TRIES: usize = 16;
+
 const UNUSED: u64 = 0;
 const PREPARING: u64 = 1;
 const LIVE: u64 = 2;
@@ -152,9 +157,29 @@ impl<'a> ThreadSlot<'a> {
 }
 
 impl<'a> Ring<'a> {
+    /// How many slots may have been used.
+    fn used_slots(&self) -> usize {
+        match acquire(self.counter(Counter::ThreadSlotsUsed)) {
+            0 => self.threads.count(),
+            used => self.threads.count().min(used as usize),
+        }
+    }
+
+    fn slots(&self) -> impl Iterator<Item = (ThreadSlot<'a>, u64)> {
+        (0..self.used_slots()).filter_map(|index| self.threads.get(index).map(ThreadSlot::read))
+    }
+
+    fn unused_slot(&self) -> Option<(ThreadSlot<'a>, u64)> {
+        let one_more = |used: u64| (used < self.threads.count() as u64).then(|| used + 1);
+        let index = self
+            .counter(Counter::ThreadSlotsUsed)
+            .fetch_update(AcqRel, Acquire, one_more);
+        self.threads.get(index.ok()? as usize).map(ThreadSlot::read)
+    }
+
     /// Each slot once, going on from where `hand` last stopped.
     fn slots_from(&self, hand: Counter) -> impl Iterator<Item = (ThreadSlot<'a>, u64)> {
-        let (hand, count) = (self.counter(hand), self.threads.count());
+        let (hand, count) = (self.counter(hand), self.used_slots());
         let start = hand.load(Relaxed) as usize % count;
         (start..count).chain(0..start).filter_map(move |index| {
             hand.store(index as u64 + 1, Relaxed);
@@ -164,10 +189,14 @@ impl<'a> Ring<'a> {
 
     /// Gives a new thread a slot and an incarnation.
     pub fn claim_slot(&self, identity: Identity, name: &ThreadName) -> Option<ThreadSlot<'a>> {
-        let (old, _) = self.slots_from(Counter::ClaimHand).find(|&(slot, phase)| {
+        let take = |&(slot, phase): &(ThreadSlot, u64)| {
             let is_free = phase == UNUSED || phase == ENDED && slot.last_buffer(self).is_none();
             is_free && slot.change(phase, PREPARING)
-        })?;
+        };
+        let mut used = self.slots_from(Counter::ClaimHand);
+        let (old, _) = (used.by_ref().take(TRIES).find(take))
+            .or_else(|| std::iter::from_fn(|| self.unused_slot()).find(take))
+            .or_else(|| used.find(take))?;
         fence(Release);
         let words = old.words;
         self.counter(Counter::RetiredEvents)
@@ -234,8 +263,7 @@ impl<'a> Ring<'a> {
     }
 
     pub fn progress(&self) -> impl Iterator<Item = Progress> {
-        let slots = (0..).map_while(|index| self.threads.get(index).map(ThreadSlot::read));
-        slots
+        self.slots()
             .filter(|&(_, phase)| phase == LIVE)
             .filter_map(|(slot, _)| {
                 let buffer = slot.last_buffer(self)?;
@@ -250,10 +278,7 @@ impl<'a> Ring<'a> {
     }
 
     pub fn threads(&self) -> impl Iterator<Item = ThreadSummary> {
-        let slots = (0..)
-            .map_while(|index| self.threads.get(index))
-            .map(ThreadSlot::read);
-        slots
+        self.slots()
             .filter(|(_, phase)| (LIVE..=ENDED).contains(phase))
             .filter_map(|(slot, phase)| {
                 let word = |index: usize| slot.words[index].load(Relaxed);

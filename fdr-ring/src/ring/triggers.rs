@@ -88,7 +88,7 @@ impl<'a> Ring<'a> {
             .buffer(trigger.buffer)
             .filter(|buffer| buffer.is_of(owner));
         std::iter::successors(last, move |buffer| buffer.earlier(&ring, start))
-            .take(self.buffers.count())
+            .take(super::pool::MAX_BUFFERS)
     }
 
     /// Fails if half of the ring is pinned already.
@@ -100,10 +100,14 @@ impl<'a> Ring<'a> {
         {
             return true;
         }
-        let one_more = |count: u64| (count < self.buffers.count() as u64 / 2).then(|| count + 1);
+        let (words, most) = (
+            buffer.words.len() as u64,
+            (self.buffers.count() / 2 * self.buffers.item_words) as u64,
+        );
+        let one_more = |pinned: u64| pinned.checked_add(words).filter(|&sum| sum <= most);
         let has_room = pinned.fetch_update(Relaxed, Relaxed, one_more).is_ok();
         if has_room && pin.swap(ticket, Release) != 0 {
-            pinned.fetch_sub(1, Relaxed);
+            pinned.fetch_sub(words, Relaxed);
         }
         has_room
     }
@@ -154,14 +158,17 @@ impl<'a> Ring<'a> {
             return;
         }
         let done = self.counter(Counter::TicketsDone).load(Relaxed);
-        let clear = |ticket: u64| (1..=done).contains(&ticket).then_some(0);
-        for buffer in self.buffers() {
-            if buffer.words[PIN]
-                .fetch_update(AcqRel, Relaxed, clear)
-                .is_ok()
-            {
-                pinned.fetch_sub(1, Relaxed);
-            }
+        (self.buffers()).for_each(|buffer| self.unpin(buffer, |ticket| ticket <= done));
+    }
+
+    pub(super) fn unpin(&self, buffer: Buffer, is_done: impl Fn(u64) -> bool) {
+        let clear = |ticket: u64| (ticket != 0 && is_done(ticket)).then_some(0);
+        if buffer.words[PIN]
+            .fetch_update(AcqRel, Relaxed, clear)
+            .is_ok()
+        {
+            self.counter(Counter::Pinned)
+                .fetch_sub(buffer.words.len() as u64, Relaxed);
         }
     }
 

@@ -7,6 +7,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use super::buffer::{Buffer, BufferHeader, CURSOR, REWINDS, SETTLED};
+use super::slices::Need;
 use super::{OpenCall, Record, Ring, ThreadSlot, Word, fence, join, record, split};
 
 /// A longer step, or one backwards, takes a [`Record::Tick`].
@@ -200,7 +201,7 @@ impl Writer {
         };
         let fits = |words| self.cursor.get() + words <= self.capacity();
         if !fits(time_words + record.words()) {
-            self.begin_buffer(ring, slot, stack, tick);
+            self.begin_buffer(ring, slot, stack, tick, record.words());
         }
         let Some(buffer) = self.buffer.get().filter(|_| fits(record.words())) else {
             return false;
@@ -315,10 +316,23 @@ impl Writer {
 
     /// Takes the oldest free buffer. If there is none, the thread overwrites its own: one that has
     /// a buffer never loses the right to record.
-    fn begin_buffer(&self, ring: &Ring<'static>, slot: &ThreadSlot, stack: &impl Stack, tick: u64) {
+    fn begin_buffer(
+        &self,
+        ring: &Ring<'static>,
+        slot: &ThreadSlot,
+        stack: &impl Stack,
+        tick: u64,
+        words: usize,
+    ) {
+        let need = Need {
+            incarnation: slot.owner.incarnation,
+            events: self.events(),
+            words,
+            own_words: self.capacity(),
+        };
         let release_own = || self.finish(slot).map(|own| own.release(ring)).is_some();
         let free = ring
-            .take_buffer(tick, release_own)
+            .take_buffer(tick, need, release_own)
             .and_then(|index| ring.buffer(index));
         let Some(next) = free.or(self.buffer.get()) else {
             self.gap.set(true);

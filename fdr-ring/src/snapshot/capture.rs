@@ -27,39 +27,55 @@ pub struct Capture<'a> {
 
 impl<'a> Capture<'a> {
     pub fn take(ring: &Ring<'a>, earlier: &'a BTreeMap<u64, BufferCopy>) -> Self {
-        let in_use = ring
-            .buffers()
-            .filter(|buffer| buffer.generation().is_some())
-            .count();
+        let is_whole = |bytes| bytes == ring.buffer_bytes();
+        let in_use = || {
+            ring.buffers()
+                .filter(|buffer| buffer.generation().is_some())
+        };
         // A few more, for the buffers that begin while these are allocated.
-        let room = (in_use + 16)
-            .min(ring.buffers().count())
+        let room = (in_use().filter(|it| is_whole(it.bytes())).count() + 16)
+            .min(ring.buffer_count())
             .min(MAX_HELD_BYTES / ring.buffer_bytes());
-        let mut held: Vec<_> = (0..room).map(|_| (0, BufferCopy::for_ring(ring))).collect();
-        let mut older = Vec::with_capacity(in_use);
-        let mut copied = 0;
+        let mut prepared: Vec<_> = (0..room).map(|_| BufferCopy::for_ring(ring)).collect();
+        let count = in_use().count();
+        let (mut held, mut older) = (Vec::with_capacity(count), Vec::with_capacity(count));
         for _ in 0..ATTEMPTS {
+            prepared.extend(
+                held.drain(..)
+                    .map(|(_, copy)| copy)
+                    .filter(|it: &BufferCopy| it.is_for(ring)),
+            );
             let newest = ring.newest_generation();
             older.clear();
-            older.extend(ring.buffers().enumerate().filter_map(|(index, buffer)| {
+            older.extend(ring.buffers().filter_map(|buffer| {
                 Some((
-                    buffer
-                        .generation()
-                        .filter(|&generation| generation <= newest)?,
-                    index,
+                    buffer.generation().filter(|&it| it <= newest)?,
+                    buffer.index,
                 ))
             }));
             older.sort_unstable();
-            copied = 0;
-            for (generation, index) in older.drain(older.len().saturating_sub(room)..).rev() {
-                held[copied].0 = generation;
-                copied += usize::from(copy(ring, generation, index, &mut held[copied].1));
+            let (mut bytes_left, mut tried) = (MAX_HELD_BYTES, 0);
+            while let Some(&(generation, index)) = older.last() {
+                let bytes = ring.buffer(index).map_or(0, |buffer| buffer.bytes());
+                let Some(left) = bytes_left.checked_sub(bytes) else {
+                    break;
+                };
+                let mut into = is_whole(bytes)
+                    .then(|| prepared.pop())
+                    .flatten()
+                    .unwrap_or_default();
+                if copy(ring, generation, index, &mut into) {
+                    held.push((generation, into));
+                } else if into.is_for(ring) {
+                    prepared.push(into);
+                }
+                (bytes_left, tried) = (left, tried + 1);
+                older.pop();
             }
-            if copied * 2 >= in_use.min(room) {
+            if held.len() * 2 >= if older.is_empty() { count } else { tried } {
                 break;
             }
         }
-        held.truncate(copied);
         older.reverse();
         Self {
             ring: *ring,

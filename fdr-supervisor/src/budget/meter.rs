@@ -9,7 +9,7 @@ use super::policy::{Activity, Period};
 use super::tally::{Reading, Tally};
 use fdr_ring::clock::Clock;
 use fdr_ring::os;
-use fdr_ring::{BufferCopy, Flags, NANOSECONDS_PER_SECOND, Progress, Ring};
+use fdr_ring::{BufferCopy, Flags, NANOSECONDS_PER_SECOND, POOLS, Progress, Ring};
 
 /// One look reads so much of the buffers that were filled, and as much of those in use, but at least one of each.
 const SAMPLE_BYTES: usize = 256 << 10;
@@ -42,7 +42,7 @@ struct Mark {
     tick: u64,
     generation: u64,
     incarnation: u64,
-    released: u64,
+    released: [u64; POOLS],
     /// In order.
     threads: Vec<Progress>,
     /// By pid.
@@ -87,7 +87,10 @@ impl Meter {
             tick,
             generation: self.ring.newest_generation(),
             incarnation: self.ring.newest_incarnation(),
-            released: self.ring.releases(),
+            released: self
+                .ring
+                .pools()
+                .map(|pool| if pool.exists() { pool.releases() } else { 0 }),
             cpu_clocks: pids.into_iter().filter_map(read).collect(),
             threads,
         }
@@ -151,24 +154,45 @@ impl Meter {
 
     fn read_buffers(&mut self, now: &Mark, in_use: &[usize]) {
         let (ring, since) = (self.ring, self.last.tick);
-        let released = now.released.saturating_sub(self.last.released);
+        let released: [u64; POOLS] =
+            std::array::from_fn(|at| now.released[at].saturating_sub(self.last.released[at]));
+        let (all, owned) = (
+            released
+                .iter()
+                .fold(0, |sum: u64, &it| sum.saturating_add(it)),
+            in_use.len() as u64,
+        );
         let begun = now.generation.saturating_sub(self.last.generation);
-        // The older ones are about to be overwritten.
-        let within_reach = released.min(ring.buffer_count().div_ceil(2) as u64);
         // A thread that finds no free buffer overwrites its own, which is then half full on average.
-        let overwritten = begun.saturating_sub(released + in_use.len() as u64);
-        let (for_released, for_used) = if released == 0 {
-            (0, in_use.len() as u64 + 2 * overwritten)
+        let overwritten = begun.saturating_sub(all.saturating_add(owned));
+        for (at, pool) in ring
+            .pools()
+            .into_iter()
+            .enumerate()
+            .filter(|&(at, _)| released[at] > 0)
+        {
+            // The older ones are about to be overwritten.
+            let within_reach = released[at].min(pool.free().div_ceil(2).max(1));
+            let filled = |back| {
+                let index = pool.free_at(now.released[at] - 1 - back)?;
+                (!in_use.contains(&index)).then_some(index)
+            };
+            let share = overwritten.saturating_mul(released[at]) / all;
+            self.read_some(
+                within_reach,
+                released[at] + share,
+                pool.buffer_bytes(),
+                since..u64::MAX,
+                filled,
+            );
+        }
+        let for_used = if all == 0 {
+            owned + 2 * overwritten
         } else {
-            (released + overwritten, in_use.len() as u64)
+            owned
         };
-        let filled = |back| {
-            let index = ring.free_at(now.released - 1 - back)?;
-            (!in_use.contains(&index)).then_some(index)
-        };
-        self.read_some(within_reach, for_released, since..u64::MAX, filled);
         let used = |index| Some(in_use[index as usize]);
-        self.read_some(in_use.len() as u64, for_used, since..now.tick, used);
+        self.read_some(owned, for_used, ring.buffer_bytes(), since..now.tick, used);
     }
 
     /// Reads an even sample of `count` buffers, which together stand for `all`.
@@ -176,10 +200,11 @@ impl Meter {
         &mut self,
         count: u64,
         all: u64,
+        buffer_bytes: usize,
         ticks: std::ops::Range<u64>,
         index_of: impl Fn(u64) -> Option<usize>,
     ) {
-        let most = (SAMPLE_BYTES / self.ring.buffer_bytes()).max(1) as u64;
+        let most = (SAMPLE_BYTES / buffer_bytes).max(1) as u64;
         let (taken, tick_time) = (count.min(most), self.tick_nanoseconds());
         let reading = Reading {
             ticks,

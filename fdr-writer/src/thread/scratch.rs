@@ -6,7 +6,7 @@
 use std::cell::{Cell, UnsafeCell};
 use std::ptr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicPtr, AtomicU32};
+use std::sync::atomic::{AtomicIsize, AtomicPtr, AtomicU32};
 
 use fdr_ring::{ThreadSlot, os};
 
@@ -24,6 +24,9 @@ const CHECKED: u32 = 3;
 
 static AREAS: AtomicPtr<Scratch> = AtomicPtr::new(ptr::null_mut());
 
+/// At least as many as are free or lent. It spares each of thousands of live threads a search of all the others'.
+static UNHELD: AtomicIsize = AtomicIsize::new(0);
+
 #[repr(C)]
 pub struct Scratch {
     next: AtomicPtr<Scratch>,
@@ -39,7 +42,11 @@ impl Scratch {
         // SAFETY: the list holds only areas, and those are never unmapped.
         let follow = |link: &AtomicPtr<Self>| unsafe { link.load(Acquire).as_ref::<'static>() };
         let mut areas = std::iter::successors(follow(&AREAS), |area| follow(&area.next));
-        areas.find(|area| area.try_take()).or_else(Self::map)
+        let found = (UNHELD.load(Relaxed) > 0).then(|| areas.find(|area| area.try_take()));
+        found
+            .flatten()
+            .inspect(|_| _ = UNHELD.fetch_sub(1, Relaxed))
+            .or_else(Self::map)
     }
 
     fn change(&self, from: u32, to: u32) -> bool {
@@ -87,7 +94,7 @@ impl Scratch {
     /// Frees the area once the thread in `slot` is known to have ended, since it cannot count on another destructor call.
     pub fn lend_to(&self, slot: ThreadSlot<'static>) {
         self.borrower.set(Some(slot));
-        self.state.store(LENT, Release);
+        self.let_go(LENT);
     }
 
     /// Keeps the area with a thread that has become another in a fork.
@@ -96,6 +103,12 @@ impl Scratch {
     }
 
     pub fn give_back(&self) {
-        self.state.store(FREE, Release);
+        self.let_go(FREE);
+    }
+
+    fn let_go(&self, state: u32) {
+        if self.state.swap(state, Release) == HELD {
+            UNHELD.fetch_add(1, Relaxed);
+        }
     }
 }

@@ -1,12 +1,12 @@
 //! Writes every buffer to a log before it is used again.
 //!
-//! The pool is a queue in the order of release, so following it gives each thread's buffers in order.
+//! The pools are queues in the order of release, so following them gives each thread's buffers in order.
 
 mod ending;
 mod side_blocks;
 mod tables;
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::{FileExt, MetadataExt};
@@ -92,7 +92,7 @@ struct Drainer {
     marks: VecDeque<Mark>,
     blocks: CallBlocks,
     /// For each buffer, the last generation that was copied.
-    generations: Vec<u64>,
+    generations: HashMap<usize, u64>,
     copy: BufferCopy,
     /// The thread of the latest block.
     owner: Option<Owner>,
@@ -131,7 +131,7 @@ impl Drainer {
             written: 0,
             marks: VecDeque::new(),
             blocks: CallBlocks::new(calibration),
-            generations: vec![0; ring.buffers().count()],
+            generations: HashMap::new(),
             copy: BufferCopy::for_ring(&ring),
             owner: None,
             resolver,
@@ -221,7 +221,7 @@ impl Drainer {
             copied.is_some_and(|(generation, _)| buffer.copy(generation, copy))
         });
         if let (Some(true), Some((generation, index))) = (counts, copied) {
-            self.generations[index] = generation;
+            self.generations.insert(index, generation);
             self.add_block()?;
         }
         Ok(counts.is_some())
@@ -298,7 +298,7 @@ impl Drainer {
 }
 
 /// The buffer's generation and index, if the log does not have that generation.
-fn unwritten(generations: &[u64], buffer: Buffer) -> Option<(u64, usize)> {
+fn unwritten(generations: &HashMap<usize, u64>, buffer: Buffer) -> Option<(u64, usize)> {
     let generation = buffer.generation()?;
-    (generations[buffer.index] != generation).then_some((generation, buffer.index))
+    (generations.get(&buffer.index) != Some(&generation)).then_some((generation, buffer.index))
 }

@@ -1,0 +1,69 @@
+//! Programs with thousands of threads or children.
+
+use std::collections::BTreeMap;
+
+use fdr_indexer::CallStatus::Complete;
+use pretty_assertions::assert_eq;
+
+use crate::support::*;
+
+fn record(flags: &str, arguments: &str) -> (Scratch, BTreeMap<String, u64>) {
+    let scratch = Scratch::new();
+    scratch.ok(&format!("{GCC} @crowd.c -o crowd"));
+    let ran = scratch.ok(&format!("fdr record {flags} ./crowd {arguments}"));
+    assert!(!ran.stderr.contains("could not"), "{}", ran.stderr);
+    let calls = counts(&scratch.log("run.fdr"), Complete);
+    (scratch, calls)
+}
+
+fn all_with(others: u64) -> BTreeMap<String, u64> {
+    named([
+        ("first", 20_000),
+        ("other", others),
+        ("slow", 1),
+        ("last", 20_000),
+    ])
+}
+
+#[test]
+fn ten_thousand_live_threads_all_record() {
+    for flags in ["--when 'slow>10ms'", "--size 16M --when 'slow>10ms'"] {
+        let (scratch, calls) = record(flags, "idle 10000 3");
+        assert_eq!(calls, all_with(30_000), "{flags}");
+        assert_eq!(counts(&scratch.log("run.1.fdr"), Complete)["last"], 20_000);
+    }
+}
+
+#[test]
+fn threads_that_were_busy_before_they_idled_leave_room_for_a_latecomer() {
+    let (_, calls) = record("--size 4M", "idle 1500 1000");
+    assert_eq!((calls["slow"], calls["last"]), (1, 20_000));
+}
+
+#[test]
+fn short_threads_and_children_take_the_room_that_their_events_need() {
+    for (arguments, others) in [
+        ("short 5000 2", 10_000),
+        ("short 1500 500", 750_000),
+        ("children 1500 2", 3000),
+    ] {
+        assert_eq!(record("", arguments).1, all_with(others), "{arguments}");
+    }
+}
+
+#[test]
+fn zombies_give_their_buffers_back() {
+    let (_, calls) = record("--size 1M", "zombies 1500 2");
+    assert_eq!((calls["slow"], calls["last"]), (1, 20_000));
+}
+
+#[test]
+fn a_stream_keeps_each_threads_buffers_of_every_size_in_order() {
+    for (arguments, others) in [("idle 500 100", 50_000), ("short 100 3000", 300_000)] {
+        assert_eq!(
+            record("--stream --size 16M", arguments).1,
+            all_with(others),
+            "{arguments}"
+        );
+    }
+}

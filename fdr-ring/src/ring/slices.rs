@@ -1,0 +1,191 @@
+//! Splits whole buffers into slices, so that idle and short threads take little room.
+//!
+//! A ring starts with whole buffers alone. One that is split stays so, and its slices go round in a pool of their own.
+
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+
+use super::pool::{CONTROL_WORDS, MAX_BUFFERS, Pool};
+use super::{Ring, Word, join, split};
+
+/// The words of a slice of each size, from the larger down.
+pub(super) const SLICE_WORDS: [usize; 2] = [1024, 128];
+/// The whole buffers, and each size of slice.
+pub const POOLS: usize = 1 + SLICE_WORDS.len();
+/// A thread goes on to a larger size after so many events, so that its last buffer wastes little beside them.
+const EVENTS_FOR_POOL: [u64; POOLS] = [4096, 384, 0];
+/// A default ring has room for so many of the smallest slices, and so for as many live threads.
+const WANTED_SLICES: usize = 1 << 14;
+
+/// Words of a pool's control, after those of its queue.
+const SPLIT_BUFFERS: usize = 3;
+/// `buffer:slices`, the last that was split and how many of its slices nobody has had.
+const FRESH: usize = 4;
+
+fn slices_in(buffers: usize, buffer_words: usize, slice_words: usize) -> usize {
+    let count = (buffer_words / slice_words).min(MAX_BUFFERS / buffers.max(1));
+    if count < 2 { 0 } else { count }
+}
+
+/// How many slices of each size a ring may come to have. An eighth of its buffers always stay whole.
+pub(super) fn most_slices(buffers: usize, buffer_words: usize) -> [usize; 2] {
+    let [middle, small] = SLICE_WORDS.map(|words| slices_in(buffers, buffer_words, words));
+    let for_small = (WANTED_SLICES / small.max(1)).clamp(buffers / 4, buffers * 5 / 8);
+    [middle * (buffers / 4), small * for_small]
+}
+
+/// What a thread asks for.
+#[derive(Clone, Copy)]
+pub(super) struct Need {
+    pub incarnation: u64,
+    pub events: u64,
+    /// Those of the record that has to fit.
+    pub words: usize,
+    /// Those of the buffer that it gives back, or 0.
+    pub own_words: usize,
+}
+
+impl<'a> Ring<'a> {
+    /// The pool of whole buffers, and then those of slices. One that the ring lacks has no cells.
+    pub fn pools(&self) -> [Pool<'a>; POOLS] {
+        let of_slices = |size: usize| {
+            let (control, cells) = self.slices[size].split_at_checked(CONTROL_WORDS)?;
+            Some(Pool::of_slices(control, cells, SLICE_WORDS[size]))
+        };
+        let whole = self.whole_pool();
+        [
+            whole,
+            of_slices(0).unwrap_or(whole.emptied()),
+            of_slices(1).unwrap_or(whole.emptied()),
+        ]
+    }
+
+    /// That of the buffers with so many words.
+    pub(super) fn pool_for(&self, words: usize) -> Pool<'a> {
+        let mut pools = self.pools().into_iter();
+        (pools.find(|it| it.exists() && it.buffer_words == words)).unwrap_or(self.whole_pool())
+    }
+
+    pub(super) fn slices_in(&self, slice_words: usize) -> usize {
+        slices_in(self.pool.len(), self.buffers.item_words, slice_words)
+    }
+
+    fn is_whole(&self, pool: &Pool) -> bool {
+        pool.buffer_words == self.buffers.item_words
+    }
+
+    /// How many of a pool's buffers threads own.
+    fn owned(&self, pool: &Pool) -> usize {
+        let count = |pool: &Pool| {
+            pool.extra(SPLIT_BUFFERS)
+                .map_or(0, |it| it.load(Relaxed) as usize)
+        };
+        let members = match self.is_whole(pool) {
+            true => self.pool.len().saturating_sub(
+                self.pools()
+                    .iter()
+                    .map(count)
+                    .fold(0, usize::saturating_add),
+            ),
+            false => count(pool).saturating_mul(self.slices_in(pool.buffer_words)),
+        };
+        members.saturating_sub(pool.free() as usize)
+    }
+
+    /// Whether threads own so much of a pool that too little of the past would be left in it.
+    fn is_crowded(&self, pool: &Pool) -> bool {
+        let has_slices = self.pools()[POOLS - 1].exists();
+        let share = if self.is_whole(pool) && has_slices {
+            4
+        } else {
+            2
+        };
+        pool.exists() && self.owned(pool) >= pool.len() / share
+    }
+
+    /// Whether it is time to look for buffers that dead threads own.
+    pub fn is_short_of_buffers(&self) -> bool {
+        self.pools().iter().any(|pool| self.is_crowded(pool))
+    }
+
+    /// The pools that can serve a thread, the best first.
+    pub(super) fn pools_for(&self, need: Need) -> impl Iterator<Item = Pool<'a>> + Clone {
+        let pools = self.pools();
+        // A program with few threads never splits a buffer.
+        let is_early = need.incarnation <= self.pool.len() as u64 / 32;
+        let suits = |&size: &usize| {
+            let pool = &pools[size];
+            let has_one = need.own_words >= pool.buffer_words;
+            pool.exists()
+                && (has_one
+                    || (is_early || need.events >= EVENTS_FOR_POOL[size]) && !self.is_crowded(pool))
+        };
+        let best = (0..POOLS).find(suits).unwrap_or(POOLS - 1);
+        let order = (best..POOLS).chain((0..best).rev());
+        order.filter_map(move |size| {
+            let pool = pools[size];
+            (pool.exists() && (size == 0 || need.words <= pool.buffer_words / 2)).then_some(pool)
+        })
+    }
+
+    /// A slice that nobody has had. `take_whole` is called if a buffer is better split than the pool's oldest overwritten.
+    pub(super) fn fresh_slice(
+        &self,
+        pool: &Pool,
+        take_whole: impl FnOnce() -> Option<usize>,
+    ) -> Option<usize> {
+        let (fresh, count) = (pool.extra(FRESH)?, pool.extra(SPLIT_BUFFERS)?);
+        let (buffers, slices) = (self.pool.len(), self.slices_in(pool.buffer_words));
+        let take = |word: u64| word.checked_sub(join(0, 1));
+        if let Ok(word) = fresh.fetch_update(AcqRel, Acquire, take) {
+            let (buffer, left) = split(word);
+            return Some(buffer as usize + buffers * left as usize);
+        }
+        let most = match self.oldest_generation(pool) {
+            None => pool.len() / slices.max(1),
+            // Idle threads own most of them.
+            Some(_) if !self.is_streamed() && (pool.free() as usize) < self.owned(pool) / 4 => {
+                pool.len() / slices.max(1)
+            }
+
+            // A stream keeps the past.
+            Some(oldest)
+                if !self.is_streamed() && self.oldest_generation(&self.whole_pool())? < oldest =>
+            {
+                (pool.len() / slices.max(1)).min(buffers / 4)
+            }
+            Some(_) => 0,
+        };
+        reserve(count, most)?;
+        let Some(whole) = take_whole().and_then(|index| self.buffer(index)) else {
+            count.fetch_sub(1, Relaxed);
+            return None;
+        };
+        self.unpin(whole, |_| true);
+        whole.split(pool.buffer_words);
+        let rest = join(whole.index as u32, slices.saturating_sub(1) as u32);
+        if fresh
+            .fetch_update(AcqRel, Acquire, |word| take(word).is_none().then_some(rest))
+            .is_err()
+        {
+            // Another thread has split one meanwhile.
+            (1..slices).for_each(|slice| pool.give_back(whole.index + buffers * slice));
+        }
+        Some(whole.index)
+    }
+
+    /// That of the buffer which has been free the longest. It is 0 for one that is unused.
+    fn oldest_generation(&self, pool: &Pool) -> Option<u64> {
+        Some(
+            self.buffer(pool.free_at(pool.head())?)?
+                .generation()
+                .unwrap_or(0),
+        )
+    }
+}
+
+fn reserve(count: &Word, most: usize) -> Option<u64> {
+    (count.fetch_update(Relaxed, Relaxed, |count| {
+        (count < most as u64).then(|| count + 1)
+    }))
+    .ok()
+}

@@ -1,0 +1,55 @@
+/* usage: crowd idle|short|children|zombies COUNT CALLS
+ * The first thread works, then so many others each make so many calls, and then a last thread works and has a slow call. */
+#include <pthread.h>
+#include <semaphore.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define TRACED __attribute__((noipa))
+#define UNTRACED __attribute__((no_instrument_function))
+
+static int calls, stays;
+static sem_t ready;
+
+TRACED void first(void) {}
+TRACED void other(void) {}
+TRACED void last(void) {}
+TRACED void slow(void) {
+  for (int i = 0; i < 20000; i++) last();
+  usleep(20000);
+}
+
+UNTRACED static void *one_of_many(void *unused) {
+  for (int i = 0; i < calls; i++) other();
+  sem_post(&ready);
+  while (stays) pause();
+  return unused;
+}
+
+UNTRACED static void *latecomer(void *unused) {
+  slow();
+  return unused;
+}
+
+UNTRACED int main(int count, char **words) {
+  pthread_attr_t small;
+  pthread_t thread;
+  pthread_attr_init(&small);
+  pthread_attr_setstacksize(&small, 64 << 10);
+  calls = atoi(words[3]), stays = !strcmp(words[1], "idle");
+  for (int i = 0; i < 20000; i++) first();
+  for (int left = atoi(words[2]); left--;) {
+    if (stays || !strcmp(words[1], "short")) {
+      if (pthread_create(&thread, &small, one_of_many, 0) || (stays ? sem_wait(&ready) : pthread_join(thread, 0))) abort();
+      continue;
+    }
+    siginfo_t ending;
+    pid_t child = fork();
+    if (!child) one_of_many(0), _exit(0);
+    waitid(P_PID, child, &ending, WEXITED | (strcmp(words[1], "zombies") ? 0 : WNOWAIT));
+    usleep(200);
+  }
+  return pthread_create(&thread, 0, latecomer, 0) || pthread_join(thread, 0);
+}
