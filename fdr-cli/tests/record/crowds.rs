@@ -67,3 +67,10 @@ fn a_stream_keeps_each_threads_buffers_of_every_size_in_order() {
         );
     }
 }
+
+#[test]
+fn a_late_thread_that_wraps_the_ring_has_no_gap() {
+    let (scratch, calls) = record("--size 256K", "short 5 2");
+    assert_eq!(calls["slow"], 1);
+    assert!(counts(&scratch.log("run.fdr"), fdr_indexer::CallStatus::Untrusted).is_empty());
+}

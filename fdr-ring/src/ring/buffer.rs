@@ -93,9 +93,9 @@ impl<'a> Ring<'a> {
             index / self.pool.len(),
             self.buffers.get(index % self.pool.len())?,
         );
-        let slice_words = match self.slices[1] {
-            [] => 0,
-            _ => acquire(&whole[SLICE]) as usize,
+        let slice_words = match self.has_slices() {
+            false => 0,
+            true => acquire(&whole[SLICE]) as usize,
         };
         let words = match SLICE_WORDS.contains(&slice_words) {
             true => whole.chunks_exact(slice_words).nth(slice)?,
@@ -202,12 +202,17 @@ impl Buffer<'_> {
 
     /// Returns an owned buffer to the pool. It keeps its data until it is taken again.
     pub(super) fn release(&self, ring: &Ring) {
-        if !ring.slices[1].is_empty() {
+        if ring.has_slices() {
             let number = ring.counter(Counter::Releases).fetch_add(1, AcqRel);
             self.words[RELEASE].store(number, Relaxed);
         }
         self.words[STATE].fetch_or(RELEASED, Release);
         ring.pool_for(self.words.len()).give_back(self.index);
+    }
+
+    /// Its owner's incarnation, and its sequence number.
+    pub fn place(&self) -> (u64, u64) {
+        (self.word(INCARNATION), self.word(SEQUENCE))
     }
 
     pub(super) fn release_number(&self) -> u64 {

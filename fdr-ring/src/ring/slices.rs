@@ -59,6 +59,11 @@ impl<'a> Ring<'a> {
         ]
     }
 
+    /// Whether its buffers can be split.
+    pub fn has_slices(&self) -> bool {
+        !self.slices[1].is_empty()
+    }
+
     /// That of the buffers with so many words.
     pub(super) fn pool_for(&self, words: usize) -> Pool<'a> {
         let mut pools = self.pools().into_iter();
@@ -93,8 +98,7 @@ impl<'a> Ring<'a> {
 
     /// Whether threads own so much of a pool that too little of the past would be left in it.
     fn is_crowded(&self, pool: &Pool) -> bool {
-        let has_slices = self.pools()[POOLS - 1].exists();
-        let share = if self.is_whole(pool) && has_slices {
+        let share = if self.is_whole(pool) && self.has_slices() {
             4
         } else {
             2

@@ -3,8 +3,8 @@
 //! The newest buffers matter most, so they are copied at once, before anything is written. In a
 //! larger ring, the older ones are copied one at a time, as the log's destination takes them.
 
-use std::collections::BTreeMap;
 use std::collections::btree_map;
+use std::collections::{BTreeMap, HashMap};
 use std::iter::Peekable;
 
 use crate::ring::{BufferCopy, Ring};
@@ -54,6 +54,8 @@ impl<'a> Capture<'a> {
                 ))
             }));
             older.sort_unstable();
+            let stale = leave_out_stale_slices(ring, &mut older);
+
             let (mut bytes_left, mut tried) = (MAX_HELD_BYTES, 0);
             while let Some(&(generation, index)) = older.last() {
                 let bytes = ring.buffer(index).map_or(0, |buffer| buffer.bytes());
@@ -72,7 +74,13 @@ impl<'a> Capture<'a> {
                 (bytes_left, tried) = (left, tried + 1);
                 older.pop();
             }
-            if held.len() * 2 >= if older.is_empty() { count } else { tried } {
+            if held.len() * 2
+                >= if older.is_empty() {
+                    count.saturating_sub(stale)
+                } else {
+                    tried
+                }
+            {
                 break;
             }
         }
@@ -123,6 +131,31 @@ impl<'a> Capture<'a> {
             }
         }
     }
+}
+
+/// A thread's first slices may outlive the whole buffers that followed them. The gap would make its open calls
+/// untrusted. `buffers` is in the order of generations. Returns how many went.
+fn leave_out_stale_slices(ring: &Ring, buffers: &mut Vec<(u64, usize)>) -> usize {
+    let (count, mut earliest) = (buffers.len(), HashMap::new());
+    if ring.has_slices() {
+        buffers.reverse();
+        buffers.retain(|&(_, index)| {
+            ring.buffer(index).is_some_and(|buffer| {
+                let (incarnation, sequence) = buffer.place();
+                let next = earliest
+                    .entry(incarnation)
+                    .or_insert(sequence.wrapping_add(1));
+                let is_kept =
+                    buffer.bytes() == ring.buffer_bytes() || *next == sequence.wrapping_add(1);
+                if is_kept {
+                    *next = sequence;
+                }
+                is_kept
+            })
+        });
+        buffers.reverse();
+    }
+    count - buffers.len()
 }
 
 fn copy(ring: &Ring, generation: u64, index: usize, into: &mut BufferCopy) -> bool {
