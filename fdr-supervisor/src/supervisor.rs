@@ -173,8 +173,10 @@ impl Worker {
         if ring.is_short_of_buffers() && Instant::now() >= self.next_reaping {
             let start = Instant::now();
             reaper::reap(&ring);
-            // It asks about each thread, and there may be thousands.
-            self.next_reaping = start + 50 * start.elapsed();
+                        // Then the owners are alive, and there may be thousands to ask about.
+            if ring.is_short_of_buffers() {
+                self.next_reaping = start + 50 * start.elapsed();
+            }
         }
         for message in ring.head().messages() {
             if self.told.insert(message.clone()) {
