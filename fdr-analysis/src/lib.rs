@@ -30,7 +30,7 @@ pub use distributions::{Distribution, distributions};
 pub use error::Error;
 pub use explain::{
     Cause, CauseKind, Explanation, Group, GroupKind, HiddenCalls, PauseOverlap, Slow, Splits,
-    Verdict, explain,
+    Subtree, Verdict, explain,
 };
 pub use explain::{Evidence, Sampled, SampledCause, SampledExplanation, explain_samples};
 pub use slowest::{Bucket, Slowest, TimedCall, slowest, slowest_in_archive, slowest_with_spans};

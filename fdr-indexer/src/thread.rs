@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::off::Schedule;
-use crate::segment::Segment;
+use crate::segment::{Provenance, Segment};
 use crate::side::ThreadKey;
 use crate::steps::Steps;
 
@@ -69,6 +69,16 @@ impl Thread {
         self.segments.iter().fold(0, |sum, segment| {
             sum.saturating_add(segment.block.overwritten_events)
         })
+    }
+
+    /// Whether its blocks show that the ring of LLVM's runtime had wrapped. That writes its buffers in
+    /// the order of their slots, and counts no losses.
+    pub fn has_wrapped_in_xray(&self) -> bool {
+        let is_xray = |segment: &&Segment| {
+            segment.store.provenance == Provenance::File && segment.block.own.is_none()
+        };
+        let blocks = self.segments.iter().filter(is_xray);
+        !blocks.is_sorted_by_key(|segment| segment.range.start)
     }
 
     /// The tick of the thread's last record.

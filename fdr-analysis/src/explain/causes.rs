@@ -2,10 +2,9 @@
 
 use std::cmp::Reverse;
 
-use rustc_hash::FxHashMap;
-
 use super::HiddenCalls;
 use super::profile::{PathSums, Sums};
+use super::subtree::{self, Subtree};
 use crate::paths::Paths;
 
 /// A path that fewer of the typical calls take is new.
@@ -67,8 +66,8 @@ pub struct Cause {
     /// The outermost function of the path that slow calls left without an exit record, as by an
     /// exception. The time may really have been spent after that, in one of its callers.
     pub unwound: Option<u32>,
-    /// A callee that ended in a tail call. If that went to untraced code, its time is counted here.
-    /// Of several, it is the one with the most extra calls.
+    /// The callee whose tail exit begins the longest silence. If it jumped to untraced code, that
+    /// code's time is counted here.
     pub tail_caller: Option<u32>,
     /// Functions were switched off, so the time may be that of any of them that ran under this path.
     pub includes_off: bool,
@@ -153,6 +152,10 @@ impl<'a> Comparison<'a> {
         }
     }
 
+    pub(super) fn subtree(&self, slow: &Sums) -> Option<Subtree> {
+        subtree::find(self.paths, slow, self.typical)
+    }
+
     /// The paths that make `slow` slower than typical calls, the largest first.
     pub(super) fn causes(&self, slow: &Sums) -> Vec<Cause> {
         /// A path with less of the extra time is not worth a line.
@@ -166,26 +169,20 @@ impl<'a> Comparison<'a> {
         }
         let means = |node: u32| (Means::new(slow.path(node), slow.count), self.typical(node));
         let nodes = 1..self.paths.len() as u32;
+        let typical_count = self.typical.count.max(1);
         let mut callee_calls = vec![0i128; self.paths.len()];
         for node in nodes.clone() {
             // Over a common denominator, so that the sum does not depend on the order of the nodes.
             let scaled =
                 |sums: &Sums, count: u64| i128::from(sums.path(node).calls) * i128::from(count);
             callee_calls[self.paths.parent(node) as usize] +=
-                scaled(slow, self.typical.count) - scaled(self.typical, slow.count);
+                scaled(slow, typical_count) - scaled(self.typical, slow.count);
         }
 
-        let mut tail_callers = FxHashMap::default();
-        for node in nodes.clone().filter(|&node| slow.path(node).tail_exit) {
-            let (slow, typical) = means(node);
-            let candidate = (slow.calls - typical.calls, self.paths.function(node));
-            let best = tail_callers
-                .entry(self.paths.parent(node))
-                .or_insert(candidate);
-            if candidate > *best {
-                *best = candidate;
-            }
-        }
+        let tail_caller = |node: u32| {
+            let sums = slow.path(node);
+            (sums.tail_silence > sums.longest_silence / 2).then_some(sums.after_tail_exit.1)
+        };
         let outermost_unwound = |node: u32| {
             std::iter::successors(Some(node), |&node| Some(self.paths.parent(node)))
                 .take_while(|&node| node != 0)
@@ -207,13 +204,13 @@ impl<'a> Comparison<'a> {
                     extra_calls: slow_means.calls - typical.calls,
                     extra_recursive_calls: slow_means.recursive_calls - typical.recursive_calls,
                     extra_callee_calls: callee_calls[node as usize] as f64
-                        / (slow.count as f64 * self.typical.count as f64),
+                        / (slow.count as f64 * typical_count as f64),
                     typical_ticks: typical.self_ticks.round() as u64,
                     typical_calls: typical.calls,
                     typical_share: typical.share,
                     longest_silence_ticks: slow_means.longest_silence.round() as u64,
                     unwound: outermost_unwound(node),
-                    tail_caller: tail_callers.get(&node).map(|&(_, function)| function),
+                    tail_caller: tail_caller(node),
                     includes_off: false,
                     hidden_calls: Vec::new(),
                 },

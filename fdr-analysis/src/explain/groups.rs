@@ -2,10 +2,12 @@
 
 use std::cmp::Reverse;
 
+use fdr_indexer::Clock;
 use rustc_hash::FxHashMap;
 
 use super::causes::{Cause, CauseKind, Comparison, Means, RARE_SHARE};
 use super::profile::{Profile, Sums};
+use super::subtree::Subtree;
 use crate::TimedCall;
 
 /// Further groups are lumped together.
@@ -37,6 +39,10 @@ pub struct Group {
     pub slowest: Vec<TimedCall>,
     /// The largest first.
     pub causes: Vec<Cause>,
+    /// The function that most of them lie under.
+    pub subtree: Option<Subtree>,
+    /// How much of a mean call lies before the oldest record.
+    pub overwritten_ticks: u64,
 }
 
 /// The first few calls of `profiles`.
@@ -66,6 +72,11 @@ impl Signature {
             .iter()
             .map(|(node, usage)| extra(*node, usage.self_ticks))
             .sum();
+        let overwritten = profile
+            .usage
+            .iter()
+            .map(|(_, usage)| usage.overwritten_ticks);
+        let overwritten = u128::from(overwritten.max().unwrap_or(0));
         let exposure = |node: u32| {
             comparison.typical(node).self_ticks / comparison.typical_ticks().max(1) as f64
         };
@@ -73,7 +84,7 @@ impl Signature {
             .usage
             .iter()
             .filter(|(node, _)| comparison.typical(*node).share >= RARE_SHARE)
-            .filter(|(node, usage)| extra(*node, usage.longest_silence) * 3 > total)
+            .filter(|(node, usage)| extra(*node, usage.longest_silence) * 3 > total + overwritten)
             .map(|(node, _)| exposure(*node))
             .reduce(f64::min);
         let shares = profile.usage.iter().filter_map(|&(node, usage)| {
@@ -98,6 +109,8 @@ impl Signature {
             .sum()
     }
 }
+
+type Signed<'p> = (Signature, &'p Profile);
 
 /// Calls that resemble the first of them.
 type Cluster<'p> = (Signature, Vec<&'p Profile>);
@@ -157,12 +170,35 @@ fn split_off_strays(clusters: Vec<Cluster<'_>>) -> (Vec<Cluster<'_>>, Vec<Cluste
     (strays, others)
 }
 
-/// Groups `profiles`, which are slowest first. One group is no grouping, and gives none.
-pub(super) fn by_cause(comparison: &Comparison<'_>, profiles: &[&Profile]) -> Vec<Group> {
-    // Each call joins the group whose first call it resembles most, if they share half their extra time.
+/// Splits off the pauses that dwarf the others, and returns them first. `calls` are slowest first.
+///
+/// Jitter and a long wait have different causes, even at one place.
+fn split_off_long_pauses<'p>(
+    calls: Vec<Signed<'p>>,
+    clock: &Clock,
+) -> (Vec<Signed<'p>>, Vec<Signed<'p>>) {
+    /// Preemption by itself lasts anything up to a few time slices.
+    const SHORTEST_NANOSECONDS: u64 = 10_000_000;
+    const LEAST_RATIO: u64 = 10;
+
+    let pause_ticks = |(signature, profile): &Signed<'_>| {
+        signature
+            .pause_exposure
+            .map(|_| profile.call.duration_ticks)
+    };
+    let pauses: Vec<_> = calls.iter().filter_map(pause_ticks).collect();
+    let gap = pauses.windows(2).rfind(|pair| {
+        clock.nanoseconds(pair[0]) >= SHORTEST_NANOSECONDS && pair[0] / LEAST_RATIO >= pair[1]
+    });
+    calls
+        .into_iter()
+        .partition(|call| gap.is_some_and(|gap| pause_ticks(call) >= Some(gap[0])))
+}
+
+/// Each call joins the cluster whose first call it resembles most, if they share half their extra time.
+fn cluster(calls: Vec<Signed<'_>>) -> Vec<Cluster<'_>> {
     let mut clusters: Vec<Cluster<'_>> = Vec::new();
-    for &profile in profiles {
-        let signature = Signature::of(comparison, profile);
+    for (signature, profile) in calls {
         let overlaps = clusters
             .iter_mut()
             .map(|(first, members)| (signature.overlap(first), members));
@@ -174,20 +210,31 @@ pub(super) fn by_cause(comparison: &Comparison<'_>, profiles: &[&Profile]) -> Ve
             None => clusters.push((signature, vec![profile])),
         }
     }
+    clusters
+}
 
-    let (strays, clusters) = split_off_strays(clusters);
-    let mut groups: Vec<_> = clusters
-        .into_iter()
-        .map(|(_, members)| (GroupKind::SameCause, members))
-        .collect();
-    if !strays.is_empty() {
-        groups.push((
-            GroupKind::ScatteredPauses,
-            strays
+/// Groups `profiles`, which are slowest first. One group is no grouping, and gives none.
+pub(super) fn by_cause(
+    comparison: &Comparison<'_>,
+    profiles: &[&Profile],
+    clock: &Clock,
+) -> Vec<Group> {
+    let signed = profiles
+        .iter()
+        .map(|&profile| (Signature::of(comparison, profile), profile));
+    let (long_pauses, others) = split_off_long_pauses(signed.collect(), clock);
+    let mut groups = Vec::new();
+    for calls in [long_pauses, others] {
+        let (strays, clusters) = split_off_strays(cluster(calls));
+        groups.extend(
+            clusters
                 .into_iter()
-                .flat_map(|(_, members)| members)
-                .collect(),
-        ));
+                .map(|(_, members)| (GroupKind::SameCause, members)),
+        );
+        if !strays.is_empty() {
+            let members = strays.into_iter().flat_map(|(_, members)| members);
+            groups.push((GroupKind::ScatteredPauses, members.collect()));
+        }
     }
 
     let extra = |profile: &&Profile| {
@@ -227,5 +274,7 @@ fn summarise(comparison: &Comparison<'_>, kind: GroupKind, mut members: Vec<&Pro
         mean_ticks: sums.mean_ticks(),
         slowest: examples(&members),
         causes: comparison.causes(&sums),
+        subtree: comparison.subtree(&sums),
+        overwritten_ticks: sums.overwritten_ticks(),
     }
 }

@@ -1,7 +1,6 @@
 //! What the log has of functions that were switched off, and so are in no path.
 
 use std::cmp::Reverse;
-use std::iter;
 
 use fdr_indexer::{Call, CallVisitor, Entry, LogSet, Thread};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -33,13 +32,14 @@ type CallKey = (usize, u64);
 /// Marks the causes, and gives each the hidden calls under its function in the slowest of its calls.
 pub(super) fn annotate(logs: &LogSet, function: u32, found: &mut Explanation) -> Result<(), Error> {
     let hidden = hidden_functions(logs, &[function]);
-    if hidden.is_empty() || found.causes.is_empty() {
+    if hidden.is_empty() || found.causes.is_empty() && found.breakdown.is_empty() {
         return Ok(());
     }
     let key = |calls: &[TimedCall]| calls.first().map(|call| (call.log, call.id));
     let groups = found.groups.iter_mut();
     let groups = groups.map(|group| (key(&group.slowest), &mut group.causes));
-    let lists = Vec::from_iter(iter::once((key(&found.slowest), &mut found.causes)).chain(groups));
+    let all = [&mut found.causes, &mut found.breakdown].map(|causes| (key(&found.slowest), causes));
+    let lists = Vec::from_iter(all.into_iter().chain(groups));
     let wanted = Vec::from_iter(lists.iter().filter_map(|(key, _)| *key));
     let finders = logs.fold_calls(|log| Finder {
         log,

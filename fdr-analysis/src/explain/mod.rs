@@ -13,6 +13,7 @@ mod population;
 mod profile;
 mod profiler;
 mod sampled;
+mod subtree;
 
 use fdr_indexer::LogSet;
 
@@ -22,10 +23,12 @@ pub use hidden::HiddenCalls;
 pub use off_cpu::Splits;
 pub use pauses::PauseOverlap;
 pub use sampled::{Evidence, Sampled, SampledCause, SampledExplanation, explain_samples};
+pub use subtree::Subtree;
 
 use crate::{Error, TimedCall};
 use causes::Comparison;
 use population::Population;
+use profile::Sums;
 
 /// With fewer typical calls there is nothing to compare with.
 const FEWEST_TYPICAL: u64 = 3;
@@ -35,7 +38,7 @@ const FEWEST_TYPICAL: u64 = 3;
 #[non_exhaustive]
 pub enum Slow {
     /// Those that stand out: more than twice the median, and above it by more than eight times the
-    /// distance from the lower quartile to the median.
+    /// distance from the lower quartile to the median. Of three calls or fewer, the slowest.
     #[default]
     Outliers,
     /// Those that take more ticks than this.
@@ -77,7 +80,7 @@ pub enum Verdict {
     NoCause,
     /// No call is slow, or none is the chosen one.
     NoSlowCalls,
-    /// There are too few typical calls to compare with.
+    /// There are too few typical calls to compare with. See [`Explanation::breakdown`].
     TooFewCalls,
 }
 
@@ -101,12 +104,19 @@ pub struct Explanation {
     pub slow_calls: u64,
     /// Their mean duration.
     pub slow_ticks: u64,
-    /// Slow calls that began before the oldest record. They are left out, unless they are all there is.
+    /// Slow calls that began before the oldest record. Only the rest of them is split by path.
     pub cut_short_calls: u64,
+    /// How much of a mean slow call lies before the oldest record.
+    pub overwritten_ticks: u64,
     /// The slowest of the slow calls, slowest first.
     pub slowest: Vec<TimedCall>,
     /// Over all slow calls, the largest first.
     pub causes: Vec<Cause>,
+    /// With too few calls to compare: all of the slow calls' time by path, the largest first, as if
+    /// typical calls took none.
+    pub breakdown: Vec<Cause>,
+    /// The function that most of the causes, or of the breakdown, lie under.
+    pub subtree: Option<Subtree>,
     /// The slowest 1,000 calls by cause, the costliest group first. Empty if they all have the same.
     pub groups: Vec<Group>,
     /// The program's pauses, on any thread, that slow calls overlap; the most time first.
@@ -122,19 +132,21 @@ pub struct Explanation {
 pub fn explain(logs: &LogSet, function: u32, slow: Slow) -> Result<Explanation, Error> {
     let population = Population::survey(logs, function, slow)?;
     let tally = profiler::tally(logs, &population)?;
-    let cut_short_calls = tally.cut_short.count;
-    let (slow, profiles) = match tally.slow.count {
-        0 => (&tally.cut_short, tally.slowest_cut_short.sorted()),
-        _ => (&tally.slow, tally.slowest.sorted()),
-    };
+    let (slow, profiles) = (&tally.slow, tally.slowest.sorted());
 
-    let comparison = Comparison::new(&tally.paths, &tally.typical);
     let can_compare = slow.count > 0 && tally.typical.count >= FEWEST_TYPICAL;
-    let causes = if can_compare {
-        comparison.causes(slow)
+    let no_calls = Sums::default();
+    let baseline = if can_compare {
+        &tally.typical
     } else {
-        Vec::new()
+        &no_calls
     };
+    let comparison = Comparison::new(&tally.paths, baseline);
+    let (causes, breakdown) = match comparison.causes(slow) {
+        causes if can_compare => (causes, Vec::new()),
+        breakdown => (Vec::new(), breakdown),
+    };
+    let is_jitter = causes.is_empty() && breakdown.is_empty() && tally.cut_short_calls == 0;
     let verdict = match () {
         () if !causes.is_empty() => Verdict::Explained,
         () if can_compare => Verdict::NoCause,
@@ -150,18 +162,21 @@ pub fn explain(logs: &LogSet, function: u32, slow: Slow) -> Result<Explanation, 
         typical_ticks: tally.typical.mean_ticks(),
         slow_calls: slow.count,
         slow_ticks: slow.mean_ticks(),
-        cut_short_calls,
+        cut_short_calls: tally.cut_short_calls,
+        overwritten_ticks: slow.overwritten_ticks(),
         slowest: groups::examples(&profiles),
         groups: if verdict == Verdict::Explained {
-            groups::by_cause(&comparison, &profiles)
+            groups::by_cause(&comparison, &profiles, logs.clock())
         } else {
             Vec::new()
         },
-        pauses: pauses::overlaps(logs, &population, tally.slow.count == 0)?,
+        pauses: pauses::overlaps(logs, &population)?,
         causes,
+        breakdown,
+        subtree: comparison.subtree(slow).filter(|_| !is_jitter),
         splits: None,
     };
-    found.splits = off_cpu::splits(logs, &population, tally.slow.count == 0, &found)?;
+    found.splits = off_cpu::splits(logs, &population, &found)?;
     hidden::annotate(logs, function, &mut found)?;
     Ok(found)
 }

@@ -25,7 +25,6 @@ pub struct Splits {
 pub(super) fn splits(
     logs: &LogSet,
     population: &Population,
-    cut_short: bool,
     found: &Explanation,
 ) -> Result<Option<Splits>, Error> {
     let schedules: Vec<_> = (logs.logs().iter().enumerate())
@@ -49,7 +48,6 @@ pub(super) fn splits(
     };
     for adder in logs.fold_calls(|log| Adder {
         population,
-        cut_short,
         log,
         schedule: &schedules[log],
         thread: (0, 0),
@@ -64,7 +62,6 @@ pub(super) fn splits(
 
 struct Adder<'p> {
     population: &'p Population,
-    cut_short: bool,
     log: usize,
     schedule: &'p Schedule,
     thread: (u32, u32),
@@ -90,9 +87,9 @@ impl<'a> CallVisitor<'a> for Adder<'_> {
             return;
         }
         let sum = match self.population.classify(self.log, call) {
-            Class::Slow if call.cut_short == self.cut_short => &mut self.slow,
+            Class::Slow => &mut self.slow,
             Class::Typical => &mut self.typical,
-            _ => return,
+            Class::Neither => return,
         };
         *sum += (self.schedule).split(self.thread, call.start_tick, call.elapsed_ticks());
     }

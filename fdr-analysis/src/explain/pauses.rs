@@ -33,11 +33,7 @@ pub struct PauseOverlap {
 }
 
 /// The overlaps, the largest in total first. The slow calls are those cut short, or the others.
-pub(super) fn overlaps(
-    logs: &LogSet,
-    population: &Population,
-    cut_short: bool,
-) -> Result<Vec<PauseOverlap>, Error> {
+pub(super) fn overlaps(logs: &LogSet, population: &Population) -> Result<Vec<PauseOverlap>, Error> {
     let mut names = BTreeMap::new();
     let timelines: Vec<_> = (0..logs.logs().len())
         .map(|log| Timeline::of(logs, log, &mut names))
@@ -47,7 +43,6 @@ pub(super) fn overlaps(
     }
     let finders = logs.fold_calls(|log| Finder {
         population,
-        cut_short,
         log,
         timeline: &timelines[log],
         thread: (0, 0),
@@ -173,7 +168,6 @@ impl Sums {
 
 struct Finder<'p> {
     population: &'p Population,
-    cut_short: bool,
     log: usize,
     timeline: &'p Timeline,
     thread: (u32, u32),
@@ -236,7 +230,7 @@ impl<'a> CallVisitor<'a> for Finder<'_> {
     fn leave(&mut self, call: &Call<'a>, is_within: bool, parent: &mut bool) {
         if is_within && !*parent {
             match self.population.classify(self.log, call) {
-                Class::Slow if call.cut_short == self.cut_short => self.add(call, true),
+                Class::Slow => self.add(call, true),
                 Class::Typical => self.add(call, false),
                 _ => {}
             }

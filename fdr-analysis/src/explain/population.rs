@@ -7,7 +7,7 @@ use std::sync::{Mutex, PoisonError};
 use fdr_indexer::{Call, CallStatus, CallVisitor, Entry, LogSet, Thread};
 use rustc_hash::FxHashSet;
 
-use super::{Slow, exact};
+use super::{FEWEST_TYPICAL, Slow, exact};
 use crate::Error;
 use crate::slowest::{TimedCall, Top};
 use crate::statistics::{Sampler, quantiles};
@@ -131,6 +131,8 @@ impl Population {
             ))
         };
         let rule = match slow {
+            // So few calls have no outliers, but there is still a slowest one to take apart.
+            Slow::Outliers if (1..=FEWEST_TYPICAL).contains(&calls) => choose(1, &|_, _| true)?,
             Slow::Outliers => Rule::Above(outlier),
             Slow::AboveTicks(ticks) => Rule::Above(ticks),
             // In a small sample the percentile is the slowest call itself.

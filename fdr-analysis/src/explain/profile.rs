@@ -16,8 +16,10 @@ pub(super) struct Usage {
     pub longest_silence: u64,
     /// Whether a call ended without an exit record.
     pub unwound: bool,
-    /// Whether a call ended in a tail call.
-    pub tail_exit: bool,
+    /// The longest silence that began with a callee's tail exit, and that callee.
+    pub after_tail_exit: (u64, u32),
+    /// For how long a call had been open at the oldest record.
+    pub overwritten_ticks: u64,
 }
 
 impl Usage {
@@ -28,7 +30,8 @@ impl Usage {
         self.self_ticks = self.self_ticks.saturating_add(other.self_ticks);
         self.longest_silence = self.longest_silence.max(other.longest_silence);
         self.unwound |= other.unwound;
-        self.tail_exit |= other.tail_exit;
+        self.after_tail_exit = self.after_tail_exit.max(other.after_tail_exit);
+        self.overwritten_ticks = self.overwritten_ticks.max(other.overwritten_ticks);
     }
 }
 
@@ -49,7 +52,11 @@ pub(super) struct PathSums {
     pub longest_silence: u64,
     pub squared_self_ticks: u128,
     pub unwound: bool,
-    pub tail_exit: bool,
+    /// The part of `longest_silence` from silences that began with a tail exit.
+    pub tail_silence: u64,
+    /// The longest of those, and the callee that made the tail call.
+    pub after_tail_exit: (u64, u32),
+    pub overwritten_ticks: u64,
 }
 
 impl PathSums {
@@ -57,7 +64,11 @@ impl PathSums {
     fn add(&mut self, other: &Self) {
         self.takers += other.takers;
         self.unwound |= other.unwound;
-        self.tail_exit |= other.tail_exit;
+        self.tail_silence = self.tail_silence.saturating_add(other.tail_silence);
+        self.after_tail_exit = self.after_tail_exit.max(other.after_tail_exit);
+        self.overwritten_ticks = self
+            .overwritten_ticks
+            .saturating_add(other.overwritten_ticks);
         self.calls += other.calls;
         self.recursive_calls += other.recursive_calls;
         self.self_ticks = self.self_ticks.saturating_add(other.self_ticks);
@@ -77,9 +88,15 @@ impl From<Usage> for PathSums {
             self_ticks,
             longest_silence,
             unwound,
-            tail_exit,
+            after_tail_exit,
+            overwritten_ticks,
         }: Usage,
     ) -> Self {
+        let after_tail_exit = if after_tail_exit.0 == longest_silence {
+            after_tail_exit
+        } else {
+            (0, 0)
+        };
         let squared_self_ticks = u128::from(self_ticks).pow(2);
         Self {
             takers: 1,
@@ -89,7 +106,9 @@ impl From<Usage> for PathSums {
             longest_silence,
             squared_self_ticks,
             unwound,
-            tail_exit,
+            tail_silence: after_tail_exit.0,
+            after_tail_exit,
+            overwritten_ticks,
         }
     }
 }
@@ -124,6 +143,13 @@ impl Sums {
     pub(super) fn mean_ticks(&self) -> u64 {
         let count = u128::from(self.count.max(1));
         ((self.ticks + count / 2) / count) as u64
+    }
+
+    /// How much of a mean call lies before the oldest record.
+    pub(super) fn overwritten_ticks(&self) -> u64 {
+        // No path has been open for longer than the explained function's own.
+        let longest = self.paths.iter().map(|path| path.overwritten_ticks).max();
+        longest.unwrap_or(0) / self.count.max(1)
     }
 
     pub(super) fn path(&self, node: u32) -> PathSums {

@@ -23,15 +23,16 @@ pub(super) struct Tally {
     pub typical: Sums,
     pub slow: Sums,
     pub slowest: SlowestProfiles,
-    /// Slow calls whose first records are gone.
-    pub cut_short: Sums,
-    pub slowest_cut_short: SlowestProfiles,
+    /// How many of the slow calls lack their first records.
+    pub cut_short_calls: u64,
 }
 
 pub(super) fn tally(logs: &LogSet, population: &Population) -> Result<Tally, Error> {
     let mut all = Tally::new();
     // A call that spans two visitors' shares is put together here.
     let mut pieces = BTreeMap::<CallKey, BTreeMap<u32, Usage>>::new();
+    // The silence after a tail exit may end in the next visitor's share.
+    let mut tail_caller = None;
     let new_profiler = |log| Profiler::new(population, log);
     let hidden = hidden_functions(logs, &[population.roots.function]);
     let profilers = if hidden.is_empty() {
@@ -56,6 +57,20 @@ pub(super) fn tally(logs: &LogSet, population: &Population) -> Result<Tally, Err
                 limit: MOST_PATHS,
             });
         }
+        if let (Some(function), Some((key, node, silence))) = (tail_caller, profiler.first_silence)
+        {
+            let usage = pieces
+                .entry(key)
+                .or_default()
+                .entry(nodes[node as usize])
+                .or_default();
+            usage.after_tail_exit = usage.after_tail_exit.max((silence, function));
+        }
+        tail_caller = match profiler.last_record {
+            LastRecord::TailExit(function) => Some(function),
+            LastRecord::Unseen => tail_caller,
+            LastRecord::Other => None,
+        };
         for Fragment { key, usage, end } in profiler.fragments {
             let piece = pieces.entry(key).or_default();
             usage.iter().for_each(|(node, usage)| {
@@ -77,15 +92,12 @@ pub(super) fn tally(logs: &LogSet, population: &Population) -> Result<Tally, Err
 
 impl Tally {
     fn new() -> Self {
-        let [typical, slow, cut_short] = Default::default();
-        let [slowest, slowest_cut_short] = Default::default();
         Self {
             paths: Paths::new(),
-            typical,
-            slow,
-            slowest,
-            cut_short,
-            slowest_cut_short,
+            typical: Sums::default(),
+            slow: Sums::default(),
+            slowest: SlowestProfiles::default(),
+            cut_short_calls: 0,
         }
     }
 
@@ -103,9 +115,9 @@ impl Tally {
         let (sums, slowest) = match population.classify(log, call) {
             Class::Typical => return self.typical.add_call(ticks, usage),
             Class::Neither => return usage.for_each(drop),
-            Class::Slow if call.cut_short => (&mut self.cut_short, &mut self.slowest_cut_short),
             Class::Slow => (&mut self.slow, &mut self.slowest),
         };
+        self.cut_short_calls += u64::from(call.cut_short);
         if slowest.wants(ticks) {
             let usage: Vec<_> = usage.collect();
             sums.add_call(ticks, usage.iter().copied());
@@ -123,10 +135,8 @@ impl Tally {
         let nodes = self.paths.merge(&other.paths);
         self.typical.merge(other.typical, &nodes);
         self.slow.merge(other.slow, &nodes);
-        self.cut_short.merge(other.cut_short, &nodes);
+        self.cut_short_calls += other.cut_short_calls;
         self.slowest.merge(other.slowest, &nodes);
-        self.slowest_cut_short
-            .merge(other.slowest_cut_short, &nodes);
         nodes
     }
 }
@@ -167,6 +177,15 @@ impl Current {
     }
 }
 
+/// What began the present silence.
+#[derive(Clone, Copy)]
+enum LastRecord {
+    /// It lies in an earlier visitor's share.
+    Unseen,
+    TailExit(u32),
+    Other,
+}
+
 struct Profiler<'a, 'p> {
     population: &'p Population,
     log: usize,
@@ -184,6 +203,9 @@ struct Profiler<'a, 'p> {
     /// The innermost call's node, and since when its time has not been counted.
     node: u32,
     tick: u64,
+    last_record: LastRecord,
+    /// The call, node and length of the silence that an unseen record began.
+    first_silence: Option<(CallKey, u32, u64)>,
     fragments: Vec<Fragment<'a>>,
 }
 
@@ -202,6 +224,8 @@ impl<'p> Profiler<'_, 'p> {
             current: Current::default(),
             node: OUTSIDE,
             tick: 0,
+            last_record: LastRecord::Unseen,
+            first_silence: None,
             fragments: Vec::new(),
         }
     }
@@ -214,6 +238,15 @@ impl<'p> Profiler<'_, 'p> {
         let (_, usage) = &mut self.current.by_node[self.node as usize];
         usage.self_ticks = usage.self_ticks.saturating_add(silence);
         usage.longest_silence = usage.longest_silence.max(silence);
+        match std::mem::replace(&mut self.last_record, LastRecord::Other) {
+            LastRecord::Other => {}
+            LastRecord::TailExit(function) => {
+                usage.after_tail_exit = usage.after_tail_exit.max((silence, function));
+            }
+            LastRecord::Unseen => {
+                self.first_silence = self.open_call.map(|key| (key, self.node, silence));
+            }
+        }
     }
 
     #[inline]
@@ -270,10 +303,15 @@ impl<'a> CallVisitor<'a> for Profiler<'a, '_> {
     #[inline]
     fn enter(&mut self, entry: &Entry<'a>, &mut parent: &mut u32) -> u32 {
         if parent != OUTSIDE {
-            self.pass_time(entry.seen_tick);
+            if entry.origin != EntryOrigin::Resumed {
+                self.pass_time(entry.seen_tick);
+            }
         } else if self.population.roots.begin_at(self.log, entry) {
             self.open_call = Some((self.log, entry.id));
             (self.is_resumed, self.tick) = (entry.origin == EntryOrigin::Resumed, entry.seen_tick);
+            if !self.is_resumed {
+                self.last_record = LastRecord::Other;
+            }
         } else {
             return OUTSIDE;
         }
@@ -282,6 +320,10 @@ impl<'a> CallVisitor<'a> for Profiler<'a, '_> {
         let usage = self.current.touch(node);
         usage.calls += u64::from(is_new);
         usage.recursive_calls += u64::from(is_new && recurs);
+        if entry.origin == EntryOrigin::Listed {
+            let open_ticks = entry.seen_tick.saturating_sub(entry.tick);
+            usage.overwritten_ticks = usage.overwritten_ticks.max(open_ticks);
+        }
         self.node = node;
         node
     }
@@ -294,7 +336,9 @@ impl<'a> CallVisitor<'a> for Profiler<'a, '_> {
         self.pass_time(call.end_tick);
         let (_, usage) = &mut self.current.by_node[node as usize];
         usage.unwound |= call.status == CallStatus::Unwound;
-        usage.tail_exit |= call.tail_exit;
+        if call.tail_exit {
+            self.last_record = LastRecord::TailExit(call.function);
+        }
         self.node = parent;
         if parent == OUTSIDE {
             self.open_call = None;

@@ -348,6 +348,98 @@ fn time_after_a_tail_call_names_the_function_that_made_it() {
     assert_eq!((cause.unwound, cause.tail_caller), (None, Some(LOCK)));
 }
 
+fn tail_exit(log: &mut LogBuilder, id: u32, delta: u32) {
+    let kind = FunctionKind::TailExit;
+    log.add(Record::Function(FunctionRecord { kind, id, delta }));
+}
+
+#[test]
+fn only_a_tail_exit_that_begins_the_silence_is_named() {
+    let cause = cause_of_wait_after(|log| {
+        tail_exit(log.enter(LOCK, 10), LOCK, 10);
+        log.enter(PARSE, 10).exit(PARSE, 10);
+    });
+    assert_eq!(cause.tail_caller, None);
+}
+
+#[test]
+fn a_tail_exit_that_ends_a_block_is_named_on_any_number_of_cores() {
+    let mut log = LogBuilder::new(Header::fdr(5, 1_000_000_000, 1 << 16));
+    log.begin_block(1, 1, 0);
+    for number in 0..20 {
+        tail_exit(log.enter(HANDLE, 10).enter(LOCK, 10), LOCK, 10);
+        let start = number * 40 + 30 + if number > 7 { 1_000_000 } else { 0 };
+        log.begin_block(1, 1, start);
+        log.exit(HANDLE, if number == 7 { 1_000_010 } else { 10 });
+    }
+    let logs = Log::from_bytes("wait", log.finish()).unwrap().into();
+    assert_eq!(
+        explained(&logs, Slow::Outliers).causes[0].tail_caller,
+        Some(LOCK)
+    );
+}
+
+/// A request for each of `rounds`, in which `QUERY` is called that often, and makes twelve calls.
+fn scripts(rounds: &[u32]) -> LogSet {
+    let mut log = LogBuilder::new(Header::fdr(5, 1_000_000_000, 1 << 16));
+    log.begin_block(1, 1, 0);
+    for &rounds in rounds {
+        log.enter(HANDLE, 10).enter(PARSE, 10);
+        for _ in 0..rounds {
+            log.enter(QUERY, 0).enter(WALK, 0);
+            for leaf in 100..112 {
+                log.enter(leaf, 0).exit(leaf, 1000);
+            }
+            log.exit(WALK, 0).exit(QUERY, 0);
+        }
+        log.exit(PARSE, 10).exit(HANDLE, 10);
+    }
+    Log::from_bytes("scripts", log.finish()).unwrap().into()
+}
+
+#[test]
+fn time_that_is_spread_under_one_function_is_that_functions() {
+    for (usual, kind) in [(0, NewPath), (1, MoreCalls)] {
+        let logs = scripts(&[usual, usual, usual, usual + 5, usual]);
+        let subtree = explained(&logs, Slow::Outliers).subtree.unwrap();
+        assert_eq!(
+            (&subtree.path[..], subtree.kind, subtree.extra_ticks),
+            (&[HANDLE, PARSE, QUERY][..], kind, 60_000)
+        );
+    }
+    assert_eq!(
+        with_fault(Fault {
+            rebuilds: true,
+            ..NONE
+        })
+        .subtree,
+        None
+    );
+}
+
+#[test]
+fn a_call_with_no_typical_one_is_taken_apart() {
+    let found = explained(&scripts(&[1, 2]), Slow::Outliers);
+    let parts = found.breakdown.iter().map(|part| part.extra_ticks);
+    assert_eq!(
+        (found.verdict, Vec::from_iter(parts)),
+        (Verdict::TooFewCalls, vec![2000; 12])
+    );
+    assert_eq!(found.subtree.unwrap().path, [HANDLE, PARSE, QUERY, WALK]);
+}
+
+#[test]
+fn a_long_sleep_is_not_grouped_with_jitter() {
+    let sleep = Fault {
+        sleep: 300_000_000,
+        ..NONE
+    };
+    assert_eq!(
+        groups_of(&[paused_at(1), paused_at(4), paused_at(10), sleep]),
+        [(GroupKind::SameCause, 1), (GroupKind::ScatteredPauses, 3)]
+    );
+}
+
 #[test]
 fn calls_beneath_the_longest_path_count_toward_its_end_or_their_recursion() {
     let mut log = LogBuilder::new(Header::fdr(5, 1_000_000_000, 1 << 16));

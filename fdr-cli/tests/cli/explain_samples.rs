@@ -119,6 +119,20 @@ fn a_wait_is_suggested_only_where_samples_leave_room_for_one() {
 }
 
 #[test]
+fn a_call_has_no_more_cpu_time_than_it_lasts() {
+    let found = explain(requests(|log, _, start, is_slow| {
+        log.add("main handle squeeze", |sample| {
+            (sample.tick, sample.weight) = (start + MS, if is_slow { 70 } else { 1 });
+        });
+    }));
+    let cause = &found["samples"]["causes"][0];
+    assert_eq!(
+        json!([cause["extra_ns"], cause["typical_ns"]]),
+        json!([19 * MS, MS])
+    );
+}
+
+#[test]
 fn logs_that_start_at_other_ticks_keep_their_samples_in_their_calls() {
     let folder = tempfile::tempdir().unwrap();
     let mut later = StackLog::new();

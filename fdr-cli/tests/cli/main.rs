@@ -10,6 +10,7 @@ mod diff;
 mod differential;
 mod dump;
 mod explain_samples;
+mod explain_words;
 mod extract;
 mod graph;
 mod index;

@@ -184,3 +184,45 @@ fn the_states_of_version_1_are_read() {
         assert_diagnoses(&scratch, "log", &PLANTED);
     }
 }
+
+/// The summary for the slowest request of `silent_causes.c`, under a budget.
+fn summary_under_a_budget(flags: &str, argument: &str) -> String {
+    let scratch = Scratch::new();
+    scratch.ok("gcc -O1 -finstrument-functions @silent_causes.c -o app");
+    scratch.ok(&format!(
+        "fdr record --overhead 2% --size 8M {flags} -- ./app {argument}"
+    ));
+    let found = json(&scratch, "explain run.fdr request --call 1");
+    assert_eq!(found["causes"][0]["includes_off"], true, "{found}");
+    found["summary"].as_str().unwrap().to_owned()
+}
+
+#[test]
+#[ignore = "needs gcc"]
+fn samples_are_not_advised_for_a_blocked_thread() {
+    let summary = summary_under_a_budget("--off-cpu", "sleep");
+    assert!(
+        summary.contains("blocked") && !summary.contains("--sample"),
+        "{summary}"
+    );
+}
+
+#[test]
+#[ignore = "needs gcc"]
+fn no_wait_is_suggested_for_a_thread_that_never_blocked() {
+    let summary = summary_under_a_budget("--off-cpu", "");
+    assert!(
+        summary.contains("scan") && !summary.contains("wait"),
+        "{summary}"
+    );
+}
+
+#[test]
+#[ignore = "needs gcc"]
+fn a_silence_may_be_the_work_of_functions_that_were_off() {
+    let summary = summary_under_a_budget("", "");
+    assert!(
+        summary.contains("scan") && summary.contains("switched off"),
+        "{summary}"
+    );
+}

@@ -85,6 +85,24 @@ class Cause(TypedDict):
     text: str
 
 
+class Subtree(TypedDict):
+    """The function that most of the extra time lies under."""
+
+    path: list[str]
+    kind: str
+    extra_ns: int
+    extra_calls: float
+
+
+class Part(TypedDict):
+    """A path's part in calls that are compared with none."""
+
+    path: list[str]
+    self_ns: int
+    calls: float
+    includes_off: NotRequired[bool]
+
+
 class Group(TypedDict):
     """Slow calls that are slow in the same way."""
 
@@ -92,7 +110,9 @@ class Group(TypedDict):
     summary: str
     slow_calls: int
     slow_ns: int
+    overwritten_ns: int
     slowest: list[Call]
+    subtree: Subtree | None
     causes: list[Cause]
 
 
@@ -171,8 +191,11 @@ class Explanation(TypedDict):
     slow_calls: int
     slow_ns: int
     cut_short_calls: int
+    overwritten_ns: int
     slowest: list[Call]
+    subtree: Subtree | None
     causes: list[Cause]
+    breakdown: list[Part]
     groups: list[Group]
     pauses: list[Pause]
     samples: Stacks[SampleCause] | None

@@ -8,6 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::Evidence;
 use crate::Error;
 use crate::explain::population::{Class, Population};
+use crate::off_cpu::Schedule;
 use crate::tree::Amount;
 use crate::tree::stacks::Recorded;
 
@@ -46,10 +47,15 @@ impl<'a> Inside<'a> {
         if timelines.iter().all(|timeline| timeline.threads.is_empty()) {
             return Ok(None);
         }
+        let schedules: Vec<_> = (logs.logs().iter().enumerate())
+            .map(|(index, log)| Schedule::in_set(logs, index, log).unwrap_or_default())
+            .collect();
         let finders = logs.fold_calls(|log| Finder {
             population,
             log,
             timeline: &timelines[log],
+            schedule: &schedules[log],
+            ids: (0, 0),
             thread: &[],
             covered: None,
             classes: Default::default(),
@@ -57,14 +63,10 @@ impl<'a> Inside<'a> {
             callers: FxHashSet::default(),
         })?;
 
-        let has_whole = finders.iter().any(|finder| finder.classes[SLOW].calls > 0);
         let (mut all, mut uncovered_calls) = (Sides::default(), 0);
         let mut stacks = FxHashMap::<Recorded<'a>, Sides>::default();
         for Finder { classes, .. } in &finders {
-            let (slow, typical) = (
-                &classes[if has_whole { SLOW } else { CUT_SHORT }],
-                &classes[TYPICAL],
-            );
+            let (slow, typical) = (&classes[SLOW], &classes[TYPICAL]);
             uncovered_calls += slow.calls - slow.covered_calls;
             all.slow.calls += slow.covered_calls;
             all.typical.calls += typical.covered_calls;
@@ -85,6 +87,18 @@ impl<'a> Inside<'a> {
                 }
             }
         }
+        if kind == SampleKind::Cpu {
+            let most = |class: usize| {
+                let ticks = finders
+                    .iter()
+                    .map(|finder| finder.classes[class].on_cpu_ticks);
+                logs.clock().nanoseconds(ticks.fold(0, u64::saturating_add))
+            };
+            let slow = stacks.values_mut().map(|sides| &mut sides.slow);
+            scale_down(&mut all.slow, slow, most(SLOW));
+            let typical = stacks.values_mut().map(|sides| &mut sides.typical);
+            scale_down(&mut all.typical, typical, most(TYPICAL));
+        }
         let longest_typical = finders
             .iter()
             .map(|finder| finder.longest_typical)
@@ -103,6 +117,18 @@ impl<'a> Inside<'a> {
             longest_typical_ns: longest_typical
                 .map_or(u64::MAX, |ticks| logs.clock().nanoseconds(ticks)),
         }))
+    }
+}
+
+/// Shrinks `all` and its `parts` to `most` nanoseconds, if they have more. A sample stands for whole
+/// periods, which may have begun long before its call did.
+fn scale_down<'e>(all: &mut Evidence, parts: impl Iterator<Item = &'e mut Evidence>, most: u64) {
+    let sampled = u128::from(all.amount.value);
+    if sampled > u128::from(most) {
+        for Evidence { amount, .. } in parts {
+            amount.value = (u128::from(amount.value) * u128::from(most) / sampled) as u64;
+        }
+        all.amount.value = most;
     }
 }
 
@@ -168,13 +194,14 @@ impl<'a> Timeline<'a> {
 }
 
 const SLOW: usize = 0;
-const CUT_SHORT: usize = 1;
-const TYPICAL: usize = 2;
+const TYPICAL: usize = 1;
 
 #[derive(Default)]
 struct Found<'t, 'a> {
     calls: u64,
     covered_calls: u64,
+    /// Their time, without that in which the thread is known to have been off the CPU.
+    on_cpu_ticks: u64,
     samples: Vec<&'t [Taken<'a>]>,
 }
 
@@ -182,9 +209,12 @@ struct Finder<'t, 'a> {
     population: &'t Population,
     log: usize,
     timeline: &'t Timeline<'a>,
+    schedule: &'t Schedule,
+    /// The thread's pid and tid.
+    ids: (u32, u32),
     thread: &'t [Taken<'a>],
     covered: Option<&'t RangeInclusive<u64>>,
-    classes: [Found<'t, 'a>; 3],
+    classes: [Found<'t, 'a>; 2],
     longest_typical: u64,
     callers: FxHashSet<u32>,
 }
@@ -202,7 +232,6 @@ enum Relation {
 impl Finder<'_, '_> {
     fn add(&mut self, call: &Call<'_>) {
         let found = &mut self.classes[match self.population.classify(self.log, call) {
-            Class::Slow if call.cut_short => CUT_SHORT,
             Class::Slow => SLOW,
             Class::Typical => {
                 self.longest_typical = self.longest_typical.max(call.elapsed_ticks());
@@ -216,6 +245,11 @@ impl Finder<'_, '_> {
         };
         if call.start_tick >= self.timeline.kept_from && self.covered.is_some_and(overlaps) {
             found.covered_calls += 1;
+            let split = self
+                .schedule
+                .split(self.ids, call.start_tick, call.elapsed_ticks());
+            let ticks = split.running.saturating_add(split.unknown);
+            found.on_cpu_ticks = found.on_cpu_ticks.saturating_add(ticks);
             let before = |limit| self.thread.partition_point(|&(tick, ..)| tick < limit);
             let within = before(call.start_tick)..before(call.end_tick);
             found.samples.extend(
@@ -236,6 +270,7 @@ impl<'c> CallVisitor<'c> for Finder<'_, '_> {
                 .threads
                 .get(&(thread.pid(), thread.tid(), thread.incarnation()));
         self.thread = samples.map_or(&[], Vec::as_slice);
+        self.ids = (thread.pid(), thread.tid());
         self.covered = self.timeline.spans.get(&thread.pid());
         Relation::Apart
     }

@@ -21,7 +21,7 @@ pub struct Evidence {
     pub calls: u64,
     /// How many stacks were taken, whatever their weights.
     pub stacks: u64,
-    /// What they stand for, in all the calls together.
+    /// What they stand for, in all the calls together. CPU time is at most the time that they ran.
     pub amount: Amount,
 }
 

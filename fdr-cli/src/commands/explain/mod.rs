@@ -5,6 +5,7 @@ mod pauses;
 mod prose;
 mod report;
 mod sampled;
+mod shares;
 mod spans;
 mod suspects;
 mod triggers;
@@ -245,8 +246,9 @@ impl Explain {
         self.note_what_is_missing(logs, diagnostics);
         if explanation.threshold_ticks.is_none() && explanation.slow_calls == 0 {
             bail!(
-                "{log_name}: no complete call of {} is the chosen one; `fdr slowest` lists them",
-                logs.symbols().name(function)
+                "{log_name}: no complete call of {}{} is the chosen one; `fdr slowest` lists them",
+                logs.symbols().name(function),
+                words::within(&self.calls.cut_flags())
             );
         }
 
@@ -259,6 +261,7 @@ impl Explain {
             top,
             diagnostics,
         )
+        .within(&self.calls.cut_flags())
         .with_samples(SampledReport::new(&sampled, top));
         present(&Answer::Calls {
             report: &report,

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use fdr_analysis::{Cause, Explanation, Group, GroupKind, Sampled, Verdict};
+use fdr_analysis::{Cause, Explanation, Group, GroupKind, Sampled, Subtree, Verdict};
 use fdr_indexer::LogSet;
 use serde::Serialize;
 
@@ -10,6 +10,7 @@ use super::off_cpu::{Diagnosis, OffCpuReport};
 use super::pauses::{self, ListedPause};
 use super::prose::Prose;
 use super::sampled::SampledReport;
+use super::shares::{Row, rows};
 use super::suspects::Suspects;
 use super::triggers::{self, ListedTrigger};
 use super::words::{self, Wording};
@@ -36,8 +37,11 @@ pub struct Report<'a> {
     slow_calls: u64,
     slow_ns: u64,
     cut_short_calls: u64,
+    overwritten_ns: u64,
     slowest: Vec<ListedCall>,
+    subtree: Option<SubtreeReport>,
     causes: Vec<CauseReport>,
+    breakdown: Vec<PartReport>,
     groups: Vec<GroupReport>,
     pauses: Vec<ListedPause>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -71,8 +75,28 @@ struct GroupReport {
     summary: String,
     slow_calls: u64,
     slow_ns: u64,
+    overwritten_ns: u64,
     slowest: Vec<ListedCall>,
+    subtree: Option<SubtreeReport>,
     causes: Vec<CauseReport>,
+}
+
+#[derive(Serialize)]
+struct SubtreeReport {
+    path: Vec<String>,
+    kind: &'static str,
+    extra_ns: u64,
+    extra_calls: serde_json::Number,
+}
+
+/// A path's part in calls that are compared with none.
+#[derive(Serialize)]
+struct PartReport {
+    path: Vec<String>,
+    self_ns: u64,
+    calls: serde_json::Number,
+    #[serde(skip_serializing_if = "is_false")]
+    includes_off: bool,
 }
 
 /// A mean number of calls, to a thousandth, and without a fraction if it has none.
@@ -101,15 +125,27 @@ impl<'a> Report<'a> {
             logs,
             function,
             diagnosis: Diagnosis::find(found, group, cpu_samples, logs.clock()),
+            has_states: splits.is_some_and(|it| it.slow.unknown <= it.slow.total() / 3),
+        };
+        let names = |path: &[u32]| {
+            Vec::from_iter(path.iter().map(|&id| logs.symbols().name(id).into_owned()))
+        };
+        let subtree = |subtree: &Subtree| SubtreeReport {
+            path: names(&subtree.path),
+            kind: subtree.kind.name(),
+            extra_ns: nanoseconds(subtree.extra_ticks),
+            extra_calls: number(subtree.extra_calls),
+        };
+        let part = |part: &Cause| PartReport {
+            path: names(&part.path),
+            self_ns: nanoseconds(part.extra_ticks),
+            calls: number(part.extra_calls),
+            includes_off: part.includes_off,
         };
         let causes = |causes: &[Cause], group| -> Vec<_> {
             let wording = wording(group);
             let report = |cause: &Cause| CauseReport {
-                path: cause
-                    .path
-                    .iter()
-                    .map(|&id| logs.symbols().name(id).into_owned())
-                    .collect(),
+                path: names(&cause.path),
                 kind: cause.kind.name(),
                 extra_ns: nanoseconds(cause.extra_ticks),
                 extra_calls: number(cause.extra_calls),
@@ -136,6 +172,8 @@ impl<'a> Report<'a> {
                 &group.slowest,
                 splits.map(|it| &it.groups[index]),
             ),
+            overwritten_ns: nanoseconds(group.overwritten_ticks),
+            subtree: group.subtree.as_ref().map(subtree),
             causes: causes(&group.causes, Some(index)),
         };
         Self {
@@ -157,7 +195,10 @@ impl<'a> Report<'a> {
             slow_ns: nanoseconds(found.slow_ticks),
             cut_short_calls: found.cut_short_calls,
             slowest: ListedCall::with_splits(logs, &found.slowest, splits.map(|it| &it.slowest)),
+            overwritten_ns: nanoseconds(found.overwritten_ticks),
+            subtree: found.subtree.as_ref().map(subtree),
             causes: causes(&found.causes, None),
+            breakdown: found.breakdown.iter().take(top).map(part).collect(),
             groups: found.groups.iter().enumerate().map(group).collect(),
             pauses: ListedPause::all(logs, found),
             off_cpu: splits.and_then(|splits| OffCpuReport::new(splits, logs.clock())),
@@ -165,6 +206,17 @@ impl<'a> Report<'a> {
             triggers,
             warnings,
         }
+    }
+
+    /// Says so if the flags that narrow the log left no call.
+    pub fn within(mut self, cut_flags: &[String]) -> Self {
+        if self.calls == 0 && !cut_flags.is_empty() {
+            self.summary = format!(
+                "There are no calls to compare{}. `fdr index` shows each thread's time span.",
+                words::within(cut_flags)
+            );
+        }
+        self
     }
 
     pub fn with_samples(self, sampled: SampledReport) -> Self {
@@ -212,18 +264,13 @@ impl<'a> Report<'a> {
                 )?;
             }
         }
-        if self.typical_calls > 0 {
+        if self.typical_calls > 0 && self.breakdown.is_empty() {
             writeln!(out, "A typical call takes {typical}.")?;
         }
         if self.cut_short_calls > 0 {
-            let fate = if self.slowest.first().is_some_and(|call| call.cut_short) {
-                "only the rest is explained"
-            } else {
-                "left out"
-            };
             writeln!(
                 out,
-                "Began before the oldest record or --from, and {fate}: {}.",
+                "Began before the oldest record or --from, and only the rest is split by path: {}.",
                 counted(self.cut_short_calls, "slow call")
             )?;
         }
@@ -231,9 +278,13 @@ impl<'a> Report<'a> {
         out.paragraph(&self.summary, "")?;
         pauses::write_text(&self.pauses, out)?;
 
+        if !self.breakdown.is_empty() {
+            writeln!(out)?;
+            return self.write_breakdown(out);
+        }
         if is_explained && self.groups.len() < 2 {
             writeln!(out)?;
-            return self.write_causes(&self.causes, self.slow_ns, out);
+            return self.write_causes(&self.causes, self.slow_ns, self.overwritten_ns, out);
         }
         for (index, group) in self.groups.iter().enumerate() {
             write!(
@@ -258,7 +309,7 @@ impl<'a> Report<'a> {
             let matters = cost(group) >= cost(&self.groups[0]) / 20;
             if group.kind == "same_cause" && matters && !group.causes.is_empty() {
                 writeln!(out)?;
-                self.write_causes(&group.causes, group.slow_ns, out)?;
+                self.write_causes(&group.causes, group.slow_ns, group.overwritten_ns, out)?;
             }
         }
         Ok(())
@@ -268,9 +319,9 @@ impl<'a> Report<'a> {
         &self,
         causes: &[CauseReport],
         slow_ns: u64,
+        overwritten_ns: u64,
         out: &mut impl Prose,
     ) -> io::Result<()> {
-        let extra = slow_ns.saturating_sub(self.typical_ns).max(1) as f64;
         let mut table = Table::new([
             Right("extra time"),
             Right("share"),
@@ -278,29 +329,59 @@ impl<'a> Report<'a> {
             Left("why"),
             Left("path"),
         ]);
-        for cause in causes
-            .iter()
-            .filter(|cause| cause.extra_ns as f64 >= extra * 0.005)
-        {
+        let extra_ns = slow_ns.saturating_sub(self.typical_ns);
+        let rows = rows(causes, |cause| cause.extra_ns, extra_ns, overwritten_ns);
+        for (time, share, row) in rows {
+            let cause = match row {
+                Row::Path(cause) => cause,
+                Row::Other(label) => {
+                    table.push([time, share, String::new(), String::new(), label.into()]);
+                    continue;
+                }
+            };
             let calls = cause.extra_calls.as_f64().unwrap_or(0.0);
             let sign = if calls < 0.0 { "-" } else { "+" };
             table.push([
-                duration(cause.extra_ns),
-                format!("{:.0}%", cause.extra_ns as f64 / extra * 100.0),
+                time,
+                share,
                 if calls.abs() < 0.05 {
                     "0".to_owned()
                 } else {
                     format!("{sign}{}", words::calls(calls.abs()))
                 },
                 cause.kind.replace('_', " "),
-                words::short_path(&cause.path)
-                    + if cause.includes_off {
-                        ", or under it"
-                    } else {
-                        ""
-                    },
+                place(&cause.path, cause.includes_off),
             ]);
         }
         out.table(&table)
     }
+
+    fn write_breakdown(&self, out: &mut impl Prose) -> io::Result<()> {
+        let mut table = Table::new([
+            Right("self time"),
+            Right("share"),
+            Right("calls"),
+            Left("path"),
+        ]);
+        let rows = rows(
+            &self.breakdown,
+            |part| part.self_ns,
+            self.slow_ns,
+            self.overwritten_ns,
+        );
+        for (time, share, row) in rows {
+            table.push(match row {
+                Row::Path(part) => {
+                    let calls = words::calls(part.calls.as_f64().unwrap_or(0.0));
+                    [time, share, calls, place(&part.path, part.includes_off)]
+                }
+                Row::Other(label) => [time, share, String::new(), label.into()],
+            });
+        }
+        out.table(&table)
+    }
+}
+
+fn place(path: &[String], includes_off: bool) -> String {
+    words::short_path(path) + if includes_off { ", or under it" } else { "" }
 }

@@ -75,8 +75,8 @@ impl<'a> Suspects<'a> {
         names
     }
 
-    /// Sentences to follow the cause's own, each after a space.
-    pub fn words(&self, cause: &Cause) -> String {
+    /// Sentences to follow the cause's own, each after a space. A thread that `is_off_cpu` leaves no samples.
+    pub fn words(&self, cause: &Cause, is_off_cpu: bool) -> String {
         let is_about_calls = matches!(cause.kind, CauseKind::MoreCalls | CauseKind::NewPath);
         if !cause.includes_off
             || cause.kind == CauseKind::Tracing
@@ -122,7 +122,7 @@ impl<'a> Suspects<'a> {
                 duration(self.logs.clock().nanoseconds(hidden_ticks)),
                 counted(sum(|calls| calls.calls), "call"),
             );
-        } else if self.samples.is_none() {
+        } else if self.samples.is_none() && !is_off_cpu {
             text += " Samples (`fdr record --sample 1000`) can tell which.";
         }
         text

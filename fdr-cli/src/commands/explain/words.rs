@@ -1,6 +1,6 @@
 //! An explanation in plain words.
 
-use fdr_analysis::{Cause, CauseKind, Explanation, Group, GroupKind, Verdict};
+use fdr_analysis::{Cause, CauseKind, Explanation, Group, GroupKind, Subtree, Verdict};
 use fdr_indexer::{LogSet, ThreadState};
 
 use super::off_cpu::{self, Diagnosis};
@@ -17,6 +17,8 @@ pub struct Wording<'a> {
     pub suspects: &'a Suspects<'a>,
     /// What the thread is known to have been doing.
     pub diagnosis: Option<Diagnosis>,
+    /// The log has the thread's state for most of the time, so there is no need to guess it.
+    pub has_states: bool,
 }
 
 impl Wording<'_> {
@@ -24,11 +26,9 @@ impl Wording<'_> {
         duration(self.logs.clock().nanoseconds(ticks))
     }
 
-    fn name(&self, cause: &Cause) -> String {
-        self.logs
-            .symbols()
-            .name(cause.path.last().copied().unwrap_or(self.function))
-            .into_owned()
+    fn name(&self, path: &[u32]) -> String {
+        let function = path.last().copied().unwrap_or(self.function);
+        self.logs.symbols().name(function).into_owned()
     }
 
     /// The finding as a whole.
@@ -37,6 +37,7 @@ impl Wording<'_> {
             (Verdict::TooFewCalls, _) if found.calls == 0 => {
                 "There are no calls to compare. `fdr account` lists the functions that have some.".into()
             }
+            (Verdict::TooFewCalls, _) if found.slow_calls > 0 => self.breakdown(found),
             (Verdict::TooFewCalls, _) => format!(
                 "There are too few calls to compare: {} of {} would count as typical, and it takes 3. \
                  Record for longer, or choose fewer calls as slow.",
@@ -49,7 +50,10 @@ impl Wording<'_> {
                 self.time(found.threshold_ticks.unwrap_or(0)),
                 self.time(found.median_ticks),
             ),
-            (Verdict::Explained, []) => self.leading(&found.causes),
+            (Verdict::Explained | Verdict::NoCause, []) if found.overwritten_ticks > found.slow_ticks / 2 => {
+                self.overwritten(found.overwritten_ticks, &found.causes, found.subtree.as_ref())
+            }
+            (Verdict::Explained, []) => self.leading(&found.causes, found.subtree.as_ref()),
             (Verdict::Explained, [only]) => self.group(only),
             (Verdict::Explained, groups) => {
                 let grouped: u64 = groups.iter().map(|group| group.calls).sum();
@@ -63,7 +67,13 @@ impl Wording<'_> {
     /// What a group's calls have in common.
     pub fn group(&self, group: &Group) -> String {
         match group.kind {
-            GroupKind::SameCause => self.leading(&group.causes),
+            GroupKind::SameCause if group.overwritten_ticks > group.mean_ticks / 2 => self
+                .overwritten(
+                    group.overwritten_ticks,
+                    &group.causes,
+                    group.subtree.as_ref(),
+                ),
+            GroupKind::SameCause => self.leading(&group.causes, group.subtree.as_ref()),
             GroupKind::ScatteredPauses => format!(
                 "Time in which nothing was recorded, at several places, and at none more often than by chance. {}",
                 self.diagnosis.map_or(
@@ -75,8 +85,62 @@ impl Wording<'_> {
         }
     }
 
-    /// The largest cause, and the next one that is large too; less will do if it is of another kind.
-    fn leading(&self, causes: &[Cause]) -> String {
+    /// For calls that lie mostly before the oldest record. What is left of them may not be what was slow.
+    fn overwritten(&self, ticks: u64, causes: &[Cause], subtree: Option<&Subtree>) -> String {
+        let place = subtree.map(|subtree| self.subtree(subtree) + " ");
+        let rest = causes.first().map(|cause| self.largest_part(cause));
+        format!(
+            "{}The first {} lie before the oldest record, and only the rest is known.{}",
+            place.unwrap_or_default(),
+            self.time(ticks),
+            rest.unwrap_or_default()
+        )
+    }
+
+    /// Sentences on a cause, each after a space, that compare it with nothing.
+    fn largest_part(&self, part: &Cause) -> String {
+        format!(
+            " The largest part is {} in {}, which is called {}.{}{}",
+            self.time(part.extra_ticks),
+            self.name(&part.path),
+            times(part.typical_calls + part.extra_calls),
+            self.silence(part),
+            self.doubts(part),
+        )
+    }
+
+    /// Where the time went, with no typical call to compare with.
+    fn breakdown(&self, found: &Explanation) -> String {
+        let mut text =
+            "There are too few calls to compare, so this is where the time went.".to_owned();
+        if let Some(subtree) = &found.subtree {
+            let (name, time) = (self.name(&subtree.path), self.time(subtree.extra_ticks));
+            text += &format!(" Most of it, {time}, lies under {name}.");
+        }
+        text.extend(found.breakdown.first().map(|part| self.largest_part(part)));
+        text
+    }
+
+    fn subtree(&self, subtree: &Subtree) -> String {
+        let (name, extra) = (self.name(&subtree.path), self.time(subtree.extra_ticks));
+        let slow_calls = times(subtree.typical_calls + subtree.extra_calls);
+        let how = match subtree.kind {
+            CauseKind::NewPath if subtree.typical_calls > 0.0 => {
+                "which typical calls hardly ever reach".into()
+            }
+            CauseKind::NewPath => "which typical calls never reach".into(),
+            CauseKind::MoreCalls => format!(
+                "which is called {slow_calls}, not {}",
+                times(subtree.typical_calls)
+            ),
+            _ => format!("which typically takes {}", self.time(subtree.typical_ticks)),
+        };
+        format!("The extra time lies under {name}, {how}: it adds {extra} with its callees.")
+    }
+
+    /// The function that the causes lie under, and the largest of them, and the next one that is large
+    /// too; less will do if it is of another kind.
+    fn leading(&self, causes: &[Cause], subtree: Option<&Subtree>) -> String {
         let Some(first) = causes.first() else {
             return "No path stands out.".into();
         };
@@ -88,16 +152,23 @@ impl Wording<'_> {
             .chain(causes[1..].iter().find(is_major))
             .map(|cause| self.cause(cause))
             .collect();
-        let lead = if first.extra_ticks < total / 4 {
-            "The extra time is spread over many paths. "
-        } else {
-            ""
-        };
-        format!("{lead}{}", texts.join(" "))
+        let (texts, is_spread) = (texts.join(" "), first.extra_ticks < total / 4);
+        let is_new = subtree.is_some_and(|subtree| subtree.kind == CauseKind::NewPath);
+        match subtree.map(|subtree| self.subtree(subtree)) {
+            Some(under) if is_spread => format!("{under} There it is spread over many paths."),
+            Some(under) if is_new => under + &self.largest_part(first),
+            Some(under) => format!("{under} {texts}"),
+            None if is_spread => format!("The extra time is spread over many paths. {texts}"),
+            None => texts,
+        }
     }
 
     /// One cause, and why its time may belong elsewhere.
     pub fn cause(&self, cause: &Cause) -> String {
+        self.finding(cause) + &self.doubts(cause)
+    }
+
+    fn doubts(&self, cause: &Cause) -> String {
         let name = |function| self.logs.symbols().name(function);
         let doubt = match (cause.unwound, cause.tail_caller) {
             (Some(function), _) => format!(
@@ -105,35 +176,53 @@ impl Wording<'_> {
                  the code that caught it.",
                 name(function)
             ),
-            (_, Some(function)) if cause.kind == CauseKind::Unrecorded => format!(
-                " It may be code that {} jumps to as it ends, by a tail call.",
-                name(function)
-            ),
+            (_, Some(function)) if cause.kind == CauseKind::Unrecorded || is_silent(cause) => {
+                format!(
+                    " It may be code that {} jumps to as it ends, by a tail call.",
+                    name(function)
+                )
+            }
             _ => String::new(),
         };
-        self.finding(cause) + &doubt + &self.suspects.words(cause)
+        let is_off_cpu = self
+            .diagnosis
+            .is_some_and(|known| known.state != ThreadState::Running);
+        doubt + &self.suspects.words(cause, is_off_cpu)
+    }
+
+    /// A sentence, after a space, on what the thread did in the cause's time. It is a `guess` only if
+    /// the log does not tell.
+    fn state(&self, cause: &Cause, guess: &str) -> String {
+        match self.diagnosis {
+            Some(known) if known.covers(cause.extra_ticks) => format!(" {}", doing(known.state)),
+            None if !self.has_states => format!(" {guess}"),
+            _ => String::new(),
+        }
+    }
+
+    fn silence(&self, cause: &Cause) -> String {
+        if !is_silent(cause) {
+            return String::new();
+        }
+        let guess = if cause.includes_off {
+            "It may be work in its own code or in functions that were switched off, or it may be a wait."
+        } else {
+            "It may be a wait, preemption, or work that makes no traced call."
+        };
+        format!(
+            " Nothing is recorded in most of that time.{}",
+            self.state(cause, guess)
+        )
     }
 
     fn finding(&self, cause: &Cause) -> String {
-        let (name, extra) = (self.name(cause), self.time(cause.extra_ticks));
+        let (name, extra) = (self.name(&cause.path), self.time(cause.extra_ticks));
         let (own, usual) = (
             self.time(cause.typical_ticks + cause.extra_ticks),
             self.time(cause.typical_ticks),
         );
         let slow_calls = times(cause.typical_calls + cause.extra_calls);
-        let is_silent = cause.longest_silence_ticks > cause.typical_ticks + cause.extra_ticks / 2;
-        let known = self
-            .diagnosis
-            .filter(|known| known.covers(cause.extra_ticks))
-            .map(|known| doing(known.state));
-        let silence = match &known {
-            _ if !is_silent => String::new(),
-            Some(known) => format!(" Nothing is recorded in most of that time. {known}"),
-            None => {
-                " Nothing is recorded in most of that time, so it may be a wait, or preemption."
-                    .into()
-            }
-        };
+        let silence = self.silence(cause);
         let itself = if cause.includes_off { "" } else { " itself" };
         match cause.kind {
             CauseKind::MoreCalls => {
@@ -158,9 +247,9 @@ impl Wording<'_> {
                 )
             }
             CauseKind::Unrecorded => format!(
-                "Time in which nothing was recorded: {} at a stretch inside {name}, which typically takes {usual}{itself}. {}",
+                "Time in which nothing was recorded: {} at a stretch inside {name}, which typically takes {usual}{itself}.{}",
                 self.time(cause.longest_silence_ticks),
-                known.as_deref().unwrap_or(WAITING),
+                self.state(cause, WAITING),
             ),
             CauseKind::Tracing => {
                 let unusual = cause.hidden_calls.iter().filter(|it| it.is_mostly_off);
@@ -177,6 +266,18 @@ impl Wording<'_> {
             ),
             _ => format!("Slower calls: {name} takes {own}{itself}, not {usual}.{silence}"),
         }
+    }
+}
+
+fn is_silent(cause: &Cause) -> bool {
+    cause.longest_silence_ticks > cause.typical_ticks + cause.extra_ticks / 2
+}
+
+/// The part of the log that some flags choose, after a space.
+pub fn within(cut_flags: &[String]) -> String {
+    match cut_flags {
+        [] => String::new(),
+        flags => format!(" within {}", flags.join(" ")),
     }
 }
 

@@ -49,7 +49,12 @@ pub fn to_json(draft: &Draft<'_>, functions: &Functions<'_>) -> Value {
     ];
     let counts: Vec<_> = counts.iter().filter(|(count, _)| *count > 0).collect();
     let warnings = draft.diagnostics.warnings().map(ToString::to_string);
+    let wrapped = log.threads().iter().any(Thread::has_wrapped_in_xray);
+    let wrapped = wrapped.then_some(
+        "XRay's ring had wrapped: older records were overwritten, and the log does not say how many.",
+    );
     json!({
+        "wrapped": wrapped,
         "counts": counts,
         "warnings": warnings.collect::<Vec<_>>(),
         "notes": draft.diagnostics.notes(),
