@@ -173,7 +173,7 @@ impl Worker {
         if ring.is_short_of_buffers() && Instant::now() >= self.next_reaping {
             let start = Instant::now();
             reaper::reap(&ring);
-                        // Then the owners are alive, and there may be thousands to ask about.
+            // Then the owners are alive, and there may be thousands to ask about.
             if ring.is_short_of_buffers() {
                 self.next_reaping = start + 50 * start.elapsed();
             }
