@@ -38,4 +38,4 @@ pub use sampler::Sampler;
 pub use session::Session;
 pub use supervisor::Supervisor;
 pub use threads::Host;
-pub use watcher::{Outcome, Saved, set_aside_earlier};
+pub use watcher::{Outcome, Saved, earlier};

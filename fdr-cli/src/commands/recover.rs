@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use clap::Args;
 use fdr_indexer::{Warning, WarningKind};
+use fdr_ring::Settings;
+use fdr_supervisor::earlier::{RECOVERED, set_aside_crash_log};
 use fdr_supervisor::{Remote, RingFile};
 
 use crate::commands::shared::summary;
@@ -28,7 +30,11 @@ impl Recover {
         Remote::exit_if_cut_short();
         let ring = RingFile::open(&self.ring).with_context(|| format!("cannot recover {name}"))?;
         let output = self.output.open([self.ring.as_path()])?.binary("a log")?;
-        let written = output.write(|out| Ok(ring.snapshot_to("recovered from its ring", out)?))?;
+        if let Some(path) = self.output.path() {
+            let max_bytes = Settings::default().snapshots.bytes_limit();
+            summary::say_set_aside(&set_aside_crash_log(path, max_bytes));
+        }
+        let written = output.write(|out| Ok(ring.snapshot_to(RECOVERED, out)?))?;
         if written.damaged_buffers > 0 {
             let message = "a buffer of the ring is damaged or missing; the log has what survives";
             let mut warning = Warning::new(WarningKind::DamagedBlock, None, message);

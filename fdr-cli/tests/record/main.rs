@@ -27,6 +27,7 @@ mod phase_rules;
 mod phases;
 mod promises;
 mod released;
+mod restarts;
 mod rules;
 mod sampler;
 mod service_manager;

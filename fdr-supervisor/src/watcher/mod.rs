@@ -4,7 +4,7 @@
 //! ring within milliseconds, so that pins are short however slow the disk is. The saver writes.
 
 mod collector;
-
+pub mod earlier;
 mod rotation;
 mod series;
 
@@ -17,7 +17,7 @@ use std::time::{Duration, Instant};
 
 pub use collector::renew_lease;
 
-pub use series::{Outcome, Saved, set_aside_earlier};
+pub use series::{Outcome, Saved};
 
 use crate::supervisor::Context;
 use fdr_ring::settings::SnapshotSettings;
@@ -70,7 +70,7 @@ impl Watcher {
             ring, clock, host, ..
         } = context;
         if host.is_program && settings.disk_budget.is_none() {
-            set_aside_earlier(&settings.path);
+            earlier::set_aside_earlier(&settings);
         }
         let shared = Arc::new(Shared::default());
         let (collecting, saving) = (Arc::clone(&shared), Arc::clone(&shared));

@@ -7,7 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::series::{Found, find_snapshots, is_numbered_snapshot};
+use super::earlier::{self, Found, LATEST, is_crash_log, is_numbered_snapshot};
 
 /// Tells a file from another that later has its name.
 #[derive(PartialEq)]
@@ -39,7 +39,8 @@ pub struct Rotation {
 }
 
 impl Rotation {
-    /// Takes over the snapshots that earlier runs left beside `log`. Returns their highest number too.
+    /// Takes over the snapshots and crash logs that earlier runs left beside `log`, but for the last crash log.
+    /// Returns the highest number too.
     pub fn resume(log: &Path, budget: u64) -> (Self, u64) {
         let mut rotation = Self {
             budget,
@@ -47,12 +48,24 @@ impl Rotation {
             used: 0,
             deleted: 0,
         };
-        let mut earlier = find_snapshots(log);
-        earlier.sort_by_key(|found| (!found.is_set_aside, found.number));
-        let highest = earlier.iter().map(|found| found.number).max();
-        for Found { path, .. } in earlier {
-            rotation.keep(path);
+        let (mut snapshots, mut crashes): (Vec<_>, Vec<_>) =
+            (earlier::find(log).into_iter()).partition(|found| found.number.is_some());
+        snapshots.sort_by_key(|it| (it.generation.is_none(), it.generation, it.number));
+        let highest = snapshots.iter().filter_map(|found| found.number).max();
+        crashes.retain(|it| it.generation.is_some_and(|it| it != LATEST));
+        // One that takes most of the budget must not cost all the snapshots before it.
+        let is_large = |found: &Found| found.bytes > budget / 2;
+        crashes.sort_by_key(|it| (!is_large(it), it.generation));
+        let modified = |found: &Found| Identity::of(&found.path).map(|it| it.modified);
+        let mut crashes = crashes.into_iter().peekable();
+        for snapshot in snapshots {
+            let goes_first = |it: &Found| is_large(it) || modified(it) < modified(&snapshot);
+            while let Some(crash) = crashes.next_if(goes_first) {
+                rotation.keep(crash.path);
+            }
+            rotation.keep(snapshot.path);
         }
+        crashes.for_each(|crash| rotation.keep(crash.path));
         // The budget may have been lowered. A failure is told when it stops a snapshot.
         let _ = rotation.make_room(0);
         (rotation, highest.unwrap_or(0))
@@ -70,7 +83,7 @@ impl Rotation {
         self.kept.retain_mut(|(path, identity)| {
             Identity::of(path).is_some_and(|now| {
                 // It may only have been touched.
-                let is_ours = now == *identity || is_numbered_snapshot(path) == Some(true);
+                let is_ours = now == *identity || is_numbered_snapshot(path) || is_crash_log(path);
                 *identity = now;
                 is_ours
             })

@@ -1,12 +1,10 @@
 //! One run's numbered snapshots: their names, their reasons and their limits.
 
-use std::ffi::OsString;
-use std::fs::{self, File};
-use std::io::{ErrorKind, Read};
-use std::path::{Path, PathBuf};
+use std::fs;
+use std::io::ErrorKind;
+use std::path::PathBuf;
 
-use fdr_format::{Extension, Header, Record};
-
+use super::earlier::{BY_HAND, BY_RULE, numbered};
 use super::rotation::Rotation;
 use crate::Names;
 use crate::supervisor::Context;
@@ -15,10 +13,6 @@ use fdr_ring::clock::Clock;
 use fdr_ring::pattern::Rule;
 use fdr_ring::settings::SnapshotSettings;
 use fdr_ring::snapshot::{self, Request, SlowCalls};
-
-/// The reasons of numbered snapshots start with one of these, and no other log's does.
-const BY_RULE: &str = "by rule ";
-const BY_HAND: &str = "by hand";
 
 /// A snapshot on disk.
 #[derive(Clone, Debug)]
@@ -199,88 +193,5 @@ impl Series {
             deleted: self.rotation.as_ref().map_or(0, Rotation::deleted),
             ..self.outcome
         }
-    }
-}
-
-/// `run.1.fdr` for `run.fdr`.
-fn numbered(log: &Path, number: u64) -> PathBuf {
-    let mut extension = OsString::from(format!("{number}."));
-    extension.push(log.extension().unwrap_or("fdr".as_ref()));
-    log.with_extension(extension)
-}
-
-/// A numbered snapshot on disk.
-pub struct Found {
-    pub path: PathBuf,
-    pub number: u64,
-    /// Whether its name ends in `.old`.
-    pub is_set_aside: bool,
-}
-
-/// The files beside `log` that have both the name and the content of its snapshots.
-pub fn find_snapshots(log: &Path) -> Vec<Found> {
-    let recognise = |path: PathBuf| {
-        let is_set_aside = path.extension()? == "old";
-        let name = if is_set_aside {
-            path.with_extension("")
-        } else {
-            path.clone()
-        };
-        let number = name
-            .with_extension("")
-            .extension()?
-            .to_str()?
-            .parse()
-            .ok()?;
-        let is_of_log = numbered(log, number).file_name() == name.file_name();
-        (is_of_log && is_numbered_snapshot(&path)?).then_some(Found {
-            path,
-            number,
-            is_set_aside,
-        })
-    };
-    let folder = log
-        .parent()
-        .filter(|folder| *folder != Path::new(""))
-        .unwrap_or(".".as_ref());
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    entries
-        .filter_map(|entry| recognise(entry.path()))
-        .collect()
-}
-
-/// Adds `.old` to the names of the snapshots that an earlier run left beside `log`, in place of
-/// those from the run before that. Returns how many there were.
-pub fn set_aside_earlier(log: &Path) -> usize {
-    let (older, earlier): (Vec<_>, Vec<_>) = find_snapshots(log)
-        .into_iter()
-        .partition(|found| found.is_set_aside);
-    if !earlier.is_empty() {
-        older.iter().for_each(|old| _ = fs::remove_file(&old.path));
-    }
-    earlier
-        .iter()
-        .filter(|Found { path, .. }| fs::rename(path, path.with_added_extension("old")).is_ok())
-        .count()
-}
-
-pub fn is_numbered_snapshot(path: &Path) -> Option<bool> {
-    let mut head = Vec::new();
-    path.is_file()
-        .then(|| File::open(path)?.take(8192).read_to_end(&mut head))?
-        .ok()?;
-    let mut rest = head.get(Header::SIZE..)?;
-    loop {
-        let record = Record::parse(rest, 0, 5).ok()?;
-        if let Record::CustomEvent { payload, .. } = record
-            && let Some(Ok(Extension::LogStart { reason, .. })) = Extension::parse(payload)
-        {
-            return Some(
-                [BY_RULE, BY_HAND]
-                    .iter()
-                    .any(|start| reason.starts_with(start.as_bytes())),
-            );
-        }
-        rest = rest.get(record.size()..)?;
     }
 }

@@ -7,7 +7,7 @@ use std::process::ExitStatus;
 use anyhow::{Result, anyhow};
 use fdr_indexer::{Log, Warning, WarningKind};
 use fdr_ring::snapshot::Summary;
-use fdr_supervisor::{Session, Supervisor};
+use fdr_supervisor::{Session, Supervisor, earlier};
 
 use super::{Destination, Record, allocations, diagnosis, snapshots};
 use crate::commands::shared::summary;
@@ -45,7 +45,11 @@ impl Record {
                 output.write(|out| Ok(session.snapshot_to(&ending, out)?))?,
                 None,
             ),
-            Destination::Stream(stream) => stream.finish(),
+            Destination::Stream(stream) => {
+                let finished = stream.finish();
+                earlier::note_end_of_stream(&self.output, &ending);
+                finished
+            }
         };
         let ended_early = |cause| {
             anyhow!(

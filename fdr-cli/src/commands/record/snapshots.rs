@@ -5,10 +5,12 @@ use std::path::Path;
 use clap::Args;
 use fdr_ring::pattern::{Pattern, Rule};
 use fdr_ring::settings::SnapshotSettings;
-use fdr_supervisor::{Outcome, Session, set_aside_earlier};
+use fdr_supervisor::earlier::set_aside_earlier;
+use fdr_supervisor::{Outcome, Session};
 use fdr_symbols::{Symbol, Symbols};
 
 use super::parse_bytes;
+use crate::commands::shared::summary;
 use crate::diagnostics::say;
 use crate::text::{bytes, counted};
 
@@ -35,26 +37,18 @@ pub struct SnapshotFlags {
 }
 
 impl SnapshotFlags {
-    /// Gets the earlier run's snapshots out of the way of those beside `log`.
+    /// Gets the earlier run's snapshots and crash log out of the way.
     pub fn prepare(&self, log: &Path) -> SnapshotSettings {
         // Nothing belongs beside /dev/null or a pipe.
         let is_file = !log.starts_with("/dev/fd")
             && !log.starts_with("/dev/stdout")
             && (log.is_file() || !log.exists());
         let path = if is_file { log } else { Path::new("run.fdr") };
-        if (is_file || !self.rules.is_empty())
-            && self.disk_budget.is_none()
-            && let count @ 1.. = set_aside_earlier(path)
-        {
-            say(
-                "fdr",
-                format_args!(
-                    "added .old to {} of an earlier run",
-                    counted(count as u64, "snapshot")
-                ),
-            );
+        let settings = self.settings(path);
+        if is_file || !self.rules.is_empty() {
+            summary::say_set_aside(&set_aside_earlier(&settings));
         }
-        self.settings(path)
+        settings
     }
 
     fn settings(&self, path: &Path) -> SnapshotSettings {

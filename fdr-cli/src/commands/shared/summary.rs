@@ -7,9 +7,34 @@ use std::path::Path;
 use fdr_analysis::phases::Phases;
 use fdr_indexer::{Call, Log, SampleKind, Thread};
 use fdr_ring::snapshot::Summary;
+use fdr_supervisor::earlier::SetAside;
 
 use crate::diagnostics::say;
 use crate::text::{self, count, counted};
+
+/// What has become of the files of earlier runs.
+pub fn say_set_aside(done: &SetAside) {
+    if let Some(path) = &done.crash_log {
+        say(
+            "fdr",
+            format_args!("kept the log of an earlier run as {}", path.display()),
+        );
+    }
+    if done.snapshots > 0 {
+        let snapshots = counted(done.snapshots, "snapshot");
+        say(
+            "fdr",
+            format_args!("added .old to {snapshots} of an earlier run"),
+        );
+    }
+    if done.deleted > 0 {
+        let files = counted(done.deleted, "file");
+        say(
+            "fdr",
+            format_args!("deleted {files} of the oldest runs, for lack of room"),
+        );
+    }
+}
 
 /// One line on how much the log holds.
 pub fn say_written(path: &Path, summary: &Summary, log: Option<&Log>) {
