@@ -26,6 +26,7 @@ mod ring_file;
 mod sampler;
 mod session;
 mod supervisor;
+mod survivors;
 mod threads;
 mod watcher;
 
@@ -36,6 +37,7 @@ pub use remote::{Remote, Status};
 pub use ring_file::RingFile;
 pub use sampler::Sampler;
 pub use session::Session;
-pub use supervisor::Supervisor;
+pub use supervisor::{Supervisor, Suspended};
+pub use survivors::Survivors;
 pub use threads::Host;
 pub use watcher::{Outcome, Saved, earlier};

@@ -105,9 +105,14 @@ fn numbered(folder: String) -> impl Iterator<Item = u32> {
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
 }
 
+/// Every process.
+pub fn all() -> impl Iterator<Item = u32> {
+    numbered("/proc".into())
+}
+
 /// Each process in a nested pid namespace, with the pid that it has there.
 pub fn nested() -> impl Iterator<Item = (u32, u32)> {
-    numbered("/proc".into()).filter_map(|pid| match status(pid, "NSpid")?[..] {
+    all().filter_map(|pid| match status(pid, "NSpid")?[..] {
         [_, .., inner] => Some((pid, inner)),
         _ => None,
     })

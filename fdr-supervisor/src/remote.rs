@@ -291,7 +291,11 @@ fn holders(pid: u32) -> impl Iterator<Item = PathBuf> {
                 entry.strip_prefix("FDR_RING=")?.split_once(':')?.1,
             ))
         });
+    // A daemon's supervisor is no ancestor of it.
+    let is_supervisor =
+        |pid: &u32| fs::read(format!("/proc/{pid}/comm")).is_ok_and(|it| it == b"fdr-supervisor\n");
     let open = std::iter::successors(Some(pid), parent)
+        .chain(procfs::all().filter(is_supervisor))
         .filter_map(|pid| fs::read_dir(format!("/proc/{pid}/fd")).ok())
         .flat_map(|entries| entries.flatten().map(|entry| entry.path()));
     let is_ring = |path: &PathBuf| {

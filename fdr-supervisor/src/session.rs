@@ -16,7 +16,7 @@ use fdr_ring::{Error, Settings};
 use crate::budget::Plan;
 use crate::door::{self, Door};
 use crate::supervisor::Context;
-use crate::{Host, Names, OffCpu, Sampler, Supervisor, reaper, sampler, watcher};
+use crate::{Host, Names, OffCpu, Sampler, Supervisor, Survivors, reaper, sampler, watcher};
 
 /// The room for copies of names, which serve `fdr recover` and `fdr ctl snapshot` if a module's file is gone.
 /// No program maps it.
@@ -104,9 +104,17 @@ impl Session {
     /// Lets in the programs that cannot open the ring's path. `folder` is that of the preloaded library.
     pub fn open_door(&self, folder: &Path) -> io::Result<Door> {
         // Not a duplicate: `fdr ctl` takes turns by locking the file.
-        let (Context { ring, host, .. }, file) =
-            (self.context, fdr_ring::mapping::Mapping::open(&self.path)?);
+        let own = format!("/proc/self/fd/{}", self.storage.file.as_raw_fd());
+        let file = fdr_ring::mapping::Mapping::open(own.as_ref())
+            .or_else(|_| fdr_ring::mapping::Mapping::open(&self.path))?;
+        let Context { ring, host, .. } = self.context;
         Door::open(folder, ring.head().token(), file, host)
+    }
+
+    /// Watches for the end of the process `program` and of all that it starts. It has to be alive.
+    pub fn survivors(&self, program: u32) -> Survivors {
+        let Context { ring, names, .. } = self.context;
+        Survivors::new(ring, names.identity(), self.environment(), program)
     }
 
     /// How many programs have found the ring. A fork is no new program; an `exec` is.

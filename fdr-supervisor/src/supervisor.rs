@@ -34,7 +34,18 @@ pub struct Context {
 pub struct Supervisor {
     ring: Ring<'static>,
     shared: Arc<Shared>,
-    thread: JoinHandle<Outcome>,
+    thread: JoinHandle<Option<(Outcome, Worker)>>,
+}
+
+/// A supervisor without its threads, which can go on in the child of a `fork`.
+pub struct Suspended(Worker);
+
+impl Suspended {
+    /// Starts the threads again.
+    pub fn resume(self) -> io::Result<Supervisor> {
+        self.0.shared.is_ending.store(false, SeqCst);
+        self.0.start(true)
+    }
 }
 
 #[derive(Default)]
@@ -68,18 +79,15 @@ impl Supervisor {
         watches: bool,
         budget: Option<Plan>,
     ) -> io::Result<Self> {
-        let (
-            Context {
-                ring,
-                clock,
-                names,
-                host,
-            },
-            shared,
-        ) = (context, Arc::<Shared>::default());
+        let Context {
+            ring,
+            clock,
+            names,
+            host,
+        } = context;
         let worker = Worker {
             context,
-            shared: Arc::clone(&shared),
+            shared: Arc::default(),
             snapshots,
             board: Board::new(ring, clock, names.identity(), host)
                 .ok_or(io::ErrorKind::InvalidData)?,
@@ -89,18 +97,7 @@ impl Supervisor {
 
             told: HashSet::new(),
         };
-        if watches {
-            worker.watch()?;
-        }
-        ring.set_supervisor(std::process::id(), os::pid_namespace());
-        ring.renew_supervisor_lease(clock);
-        let thread = host.spawn(c"fdr-supervisor", move || worker.run());
-        let thread = thread.inspect_err(|_| _ = shared.end(ring))?;
-        Ok(Self {
-            ring,
-            shared,
-            thread,
-        })
+        worker.start(watches)
     }
 
     /// Returns a function that asks for a snapshot by hand.
@@ -116,11 +113,27 @@ impl Supervisor {
 
     /// Saves what is still waiting. Later triggers are missed.
     pub fn finish(self) -> Outcome {
+        self.stop().map(|(outcome, _)| outcome).unwrap_or_default()
+    }
+
+    /// Likewise, but later triggers wait for it to resume, with what is left of the limits on snapshots.
+    pub fn suspend(self) -> (Outcome, Option<Suspended>) {
+        let Some((outcome, mut worker)) = self.stop() else {
+            return Default::default();
+        };
+        let snapshots = &mut worker.snapshots;
+        snapshots.max_count = Some(snapshots.count_limit().saturating_sub(outcome.count_used));
+        snapshots.max_bytes = Some(snapshots.bytes_limit().saturating_sub(outcome.bytes_used));
+        worker.context.ring.reopen_triggers();
+        (outcome, Some(Suspended(worker)))
+    }
+
+    fn stop(self) -> Option<(Outcome, Worker)> {
         self.shared.is_ending.store(true, SeqCst);
         self.ring.head().ring_doorbell();
         // SAFETY: the call has no arguments. As a program's last thread, ours runs its exit handlers.
         if self.thread.as_pthread_t() as libc::pthread_t == unsafe { libc::pthread_self() } {
-            return Outcome::default();
+            return None;
         }
         self.thread.join().unwrap_or_default()
     }
@@ -136,7 +149,26 @@ impl Shared {
 }
 
 impl Worker {
-    fn run(mut self) -> Outcome {
+    fn start(self, watches: bool) -> io::Result<Supervisor> {
+        let Context {
+            ring, clock, host, ..
+        } = self.context;
+        let shared = Arc::clone(&self.shared);
+        if watches {
+            self.watch()?;
+        }
+        ring.set_supervisor(std::process::id(), os::pid_namespace());
+        ring.renew_supervisor_lease(clock);
+        let thread = host.spawn(c"fdr-supervisor", move || Some(self.run()));
+        let thread = thread.inspect_err(|_| _ = shared.end(ring))?;
+        Ok(Supervisor {
+            ring,
+            shared,
+            thread,
+        })
+    }
+
+    fn run(mut self) -> (Outcome, Self) {
         let Context {
             ring, clock, host, ..
         } = self.context;
@@ -151,7 +183,7 @@ impl Worker {
             let rest = self.governor.as_ref().map_or(ROUND, Governor::rest);
             os::wait(doorbell, rung, rest.min(ROUND));
         }
-        self.shared.end(ring)
+        (self.shared.end(ring), self)
     }
 
     fn round(&mut self) {

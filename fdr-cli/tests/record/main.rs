@@ -14,6 +14,7 @@ mod control;
 mod controlled;
 mod crashes;
 mod crowds;
+mod daemons;
 mod disk;
 mod embedded;
 mod exec;

@@ -34,6 +34,10 @@ pub struct Outcome {
     pub saved: Vec<Saved>,
     /// How many snapshots were deleted for the disk budget, those of earlier runs too.
     pub deleted: u64,
+    /// How much of the limit on their number the rules have used.
+    pub count_used: u64,
+    /// Likewise of that on their bytes.
+    pub bytes_used: u64,
     /// Whether a rule has asked for a snapshot.
     pub was_triggered: bool,
     /// Slow calls that are in no snapshot's list.
@@ -100,10 +104,14 @@ impl Series {
         let bytes = self.check_limits().then(|| {
             // A failure counts too, or a full disk would be tried for ever.
             self.count_left -= 1;
+            self.outcome.count_used += 1;
             self.write(self.reason(slow), slow, self.bytes_left)
         });
         match bytes.flatten() {
-            Some(bytes) => self.bytes_left = self.bytes_left.saturating_sub(bytes),
+            Some(bytes) => {
+                self.bytes_left = self.bytes_left.saturating_sub(bytes);
+                self.outcome.bytes_used += bytes;
+            }
             None => self.ring.count_missed_triggers(slow.calls.len() as u64),
         }
         self.check_limits();

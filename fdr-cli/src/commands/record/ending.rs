@@ -7,25 +7,24 @@ use std::process::ExitStatus;
 use anyhow::{Result, anyhow};
 use fdr_indexer::{Log, Warning, WarningKind};
 use fdr_ring::snapshot::Summary;
-use fdr_supervisor::{Session, Supervisor, earlier};
+use fdr_supervisor::{Outcome, Session, earlier};
 
 use super::{Destination, Record, allocations, diagnosis, snapshots};
 use crate::commands::shared::summary;
 use crate::diagnostics::{Diagnostics, say};
 
+/// How a run has ended.
+pub(super) struct End {
+    pub ending: String,
+    pub is_success: bool,
+    pub outcome: Outcome,
+}
+
 impl Record {
-    /// Writes the log, and says what is in it.
-    pub(super) fn finish(
-        &self,
-        session: &Session,
-        supervisor: Supervisor,
-        destination: Result<Destination>,
-        status: Option<ExitStatus>,
-        program: &Path,
-        diagnostics: &mut Diagnostics,
-    ) -> Result<()> {
+    /// The reason that the program's log gives.
+    pub(super) fn ending(&self, status: Option<ExitStatus>) -> String {
         let name = Path::new(&self.command[0]).display();
-        let ending = match status.and_then(|status| status.signal()) {
+        match status.and_then(|status| status.signal()) {
             Some(signal) => {
                 let signal = signal_hook::low_level::signal_name(signal)
                     .map_or(format!("signal {signal}"), str::to_owned);
@@ -35,10 +34,24 @@ impl Record {
                 Some(code) => format!("{name} exited with status {code}"),
                 None => format!("{name} ended"),
             },
-        };
-        let is_success = status.is_none_or(|status| status.success());
-        // First, so that the log counts the missed triggers.
-        let outcome = supervisor.finish();
+        }
+    }
+
+    /// Writes the log, and says what is in it. The supervisor has stopped, so that the log counts the missed triggers.
+    pub(super) fn finish(
+        &self,
+        session: &Session,
+        end: End,
+        destination: Result<Destination>,
+        program: &Path,
+        diagnostics: &mut Diagnostics,
+    ) -> Result<()> {
+        let name = Path::new(&self.command[0]).display();
+        let End {
+            ending,
+            is_success,
+            outcome,
+        } = end;
         self.snapshots.say_outcome(&outcome);
         let (written, failure) = match destination? {
             Destination::AtEnd(output) => (

@@ -2,6 +2,7 @@
 
 mod allocations;
 mod budget;
+mod daemons;
 mod diagnosis;
 mod ending;
 mod imports;
@@ -28,6 +29,7 @@ use crate::input::{is_dash, parse_duration};
 use crate::output::{Output, OutputFlags};
 use allocations::AllocationFlags;
 use budget::BudgetFlags;
+use ending::End;
 use launch::Launch;
 pub(crate) use launch::{forget_sigpipe, supervisor_of};
 use off_cpu::OffCpuFlags;
@@ -177,6 +179,8 @@ impl Record {
             .inspect_err(|_| self.remove_unused_ring())?;
         let sampler = (session.sampler(launch.pid())).inspect_err(|_| self.remove_unused_ring())?;
 
+        let mut survivors = session.survivors(launch.pid());
+
         // Without it, only programs that can open the ring by its path are recorded.
         let door = preload.folder().and_then(|it| session.open_door(it).ok());
         let preloaded =
@@ -196,22 +200,40 @@ impl Record {
         let request = supervisor.as_ref().ok().map(Supervisor::requester);
         session.prefault_in_background();
         let destination = self.destination(&session, output);
-        let status = running.wait(|| request.iter().for_each(|request| request()))?;
+        let request = || request.iter().for_each(|request| request());
+        let status = running.wait(request)?;
+        let is_success = status.is_none_or(|status| status.success());
+        let failure = status.filter(|_| running.is_child() && !is_success);
+        let mut ending = self.ending(status);
+        let mut has_daemons = daemons::are_left(&mut survivors, !is_success);
+        if has_daemons && is_success && !running.is_child() {
+            // Nobody waits for this process, so it goes on as it is.
+            self.say_background(std::process::id(), &self.output);
+            running.wait_for_daemons(|| survivors.any().is_some(), request);
+            (has_daemons, ending) = (false, self.ending_of_daemons());
+        }
         drop((sampler, off_cpu));
-        let finished = supervisor
-            .context("cannot start a thread")
-            .and_then(|supervisor| {
-                self.finish(
-                    &session,
-                    supervisor,
-                    destination,
-                    status,
-                    &program,
-                    diagnostics,
-                )
-            });
-        let failure = status.filter(|status| running.is_child() && !status.success());
-        drop((door, running));
+        let mut suspended = None;
+        let finished = (supervisor.context("cannot start a thread")).and_then(|supervisor| {
+            let outcome;
+            (outcome, suspended) = match has_daemons {
+                true => supervisor.suspend(),
+                false => (supervisor.finish(), None),
+            };
+            let end = End {
+                ending,
+                is_success,
+                outcome,
+            };
+            self.finish(&session, end, destination, &program, diagnostics)
+        });
+        let background = running.into_background();
+        // Until this process ends, its path to the ring serves in place of the door.
+        drop(door);
+        if let Some(suspended) = suspended {
+            self.follow_daemons(background, &session, suspended, survivors, preload.folder())
+                .unwrap_or_else(|error| say("warning", format_args!("{error:#}")));
+        }
         if let Some(status) = failure {
             diagnostics.print();
             finished.unwrap_or_else(|error| say("error", format_args!("{error:#}")));

@@ -36,16 +36,25 @@ pub struct SnapshotFlags {
     disk_budget: Option<u64>,
 }
 
+/// The name that snapshots are numbered after. Nothing belongs beside /dev/null or a pipe.
+pub fn base_path(log: &Path) -> &Path {
+    let is_file = !log.starts_with("/dev/fd")
+        && !log.starts_with("/dev/stdout")
+        && (log.is_file() || !log.exists());
+    if is_file { log } else { Path::new("run.fdr") }
+}
+
 impl SnapshotFlags {
+    /// The bytes that crash logs may take where no rotation deletes them.
+    pub fn room_for_earlier_runs(&self) -> u64 {
+        (self.disk_budget).unwrap_or_else(|| self.settings(Path::new("")).bytes_limit())
+    }
+
     /// Gets the earlier run's snapshots and crash log out of the way.
     pub fn prepare(&self, log: &Path) -> SnapshotSettings {
-        // Nothing belongs beside /dev/null or a pipe.
-        let is_file = !log.starts_with("/dev/fd")
-            && !log.starts_with("/dev/stdout")
-            && (log.is_file() || !log.exists());
-        let path = if is_file { log } else { Path::new("run.fdr") };
+        let path = base_path(log);
         let settings = self.settings(path);
-        if is_file || !self.rules.is_empty() {
+        if path == log || !self.rules.is_empty() {
             summary::say_set_aside(&set_aside_earlier(&settings));
         }
         settings

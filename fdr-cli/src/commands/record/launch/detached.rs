@@ -17,7 +17,7 @@ use super::gate::{Gate, Waiter};
 use super::signals::{self, Held, SNAPSHOT_SIGNAL};
 use super::{helper, procfs};
 
-const NAME: &CStr = c"fdr-supervisor";
+pub(super) const NAME: &CStr = c"fdr-supervisor";
 
 /// How long the program's parent gets to reap it, if nothing else tells its status.
 const TIME_TO_REAP: Timespec = Timespec {

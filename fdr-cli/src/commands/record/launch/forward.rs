@@ -12,11 +12,11 @@ use std::time::{Duration, Instant};
 use libc::{
     SIGCHLD, SIGCONT, SIGINT, SIGQUIT, SIGTSTP, SIGTTIN, SIGTTOU, SIGWINCH, SIGXCPU, c_int,
 };
-use rustix::process::{Pid, WaitId, WaitIdOptions, WaitIdStatus, getpid, waitid};
+use rustix::process::{Pid, WaitId, WaitIdOptions, WaitIdStatus, child_subreaper, getpid, waitid};
 
 use super::signals::{self, Fingerprint, Held, Received, SNAPSHOT_SIGNAL};
 use super::witness::Witnesses;
-use super::{disposition, procfs};
+use super::{disposition, helper, procfs};
 
 /// systemd signals the main process first, and then the others one by one.
 const MIN_DELAY: Duration = Duration::from_millis(20);
@@ -66,6 +66,7 @@ impl<'a> Forwarder<'a> {
 
     /// Returns when the program has ended, without reaping it.
     pub fn run(mut self, on_snapshot_signal: &dyn Fn()) -> io::Result<ExitStatus> {
+        let gets_orphans = getpid().is_init() || matches!(child_subreaper(), Ok(Some(_)));
         loop {
             // The order matters: whoever rests now has sent and reported all that is read below.
             let due = self.last_due();
@@ -82,6 +83,9 @@ impl<'a> Forwarder<'a> {
             reports.into_iter().for_each(|report| self.cancel(report));
             if let Some(due) = due {
                 self.send_up_to(due);
+            }
+            if gets_orphans {
+                helper::reap_orphans(self.program);
             }
             if let Some(state) = self.program_state()? {
                 if let Some(code) = state.exit_status() {

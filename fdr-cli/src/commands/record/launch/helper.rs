@@ -21,15 +21,39 @@ pub struct Forked {
     is_spared: bool,
 }
 
-/// Returns `None` in the child. This process must have one thread.
+/// Returns `None` in the child. No other thread may hold a lock that the child needs.
 pub fn fork() -> io::Result<Option<Forked>> {
-    // SAFETY: `fdr record` forks before it starts a thread, so the child finds no lock taken.
+    // SAFETY: `fdr record` forks before it starts a thread, or when its others are idle. The C library sees to
+    // the allocator's locks, so the child finds none taken.
     match unsafe { libc::fork() } {
         -1 => Err(io::Error::last_os_error()),
         pid => Ok(Pid::from_raw(pid).map(|pid| Forked {
             pid,
             is_spared: false,
         })),
+    }
+}
+
+/// Reaps the children that have ended, but for `program`. Pid 1 gets every orphan as a child.
+pub fn reap_orphans(program: Pid) {
+    loop {
+        // SAFETY: zeros are a valid siginfo_t, which is all that the call writes. Its pid stays 0 if no child has ended.
+        let ended = unsafe {
+            let mut info: libc::siginfo_t = std::mem::zeroed();
+            libc::waitid(
+                libc::P_ALL,
+                0,
+                &mut info,
+                libc::WEXITED | libc::WNOHANG | libc::WNOWAIT,
+            );
+            info.si_pid()
+        };
+        match Pid::from_raw(ended) {
+            Some(orphan) if orphan != program => {
+                _ = process::waitpid(Some(orphan), WaitOptions::NOHANG)
+            }
+            _ => return,
+        }
     }
 }
 

@@ -4,6 +4,7 @@
 //! `exec`, while the supervisor sets up. Usually the supervisor is the process that was started, and acts for its
 //! [`child`]. With `--exec` the program is, and the supervisor is [`detached`].
 
+mod background;
 mod child;
 mod descriptors;
 mod detached;
@@ -24,6 +25,7 @@ use std::process::ExitStatus;
 
 use anyhow::{Context, Result};
 
+pub use background::Background;
 use child::Child;
 use descriptors::Inherited;
 use detached::Detached;
@@ -114,6 +116,16 @@ impl Program {
             Relation::Child(child) => child.wait(&self.signals, &on_snapshot_signal).map(Some),
             Relation::Detached(detached) => detached.wait(&self.signals, &on_snapshot_signal),
         }
+    }
+
+    /// After the program's end, does as [`Background::wait`].
+    pub fn wait_for_daemons(&self, is_alive: impl FnMut() -> bool, on_snapshot_signal: impl Fn()) {
+        background::wait(&self.signals, is_alive, on_snapshot_signal);
+    }
+
+    /// Reaps the program, which has ended, and ends the helpers.
+    pub fn into_background(self) -> Background {
+        Background(self.signals)
     }
 
     /// Whether somebody waits for this process in place of the program, so that it has to end alike.

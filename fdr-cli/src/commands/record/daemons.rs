@@ -1,0 +1,117 @@
+//! Goes on supervising the recorded processes that outlive the program.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::{Context, Result};
+use fdr_supervisor::{Session, Supervisor, Survivors, Suspended, earlier};
+
+use super::Record;
+use super::launch::Background;
+use crate::commands::shared::summary;
+use crate::diagnostics::say;
+use crate::output::OutputFlags;
+
+/// How long the children of a program that has succeeded get to end with it.
+const GRACE: Duration = Duration::from_millis(100);
+
+/// Whether there is anybody to go on for. After a failure it does not wait, since they would overwrite its last calls.
+pub fn are_left(survivors: &mut Survivors, has_failed: bool) -> bool {
+    // The end of pid 1 kills all the others.
+    if rustix::process::getpid().is_init() {
+        return false;
+    }
+    let start = Instant::now();
+    while survivors.any().is_some() {
+        if has_failed || start.elapsed() > GRACE {
+            return true;
+        }
+        std::thread::sleep(GRACE / 20);
+    }
+    false
+}
+
+/// Tells a file from another that later has its name.
+fn identity(path: &Path) -> Option<(u64, SystemTime)> {
+    let file = fs::metadata(path).ok()?;
+    Some((file.ino(), file.modified().ok()?))
+}
+
+impl Record {
+    /// Tells the user which process goes on.
+    pub(super) fn say_background(&self, supervisor: u32, log: &Path) {
+        let name = Path::new(&self.command[0]).display();
+        say(
+            "fdr",
+            format_args!(
+                "{name} has left recorded processes behind; process {supervisor} supervises them, \
+                 and writes {} when the last one ends",
+                log.display()
+            ),
+        );
+    }
+
+    /// Leaves a process behind that takes the `suspended` supervisor up again. The program's own log is written by now.
+    pub(super) fn follow_daemons(
+        &self,
+        background: Background,
+        session: &Session,
+        suspended: Suspended,
+        mut survivors: Survivors,
+        library_folder: Option<&Path>,
+    ) -> Result<()> {
+        let first_log = identity(&self.output);
+        let start = || {
+            let door = library_folder.and_then(|it| session.open_door(it).ok());
+            (door, suspended.resume())
+        };
+        let pid = background.fork(start, |background, (door, supervisor)| {
+            let written = (supervisor.context("cannot start a thread")).and_then(|supervisor| {
+                background.wait(|| survivors.any().is_some(), supervisor.requester());
+                self.write_last_log(session, supervisor, &self.last_log(first_log))
+            });
+            drop(door);
+            written.unwrap_or_else(|error| say("error", format_args!("{error:#}")));
+        });
+        let pid = pid.context("cannot supervise the processes that the program has left")?;
+        self.say_background(pid, &self.last_log(first_log));
+        Ok(())
+    }
+
+    /// The last log takes the place of the first, unless that would lose a crash, a stream or a later run's log.
+    fn last_log(&self, first_log: Option<(u64, SystemTime)>) -> PathBuf {
+        let (log, now) = (
+            super::snapshots::base_path(&self.output),
+            identity(&self.output),
+        );
+        let is_replaceable = now == first_log && !self.stream && !earlier::is_crash_log(log);
+        if self.output == Path::new("/dev/null") {
+            self.output.clone()
+        } else if log == self.output && (now.is_none() || is_replaceable) {
+            log.into()
+        } else {
+            let extension = log.extension().unwrap_or("fdr".as_ref());
+            log.with_extension("later").with_added_extension(extension)
+        }
+    }
+
+    /// It does not read the log back, since the readers' threads have not survived the fork.
+    fn write_last_log(&self, session: &Session, supervisor: Supervisor, log: &Path) -> Result<()> {
+        self.snapshots.say_outcome(&supervisor.finish());
+        let output = OutputFlags::to(log).open([])?;
+        let max_bytes = self.snapshots.room_for_earlier_runs();
+        summary::say_set_aside(&earlier::set_aside_crash_log(log, max_bytes));
+        let ending = self.ending_of_daemons();
+        let written = output.write(|out| Ok(session.snapshot_to(&ending, out)?))?;
+        summary::say_written(log, &written, None);
+        Ok(())
+    }
+
+    /// Only their parents learn how they ended.
+    pub(super) fn ending_of_daemons(&self) -> String {
+        let name = Path::new(&self.command[0]).display();
+        format!("the last process of {name} ended")
+    }
+}

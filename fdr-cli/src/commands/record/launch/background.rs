@@ -1,0 +1,67 @@
+//! The supervisor of the processes that outlive the program, which nobody waits for.
+
+#![allow(unsafe_code)]
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::fd::AsRawFd;
+use std::time::Duration;
+
+use rustix::fs::{FileType, fstat};
+
+use super::signals::{Held, SNAPSHOT_SIGNAL};
+use super::{detached, helper};
+
+const POLL_PERIOD: Duration = Duration::from_millis(100);
+
+/// This process, once the program is gone. Its signals stay blocked.
+pub struct Background(pub(super) Held);
+
+impl Background {
+    /// Runs `start` and then `work` in a new process, in a session of its own. Returns its pid once `start` is done.
+    ///
+    /// No other thread may hold a lock that they need.
+    pub fn fork<T>(self, start: impl FnOnce() -> T, work: impl FnOnce(Self, T)) -> io::Result<u32> {
+        let (mut started, starting) = io::pipe()?;
+        if let Some(mut process) = helper::fork()? {
+            process.spare();
+            drop(starting);
+            let _ = started.read_to_end(&mut Vec::new());
+            return Ok(process.pid().as_raw_pid() as u32);
+        }
+        let _ = rustix::process::setsid();
+        let _ = rustix::thread::set_name(detached::NAME);
+        let state = start();
+        drop((started, starting));
+        work(self, state);
+        helper::exit(0)
+    }
+
+    /// Returns once `is_alive` has failed twice in a row, since a process can slip through one search by forking.
+    ///
+    /// Other signals than `SIGUSR2` are dropped: a manager that ends the service waits until the log is written.
+    pub fn wait(&self, is_alive: impl FnMut() -> bool, on_snapshot_signal: impl Fn()) {
+        wait(&self.0, is_alive, on_snapshot_signal);
+    }
+}
+
+pub(super) fn wait(held: &Held, mut is_alive: impl FnMut() -> bool, on_snapshot_signal: impl Fn()) {
+    release_standard_error();
+    let mut misses = 0;
+    while misses < 2 && held.wait([], Some(POLL_PERIOD)).is_ok() {
+        let requests = held.take().filter(|it| it.number() == SNAPSHOT_SIGNAL);
+        requests.for_each(|_| on_snapshot_signal());
+        misses = if is_alive() { 0 } else { misses + 1 };
+    }
+}
+
+/// Whoever reads a pipe or a terminal to its end must not have to wait for a daemon. A file serves on.
+fn release_standard_error() {
+    let kind = fstat(io::stderr()).map(|it| FileType::from_raw_mode(it.st_mode));
+    if kind != Ok(FileType::RegularFile)
+        && let Ok(null) = File::options().write(true).open("/dev/null")
+    {
+        // SAFETY: descriptor 2 stays open, and the standard library only writes to it.
+        unsafe { libc::dup2(null.as_raw_fd(), libc::STDERR_FILENO) };
+    }
+}
