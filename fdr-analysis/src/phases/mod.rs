@@ -16,6 +16,7 @@
 mod pauses;
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 
 pub use fdr_indexer::PhaseKind;
 use fdr_indexer::{Log, PhaseRecord};
@@ -172,7 +173,36 @@ pub struct Phases<'a> {
 impl<'a> Phases<'a> {
     /// Reads them. A [cut](Log::cut) log gives those that overlap its window, with their whole times.
     pub fn of(log: &'a Log) -> Self {
-        let mut records: Vec<_> = log.phases().collect();
+        Self::from_records(log.phases().collect())
+    }
+
+    /// The last `count` cycles that never ended, with only their open phases. Its memory does not grow with the log.
+    #[doc(hidden)]
+    pub fn left_open(log: &'a Log, count: usize) -> Self {
+        // Some more, for those that turn out to have ended.
+        let (mut cycles, room) = (BTreeSet::new(), count.saturating_mul(4));
+        for record in log.phases().filter(|it| it.unfinished) {
+            cycles.insert(record.cycle);
+            if cycles.len() > room {
+                cycles.pop_first();
+            }
+        }
+        if cycles.is_empty() {
+            return Self::default();
+        }
+        let of_cycles = || log.phases().filter(|it| cycles.contains(&it.cycle));
+        let open = of_cycles().filter(|it| it.unfinished || it.id == it.cycle);
+        let open: BTreeSet<_> = open.map(|it| it.id).collect();
+        let mut found =
+            Self::from_records(of_cycles().filter(|it| open.contains(&it.id)).collect());
+        found.cycles.retain(|cycle| cycle.unfinished);
+        found
+            .cycles
+            .drain(..found.cycles.len().saturating_sub(count));
+        found
+    }
+
+    fn from_records(mut records: Vec<PhaseRecord<'a>>) -> Self {
         // A stream may have one both as ended and, if its process died just then, as open.
         records.sort_unstable_by_key(|record| (record.cycle, record.id, record.unfinished));
         records.dedup_by_key(|record| (record.cycle, record.id));

@@ -17,6 +17,7 @@ mod crowds;
 mod daemons;
 mod disk;
 mod embedded;
+mod ending;
 mod exec;
 mod hooks;
 mod loaders;

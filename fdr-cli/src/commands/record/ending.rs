@@ -9,7 +9,7 @@ use fdr_indexer::{Log, Warning, WarningKind};
 use fdr_ring::snapshot::Summary;
 use fdr_supervisor::{Outcome, Session, earlier};
 
-use super::{Destination, Record, allocations, diagnosis, snapshots};
+use super::{Destination, Record, allocations, diagnosis, launch, snapshots};
 use crate::commands::shared::summary;
 use crate::diagnostics::{Diagnostics, say};
 
@@ -73,6 +73,8 @@ impl Record {
         let result = failure.map_or(Ok(()), |cause| Err(ended_early(cause)));
         if !is_success {
             say("fdr", &ending);
+        } else if result.is_ok() {
+            launch::exit_on_failure_like(ExitStatus::default());
         }
         let log = summary::reopen(&self.output);
         if result.is_err() && log.is_none() {

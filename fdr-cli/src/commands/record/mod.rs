@@ -13,7 +13,9 @@ mod snapshots;
 
 use std::ffi::OsString;
 use std::io::{self, ErrorKind};
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -204,6 +206,8 @@ impl Record {
         let status = running.wait(request)?;
         let is_success = status.is_none_or(|status| status.success());
         let failure = status.filter(|_| running.is_child() && !is_success);
+        // Until the log is written, there is no success to report.
+        launch::exit_on_failure_like(failure.unwrap_or(ExitStatus::from_raw(1 << 8)));
         let mut ending = self.ending(status);
         let mut has_daemons = daemons::are_left(&mut survivors, !is_success);
         if has_daemons && is_success && !running.is_child() {

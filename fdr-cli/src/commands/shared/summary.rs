@@ -145,13 +145,7 @@ pub fn say_open_calls(log: &Log) {
 
 /// The newest cycles that never ended, each with its open phases.
 fn say_open_phases(log: &Log, most: usize) {
-    let cycles = Phases::of(log).cycles;
-    for cycle in cycles
-        .iter()
-        .rev()
-        .filter(|cycle| cycle.unfinished)
-        .take(most)
-    {
+    for cycle in Phases::left_open(log, most).cycles.iter().rev() {
         let open = cycle
             .phases
             .iter()

@@ -202,18 +202,21 @@ pub fn discard(signal: c_int) {
     take(&set_of(signal), false);
 }
 
+/// Ends this process by `signal`, unless it is pid 1. It is async-signal-safe.
+pub fn die_by(signal: c_int) {
+    // SAFETY: the calls touch no memory, and install no handler.
+    unsafe {
+        // Our core dump would replace the program's.
+        libc::prctl(libc::PR_SET_DUMPABLE, 0);
+        libc::signal(signal, libc::SIG_DFL);
+    }
+    mask(libc::SIG_UNBLOCK, &set_of(signal));
+    raise(signal);
+}
+
 /// Ends this process as the program ended: with its status, or by its signal.
 pub fn exit_like(status: ExitStatus) -> ! {
-    if let Some(signal) = status.signal() {
-        // SAFETY: the calls touch no memory, and install no handler.
-        unsafe {
-            // Our core dump would replace the program's.
-            libc::prctl(libc::PR_SET_DUMPABLE, 0);
-            libc::signal(signal, libc::SIG_DFL);
-        }
-        mask(libc::SIG_UNBLOCK, &set_of(signal));
-        raise(signal);
-    }
+    status.signal().into_iter().for_each(die_by);
     std::process::exit(
         status
             .code()
