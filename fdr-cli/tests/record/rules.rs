@@ -218,3 +218,16 @@ fn a_signal_takes_a_snapshot_by_hand() {
         100
     );
 }
+
+#[test]
+fn every_snapshot_of_a_writer_that_fell_behind_can_be_explained() {
+    let scratch = Scratch::new();
+    scratch.ok(&format!("{GCC} @burst.c -o burst"));
+    scratch.ok("fdr record --size 256K --when 'handle>25ms' -- ./burst");
+    let logs = snapshots(&scratch);
+    assert!(logs.iter().flat_map(triggers).count() >= 2);
+    assert!(logs.iter().flat_map(triggers).any(|it| it.cut_short));
+    for number in 1..=logs.len() {
+        scratch.ok(&format!("fdr explain run.{number}.fdr"));
+    }
+}

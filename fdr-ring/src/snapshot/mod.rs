@@ -50,6 +50,7 @@ pub struct Request<'a> {
     is_live: bool,
     has_stopped: bool,
     slow: Option<&'a SlowCalls>,
+    pause: &'a dyn Fn(),
     /// For a file.
     max_bytes: u64,
 }
@@ -63,6 +64,7 @@ impl<'a> Request<'a> {
             reason: &reason[..reason.floor_char_boundary(MAX_TEXT_BYTES)],
             is_live: false,
             slow: None,
+            pause: &|| (),
             max_bytes: u64::MAX,
         }
     }
@@ -89,6 +91,11 @@ impl<'a> Request<'a> {
             slow: Some(slow),
             ..self
         }
+    }
+
+    /// Has `pause` called between short steps of the work, so that it can give the CPU up.
+    pub fn pausing(self, pause: &'a dyn Fn()) -> Self {
+        Self { pause, ..self }
     }
 
     /// Makes a larger file fail with [`io::ErrorKind::QuotaExceeded`].
@@ -176,9 +183,14 @@ pub fn write(ring: &Ring, request: &Request, out: &mut dyn Write) -> io::Result<
     // Their names come first, for a log that is cut short.
     capture
         .held()
+        .inspect(|_| (request.pause)())
         .for_each(|copy| blocks.mentioned.add_all(copy));
-    let mut next_block =
-        |blocks: &mut CallBlocks| capture.find_map(|copy: &BufferCopy| blocks.encode(copy));
+    let mut next_block = |blocks: &mut CallBlocks| {
+        capture.find_map(|copy: &BufferCopy| {
+            (request.pause)();
+            slow.admits(copy).then(|| blocks.encode(copy))?
+        })
+    };
     let mut next = next_block(&mut blocks);
     let (mut owner, tick) = next.unwrap_or((Owner::default(), clock.tick));
     let tick = earliest_held.map_or(tick, |held| held.min(tick));

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use crate::ring::{BufferCopy, Ring, Trigger};
+use crate::ring::{BufferCopy, Owner, Ring, Trigger};
 
 #[derive(Clone, Copy, Debug)]
 pub struct SlowCall {
@@ -10,6 +10,8 @@ pub struct SlowCall {
     pub limit_ticks: u64,
     /// Its start, or a part of it, was overwritten before it could be copied.
     pub is_cut_short: bool,
+    /// The sequence numbers of the first and the last of its buffers that were copied.
+    sequences: (u64, u64),
 }
 
 impl SlowCall {
@@ -27,6 +29,8 @@ pub struct SlowCalls {
     rounds: HashMap<u64, u64>,
     /// The ticks of the first and the last trigger.
     span: Option<(u64, u64)>,
+    /// A thread, and the sequence number before which its buffers are left out.
+    cut: Option<(Owner, u64)>,
 }
 
 impl SlowCalls {
@@ -34,6 +38,7 @@ impl SlowCalls {
     /// `round` must have been in the queue when it began: they share their copies.
     pub fn add(&mut self, ring: &Ring, trigger: Trigger, limit_ticks: u64, round: u64) -> bool {
         let (mut later_sequence, mut is_whole) = (None::<u64>, false);
+        let mut last_sequence = None;
         for buffer in ring.buffers_of(&trigger) {
             let Some(generation) = buffer.generation() else {
                 break;
@@ -56,6 +61,7 @@ impl SlowCalls {
                 break;
             }
             later_sequence = Some(header.sequence);
+            last_sequence = last_sequence.or(later_sequence);
             // A span may be older than the first record of the thread that ends it.
             is_whole = (header.base_tick <= trigger.start || header.sequence == 0 && !header.gap)
                 && !open_calls.any(|call| (call.id, call.start) == (trigger.id, trigger.start));
@@ -63,7 +69,8 @@ impl SlowCalls {
                 break;
             }
         }
-        let call = later_sequence.map(|_| SlowCall {
+        let call = later_sequence.zip(last_sequence).map(|sequences| SlowCall {
+            sequences,
             trigger,
             limit_ticks,
             is_cut_short: !is_whole,
@@ -73,6 +80,36 @@ impl SlowCalls {
             self.span = Some(self.widened(trigger.end));
         }
         call.is_some()
+    }
+
+    /// If the slowest call is cut short, leaves out its thread's buffers from before the gap, and returns the calls in
+    /// those for a snapshot of their own.
+    ///
+    /// A pin can keep the buffer with a call's entry while later ones are overwritten. A reader trusts no call that
+    /// spans a gap, but does take one whose start a later buffer lists.
+    pub fn split_at_gap(&mut self) -> Option<Self> {
+        let slowest = self.calls.iter().max_by_key(|call| call.ticks());
+        let slowest = slowest.filter(|call| call.is_cut_short)?;
+        let (owner, first) = (slowest.trigger.owner, slowest.sequences.0);
+        self.cut = Some((owner, first));
+        let is_before =
+            |call: &mut SlowCall| call.trigger.owner == owner && call.sequences.1 < first;
+        let calls: Vec<_> = self.calls.extract_if(.., is_before).collect();
+        let (kept, copies) =
+            (std::mem::take(&mut self.copies).into_iter()).partition(|(_, copy)| self.admits(copy));
+        self.copies = kept;
+        (!calls.is_empty()).then(|| Self {
+            calls,
+            copies,
+            ..Self::default()
+        })
+    }
+
+    /// Whether a buffer belongs in their snapshot.
+    pub(super) fn admits(&self, copy: &BufferCopy) -> bool {
+        self.cut.is_none_or(|(owner, first)| {
+            (copy.parts()).is_none_or(|(it, ..)| it.owner != owner || it.sequence >= first)
+        })
     }
 
     fn widened(&self, tick: u64) -> (u64, u64) {

@@ -2,9 +2,11 @@
 //!
 //! It polls, because a trigger may make no system call.
 
+use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use super::pacing::Pacer;
 use super::{SHARING, Shared, Work};
 use fdr_ring::clock::Clock;
 use fdr_ring::{LEASE, Ring, Trigger};
@@ -27,6 +29,7 @@ pub fn renew_lease(ring: &Ring, clock: Clock) {
 
 struct Collector {
     ring: Ring<'static>,
+    pacer: Arc<Pacer>,
     limit_ticks: Vec<u64>,
     sharing_ticks: u64,
     round: u64,
@@ -34,8 +37,9 @@ struct Collector {
     stuck_since: Option<Instant>,
 }
 
-pub(super) fn run(shared: &Shared, ring: Ring<'static>, clock: Clock) {
+pub(super) fn run(shared: &Shared, ring: Ring<'static>, clock: Clock, pacer: Arc<Pacer>) {
     let mut collector = Collector {
+        pacer,
         ring,
         limit_ticks: limit_ticks(&ring),
         sharing_ticks: ring.calibration().ticks(SHARING),
@@ -116,6 +120,10 @@ impl Collector {
         let Some(&limit_ticks) = self.limit_ticks.get(trigger.rule as usize) else {
             return false;
         };
+        if self.pacer.has_caused(&trigger, limit_ticks) {
+            work.self_inflicted += 1;
+            return false;
+        }
         let shares = |batch: &mut SlowCalls| batch.span_with(trigger.end) < self.sharing_ticks;
         let mut batch = work.batches.pop_back_if(shares).unwrap_or_default();
         let is_kept = batch.calls.len() < MAX_TRIGGERS_IN_SNAPSHOT

@@ -5,6 +5,7 @@
 
 mod collector;
 pub mod earlier;
+mod pacing;
 mod rotation;
 mod series;
 
@@ -24,6 +25,7 @@ use fdr_ring::settings::SnapshotSettings;
 
 use fdr_ring::Ring;
 use fdr_ring::snapshot::SlowCalls;
+use pacing::Pacer;
 use series::Series;
 
 /// Triggers closer together than this may share a snapshot.
@@ -34,6 +36,8 @@ const SHARING: Duration = Duration::from_millis(100);
 struct Work {
     /// One for each snapshot, oldest first.
     batches: VecDeque<SlowCalls>,
+    /// How many calls were slow only because of the saver.
+    self_inflicted: u64,
     is_requested: bool,
     is_ending: bool,
     is_collected: bool,
@@ -59,6 +63,7 @@ impl Shared {
 /// Saves a ring's snapshots, until it is finished.
 pub struct Watcher {
     shared: Arc<Shared>,
+    pacer: Arc<Pacer>,
     collector: JoinHandle<()>,
     saver: JoinHandle<Outcome>,
 }
@@ -74,15 +79,20 @@ impl Watcher {
         }
         let shared = Arc::new(Shared::default());
         let (collecting, saving) = (Arc::clone(&shared), Arc::clone(&shared));
-        let series = Series::new(context, settings);
+        let pacer = Arc::new(Pacer::new(ring, clock));
+        let (series, judge) = (
+            Series::new(context, settings, Arc::clone(&pacer)),
+            Arc::clone(&pacer),
+        );
         renew_lease(&ring, clock);
         let saver = host.spawn(c"fdr-saver", move || save(&saving, ring, series))?;
         let collector = (host.spawn(c"fdr-collector", move || {
-            collector::run(&collecting, ring, clock)
+            collector::run(&collecting, ring, clock, judge)
         }))
         .inspect_err(|_| shared.change(|work| work.is_collected = true))?;
         Ok(Self {
             shared,
+            pacer,
             collector,
             saver,
         })
@@ -95,6 +105,7 @@ impl Watcher {
 
     /// Saves what is still waiting. Later triggers are missed.
     pub fn finish(self) -> Outcome {
+        self.pacer.hurry();
         self.shared.change(|work| work.is_ending = true);
         self.collector.thread().unpark();
         let _ = self.collector.join();
@@ -117,9 +128,12 @@ fn save(shared: &Shared, ring: Ring, mut series: Series) -> Outcome {
         {
             drop(work);
             next_turn = Instant::now() + SHARING;
-            series.save(&batch);
+            series.save(batch);
         } else if work.is_collected {
-            return series.finish();
+            return Outcome {
+                self_inflicted: work.self_inflicted,
+                ..series.finish()
+            };
         } else if work.batches.is_empty() {
             ring.note_triggers_saved();
             drop(shared.changed.wait(work));

@@ -3,8 +3,10 @@
 use std::fs;
 use std::io::ErrorKind;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use super::earlier::{BY_HAND, BY_RULE, numbered};
+use super::pacing::Pacer;
 use super::rotation::Rotation;
 use crate::Names;
 use crate::supervisor::Context;
@@ -42,6 +44,8 @@ pub struct Outcome {
     pub was_triggered: bool,
     /// Slow calls that are in no snapshot's list.
     pub missed_triggers: u64,
+    /// Those of them that were slow only because a snapshot was being written.
+    pub self_inflicted: u64,
     /// Whether the limit on the number of snapshots was reached.
     pub is_out_of_snapshots: bool,
     /// Whether a snapshot did not fit in the limit on their bytes.
@@ -58,13 +62,14 @@ pub struct Series {
     count_left: u64,
     bytes_left: u64,
     rotation: Option<Rotation>,
+    pacer: Arc<Pacer>,
     number: u64,
     tell: Option<fn(&str)>,
     outcome: Outcome,
 }
 
 impl Series {
-    pub fn new(context: Context, settings: SnapshotSettings) -> Self {
+    pub fn new(context: Context, settings: SnapshotSettings, pacer: Arc<Pacer>) -> Self {
         let Context {
             ring,
             clock,
@@ -82,6 +87,7 @@ impl Series {
             bytes_left: settings.bytes_limit(),
             log: settings.path,
             rotation,
+            pacer,
             number: highest.unwrap_or(0).wrapping_add(1),
             tell: Some(host.tell),
             outcome: Outcome::default(),
@@ -99,7 +105,16 @@ impl Series {
         is_within
     }
 
-    pub fn save(&mut self, slow: &SlowCalls) {
+    /// Each snapshot has its slowest call in one piece, which may take several.
+    pub fn save(&mut self, slow: SlowCalls) {
+        let mut next = Some(slow);
+        while let Some(mut slow) = next {
+            next = slow.split_at_gap();
+            self.save_one(&slow);
+        }
+    }
+
+    fn save_one(&mut self, slow: &SlowCalls) {
         self.outcome.was_triggered = true;
         let bytes = self.check_limits().then(|| {
             // A failure counts too, or a full disk would be tried for ever.
@@ -149,14 +164,19 @@ impl Series {
         }
         let path = numbered(&self.log, self.number);
         snapshot::tend(&self.ring, self.clock);
+        let pause = || self.pacer.pause();
         let request = Request::new(&reason, self.names)
+            .pausing(&pause)
             .of_live_process()
             .for_calls(slow)
             .within(room);
         self.rotation.iter_mut().for_each(Rotation::refresh);
-        let written = snapshot::write_file_making_room(&self.ring, &request, &path, &mut |bytes| {
+        let mut make_room = |bytes| {
+            pause();
             (self.rotation.as_mut()).map_or(Ok(()), |rotation| rotation.make_room(bytes))
-        });
+        };
+        let written = (self.pacer)
+            .pace(|| snapshot::write_file_making_room(&self.ring, &request, &path, &mut make_room));
         if let Some(rotation) = &mut self.rotation {
             // The list must not grow for as long as the program runs.
             let gone = self.outcome.saved.len().saturating_sub(rotation.count());

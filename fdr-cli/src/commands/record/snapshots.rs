@@ -88,7 +88,19 @@ impl SnapshotFlags {
                 format_args!("deleted {deleted} to stay within --disk-budget"),
             );
         }
-        if outcome.missed_triggers > 0 {
+        if outcome.self_inflicted > 0 {
+            let calls = counted(outcome.self_inflicted, "call");
+            say(
+                "fdr",
+                format_args!(
+                    "took no snapshot for {calls} that the writing of another had delayed"
+                ),
+            );
+        }
+        if let missed @ 1.. = outcome
+            .missed_triggers
+            .saturating_sub(outcome.self_inflicted)
+        {
             let settings = self.settings(Path::new(""));
             let why = match () {
                 () if outcome.is_out_of_bytes => format!(
@@ -102,10 +114,7 @@ impl SnapshotFlags {
             };
             say(
                 "fdr",
-                format_args!(
-                    "missed {}{why}",
-                    counted(outcome.missed_triggers, "trigger")
-                ),
+                format_args!("missed {}{why}", counted(missed, "trigger")),
             );
         } else if !self.rules.is_empty() && !outcome.was_triggered {
             say("fdr", "no call broke a rule");
