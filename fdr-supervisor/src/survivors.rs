@@ -3,12 +3,19 @@
 //! They are looked up in `/proc`. Adopting them as a subreaper would be cheaper, but would change their parent's pid
 //! and keep their process groups from being orphaned.
 
+use std::collections::HashSet;
 use std::fs;
 use std::os::unix::ffi::OsStringExt;
+use std::time::Duration;
 
 use fdr_ring::{Ring, os};
 
 use crate::procfs::{self, RingIdentity};
+
+/// On a machine that starts processes all the time, every listing has something new.
+const MAX_LISTINGS: usize = 16;
+/// The environment is empty for a part of each `exec`.
+const TIME_TO_EXEC: Duration = Duration::from_millis(2);
 
 /// Watches for the end of a ring's last process.
 pub struct Survivors {
@@ -67,8 +74,21 @@ impl Survivors {
     /// The pid of one of them.
     pub fn any(&mut self) -> Option<u32> {
         let still_known = self.known.filter(|&pid| self.is_recorded(pid));
-        self.known = still_known.or_else(|| procfs::all().find(|&pid| self.is_recorded(pid)));
+        self.known = still_known.or_else(|| self.search());
         self.known
+    }
+
+    /// A process may fork and end after it was listed, so the listing is repeated until it has nothing new.
+    fn search(&self) -> Option<u32> {
+        let mut seen = HashSet::new();
+        for _ in 0..MAX_LISTINGS {
+            let new: Vec<_> = procfs::all().filter(|&pid| seen.insert(pid)).collect();
+            let found = new.iter().rfind(|&&pid| self.is_recorded(pid));
+            if found.is_some() || new.is_empty() {
+                return found.copied();
+            }
+        }
+        None
     }
 
     fn is_recorded(&self, pid: u32) -> bool {
@@ -89,11 +109,16 @@ impl Survivors {
             return file(&pid.to_string()) != file("self") || self.has_variable(pid);
         }
         // Between an `exec` and the recorder's start, only the environment tells.
-        matches!(stat.state, 'R' | 'D') && self.has_variable(pid)
+        !maps.is_empty() && matches!(stat.state, 'R' | 'D') && self.has_variable(pid)
     }
 
     fn has_variable(&self, pid: u32) -> bool {
-        let environment = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
+        let read = || fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
+        let mut environment = read();
+        if environment.is_empty() {
+            std::thread::sleep(TIME_TO_EXEC);
+            environment = read();
+        }
         (environment.split(|&byte| byte == 0)).any(|entry| entry == self.variable)
     }
 }

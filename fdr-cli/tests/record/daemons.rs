@@ -37,7 +37,7 @@ fn follow(flags: &str, status: i32, last_log: &str) -> Scratch {
         "fdr record --size 1M {flags} -- ./daemon {status}"
     ));
     assert_eq!(ran.status.code(), Some(status), "{}", ran.stderr);
-    ran.says(last_log);
+    ran.says(&format!("writes {last_log}"));
     wait_until(|| scratch.path("pid").exists());
     let pid = fs::read_to_string(scratch.path("pid")).unwrap();
     let mut orders = File::create(scratch.path("orders")).unwrap();

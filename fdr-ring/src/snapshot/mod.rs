@@ -181,10 +181,10 @@ pub fn write(ring: &Ring, request: &Request, out: &mut dyn Write) -> io::Result<
     let earliest_held = capture.earliest_held_tick();
     let mut blocks = CallBlocks::new(clock);
     // Their names come first, for a log that is cut short.
-    capture
-        .held()
-        .inspect(|_| (request.pause)())
-        .for_each(|copy| blocks.mentioned.add_all(copy));
+    capture.held().for_each(|copy| {
+        (request.pause)();
+        blocks.mentioned.add_all(copy);
+    });
     let mut next_block = |blocks: &mut CallBlocks| {
         capture.find_map(|copy: &BufferCopy| {
             (request.pause)();
