@@ -92,6 +92,8 @@ impl Config {
     }
 
     /// Takes a snapshot at each panic, before the stack unwinds. The present panic hook still runs.
+    ///
+    /// That of an earlier run gets `.old` added to its name when the recorder starts.
     pub fn snapshot_on_panic(mut self, path: impl Into<PathBuf>) -> Self {
         self.on_panic = Some(path.into());
         self

@@ -52,6 +52,10 @@ impl Logs {
                 }
             });
         }
+        if let Some(path) = &self.on_panic {
+            let max_bytes = fdr_ring::Settings::default().snapshots.bytes_limit();
+            unobserved(|| fdr_supervisor::earlier::set_aside_crash_log(path, max_bytes));
+        }
         // Changing the hook during a panic would abort.
         if self.on_panic.is_some() && !std::thread::panicking() {
             ON_PANIC.call_once(|| {
