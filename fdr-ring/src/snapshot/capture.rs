@@ -26,7 +26,8 @@ pub struct Capture<'a> {
 }
 
 impl<'a> Capture<'a> {
-    pub fn take(ring: &Ring<'a>, earlier: &'a BTreeMap<u64, BufferCopy>) -> Self {
+    /// `pause` is called between buffers.
+    pub fn take(ring: &Ring<'a>, earlier: &'a BTreeMap<u64, BufferCopy>, pause: &dyn Fn()) -> Self {
         let is_whole = |bytes| bytes == ring.buffer_bytes();
         let in_use = || {
             ring.buffers()
@@ -36,7 +37,10 @@ impl<'a> Capture<'a> {
         let room = (in_use().filter(|it| is_whole(it.bytes())).count() + 16)
             .min(ring.buffer_count())
             .min(MAX_HELD_BYTES / ring.buffer_bytes());
-        let mut prepared: Vec<_> = (0..room).map(|_| BufferCopy::for_ring(ring)).collect();
+        let mut prepared: Vec<_> = (0..room)
+            .inspect(|_| pause())
+            .map(|_| BufferCopy::for_ring(ring))
+            .collect();
         let count = in_use().count();
         let (mut held, mut older) = (Vec::with_capacity(count), Vec::with_capacity(count));
         for _ in 0..ATTEMPTS {
@@ -73,6 +77,7 @@ impl<'a> Capture<'a> {
                 }
                 (bytes_left, tried) = (left, tried + 1);
                 older.pop();
+                pause();
             }
             if held.len() * 2
                 >= if older.is_empty() {

@@ -223,7 +223,7 @@ fn snapshot_during_overwrite(buffers: u32) {
     let ring = ring(buffers as usize, 1);
     let mut writing = Counting::new(ring, 1);
     writing.record(buffers * RECORDS_PER_BUFFER - 1);
-    let reader = thread::spawn(move || Capture::take(&ring, &NO_COPIES));
+    let reader = thread::spawn(move || Capture::take(&ring, &NO_COPIES, &|| ()));
     writing.record(2);
     let mut capture = reader.join().unwrap();
     let (mut blocks, mut checker) = (CallBlocks::new(ring.calibration()), Checker::default());

@@ -159,7 +159,7 @@ pub fn write(ring: &Ring, request: &Request, out: &mut dyn Write) -> io::Result<
     let census = calls::Census::take(ring);
     let none = SlowCalls::default();
     let slow = request.slow.unwrap_or(&none);
-    let mut capture = Capture::take(ring, &slow.copies);
+    let mut capture = Capture::take(ring, &slow.copies, request.pause);
     let mut phases = PhaseCopies::take(ring, request.is_live && !request.has_stopped);
     if request.is_live {
         horizon::wait_for(ring, || ring.samples()?.horizon());
