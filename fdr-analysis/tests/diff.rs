@@ -323,8 +323,9 @@ fn a_regression_is_in_total_time_and_surely_beyond_the_limit() {
 
 #[test]
 fn the_machine_is_discounted_between_runs_and_within_them() {
-    let mut absolute = Options::default();
-    absolute.absolute = true;
+    let (absolute, mut relative) = (Options::default(), Options::default());
+    relative.absolute = false;
+    let compare = |after: &Service, seed| compare_with(relative, &USUAL, after, seed);
     let slow = Service {
         machine: &[1.5],
         ..USUAL

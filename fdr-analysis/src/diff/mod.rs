@@ -7,8 +7,8 @@
 //! over millions of calls. A [`Change`] is reported where the runs' intervals lie further apart than
 //! [`Options::least_change`] and, for times, than 10 ns; or 1 µs, if it costs under 0.5% of the run.
 //!
-//! A machine slows all functions alike, as a change of code hardly does. So the drift that most
-//! functions share is discounted, between the runs and within each.
+//! A busy machine slows all functions alike, but so may a compiler flag. So the drift that most
+//! functions share can be discounted, between the runs and within each: see [`Options::absolute`].
 //!
 //! The slowest 1% of each path's self times are capped first, and total time is the sum of capped self
 //! times. A preemption thus moves neither the function that it hits nor any caller.
@@ -51,7 +51,7 @@ pub const MAX_PATH_LENGTH: usize = 256;
 pub struct Options {
     /// The smallest change that is reported, as a fraction. It is 0.05 by default.
     pub least_change: f64,
-    /// Compares times as they are, and discounts no [`Diff::common_ratio`].
+    /// Compares times as they are, and discounts no [`Diff::common_ratio`]. It is on by default.
     pub absolute: bool,
 }
 
@@ -59,7 +59,7 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             least_change: 0.05,
-            absolute: false,
+            absolute: true,
         }
     }
 }

@@ -100,6 +100,29 @@ fn the_gate_fails_only_beyond_its_limit_and_says_for_what() {
 }
 
 #[test]
+fn the_gate_fails_on_a_common_slowdown_unless_it_is_relative() {
+    let folder = tempdir().unwrap();
+    for nanoseconds in [1000, 1300, 1800] {
+        let mut log = LogBuilder::new(Header::fdr(5, 1_000_000_000, 1 << 16));
+        log.begin_block(1, 1, 1000);
+        for id in (1..=10).cycle().take(1000) {
+            log.enter(id, 0).exit(id, nanoseconds);
+        }
+        fs::write(folder.path().join(nanoseconds.to_string()), log.finish()).unwrap();
+    }
+    for slower in [1300, 1800] {
+        let gate = |flags| {
+            let line = format!("diff 1000 {slower} --fail-above 10% {flags}");
+            run(fdr_command(&line).current_dir(&folder))
+        };
+        gate("-f json").exits(1);
+        gate("--relative --absolute").exits(1);
+        let ratio = gate("--relative -f json").json()["common_ratio"].as_f64();
+        assert_eq!((ratio.unwrap() * 1000.0).round(), f64::from(slower));
+    }
+}
+
+#[test]
 fn the_gate_does_not_pass_what_it_cannot_judge() {
     let line = "diff flame-inclusive/log.xray nothing-recorded/log.xray";
     assert!(fdr(line).text().contains("No function has enough calls"));

@@ -33,8 +33,12 @@ pub struct Diff {
     #[arg(long, value_name = "PERCENT", value_parser = parse_percentage, default_value = "5%")]
     min_change: f64,
 
-    /// Do not take a change that most functions share for the machine's doing
-    #[arg(long)]
+    /// Discount a change that most functions share, as the doing of a busy or different machine
+    #[arg(long, overrides_with = "absolute")]
+    relative: bool,
+
+    /// Compare times as they are, which is the default
+    #[arg(long, overrides_with = "relative")]
     absolute: bool,
 
     /// The rows of each table; 0 shows all
@@ -73,7 +77,7 @@ impl Diff {
         options.least_change = self
             .min_change
             .min(self.fail_above.unwrap_or(f64::INFINITY));
-        options.absolute = self.absolute;
+        options.absolute = self.absolute || !self.relative;
         let diff = diff::Diff::of(&logs, options)?;
         diagnostics.warn_of(&logs);
         diagnostics.note_hidden_functions(&logs, None);
@@ -165,7 +169,7 @@ impl Diff {
         let is_beyond = |ratio: &f64| self.fail_above.is_some_and(|limit| *ratio > 1.0 + limit);
         if let Some(ratio) = diff.common_ratio.filter(is_beyond) {
             let message = format!(
-                "most functions moved by {} together, which is taken for the machine's doing; --absolute counts it",
+                "most functions moved by {} together, which --relative takes for the machine's doing",
                 percent(ratio)
             );
             diagnostics.warn(&both, [Warning::new(WarningKind::LeftOut, None, message)]);

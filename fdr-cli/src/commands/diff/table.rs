@@ -84,7 +84,7 @@ pub(super) fn write(
     {
         writeln!(
             out,
-            "Most functions moved by {} together. That is discounted as the machine's doing; --absolute counts it.",
+            "Most functions moved by {} together. --relative discounts that as the machine's doing.",
             percent(ratio)
         )?;
     }
