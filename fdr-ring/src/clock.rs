@@ -10,6 +10,9 @@ use crate::settings::ScriptedClock;
 /// How long the first measurement takes. It is good to about 0.01%.
 const FIRST_MEASUREMENT_NANOSECONDS: u64 = 1_000_000;
 
+/// What the rate is measured against. `CLOCK_MONOTONIC` may be 8% off while NTP slews it.
+const RATE_CLOCK: libc::clockid_t = libc::CLOCK_MONOTONIC_RAW;
+
 #[derive(Clone, Copy)]
 pub enum Clock {
     /// The CPU's invariant counter.
@@ -22,7 +25,7 @@ impl Clock {
     pub fn choose(scripted: Option<ScriptedClock>) -> Self {
         match scripted {
             Some(script) => Self::Scripted(script),
-            None if crate::counter::is_invariant() => Self::Counter,
+            None if crate::counter::is_reliable() => Self::Counter,
             None => Self::Monotonic,
         }
     }
@@ -61,7 +64,7 @@ impl Clock {
     /// One moment, as a tick and in `CLOCK_MONOTONIC` nanoseconds.
     pub fn with_monotonic(self) -> (u64, u64) {
         match self {
-            Self::Counter => counter_and_monotonic(),
+            Self::Counter => counter_and(libc::CLOCK_MONOTONIC),
             Self::Monotonic => {
                 let now = self.now();
                 (now, now)
@@ -82,14 +85,18 @@ impl Clock {
             source,
             tick,
             monotonic,
+            raw: 0,
             unix: os::nanoseconds(libc::CLOCK_REALTIME),
             ticks_per_second: NANOSECONDS_PER_SECOND,
         };
         match self {
             Self::Counter => {
-                let end = monotonic + FIRST_MEASUREMENT_NANOSECONDS;
+                let start = counter_and(RATE_CLOCK);
+                let end = os::nanoseconds(libc::CLOCK_MONOTONIC) + FIRST_MEASUREMENT_NANOSECONDS;
                 while Self::Monotonic.now() < end {}
-                calibration.ticks_per_second = counter_rate_since(&calibration);
+                calibration.ticks_per_second = counter_rate_since(start);
+                let later = calibration.duration(start.0.saturating_sub(tick));
+                calibration.raw = start.1.saturating_sub(later.as_nanos() as u64);
             }
             Self::Monotonic => {}
             Self::Scripted((_, rate)) => {
@@ -99,16 +106,31 @@ impl Clock {
         calibration
     }
 
-    /// Measures the rate again each time the recording has doubled in length, so that the ring
-    /// holds a good one whenever the process dies.
+    /// Measures the rate and reads the date again each time the recording has doubled in length, so that
+    /// the ring holds good ones whenever the process dies.
     pub fn refine(self, ring: &Ring, tick: u64) {
         if matches!(self, Self::Counter) && ring.claim_measurement(tick) {
             let known = ring.calibration();
-            let rate = counter_rate_since(&known);
-            // A larger change than NTP can cause means that the machine slept in between.
-            if rate.abs_diff(known.ticks_per_second) < known.ticks_per_second / 500 {
+            let rate = counter_rate_since((known.tick, known.raw));
+            // A large change means that the machine slept in between.
+            if known.raw != 0
+                && rate.abs_diff(known.ticks_per_second) < known.ticks_per_second / 500
+            {
                 ring.set_tick_rate(rate);
             }
+            self.read_date(ring);
+        }
+    }
+
+    /// Ties the ticks to the present date, which a step of the clock or a suspend has moved against them.
+    pub fn read_date(self, ring: &Ring) {
+        let (tick, unix) = match self {
+            Self::Counter => counter_and(libc::CLOCK_REALTIME),
+            Self::Monotonic => (self.now(), os::nanoseconds(libc::CLOCK_REALTIME)),
+            Self::Scripted(_) => return,
+        };
+        if ring.calibration().source != Calibration::SCRIPTED {
+            ring.set_date(tick, unix);
         }
     }
 }
@@ -120,22 +142,22 @@ pub fn tick_between(from: (u64, u64), to: (u64, u64), nanoseconds: u64) -> u64 {
     from.0 + (ticks * u128::from(nanoseconds.saturating_sub(from.1)) / whole) as u64
 }
 
-fn counter_rate_since(start: &Calibration) -> u64 {
-    let (tick, monotonic) = counter_and_monotonic();
-    let ticks = u128::from(tick.saturating_sub(start.tick));
-    let nanoseconds = monotonic.saturating_sub(start.monotonic).max(1);
+fn counter_rate_since(start: (u64, u64)) -> u64 {
+    let (tick, raw) = counter_and(RATE_CLOCK);
+    let ticks = u128::from(tick.saturating_sub(start.0));
+    let nanoseconds = raw.saturating_sub(start.1).max(1);
     (ticks * u128::from(NANOSECONDS_PER_SECOND) / u128::from(nanoseconds)) as u64
 }
 
 /// Reads both clocks at one moment: the least disturbed of a few tries.
-fn counter_and_monotonic() -> (u64, u64) {
+fn counter_and(clock: libc::clockid_t) -> (u64, u64) {
     let (mut narrowest, mut pair) = (u64::MAX, (0, 0));
     for _ in 0..5 {
         let before = counter();
-        let monotonic = Clock::Monotonic.now();
+        let time = os::nanoseconds(clock);
         let width = counter().wrapping_sub(before);
         if width <= narrowest {
-            (narrowest, pair) = (width, (before.wrapping_add(width / 2), monotonic));
+            (narrowest, pair) = (width, (before.wrapping_add(width / 2), time));
         }
     }
     pair

@@ -11,14 +11,30 @@ fn is_permitted() -> bool {
 
 cfg_if::cfg_if! {
     if #[cfg(target_arch = "x86_64")] {
-        /// Whether it runs at one rate in every power state, and may be read.
-        pub fn is_invariant() -> bool {
+        /// Whether it runs at one rate in every power state, is trusted by the kernel, and may be read.
+        pub fn is_reliable() -> bool {
             use std::arch::x86_64::__cpuid;
             const POWER_MANAGEMENT: u32 = 0x8000_0007;
             const INVARIANT_TSC: u32 = 1 << 8;
             is_permitted()
                 && __cpuid(0x8000_0000).eax >= POWER_MANAGEMENT
                 && __cpuid(POWER_MANAGEMENT).edx & INVARIANT_TSC != 0
+                && offers_tsc(crate::os::read_start(CLOCK_SOURCES, &mut [0; 256]))
+        }
+
+        const CLOCK_SOURCES: &std::ffi::CStr =
+            c"/sys/devices/system/clocksource/clocksource0/available_clocksource";
+
+        /// The kernel takes a TSC that it has marked unstable off its list. Without a list, the CPU's word holds.
+        fn offers_tsc(sources: &[u8]) -> bool {
+            let mut names = sources.split(u8::is_ascii_whitespace);
+            sources.is_empty() || names.any(|name| matches!(name, b"tsc" | b"tsc-early"))
+        }
+
+        #[test]
+        fn a_tsc_that_the_kernel_does_not_offer_is_not_used() {
+            assert!(offers_tsc(b"kvm-clock tsc acpi_pm \n") && offers_tsc(b""));
+            assert!(!offers_tsc(b"hpet acpi_pm \n") && !offers_tsc(b"hyperv_clocksource_tsc_page \n"));
         }
 
         /// Reads the time-stamp counter. The compiler moves no memory access across it.
@@ -33,7 +49,7 @@ cfg_if::cfg_if! {
         }
     } else if #[cfg(target_arch = "aarch64")] {
         /// The generic timer runs at one rate by definition.
-        pub fn is_invariant() -> bool {
+        pub fn is_reliable() -> bool {
             is_permitted()
         }
 
@@ -50,7 +66,7 @@ cfg_if::cfg_if! {
         }
     } else {
         /// No counter is known here, so the recorder uses `CLOCK_MONOTONIC`.
-        pub fn is_invariant() -> bool {
+        pub fn is_reliable() -> bool {
             false
         }
 

@@ -21,6 +21,23 @@ pub fn nanoseconds(clock: libc::clockid_t) -> u64 {
         .wrapping_add(time.tv_nsec as u64)
 }
 
+/// The first bytes of a file, or none if it cannot be read. It passes by the program's own `open` and `read`.
+#[cfg(target_arch = "x86_64")]
+pub fn read_start<'a>(path: &CStr, buffer: &'a mut [u8]) -> &'a [u8] {
+    let flags = libc::O_RDONLY | libc::O_CLOEXEC;
+    // SAFETY: the path is terminated, `read` writes only within `buffer`, and the descriptor is ours to close.
+    let length = keeping_errno(|| unsafe {
+        let file = libc::syscall(libc::SYS_openat, libc::AT_FDCWD, path.as_ptr(), flags);
+        if file < 0 {
+            return 0;
+        }
+        let length = libc::syscall(libc::SYS_read, file, buffer.as_mut_ptr(), buffer.len());
+        libc::syscall(libc::SYS_close, file);
+        length
+    });
+    &buffer[..usize::try_from(length).unwrap_or(0)]
+}
+
 /// The CPU time of all threads that a process has ever had, in nanoseconds. It opens nothing.
 pub fn process_cpu_time(pid: u32) -> Option<u64> {
     let mut clock = 0;

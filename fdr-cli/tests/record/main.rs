@@ -8,6 +8,7 @@ mod budget;
 mod builds;
 mod c_api;
 mod children;
+mod clocks;
 mod command;
 mod confined;
 mod control;

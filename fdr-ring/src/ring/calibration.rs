@@ -7,16 +7,20 @@ use super::{Ring, store_all};
 
 pub const NANOSECONDS_PER_SECOND: u64 = 1_000_000_000;
 
+const UNIX: usize = 3;
 const RATE: usize = 4;
 const NEXT_MEASUREMENT: usize = 5;
+const RAW: usize = 6;
 
-/// One moment on three clocks, and the rate of the recorder's.
+/// One moment on four clocks, and the rate of the recorder's.
 #[derive(Clone, Copy, Debug)]
 pub struct Calibration {
     pub source: u64,
     pub tick: u64,
     pub monotonic: u64,
-    /// 0 if unknown.
+    /// `CLOCK_MONOTONIC_RAW`, which NTP does not slew. 0 if unknown.
+    pub raw: u64,
+    /// By the date as it was last read. 0 if unknown.
     pub unix: u64,
     pub ticks_per_second: u64,
 }
@@ -72,6 +76,7 @@ impl Ring<'_> {
             source,
             tick,
             monotonic,
+            raw: self.clock[RAW].load(Relaxed),
             unix,
             ticks_per_second,
         }
@@ -86,6 +91,14 @@ impl Ring<'_> {
             clock.ticks_per_second,
         ];
         store_all(self.clock, words);
+        self.clock[RAW].store(clock.raw, Relaxed);
+    }
+
+    /// Takes note that the date at `tick` is `unix`. It is one word, so no reader sees half of a change.
+    pub fn set_date(&self, tick: u64, unix: u64) {
+        let known = self.calibration();
+        let at_start = Calibration { tick, ..known }.advance(unix, known.tick);
+        self.clock[UNIX].store(at_start, Relaxed);
     }
 
     pub fn set_tick_rate(&self, ticks_per_second: u64) {

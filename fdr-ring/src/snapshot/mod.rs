@@ -144,7 +144,7 @@ impl Summary {
     }
 }
 
-/// Frees the buffers of threads that have died without a word, and refines the tick rate.
+/// Frees the buffers of threads that have died without a word, and refines the tick rate and the date.
 pub fn tend(ring: &Ring, clock: Clock) {
     ring.reap(os::identity().namespace, usize::MAX, |it| {
         os::is_gone(it.pid, it.tid)
@@ -152,6 +152,7 @@ pub fn tend(ring: &Ring, clock: Clock) {
     if matches!(clock, Clock::Counter) {
         clock.refine(ring, clock.now());
     }
+    clock.read_date(ring);
 }
 
 pub fn write(ring: &Ring, request: &Request, out: &mut dyn Write) -> io::Result<Summary> {
