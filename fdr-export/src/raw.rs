@@ -1,10 +1,10 @@
-//! XRay's basic mode, version 3.
+//! XRay's basic mode.
 
 use std::io::Write;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use fdr_format::{BasicRecord, Header};
-use fdr_indexer::{Event, EventKind, Log, Warning};
+use fdr_indexer::{Event, EventKind, Log, SourceFormat, Warning};
 
 use crate::events::{self, EventEncoder, PAIRING_MARKS, left_out};
 use crate::{Error, Options};
@@ -14,7 +14,7 @@ pub(crate) fn write(
     options: &Options,
     out: &mut (dyn Write + Send),
 ) -> Result<Vec<Warning>, Error> {
-    let mut header = Header::basic(3, log.clock().ticks_per_second());
+    let mut header = Header::basic(version(log), log.clock().ticks_per_second());
     (header.constant_tsc, header.nonstop_tsc) =
         (log.header().constant_tsc, log.header().nonstop_tsc);
     out.write_all(&header.to_bytes())?;
@@ -35,6 +35,15 @@ pub(crate) fn write(
             events::side_records(log),
         ],
     ))
+}
+
+/// That of a basic-mode or YAML input, unless it cannot hold the records. Only version 3 has pids.
+fn version(log: &Log) -> u16 {
+    let has_pids = log.threads().iter().any(|thread| thread.pid() != 0);
+    match (log.format(), log.header().version) {
+        (SourceFormat::Basic | SourceFormat::Yaml, old @ (1 | 2)) if !has_pids => old,
+        _ => 3,
+    }
 }
 
 struct Encoder {

@@ -63,14 +63,23 @@ impl Binary {
 impl InstrumentationMap {
     /// Reads an instrumented ELF binary or a YAML map, plain or compressed with gzip or zstd.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
-        let path = path.as_ref();
+        Self::read(path.as_ref(), false)
+    }
+
+    /// Also reads an object file, whose ids and addresses fit no log.
+    #[doc(hidden)]
+    pub fn load_even_unlinked(path: impl AsRef<Path>) -> Result<Self, Error> {
+        Self::read(path.as_ref(), true)
+    }
+
+    fn read(path: &Path, unlinked: bool) -> Result<Self, Error> {
         let metadata = path.metadata()?;
         if metadata.is_dir() {
             return Err(Error::NotAMap { found: "a folder" });
         }
         let file = File::open(path)?;
         if !metadata.is_file() {
-            return Self::from_bytes(path, read_all(file)?);
+            return Self::from_bytes(path, read_all(file)?, unlinked);
         }
         let file = StampedFile::new(file)?;
         let content = file.read(|file| {
@@ -80,14 +89,14 @@ impl InstrumentationMap {
             all.transpose()
         });
         match content.ok_or(Error::Changed)?? {
-            Some(bytes) => Self::from_bytes(path, bytes),
-            None => Self::from_elf(path, Content::File(file.into())),
+            Some(bytes) => Self::from_bytes(path, bytes, unlinked),
+            None => Self::from_elf(path, Content::File(file.into()), unlinked),
         }
     }
 
-    fn from_bytes(path: &Path, bytes: Vec<u8>) -> Result<Self, Error> {
+    fn from_bytes(path: &Path, bytes: Vec<u8>, unlinked: bool) -> Result<Self, Error> {
         if bytes.starts_with(ELF_MAGIC) {
-            return Self::from_elf(path, Content::Bytes(SharedBytes(bytes.into())));
+            return Self::from_elf(path, Content::Bytes(SharedBytes(bytes.into())), unlinked);
         }
         let (sleds, symbols) = yaml_map::read(&encoding_rs::UTF_8.decode(&bytes).0)?;
         Ok(Self {
@@ -97,12 +106,15 @@ impl InstrumentationMap {
         })
     }
 
-    fn from_elf(path: &Path, content: Content) -> Result<Self, Error> {
+    fn from_elf(path: &Path, content: Content, unlinked: bool) -> Result<Self, Error> {
         let binary = Binary {
             path: path.to_owned(),
             content,
         };
-        let read = binary.read(|data| elf::read(data, path));
+        let read = binary.read(|data| {
+            let object_file = unlinked.then(|| elf::object_file::read(data)).flatten();
+            object_file.unwrap_or_else(|| elf::read(data, path))
+        });
         let (sleds, symbols) = read.ok_or(Error::Changed)??;
         Ok(Self {
             sleds,

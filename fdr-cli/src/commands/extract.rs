@@ -13,7 +13,7 @@ use crate::output::OutputFlags;
 #[derive(Args)]
 #[command(after_help = "Example:\n  fdr extract app --symbolize -o app.yaml")]
 pub struct Extract {
-    /// A binary built with -fxray-instrument, or a YAML map; plain, gzip or zstd
+    /// A binary or object file built with -fxray-instrument, or a YAML map; plain, gzip or zstd
     binary: PathBuf,
 
     #[command(flatten)]
@@ -30,7 +30,7 @@ pub struct Extract {
 impl Extract {
     pub fn run(&self) -> Result<()> {
         let output = self.output.open([self.binary.as_path()])?;
-        let map = InstrumentationMap::load(&self.binary)
+        let map = InstrumentationMap::load_even_unlinked(&self.binary)
             .with_context(|| self.binary.display().to_string())?;
         let mut names = self.symbolize.then(|| map.symbols());
         if let Some(names) = &mut names {

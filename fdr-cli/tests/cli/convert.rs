@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use serde_json::{Value, json};
 
 use crate::logs::{self, CASES, HOSTILE_TEXT, SQLITE};
-use crate::run::{fdr, fdr_on, function_lines, items};
+use crate::run::{fdr, fdr_command, fdr_on, function_lines, items, run};
 
 /// [`logs::BINARY_PAYLOAD`] in Base64.
 const ENCODED_PAYLOAD: &str = "AP/DJyIK";
@@ -326,4 +326,26 @@ fn trace_events_keep_their_order_where_the_clock_steps_back() {
         .iter()
         .map(|event| event["ts"].as_f64().unwrap());
     assert_eq!(Vec::from_iter(times), [0.0, 5.0, 5.0, 12.0]);
+}
+
+#[test]
+fn raw_keeps_the_version_of_a_basic_or_yaml_log() {
+    let folder = tempfile::tempdir().unwrap();
+    let convert = |line: &str| run(fdr_command(&format!("convert {line}")).current_dir(&folder));
+    let formats = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../testdata/formats");
+    for (name, version) in [
+        ("basic-v1", 1),
+        ("basic-v2", 2),
+        ("basic-v3", 3),
+        ("fdr-v2", 3),
+    ] {
+        let log = formats.join(format!("xray-{name}.xray"));
+        std::fs::copy(log, folder.path().join("log")).unwrap();
+        let raw = convert("log -f raw").exits(0).stdout;
+        assert_eq!(raw[..4], [version, 0, 0, 0], "{name}");
+        if name.starts_with("basic") {
+            convert("log -f yaml -o log.yaml").exits(0);
+            assert_eq!(convert("log.yaml -f raw").exits(0).stdout, raw, "{name}");
+        }
+    }
 }

@@ -2,6 +2,7 @@
 
 pub(crate) mod debug_file;
 mod dwarf;
+pub(crate) mod object_file;
 mod qualified;
 mod sleds;
 mod symbol_table;

@@ -7,34 +7,23 @@ use rustc_hash::FxHashMap;
 use super::{Elf, damaged};
 use crate::{Error, Sled, SledKind};
 
-const ENTRY_LEN: usize = 32;
+pub(super) const SECTION: &str = "xray_instr_map";
+pub(super) const ENTRY_LEN: usize = 32;
+/// The offset of an entry's version.
+const VERSION: usize = 18;
 /// From this version on, an entry's addresses are relative to the fields that hold them.
 const FIRST_RELATIVE_VERSION: u8 = 2;
 
 pub(super) fn read(elf: &Elf<'_>) -> Result<Vec<Sled>, Error> {
     let section = elf
-        .section_by_name("xray_instr_map")
+        .section_by_name(SECTION)
         .filter(|section| section.size() > 0)
         .ok_or(Error::NotInstrumented)?;
-    let Some((file_offset, _)) = section.file_range() else {
-        let found = "only the debug information of a binary";
-        return Err(Error::NotAMap { found });
-    };
-    let (entries, rest) = section.data().map_err(damaged)?.as_chunks::<ENTRY_LEN>();
-    if !rest.is_empty() {
-        return Err(damaged(format!(
-            "the map at byte {file_offset} is no whole number of {ENTRY_LEN}-byte entries"
-        )));
-    }
-
+    let (file_offset, entries) = entries(&section)?;
     let mut relocated = None;
     let mut sleds: Vec<Sled> = Vec::with_capacity(entries.len());
     for (entry, offset) in entries.iter().zip((0u64..).step_by(ENTRY_LEN)) {
-        let [kind, always_instrument, version] = [entry[16], entry[17], entry[18]];
-        let kind = *SledKind::ALL.get(usize::from(kind)).ok_or_else(|| {
-            let at = file_offset + offset;
-            damaged(format!("the sled at byte {at} has the unknown kind {kind}"))
-        })?;
+        let version = entry[VERSION];
         let [address, function] = [0, 1].map(|field| {
             let value = u64::from_le_bytes(entry.as_chunks().0[field]);
             let place = section.address().wrapping_add(offset + 8 * field as u64);
@@ -48,16 +37,52 @@ pub(super) fn read(elf: &Elf<'_>) -> Result<Vec<Sled>, Error> {
         let id = sleds
             .last()
             .map_or(1, |last| last.id + u32::from(last.function != function));
-        sleds.push(Sled {
+        sleds.push(decode(
+            entry,
+            file_offset + offset,
             id,
-            address,
-            function,
-            kind,
-            always_instrument: always_instrument != 0,
-            version,
-        });
+            [address, function],
+        )?);
     }
     Ok(sleds)
+}
+
+/// Where a map lies in its file, and its entries.
+pub(super) fn entries<'a>(
+    section: &impl ObjectSection<'a>,
+) -> Result<(u64, &'a [[u8; ENTRY_LEN]]), Error> {
+    let Some((file_offset, _)) = section.file_range() else {
+        let found = "only the debug information of a binary";
+        return Err(Error::NotAMap { found });
+    };
+    let (entries, rest) = section.data().map_err(damaged)?.as_chunks::<ENTRY_LEN>();
+    if !rest.is_empty() {
+        return Err(damaged(format!(
+            "the map at byte {file_offset} is no whole number of {ENTRY_LEN}-byte entries"
+        )));
+    }
+    Ok((file_offset, entries))
+}
+
+/// The sled of the entry at byte `at`, whose addresses are known.
+pub(super) fn decode(
+    entry: &[u8; ENTRY_LEN],
+    at: u64,
+    id: u32,
+    [address, function]: [u64; 2],
+) -> Result<Sled, Error> {
+    let [kind, always_instrument] = [entry[16], entry[17]];
+    let kind = *SledKind::ALL
+        .get(usize::from(kind))
+        .ok_or_else(|| damaged(format!("the sled at byte {at} has the unknown kind {kind}")))?;
+    Ok(Sled {
+        id,
+        address,
+        function,
+        kind,
+        always_instrument: always_instrument != 0,
+        version: entry[VERSION],
+    })
 }
 
 /// The addresses that the loader would store if it loaded the binary at 0, by the place that gets them.
