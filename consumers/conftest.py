@@ -112,3 +112,14 @@ def installed(tmp_path_factory):
     )
     (packages,) = folder.glob("venv/lib/*/site-packages")
     return SimpleNamespace(python=python, packages=packages)
+
+
+@pytest.fixture(scope="session")
+def snapshots(fdr, tmp_path_factory):
+    """A folder with the overlapping logs of one run of `testdata/programs/slow_requests.c`, which has 500 requests."""
+    folder = tmp_path_factory.mktemp("rounds")
+    source, logs = CHECKOUT / "testdata/programs/slow_requests.c", folder / "logs"
+    subprocess.run(["gcc", "-O2", "-finstrument-functions", source, "-o", folder / "rounds"], check=True)
+    logs.mkdir()
+    fdr("record", "--size", "1M", "--when", "request>50ms", "--", folder / "rounds", 200, cwd=logs)
+    return logs

@@ -318,3 +318,12 @@ def test_a_table_of_a_log_that_was_cut_short_raises(fdr_trace, everything, tmp_p
     os.truncate(path, 0)
     with pytest.raises(pyarrow.ArrowException, match="it changed while it was being read"):
         pyarrow.table(calls)
+
+
+def test_overlapping_snapshots_count_each_call_once(fdr_trace, fdr, snapshots, tmp_path):
+    logs = fdr_trace.open_all(sorted(snapshots.iterdir()))
+    fdr("convert", snapshots, "-o", tmp_path / "calls.parquet")
+    tables = [polars.DataFrame(log.calls(columns=["function", "status"])) for log in logs]
+    for frames in tables, [polars.read_parquet(tmp_path / "calls.parquet", columns=["function", "status"])]:
+        rows = [row for frame in frames for row in frame.rows() if row[0] == "request"]
+        assert rows == [("request", "complete")] * 500

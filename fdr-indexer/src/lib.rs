@@ -39,6 +39,8 @@ mod log_set;
 mod map_fit;
 mod notes;
 mod off;
+#[doc(hidden)]
+pub mod overlap;
 mod progress;
 mod records;
 mod rewrite;

@@ -8,6 +8,7 @@ use fdr_format::Extension;
 use fdr_format::extension::{Phase, Place, Sample, Stretch};
 
 use crate::log::Log;
+use crate::overlap::{self, Share};
 use crate::segment::Segment;
 use crate::steps::{Action, Steps};
 use crate::thread::Thread;
@@ -16,7 +17,7 @@ use crate::thread::Thread;
 pub(crate) type ThreadKey = (u32, u32, u64);
 
 /// First and last ticks, in order.
-type TickRanges = Vec<(u64, u64)>;
+pub(crate) type TickRanges = Vec<(u64, u64)>;
 
 /// A log's side blocks, and what its cuts have left of them.
 #[derive(Clone)]
@@ -27,6 +28,8 @@ pub(crate) struct Side {
     span: RangeInclusive<u64>,
     /// If given, samples count only inside these.
     calls: Option<Arc<BTreeMap<ThreadKey, TickRanges>>>,
+    /// If given, other logs count the rest.
+    pub share: Option<Arc<Share>>,
 }
 
 impl Side {
@@ -39,6 +42,7 @@ impl Side {
             tids: None,
             span: 0..=u64::MAX,
             calls: None,
+            share: None,
         }
     }
 
@@ -89,6 +93,7 @@ impl Side {
                 && place.first_tick <= *self.span.end()
                 && place.last_tick >= *self.span.start()
                 && (!matches!(extension, Extension::Sample(_)) || self.is_inside_calls(&place))
+                && (self.share.as_ref()).is_none_or(|share| overlap::holds(share, extension))
         })
     }
 

@@ -14,7 +14,7 @@ mod stream;
 #[pyo3::pymodule]
 mod _native {
     #[pymodule_export]
-    use crate::log::Log;
+    use crate::log::{Log, shares};
     #[pymodule_export]
     use crate::stream::{Table, schema};
 

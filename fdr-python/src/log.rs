@@ -8,8 +8,10 @@ use std::sync::Arc;
 use anyhow::Context;
 use fdr_cli::embed;
 use fdr_export::tables::Selection;
+use fdr_indexer::overlap::{self, Extent, Share};
 use fdr_indexer::{EventOrder, Watch};
 use pyo3::prelude::*;
+use rayon::prelude::*;
 
 use crate::pool;
 use crate::stream::Table;
@@ -26,6 +28,22 @@ fn checked<T>(watch: &Watch, work: impl FnOnce() -> anyhow::Result<T>) -> anyhow
     let result = catch_unwind(AssertUnwindSafe(work));
     watch.check()?;
     result.unwrap_or_else(|panic| resume_unwind(panic))
+}
+
+/// What each file keeps of the records that others have too. A bad file is left for its reader to report.
+#[pyfunction]
+pub fn shares(py: Python<'_>, paths: Vec<PathBuf>) -> PyResult<Vec<Share>> {
+    fdr_indexer::catch_bus_errors();
+    let extent = |path: &PathBuf| {
+        let log = fdr_indexer::Log::open(path).ok()?;
+        checked(&log.watch(), || Ok(Extent::of(&log))).ok()
+    };
+    pool::run(py, || {
+        let extents = paths
+            .par_iter()
+            .map(|path| extent(path).unwrap_or_default());
+        Ok(overlap::shares(&extents.collect::<Vec<_>>()))
+    })
 }
 
 impl Log {
@@ -59,6 +77,13 @@ impl Log {
 
     fn part(&self, py: Python<'_>, flags: Vec<OsString>) -> PyResult<Self> {
         self.read(py, || Ok(Self(embed::part(&self.0, &flags)?.into())))
+    }
+
+    fn keep_share(&self, py: Python<'_>, share: Share, only_calls: bool) -> PyResult<Self> {
+        self.read(py, || {
+            let whole = fdr_indexer::Log::clone(&self.0);
+            Ok(Self(whole.keep_share(&share, only_calls)?.into()))
+        })
     }
 
     fn account(&self, py: Python<'_>, flags: Vec<OsString>) -> PyResult<String> {

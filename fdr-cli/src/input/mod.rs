@@ -15,6 +15,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use clap::Args;
+use fdr_indexer::overlap::{self, Extent};
 use fdr_indexer::{Log, LogSet};
 use fdr_symbols::{CodeFile, InstrumentationMap, Symbols};
 
@@ -111,6 +112,8 @@ pub struct Naming<'a> {
     pub reads: Reads,
     /// A map for each of the first logs, in place of `-m`.
     pub own_maps: &'a [Option<&'a Path>],
+    /// The logs are compared and not added up, so each keeps what it has in common with another.
+    pub compares: bool,
 }
 
 /// The flags of every command that reads calls: the clock, the names and the part to keep.
@@ -223,7 +226,15 @@ impl CallsFlags {
             }
             log.symbols_mut().set_demangle(!naming.mangled);
         }
-        let mut logs = self.cut.apply(logs, naming.reads, diagnostics)?.into_iter();
+        let mut logs = self.cut.apply(logs, naming.reads, diagnostics)?;
+        if logs.len() > 1 && !naming.compares {
+            let shares = overlap::shares(&Vec::from_iter(logs.iter().map(Extent::of)));
+            let only_calls = naming.reads == Reads::CallsInContext;
+            let kept =
+                (logs.into_iter().zip(shares)).map(|(log, it)| log.keep_share(&it, only_calls));
+            logs = kept.collect::<Result<_, _>>()?;
+        }
+        let mut logs = logs.into_iter();
         Ok(LogSet::new(logs.next().context("name a log")?, logs))
     }
 }

@@ -117,8 +117,12 @@ fn spans_count_by_their_lifetimes_in_every_log() {
     );
     let alone = fdr(&format!("slowest {sample} handle -n 1 -f json")).json();
     let folder = archive();
+    // Without the date in their LogStart, the copies are not taken for snapshots of one run.
+    let mut bytes = fs::read(sample).unwrap();
+    let start = bytes.windows(8).position(|it| it == b"FDR\xFF\x01\0\x06\0");
+    bytes[start.unwrap() + 16..][..8].fill(0);
     for copy in 0..10 {
-        fs::copy(sample, folder.path().join(format!("spans-{copy}.fdr"))).unwrap();
+        fs::write(folder.path().join(format!("spans-{copy}.fdr")), &bytes).unwrap();
     }
     let all = fdr(&format!(
         "slowest {} handle -f json",

@@ -25,6 +25,7 @@ mod loaders;
 mod modules;
 mod off_cpu;
 mod outside_sampler;
+mod overlap;
 mod parents;
 mod phase_rules;
 mod phases;

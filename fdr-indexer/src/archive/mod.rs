@@ -16,6 +16,7 @@ use crate::clock::Clock;
 use crate::error::Error;
 use crate::log::Log;
 use crate::log_set::LogSet;
+use crate::overlap::{self, Extent, Share};
 use crate::warning::{Warning, WarningKind};
 use names::Builds;
 
@@ -38,6 +39,7 @@ type Opener<'o> = Box<dyn Fn(&Path) -> Result<Log, OpenError> + Sync + 'o>;
 /// Like a [`LogSet`], but its memory, descriptors and temporary files do not grow with its logs' sizes.
 ///
 /// It opens each file once to learn its names, threads and clock, and again whenever it is read.
+/// What overlapping snapshots of one run have in common counts in just one of them.
 /// Functions are matched by name. One without a name is matched by id, and never with one that has a name.
 /// A log that turns out bad is left out from then on, and has a warning in the outline.
 pub struct Archive<'o> {
@@ -54,6 +56,8 @@ struct Member {
     bytes: u64,
     /// When the file was last written, before it was first opened.
     written: Option<SystemTime>,
+    /// What it keeps of the records that other snapshots of its run have too.
+    share: Share,
     is_left_out: AtomicBool,
 }
 
@@ -63,6 +67,7 @@ impl From<LogSet> for Archive<'_> {
             path: None,
             bytes: log.size(),
             written: None,
+            share: Share::new(),
             is_left_out: AtomicBool::new(false),
         });
         Self {
@@ -84,17 +89,24 @@ impl<'o> Archive<'o> {
         mut leave_out: impl FnMut(&Path, OpenError),
     ) -> Option<Self> {
         let (mut logs, mut members, mut builds) = (Vec::new(), Vec::new(), Builds::default());
-        let mut bytes_so_far = 0;
+        let (mut bytes_so_far, mut extents) = (0, Vec::new());
         for wave in paths.chunks(logs_at_once()) {
             let survey = |path: &PathBuf| {
                 let written = last_written(path);
-                open(path).map(|log| (names::fingerprint(log.symbols()), written, log))
+                open(path).map(|log| {
+                    (
+                        names::fingerprint(log.symbols()),
+                        written,
+                        Extent::of(&log),
+                        log,
+                    )
+                })
             };
             for (path, opened) in wave
                 .iter()
                 .zip(wave.par_iter().map(survey).collect::<Vec<_>>())
             {
-                let (fingerprint, written, log) = match opened {
+                let (fingerprint, written, extent, log) = match opened {
                     Ok(opened) => opened,
                     Err(error) => {
                         leave_out(path, error);
@@ -102,6 +114,7 @@ impl<'o> Archive<'o> {
                     }
                 };
                 builds.add(fingerprint, &log);
+                extents.push(extent);
                 bytes_so_far += log.size();
                 let can_reopen = path.is_file() && path.as_os_str() != "-";
                 let has_room = logs.len() < MOST_KEPT && bytes_so_far <= MOST_KEPT_BYTES;
@@ -116,8 +129,18 @@ impl<'o> Archive<'o> {
                     path,
                     bytes,
                     written,
+                    share: Share::new(),
                     is_left_out: AtomicBool::new(false),
                 });
+            }
+        }
+        let shares = overlap::shares(&extents);
+        for ((log, member), share) in logs.iter_mut().zip(&mut members).zip(shares) {
+            // If this fails, it does so again when the log is read, which reports it.
+            let is_cut_now = member.path.is_none() && !share.is_empty();
+            match is_cut_now.then(|| log.clone().keep_share(&share, false)) {
+                Some(Ok(kept)) => *log = kept,
+                _ => member.share = share,
             }
         }
         let clock = common_clock(&logs)?;
@@ -238,7 +261,12 @@ impl<'o> Archive<'o> {
     fn reopen(&self, index: usize) -> Result<Cow<'_, Log>, Error> {
         let (member, outline) = (&self.members[index], &self.outline.logs()[index]);
         let Some(path) = &member.path else {
-            return Ok(Cow::Borrowed(outline));
+            if member.share.is_empty() {
+                return Ok(Cow::Borrowed(outline));
+            }
+            return Ok(Cow::Owned(
+                outline.clone().keep_share(&member.share, false)?,
+            ));
         };
         let changed = |cause| Error::Changed {
             name: outline.name().to_owned(),
@@ -255,7 +283,7 @@ impl<'o> Archive<'o> {
         if last_written(path) != member.written {
             return Err(changed("it was written over".into()));
         }
-        Ok(Cow::Owned(log))
+        Ok(Cow::Owned(log.keep_share(&member.share, false)?))
     }
 }
 
@@ -338,7 +366,8 @@ impl CallSource for Archive<'_> {
     {
         let before = self.remaining();
         let mut failure = None;
-        if before == self.members.len() && self.members.iter().all(|member| member.path.is_none()) {
+        let is_open = |member: &Member| member.path.is_none() && member.share.is_empty();
+        if before == self.members.len() && self.members.iter().all(is_open) {
             match self.outline.gather(&new_state, &begin, &end) {
                 // Reading them one by one shows which log it is.
                 Err(error) if self.leaves_out => failure = Some(error),

@@ -18,6 +18,7 @@ use crate::error::Error;
 use crate::input::Spool;
 use crate::log::Log;
 use crate::segment::{Provenance, Segment, Store};
+use crate::side::TickRanges;
 use crate::thread::Thread;
 
 /// What [`Log::cut`] keeps. Start from `Filter::default()`, which keeps everything.
@@ -55,7 +56,7 @@ impl Log {
         if filter.from.is_some() || filter.to.is_some() {
             let tick = |time| clock.start_tick().saturating_add(ticks(time));
             let span = filter.from.map_or(0, tick)..=filter.to.map_or(u64::MAX, tick);
-            self.rebuild(|thread, blocks| window::cut(thread, span.clone(), blocks))?;
+            self.rebuild(|thread, blocks| window::cut(thread, span.clone(), false, blocks))?;
             self.side.keep_span(&span);
             self.tables.off.keep_span(&span);
             let mut kept: Vec<u64> = self
@@ -81,6 +82,23 @@ impl Log {
             self.side.keep_inside_calls(&self.threads);
         }
         Ok(self)
+    }
+
+    /// Keeps only these times of each thread that has any, with a gap between them.
+    pub(crate) fn keep_windows<'w>(
+        &mut self,
+        windows: impl Fn(&Thread) -> Option<&'w TickRanges> + Sync,
+    ) -> Result<(), Error> {
+        self.rebuild(|thread, blocks| {
+            let Some(windows) = windows(thread) else {
+                return Ok(thread.segments.iter().map(Kept::Whole).collect());
+            };
+            let mut kept = Vec::new();
+            for &(from, to) in windows {
+                kept.extend(window::cut(thread, from..=to, !kept.is_empty(), blocks)?);
+            }
+            Ok(kept)
+        })
     }
 
     /// Replaces each thread's blocks by those that `cut` returns, and drops threads left with none.

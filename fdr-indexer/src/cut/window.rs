@@ -19,6 +19,7 @@ use crate::thread::Thread;
 pub(super) fn cut<'a>(
     thread: &'a Thread,
     span: RangeInclusive<u64>,
+    gap_before: bool,
     blocks: &NewBlocks,
 ) -> Result<Vec<Kept<'a>>, Error> {
     let (from, to) = span.into_inner();
@@ -49,7 +50,10 @@ pub(super) fn cut<'a>(
         let end =
             (index + 1 == first + count && to < u64::MAX).then_some(End { tick: to, goes_on });
         kept.push(if index == first && from > 0 {
-            blocks.add(&opening_block(thread, index, from, end)?, segment)?
+            blocks.add(
+                &opening_block(thread, index, from, gap_before, end)?,
+                segment,
+            )?
         } else if end.is_some() {
             let (open_calls, steps) = take_block_start(segment);
             let mut start = BlockStart::default();
@@ -82,6 +86,7 @@ fn opening_block(
     thread: &Thread,
     index: usize,
     from: u64,
+    gap_before: bool,
     end: Option<End>,
 ) -> Result<Vec<u8>, Error> {
     let segment: &Segment = &thread.segments[index];
@@ -111,7 +116,7 @@ fn opening_block(
 
     let (depth, listed) = pairer.stack.to_list();
     let mut start = BlockStart::default();
-    start.open_calls = Some(OpenCalls::new(depth, &listed));
+    (start.gap_before, start.open_calls) = (gap_before, Some(OpenCalls::new(depth, &listed)));
     let follows_on = index > 0 && !segment.gap_before;
     let tick = if follows_on {
         from

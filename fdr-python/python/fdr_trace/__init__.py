@@ -7,7 +7,7 @@ polars.DataFrame(log.calls(function="handle_request"))
 
 from . import results
 from ._errors import FdrError, FormatError, FunctionError, LogWarning
-from ._log import Log, Thread, open
+from ._log import Log, Thread, open, open_all
 from ._native import VERSION, Table
 
 __all__ = [
@@ -19,6 +19,7 @@ __all__ = [
     "Table",
     "Thread",
     "open",
+    "open_all",
     "results",
 ]
 __version__ = VERSION

@@ -3,7 +3,7 @@
 import json
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, cast
 
@@ -41,6 +41,20 @@ def open(
     log = Log(path, map, native, native)
     log._warn()
     return log
+
+
+def open_all(
+    paths: Iterable[str | os.PathLike[str]],
+    *,
+    map: str | os.PathLike[str] | None = None,
+    tick_rate: int | None = None,
+) -> list["Log"]:
+    """Opens each log as `open` does. What snapshots of one run have in common is left in just one of them."""
+    if isinstance(paths, str):
+        raise TypeError("open_all takes a list of paths")
+    logs = [open(path, map=map, tick_rate=tick_rate) for path in paths]
+    shares = _native.shares([log.path for log in logs])
+    return [log._keep(share) for log, share in zip(logs, shares, strict=True)]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -172,6 +186,11 @@ class Log:
     def blocks(self, *, thread: Threads | None = None, columns: Sequence[str] | None = None) -> Table:
         """A row for each block of the file."""
         return self._table("blocks", columns, thread)
+
+    def _keep(self, share: "_native._Share") -> "Log":
+        """Without the records that other logs count."""
+        part, uncut = self._part.keep_share(share, False), self._uncut.keep_share(share, True)
+        return replace(self, _part=part, _uncut=uncut)
 
     def _table(
         self,

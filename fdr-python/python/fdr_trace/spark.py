@@ -3,6 +3,7 @@
 import json
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, cast
 
 from pyspark.sql.datasource import DataSource, DataSourceReader, InputPartition
@@ -86,20 +87,27 @@ class _Reader(DataSourceReader):
         self.files = find_files(paths, options.get("pathGlobFilter", "*"))
 
     def partitions(self) -> Sequence[InputPartition]:
-        files = enumerate(self.files)
-        if self.table not in ("calls", "events"):
-            return [InputPartition(Split(path, number)) for number, path in files]
+        can_overlap = len(self.files) > 1 and self.table not in ("blocks", "warnings")
+        shares = _native.shares(self.files) if can_overlap else [{} for _ in self.files]
+        is_divided = self.table in ("calls", "events")
         return [
-            InputPartition(piece) for number, path in files for piece in split(path, number, self.split_bytes)
+            InputPartition((piece, shares[number]))
+            for number, path in enumerate(self.files)
+            for piece in (split(path, number, self.split_bytes) if is_divided else [Split(path, number)])
         ]
 
     def read(self, partition: InputPartition) -> Iterator["pyarrow.RecordBatch"]:
         import pyarrow
 
-        piece = cast(Split, partition.value)
+        piece, share = cast("tuple[Split, _native._Share]", partition.value)
         schema = to_arrow_schema(self.schema)
         try:
-            log = open(piece.path, map=self.map, tick_rate=self.tick_rate)
+            log = open(piece.path, map=self.map, tick_rate=self.tick_rate)._keep(share)
+            if piece.threads:
+                # Other snapshots may count all of a thread.
+                piece = replace(piece, threads=tuple({it.tid for it in log.threads} & {*piece.threads}))
+                if not piece.threads:
+                    return
             yield from (
                 self._warnings(log, schema) if self.table == "warnings" else self._rows(log, piece, schema)
             )

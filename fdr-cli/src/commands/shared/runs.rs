@@ -43,6 +43,7 @@ impl RunsFlags {
         let output = (self.output).open(inputs.chain(own_maps.into_iter().flatten()))?;
         let naming = Naming {
             own_maps: &own_maps,
+            compares: true,
             ..Naming::default()
         };
         Ok((output, self.calls.open(&paths, naming, diagnostics)?))
