@@ -4,7 +4,7 @@ use std::fmt;
 use std::io::{self, Write};
 
 use clap::error::ErrorKind;
-use fdr_indexer::{LogSet, Warning, WarningKind};
+use fdr_indexer::{Log, LogSet, Warning, WarningKind};
 use serde::{Serialize, Serializer};
 use serde_json::json;
 
@@ -66,6 +66,20 @@ impl Diagnostics {
     pub fn warn_of(&mut self, logs: &LogSet) {
         for log in logs.logs() {
             self.warn(log.name(), log.warnings());
+        }
+        if let Some(log) = (logs.logs().iter()).find(|log| !log.record_filter().is_empty()) {
+            self.note_filter(log);
+        }
+    }
+
+    /// Says once which calls the recorder left out of `log`, if any.
+    pub fn note_filter(&mut self, log: &Log) {
+        let (name, filter) = (log.name(), log.record_filter());
+        let note = format!(
+            "{name}: recorded with {filter}; the calls left out are not counted, and their time is in their callers' self time"
+        );
+        if !filter.is_empty() && !self.notes.contains(&note) {
+            self.notes.push(note);
         }
     }
 

@@ -42,6 +42,7 @@ mod off;
 #[doc(hidden)]
 pub mod overlap;
 mod progress;
+mod record_filter;
 mod records;
 mod rewrite;
 mod segment;
@@ -68,6 +69,8 @@ pub use log::Log;
 pub use log_set::LogSet;
 pub use off::{OffStretch, SwitchedOff};
 pub use progress::Progress;
+#[doc(hidden)]
+pub use record_filter::RecordFilter;
 pub use records::RawRecord;
 pub use tables::{Losses, Snapshot, Trigger};
 pub use thread::Thread;

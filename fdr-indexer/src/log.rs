@@ -173,6 +173,7 @@ impl Log {
             side: Side::new(&[]),
             tables: Tables {
                 off: self.tables.off.clone(),
+                filter: self.tables.filter.clone(),
                 symbols: self.off_symbols(),
                 ..Tables::default()
             },

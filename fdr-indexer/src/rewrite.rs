@@ -203,6 +203,7 @@ impl Log {
         for extension in std::iter::once(start)
             .chain(triggers)
             .chain(missed)
+            .chain(self.tables.filter.extensions())
             .chain(self.tables.off.extensions())
             .chain(functions)
             .chain(self.tables.code.extensions())

@@ -8,6 +8,7 @@ use fdr_symbols::{Symbol, Symbols};
 
 use crate::code::Code;
 use crate::off::OffTable;
+use crate::record_filter::RecordFilter;
 use crate::segment::Segment;
 use crate::side::ThreadKey;
 use crate::steps::{Action, Steps};
@@ -149,6 +150,7 @@ pub(crate) struct Tables {
     pub thread_names: BTreeMap<ThreadKey, String>,
     pub losses: Losses,
     pub off: OffTable,
+    pub filter: RecordFilter,
 }
 
 impl Tables {
@@ -221,6 +223,11 @@ impl Tables {
             Extension::MissedTriggers { count } => {
                 self.snapshot.get_or_insert_default().missed_triggers = count
             }
+            Extension::RecordFilter {
+                min_duration_ns,
+                only,
+                skip,
+            } => self.filter.add(min_duration_ns, only, skip),
             Extension::FunctionOff {
                 id,
                 reason,

@@ -13,7 +13,8 @@
 //! The slowest 1% of each path's self times are capped first, and total time is the sum of capped self
 //! times. A preemption thus moves neither the function that it hits nor any caller.
 //!
-//! A function that was switched off in either run counts as part of its callers in both.
+//! A function that was switched off in either run counts as part of its callers in both. If the recorder
+//! dropped short calls, or chose functions differently in the two runs, only total times are compared.
 //!
 //! ```no_run
 //! use fdr_analysis::diff::{Diff, Options};
@@ -33,7 +34,7 @@ mod slices;
 mod times;
 mod verdict;
 
-use fdr_indexer::{CallVisitor, LogSet};
+use fdr_indexer::{CallVisitor, Filter, LogSet};
 
 use crate::Error;
 use crate::hiding::{hidden_functions, visit_calls_hiding};
@@ -163,6 +164,28 @@ impl Diff {
     ///
     /// If the set holds only one log.
     pub fn of(logs: &LogSet, options: Options) -> Result<Self, Error> {
+        let [first, second] = [0, 1].map(|run| &logs.logs()[run]);
+        let (before, after) = (first.record_filter(), second.record_filter());
+        let threshold = before.min_duration.max(after.min_duration);
+        let mut diff = if before.min_duration == after.min_duration {
+            Self::of_all_calls(logs, options)?
+        } else {
+            // The calls that one run kept would seem slower than all of the other's.
+            let mut filter = Filter::default();
+            filter.min_duration = Some(threshold);
+            let [first, second] = [first, second].map(|log| log.clone().cut(&filter));
+            Self::of_all_calls(&LogSet::new(first?, [second?]), options)?
+        };
+        // A call that is left out may have been made all the same, and its time is then its caller's.
+        if !threshold.is_zero() || before != after {
+            for changes in [&mut diff.functions, &mut diff.paths] {
+                changes.retain(|change| change.measure == Measure::TotalTime);
+            }
+        }
+        Ok(diff)
+    }
+
+    fn of_all_calls(logs: &LogSet, options: Options) -> Result<Self, Error> {
         let census = census::Census::of(logs)?;
         let plan = plan::Plan::of(&census);
         let slices = slices::measure(logs, &census.paths, &plan)?;

@@ -20,6 +20,7 @@ mod disk;
 mod embedded;
 mod ending;
 mod exec;
+mod filters;
 mod hooks;
 mod loaders;
 mod modules;

@@ -63,8 +63,13 @@ fn other_runs_add_up_and_a_diff_keeps_both_logs_whole() {
 fn each_sample_counts_once() {
     let scratch = Scratch::new();
     let log = crate::support::checkout("testdata/formats/samples-v1.fdr");
-    let total =
-        |logs: &str| json(&scratch, &format!("tree {logs} --of backtraces"))["total"].clone();
+    let total = |logs: &str| {
+        json(
+            &scratch,
+            &format!("tree {logs} --of backtraces --max-depth 2"),
+        )["total"]
+            .clone()
+    };
     let once = format!("'{}'", log.display());
     assert!(!total(&once).is_null());
     assert_eq!(total(&format!("{once} {once}")), total(&once));

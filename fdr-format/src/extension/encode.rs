@@ -126,6 +126,14 @@ impl Extension<'_> {
                 .u32(reason as u32)
                 .u64(from_tick)
                 .u64(to_tick),
+            Self::RecordFilter {
+                min_duration_ns,
+                only,
+                skip,
+            } => Payload::begin(out, kind::RECORD_FILTER)
+                .u64(min_duration_ns)
+                .bytes(only)
+                .bytes(skip),
             Self::Module { id, build_id, path } => Payload::begin(out, kind::MODULE)
                 .put(&id.to_le_bytes())
                 .bytes(build_id)

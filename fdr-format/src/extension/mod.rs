@@ -49,6 +49,7 @@ mod kind {
     pub(super) const STRETCH: u16 = 22;
     pub(super) const LOOSE_STRETCH: u16 = 23;
     pub(super) const FUNCTION_OFF: u16 = 20;
+    pub(super) const RECORD_FILTER: u16 = 31;
 }
 
 /// The payload of one of our custom events. Names are bytes, as the system gave them.
@@ -114,6 +115,12 @@ pub enum Extension<'a> {
     },
     /// How many calls had broken a rule by then, and got no snapshot.
     MissedTriggers { count: u64 },
+    /// The settings by which the recorder left calls out. Several add up, and an empty pattern is none.
+    RecordFilter {
+        min_duration_ns: u64,
+        only: &'a [u8],
+        skip: &'a [u8],
+    },
     /// An executable or a shared library that [`Frame`]s refer to by `id`.
     Module {
         id: u16,

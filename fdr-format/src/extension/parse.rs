@@ -116,6 +116,13 @@ impl<'a> Extension<'a> {
                     to_tick,
                 })
                 .parse(input),
+            (VERSION, kind::RECORD_FILTER) => (le_u64, bytes, bytes)
+                .map(|(min_duration_ns, only, skip)| Self::RecordFilter {
+                    min_duration_ns,
+                    only,
+                    skip,
+                })
+                .parse(input),
             (VERSION, kind::MODULE) => (le_u16, bytes, bytes)
                 .map(|(id, build_id, path)| Self::Module { id, build_id, path })
                 .parse(input),

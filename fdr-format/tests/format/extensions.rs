@@ -94,6 +94,11 @@ fn extensions_read_back_and_refuse_every_cut() {
             limit_ticks: 7,
         },
         Extension::MissedTriggers { count: 8 },
+        Extension::RecordFilter {
+            min_duration_ns: 9,
+            only: b"a*",
+            skip: b"",
+        },
         Extension::FunctionOff {
             id: 7,
             reason: fdr_format::extension::OffReason::Budget,

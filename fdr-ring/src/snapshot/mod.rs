@@ -201,6 +201,7 @@ pub fn write(ring: &Ring, request: &Request, out: &mut dyn Write) -> io::Result<
 
     let mut opening = Tables::new(out, &clock, owner, tick);
     opening.add(&log_start(&clock, tick, request.reason))?;
+    opening.add_filter(&ring.settings())?;
     for call in &slow.calls {
         blocks.mentioned.add(call.trigger.id);
         let Owner {

@@ -5,7 +5,9 @@ use std::io::{self, Write};
 use fdr_format::extension::BlockStart;
 use fdr_format::{BlockWriter, Extension, Preamble, Wallclock};
 
+use crate::pattern::Pattern;
 use crate::ring::{Calibration, MAX_TEXT_BYTES, Owner};
+use crate::settings::Settings;
 
 pub const MAX_BLOCK_BYTES: usize = 64 << 10;
 /// A function's name and file, with room for the fields around them.
@@ -49,6 +51,25 @@ impl<'a> Tables<'a> {
         }
         self.block.extension(self.block.tick(), entry);
         Ok(())
+    }
+
+    /// Says which calls the settings leave out, if any. Each pattern has an entry, since all may not fit a block.
+    pub fn add_filter(&mut self, settings: &Settings) -> io::Result<()> {
+        let min_duration_ns = u64::try_from(settings.min_duration.as_nanos()).unwrap_or(u64::MAX);
+        let only = settings.only.iter().map(|it| (Pattern::as_str(it), ""));
+        let skip = settings.skip.iter().map(|it| ("", Pattern::as_str(it)));
+        let duration = (min_duration_ns > 0).then_some(("", ""));
+        duration
+            .into_iter()
+            .chain(only)
+            .chain(skip)
+            .try_for_each(|(only, skip)| {
+                self.add(&Extension::RecordFilter {
+                    min_duration_ns,
+                    only: only.as_bytes(),
+                    skip: skip.as_bytes(),
+                })
+            })
     }
 
     pub fn finish(self) -> io::Result<()> {

@@ -221,6 +221,7 @@ impl Log {
             } => self.triggers.push((end_tick - start_tick, cut_short)),
             Extension::MissedTriggers { count } => self.missed_triggers = count,
             Extension::Phase(_)
+            | Extension::RecordFilter { .. }
             | Extension::Lost {
                 kind: fdr_format::extension::SideKind::Phase,
                 ..

@@ -109,6 +109,16 @@ pub fn write_extension(
             "<Function Off: #{id} reason = {}, from tsc = {from_tick}, to tsc = {to_tick}",
             reason.name()
         ),
+        Extension::RecordFilter {
+            min_duration_ns,
+            only,
+            skip,
+        } => write!(
+            out,
+            "<Record Filter: min ns = {min_duration_ns}, only = '{}', skip = '{}'",
+            Printable(only),
+            Printable(skip)
+        ),
         Extension::Module { id, build_id, path } => {
             write!(
                 out,

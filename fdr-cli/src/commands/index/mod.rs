@@ -38,6 +38,7 @@ impl Index {
             diagnostics.note(log.name(), &note);
         }
         diagnostics.warn(log.name(), log.warnings());
+        diagnostics.note_filter(&log);
         let report = Report::new(&log, &index, diagnostics);
         match self.form.format {
             Form::Table => output.write(|out| Ok(report.write_table(self.blocks, out)?)),

@@ -1,7 +1,7 @@
 //! What `fdr index` says of a log: sums by block and by thread.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use fdr_format::Extension;
 use fdr_indexer::{Block, Clock, Log, Losses, SourceFormat};
@@ -25,6 +25,9 @@ pub struct Report<'a> {
     pub dropped_phases: u64,
     pub threads: Vec<ThreadReport<'a>>,
     pub switched_off: Vec<OffReport<'a>>,
+    pub min_duration_ns: u64,
+    pub only: &'a BTreeSet<String>,
+    pub skip: &'a BTreeSet<String>,
     pub warnings: &'a Diagnostics,
 }
 
@@ -214,6 +217,9 @@ impl<'a> Report<'a> {
             dropped_phases: index.other_losses.dropped_phases,
             threads,
             switched_off: OffReport::list(log),
+            min_duration_ns: log.record_filter().min_duration.as_nanos() as u64,
+            only: &log.record_filter().only,
+            skip: &log.record_filter().skip,
             warnings,
         }
     }

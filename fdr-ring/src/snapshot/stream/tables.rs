@@ -16,6 +16,7 @@ impl Drainer {
             let tick = self.calibration.tick;
             let mut tables = Tables::new(&mut self.batch, &self.calibration, owner, tick);
             tables.add(&snapshot::log_start(&self.calibration, tick, "stream"))?;
+            tables.add_filter(&self.ring.settings())?;
             tables.finish()?;
             self.mark();
         }
