@@ -17,7 +17,7 @@ use crate::error::Error;
 use crate::log::Log;
 use crate::segment::Segment;
 use crate::side::{ThreadKey, TickRanges};
-use crate::steps::Steps;
+use crate::steps::{Action, Steps};
 use crate::thread::Thread;
 
 /// A thread, and one of the kinds of record below.
@@ -45,7 +45,7 @@ pub struct Extent {
 struct Interval {
     first: u64,
     last: u64,
-    /// When the calls began that are open at its end, outermost first.
+    /// When the calls began that are open just before `last`, outermost first.
     open_since: Vec<u64>,
 }
 
@@ -119,11 +119,14 @@ impl Interval {
         let (first, segment) = (segments[0].first_tick(), &segments[segments.len() - 1]);
         // Our blocks list the calls that are open, so the last one is enough.
         let mut pairer = Pairer::resume(thread, Stack::new(), &mut ());
-        let mut last = first;
-        for step in Steps::new(segment) {
-            last = last.max(step.last_tick());
-            pairer.apply(segment, step, &mut ());
-        }
+        let ticks = Steps::new(segment).map(|step| step.last_tick());
+        let last = ticks.fold(first, u64::max);
+        // A later log may have more records of the last tick, so that tick is never this log's.
+        let before_last = Steps::new(segment).map_while(|step| match step.action {
+            Action::Gap | Action::OpenCalls(_) => Some(step),
+            _ => step.split(|tick| tick < last).0,
+        });
+        before_last.for_each(|step| pairer.apply(segment, step, &mut ()));
         let (depth, listed) = pairer.stack.to_list();
         let open = OpenCalls::new(depth, &listed).iter();
         Self {

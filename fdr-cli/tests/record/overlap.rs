@@ -14,6 +14,7 @@ fn calls(scratch: &Scratch, logs: &str) -> [u64; 2] {
     ["request", "step"].map(|name| {
         let rows = account["functions"].as_array().unwrap().iter();
         let rows = rows.filter(|row| row["name"] == name);
+        let rows = rows.inspect(|row| assert_eq!(row["incomplete"]["unfinished"], 0, "{row}"));
         rows.map(|row| row["count"].as_u64().unwrap()).sum()
     })
 }
