@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 #![allow(missing_docs, reason = "only our own crates use it")]
 
+mod debug_file;
 mod hooks;
 mod sleds;
 mod symbols;
@@ -13,6 +14,7 @@ mod symbols;
 use std::fs::Metadata;
 use std::ops::Range;
 
+pub use debug_file::DebugFiles;
 pub use hooks::Hooked;
 use object::read::elf::{
     FileHeader as _, NoteIterator, ProgramHeader, SectionHeader as _, SectionTable,

@@ -31,6 +31,10 @@ impl<'d, R: ReadRef<'d>> Elf<'d, R> {
         (self.sections.symbols(NE, self.data, kind).ok()).filter(|table| !table.is_empty())
     }
 
+    pub fn is_stripped(&self) -> bool {
+        self.symbol_table(elf::SHT_SYMTAB).is_none()
+    }
+
     /// The full table or, in a stripped file, the exported symbols.
     fn best_table(&self) -> Option<SymbolTable<'d, FileHeader, R>> {
         (self.symbol_table(elf::SHT_SYMTAB)).or_else(|| self.symbol_table(elf::SHT_DYNSYM))
@@ -75,6 +79,20 @@ pub(crate) fn string_at(strings: &[u8], offset: u32) -> Option<&[u8]> {
 }
 
 impl Symbols {
+    /// Adds the functions of `other`, whose names win where both have one.
+    #[must_use]
+    pub fn join(mut self, other: Self) -> Self {
+        let shift = u32::try_from(self.strings.len()).unwrap_or(u32::MAX);
+        let shifted = other.functions.into_iter().filter_map(|it| {
+            let name = it.name.checked_add(shift)?;
+            Some(Function { name, ..it })
+        });
+        self.functions.extend(shifted);
+        self.functions.sort_by_key(|it| (it.address, it.size));
+        self.strings.extend(other.strings);
+        self
+    }
+
     /// The start, the size and the raw name of the function that holds `address`.
     pub fn function_at(&self, address: u64) -> Option<(u64, u64, Cow<'_, str>)> {
         let after = self.functions.partition_point(|it| it.address <= address);

@@ -6,7 +6,7 @@ use crate::names::{Matcher, Names};
 
 /// Gives its functions their flags, lets the process go on, and then copies their names into the ring.
 pub fn admit(ring: &Ring, names: &Names, module: ModuleEntry, tell: impl Fn(&str)) {
-    let may_copy = names.hold(module);
+    names.hold(module);
     let embeds_writer = names.embeds_writer(module);
     let beyond = ring.with_steady_settings(|| {
         let settings = ring.settings();
@@ -32,7 +32,7 @@ pub fn admit(ring: &Ring, names: &Names, module: ModuleEntry, tell: impl Fn(&str
              a ring of this size"
         ));
     }
-    let mut fits = may_copy;
+    let mut fits = names.are_the_programs(module);
     names.for_each_of(module, |id, raw| fits = fits && ring.add_symbol(id, raw));
 }
 

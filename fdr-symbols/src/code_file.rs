@@ -69,7 +69,7 @@ impl CodeFile {
 
     /// The debug file of this build, under `.build-id` in one of `folders` or in `/usr/lib/debug`.
     pub fn of_build(build_id: &[u8], folders: &[PathBuf]) -> Option<Self> {
-        let (path, _) = elf::debug_file::by_build_id(build_id, folders)?;
+        let path = elf::debug_file::by_build_id(build_id, folders)?;
         Self::open(path)
             .ok()
             .filter(|file| file.build_id == build_id)
@@ -83,6 +83,13 @@ impl CodeFile {
     /// Empty if it has none.
     pub fn build_id(&self) -> &[u8] {
         &self.build_id
+    }
+
+    /// The symbol of the function that starts at each of `addresses`, if one does at all of them.
+    pub(crate) fn functions_starting_at(&self, addresses: &[u64]) -> Option<Vec<String>> {
+        self.file.read(|file| {
+            elf::functions_starting_at(&elf::data(Arc::clone(file)), &self.path, addresses)
+        })?
     }
 
     /// Looks up each of `addresses`, which are as the file has them. Every call parses the DWARF anew.

@@ -26,6 +26,7 @@ mod lookup;
 mod map;
 mod sled;
 mod stamp;
+mod stripped;
 mod symbol;
 mod symbols;
 mod yaml_input;

@@ -105,11 +105,16 @@ impl CallsFlags {
             reads,
             ..
         } = naming;
-        let map = self.common_map(locations, reads != Reads::Calls)?;
+        let gets_names = |path: &PathBuf| {
+            (self.clock.open_briefly(path)).is_ok_and(|mut log| self.name_stripped(&mut log))
+        };
+        let serves_otherwise = || reads != Reads::Calls || files.paths.iter().any(gets_names);
+        let map = self.common_map(locations, serves_otherwise)?;
         let census = Arc::new(Mutex::new(Census::default()));
         let counter = Arc::downgrade(&census);
         let open = move |path: &Path| -> Result<_, OpenError> {
             let mut log = self.clock.open_briefly(path)?;
+            self.name_stripped(&mut log);
             if let Some((map, symbols)) = &map {
                 log.use_map(map, symbols.clone());
             }

@@ -186,20 +186,26 @@ impl CallsFlags {
         Ok(logs.remove(0).into())
     }
 
-    /// The names from `-m`. A binary that is given for the sake of stacks needs no sleds.
+    /// The names from `-m`. A binary needs no sleds if it `serves_otherwise`: for stacks, or for stripped functions.
     fn common_map(
         &self,
         locations: bool,
-        has_stacks: bool,
+        serves_otherwise: impl FnOnce() -> bool,
     ) -> Result<Option<(InstrumentationMap, Symbols)>> {
         match self
             .map
             .as_deref()
             .map(|path| (path, load_map(path, locations)))
         {
-            Some((path, Err(_))) if has_stacks && CodeFile::open(path).is_ok() => Ok(None),
+            Some((path, Err(_))) if CodeFile::open(path).is_ok() && serves_otherwise() => Ok(None),
             loaded => loaded.map(|(_, map)| map).transpose(),
         }
+    }
+
+    /// Whether `-m` had names for functions that were stripped when they were recorded.
+    fn name_stripped(&self, log: &mut Log) -> bool {
+        let file = self.map.as_ref().and_then(|path| CodeFile::open(path).ok());
+        file.is_some_and(|file| log.symbols_mut().name_stripped(&file))
     }
 
     /// Names and cuts logs that are open.
@@ -212,7 +218,11 @@ impl CallsFlags {
         let load = |path: &Path| load_map(path, naming.locations);
         let has_stacks =
             naming.reads != Reads::Calls && logs.iter().any(|log| log.modules().len() > 0);
-        let common = self.common_map(naming.locations, has_stacks)?;
+        let mut has_named = false;
+        for log in &mut logs {
+            has_named |= self.name_stripped(log);
+        }
+        let common = self.common_map(naming.locations, || has_stacks || has_named)?;
         for (index, log) in logs.iter_mut().enumerate() {
             let own = naming
                 .own_maps

@@ -24,6 +24,7 @@ mod filters;
 mod hooks;
 mod loaders;
 mod modules;
+mod names;
 mod off_cpu;
 mod outside_sampler;
 mod overlap;

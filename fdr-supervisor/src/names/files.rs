@@ -5,7 +5,7 @@ use std::fs::{File, Metadata};
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
-use std::path::PathBuf;
+use std::path::Path;
 
 use fdr_elf::Elf;
 use fdr_ring::{Holder, Ring};
@@ -29,6 +29,33 @@ pub struct Found {
     pub file: File,
     /// Whether the program could read it too, so that its names may go into the ring.
     pub is_the_programs: bool,
+    /// The root folder of the process through which it was found, which may be a container's.
+    pub root: Option<String>,
+}
+
+/// The kernel adds a mark to the path of a file that has none any more.
+pub fn before_deletion(path: &[u8]) -> &[u8] {
+    path.strip_suffix(b" (deleted)").unwrap_or(path)
+}
+
+/// Whether the program could read a file that the supervisor can.
+pub fn is_public(file: &Metadata) -> bool {
+    !rustix::process::geteuid().is_root() || file.mode() & 0o004 != 0
+}
+
+/// Whether a path that the program has chosen may lead the supervisor to this file.
+pub fn may_read(file: &Metadata, identity: RingIdentity) -> bool {
+    is_public(file) || [0, file.uid()].contains(&identity.owner)
+}
+
+pub fn open_regular(path: &Path, is_permitted: impl Fn(&Metadata) -> bool) -> Option<File> {
+    let open = |flags| File::options().read(true).custom_flags(flags).open(path);
+    // Opening a device or a pipe may have effects, so the file is looked at first.
+    let place = open(libc::O_PATH).ok()?;
+    let found = (place.metadata().ok()).filter(|it| it.is_file() && is_permitted(it))?;
+    let file = File::open(format!("/proc/thread-self/fd/{}", place.as_raw_fd()));
+    let file = file.or_else(|_| open(libc::O_NONBLOCK)).ok()?;
+    (fdr_elf::stamp(&file.metadata().ok()?) == fdr_elf::stamp(&found)).then_some(file)
 }
 
 impl Description {
@@ -42,24 +69,22 @@ impl Description {
             let pid = procfs::live_thread(procfs::translate(pid, namespace)?);
             identity.is_among(&procfs::maps(pid).ok()?).then_some(pid)
         };
-        let of_member = |path: String| {
-            let (file, is_the_programs) = (self.open(path.into(), |_| true)?, true);
+        let of_member = |process: &str, link: &str| {
             Some(Found {
-                file,
-                is_the_programs,
+                file: self.open(format!("/proc/{process}/{link}").as_ref(), |_| true)?,
+                is_the_programs: true,
+                root: Some(format!("/proc/{process}/root")),
             })
         };
-        let by_path = |mut path: PathBuf| {
-            path.as_mut_os_string().push(OsStr::from_bytes(&self.path));
-            let is_root = rustix::process::geteuid().is_root();
-            let is_public = |found: &Metadata| !is_root || found.mode() & 0o004 != 0;
-            let file = self.open(path, |it| {
-                is_public(it) || [0, it.uid()].contains(&identity.owner)
+        let by_path = |root: Option<String>| {
+            let path = [root.as_deref().unwrap_or_default().as_bytes(), &self.path].concat();
+            let file = self.open(OsStr::from_bytes(&path).as_ref(), |it| {
+                may_read(it, identity)
             })?;
-            let is_the_programs = is_public(&file.metadata().ok()?);
             Some(Found {
+                is_the_programs: is_public(&file.metadata().ok()?),
                 file,
-                is_the_programs,
+                root,
             })
         };
         let held = || {
@@ -68,7 +93,10 @@ impl Description {
                 namespace,
                 descriptor,
             } = holder?;
-            of_member(format!("/proc/{}/fd/{descriptor}", member(pid, namespace)?))
+            of_member(
+                &member(pid, namespace)?.to_string(),
+                &format!("fd/{descriptor}"),
+            )
         };
         // It may be in another mount namespace, or have been replaced since.
         let through_processes = || {
@@ -78,43 +106,26 @@ impl Description {
             let mut pids =
                 (live.take(MAX_PROCESSES)).filter_map(|it| member(it.owner.pid, it.namespace));
             pids.find_map(|pid| {
-                of_member(format!("/proc/{pid}/exe"))
-                    .or_else(|| by_path(format!("/proc/{pid}/root").into()))
+                of_member(&pid.to_string(), "exe")
+                    .or_else(|| by_path(Some(format!("/proc/{pid}/root"))))
             })
         };
-        (held()
-            .or_else(|| by_path(PathBuf::new()))
-            .or_else(through_processes))
-        .or_else(|| of_member("/proc/self/exe".into()))
+        (held().or_else(|| by_path(None)).or_else(through_processes))
+            .or_else(|| of_member("self", "exe"))
     }
 
-    fn open(&self, path: PathBuf, is_permitted: impl Fn(&Metadata) -> bool) -> Option<File> {
-        // Opening a device or a pipe may have effects, so the file is looked at first.
-        let place = File::options()
-            .read(true)
-            .custom_flags(libc::O_PATH)
-            .open(&path)
-            .ok()?;
-        let found = place
-            .metadata()
-            .ok()
-            .filter(|it| it.is_file() && is_permitted(it))?;
-        let file = File::open(format!("/proc/thread-self/fd/{}", place.as_raw_fd()));
-        let file = file
-            .or_else(|_| {
-                File::options()
-                    .read(true)
-                    .custom_flags(libc::O_NONBLOCK)
-                    .open(path)
-            })
-            .ok()?;
-        let stamp = fdr_elf::stamp(&file.metadata().ok()?);
+    fn open(&self, path: &Path, is_permitted: impl Fn(&Metadata) -> bool) -> Option<File> {
+        open_regular(path, is_permitted).filter(|file| self.fits(file))
+    }
+
+    pub fn fits(&self, file: &File) -> bool {
         // A copy on another device will do.
-        let has_stamp = self.stamp.ends_with(stamp[2..].as_flattened());
-        let is_same = stamp == fdr_elf::stamp(&found)
-            && (has_stamp || !self.build_id.is_empty())
-            && Elf::parse(&ReadCache::new(&file))?.build_id() == self.build_id;
-        is_same.then_some(file)
+        let has_stamp = (file.metadata()).is_ok_and(|it| {
+            self.stamp
+                .ends_with(fdr_elf::stamp(&it)[2..].as_flattened())
+        });
+        (has_stamp || !self.build_id.is_empty())
+            && Elf::parse(&ReadCache::new(file)).is_some_and(|it| it.build_id() == self.build_id)
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod files;
 mod spellings;
+mod stripped;
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -15,8 +16,8 @@ use fdr_format::extension::Frame;
 use fdr_ring::pattern::Pattern;
 use fdr_ring::snapshot::{CodeName, Resolver};
 use fdr_ring::{Labels, ModuleEntry, Placeholder, Ring};
-use files::Description;
 pub(crate) use files::own_vdso;
+use files::{Description, Found};
 use object::ReadCache;
 pub use spellings::Matcher;
 
@@ -34,7 +35,7 @@ pub struct Names<'a> {
     ring: Ring<'a>,
     identity: RingIdentity,
     /// By a module's first id, its file from when it was announced until it has been read.
-    held: Mutex<HashMap<u32, File>>,
+    held: Mutex<HashMap<u32, Found>>,
     tables: Mutex<Tables>,
 }
 
@@ -50,6 +51,8 @@ struct Tables {
 /// A module's functions, in the order of their ids.
 struct Functions {
     symbols: Arc<Symbols>,
+    /// Whether the program could read them too.
+    is_the_programs: bool,
     file_name: String,
     addresses: Vec<u64>,
     /// Those that follow, which have only names.
@@ -98,25 +101,29 @@ impl<'a> Names<'a> {
         self.identity
     }
 
-    fn find(&self, module: ModuleEntry) -> Option<files::Found> {
+    fn find(&self, module: ModuleEntry) -> Option<Found> {
         let holder = (!module.is_admitted()).then(|| module.holder());
         describe(module)?.find(&self.ring, self.identity, holder)
     }
 
-    /// Opens a module's file, which may then be deleted. Says whether its names may be copied into the ring.
-    pub(crate) fn hold(&self, module: ModuleEntry) -> bool {
-        self.find(module).is_some_and(|found| {
-            lock(&self.held).insert(module.first_id(), found.file);
-            found.is_the_programs
-        })
+    /// Opens a module's file, which may then be deleted.
+    pub(crate) fn hold(&self, module: ModuleEntry) {
+        if let Some(found) = self.find(module) {
+            lock(&self.held).insert(module.first_id(), found);
+        }
+    }
+
+    /// Whether a module's names may be copied into the ring.
+    pub(crate) fn are_the_programs(&self, module: ModuleEntry) -> bool {
+        self.functions(module).is_some_and(|it| it.is_the_programs)
     }
 
     /// For a module that has just been held.
     pub(crate) fn embeds_writer(&self, module: ModuleEntry) -> bool {
         lock(&self.held)
             .get(&module.first_id())
-            .is_some_and(|file| {
-                Elf::parse(&ReadCache::new(file))
+            .is_some_and(|found| {
+                Elf::parse(&ReadCache::new(&found.file))
                     .is_some_and(|elf| elf.section(WRITER_SECTION).is_some())
             })
     }
@@ -131,8 +138,8 @@ impl<'a> Names<'a> {
         {
             return known.clone();
         }
-        let read = |file: File| {
-            let (data, description) = (ReadCache::new(file), describe(module)?);
+        let read = |found: Found| {
+            let (data, description) = (ReadCache::new(&found.file), describe(module)?);
             let elf = Elf::parse(&data)?;
             let (addresses, others) = if module.has_hooks() {
                 let hooked = elf.hooked_functions();
@@ -146,17 +153,19 @@ impl<'a> Names<'a> {
             };
             // A stripped copy has the same build id, but may list other functions.
             (addresses.len() + others.len() == module.ids().len()).then_some(())?;
-            let file_name = description.path.rsplit(|&byte| byte == b'/').next()?;
+            let path = files::before_deletion(&description.path);
+            let (symbols, is_the_programs) =
+                stripped::all_symbols(&elf, &found, path, self.identity);
+            let file_name = path.rsplit(|&byte| byte == b'/').next()?;
             Some(Arc::new(Functions {
                 file_name: String::from_utf8_lossy(file_name).into(),
-                symbols: tables.keep(description, Some(elf.symbols()))?,
+                symbols: tables.keep(description, Some(symbols))?,
+                is_the_programs,
                 addresses,
                 others,
             }))
         };
-        let functions = held
-            .or_else(|| Some(self.find(module)?.file))
-            .and_then(read);
+        let functions = held.or_else(|| self.find(module)).and_then(read);
         tables.modules.insert(first_id, functions.clone());
         functions
     }
@@ -229,8 +238,9 @@ impl<'a> Names<'a> {
             let elf = Elf::parse(files::own_vdso()?)?;
             return (elf.build_id() == file.build_id).then(|| elf.symbols());
         }
-        let data = ReadCache::new(file.find(&self.ring, self.identity, None)?.file);
-        Elf::parse(&data).map(|elf| elf.symbols())
+        let found = file.find(&self.ring, self.identity, None)?;
+        let data = ReadCache::new(&found.file);
+        Some(stripped::all_symbols(&Elf::parse(&data)?, &found, &file.path, self.identity).0)
     }
 }
 

@@ -66,8 +66,10 @@ pub(crate) fn read(data: &Data, path: &Path) -> Result<(Vec<Sled>, Symbols), Err
         .flatten();
     let separate = separate.as_ref().and_then(|(_, data)| parse(data).ok());
     let table = SymbolTable::read(separate.as_ref().unwrap_or(&elf)).map_err(damaged)?;
+    let exported = separate.as_ref().and_then(|_| SymbolTable::read(&elf).ok());
+    let name = |address| (table.name(address)).or_else(|| exported.as_ref()?.name(address));
     let symbols = functions(&sleds)
-        .map(|sled| match table.name(sled.function) {
+        .map(|sled| match name(sled.function) {
             Some(name) => (sled.id, Symbol::new(name)),
             None => (sled.id, Symbol::unnamed(sled.function)),
         })
@@ -103,6 +105,35 @@ pub(crate) fn build_id(data: &Data) -> Result<Vec<u8>, Error> {
     Ok(id.unwrap_or_default().to_vec())
 }
 
+/// The better table comes first. That in `.gnu_debugdata` lacks what the binary exports.
+fn symbol_tables<'a>(elf: &Elf<'a>, debug: Option<&Elf<'a>>) -> Vec<SymbolTable<'a>> {
+    let files = debug.into_iter().chain([elf]);
+    files.filter_map(|it| SymbolTable::read(it).ok()).collect()
+}
+
+pub(crate) fn functions_starting_at(
+    data: &Data,
+    path: &Path,
+    addresses: &[u64],
+) -> Option<Vec<String>> {
+    let elf = parse(data).ok()?;
+    let is_stripped = elf.symbol_table().is_none();
+    let separate = is_stripped
+        .then(|| debug_file::find(&elf, path, &[]))
+        .flatten();
+    let separate = separate.as_ref().and_then(|(_, data)| parse(data).ok());
+    let tables = symbol_tables(&elf, separate.as_ref());
+    let name = |&address| {
+        Some(
+            tables
+                .iter()
+                .find_map(|it| it.name_of_start(address))?
+                .into(),
+        )
+    };
+    addresses.iter().map(name).collect()
+}
+
 /// What the binary, or its separate debug file, says about each address.
 pub(crate) fn look_up(
     data: &Data,
@@ -126,14 +157,12 @@ pub(crate) fn look_up(
     let supplement = supplement.as_ref().map(dwarf::Sections::read);
     let sections = dwarf::Sections::read(debug);
     let lines = sections.lines(supplement.as_ref());
-    let has_table = debug.symbol_table().is_some();
-    let table = SymbolTable::read(if has_table { debug } else { &elf }).ok();
+    let tables = symbol_tables(&elf, separate.as_ref().map(|(_, debug)| debug));
     let mut files = dwarf::Files::default();
     let mut outlines = qualified::Outlines::default();
     let code = |&address: &u64| Code {
-        symbol: table
-            .as_ref()
-            .and_then(|table| table.name(address))
+        symbol: (tables.iter())
+            .find_map(|table| table.name(address))
             .map(Into::into),
         scopes: lines
             .as_ref()

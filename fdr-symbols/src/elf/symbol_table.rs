@@ -64,6 +64,14 @@ impl<'a> SymbolTable<'a> {
         self.string(self.function(address)?.name)
     }
 
+    pub(super) fn name_of_start(&self, address: u64) -> Option<Cow<'a, str>> {
+        self.string(
+            self.function(address)
+                .filter(|it| it.address == address)?
+                .name,
+        )
+    }
+
     pub(super) fn file(&self, address: u64) -> Option<String> {
         self.string(self.function(address)?.file?).map(Cow::into)
     }
