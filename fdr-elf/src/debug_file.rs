@@ -97,10 +97,6 @@ fn crc32(mut file: &File) -> Option<u32> {
 }
 
 impl<'d, R: ReadRef<'d>> Elf<'d, R> {
-    fn section_data(&self, name: &str) -> Option<&'d [u8]> {
-        self.section_header(name)?.data(NE, self.data).ok()
-    }
-
     /// The ELF file in `.gnu_debugdata`, which has the symbols that the binary does not export.
     pub fn mini_debug_info(&self) -> Option<Vec<u8>> {
         expand(self.section_data(".gnu_debugdata")?)

@@ -1,5 +1,7 @@
 //! The addresses that a module may pass to the hooks of `-finstrument-functions`.
 
+use std::collections::BTreeMap;
+
 use object::read::elf::{FileHeader, ProgramHeader, Rela, Sym};
 use object::{NativeEndian as NE, ReadRef, SymbolIndex, elf};
 
@@ -16,14 +18,29 @@ pub struct Hooked<'d> {
     /// The GOT entry and the raw name of each function whose address it asks the loader for. That may be another
     /// module's copy of one of its own, or a stub in the executable.
     pub imported: Vec<(u64, &'d [u8])>,
+    /// The address and the raw name of each PLT stub that stands for a function, which is an ifunc, or an import of
+    /// an executable that is not PIE.
+    pub stubs: Vec<(u64, &'d [u8])>,
     /// These have no id here, since they are recorded through their sleds.
     pub with_sleds: Vec<u64>,
 }
 
 impl Hooked<'_> {
     pub fn ids(&self) -> usize {
-        self.own.len() + self.imported.len() + 1
+        self.own.len() + self.imported.len() + self.stubs.len() + 1
     }
+}
+
+/// The GOT entry through which the stub at `start` jumps.
+fn x86_64_stub_entry(start: u64, code: &[u8]) -> Option<u64> {
+    const ENDBR64: &[u8] = &[0xf3, 0x0f, 0x1e, 0xfa];
+    const BND: &[u8] = &[0xf2];
+    const JUMP: &[u8] = &[0xff, 0x25];
+    let rest = code.strip_prefix(ENDBR64).unwrap_or(code);
+    let rest = rest.strip_prefix(BND).unwrap_or(rest);
+    let (offset, rest) = rest.strip_prefix(JUMP)?.split_first_chunk()?;
+    let next = start.wrapping_add((code.len() - rest.len()) as u64);
+    Some(next.wrapping_add_signed(i32::from_le_bytes(*offset).into()))
 }
 
 impl<'d, R: ReadRef<'d>> Elf<'d, R> {
@@ -38,6 +55,11 @@ impl<'d, R: ReadRef<'d>> Elf<'d, R> {
         Hooked {
             own,
             imported: self.imported_functions().unwrap_or_default(),
+            stubs: [self.canonical_stubs(), self.ifunc_stubs()]
+                .into_iter()
+                .flatten()
+                .flatten()
+                .collect(),
             with_sleds,
         }
     }
@@ -62,6 +84,47 @@ impl<'d, R: ReadRef<'d>> Elf<'d, R> {
         Some(
             starts
                 .filter(|&start| !stubs.contains(&Some(start)))
+                .collect(),
+        )
+    }
+
+    /// The linker gives an undefined function a value if the executable takes its address.
+    fn canonical_stubs(&self) -> Option<Vec<(u64, &'d [u8])>> {
+        let table = self.symbol_table(elf::SHT_DYNSYM)?;
+        let strings = self.strings(&table);
+        let undefined = table.iter().filter(|it| it.is_undefined(NE));
+        let stubs = undefined.filter_map(|symbol| {
+            let address = Some(wide(symbol.st_value(NE))).filter(|&it| it != 0)?;
+            Some((address, string_at(strings, symbol.st_name(NE))?))
+        });
+        Some(stubs.collect())
+    }
+
+    /// Each of gcc's `target_clones` passes the address of their ifunc, which is that of a stub.
+    fn ifunc_stubs(&self) -> Option<Vec<(u64, &'d [u8])>> {
+        (self.header.e_machine(NE) == elf::EM_X86_64).then_some(())?;
+        let resolvers: BTreeMap<u64, u64> = (self.dynamic_relocations())
+            .filter(|it| it.r_type(NE, false) == elf::R_X86_64_IRELATIVE)
+            .map(|it| (wide(it.r_offset(NE)), it.r_addend(NE) as u64))
+            .collect();
+        resolvers.first_key_value()?;
+        let table = self.best_table()?;
+        let strings = self.strings(&table);
+        let names: BTreeMap<u64, u32> = (table.iter())
+            .filter(|it| it.st_type() == elf::STT_GNU_IFUNC)
+            .map(|it| (wide(it.st_value(NE)), it.st_name(NE)))
+            .collect();
+        let stub = |start: u64, code: &[u8]| {
+            let resolver = resolvers.get(&x86_64_stub_entry(start, code)?)?;
+            Some((start, string_at(strings, *names.get(resolver)?)?))
+        };
+        let sections = [".plt", ".plt.sec", ".iplt"].into_iter();
+        let sections = sections.filter_map(|it| Some((self.section(it)?, self.section_data(it)?)));
+        let slots =
+            sections.flat_map(|(addresses, code)| addresses.step_by(16).zip(code.chunks(16)));
+        Some(
+            slots
+                .filter_map(|(start, code)| stub(start, code))
                 .collect(),
         )
     }

@@ -67,6 +67,10 @@ impl<'d, R: ReadRef<'d>> Elf<'d, R> {
         Some(self.sections.section_by_name(NE, name.as_bytes())?.1)
     }
 
+    fn section_data(&self, name: &str) -> Option<&'d [u8]> {
+        self.section_header(name)?.data(NE, self.data).ok()
+    }
+
     /// The addresses of a section, unless it is missing or empty.
     pub fn section(&self, name: &str) -> Option<Range<u64>> {
         let section = self.section_header(name)?;

@@ -36,7 +36,7 @@ impl<'d, R: ReadRef<'d>> Elf<'d, R> {
     }
 
     /// The full table or, in a stripped file, the exported symbols.
-    fn best_table(&self) -> Option<SymbolTable<'d, FileHeader, R>> {
+    pub(crate) fn best_table(&self) -> Option<SymbolTable<'d, FileHeader, R>> {
         (self.symbol_table(elf::SHT_SYMTAB)).or_else(|| self.symbol_table(elf::SHT_DYNSYM))
     }
 

@@ -75,3 +75,68 @@ fn a_debug_file_names_calls_afterwards_unless_it_is_of_another_build() {
             .success()
     );
 }
+
+fn with_plugin(flags: &str) -> Scratch {
+    let scratch = Scratch::new();
+    scratch.ok("gcc @plugin_host.c -o host");
+    scratch.ok(&format!(
+        "{GCC} -shared -fPIC {flags} @named.c -o plugin.so"
+    ));
+    scratch
+}
+
+#[test]
+fn a_plugin_without_a_path_keeps_its_names() {
+    for way in ["deleted", "memfd"] {
+        for source in ["", "--sample-source timer"] {
+            assert_churn_is_named(
+                &with_plugin("-Wl,--build-id"),
+                &format!("{source} ./host {way}"),
+            );
+        }
+    }
+}
+
+#[test]
+fn a_plugin_that_binds_deeply_is_recorded() {
+    for (flags, way) in [
+        ("", "deep"),
+        ("", "deep-lazy"),
+        ("-fno-plt -Wl,-z,now", "deep"),
+    ] {
+        let scratch = with_plugin(flags);
+        scratch.ok(&format!("fdr record --size 1M ./host {way}"));
+        let calls = counts(&scratch.log("run.fdr"), Complete);
+        assert_eq!(calls, named([("run", 1), ("churn", 20)]), "{flags} {way}");
+    }
+}
+
+#[test]
+fn an_inlined_function_of_the_c_library_has_its_name_without_pie() {
+    let scratch = Scratch::new();
+    let source = "#include <stdlib.h>\nint main(void) { return atoi(\"0\"); }";
+    std::fs::write(scratch.path("app.c"), source).unwrap();
+    scratch.ok(&format!("{GCC} -fno-pie -no-pie app.c -o app"));
+    scratch.ok("fdr record --size 1M ./app");
+    let calls = counts(&scratch.log("run.fdr"), Complete);
+    assert!(
+        calls.keys().all(|it| it == "main" || it == "atoi"),
+        "{calls:?}"
+    );
+    assert_eq!(calls["atoi"], 1);
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn the_clones_behind_an_ifunc_have_its_name() {
+    for flags in ["", "-fno-pie -no-pie", "-fcf-protection -Wl,-z,ibtplt"] {
+        let scratch = Scratch::new();
+        scratch.ok(&format!("{GCC} {flags} @clones.c -o app"));
+        scratch.ok("fdr record --size 1M --only add ./app");
+        assert_eq!(
+            counts(&scratch.log("run.fdr"), Complete),
+            named([("add", 10)]),
+            "{flags}"
+        );
+    }
+}

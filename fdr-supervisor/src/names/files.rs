@@ -118,7 +118,15 @@ impl Description {
         open_regular(path, is_permitted).filter(|file| self.fits(file))
     }
 
-    pub fn fits(&self, file: &File) -> bool {
+    /// Opens `file` once more, if it is the one described.
+    pub fn reopen(&self, file: &File) -> Option<File> {
+        self.open(
+            format!("/proc/thread-self/fd/{}", file.as_raw_fd()).as_ref(),
+            |_| true,
+        )
+    }
+
+    fn fits(&self, file: &File) -> bool {
         // A copy on another device will do.
         let has_stamp = (file.metadata()).is_ok_and(|it| {
             self.stamp

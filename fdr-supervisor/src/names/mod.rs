@@ -1,6 +1,7 @@
 //! The one resolver: names the functions of calls and the code of samples, from the files of their modules.
 
 mod files;
+mod kept;
 mod spellings;
 mod stripped;
 
@@ -16,8 +17,9 @@ use fdr_format::extension::Frame;
 use fdr_ring::pattern::Pattern;
 use fdr_ring::snapshot::{CodeName, Resolver};
 use fdr_ring::{Labels, ModuleEntry, Placeholder, Ring};
-pub(crate) use files::own_vdso;
 use files::{Description, Found};
+pub(crate) use files::{before_deletion, own_vdso};
+use kept::KeptFiles;
 use object::ReadCache;
 pub use spellings::Matcher;
 
@@ -36,6 +38,7 @@ pub struct Names<'a> {
     identity: RingIdentity,
     /// By a module's first id, its file from when it was announced until it has been read.
     held: Mutex<HashMap<u32, Found>>,
+    kept: Mutex<KeptFiles>,
     tables: Mutex<Tables>,
 }
 
@@ -93,6 +96,7 @@ impl<'a> Names<'a> {
             ring,
             identity,
             held: Mutex::default(),
+            kept: Mutex::default(),
             tables: Mutex::default(),
         }
     }
@@ -109,8 +113,16 @@ impl<'a> Names<'a> {
     /// Opens a module's file, which may then be deleted.
     pub(crate) fn hold(&self, module: ModuleEntry) {
         if let Some(found) = self.find(module) {
+            if self.ring.settings().is_sampled_from_outside {
+                self.keep_open(&found.file);
+            }
             lock(&self.held).insert(module.first_id(), found);
         }
+    }
+
+    /// For a file whose code may be sampled. An embedded recorder must not, since the descriptors are the program's.
+    pub(crate) fn keep_open(&self, file: &File) -> Option<()> {
+        lock(&self.kept).add(file)
     }
 
     /// Whether a module's names may be copied into the ring.
@@ -142,10 +154,12 @@ impl<'a> Names<'a> {
             let (data, description) = (ReadCache::new(&found.file), describe(module)?);
             let elf = Elf::parse(&data)?;
             let (addresses, others) = if module.has_hooks() {
-                let hooked = elf.hooked_functions();
-                let imported = hooked
-                    .imported
-                    .iter()
+                let mut hooked = elf.hooked_functions();
+                // Earlier releases gave no ids to stubs.
+                if hooked.ids() != module.ids().len() {
+                    hooked.stubs.clear();
+                }
+                let imported = (hooked.imported.iter().chain(&hooked.stubs))
                     .map(|(_, name)| String::from_utf8_lossy(name).into());
                 (hooked.own, imported.chain([UNKNOWN.into()]).collect())
             } else {
@@ -226,8 +240,10 @@ impl<'a> Names<'a> {
             stamp,
         };
         let symbols = tables.files.get(&description).cloned().unwrap_or_else(|| {
-            let symbols = self.read_symbols(&description);
-            tables.keep(description, symbols)
+            match self.read_symbols(&description) {
+                None => tables.of_same_build(&description),
+                symbols => tables.keep(description, symbols),
+            }
         });
         tables.labels.insert(label, symbols.clone());
         symbols
@@ -238,13 +254,23 @@ impl<'a> Names<'a> {
             let elf = Elf::parse(files::own_vdso()?)?;
             return (elf.build_id() == file.build_id).then(|| elf.symbols());
         }
-        let found = file.find(&self.ring, self.identity, None)?;
+        let found =
+            (file.find(&self.ring, self.identity, None)).or_else(|| lock(&self.kept).find(file))?;
         let data = ReadCache::new(&found.file);
         Some(stripped::all_symbols(&Elf::parse(&data)?, &found, &file.path, self.identity).0)
     }
 }
 
 impl Tables {
+    /// A module's symbols outlast its file.
+    fn of_same_build(&self, wanted: &Description) -> Option<Arc<Symbols>> {
+        let is_same = |it: &Description| {
+            it.build_id == wanted.build_id && (!it.build_id.is_empty() || it.stamp == wanted.stamp)
+        };
+        let mut same = self.files.iter().filter(|(it, _)| is_same(it));
+        same.find_map(|(_, symbols)| symbols.clone())
+    }
+
     fn keep(&mut self, file: Description, symbols: Option<Symbols>) -> Option<Arc<Symbols>> {
         if self.bytes > MAX_BYTES {
             *self = Self::default();

@@ -19,6 +19,7 @@ use object::{NativeEndian as NE, elf};
 use super::code_source::Source;
 use super::records::Map;
 use crate::VDSO;
+use crate::names::{Names, before_deletion};
 
 /// Room for the file's header and its program headers.
 const HEADER_BYTES: usize = 4096;
@@ -28,14 +29,22 @@ const CODE_REACH: usize = 64;
 const MAX_RULES: usize = 1 << 17;
 
 /// The files that some process has mapped, by device and inode.
-#[derive(Default)]
 pub struct CodeFiles {
+    names: &'static Names<'static>,
     known: HashMap<((u32, u32), u64), Weak<CodeFile>>,
     /// Each file that stays open has a clone.
     open: Rc<()>,
 }
 
 impl CodeFiles {
+    pub fn new(names: &'static Names<'static>) -> Self {
+        Self {
+            names,
+            known: HashMap::new(),
+            open: Rc::default(),
+        }
+    }
+
     /// The ELF file that `pid` mapped `age` ago, if it can still be had.
     pub fn find(&mut self, pid: u32, map: &Map, age: Duration) -> Option<Rc<CodeFile>> {
         let key = (map.device, map.inode);
@@ -51,7 +60,7 @@ impl CodeFiles {
             0 => Source::Memory(crate::names::own_vdso()?),
             _ => Source::open(pid, map, age, &self.open)?,
         };
-        let file = Rc::new(CodeFile::new(source, &map.path)?);
+        let file = Rc::new(CodeFile::new(source, &map.path, self.names)?);
         if self.known.len() == self.known.capacity() {
             self.known.retain(|_, file| file.strong_count() > 0);
         }
@@ -61,6 +70,7 @@ impl CodeFiles {
 }
 
 pub struct CodeFile {
+    names: &'static Names<'static>,
     source: Source,
     path: Vec<u8>,
     /// Each ends where its bytes in the file do.
@@ -124,7 +134,7 @@ fn make_room_for_index(
 }
 
 impl CodeFile {
-    fn new(source: Source, path: &[u8]) -> Option<Self> {
+    fn new(source: Source, path: &[u8], names: &'static Names<'static>) -> Option<Self> {
         let mut head = vec![0; HEADER_BYTES.min(source.length())];
         source.read(0, &mut head)?;
         let header = FileHeader::parse(&*head).ok()?;
@@ -133,7 +143,8 @@ impl CodeFile {
         Some(Self {
             unindexed: make_room_for_index(&source, &mut segments),
             source,
-            path: path.strip_suffix(b" (deleted)").unwrap_or(path).into(),
+            names,
+            path: before_deletion(path).into(),
             segments,
             copy: OnceCell::new(),
             label: OnceCell::new(),
@@ -167,6 +178,7 @@ impl CodeFile {
                 Source::File { status, .. } if build_id.is_empty() => &stamp(status)[..],
                 _ => &[],
             };
+            self.source.with_file(|file| self.names.keep_open(file));
             ring.label(Labels::Code, &[&self.path, build_id, stamp.as_flattened()])
         };
         *self.label.get_or_init(|| add().unwrap_or(0))

@@ -1,11 +1,12 @@
 //! Opens and reads the very file that a process has mapped, and never another that has taken its place.
 
 use std::ffi::OsStr;
-use std::fs::{File, Metadata};
+use std::fs::{self, File, Metadata};
 use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
+use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -13,9 +14,12 @@ use fdr_elf::{Elf, stamp};
 use object::ReadCache;
 
 use super::records::Map;
+use crate::names::before_deletion;
 
 /// Further files are opened again when they are needed, so that descriptors remain for logs.
 const MAX_OPEN_FILES: usize = 256;
+/// How many of a process's descriptors are searched for a file that has no path.
+const MAX_DESCRIPTORS: usize = 1024;
 
 pub enum Source {
     Memory(&'static [u8]),
@@ -38,6 +42,23 @@ fn open_if_same(path: &[u8], inode: u64) -> Option<(File, Metadata)> {
     Some((file.ok()?, status))
 }
 
+/// The links in `/proc` by which `process` has the file open that has or had this path.
+fn descriptors_of(process: String, path: &[u8]) -> impl Iterator<Item = Vec<u8>> {
+    let entries = fs::read_dir(format!("/proc/{process}/fd"))
+        .into_iter()
+        .flatten();
+    let links = entries
+        .take(MAX_DESCRIPTORS)
+        .filter_map(|it| Some(it.ok()?.path()));
+    let leads_there = |link: &PathBuf| {
+        fs::read_link(link)
+            .is_ok_and(|it| before_deletion(it.as_os_str().as_bytes()) == before_deletion(path))
+    };
+    links
+        .filter(leads_there)
+        .map(|link| link.as_os_str().as_bytes().into())
+}
+
 impl Source {
     /// The file that `pid` mapped `age` ago. If it stays open, it holds a clone of `open`.
     pub fn open(pid: u32, map: &Map, age: Duration, open: &Rc<()>) -> Option<Self> {
@@ -54,8 +75,13 @@ impl Source {
             map.path.clone(),
         ];
         let by_link = [format!("map_files/{start:x}-{end:x}"), "exe".into()];
+        // `map_files` takes privilege. A memfd or a deleted file may still be open there, or here since its admission.
+        let by_descriptor = [pid.to_string(), "self".into()]
+            .into_iter()
+            .flat_map(|it| descriptors_of(it, &map.path));
         let mut attempts = (by_path.into_iter().map(|path| (path, false)))
-            .chain(by_link.iter().map(|link| (in_process(link), true)));
+            .chain(by_link.iter().map(|link| (in_process(link), true)))
+            .chain(by_descriptor.map(|path| (path, true)));
         attempts.find_map(|(path, is_link)| {
             let found = open_if_same(&path, map.inode);
             let (file, status) = found.filter(|it| is_link || is_old_enough(it))?;
@@ -67,7 +93,7 @@ impl Source {
         })
     }
 
-    fn with_file<T>(&self, work: impl FnOnce(&File) -> Option<T>) -> Option<T> {
+    pub fn with_file<T>(&self, work: impl FnOnce(&File) -> Option<T>) -> Option<T> {
         let Self::File { kept, path, status } = self else {
             return None;
         };

@@ -45,13 +45,13 @@ pub struct Collector<'a> {
 }
 
 impl<'a> Collector<'a> {
-    pub fn new(events: &'a Events, writer: Writer) -> Self {
+    pub fn new(events: &'a Events, writer: Writer, files: CodeFiles) -> Self {
         Self {
             events,
             writer,
             cpus: vec![Cpu::default(); events.cpus.len()],
             threads: Threads::default(),
-            files: CodeFiles::default(),
+            files,
             accounting: Accounting::new(events.options.period, events.options.has_kernel),
             blind: 0..0,
         }

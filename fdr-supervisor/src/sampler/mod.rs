@@ -23,6 +23,7 @@ use fdr_ring::Error;
 use fdr_ring::settings::{CpuSampling, Source};
 
 use crate::supervisor::Context;
+use code_file::CodeFiles;
 use collector::Collector;
 use events::Events;
 use writer::Writer;
@@ -59,7 +60,11 @@ impl Sampler {
     /// Samples `pid` from its next `exec` on, with all that it starts.
     pub(crate) fn start(
         Context {
-            ring, clock, host, ..
+            ring,
+            clock,
+            host,
+            names,
+            ..
         }: Context,
         pid: u32,
         (hz, depth): (u32, usize),
@@ -71,7 +76,7 @@ impl Sampler {
             let (stopped, stop) = io::pipe()?;
             let run = move || {
                 fdr_unwind::prepare();
-                let mut collector = Collector::new(&events, writer);
+                let mut collector = Collector::new(&events, writer, CodeFiles::new(names));
                 let mut waiter = events.waiter(&stopped);
                 while waiter.wait(ROUND) {
                     collector.round();

@@ -17,7 +17,7 @@ pub unsafe extern "C" fn __cyg_profile_func_enter(function: usize, call_site: us
 
 #[unsafe(naked)]
 #[unsafe(no_mangle)]
-unsafe extern "C" fn __cyg_profile_func_exit(function: usize, call_site: usize) {
+pub unsafe extern "C" fn __cyg_profile_func_exit(function: usize, call_site: usize) {
     arch::hook!(exit)
 }
 

@@ -15,7 +15,7 @@ use fdr_writer::internal::allocations;
 use fdr_writer::internal::link::AllocationTable;
 
 use crate::host;
-use crate::modules::{Image, Import, Loader, ModuleFile, imports};
+use crate::modules::{Image, Import, Loader, ModuleFile, imports, when_relocated};
 use crate::problem::Problem;
 use allocator::Allocator;
 use wrappers::{FUNCTIONS, REAL};
@@ -71,24 +71,13 @@ fn prepare(is_on: bool) {
 
 /// Redirects the modules that have been loaded since the last call, if sampling has ever been on.
 pub fn notice_modules() {
-    const TRIES: usize = 100;
-    if !IS_WANTED.load(Relaxed) {
-        return;
-    }
-    let try_once = || {
-        // The loader lists a module before it has filled in its imports, and they must be left alone till then.
-        let listed = Loader::hold(|loader| loader.changes().0);
-        Loader::wait_for_dlopen();
-        let update = |loader: &Loader| {
-            let is_settled = listed == Some(loader.changes().0);
-            if is_settled && let Ok(mut progress) = PROGRESS.try_lock() {
+    if IS_WANTED.load(Relaxed) {
+        when_relocated(|loader| {
+            if let Ok(mut progress) = PROGRESS.try_lock() {
                 progress.update(loader);
             }
-            is_settled
-        };
-        host::between_forks(|| Loader::hold(update)) != Some(false)
-    };
-    host::unnoticed(|| (0..TRIES).any(|_| try_once()));
+        });
+    }
 }
 
 impl Progress {

@@ -7,7 +7,7 @@ use fdr_writer::internal::Recorder;
 
 use super::file::ModuleFile;
 use super::image::Image;
-use super::{addresses, module};
+use super::{addresses, binding, module};
 use crate::hooks::directory::{Editor, LEFT_OUT};
 use crate::problem::Problem;
 
@@ -20,6 +20,8 @@ pub struct Hooked {
     /// Addresses that the new modules have from the loader, with ids. They wait until their own modules have had their turn.
     imports: Vec<(usize, u32)>,
     has_unknown: bool,
+    /// The starts of new modules whose calls of the hooks may not reach ours.
+    pub to_rebind: Vec<usize>,
 }
 
 impl Hooked {
@@ -30,6 +32,7 @@ impl Hooked {
             seen: BTreeMap::new(),
             imports: Vec::new(),
             has_unknown: false,
+            to_rebind: Vec::new(),
         }
     }
 
@@ -63,6 +66,9 @@ impl Hooked {
         let Some(file) = file.filter(|file| addresses::calls_hooks(image, file)) else {
             return Ok(());
         };
+        if binding::is_in_doubt(image, file) {
+            self.to_rebind.push(extent.start);
+        }
         let functions = file.elf()?.hooked_functions();
         let first = module::register(image, file, functions.ids(), true, recorder)?;
         let (first_import, unknown) = (
@@ -80,6 +86,9 @@ impl Hooked {
             self.imports
                 .extend(address.map(|&bytes| (usize::from_ne_bytes(bytes), id)));
         }
+        let stubs = functions.stubs.iter().map(|(address, _)| loaded(address));
+        let first_stub = first_import + functions.imported.len() as u32;
+        self.imports.extend(stubs.zip(first_stub..));
         if !std::mem::replace(&mut self.has_unknown, true) {
             self.directory.set_unknown(unknown);
         }

@@ -1,6 +1,7 @@
 //! Keeps track of the process's executable and shared objects, and has their sleds patched.
 
 mod addresses;
+mod binding;
 mod file;
 
 mod hooked;
@@ -47,7 +48,27 @@ struct Modules {
 ///
 /// Call it after a start. Modules that are loaded later are found without it.
 pub fn patch_loaded() {
-    with_modules(|_, _, _| Some(()));
+    let starts = with_modules(|modules, _, _| Some(std::mem::take(&mut modules.hooked.to_rebind)));
+    if let Some(starts) = starts.filter(|it| !it.is_empty()) {
+        when_relocated(|loader| binding::rebind(loader, &starts));
+    }
+}
+
+/// Runs `work` under the loader's lock, at a moment when every listed module has its imports.
+pub fn when_relocated(work: impl Fn(&Loader)) {
+    const TRIES: usize = 100;
+    let try_once = || {
+        // The loader lists a module before it has filled in its imports, and they must be left alone till then.
+        let listed = Loader::hold(|loader| loader.changes().0);
+        Loader::wait_for_dlopen();
+        let run = |loader: &Loader| {
+            (listed == Some(loader.changes().0))
+                .then(|| work(loader))
+                .is_some()
+        };
+        host::between_forks(|| Loader::hold(run)) != Some(false)
+    };
+    host::unnoticed(|| (0..TRIES).any(|_| try_once()));
 }
 
 /// Brings the list up to date, and runs `work` on it.
