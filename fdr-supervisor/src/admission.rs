@@ -1,6 +1,7 @@
 //! Takes a new module into the recording, while the process that loads it waits.
 
-use fdr_ring::{FunctionFlags, ModuleEntry, Ring};
+use fdr_demangle::abridge;
+use fdr_ring::{FunctionFlags, MAX_TEXT_BYTES, ModuleEntry, Ring};
 
 use crate::names::{Matcher, Names};
 
@@ -33,7 +34,9 @@ pub fn admit(ring: &Ring, names: &Names, module: ModuleEntry, tell: impl Fn(&str
         ));
     }
     let mut fits = names.are_the_programs(module);
-    names.for_each_of(module, |id, raw| fits = fits && ring.add_symbol(id, raw));
+    names.for_each_of(module, |id, raw| {
+        fits = fits && ring.add_symbol(id, &abridge(raw, MAX_TEXT_BYTES))
+    });
 }
 
 /// `RUSTFLAGS` gives sleds to an embedded recorder too, and to the function that names each of its sites.

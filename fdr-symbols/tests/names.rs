@@ -38,6 +38,37 @@ fn cpp_names_are_spelt_as_llvm_spells_them() {
 }
 
 #[test]
+fn constraints_are_left_out_and_back_references_still_count_them() {
+    for (raw, name) in [
+        (
+            "_ZN3app1aITkSt8integraliEEvT_NS_3RowES2_",
+            "void app::a<int>(int, app::Row, app::Row)",
+        ),
+        (
+            "_ZN3app1cITkNS_4LikeINS_3RowEEEiEEvT_S2_PS2_",
+            "void app::c<int>(int, app::Row, app::Row*)",
+        ),
+        (
+            "_ZN3app1fITtTpTyENS_3BoxEEEvNS_3RowE",
+            "void app::f<app::Box>(app::Row)",
+        ),
+        (
+            "_ZN1AIiEFeqES0_S0_Q1CIT_E",
+            "A<int>::operator==(A<int>, A<int>)",
+        ),
+        ("_Z1fITnDaLi3EEvv", "void f<3>()"),
+        ("_Z1fIiEvT_QrqXltfp_fp_E", "void f<int>(int)"),
+        ("_ZN1AIiE1fIcQ1CITL0__EEEvT_", "void A<int>::f<char>(char)"),
+        (
+            "_Z1fPZ1fvE11_Z1fv.Frame.actor",
+            "f(f()::_Z1fv.Frame*) (.actor)",
+        ),
+    ] {
+        assert_eq!(Symbol::new(raw).name(), name);
+    }
+}
+
+#[test]
 fn rust_names_lose_their_hashes() {
     for raw in [
         "_ZN3app5parse17h0123456789abcdefE",

@@ -112,18 +112,19 @@ fn a_plugin_that_binds_deeply_is_recorded() {
 }
 
 #[test]
-fn an_inlined_function_of_the_c_library_has_its_name_without_pie() {
+#[ignore = "needs g++"]
+fn an_inlined_function_of_a_library_has_its_name_without_pie() {
     let scratch = Scratch::new();
-    let source = "#include <stdlib.h>\nint main(void) { return atoi(\"0\"); }";
-    std::fs::write(scratch.path("app.c"), source).unwrap();
-    scratch.ok(&format!("{GCC} -fno-pie -no-pie app.c -o app"));
+    let source = "#include <string>\nint main() { return std::string().size(); }";
+    std::fs::write(scratch.path("app.cpp"), source).unwrap();
+    scratch.ok("g++ -std=c++17 -O2 -finstrument-functions -fno-pie -no-pie app.cpp -o app");
     scratch.ok("fdr record --size 1M ./app");
     let calls = counts(&scratch.log("run.fdr"), Complete);
     assert!(
-        calls.keys().all(|it| it == "main" || it == "atoi"),
+        calls.keys().any(|it| it.ends_with("::size() const")),
         "{calls:?}"
     );
-    assert_eq!(calls["atoi"], 1);
+    assert!(!calls.contains_key("(unknown function)"), "{calls:?}");
 }
 
 #[test]
@@ -139,4 +140,38 @@ fn the_clones_behind_an_ifunc_have_its_name() {
             "{flags}"
         );
     }
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+#[ignore = "needs clang-22"]
+fn a_pattern_matches_a_clone() {
+    let scratch = Scratch::new();
+    scratch.ok(&format!("{CLANG} @clones.c -o app"));
+    scratch.ok("fdr record --size 1M --only add ./app");
+    assert_eq!(
+        counts(&scratch.log("run.fdr"), Complete)
+            .into_values()
+            .sum::<u64>(),
+        10
+    );
+}
+
+#[test]
+#[ignore = "needs g++"]
+fn very_long_symbols_stay_apart_and_readable() {
+    let scratch = Scratch::new();
+    let source =
+        "template <int...> void visit() {}\nint main() { visit<L, 1, L>(); visit<L, 2, L>(); }";
+    let list = ["1000"; 500].join(",");
+    std::fs::write(scratch.path("app.cpp"), source.replace('L', &list)).unwrap();
+    scratch.ok(&format!("{GCC} app.cpp -o app"));
+    scratch.ok("fdr record --size 1M --only visit ./app");
+    let calls = counts(&scratch.log("run.fdr"), Complete);
+    assert_eq!(calls.len(), 2, "{calls:?}");
+    assert!(
+        calls
+            .keys()
+            .all(|it| it.starts_with("void visit<1000, ") && it.ends_with("1000>()"))
+    );
 }

@@ -12,11 +12,12 @@ use std::fs::File;
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use fdr_demangle::abridge;
 use fdr_elf::{Elf, Symbols, WRITER_SECTION};
 use fdr_format::extension::Frame;
 use fdr_ring::pattern::Pattern;
 use fdr_ring::snapshot::{CodeName, Resolver};
-use fdr_ring::{Labels, ModuleEntry, Placeholder, Ring};
+use fdr_ring::{Labels, MAX_TEXT_BYTES, ModuleEntry, Placeholder, Ring};
 use files::{Description, Found};
 pub(crate) use files::{before_deletion, own_vdso};
 use kept::KeptFiles;
@@ -286,9 +287,8 @@ impl Resolver for Names<'_> {
     fn function(&self, id: u32) -> Option<String> {
         let module = self.ring.modules().find(|it| it.ids().contains(&id))?;
         let functions = self.functions(module)?;
-        functions
-            .name((id - module.first_id()) as usize)
-            .map(Cow::into_owned)
+        let name = functions.name((id - module.first_id()) as usize)?;
+        Some(abridge(&name, MAX_TEXT_BYTES).into())
     }
 
     fn code(&self, frame: Frame) -> Option<CodeName> {
@@ -306,7 +306,7 @@ impl Resolver for Names<'_> {
         Some(CodeName {
             start: Frame::new(label, start),
             size,
-            name: name.into(),
+            name: abridge(&name, MAX_TEXT_BYTES).into(),
         })
     }
 }

@@ -5,7 +5,7 @@
 
 use std::cell::OnceCell;
 
-use fdr_demangle::{before_lto, demangle, short_forms};
+use fdr_demangle::{before_cloning, before_lto, demangle, short_forms};
 use fdr_ring::pattern::Pattern;
 use fdr_ring::settings::List;
 use fdr_ring::{Flags, FunctionFlags, Settings};
@@ -46,7 +46,7 @@ impl<'a> Spellings<'a> {
             forms
         };
         clues.iter().all(|clue| self.raw.contains(clue))
-            && ([self.raw, before_lto(self.raw)]
+            && ([self.raw, before_lto(self.raw), before_cloning(self.raw)]
                 .iter()
                 .any(|name| pattern.matches(name))
                 || self

@@ -5,7 +5,9 @@
 
 #![forbid(unsafe_code)]
 
+mod abridged;
 mod brackets;
+mod declarations;
 mod llvm_spelling;
 mod short;
 
@@ -13,11 +15,14 @@ use std::fmt;
 
 use cpp_demangle::DemangleOptions;
 
+pub use crate::abridged::abridge;
 use crate::llvm_spelling::respell;
-pub use crate::short::{before_lto, is_word, short_forms, shorten};
+pub use crate::short::{before_cloning, before_lto, is_word, short_forms, shorten};
 
 /// Back-references let a short symbol expand exponentially. One that passes this length stays mangled.
 const LONGEST_NAME: usize = 1 << 16;
+/// How many dots are tried as the start of a suffix.
+const MAX_DOTS: usize = 4;
 
 /// The name that `raw` stands for, or `None` if it is not mangled.
 pub fn demangle(raw: &str) -> Option<String> {
@@ -29,18 +34,26 @@ pub fn demangle(raw: &str) -> Option<String> {
     if !raw.starts_with("_Z") {
         return None;
     }
-    // Compilers add suffixes such as `.cold` to the copies that they make of a function.
-    let (symbol, suffix) = raw.split_at(raw.find('.').unwrap_or(raw.len()));
+    // Compilers add suffixes such as `.cold` to the copies that they make of a function. But gcc's name for the frame
+    // of a coroutine holds a dot too.
+    let ends = raw.match_indices('.').map(|(at, _)| at).take(MAX_DOTS);
+    ends.chain([raw.len()]).find_map(|end| {
+        let (symbol, suffix) = raw.split_at(end);
+        let name = cpp_name(symbol).or_else(|| declarations::retry(symbol, cpp_name))?;
+        Some(match suffix {
+            "" => name,
+            _ => format!("{name} ({suffix})"),
+        })
+    })
+}
+
+fn cpp_name(symbol: &str) -> Option<String> {
     let mut name = Bounded(String::new());
     cpp_demangle::Symbol::new(symbol.as_bytes())
         .ok()?
         .structured_demangle(&mut name, &DemangleOptions::new())
         .ok()?;
-    let name = respell(&name.0);
-    Some(match suffix {
-        "" => name,
-        _ => format!("{name} ({suffix})"),
-    })
+    Some(respell(&name.0))
 }
 
 /// Rust's older scheme is C++'s, with a hash as the last part of the path.

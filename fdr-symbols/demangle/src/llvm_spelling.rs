@@ -41,7 +41,7 @@ const SUFFIXES: [(&str, &str); 5] = [
 ];
 
 pub(crate) fn respell(name: &str) -> String {
-    let mut name = thunk(name).unwrap_or_else(|| name.to_owned());
+    let mut name = name.to_owned();
     for (from, to) in REPLACEMENTS {
         while name.contains(from) {
             name = name.replace(from, to);
@@ -72,18 +72,6 @@ pub(crate) fn respell(name: &str) -> String {
         }
     }
     spelt + rest
-}
-
-/// `{virtual override thunk({offset(-8)}, f())}` is `non-virtual thunk to f()`.
-fn thunk(name: &str) -> Option<String> {
-    let inside = name.strip_prefix("{virtual override thunk(")?;
-    let (offset, target) = inside.strip_suffix(")}")?.split_once("}, ")?;
-    let prefix = if offset.starts_with("{virtual") {
-        ""
-    } else {
-        "non-"
-    };
-    Some(format!("{prefix}virtual thunk to {target}"))
 }
 
 /// `{lambda(int)#1}` is `'lambda'(int)`, and the next is `'lambda0'(int)`. Returns the label, the text from the

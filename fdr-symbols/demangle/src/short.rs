@@ -26,6 +26,21 @@ pub fn before_lto(name: &str) -> &str {
     }
 }
 
+/// `parse` for a copy that does all of its work, such as `parse.constprop.0` or `parse.avx2.1`.
+pub fn before_cloning(name: &str) -> &str {
+    let is_part = |word| matches!(word, "part" | "cold");
+    match name.split_once('.') {
+        Some((stem, suffix))
+            if !stem.is_empty()
+                && suffix.ends_with(|c: char| c.is_ascii_digit())
+                && !suffix.split('.').any(is_part) =>
+        {
+            stem
+        }
+        _ => name,
+    }
+}
+
 /// Whether `c` can be part of an identifier.
 pub fn is_word(c: char) -> bool {
     c.is_alphanumeric() || c == '_'
