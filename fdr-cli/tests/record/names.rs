@@ -112,12 +112,12 @@ fn a_plugin_that_binds_deeply_is_recorded() {
 }
 
 #[test]
-#[ignore = "needs g++"]
+#[ignore = "needs clang-22"]
 fn an_inlined_function_of_a_library_has_its_name_without_pie() {
     let scratch = Scratch::new();
     let source = "#include <string>\nint main() { return std::string().size(); }";
     std::fs::write(scratch.path("app.cpp"), source).unwrap();
-    scratch.ok("g++ -std=c++17 -O2 -finstrument-functions -fno-pie -no-pie app.cpp -o app");
+    scratch.ok("clang++-22 -std=c++17 -O2 -finstrument-functions -fno-pie -no-pie app.cpp -o app");
     scratch.ok("fdr record --size 1M ./app");
     let calls = counts(&scratch.log("run.fdr"), Complete);
     assert!(
@@ -174,4 +174,16 @@ fn very_long_symbols_stay_apart_and_readable() {
             .keys()
             .all(|it| it.starts_with("void visit<1000, ") && it.ends_with("1000>()"))
     );
+}
+
+#[test]
+fn a_host_that_hides_its_plugins_gets_a_warning() {
+    for (flags, hides) in [("-pg", false), ("-pg -rdynamic", true)] {
+        let scratch = with_plugin("");
+        scratch.ok(&format!("{GCC} {flags} @plugin_host.c -o host"));
+        let ran = scratch.ok("fdr record --size 1M ./host deleted");
+        let calls = counts(&scratch.log("run.fdr"), Complete);
+        assert_eq!(calls.contains_key("churn"), !hides, "{flags}");
+        assert_eq!(ran.stderr.contains("-pg"), hides, "{}", ran.stderr);
+    }
 }

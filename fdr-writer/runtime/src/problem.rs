@@ -14,6 +14,11 @@ pub enum Problem {
     Replaced,
     #[error("its file has no section headers, so any sleds in it are not recorded")]
     NoSections,
+    #[error(
+        "what it opens with dlopen is not recorded, or has no names: it exports gprof's `__gmon_start__`, which \
+         hides new modules from the recorder; link it without -pg"
+    )]
+    HidesModules,
     #[error("it is not recorded: its xray_instr_map is damaged, or of a later LLVM")]
     DamagedMap,
     #[error("it is not recorded: the ring has no ids or no room for names left")]

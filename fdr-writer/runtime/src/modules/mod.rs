@@ -17,6 +17,7 @@ use std::sync::Mutex;
 use fdr_writer::internal::{Recorder, active_recorder};
 
 use crate::host;
+use crate::problem::Problem;
 pub use file::{ModuleFile, path_of};
 use hooked::Hooked;
 pub use image::{Image, Loader, Segment};
@@ -117,6 +118,9 @@ impl Modules {
             let is_current = epoch == self.epoch && known.is_some() && index < settled;
             let mut module = known.unwrap_or_default();
             if !is_current {
+                if binding::hides_modules(image) {
+                    Problem::HidesModules.report(image);
+                }
                 let file = ModuleFile::of(image);
                 let hooked = self.hooked.notice(image, file.as_ref().ok(), recorder);
                 let patched = match file {
