@@ -112,16 +112,17 @@ fn a_plugin_that_binds_deeply_is_recorded() {
 }
 
 #[test]
-#[ignore = "needs clang-22"]
+#[ignore = "needs g++"]
 fn an_inlined_function_of_a_library_has_its_name_without_pie() {
     let scratch = Scratch::new();
-    let source = "#include <string>\nint main() { return std::string().size(); }";
+    let source =
+        "#include <string>\nint main(int, char **words) { return std::string(words[0]).empty(); }";
     std::fs::write(scratch.path("app.cpp"), source).unwrap();
-    scratch.ok("clang++-22 -std=c++17 -O2 -finstrument-functions -fno-pie -no-pie app.cpp -o app");
+    scratch.ok("g++ -std=c++17 -O2 -finstrument-functions -fno-pie -no-pie app.cpp -o app");
     scratch.ok("fdr record --size 1M ./app");
     let calls = counts(&scratch.log("run.fdr"), Complete);
     assert!(
-        calls.keys().any(|it| it.ends_with("::size() const")),
+        calls.keys().any(|it| it.ends_with("::_M_data() const")),
         "{calls:?}"
     );
     assert!(!calls.contains_key("(unknown function)"), "{calls:?}");
