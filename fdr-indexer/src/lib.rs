@@ -31,6 +31,7 @@ mod clock;
 mod code;
 mod cut;
 mod error;
+mod event_cost;
 mod events;
 mod index;
 mod input;
@@ -58,6 +59,8 @@ pub use clock::Clock;
 pub use code::{CodeName, Module};
 pub use cut::Filter;
 pub use error::Error;
+#[doc(hidden)]
+pub use event_cost::EventCost;
 pub use events::{Event, EventBatch, EventKind, EventOrder};
 pub use fdr_format::extension::{
     Frame, Frames, OffReason, Phase as PhaseRecord, PhaseKind, Sample, SampleKind, Stretch,

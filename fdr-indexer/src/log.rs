@@ -172,6 +172,7 @@ impl Log {
             threads: threads.collect(),
             side: Side::new(&[]),
             tables: Tables {
+                event_cost: self.tables.event_cost,
                 off: self.tables.off.clone(),
                 filter: self.tables.filter.clone(),
                 symbols: self.off_symbols(),

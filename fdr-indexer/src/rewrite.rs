@@ -201,6 +201,7 @@ impl Log {
             count: *missed_triggers,
         });
         for extension in std::iter::once(start)
+            .chain(self.tables.event_cost.extension())
             .chain(triggers)
             .chain(missed)
             .chain(self.tables.filter.extensions())

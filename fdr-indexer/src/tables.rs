@@ -6,6 +6,7 @@ use fdr_format::Extension;
 use fdr_format::extension::SideKind;
 use fdr_symbols::{Symbol, Symbols};
 
+use crate::EventCost;
 use crate::code::Code;
 use crate::off::OffTable;
 use crate::record_filter::RecordFilter;
@@ -147,6 +148,7 @@ pub(crate) struct Tables {
     pub snapshot: Option<Snapshot>,
     pub symbols: Symbols,
     pub code: Code,
+    pub event_cost: EventCost,
     pub thread_names: BTreeMap<ThreadKey, String>,
     pub losses: Losses,
     pub off: OffTable,
@@ -220,6 +222,7 @@ impl Tables {
                 };
                 self.snapshot.get_or_insert_default().triggers.push(trigger);
             }
+            Extension::EventCost { milliticks } => self.event_cost = EventCost { milliticks },
             Extension::MissedTriggers { count } => {
                 self.snapshot.get_or_insert_default().missed_triggers = count
             }

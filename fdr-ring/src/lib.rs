@@ -16,6 +16,7 @@ cfg_if::cfg_if! {
     if #[cfg(all(feature = "record", target_os = "linux"))] {
         pub mod clock;
         mod counter;
+        pub mod event_cost;
         pub mod mapping;
         pub mod os;
         mod ring;

@@ -53,6 +53,9 @@ pub fn create(settings: &Settings, token: u64, symbols_size: usize) -> Result<St
         .map_err(failed)?;
     let clock = Clock::choose(settings.clock);
     ring.set_calibration(&clock.calibrate());
+    if settings.clock.is_none() {
+        ring.set_clock_cost(crate::event_cost::clock_cost(clock));
+    }
     ring.head().set_up(token, settings.samples_in_program());
     ring.set_settings(settings);
     if settings.is_paused {

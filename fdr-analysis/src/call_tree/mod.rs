@@ -20,6 +20,7 @@
 
 mod gather;
 mod node;
+mod recorder;
 
 use fdr_indexer::{LogSet, SwitchedOff, Thread};
 
@@ -27,6 +28,7 @@ use crate::Error;
 use crate::paths::Paths;
 use gather::Sums;
 pub use node::{Mark, Node, Root, Timed};
+pub(crate) use recorder::RECORDER;
 
 /// How many nodes a tree may have. It bounds the memory, on any number of cores.
 pub const MAX_PATHS: usize = 1 << 21;
@@ -39,6 +41,8 @@ pub struct Options {
     pub per_thread: bool,
     /// Takes the upper bound of an unwound call as its duration, in [`Timed`].
     pub time_unwound: bool,
+    /// Moves the cost of recording from the self times to an outermost node of its own.
+    pub(crate) separate_recorder: bool,
 }
 
 /// The calls of some logs, summed by path.
@@ -65,7 +69,10 @@ impl<'a> CallTree<'a> {
             threads.sort_by_key(|thread| gather::identity(thread));
             threads.dedup_by_key(|thread| gather::identity(thread));
         }
-        let sums = gather::gather(logs, &threads, options, MAX_PATHS)?;
+        let mut sums = gather::gather(logs, &threads, options, MAX_PATHS)?;
+        if options.separate_recorder {
+            recorder::separate(&mut sums, logs.event_cost());
+        }
 
         let mut total_ticks: Vec<u64> = sums.nodes.iter().map(|node| node.self_ticks).collect();
         let mut links = vec![[Paths::ROOT; 2]; total_ticks.len()];

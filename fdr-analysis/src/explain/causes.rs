@@ -82,6 +82,8 @@ pub(super) struct Means {
     calls: f64,
     recursive_calls: f64,
     pub self_ticks: f64,
+    /// With the recorder's time, in which a pause may strike as well.
+    pub measured_ticks: f64,
     longest_silence: f64,
     deviation: f64,
 }
@@ -97,6 +99,7 @@ impl Means {
             calls: mean(sums.calls),
             recursive_calls: mean(sums.recursive_calls),
             self_ticks,
+            measured_ticks: self_ticks + mean(sums.recorder_ticks),
             longest_silence: mean(sums.longest_silence),
             deviation: variance.max(0.0).sqrt(),
         }
@@ -150,6 +153,12 @@ impl<'a> Comparison<'a> {
         } else {
             CauseKind::SlowerCalls
         }
+    }
+
+    /// How much more of a mean call of `slow` is the recorder's.
+    pub(super) fn recorder_ticks(&self, slow: &Sums) -> u64 {
+        slow.recorder_ticks()
+            .saturating_sub(self.typical.recorder_ticks())
     }
 
     pub(super) fn subtree(&self, slow: &Sums) -> Option<Subtree> {

@@ -43,6 +43,8 @@ pub struct Group {
     pub subtree: Option<Subtree>,
     /// How much of a mean call lies before the oldest record.
     pub overwritten_ticks: u64,
+    /// How much more of a mean slow call is the cost of recording its events. No path has that time.
+    pub recorder_ticks: u64,
 }
 
 /// The first few calls of `profiles`.
@@ -78,7 +80,7 @@ impl Signature {
             .map(|(_, usage)| usage.overwritten_ticks);
         let overwritten = u128::from(overwritten.max().unwrap_or(0));
         let exposure = |node: u32| {
-            comparison.typical(node).self_ticks / comparison.typical_ticks().max(1) as f64
+            comparison.typical(node).measured_ticks / comparison.typical_ticks().max(1) as f64
         };
         let pause_exposure = profile
             .usage
@@ -276,5 +278,6 @@ fn summarise(comparison: &Comparison<'_>, kind: GroupKind, mut members: Vec<&Pro
         causes: comparison.causes(&sums),
         subtree: comparison.subtree(&sums),
         overwritten_ticks: sums.overwritten_ticks(),
+        recorder_ticks: comparison.recorder_ticks(&sums),
     }
 }

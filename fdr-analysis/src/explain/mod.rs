@@ -108,6 +108,8 @@ pub struct Explanation {
     pub cut_short_calls: u64,
     /// How much of a mean slow call lies before the oldest record.
     pub overwritten_ticks: u64,
+    /// How much more of a mean slow call is the cost of recording its events. No path has that time.
+    pub recorder_ticks: u64,
     /// The slowest of the slow calls, slowest first.
     pub slowest: Vec<TimedCall>,
     /// Over all slow calls, the largest first.
@@ -164,6 +166,7 @@ pub fn explain(logs: &LogSet, function: u32, slow: Slow) -> Result<Explanation, 
         slow_ticks: slow.mean_ticks(),
         cut_short_calls: tally.cut_short_calls,
         overwritten_ticks: slow.overwritten_ticks(),
+        recorder_ticks: comparison.recorder_ticks(slow),
         slowest: groups::examples(&profiles),
         groups: if verdict == Verdict::Explained {
             groups::by_cause(&comparison, &profiles, logs.clock())

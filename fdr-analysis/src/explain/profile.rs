@@ -3,6 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use fdr_indexer::EventCost;
+
 use crate::TimedCall;
 
 /// What one call did on one path.
@@ -20,11 +22,24 @@ pub(super) struct Usage {
     pub after_tail_exit: (u64, u32),
     /// For how long a call had been open at the oldest record.
     pub overwritten_ticks: u64,
+    /// How many silences the self time consists of. Each holds the cost of one event.
+    pub steps: u64,
+    /// What was taken out of the self time for them.
+    pub recorder_ticks: u64,
 }
 
 impl Usage {
+    /// Takes the recorder's time out, once the call is whole.
+    #[inline]
+    pub(super) fn without(mut self, cost: EventCost) -> Self {
+        self.recorder_ticks = cost.part_of(self.self_ticks, self.steps);
+        self.self_ticks -= self.recorder_ticks;
+        self
+    }
+
     /// Adds another part of the same call.
     pub(super) fn join(&mut self, other: &Self) {
+        self.steps += other.steps;
         self.calls += other.calls;
         self.recursive_calls += other.recursive_calls;
         self.self_ticks = self.self_ticks.saturating_add(other.self_ticks);
@@ -51,6 +66,7 @@ pub(super) struct PathSums {
     pub self_ticks: u64,
     pub longest_silence: u64,
     pub squared_self_ticks: u128,
+    pub recorder_ticks: u64,
     pub unwound: bool,
     /// The part of `longest_silence` from silences that began with a tail exit.
     pub tail_silence: u64,
@@ -63,6 +79,7 @@ impl PathSums {
     #[inline]
     fn add(&mut self, other: &Self) {
         self.takers += other.takers;
+        self.recorder_ticks = self.recorder_ticks.saturating_add(other.recorder_ticks);
         self.unwound |= other.unwound;
         self.tail_silence = self.tail_silence.saturating_add(other.tail_silence);
         self.after_tail_exit = self.after_tail_exit.max(other.after_tail_exit);
@@ -90,6 +107,8 @@ impl From<Usage> for PathSums {
             unwound,
             after_tail_exit,
             overwritten_ticks,
+            recorder_ticks,
+            ..
         }: Usage,
     ) -> Self {
         let after_tail_exit = if after_tail_exit.0 == longest_silence {
@@ -100,6 +119,7 @@ impl From<Usage> for PathSums {
         let squared_self_ticks = u128::from(self_ticks).pow(2);
         Self {
             takers: 1,
+            recorder_ticks,
             calls,
             recursive_calls,
             self_ticks,
@@ -119,6 +139,7 @@ pub(super) struct Sums {
     pub count: u64,
     ticks: u128,
     pub paths: Vec<PathSums>,
+    recorder_ticks: u128,
 }
 
 impl Sums {
@@ -126,13 +147,17 @@ impl Sums {
     pub(super) fn add_call(&mut self, ticks: u64, usage: impl Iterator<Item = (u32, Usage)>) {
         self.count += 1;
         self.ticks += u128::from(ticks);
-        usage.for_each(|(node, usage)| self.path_mut(node).add(&usage.into()));
+        for (node, usage) in usage {
+            self.recorder_ticks += u128::from(usage.recorder_ticks);
+            self.path_mut(node).add(&usage.into());
+        }
     }
 
     /// Adds `other`, whose node `n` is `nodes[n]` here.
     pub(super) fn merge(&mut self, other: Self, nodes: &[u32]) {
         self.count += other.count;
         self.ticks += other.ticks;
+        self.recorder_ticks += other.recorder_ticks;
         other
             .paths
             .iter()
@@ -143,6 +168,16 @@ impl Sums {
     pub(super) fn mean_ticks(&self) -> u64 {
         let count = u128::from(self.count.max(1));
         ((self.ticks + count / 2) / count) as u64
+    }
+
+    /// How much of a mean call is the recorder's.
+    pub(super) fn recorder_ticks(&self) -> u64 {
+        (self.recorder_ticks / u128::from(self.count.max(1))) as u64
+    }
+
+    /// The rest of a mean call.
+    pub(super) fn program_ticks(&self) -> u64 {
+        self.mean_ticks().saturating_sub(self.recorder_ticks())
     }
 
     /// How much of a mean call lies before the oldest record.

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use fdr_indexer::{Call, CallStatus, CallVisitor, Entry, EntryOrigin, Event, LogSet, Thread};
+use fdr_indexer::{
+    Call, CallStatus, CallVisitor, Entry, EntryOrigin, Event, EventCost, LogSet, Thread,
+};
 use rustc_hash::FxHashMap;
 
 use super::population::{CallKey, Class, Population};
@@ -25,15 +27,17 @@ pub(super) struct Tally {
     pub slowest: SlowestProfiles,
     /// How many of the slow calls lack their first records.
     pub cut_short_calls: u64,
+    cost: EventCost,
 }
 
 pub(super) fn tally(logs: &LogSet, population: &Population) -> Result<Tally, Error> {
-    let mut all = Tally::new();
+    let cost = logs.event_cost();
+    let mut all = Tally::new(cost);
     // A call that spans two visitors' shares is put together here.
     let mut pieces = BTreeMap::<CallKey, BTreeMap<u32, Usage>>::new();
     // The silence after a tail exit may end in the next visitor's share.
     let mut tail_caller = None;
-    let new_profiler = |log| Profiler::new(population, log);
+    let new_profiler = |log| Profiler::new(population, log, cost);
     let hidden = hidden_functions(logs, &[population.roots.function]);
     let profilers = if hidden.is_empty() {
         logs.fold_calls(new_profiler)?
@@ -91,8 +95,9 @@ pub(super) fn tally(logs: &LogSet, population: &Population) -> Result<Tally, Err
 }
 
 impl Tally {
-    fn new() -> Self {
+    fn new(cost: EventCost) -> Self {
         Self {
+            cost,
             paths: Paths::new(),
             typical: Sums::default(),
             slow: Sums::default(),
@@ -111,7 +116,8 @@ impl Tally {
         call: &Call<'_>,
         usage: impl Iterator<Item = (u32, Usage)>,
     ) {
-        let ticks = call.elapsed_ticks();
+        let (ticks, cost) = (call.elapsed_ticks(), self.cost);
+        let usage = usage.map(|(node, usage)| (node, usage.without(cost)));
         let (sums, slowest) = match population.classify(log, call) {
             Class::Typical => return self.typical.add_call(ticks, usage),
             Class::Neither => return usage.for_each(drop),
@@ -210,12 +216,12 @@ struct Profiler<'a, 'p> {
 }
 
 impl<'p> Profiler<'_, 'p> {
-    fn new(population: &'p Population, log: usize) -> Self {
+    fn new(population: &'p Population, log: usize, cost: EventCost) -> Self {
         Self {
             population,
             log,
             thread: (0, 0),
-            tally: Tally::new(),
+            tally: Tally::new(cost),
             folded: FxHashMap::default(),
             longest: None,
             is_full: false,
@@ -237,6 +243,7 @@ impl<'p> Profiler<'_, 'p> {
         // Entering the node has made room for it.
         let (_, usage) = &mut self.current.by_node[self.node as usize];
         usage.self_ticks = usage.self_ticks.saturating_add(silence);
+        usage.steps += 1;
         usage.longest_silence = usage.longest_silence.max(silence);
         match std::mem::replace(&mut self.last_record, LastRecord::Other) {
             LastRecord::Other => {}

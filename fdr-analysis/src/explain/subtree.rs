@@ -43,7 +43,7 @@ fn inclusive_ticks(paths: &Paths, sums: &Sums) -> Vec<f64> {
 /// Of the functions that hold most of the extra time, the outermost that is new or called more often,
 /// since all under it follows from that. Or else the innermost.
 pub(super) fn find(paths: &Paths, slow: &Sums, typical: &Sums) -> Option<Subtree> {
-    let all_extra = slow.mean_ticks().checked_sub(typical.mean_ticks())? as f64;
+    let all_extra = slow.program_ticks().checked_sub(typical.program_ticks())? as f64;
     let (slow_ticks, typical_ticks) = (
         inclusive_ticks(paths, slow),
         inclusive_ticks(paths, typical),

@@ -1,15 +1,18 @@
 //! Traced calls as stacks: each call path is one, and weighs its self time.
 
 use fdr_indexer::LogSet;
+use fdr_symbols::{Symbol, Symbols};
 use rustc_hash::FxHashMap;
 
 use super::{Amount, Sums};
 use crate::Error;
-use crate::call_tree::{CallTree, Node, Options};
+use crate::call_tree::{CallTree, Node, Options, RECORDER};
 
 #[derive(Debug)]
 pub(super) struct Calls<'a> {
     pub tree: CallTree<'a>,
+    /// The logs' names and the recorder's, if the tree may have a node for that.
+    pub names: Option<Symbols>,
 }
 
 pub(super) fn ticks(count: u64) -> Amount {
@@ -20,9 +23,16 @@ impl<'a> Calls<'a> {
     pub(super) fn of(logs: &'a LogSet, per_thread: bool) -> Result<Self, Error> {
         let options = Options {
             per_thread,
+            separate_recorder: true,
             ..Options::default()
         };
+        let names = logs.event_cost().is_known().then(|| {
+            let mut names = logs.symbols().clone();
+            names.insert(RECORDER, Symbol::new("[recorder]"));
+            names
+        });
         Ok(Self {
+            names,
             tree: CallTree::of(logs, options)?,
         })
     }

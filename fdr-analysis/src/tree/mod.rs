@@ -252,8 +252,10 @@ impl<'a> Profile<'a> {
 
     /// The names of the functions that [`Walker::function`] gives.
     pub fn functions(&self) -> &Symbols {
-        self.frames()
-            .map_or(self.logs.symbols(), FrameTable::functions)
+        match &self.content {
+            Content::Calls(calls) => calls.names.as_ref().unwrap_or(self.logs.symbols()),
+            Content::Stacks(stacks) => stacks.frames.table.functions(),
+        }
     }
 
     fn in_units(&self, mut amount: Amount) -> Amount {

@@ -32,6 +32,7 @@ mod parents;
 mod phase_rules;
 mod phases;
 mod promises;
+mod recorder_cost;
 mod released;
 mod restarts;
 mod rules;

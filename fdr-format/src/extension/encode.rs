@@ -115,6 +115,7 @@ impl Extension<'_> {
                 .u64(start_tick)
                 .u64(end_tick)
                 .u64(limit_ticks),
+            Self::EventCost { milliticks } => Payload::begin(out, kind::EVENT_COST).u64(milliticks),
             Self::MissedTriggers { count } => Payload::begin(out, kind::MISSED_TRIGGERS).u64(count),
             Self::FunctionOff {
                 id,

@@ -46,6 +46,7 @@ mod kind {
     pub(super) const PHASE: u16 = 15;
     pub(super) const LOST: u16 = 16;
     pub(super) const SPAN_END: u16 = 17;
+    pub(super) const EVENT_COST: u16 = 32;
     pub(super) const STRETCH: u16 = 22;
     pub(super) const LOOSE_STRETCH: u16 = 23;
     pub(super) const FUNCTION_OFF: u16 = 20;
@@ -113,6 +114,8 @@ pub enum Extension<'a> {
         end_tick: u64,
         limit_ticks: u64,
     },
+    /// What recording an entry or an exit cost, in thousandths of a tick.
+    EventCost { milliticks: u64 },
     /// How many calls had broken a rule by then, and got no snapshot.
     MissedTriggers { count: u64 },
     /// The settings by which the recorder left calls out. Several add up, and an empty pattern is none.

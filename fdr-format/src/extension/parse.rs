@@ -105,6 +105,9 @@ impl<'a> Extension<'a> {
                     },
                 )
                 .parse(input),
+            (VERSION, kind::EVENT_COST) => le_u64
+                .map(|milliticks| Self::EventCost { milliticks })
+                .parse(input),
             (VERSION, kind::MISSED_TRIGGERS) => le_u64
                 .map(|count| Self::MissedTriggers { count })
                 .parse(input),

@@ -83,6 +83,7 @@ fn extensions_read_back_and_refuse_every_cut() {
             incarnation: 3,
             name: b"worker",
         },
+        Extension::EventCost { milliticks: 9 },
         Extension::Trigger {
             pid: 1,
             tid: 2,

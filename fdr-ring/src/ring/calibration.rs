@@ -11,6 +11,7 @@ const UNIX: usize = 3;
 const RATE: usize = 4;
 const NEXT_MEASUREMENT: usize = 5;
 const RAW: usize = 6;
+const CLOCK_COST: usize = 7;
 
 /// One moment on four clocks, and the rate of the recorder's.
 #[derive(Clone, Copy, Debug)]
@@ -103,6 +104,15 @@ impl Ring<'_> {
 
     pub fn set_tick_rate(&self, ticks_per_second: u64) {
         self.clock[RATE].store(ticks_per_second, Relaxed);
+    }
+
+    /// The ticks that a reading of the clock takes, or 0 if unknown.
+    pub fn clock_cost(&self) -> f64 {
+        self.clock[CLOCK_COST].load(Relaxed) as f64 / 1000.0
+    }
+
+    pub fn set_clock_cost(&self, ticks: f64) {
+        self.clock[CLOCK_COST].store((ticks * 1000.0) as u64, Relaxed);
     }
 
     /// Whether the caller should measure the rate: the recording is twice as old as at the last time.

@@ -8,7 +8,11 @@ use fdr_format::{Arguments, BlockWriter, Extension, FunctionKind, FunctionRun};
 
 use super::names::Mentioned;
 use super::{Summary, tables};
+use crate::event_cost::EventCost;
 use crate::ring::{BufferCopy, Calibration, Losses, OpenCall, Owner, Record, Ring};
+
+/// All of the first buffers are timed for the cost of an event, and then one in this many.
+const TIMED_BUFFERS: u64 = 32;
 
 /// The word that grows most is an empty event's, to 32 bytes. The preamble is smaller than what the
 /// buffer's header would grow to.
@@ -60,6 +64,8 @@ struct Progress {
 pub struct CallBlocks {
     pub mentioned: Mentioned,
     clock: Calibration,
+    event_cost: EventCost,
+    buffers: u64,
     threads: HashMap<Owner, Progress>,
     /// What the blocks account for of the threads that were taken out of `threads`.
     retired: Progress,
@@ -69,15 +75,27 @@ pub struct CallBlocks {
 }
 
 impl CallBlocks {
-    pub fn new(clock: Calibration) -> Self {
+    pub fn new(clock: Calibration, clock_cost: f64) -> Self {
         Self {
             mentioned: Mentioned::default(),
             clock,
+            event_cost: EventCost::new(clock_cost),
+            buffers: 0,
             threads: HashMap::new(),
             retired: Progress::default(),
             summary: Summary::default(),
             latest_tick: 0,
             bytes: Vec::new(),
+        }
+    }
+
+    /// Says what the events so far cost, if there are any and the ring tells what its clock costs.
+    pub fn add_event_cost(&self, tables: &mut tables::Tables) -> std::io::Result<()> {
+        match (self.event_cost.typical() * 1000.0) as u64 {
+            milliticks @ 1.. if self.summary.events > 0 => {
+                tables.add(&Extension::EventCost { milliticks })
+            }
+            _ => Ok(()),
         }
     }
 
@@ -92,6 +110,10 @@ impl CallBlocks {
             return None;
         };
         let before = progress(header.owner);
+        if self.buffers < TIMED_BUFFERS || self.buffers.is_multiple_of(TIMED_BUFFERS) {
+            self.event_cost.add(copy);
+        }
+        self.buffers += 1;
         let open_calls = open_calls.inspect(|call| self.mentioned.add(call.id));
         let listed: Vec<_> = open_calls.map(listed_call).collect();
         let mut start = BlockStart::default();

@@ -180,7 +180,7 @@ pub fn write(ring: &Ring, request: &Request, out: &mut dyn Write) -> io::Result<
     out.write_all(&header(ring, &clock))?;
 
     let earliest_held = capture.earliest_held_tick();
-    let mut blocks = CallBlocks::new(clock);
+    let mut blocks = CallBlocks::new(clock, ring.clock_cost());
     // Their names come first, for a log that is cut short.
     capture.held().for_each(|copy| {
         (request.pause)();
@@ -278,6 +278,7 @@ pub fn write(ring: &Ring, request: &Request, out: &mut dyn Write) -> io::Result<
     sample_census.add_losses(sample_blocks.count, &mut closing)?;
     phases.add_losses(phases.written(), &mut closing)?;
     stretches.add_losses(ring, &mut closing)?;
+    blocks.add_event_cost(&mut closing)?;
     close(closing, ring, request, unseen)?;
     out.flush()?;
 

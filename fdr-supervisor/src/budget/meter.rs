@@ -2,12 +2,11 @@
 //! and how much time the program would have taken unrecorded.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::hint::black_box;
-use std::time::Instant;
 
 use super::policy::{Activity, Period};
 use super::tally::{Reading, Tally};
 use fdr_ring::clock::Clock;
+use fdr_ring::event_cost::{EventCost, clock_cost};
 use fdr_ring::os;
 use fdr_ring::{BufferCopy, Flags, NANOSECONDS_PER_SECOND, POOLS, Progress, Ring};
 
@@ -17,17 +16,14 @@ const SAMPLE_BYTES: usize = 256 << 10;
 const LEAST_TIME: f64 = 2e6;
 /// Going to sleep and waking take at least so many nanoseconds of CPU time.
 const LONGEST_RUN: f64 = 2e3;
-/// What an event costs in a tight loop, at the least and at the most, in readings of the clock.
-const TIGHT_COST: (f64, f64) = (1.2, 3.0);
-/// In a program it costs so much more: it meets cold caches and branches, and leaves them colder.
+/// In a program an event costs so much more than in a tight loop: it meets cold caches and branches, and leaves them colder.
 const COLD_COST: f64 = 1.5;
 
 pub struct Meter {
     ring: Ring<'static>,
     clock: Clock,
     namespace: u64,
-    /// In nanoseconds.
-    clock_cost: f64,
+    cost: EventCost,
     random: fastrand::Rng,
     copy: BufferCopy,
     tally: Tally,
@@ -55,7 +51,7 @@ impl Meter {
             ring,
             clock,
             namespace: os::identity().namespace,
-            clock_cost: clock_cost(clock),
+            cost: EventCost::new(clock_cost(clock)),
             random: fastrand::Rng::with_seed(clock.now()),
             copy: BufferCopy::default(),
             tally: Tally::new(ring.flags().map_or(0, Flags::entries)),
@@ -102,13 +98,7 @@ impl Meter {
 
     /// In nanoseconds.
     pub fn event_cost(&self) -> f64 {
-        let (least, most) = (
-            TIGHT_COST.0 * self.clock_cost,
-            TIGHT_COST.1 * self.clock_cost,
-        );
-        let seen = self.tally.shortest_step * self.tick_nanoseconds();
-        // A longer step tells of the program, which has no short function.
-        COLD_COST * if seen <= most { seen.max(least) } else { least }
+        COLD_COST * self.cost.least() * self.tick_nanoseconds()
     }
 
     /// Takes in what has happened since the last look, and ends the period if that is enough to go by.
@@ -218,19 +208,9 @@ impl Meter {
                 && let Some(generation) = buffer.generation()
                 && buffer.copy(generation, &mut self.copy)
             {
+                self.cost.add(&self.copy);
                 self.tally.add(&self.copy, &reading);
             }
         }
     }
-}
-
-/// The nanoseconds that a reading takes, in the least disturbed of a few tries.
-fn clock_cost(clock: Clock) -> f64 {
-    const READINGS: u32 = 500;
-    let tries = (0..8).map(|_| {
-        let start = Instant::now();
-        (0..READINGS).for_each(|_| _ = black_box(clock.now()));
-        start.elapsed()
-    });
-    (tries.min().unwrap_or_default().as_nanos() as f64 / f64::from(READINGS)).max(1.0)
 }

@@ -5,8 +5,6 @@ use std::ops::Range;
 use fdr_ring::flags::table_index;
 use fdr_ring::{BufferCopy, Record};
 
-/// The steps that are timed together, since some counters advance in jumps.
-const STEPS: u32 = 4;
 /// So much of a step is the program's own, even if an event is thought to cost all of it.
 const LEAST_OWN: f32 = 0.25;
 
@@ -37,8 +35,6 @@ pub struct Tally {
     pub events: f64,
     /// The own time between events that followed each other too closely for the thread to have slept.
     pub running_time: f64,
-    /// The least time from one event to the next that was ever seen. No event costs more in a tight loop.
-    pub shortest_step: f64,
 }
 
 /// How to read a buffer.
@@ -61,7 +57,6 @@ impl Tally {
             stack: Vec::new(),
             events: 0.0,
             running_time: 0.0,
-            shortest_step: f64::INFINITY,
         }
     }
 
@@ -98,7 +93,6 @@ impl Tally {
         (self.stack).extend(open_calls.map(|call| (call.id, -age(call.start))));
         let (mut last, mut own_time, mut running_time, mut events) =
             (header.base_tick, 0.0, 0.0, 0);
-        let mut lap_start = None;
         for (tick, record) in records {
             let step = tick.saturating_sub(std::mem::replace(&mut last, tick)) as i64 as f32;
             let own = (step - reading.event_cost).max(step * LEAST_OWN);
@@ -129,12 +123,6 @@ impl Tally {
             }
             running_time += f64::from(own.min(reading.longest_run));
             events += 1;
-            if events % STEPS == 0
-                && let Some(start) = lap_start.replace(tick).filter(|&start| start < tick)
-            {
-                let step = (tick - start) as f64 / f64::from(STEPS);
-                self.shortest_step = self.shortest_step.min(step);
-            }
         }
         self.events += f64::from(events) * reading.weight;
         self.running_time += running_time * reading.weight;

@@ -219,6 +219,7 @@ impl Log {
                 cut_short,
                 ..
             } => self.triggers.push((end_tick - start_tick, cut_short)),
+            Extension::EventCost { .. } => {}
             Extension::MissedTriggers { count } => self.missed_triggers = count,
             Extension::Phase(_)
             | Extension::RecordFilter { .. }

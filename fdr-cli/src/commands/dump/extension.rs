@@ -98,6 +98,9 @@ pub fn write_extension(
              end tsc = {end_tick}, limit = {limit_ticks}, cut short = {cut_short}"
         ),
         Extension::Phase(phase) => write_phase(out, &phase),
+        Extension::EventCost { milliticks } => {
+            write!(out, "<Event Cost: milliticks = {milliticks}")
+        }
         Extension::MissedTriggers { count } => write!(out, "<Missed Triggers: count = {count}"),
         Extension::FunctionOff {
             id,

@@ -38,6 +38,8 @@ pub struct Report<'a> {
     slow_ns: u64,
     cut_short_calls: u64,
     overwritten_ns: u64,
+    #[serde(skip_serializing_if = "is_zero")]
+    recorder_ns: u64,
     slowest: Vec<ListedCall>,
     subtree: Option<SubtreeReport>,
     causes: Vec<CauseReport>,
@@ -76,6 +78,8 @@ struct GroupReport {
     slow_calls: u64,
     slow_ns: u64,
     overwritten_ns: u64,
+    #[serde(skip_serializing_if = "is_zero")]
+    recorder_ns: u64,
     slowest: Vec<ListedCall>,
     subtree: Option<SubtreeReport>,
     causes: Vec<CauseReport>,
@@ -97,6 +101,10 @@ struct PartReport {
     calls: serde_json::Number,
     #[serde(skip_serializing_if = "is_false")]
     includes_off: bool,
+}
+
+fn is_zero(time: &u64) -> bool {
+    *time == 0
 }
 
 /// A mean number of calls, to a thousandth, and without a fraction if it has none.
@@ -173,6 +181,7 @@ impl<'a> Report<'a> {
                 splits.map(|it| &it.groups[index]),
             ),
             overwritten_ns: nanoseconds(group.overwritten_ticks),
+            recorder_ns: nanoseconds(group.recorder_ticks),
             subtree: group.subtree.as_ref().map(subtree),
             causes: causes(&group.causes, Some(index)),
         };
@@ -184,7 +193,7 @@ impl<'a> Report<'a> {
                 Verdict::TooFewCalls => "too_few_calls",
                 _ => "no_cause",
             },
-            summary: wording(None).summary(found),
+            summary: wording(None).summary(found) + &recorder_remark(logs, found),
             calls: found.calls,
             partial: logs.switched_off().contains(function),
             median_ns: nanoseconds(found.median_ticks),
@@ -196,6 +205,7 @@ impl<'a> Report<'a> {
             cut_short_calls: found.cut_short_calls,
             slowest: ListedCall::with_splits(logs, &found.slowest, splits.map(|it| &it.slowest)),
             overwritten_ns: nanoseconds(found.overwritten_ticks),
+            recorder_ns: nanoseconds(found.recorder_ticks),
             subtree: found.subtree.as_ref().map(subtree),
             causes: causes(&found.causes, None),
             breakdown: found.breakdown.iter().take(top).map(part).collect(),
@@ -284,7 +294,12 @@ impl<'a> Report<'a> {
         }
         if is_explained && self.groups.len() < 2 {
             writeln!(out)?;
-            return self.write_causes(&self.causes, self.slow_ns, self.overwritten_ns, out);
+            return self.write_causes(
+                &self.causes,
+                self.slow_ns,
+                [self.overwritten_ns, self.recorder_ns],
+                out,
+            );
         }
         for (index, group) in self.groups.iter().enumerate() {
             write!(
@@ -309,7 +324,12 @@ impl<'a> Report<'a> {
             let matters = cost(group) >= cost(&self.groups[0]) / 20;
             if group.kind == "same_cause" && matters && !group.causes.is_empty() {
                 writeln!(out)?;
-                self.write_causes(&group.causes, group.slow_ns, group.overwritten_ns, out)?;
+                self.write_causes(
+                    &group.causes,
+                    group.slow_ns,
+                    [group.overwritten_ns, group.recorder_ns],
+                    out,
+                )?;
             }
         }
         Ok(())
@@ -319,7 +339,7 @@ impl<'a> Report<'a> {
         &self,
         causes: &[CauseReport],
         slow_ns: u64,
-        overwritten_ns: u64,
+        off_path_ns: [u64; 2],
         out: &mut impl Prose,
     ) -> io::Result<()> {
         let mut table = Table::new([
@@ -330,7 +350,7 @@ impl<'a> Report<'a> {
             Left("path"),
         ]);
         let extra_ns = slow_ns.saturating_sub(self.typical_ns);
-        let rows = rows(causes, |cause| cause.extra_ns, extra_ns, overwritten_ns);
+        let rows = rows(causes, |cause| cause.extra_ns, extra_ns, off_path_ns);
         for (time, share, row) in rows {
             let cause = match row {
                 Row::Path(cause) => cause,
@@ -367,7 +387,7 @@ impl<'a> Report<'a> {
             &self.breakdown,
             |part| part.self_ns,
             self.slow_ns,
-            self.overwritten_ns,
+            [self.overwritten_ns, self.recorder_ns],
         );
         for (time, share, row) in rows {
             table.push(match row {
@@ -380,6 +400,20 @@ impl<'a> Report<'a> {
         }
         out.table(&table)
     }
+}
+
+/// A sentence to follow the summary, if a quarter of the extra time or more is the recorder's.
+fn recorder_remark(logs: &LogSet, found: &Explanation) -> String {
+    let (baseline, whole) = if found.breakdown.is_empty() {
+        (found.typical_ticks, "extra time")
+    } else {
+        (0, "time")
+    };
+    if found.recorder_ticks <= found.slow_ticks.saturating_sub(baseline) / 4 {
+        return String::new();
+    }
+    let time = duration(logs.clock().nanoseconds(found.recorder_ticks));
+    format!(" Recording the calls took {time} of the {whole}, and no path is charged with that.")
 }
 
 fn place(path: &[String], includes_off: bool) -> String {

@@ -14,7 +14,7 @@ pub fn rows<T>(
     paths: &[T],
     nanoseconds: fn(&T) -> u64,
     total_ns: u64,
-    overwritten_ns: u64,
+    [overwritten_ns, recorder_ns]: [u64; 2],
 ) -> Vec<(String, String, Row<'_, T>)> {
     let total = i128::from(total_ns);
     let counts = |(time, _): &(i128, Row<'_, T>)| time.abs() * 200 >= total.max(1);
@@ -25,7 +25,8 @@ pub fn rows<T>(
         overwritten_ns.into(),
         Row::Other("(before the oldest record)"),
     );
-    let mut rows = Vec::from_iter(paths.chain([overwritten]).filter(counts));
+    let recorder = (recorder_ns.into(), Row::Other("(the recorder)"));
+    let mut rows = Vec::from_iter(paths.chain([recorder, overwritten]).filter(counts));
     let rest = total - rows.iter().map(|(time, _)| time).sum::<i128>();
     rows.extend(Some((rest, Row::Other("(the rest)"))).filter(counts));
 

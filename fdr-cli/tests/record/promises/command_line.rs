@@ -17,6 +17,7 @@ const RUNS: &[&str] = &[
     "convert -f jsonl rare-v1.fdr.zst",
     "diff -f json switched-v1.fdr phases-v1.fdr",
     "diff -f json trigger-v1.fdr.zst phases-v1.fdr",
+    "explain -f json cost-v1.fdr.zst request",
     "explain -f json trigger-v1.fdr.zst",
     "explain -f json trigger-v1.fdr.zst handle_request",
     "explain -f json phases-v1.fdr handle_request",

@@ -74,6 +74,7 @@ impl Drainer {
         samples.add_losses(kept.samples, &mut tables)?;
         self.phases.add_losses(kept.phases, &mut tables)?;
         self.stretches.add_losses(&self.ring, &mut tables)?;
+        self.blocks.add_event_cost(&mut tables)?;
         snapshot::close(
             tables,
             &self.ring,

@@ -130,7 +130,7 @@ impl Drainer {
             batch: super::header(&ring, &calibration).into(),
             written: 0,
             marks: VecDeque::new(),
-            blocks: CallBlocks::new(calibration),
+            blocks: CallBlocks::new(calibration, ring.clock_cost()),
             generations: HashMap::new(),
             copy: BufferCopy::for_ring(&ring),
             owner: None,

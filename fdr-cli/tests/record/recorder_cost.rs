@@ -1,0 +1,57 @@
+//! The recorder's own time is shown as such, and not as the program's.
+
+use serde_json::Value;
+
+use crate::support::{CLANG, Scratch, checkout};
+
+fn json(scratch: &Scratch, line: &str) -> Value {
+    serde_json::from_str(&scratch.ok(&format!("fdr {line} -f json")).stdout).unwrap()
+}
+
+/// A folder with the sample log of `empty_calls.c`, whose times no load on this machine can change.
+fn with_sample() -> Scratch {
+    let scratch = Scratch::new();
+    let sample = checkout("testdata/formats/cost-v1.fdr.zst");
+    std::fs::copy(sample, scratch.path("log")).unwrap();
+    scratch
+}
+
+#[test]
+#[ignore = "needs clang-22 and llvm-xray-22"]
+fn logs_streams_and_copies_carry_the_cost() {
+    let scratch = Scratch::new();
+    scratch.ok(&format!("{CLANG} @empty_calls.c -o program"));
+    for flags in ["", "--stream"] {
+        scratch.ok(&format!("fdr record {flags} -o log -- ./program"));
+        scratch.verify_with_llvm("log");
+        scratch.ok("fdr convert log -f fdr --function request -o copy");
+        let cost = scratch.log("log").event_cost();
+        assert!(cost.is_known());
+        assert_eq!(scratch.log("copy").event_cost(), cost);
+    }
+}
+
+#[test]
+fn explain_blames_the_work_and_not_the_empty_calls() {
+    let found = json(&with_sample(), "explain log request");
+    assert_eq!(found["causes"][0]["path"][1], "compute");
+    let causes = found["causes"].as_array().unwrap().iter();
+    let program: u64 = causes.map(|it| it["extra_ns"].as_u64().unwrap()).sum();
+    let time = |field: &str| found[field].as_u64().unwrap();
+    let extra = time("slow_ns") - time("typical_ns");
+    assert!(time("recorder_ns") > program);
+    assert!(extra.abs_diff(program + time("recorder_ns")) < extra / 50);
+}
+
+#[test]
+fn stacks_give_the_cost_a_root_of_its_own() {
+    let folded = with_sample().ok("fdr convert log -f folded").stdout;
+    let time = |name: &str| -> u64 {
+        let lines = folded.lines().filter(|line| line.contains(name));
+        lines
+            .map(|line| line.rsplit_once(' ').unwrap().1.parse::<u64>().unwrap())
+            .sum()
+    };
+    assert!(time("compute") > 2 * time("chatter"), "{folded}");
+    assert!(time("[recorder]") > time("main"), "{folded}");
+}
