@@ -14,6 +14,7 @@
 //! ```
 
 mod probe;
+mod recorder;
 mod recursion;
 
 use fdr_indexer::{Archive, CallSource, LogSet, SwitchedOff, Thread};
@@ -49,6 +50,9 @@ pub struct Row<'a> {
     pub statistics: Option<Statistics>,
     /// The time in which one of the measured calls was the innermost.
     pub self_ticks: u128,
+    /// How much of the statistics' sum, and of `self_ticks`, is the cost of recording. `None` if the
+    /// logs do not tell, and under [`Options::recursive_only`].
+    pub recorder_ticks: Option<(u64, u64)>,
     /// The other calls.
     pub incomplete: Incomplete,
     /// The function was switched off for a time, so it may have had more calls than these.
@@ -117,9 +121,30 @@ fn measure<'a>(logs: &'a impl CallSource, options: &Options) -> Result<Vec<Row<'
             measure_with(logs, |log| RecursiveOnly::new(accountant(log), &split, log))?,
             &threads,
             &off,
+            |_, _, _| None,
         )
     } else {
-        into_rows(measure_with(logs, accountant)?, &threads, &off)
+        let cost = logs.outline().event_cost();
+        let steps = cost
+            .is_known()
+            .then(|| recorder::count(logs, options))
+            .transpose()?;
+        let recorder_ticks = |key, sum: u128, self_ticks: u128| {
+            let steps = steps.as_ref()?.get(&key)?;
+            let part = |ticks, steps| cost.part_of(u64::try_from(ticks).unwrap_or(u64::MAX), steps);
+            let in_sum = if options.self_time {
+                steps.own
+            } else {
+                steps.total
+            };
+            Some((part(sum, in_sum), part(self_ticks, steps.own)))
+        };
+        into_rows(
+            measure_with(logs, accountant)?,
+            &threads,
+            &off,
+            recorder_ticks,
+        )
     })
 }
 
@@ -127,6 +152,7 @@ fn into_rows<'a>(
     groups: impl Iterator<Item = (Key, Statistics, u128)>,
     threads: &[&'a Thread],
     off: &SwitchedOff,
+    recorder_ticks: impl Fn(Key, u128, u128) -> Option<(u64, u64)>,
 ) -> Vec<Row<'a>> {
     let (mut rows, mut groups) = (Vec::new(), groups.peekable());
     while let Some(&(first, ..)) = groups.peek() {
@@ -135,6 +161,7 @@ fn into_rows<'a>(
             thread: threads.get(first.thread()).copied(),
             statistics: None,
             self_ticks: 0,
+            recorder_ticks: None,
             incomplete: Incomplete::default(),
             partial: off.contains(first.function()),
             includes_off: off.any(),
@@ -144,6 +171,7 @@ fn into_rows<'a>(
         {
             match key.group() {
                 Group::Measured => {
+                    row.recorder_ticks = recorder_ticks(key, statistics.sum, self_ticks);
                     (row.statistics, row.self_ticks) = (Some(statistics), self_ticks)
                 }
                 Group::Unwound => row.incomplete.unwound = statistics.count,

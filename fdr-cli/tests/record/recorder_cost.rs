@@ -24,7 +24,7 @@ fn logs_streams_and_copies_carry_the_cost() {
     for flags in ["", "--stream"] {
         scratch.ok(&format!("fdr record {flags} -o log -- ./program"));
         scratch.verify_with_llvm("log");
-        scratch.ok("fdr convert log -f fdr --function request -o copy");
+        scratch.ok("fdr convert log --format=fdr --function request -o copy");
         let cost = scratch.log("log").event_cost();
         assert!(cost.is_known());
         assert_eq!(scratch.log("copy").event_cost(), cost);
@@ -54,4 +54,29 @@ fn stacks_give_the_cost_a_root_of_its_own() {
     };
     assert!(time("compute") > 2 * time("chatter"), "{folded}");
     assert!(time("[recorder]") > time("main"), "{folded}");
+}
+
+#[test]
+fn account_keeps_the_measured_times_and_gives_our_part() {
+    let scratch = with_sample();
+    let (found, cost) = (
+        json(&scratch, "account log"),
+        scratch.log("log").event_cost(),
+    );
+    let time = |name: &str, field: &str| {
+        let mut rows = found["functions"].as_array().unwrap().iter();
+        rows.find(|row| row["name"] == name).unwrap()[field]
+            .as_u64()
+            .unwrap()
+    };
+    assert!(time("chatter", "sum_ns") > 2 * time("compute", "sum_ns"));
+    assert!(time("chatter", "recorder_ns") > time("chatter", "sum_ns") / 2);
+    assert!(time("chatter", "recorder_self_ns") > time("chatter", "self_ns") / 2);
+    // `main` spans every core's share of the log.
+    let calls = ["empty", "chatter", "compute", "request"].map(|name| time(name, "count"));
+    let ticks = cost.part_of(u64::MAX, 1 + 2 * calls.iter().sum::<u64>());
+    assert_eq!(
+        time("main", "recorder_ns"),
+        scratch.log("log").clock().nanoseconds(ticks)
+    );
 }

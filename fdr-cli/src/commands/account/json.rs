@@ -53,6 +53,10 @@ struct Function<'a> {
     max_ns: Option<u64>,
     sum_ns: u128,
     self_ns: u128,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    recorder_ns: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    recorder_self_ns: Option<u64>,
     #[serde(skip_serializing_if = "is_false")]
     includes_off: bool,
     #[serde(with = "ByStatus")]
@@ -101,6 +105,8 @@ fn function<'a>(report: &Report<'a>, row: &Row<'a>) -> Function<'a> {
         max_ns: time(|statistics| statistics.max),
         sum_ns: clock.total_nanoseconds(sum),
         self_ns: clock.total_nanoseconds(row.self_ticks),
+        recorder_ns: row.recorder_ticks.map(|(sum, _)| clock.nanoseconds(sum)),
+        recorder_self_ns: row.recorder_ticks.map(|(_, own)| clock.nanoseconds(own)),
         includes_off: row.includes_off,
         incomplete: row.incomplete,
     }

@@ -23,6 +23,7 @@ pub(super) fn write(report: &Report<'_>, out: &mut impl Write) -> io::Result<()>
         Right("p99"),
         Right("max"),
         Right("sum"),
+        Right("recorder"),
         Right("self"),
         Right("incomplete"),
         Left("function"),
@@ -51,6 +52,12 @@ pub(super) fn write(report: &Report<'_>, out: &mut impl Write) -> io::Result<()>
             time(Stat::P99),
             time(Stat::Max),
             time(Stat::Sum),
+            row.recorder_ticks
+                .zip(row.statistics)
+                .and_then(|((ticks, _), all)| {
+                    let percent = (u128::from(ticks) * 100).checked_div(all.sum)?;
+                    (percent > 0).then(|| format!("{percent}%"))
+                }),
             row.statistics
                 .filter(|_| !report.options.self_time)
                 .map(|_| duration(row.self_ticks)),

@@ -11,6 +11,7 @@ use crate::support::{Scratch, checkout};
 /// Between them, these give every field. They run in `testdata/formats`.
 const RUNS: &[&str] = &[
     "account -f json --per-thread phases-v1.fdr",
+    "account -f json cost-v1.fdr.zst",
     "account -f json ring-v1.fdr",
     "account -f json switched-v1.fdr",
     "convert -f jsonl ring-v1.fdr",
