@@ -14,7 +14,7 @@ use fdr_supervisor::perf::checked;
 /// So short that the timer fires at every tick.
 const INTERVAL_NANOSECONDS: i32 = 10_000;
 const FREE: c_int = 0;
-const MAX_TIMERS: usize = 1 << 15;
+const MAX_TIMERS: usize = 1 << 14;
 
 /// Each timer's id plus 1, so that one thread can wake the others without breaking into their system calls.
 static TIMERS: [AtomicI32; MAX_TIMERS] = [const { AtomicI32::new(FREE) }; _];
