@@ -404,5 +404,6 @@ fn a_log_of_a_folder_that_changes_between_two_readings_is_left_out() {
     drop(last);
     let ran = outcome(child.wait_with_output().unwrap());
     let report = ran.says("9.fdr: left out: it changed").json();
-    assert_eq!(report["functions"][0]["count"], 10 * 301);
+    // The others are copies of one log, whose calls count once.
+    assert_eq!(report["functions"][0]["count"], 301);
 }

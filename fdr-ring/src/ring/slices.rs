@@ -96,19 +96,19 @@ impl<'a> Ring<'a> {
         members.saturating_sub(pool.free() as usize)
     }
 
-    /// Whether threads own so much of a pool that too little of the past would be left in it.
-    fn is_crowded(&self, pool: &Pool) -> bool {
+    /// Whether threads own so much of a pool that too little of the past would be left in it, and `more` sixteenths beyond.
+    fn is_crowded(&self, pool: &Pool, more: usize) -> bool {
         let share = if self.is_whole(pool) && self.has_slices() {
             4
         } else {
             2
         };
-        pool.exists() && self.owned(pool) >= pool.len() / share
+        pool.exists() && self.owned(pool) >= pool.len() / share + pool.len() / 16 * more
     }
 
     /// Whether it is time to look for buffers that dead threads own.
     pub fn is_short_of_buffers(&self) -> bool {
-        self.pools().iter().any(|pool| self.is_crowded(pool))
+        self.pools().iter().any(|pool| self.is_crowded(pool, 0))
     }
 
     /// The pools that can serve a thread, the best first.
@@ -118,10 +118,16 @@ impl<'a> Ring<'a> {
         let is_early = need.incarnation <= self.pool.len() as u64 / 32;
         let suits = |&size: &usize| {
             let pool = &pools[size];
+            // Whole buffers that are too small for the middle size take its place.
+            let events = EVENTS_FOR_POOL[size.max(usize::from(!pools[1].exists()))];
+            // So a busy thread gets past those that were only a little busy before they idled.
+            let more = [8, 64]
+                .iter()
+                .filter(|&&times| need.events >= times * events)
+                .count();
             let has_one = need.own_words >= pool.buffer_words;
             pool.exists()
-                && (has_one
-                    || (is_early || need.events >= EVENTS_FOR_POOL[size]) && !self.is_crowded(pool))
+                && (has_one || (is_early || need.events >= events) && !self.is_crowded(pool, more))
         };
         let best = (0..POOLS).find(suits).unwrap_or(POOLS - 1);
         let order = (best..POOLS).chain((0..best).rev());
