@@ -43,6 +43,8 @@ class Function(TypedDict):
     max_ns: int | None
     sum_ns: int
     self_ns: int
+    recorder_ns: NotRequired[int]
+    recorder_self_ns: NotRequired[int]
     includes_off: NotRequired[bool]
     incomplete: Incomplete
 
@@ -111,6 +113,7 @@ class Group(TypedDict):
     slow_calls: int
     slow_ns: int
     overwritten_ns: int
+    recorder_ns: NotRequired[int]
     slowest: list[Call]
     subtree: Subtree | None
     causes: list[Cause]
@@ -192,6 +195,7 @@ class Explanation(TypedDict):
     slow_ns: int
     cut_short_calls: int
     overwritten_ns: int
+    recorder_ns: NotRequired[int]
     slowest: list[Call]
     subtree: Subtree | None
     causes: list[Cause]

@@ -226,7 +226,7 @@ fn snapshot_during_overwrite(buffers: u32) {
     let reader = thread::spawn(move || Capture::take(&ring, &NO_COPIES, &|| ()));
     writing.record(2);
     let mut capture = reader.join().unwrap();
-    let (mut blocks, mut checker) = (CallBlocks::new(ring.calibration()), Checker::default());
+    let (mut blocks, mut checker) = (CallBlocks::new(ring.calibration(), 0.0), Checker::default());
     while capture.find_map(|copy| blocks.encode(copy)).is_some() {
         visit_records(blocks.bytes(), 0, 5, &mut checker).unwrap();
     }
