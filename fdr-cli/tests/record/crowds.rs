@@ -74,3 +74,17 @@ fn a_late_thread_that_wraps_the_ring_has_no_gap() {
     assert_eq!(calls["slow"], 1);
     assert!(counts(&scratch.log("run.fdr"), fdr_indexer::CallStatus::Untrusted).is_empty());
 }
+
+#[test]
+fn a_thread_whose_end_is_overwritten_does_not_seem_to_stop_early() {
+    // Each of the five begins in slices, and ends in a whole buffer that the last thread overwrites.
+    let (scratch, _) = record("--size 256K", "short 5 300");
+    let log = scratch.log("run.fdr");
+    let totals = (log.threads().iter())
+        .map(|thread| thread.events().count() as u64 + thread.overwritten_events());
+    assert!(
+        totals.clone().all(|events| events >= 600),
+        "{:?}",
+        Vec::from_iter(totals)
+    );
+}

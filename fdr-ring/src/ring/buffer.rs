@@ -31,6 +31,10 @@ pub(super) const SETTLED: usize = 12;
 const SLICE: usize = 13;
 /// Counts the releases of all pools.
 const RELEASE: usize = 14;
+/// One more than the index of the owner's buffer after this one, or 0.
+const NEXT: usize = 15;
+/// In the second slice of a buffer, while nobody has had it: the fresh slices that come after this buffer's.
+pub(super) const MORE_FRESH: usize = NEXT;
 const HEADER_WORDS: usize = 16;
 const CALL_WORDS: usize = 3;
 pub(super) const MIN_WORDS: usize = HEADER_WORDS + 4;
@@ -152,6 +156,22 @@ impl Buffer<'_> {
         self.words[PREVIOUS].store(index, Relaxed);
     }
 
+    pub(super) fn set_next(&self, next: &Buffer) {
+        self.words[NEXT].store(next.index as u64 + 1, Release);
+    }
+
+    /// Whether the owner went on to another buffer, which has been overwritten since.
+    pub fn has_lost_its_next(&self, ring: &Ring) -> bool {
+        let (incarnation, sequence) = self.place();
+        let follows = |next: Buffer| next.place() == (incarnation, sequence.wrapping_add(1));
+        (acquire(&self.words[NEXT]).checked_sub(1))
+            .is_some_and(|next| !ring.buffer(next as usize).is_some_and(follows))
+    }
+
+    pub fn is_pinned(&self) -> bool {
+        self.words[PIN].load(Acquire) != 0
+    }
+
     /// The owner's buffer before this one, if it survives and may hold a record of `tick`.
     pub(super) fn earlier<'a>(&self, ring: &Ring<'a>, tick: u64) -> Option<Buffer<'a>> {
         let previous = ring.buffer(self.word(PREVIOUS) as usize)?;
@@ -193,6 +213,7 @@ impl Buffer<'_> {
             (EVENTS_BEFORE, header.events_before),
             (DEPTH, join(header.depth, listed as u32)),
             (FLAGS, if header.gap { FLAG_GAP } else { 0 }),
+            (NEXT, 0),
         ] {
             words[index].store(value, Relaxed);
         }

@@ -5,7 +5,7 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Duration;
 
-use super::buffer::{Buffer, BufferCopy, PIN};
+use super::buffer::{Buffer, BufferCopy};
 use super::slices::Need;
 use super::{Counter, Pool, Ring, Word};
 use crate::os;
@@ -103,7 +103,7 @@ impl<'a> Ring<'a> {
     fn take_unpinned(&self, pool: &Pool, tick: u64, end: u64) -> Option<usize> {
         for _ in 0..=pool.len() / 2 {
             let index = pool.take_free(end)?;
-            let is_pinned = self.buffer(index)?.words[PIN].load(Acquire) != 0;
+            let is_pinned = self.buffer(index)?.is_pinned();
             if !is_pinned || tick >= self.counter(Counter::Lease).load(Relaxed) {
                 return Some(index);
             }

@@ -4,6 +4,7 @@
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
+use super::buffer::MORE_FRESH;
 use super::pool::{CONTROL_WORDS, MAX_BUFFERS, Pool};
 use super::{Ring, Word, join, split};
 
@@ -18,7 +19,8 @@ const WANTED_SLICES: usize = 1 << 14;
 
 /// Words of a pool's control, after those of its queue.
 const SPLIT_BUFFERS: usize = 3;
-/// `buffer:slices`, the last that was split and how many of its slices nobody has had.
+/// `buffer:slices`, the last that was split and how many of its slices nobody has had. Threads may split several at
+/// once, so each names the one before it, and they form a stack.
 const FRESH: usize = 4;
 
 fn slices_in(buffers: usize, buffer_words: usize, slice_words: usize) -> usize {
@@ -145,7 +147,13 @@ impl<'a> Ring<'a> {
     ) -> Option<usize> {
         let (fresh, count) = (pool.extra(FRESH)?, pool.extra(SPLIT_BUFFERS)?);
         let (buffers, slices) = (self.pool.len(), self.slices_in(pool.buffer_words));
-        let take = |word: u64| word.checked_sub(join(0, 1));
+        let more_fresh = |buffer: usize| Some(&self.buffer(buffer + buffers)?.words[MORE_FRESH]);
+        // A buffer is split only once, so the word never returns to a value with another meaning.
+        let take = |word: u64| match split(word) {
+            (_, 0) => None,
+            (buffer, 1) => Some(more_fresh(buffer as usize)?.load(Relaxed)),
+            (buffer, left) => Some(join(buffer, left - 1)),
+        };
         if let Ok(word) = fresh.fetch_update(AcqRel, Acquire, take) {
             let (buffer, left) = split(word);
             return Some(buffer as usize + buffers * left as usize);
@@ -173,23 +181,23 @@ impl<'a> Ring<'a> {
         self.unpin(whole, |_| true);
         whole.split(pool.buffer_words);
         let rest = join(whole.index as u32, slices.saturating_sub(1) as u32);
-        if fresh
-            .fetch_update(AcqRel, Acquire, |word| take(word).is_none().then_some(rest))
-            .is_err()
-        {
-            // Another thread has split one meanwhile.
-            (1..slices).for_each(|slice| pool.give_back(whole.index + buffers * slice));
-        }
+        let link = more_fresh(whole.index)?;
+        let _ = fresh.fetch_update(AcqRel, Acquire, |word| {
+            link.store(word, Relaxed);
+            Some(rest)
+        });
         Some(whole.index)
     }
 
     /// That of the buffer which has been free the longest. It is 0 for one that is unused.
     fn oldest_generation(&self, pool: &Pool) -> Option<u64> {
-        Some(
-            self.buffer(pool.free_at(pool.head())?)?
-                .generation()
-                .unwrap_or(0),
-        )
+        let position = pool.head();
+        // Its position says so even if another thread begins that buffer meanwhile.
+        if self.is_whole(pool) && position < pool.len() as u64 {
+            return Some(0);
+        }
+        let oldest = self.buffer(pool.free_at(position)?)?;
+        Some(oldest.generation().unwrap_or(0))
     }
 }
 
@@ -198,4 +206,81 @@ fn reserve(count: &Word, most: usize) -> Option<u64> {
         (count < most as u64).then(|| count + 1)
     }))
     .ok()
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use std::collections::BTreeSet;
+    use std::thread;
+
+    use super::*;
+    use crate::ring::{Geometry, Identity, OpenCall, Record, Stack, ThreadName, Writer};
+
+    struct NoCalls;
+
+    impl Stack for NoCalls {
+        fn open_calls(&self) -> impl ExactSizeIterator<Item = OpenCall> {
+            std::iter::empty()
+        }
+    }
+
+    /// Each buffer gives four of the smallest slices.
+    fn ring(buffers: usize) -> Ring<'static> {
+        let geometry = Geometry {
+            phase_items: 0,
+            off_cpu_words: 0,
+            symbol_words: 0,
+            flagged_ids: 0,
+            buffers,
+            buffer_words: 512,
+            threads: 8,
+            name_words: 32,
+            sample_words: 16,
+        };
+        let words = Vec::leak((0..geometry.words()).map(|_| Word::new(0)).collect());
+        Ring::create(words, &geometry).unwrap()
+    }
+
+    #[test]
+    fn buffers_that_are_split_at_once_give_each_slice_once_before_another_is_split() {
+        let ring = ring(16);
+        let [whole, _, small] = ring.pools();
+        let take_whole = || whole.take_free(u64::MAX);
+        let mut slices = Vec::new();
+        let outer = ring.fresh_slice(&small, || {
+            slices.extend(ring.fresh_slice(&small, take_whole));
+            take_whole()
+        });
+        slices.extend(outer);
+        slices.extend(std::iter::from_fn(|| ring.fresh_slice(&small, || None)));
+        slices.sort_unstable();
+        assert_eq!(slices, [0, 1, 16, 17, 32, 33, 48, 49]);
+    }
+
+    #[test]
+    fn rival_short_threads_overwrite_nothing_while_there_is_room() {
+        for _ in 0..20 {
+            let ring = ring(1024);
+            let short_thread = |tid| {
+                let identity = Identity {
+                    pid: 1,
+                    tid,
+                    namespace: 1,
+                };
+                let slot = ring.claim_slot(identity, &ThreadName::default()).unwrap();
+                let writer = Writer::new();
+                assert!(writer.append(&ring, &slot, &NoCalls, 0, Record::Exit { id: 1 }));
+                writer.release(&ring, &slot);
+                slot.end();
+            };
+            thread::scope(|scope| {
+                for first in [1, 251, 501, 751] {
+                    scope.spawn(move || (first..first + 250).for_each(short_thread));
+                }
+            });
+            let used = ring.buffers().filter(|it| it.generation().is_some());
+            let owners: BTreeSet<_> = used.map(|it| it.place().0).collect();
+            assert_eq!(owners.len(), 1000);
+        }
+    }
 }

@@ -352,6 +352,7 @@ impl Writer {
         let first_record = next.begin(generation, &header, calls);
         next.set_previous(slot.set_buffer(next.index, generation));
         if let (Some(previous), Some(_)) = (previous, free) {
+            previous.set_next(&next);
             previous.release(ring);
         }
         self.buffer.set(Some(next));

@@ -58,7 +58,7 @@ impl<'a> Capture<'a> {
                 ))
             }));
             older.sort_unstable();
-            let stale = leave_out_stale_slices(ring, &mut older);
+            let stale = leave_out_stale(ring, &mut older);
 
             let (mut bytes_left, mut tried) = (MAX_HELD_BYTES, 0);
             while let Some(&(generation, index)) = older.last() {
@@ -138,28 +138,33 @@ impl<'a> Capture<'a> {
     }
 }
 
-/// A thread's first slices may outlive the whole buffers that followed them. The gap would make its open calls
-/// untrusted. `buffers` is in the order of generations. Returns how many went.
-fn leave_out_stale_slices(ring: &Ring, buffers: &mut Vec<(u64, usize)>) -> usize {
-    let (count, mut earliest) = (buffers.len(), HashMap::new());
-    if ring.has_slices() {
-        buffers.reverse();
-        buffers.retain(|&(_, index)| {
-            ring.buffer(index).is_some_and(|buffer| {
-                let (incarnation, sequence) = buffer.place();
-                let next = earliest
-                    .entry(incarnation)
-                    .or_insert(sequence.wrapping_add(1));
-                let is_kept =
-                    buffer.bytes() == ring.buffer_bytes() || *next == sequence.wrapping_add(1);
-                if is_kept {
-                    *next = sequence;
+/// Each size of buffer goes round at its own pace, so a thread's buffer may outlive those that followed it. The thread
+/// would then seem to stop in mid-call, or have a gap that makes its open calls untrusted. Only a slow call is worth
+/// that. `buffers` is in the order of generations. Returns how many went.
+fn leave_out_stale(ring: &Ring, buffers: &mut Vec<(u64, usize)>) -> usize {
+    let count = buffers.len();
+    // For each thread, the sequence number of its earliest buffer so far, if any was kept.
+    let mut earliest = HashMap::<u64, Option<u64>>::new();
+    buffers.reverse();
+    buffers.retain(|&(_, index)| {
+        ring.buffer(index).is_some_and(|buffer| {
+            let (incarnation, sequence) = buffer.place();
+            let is_fresh = match earliest.get(&incarnation) {
+                None => !buffer.has_lost_its_next(ring),
+                Some(None) => false,
+                Some(&Some(next)) => {
+                    next == sequence.wrapping_add(1) || buffer.bytes() == ring.buffer_bytes()
                 }
-                is_kept
-            })
-        });
-        buffers.reverse();
-    }
+            };
+            let is_kept = is_fresh || buffer.is_pinned();
+            let kept = earliest.entry(incarnation).or_default();
+            if is_kept {
+                *kept = Some(sequence);
+            }
+            is_kept
+        })
+    });
+    buffers.reverse();
     count - buffers.len()
 }
 
