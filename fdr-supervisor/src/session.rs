@@ -117,6 +117,13 @@ impl Session {
         Survivors::new(ring, names.identity(), self.environment(), program)
     }
 
+    /// The recorded processes but `program` that ended without an exit or an `exec`. None may be left alive.
+    pub fn killed_processes(&self, program: u32) -> Vec<u32> {
+        let first = (fdr_ring::os::pid_namespace(), program);
+        let processes = self.context.ring.processes_without_exit().into_iter();
+        Vec::from_iter(processes.filter(|&it| it != first).map(|(_, pid)| pid))
+    }
+
     /// How many programs have found the ring. A fork is no new program; an `exec` is.
     pub fn attached_programs(&self) -> u64 {
         self.context.ring.head().attached()

@@ -18,6 +18,7 @@ pub mod side_stack {
 /// What the recorder knows of the process.
 pub mod process {
     pub use crate::process::{children_may_move, identity, rely_on_interposers};
+    pub use crate::thread::set_exiting;
 }
 
 /// How copies of the recorder in one process find each other.

@@ -15,6 +15,8 @@ static IS_INTERPOSED: AtomicBool = AtomicBool::new(false);
 static CHILDREN_MAY_MOVE: AtomicBool = AtomicBool::new(false);
 /// The pid namespace, and the process in which that was looked up.
 static NAMESPACE: (AtomicU64, AtomicU32) = (AtomicU64::new(0), AtomicU32::new(0));
+/// The last process in which a thread joined a ring.
+static JOINED: AtomicU32 = AtomicU32::new(0);
 static NAME: OnceLock<ThreadName> = OnceLock::new();
 static STACK_LIMIT: AtomicUsize = AtomicUsize::new(0);
 /// `clock_gettime`, from the vdso if there is one: that touches no vector register, and is never traced.
@@ -65,6 +67,15 @@ pub fn identity() -> Identity {
         tid,
         namespace,
     }
+}
+
+pub fn note_joined(pid: u32) {
+    JOINED.store(pid, Relaxed);
+}
+
+/// The pid namespace of this process, if one of its threads has joined a ring.
+pub fn namespace_if_joined(pid: u32) -> Option<u64> {
+    (JOINED.load(Relaxed) == pid).then(|| NAMESPACE.0.load(Relaxed))
 }
 
 /// The name of every thread that has not been given another. The first call must come from one.

@@ -232,6 +232,7 @@ fn the_installed_libraries_link_in_each_way_and_export_only_their_own_symbols() 
             "--dynamic lib/libfdr_runtime.so",
             &[
                 "__sysv_signal",
+                "_Exit",
                 "_exit",
                 "dl_iterate_phdr",
                 "execl",

@@ -122,3 +122,12 @@ fn the_summary_counts_more_open_calls_than_a_buffer_lists() {
         .run("fdr record --size 4M ./deep 65635")
         .says("; 100 could not be recorded");
 }
+
+#[test]
+fn a_thread_has_the_name_that_another_gave_it_before_a_crash() {
+    let scratch = Scratch::new();
+    scratch.ok(&format!("{GCC} @worker.c -o worker"));
+    scratch
+        .run("fdr record ./worker crash alone")
+        .says("(worker-7) was in crash");
+}

@@ -78,3 +78,22 @@ fn recover_keeps_what_it_recovered_before() {
     (0..3).for_each(|_| _ = scratch.ok("fdr recover ring -o out/crash.fdr"));
     assert_eq!(names(&scratch), "crash.fdr crash.fdr.old crash.fdr.old.1");
 }
+
+#[test]
+fn the_log_of_a_crashed_child_is_kept_though_the_program_succeeds() {
+    for (how, expected) in [
+        ("crash", "run.fdr run.fdr.old"),
+        ("exec-crash", "run.fdr run.fdr.old"),
+        ("exit", "run.fdr"),
+        ("_exit", "run.fdr"),
+        ("exec", "run.fdr"),
+        ("thread-exit", "run.fdr"),
+    ] {
+        let scratch = built();
+        scratch.ok(&format!("{GCC} @worker.c -o worker"));
+        for _ in 0..2 {
+            scratch.ok(&format!("fdr record -o out/run.fdr ./worker {how}"));
+        }
+        assert_eq!(names(&scratch), expected, "{how}");
+    }
+}

@@ -160,12 +160,15 @@ impl Buffer<'_> {
         self.words[NEXT].store(next.index as u64 + 1, Release);
     }
 
-    /// Whether the owner went on to another buffer, which has been overwritten since.
+    /// Whether the owner went on to another buffer, which has been begun again since. Damage does not count.
     pub fn has_lost_its_next(&self, ring: &Ring) -> bool {
         let (incarnation, sequence) = self.place();
-        let follows = |next: Buffer| next.place() == (incarnation, sequence.wrapping_add(1));
-        (acquire(&self.words[NEXT]).checked_sub(1))
-            .is_some_and(|next| !ring.buffer(next as usize).is_some_and(follows))
+        let is_reused = |next: Buffer| {
+            next.place() != (incarnation, sequence.wrapping_add(1))
+                && acquire(&next.words[STATE]) >> GENERATION_SHIFT <= ring.newest_generation()
+        };
+        let next = acquire(&self.words[NEXT]).checked_sub(1);
+        (next.and_then(|index| ring.buffer(index as usize))).is_some_and(is_reused)
     }
 
     pub fn is_pinned(&self) -> bool {

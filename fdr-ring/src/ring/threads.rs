@@ -3,6 +3,7 @@
 //! A slot outlives its thread for as long as the thread's last buffer does. When the slot is used
 //! again, its counts move to the ring's, so that no loss is forgotten.
 
+use std::collections::{BTreeSet, HashMap};
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use super::{Counter, Owner, Ring, Word, acquire, fence, join, pack, split, store_all};
@@ -15,6 +16,8 @@ const EVENTS: usize = 3;
 const DROPPED: usize = 4;
 const BUFFER: usize = 5;
 const GENERATION: usize = 6;
+/// [`ENDED_ITSELF`], or twice the newest incarnation at the `exit` or `exec` of its process, or 0.
+const EXIT: usize = 7;
 const NAME: usize = 8;
 const NAME_WORDS: usize = 4;
 pub(super) const SLOT_WORDS: usize = 16;
@@ -29,6 +32,7 @@ const PREPARING: u64 = 1;
 const LIVE: u64 = 2;
 const REAPING: u64 = 3;
 const ENDED: u64 = 4;
+const ENDED_ITSELF: u64 = 1;
 const PHASE_MASK: u64 = 0xff;
 const INCARNATION_SHIFT: u32 = 8;
 
@@ -128,7 +132,14 @@ impl<'a> ThreadSlot<'a> {
     }
 
     pub fn end(&self) {
+        let _ = self.words[EXIT].compare_exchange(0, ENDED_ITSELF, Relaxed, Relaxed);
         self.change(LIVE, ENDED);
+    }
+
+    /// Notes that the thread's process is about to exit or `exec`, or takes that back.
+    pub fn set_exiting(&self, ring: &Ring, is_exiting: bool) {
+        let newest = ring.newest_incarnation();
+        self.words[EXIT].store(if is_exiting { newest << 1 } else { 0 }, Relaxed);
     }
 
     /// Whether the thread has ended, by its own word or by that of whoever found it gone.
@@ -207,7 +218,7 @@ impl<'a> Ring<'a> {
             tid,
             namespace,
         } = identity;
-        store_all(&words[THREAD..], [join(pid, tid), namespace, 0, 0, 0, 0]);
+        store_all(&words[THREAD..], [join(pid, tid), namespace, 0, 0, 0, 0, 0]);
         let incarnation = self.new_incarnation();
         let slot = ThreadSlot {
             words,
@@ -220,6 +231,53 @@ impl<'a> Ring<'a> {
         slot.set_name(name);
         words[STATE].store(slot.state(LIVE), Release);
         Some(slot)
+    }
+
+    /// The number by which another thread can find a slot with [`Self::live_slot`].
+    pub fn index_of(&self, slot: &ThreadSlot) -> usize {
+        let offset = (slot.words.as_ptr().addr()).wrapping_sub(self.threads.words.as_ptr().addr());
+        offset / size_of::<Word>() / self.threads.item_words.max(1)
+    }
+
+    pub fn live_slot(&self, index: usize) -> Option<ThreadSlot<'a>> {
+        let (slot, phase) = ThreadSlot::read(self.threads.get(index)?);
+        (phase == LIVE).then_some(slot)
+    }
+
+    /// The slot of the newest live thread of a process.
+    pub fn live_slot_of(&self, pid: u32, namespace: u64) -> Option<ThreadSlot<'a>> {
+        let own = self.slots().filter(|(slot, phase)| {
+            *phase == LIVE
+                && slot.owner.pid == pid
+                && slot.words[NAMESPACE].load(Relaxed) == namespace
+        });
+        own.map(|(slot, _)| slot)
+            .max_by_key(|it| it.owner.incarnation)
+    }
+
+    /// The pid namespace and the pid of each process with a thread that neither ended nor saw an `exit` or an `exec`.
+    /// If no process is left, these were killed.
+    pub fn processes_without_exit(&self) -> BTreeSet<(u64, u32)> {
+        let threads = || {
+            let used = self.slots().filter(|(_, phase)| *phase >= LIVE);
+            used.map(|(slot, _)| {
+                let process = (slot.words[NAMESPACE].load(Relaxed), slot.owner.pid);
+                (
+                    process,
+                    slot.owner.incarnation,
+                    slot.words[EXIT].load(Relaxed),
+                )
+            })
+        };
+        let mut exits = HashMap::new();
+        for (process, _, exit) in threads() {
+            let latest: &mut u64 = exits.entry(process).or_default();
+            *latest = (*latest).max(exit >> 1);
+        }
+        let is_covered = |process, incarnation| exits.get(&process) >= Some(&incarnation);
+        let cut_off =
+            threads().filter(|&(process, it, exit)| exit == 0 && !is_covered(process, it));
+        cut_off.map(|(process, ..)| process).collect()
     }
 
     /// Counts events that were dropped by a thread with no slot.

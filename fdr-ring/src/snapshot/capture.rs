@@ -143,25 +143,18 @@ impl<'a> Capture<'a> {
 /// that. `buffers` is in the order of generations. Returns how many went.
 fn leave_out_stale(ring: &Ring, buffers: &mut Vec<(u64, usize)>) -> usize {
     let count = buffers.len();
-    // For each thread, the sequence number of its earliest buffer so far, if any was kept.
-    let mut earliest = HashMap::<u64, Option<u64>>::new();
+    // For each thread: whether any of its later buffers is kept, and whether the earliest of them is stale.
+    let mut later = HashMap::<u64, (bool, bool)>::new();
     buffers.reverse();
     buffers.retain(|&(_, index)| {
         ring.buffer(index).is_some_and(|buffer| {
-            let (incarnation, sequence) = buffer.place();
-            let is_fresh = match earliest.get(&incarnation) {
-                None => !buffer.has_lost_its_next(ring),
-                Some(None) => false,
-                Some(&Some(next)) => {
-                    next == sequence.wrapping_add(1) || buffer.bytes() == ring.buffer_bytes()
-                }
-            };
-            let is_kept = is_fresh || buffer.is_pinned();
-            let kept = earliest.entry(incarnation).or_default();
-            if is_kept {
-                *kept = Some(sequence);
-            }
-            is_kept
+            let (is_any_kept, is_stale) = later.entry(buffer.place().0).or_default();
+            let may_precede_gap = *is_any_kept && buffer.bytes() == ring.buffer_bytes();
+            *is_stale = !may_precede_gap
+                && !buffer.is_pinned()
+                && (*is_stale || buffer.has_lost_its_next(ring));
+            *is_any_kept |= !*is_stale;
+            !*is_stale
         })
     });
     buffers.reverse();

@@ -2,13 +2,13 @@
 
 use std::cell::Cell;
 use std::ops::Range;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicU64, AtomicUsize, fence};
 
-use fdr_ring::{ThreadName, os};
+use fdr_ring::{Ring, ThreadName, ThreadSlot, os};
 
 use super::{Thread, with_thread};
-use crate::process;
+use crate::{process, recorder};
 
 /// The kernel keeps 15 bytes.
 pub type Name = [u8; 16];
@@ -16,6 +16,8 @@ pub type Name = [u8; 16];
 pub(super) struct Given {
     /// Zeros for the process's name. Another thread may set it.
     name: [AtomicU64; 2],
+    /// The index of the thread's slot and its incarnation, for whoever names it.
+    slot: (AtomicUsize, AtomicU64),
     signal_stack: Cell<(usize, usize)>,
 }
 
@@ -23,6 +25,7 @@ impl Given {
     pub const fn new() -> Self {
         Self {
             name: [const { AtomicU64::new(0) }; _],
+            slot: (AtomicUsize::new(0), AtomicU64::new(0)),
             signal_stack: Cell::new((0, 0)),
         }
     }
@@ -41,6 +44,25 @@ impl Given {
         let name = u128::from_le_bytes(name);
         self.name[0].store(name as u64, Relaxed);
         self.name[1].store((name >> 64) as u64, Relaxed);
+        // With the fence in `publish_slot`, either this sees the slot or that sees the name.
+        fence(SeqCst);
+        let recorder = recorder::active().filter(|_| process::is_interposed());
+        if let Some(slot) = recorder.and_then(|it| it.ring.live_slot(self.slot.0.load(Relaxed)))
+            && slot.owner.incarnation == self.slot.1.load(Relaxed)
+            && slot.owner.pid == std::process::id()
+        {
+            slot.set_name(&self.name());
+        }
+    }
+
+    /// Has later names go to `slot` at once, so that they survive a crash.
+    pub fn publish_slot(&self, ring: &Ring, slot: &ThreadSlot) {
+        self.slot.0.store(ring.index_of(slot), Relaxed);
+        self.slot.1.store(slot.owner.incarnation, Relaxed);
+        fence(SeqCst);
+        if process::is_interposed() {
+            slot.set_name(&self.name());
+        }
     }
 
     pub fn name(&self) -> ThreadName {
@@ -73,20 +95,10 @@ pub fn inherit_name(name: Name) {
 
 /// Notes the calling thread's new name.
 pub fn set_own_name(name: Name) {
-    with_thread(|thread| {
-        thread.given.set_name(name);
-        if process::is_interposed()
-            && let Some(slot) = thread
-                .life
-                .claimed_slot()
-                .filter(|it| it.owner.pid == std::process::id())
-        {
-            slot.set_name(&thread.given.name());
-        }
-    });
+    with_thread(|thread| thread.given.set_name(name));
 }
 
-/// Notes any thread's new name. Its slot in the ring gets it when it ends.
+/// Notes any thread's new name.
 ///
 /// # Safety
 /// `other` must be a thread that has not been joined, nor has ended while detached.

@@ -235,7 +235,13 @@ impl Thread {
                 }),
                 false => {}
             }
-            (life.slot(recorder).filter(|_| is_ending)).inspect(|&slot| scratch.lend_to(slot));
+            if let Some(slot) = life.slot(recorder) {
+                process::note_joined(identity.pid);
+                self.given.publish_slot(&recorder.ring, &slot);
+                if is_ending {
+                    scratch.lend_to(slot);
+                }
+            }
             life.phase.set(Phase::Joined);
             let value = if is_ending { LEAVE } else { STAY };
             // SAFETY: the key exists before any recorder does, and its value is never followed.

@@ -16,6 +16,7 @@ mod abandon;
 mod allocations;
 mod calls;
 mod edges;
+mod exit;
 pub mod given;
 pub mod hooks;
 #[allow(dead_code, reason = "only some CPUs have sleds")]
@@ -38,6 +39,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicUsize, compiler_fence};
 
 pub use allocations::{is_in_recorder, with_allocations};
+pub use exit::set_exiting;
 pub use life::{create_key, install_hooks};
 pub use sampling::for_sample;
 pub use vfork::LentThread;

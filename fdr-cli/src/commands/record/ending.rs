@@ -16,8 +16,22 @@ use crate::diagnostics::{Diagnostics, say};
 /// How a run has ended.
 pub(super) struct End {
     pub ending: String,
+    /// Whether `fdr record` is to exit with 0.
+    pub has_status_0: bool,
+    /// Whether no recorded process was killed either.
     pub is_success: bool,
     pub outcome: Outcome,
+}
+
+/// Adds the other processes that were killed to the program's `ending`, and says whether there are any.
+pub(super) fn add_killed(ending: &mut String, pids: &[u32]) -> bool {
+    let others = match pids {
+        [] => return false,
+        [pid] => format!("process {pid} was"),
+        [pid, rest @ ..] => format!("process {pid} and {} more were", rest.len()),
+    };
+    *ending = format!("{ending}, but its {others} killed or crashed");
+    true
 }
 
 impl Record {
@@ -49,6 +63,7 @@ impl Record {
         let name = Path::new(&self.command[0]).display();
         let End {
             ending,
+            has_status_0,
             is_success,
             outcome,
         } = end;
@@ -73,7 +88,8 @@ impl Record {
         let result = failure.map_or(Ok(()), |cause| Err(ended_early(cause)));
         if !is_success {
             say("fdr", &ending);
-        } else if result.is_ok() {
+        }
+        if has_status_0 && result.is_ok() {
             launch::exit_on_failure_like(ExitStatus::default());
         }
         let log = summary::reopen(&self.output);

@@ -181,7 +181,8 @@ impl Record {
             .inspect_err(|_| self.remove_unused_ring())?;
         let sampler = (session.sampler(launch.pid())).inspect_err(|_| self.remove_unused_ring())?;
 
-        let mut survivors = session.survivors(launch.pid());
+        let first_pid = launch.pid();
+        let mut survivors = session.survivors(first_pid);
 
         // Without it, only programs that can open the ring by its path are recorded.
         let door = preload.folder().and_then(|it| session.open_door(it).ok());
@@ -210,6 +211,9 @@ impl Record {
         launch::exit_on_failure_like(failure.unwrap_or(ExitStatus::from_raw(1 << 8)));
         let mut ending = self.ending(status);
         let mut has_daemons = daemons::are_left(&mut survivors, !is_success);
+        let has_exited_well = status.is_some_and(|status| status.success());
+        let killed = (has_exited_well && !has_daemons).then(|| session.killed_processes(first_pid));
+        let has_killed = killed.is_some_and(|it| ending::add_killed(&mut ending, &it));
         if has_daemons && is_success && !running.is_child() {
             // Nobody waits for this process, so it goes on as it is.
             self.say_background(std::process::id(), &self.output);
@@ -226,7 +230,8 @@ impl Record {
             };
             let end = End {
                 ending,
-                is_success,
+                has_status_0: is_success,
+                is_success: is_success && !has_killed,
                 outcome,
             };
             self.finish(&session, end, destination, &program, diagnostics)

@@ -1,7 +1,8 @@
-//! Interposes `_exit`, which skips `atexit`, so that the time since the last sample counts.
+//! Interposes `_exit`, which skips `atexit`, so that the time since the last sample counts and the end is no crash.
 
 use std::ffi::c_int;
 
+use fdr_writer::internal::process::set_exiting;
 use fdr_writer::internal::sampler::settle;
 
 use super::next::{Next, next};
@@ -11,8 +12,14 @@ next! {
 }
 
 #[unsafe(no_mangle)]
+extern "C" fn _Exit(status: c_int) -> ! {
+    _exit(status)
+}
+
+#[unsafe(no_mangle)]
 extern "C" fn _exit(status: c_int) -> ! {
     settle();
+    set_exiting(true);
     loop {
         // SAFETY: both end the process.
         unsafe {

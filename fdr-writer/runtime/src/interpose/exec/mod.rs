@@ -13,6 +13,7 @@ mod verdict;
 
 use std::ffi::{c_char, c_int};
 
+use fdr_writer::internal::process::set_exiting;
 use fdr_writer::internal::sampler::settle;
 
 use super::next::{Next, next};
@@ -49,8 +50,12 @@ unsafe fn replace_process(
 ) -> c_int {
     // The time since the last sample would be lost.
     settle();
+    set_exiting(true);
     // SAFETY: both are valid.
-    unsafe { with_environment(target, environment, &|it| exec(it).unwrap_or_else(missing)) }
+    let result =
+        unsafe { with_environment(target, environment, &|it| exec(it).unwrap_or_else(missing)) };
+    set_exiting(false);
+    result
 }
 
 #[unsafe(no_mangle)]
