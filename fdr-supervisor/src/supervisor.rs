@@ -19,6 +19,9 @@ use crate::budget::{Governor, Plan};
 use crate::watcher::{Outcome, Watcher};
 use crate::{Command, Host, Names, OffCpu, admission, reaper};
 
+/// A preemption makes reaping seem slow.
+const LONGEST_REAPING_PAUSE: Duration = Duration::from_millis(500);
+
 const ROUND: Duration = Duration::from_millis(100);
 
 /// A ring, and what every part of its supervisor needs with it.
@@ -207,7 +210,7 @@ impl Worker {
             reaper::reap(&ring);
             // Then the owners are alive, and there may be thousands to ask about.
             if ring.is_short_of_buffers() {
-                self.next_reaping = start + 50 * start.elapsed();
+                self.next_reaping = start + (50 * start.elapsed()).min(LONGEST_REAPING_PAUSE);
             }
         }
         for message in ring.head().messages() {

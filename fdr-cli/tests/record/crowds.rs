@@ -88,3 +88,22 @@ fn a_thread_whose_end_is_overwritten_does_not_seem_to_stop_early() {
         Vec::from_iter(totals)
     );
 }
+
+#[test]
+fn every_forked_child_has_its_whole_stack() {
+    let (scratch, _) = record("", "deep 80 1");
+    let folded = scratch.ok("fdr convert run.fdr -f folded").stdout;
+    let stacks = folded.lines().filter(|line| line.contains("other"));
+    let depths = Vec::from_iter(stacks.map(|line| line.matches("nest").count()));
+    assert_eq!(depths, [100]);
+}
+
+#[test]
+fn a_busy_thread_gets_the_room_of_ended_ones_back() {
+    let alone = record("--size 4M", "short 0 0 1000000").1["last"];
+    let after_many = record("--size 4M", "short 1500 250 1000000").1;
+    assert!(
+        after_many["last"] > alone * 9 / 10,
+        "{alone} {after_many:?}"
+    );
+}

@@ -48,6 +48,11 @@ const GENERATION_SHIFT: u32 = 8;
 
 const FLAG_GAP: u64 = 1;
 
+/// How many open calls a buffer of so many words can list.
+pub(super) fn listable_calls(words: usize) -> usize {
+    words / 4 / CALL_WORDS
+}
+
 /// A thread. Tids are reused, but an incarnation is unique in its ring.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Owner {
@@ -193,7 +198,7 @@ impl Buffer<'_> {
         let words = self.words;
         words[STATE].store(generation << GENERATION_SHIFT | PREPARING, Relaxed);
         fence(Release);
-        let room = words.len() / 4 / CALL_WORDS;
+        let room = listable_calls(words.len());
         let mut listed = 0;
         for (call, place) in calls
             .take(room)

@@ -65,7 +65,12 @@ impl<'a> Ring<'a> {
                 self.take_unpinned(pool, tick, end.unwrap_or(u64::MAX))
             };
             let taken = pools.clone().find_map(|pool| {
-                (self.fresh_slice(&pool, || take(&self.whole_pool()))).or_else(|| take(&pool))
+                let in_its_place = match self.is_whole(&pool) {
+                    true if is_streamed => None,
+                    true => self.staler_slices(need).and_then(|it| take(&it)),
+                    false => self.fresh_slice(&pool, || take(&self.whole_pool())),
+                };
+                in_its_place.or_else(|| take(&pool))
             });
             if taken.is_some() || !is_streamed {
                 return taken;

@@ -4,7 +4,7 @@
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
-use super::buffer::MORE_FRESH;
+use super::buffer::{MORE_FRESH, listable_calls};
 use super::pool::{CONTROL_WORDS, MAX_BUFFERS, Pool};
 use super::{Ring, Word, join, split};
 
@@ -42,6 +42,8 @@ pub(super) struct Need {
     pub events: u64,
     /// Those of the record that has to fit.
     pub words: usize,
+    /// The calls that are open, which the buffer is to list.
+    pub depth: usize,
     /// Those of the buffer that it gives back, or 0.
     pub own_words: usize,
 }
@@ -76,7 +78,7 @@ impl<'a> Ring<'a> {
         slices_in(self.pool.len(), self.buffers.item_words, slice_words)
     }
 
-    fn is_whole(&self, pool: &Pool) -> bool {
+    pub(super) fn is_whole(&self, pool: &Pool) -> bool {
         pool.buffer_words == self.buffers.item_words
     }
 
@@ -132,11 +134,32 @@ impl<'a> Ring<'a> {
                 && (has_one || (is_early || need.events >= events) && !self.is_crowded(pool, more))
         };
         let best = (0..POOLS).find(suits).unwrap_or(POOLS - 1);
+        // A forked child has no earlier buffer, so a call that is not listed would be missing from all its stacks.
+        let lists_stack = |&size: &usize| {
+            let pool = &pools[size];
+            let has_room = size == 0 || need.depth <= listable_calls(pool.buffer_words);
+            pool.exists() && has_room && (size == best || !self.is_crowded(pool, 2))
+        };
+        let best = (0..=best).rev().find(lists_stack).unwrap_or(best);
         let order = (best..POOLS).chain((0..best).rev());
         order.filter_map(move |size| {
             let pool = pools[size];
             (pool.exists() && (size == 0 || need.words <= pool.buffer_words / 2)).then_some(pool)
         })
+    }
+
+    /// The pool of slices, if any, whose oldest data is older than that of the whole buffers. Without this, busy threads
+    /// would never get the room back that short ones once took.
+    pub(super) fn staler_slices(&self, need: Need) -> Option<Pool<'a>> {
+        let [whole, slices @ ..] = self.pools();
+        let released =
+            |pool: &Pool| Some(self.buffer(pool.free_at(pool.head())?)?.release_number());
+        let fitting = slices.into_iter().filter(|pool| {
+            need.words <= pool.buffer_words / 2 && need.depth <= listable_calls(pool.buffer_words)
+        });
+        let dated = fitting.filter_map(|pool| Some((released(&pool)?, pool)));
+        let (oldest, pool) = dated.min_by_key(|&(number, _)| number)?;
+        (whole.head() >= whole.len() as u64 && oldest < released(&whole)?).then_some(pool)
     }
 
     /// A slice that nobody has had. `take_whole` is called if a buffer is better split than the pool's oldest overwritten.

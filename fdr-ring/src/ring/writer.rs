@@ -328,6 +328,7 @@ impl Writer {
             incarnation: slot.owner.incarnation,
             events: self.events(),
             words,
+            depth: stack.open_calls().len(),
             own_words: self.capacity(),
         };
         let release_own = || self.finish(slot).map(|own| own.release(ring)).is_some();

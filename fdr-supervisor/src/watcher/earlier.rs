@@ -24,6 +24,8 @@ const CLEAN_SIGNALS: [&str; 4] = ["SIGHUP", "SIGINT", "SIGTERM", "SIGPIPE"];
 /// The generation of a name that ends in `.old`.
 pub(super) const LATEST: u64 = u64::MAX;
 
+const SMALL_BYTES: u64 = 64 << 10;
+
 /// A snapshot or a crash log on disk.
 pub(super) struct Found {
     pub path: PathBuf,
@@ -75,18 +77,29 @@ pub(super) fn find(log: &Path) -> Vec<Found> {
             false => split_generation(&path),
         };
         let number = if name.file_name() == log.file_name() {
-            // A link to a log stays where it is.
-            (!path.is_symlink() && is_crash_log(&path)).then_some(None)?
+            None
         } else {
             let number = number_at_end(&name.with_extension(""))?;
-            let is_of_log = numbered(log, number).file_name() == name.file_name();
-            (is_of_log && is_numbered_snapshot(&path)).then_some(Some(number))?
+            (numbered(log, number).file_name() == name.file_name()).then_some(Some(number))?
         };
-        Some(Found {
-            bytes: path.symlink_metadata().ok()?.len(),
+        // A link stays where it is.
+        let bytes = path
+            .symlink_metadata()
+            .ok()
+            .filter(|it| it.is_file())?
+            .len();
+        // A crash loop leaves thousands of these. They are never renamed, and are read before they are deleted.
+        let may_wait = generation.is_some_and(|it| it != LATEST) && bytes <= SMALL_BYTES;
+        let is_ours = match number {
+            _ if may_wait => true,
+            Some(_) => is_numbered_snapshot(&path),
+            None => is_crash_log(&path),
+        };
+        is_ours.then_some(Found {
             path,
             number,
             generation,
+            bytes,
         })
     };
     let folder = log.parent().filter(|folder| *folder != Path::new(""));
@@ -125,7 +138,9 @@ fn set_aside(log: &Path, found: Vec<Found>, max_bytes: u64) -> SetAside {
     let generation = generations.filter(|&it| it != LATEST).max().unwrap_or(0) + 1;
     let mut used: u64 = older.iter().chain(&newest).map(|it| it.bytes).sum();
     for old in older {
-        if used > max_bytes && fs::remove_file(&old.path).is_ok() {
+        if used > max_bytes && !may_delete(&old.path) {
+            used -= old.bytes;
+        } else if used > max_bytes && fs::remove_file(&old.path).is_ok() {
             used -= old.bytes;
             done.deleted += 1;
         } else if old.generation == Some(LATEST) {
@@ -180,7 +195,11 @@ fn tells_of_crash(reason: &str) -> bool {
     }
 }
 
-pub(super) fn is_numbered_snapshot(path: &Path) -> bool {
+pub(super) fn may_delete(path: &Path) -> bool {
+    is_numbered_snapshot(path) || is_crash_log(path)
+}
+
+fn is_numbered_snapshot(path: &Path) -> bool {
     reason(path).is_some_and(|reason| reason.starts_with(BY_RULE) || reason.starts_with(BY_HAND))
 }
 

@@ -7,7 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::earlier::{self, Found, LATEST, is_crash_log, is_numbered_snapshot};
+use super::earlier::{self, Found, LATEST, may_delete};
 
 /// Tells a file from another that later has its name.
 #[derive(PartialEq)]
@@ -83,7 +83,7 @@ impl Rotation {
         self.kept.retain_mut(|(path, identity)| {
             Identity::of(path).is_some_and(|now| {
                 // It may only have been touched.
-                let is_ours = now == *identity || is_numbered_snapshot(path) || is_crash_log(path);
+                let is_ours = now == *identity || may_delete(path);
                 *identity = now;
                 is_ours
             })
@@ -104,7 +104,7 @@ impl Rotation {
         while self.used > self.budget - bytes
             && let Some((path, identity)) = self.kept.front()
         {
-            if Identity::of(path).as_ref() == Some(identity) {
+            if Identity::of(path).as_ref() == Some(identity) && may_delete(path) {
                 match fs::remove_file(path) {
                     Ok(()) => self.deleted += 1,
                     Err(error) if error.kind() == ErrorKind::NotFound => {}
