@@ -1,6 +1,7 @@
 //! Sets slow calls against typical ones, path by path.
 
 use std::cmp::Reverse;
+use std::ops::Range;
 
 use super::HiddenCalls;
 use super::profile::{PathSums, Sums};
@@ -79,7 +80,7 @@ pub struct Cause {
 #[derive(Clone, Copy)]
 pub(super) struct Means {
     pub share: f64,
-    calls: f64,
+    pub calls: f64,
     recursive_calls: f64,
     pub self_ticks: f64,
     /// With the recorder's time, in which a pause may strike as well.
@@ -126,6 +127,10 @@ impl<'a> Comparison<'a> {
             typical,
             is_caller,
         }
+    }
+
+    pub(super) fn nodes(&self) -> Range<u32> {
+        1..self.paths.len() as u32
     }
 
     pub(super) fn typical(&self, node: u32) -> Means {
@@ -177,7 +182,7 @@ impl<'a> Comparison<'a> {
             return Vec::new();
         }
         let means = |node: u32| (Means::new(slow.path(node), slow.count), self.typical(node));
-        let nodes = 1..self.paths.len() as u32;
+        let nodes = self.nodes();
         let typical_count = self.typical.count.max(1);
         let mut callee_calls = vec![0i128; self.paths.len()];
         for node in nodes.clone() {

@@ -6,9 +6,11 @@ use fdr_indexer::Clock;
 use rustc_hash::FxHashMap;
 
 use super::causes::{Cause, CauseKind, Comparison, Means, RARE_SHARE};
+use super::preemption::{Classifier, Origin};
 use super::profile::{Profile, Sums};
 use super::subtree::Subtree;
 use crate::TimedCall;
+use crate::off_cpu::Schedule;
 
 /// Further groups are lumped together.
 const MOST_GROUPS: usize = 6;
@@ -20,6 +22,7 @@ pub enum GroupKind {
     /// Its calls lost most of their time on the same paths, in the same way.
     SameCause,
     /// Its calls paused at several places, at none more often than by chance, as when a thread is preempted.
+    /// Or their threads' states show that they were.
     ScatteredPauses,
     /// Nothing: these calls fit no other group.
     Rest,
@@ -39,6 +42,8 @@ pub struct Group {
     pub slowest: Vec<TimedCall>,
     /// The largest first.
     pub causes: Vec<Cause>,
+    /// The largest cause of the slowest call alone.
+    pub slowest_cause: Option<Cause>,
     /// The function that most of them lie under.
     pub subtree: Option<Subtree>,
     /// How much of a mean call lies before the oldest record.
@@ -62,10 +67,11 @@ struct Signature {
     /// If a third of it or more is one stretch without a record, on a path that typical calls take: the
     /// share of their time that they spend there. Cold caches follow a pause, and add the rest.
     pause_exposure: Option<f64>,
+    origin: Origin,
 }
 
 impl Signature {
-    fn of(comparison: &Comparison<'_>, profile: &Profile) -> Self {
+    fn of(comparison: &Comparison<'_>, classifier: &Classifier<'_>, profile: &Profile) -> Self {
         let extra = |node: u32, ticks: u64| {
             ticks.saturating_sub(comparison.typical(node).self_ticks as u64) as u128
         };
@@ -101,6 +107,7 @@ impl Signature {
         Self {
             shares: shares.collect(),
             pause_exposure,
+            origin: classifier.origin(profile, pause_exposure),
         }
     }
 
@@ -147,7 +154,7 @@ fn split_off_strays(clusters: Vec<Cluster<'_>>) -> (Vec<Cluster<'_>>, Vec<Cluste
 
     let (mut strays, mut others): (Vec<_>, Vec<_>) = clusters
         .into_iter()
-        .partition(|(first, _)| first.pause_exposure.is_some());
+        .partition(|(first, _)| first.origin == Origin::Chance);
     // A real cause inflates the number of pauses, so the rest are judged again without it.
     loop {
         let pauses = strays.iter().map(|(_, members)| members.len()).sum();
@@ -198,7 +205,9 @@ fn split_off_long_pauses<'p>(
 }
 
 /// Each call joins the cluster whose first call it resembles most, if they share half their extra time.
-fn cluster(calls: Vec<Signed<'_>>) -> Vec<Cluster<'_>> {
+fn cluster(mut calls: Vec<Signed<'_>>) -> Vec<Cluster<'_>> {
+    // No call with a cause of its own may join one that is put down to chance.
+    calls.sort_by_key(|(signature, _)| signature.origin);
     let mut clusters: Vec<Cluster<'_>> = Vec::new();
     for (signature, profile) in calls {
         let overlaps = clusters
@@ -219,13 +228,25 @@ fn cluster(calls: Vec<Signed<'_>>) -> Vec<Cluster<'_>> {
 pub(super) fn by_cause(
     comparison: &Comparison<'_>,
     profiles: &[&Profile],
+    schedules: &[Schedule],
     clock: &Clock,
 ) -> Vec<Group> {
-    let signed = profiles
+    let classifier = Classifier::new(comparison, schedules, clock);
+    let (preempted, others): (Vec<_>, Vec<_>) = profiles
         .iter()
-        .map(|&profile| (Signature::of(comparison, profile), profile));
-    let (long_pauses, others) = split_off_long_pauses(signed.collect(), clock);
+        .map(|&profile| (Signature::of(comparison, &classifier, profile), profile))
+        .partition(|(signature, _)| signature.origin == Origin::Preempted);
+    let (long_pauses, others) = split_off_long_pauses(others, clock);
     let mut groups = Vec::new();
+    let preempted = cluster(preempted);
+    if !preempted.is_empty() {
+        let kind = match preempted.len() {
+            1 => GroupKind::SameCause,
+            _ => GroupKind::ScatteredPauses,
+        };
+        let members = preempted.into_iter().flat_map(|(_, members)| members);
+        groups.push((kind, members.collect::<Vec<_>>()));
+    }
     for calls in [long_pauses, others] {
         let (strays, clusters) = split_off_strays(cluster(calls));
         groups.extend(
@@ -266,16 +287,21 @@ pub(super) fn by_cause(
 
 fn summarise(comparison: &Comparison<'_>, kind: GroupKind, mut members: Vec<&Profile>) -> Group {
     members.sort_by_key(|profile| profile.call.rank());
-    let mut sums = Sums::default();
-    for profile in &members {
-        sums.add_call(profile.call.duration_ticks, profile.usage.iter().copied());
-    }
+    let add_up = |profiles: &[&Profile]| {
+        let mut sums = Sums::default();
+        for profile in profiles {
+            sums.add_call(profile.call.duration_ticks, profile.usage.iter().copied());
+        }
+        sums
+    };
+    let (sums, slowest) = (add_up(&members), add_up(&members[..1]));
     Group {
         kind,
         calls: sums.count,
         mean_ticks: sums.mean_ticks(),
         slowest: examples(&members),
         causes: comparison.causes(&sums),
+        slowest_cause: comparison.causes(&slowest).into_iter().next(),
         subtree: comparison.subtree(&sums),
         overwritten_ticks: sums.overwritten_ticks(),
         recorder_ticks: comparison.recorder_ticks(&sums),

@@ -10,6 +10,7 @@ mod hidden;
 mod off_cpu;
 mod pauses;
 mod population;
+mod preemption;
 mod profile;
 mod profiler;
 mod sampled;
@@ -155,6 +156,7 @@ pub fn explain(logs: &LogSet, function: u32, slow: Slow) -> Result<Explanation, 
         () if slow.count == 0 && population.calls > FEWEST_TYPICAL => Verdict::NoSlowCalls,
         () => Verdict::TooFewCalls,
     };
+    let schedules = off_cpu::schedules(logs);
     let mut found = Explanation {
         verdict,
         calls: population.calls,
@@ -169,7 +171,7 @@ pub fn explain(logs: &LogSet, function: u32, slow: Slow) -> Result<Explanation, 
         recorder_ticks: comparison.recorder_ticks(slow),
         slowest: groups::examples(&profiles),
         groups: if verdict == Verdict::Explained {
-            groups::by_cause(&comparison, &profiles, logs.clock())
+            groups::by_cause(&comparison, &profiles, &schedules, logs.clock())
         } else {
             Vec::new()
         },
@@ -179,7 +181,7 @@ pub fn explain(logs: &LogSet, function: u32, slow: Slow) -> Result<Explanation, 
         subtree: comparison.subtree(slow).filter(|_| !is_jitter),
         splits: None,
     };
-    found.splits = off_cpu::splits(logs, &population, &found)?;
+    found.splits = off_cpu::splits(logs, &schedules, &population, &found)?;
     hidden::annotate(logs, function, &mut found)?;
     Ok(found)
 }

@@ -21,22 +21,30 @@ pub struct Splits {
     pub groups: Vec<Vec<Split>>,
 }
 
-/// `None` if no log has stretches.
-pub(super) fn splits(
-    logs: &LogSet,
-    population: &Population,
-    found: &Explanation,
-) -> Result<Option<Splits>, Error> {
+/// One for each log, or none if no log has stretches.
+pub(super) fn schedules(logs: &LogSet) -> Vec<Schedule> {
     let schedules: Vec<_> = (logs.logs().iter().enumerate())
         .map(|(index, log)| Schedule::in_set(logs, index, log))
         .collect();
     if schedules.iter().all(Option::is_none) {
-        return Ok(None);
+        return Vec::new();
     }
-    let schedules: Vec<_> = schedules
+    schedules
         .into_iter()
         .map(Option::unwrap_or_default)
-        .collect();
+        .collect()
+}
+
+/// `None` without `schedules`.
+pub(super) fn splits(
+    logs: &LogSet,
+    schedules: &[Schedule],
+    population: &Population,
+    found: &Explanation,
+) -> Result<Option<Splits>, Error> {
+    if schedules.is_empty() {
+        return Ok(None);
+    }
     let each = |calls: &[TimedCall]| {
         let split = |call: &TimedCall| schedules[call.log].split_call(call).unwrap_or_default();
         calls.iter().map(split).collect()

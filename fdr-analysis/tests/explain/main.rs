@@ -1,5 +1,6 @@
 //! Planted causes, and what `explain` and `slowest` make of them.
 
+mod preemption;
 mod service;
 mod slowest;
 

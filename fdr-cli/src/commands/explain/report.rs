@@ -134,6 +134,7 @@ impl<'a> Report<'a> {
             function,
             diagnosis: Diagnosis::find(found, group, cpu_samples, logs.clock()),
             has_states: splits.is_some_and(|it| it.slow.unknown <= it.slow.total() / 3),
+            has_pauses: !found.pauses.is_empty(),
         };
         let names = |path: &[u32]| {
             Vec::from_iter(path.iter().map(|&id| logs.symbols().name(id).into_owned()))

@@ -19,6 +19,8 @@ pub struct Wording<'a> {
     pub diagnosis: Option<Diagnosis>,
     /// The log has the thread's state for most of the time, so there is no need to guess it.
     pub has_states: bool,
+    /// Slow calls overlap the program's own pauses, which strike anywhere, as preemption does.
+    pub has_pauses: bool,
 }
 
 impl Wording<'_> {
@@ -74,15 +76,43 @@ impl Wording<'_> {
                     group.subtree.as_ref(),
                 ),
             GroupKind::SameCause => self.leading(&group.causes, group.subtree.as_ref()),
-            GroupKind::ScatteredPauses => format!(
-                "Time in which nothing was recorded, at several places, and at none more often than by chance. {}",
-                self.diagnosis.map_or(
-                    "That points to preemption, not to the code.".into(),
-                    |known| doing(known.state)
-                )
+            GroupKind::ScatteredPauses => self.scattered() + &self.slowest_place(group),
+            _ => format!(
+                "These have no cause in common.{}",
+                self.slowest_place(group)
             ),
-            _ => "These have no cause in common.".into(),
         }
+    }
+
+    fn scattered(&self) -> String {
+        let by_chance = "Time in which nothing was recorded, at several places, and at none more often than by chance.";
+        match self.diagnosis.map(|known| known.state) {
+            Some(state @ ThreadState::Preempted) => {
+                format!("Time that was lost at several places. {}", doing(state))
+            }
+            Some(state) => format!("{by_chance} {}", doing(state)),
+            None if self.has_states || self.has_pauses => by_chance.into(),
+            None => format!(
+                "{by_chance} That looks like preemption, but it is a guess: `fdr record --off-cpu` would tell."
+            ),
+        }
+    }
+
+    /// A sentence, after a space, on where the group's slowest call lost its time.
+    fn slowest_place(&self, group: &Group) -> String {
+        let place = group.slowest_cause.as_ref().map(|cause| {
+            format!(
+                " The slowest lost {} in {}{}.",
+                self.time(cause.extra_ticks),
+                self.name(&cause.path),
+                if self.logs.switched_off().any() {
+                    ", or under it"
+                } else {
+                    ""
+                },
+            )
+        });
+        place.unwrap_or_default()
     }
 
     /// For calls that lie mostly before the oldest record. What is left of them may not be what was slow.
@@ -247,9 +277,17 @@ impl Wording<'_> {
                 )
             }
             CauseKind::Unrecorded => format!(
-                "Time in which nothing was recorded: {} at a stretch inside {name}, which typically takes {usual}{itself}.{}",
+                "Time in which nothing was recorded: {} at a stretch inside {name}, which typically takes {usual}{itself}.{}{}",
                 self.time(cause.longest_silence_ticks),
                 self.state(cause, WAITING),
+                if cause.extra_calls >= cause.typical_calls.max(1.0) {
+                    format!(
+                        " And {name} is called {slow_calls}, not {}.",
+                        times(cause.typical_calls)
+                    )
+                } else {
+                    String::new()
+                },
             ),
             CauseKind::Tracing => {
                 let unusual = cause.hidden_calls.iter().filter(|it| it.is_mostly_off);
