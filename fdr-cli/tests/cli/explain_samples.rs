@@ -311,3 +311,39 @@ fn pauses_that_were_overwritten_get_a_note() {
         .exits(0)
         .says("newer phases replaced 4");
 }
+
+#[test]
+fn with_too_few_typical_calls_the_samples_show_where_the_time_went() {
+    let log = requests(|log, number, start, is_slow| {
+        squeezing(log, number, start, is_slow);
+        log.add("main handle copy malloc", |sample| {
+            allocations(50, 16)(sample);
+            sample.tick = start + 1;
+        });
+    })
+    .finish();
+    // The only slow call runs from 500 to 520 ms, and the next call begins at 600.
+    for to in ["550ms", "650ms"] {
+        let found = fdr_on(
+            &log,
+            &format!("explain -f json --from 450ms --to {to} - handle"),
+        )
+        .json();
+        let (time, memory) = (&found["samples"]["causes"], &found["allocations"]["causes"]);
+        assert_eq!(
+            json!([
+                time[0]["path"],
+                time[0]["extra_ns"],
+                memory[0]["path"],
+                memory[0]["extra_bytes"]
+            ]),
+            json!([
+                ["handle", "store", "squeeze"],
+                18 * MS,
+                ["handle", "copy"],
+                800
+            ]),
+            "{to}"
+        );
+    }
+}

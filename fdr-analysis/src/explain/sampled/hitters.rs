@@ -17,6 +17,8 @@ use crate::tree::stacks::Expansion;
 const LEAST_SURPRISE: f64 = 7.0;
 /// A cause has at least this much of all that the slow calls have more.
 const LEAST_SHARE: f64 = 0.05;
+/// Fewer samples of CPU time may fall anywhere.
+const FEWEST_STACKS: u64 = 3;
 /// Deeper frames count as their caller's.
 const LONGEST_PATH: usize = 256;
 
@@ -124,6 +126,13 @@ fn stands_out(inside: &Inside<'_>, Sides { slow, typical }: Sides) -> bool {
         );
         extra > mean(&typical) / 2.0 && extra >= all_extra * LEAST_SHARE
     };
+    if typical.calls == 0 {
+        // With nothing to compare with, the large paths are where the time or the memory went.
+        return match inside.kind {
+            SampleKind::Cpu => slow.stacks >= FEWEST_STACKS && is_large(Evidence::mean_value),
+            _ => is_large(Evidence::mean_value) || is_large(Evidence::mean_count),
+        };
+    }
     // If both kinds of call did the same, each stack would be as likely to come from any of them.
     let exposure = slow.calls as f64 / (slow.calls + typical.calls) as f64;
     let stacks = (slow.stacks + typical.stacks) as usize;
@@ -131,14 +140,13 @@ fn stands_out(inside: &Inside<'_>, Sides { slow, typical }: Sides) -> bool {
         slow.stacks > 0 && surprise(slow.stacks as usize, stacks, exposure) > LEAST_SURPRISE;
     if inside.kind == SampleKind::Cpu {
         // Brief calls may have no samples, but they cannot compute for longer than they last.
-        let is_beyond_typical =
-            slow.stacks >= 3 && slow.mean_value() > 2.0 * inside.longest_typical_ns as f64;
+        let is_beyond_typical = slow.stacks >= FEWEST_STACKS
+            && slow.mean_value() > 2.0 * inside.longest_typical_ns as f64;
         is_large(Evidence::mean_value) && (is_no_chance || is_beyond_typical)
     } else {
-        let is_exact = typical.calls > 0
-            && [slow, typical]
-                .iter()
-                .all(|side| side.amount.count == side.stacks);
+        let is_exact = [slow, typical]
+            .iter()
+            .all(|side| side.amount.count == side.stacks);
         (is_large(Evidence::mean_value) || is_large(Evidence::mean_count))
             && (is_no_chance || is_exact)
     }

@@ -7,6 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Evidence;
 use crate::Error;
+use crate::explain::FEWEST_TYPICAL;
 use crate::explain::population::{Class, Population};
 use crate::off_cpu::Schedule;
 use crate::tree::Amount;
@@ -50,7 +51,7 @@ impl<'a> Inside<'a> {
         let schedules: Vec<_> = (logs.logs().iter().enumerate())
             .map(|(index, log)| Schedule::in_set(logs, index, log).unwrap_or_default())
             .collect();
-        let finders = logs.fold_calls(|log| Finder {
+        let mut finders = logs.fold_calls(|log| Finder {
             population,
             log,
             timeline: &timelines[log],
@@ -62,6 +63,14 @@ impl<'a> Inside<'a> {
             longest_typical: 0,
             callers: FxHashSet::default(),
         })?;
+
+        // As for traced time, so few calls are not compared with.
+        let typical_calls = finders.iter().map(|finder| finder.classes[TYPICAL].calls);
+        if typical_calls.sum::<u64>() < FEWEST_TYPICAL {
+            for finder in &mut finders {
+                finder.classes[TYPICAL] = Found::default();
+            }
+        }
 
         let (mut all, mut uncovered_calls) = (Sides::default(), 0);
         let mut stacks = FxHashMap::<Recorded<'a>, Sides>::default();

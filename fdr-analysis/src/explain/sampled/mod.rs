@@ -62,7 +62,7 @@ pub struct SampledCause {
 pub struct Sampled {
     /// All samples in slow calls.
     pub slow: Evidence,
-    /// All samples in typical calls.
+    /// All samples in typical calls. Without any such calls, the causes are simply the largest paths.
     pub typical: Evidence,
     /// The slow calls that are left out, because they ran before or after the samples.
     pub uncovered_calls: u64,

@@ -86,17 +86,24 @@ fn summary(found: &Sampled, noun: &str, per_call: impl Fn(&Evidence) -> String) 
         return format!("No {noun} in the log lies in a slow call.");
     }
     let typical = match (found.typical.calls, found.typical.stacks) {
-        (0, _) => "they cover no typical call".into(),
+        (0, _) => "there are too few typical calls to compare with".into(),
         (_, 0) => "none lies in a typical call".into(),
         _ => format!("a typical call has {}", per_call(&found.typical)),
     };
+    let is_compared = found.typical.calls > 0;
     let finding = match found.causes.first() {
         Some(cause) => format!(
-            "What stands out most is {}, with {}.",
+            "{} is {}, with {}.",
+            if is_compared {
+                "What stands out most"
+            } else {
+                "The largest part"
+            },
             cause.path.last().map_or("", String::as_str),
             per_call(&cause.slow)
         ),
-        None => "No path stands out by more than chance.".into(),
+        None if is_compared => "No path stands out by more than chance.".into(),
+        None => "It takes more samples to say where.".into(),
     };
     let (stacks, slow) = (counted(found.slow.stacks, noun), per_call(&found.slow));
     format!("By {stacks}, a slow call has {slow}; {typical}. {finding}")
@@ -152,9 +159,13 @@ impl SampledReport {
     }
 
     pub fn write_text(&self, out: &mut impl Prose) -> io::Result<()> {
-        let sign = |is_negative| if is_negative { "-" } else { "+" };
         if let Some(section) = &self.samples {
-            let mut table = Table::new([Right("extra CPU"), Right("samples"), Left("path")]);
+            let time = if section.typical_calls > 0 {
+                "extra CPU"
+            } else {
+                "CPU time"
+            };
+            let mut table = Table::new([Right(time), Right("samples"), Left("path")]);
             for cause in &section.causes {
                 table.push([
                     duration(cause.extra_ns.unsigned_abs()),
@@ -165,9 +176,19 @@ impl SampledReport {
             section.write(&table, out)?;
         }
         if let Some(section) = &self.allocations {
+            let is_compared = section.typical_calls > 0;
+            let sign = |is_negative| match (is_compared, is_negative) {
+                (false, _) => "",
+                (_, true) => "-",
+                (_, false) => "+",
+            };
             let mut table = Table::new([
-                Right("extra bytes"),
-                Right("extra allocations"),
+                Right(if is_compared { "extra bytes" } else { "bytes" }),
+                Right(if is_compared {
+                    "extra allocations"
+                } else {
+                    "allocations"
+                }),
                 Left("path"),
             ]);
             for cause in &section.causes {
