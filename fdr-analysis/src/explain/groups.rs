@@ -231,7 +231,7 @@ pub(super) fn by_cause(
     schedules: &[Schedule],
     clock: &Clock,
 ) -> Vec<Group> {
-    let classifier = Classifier::new(comparison, schedules, clock);
+    let classifier = Classifier::new(comparison, profiles, schedules, clock);
     let (preempted, others): (Vec<_>, Vec<_>) = profiles
         .iter()
         .map(|&profile| (Signature::of(comparison, &classifier, profile), profile))

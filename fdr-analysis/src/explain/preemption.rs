@@ -12,6 +12,8 @@ const LONGEST_PREEMPTION_NS: u64 = 25_000_000;
 const SLICE_NS: u64 = 1_000_000;
 /// The briefest paths, which together hold less of the time than this, are hardly ever struck by chance.
 const NEGLIGIBLE_SHARE: f64 = 0.02;
+/// Among this many slow calls, a brief pause or two will strike those paths all the same.
+const CROWD: usize = 25;
 
 /// What may lie behind a call's extra time. Calls are clustered in this order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,11 +34,15 @@ pub(super) struct Classifier<'a> {
     clock: &'a Clock,
     /// A path on which typical calls spend less has a negligible share.
     least_ticks: f64,
+    /// A slow call of at most this is one of a crowd, wherever it paused.
+    crowd_ticks: u64,
 }
 
 impl<'a> Classifier<'a> {
+    /// `profiles` are slowest first.
     pub(super) fn new(
         comparison: &'a Comparison<'a>,
+        profiles: &[&Profile],
         schedules: &'a [Schedule],
         clock: &'a Clock,
     ) -> Self {
@@ -49,7 +55,11 @@ impl<'a> Classifier<'a> {
             left -= ticks;
             left < 0.0
         });
+        let median = profiles
+            .get(profiles.len() / 2)
+            .filter(|_| profiles.len() >= CROWD);
         Self {
+            crowd_ticks: median.map_or(0, |median| median.call.duration_ticks.saturating_mul(2)),
             comparison,
             schedules,
             clock,
@@ -69,8 +79,10 @@ impl<'a> Classifier<'a> {
         // A thread that gets the CPU back keeps it for a slice, which is enough to end a brief call.
         let is_repeated = self.clock.nanoseconds(typical_ticks) < SLICE_NS
             && pauses.filter(|&pause| pause >= SLICE_NS).count() > 1;
-        let is_likely_place = exposure
-            .is_some_and(|exposure| exposure >= self.least_ticks / typical_ticks.max(1) as f64);
+        let is_in_crowd = longest < SLICE_NS && profile.call.duration_ticks <= self.crowd_ticks;
+        let least_exposure = self.least_ticks / typical_ticks.max(1) as f64;
+        let is_likely_place =
+            exposure.is_some_and(|exposure| is_in_crowd || exposure >= least_exposure);
         let longest_by_chance = match self.state(profile) {
             _ if self.extra_work(profile) > typical_ticks as f64 => return Origin::Code,
             Some(ThreadState::Preempted) => return Origin::Preempted,

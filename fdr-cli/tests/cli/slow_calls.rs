@@ -75,6 +75,10 @@ fn by_default_the_planted_requests_are_told_from_the_noise() {
         noise.contains("preemption") && !noise.contains("lowerFunc"),
         "{text}"
     );
+    let found = fdr(&format!("explain {SQLITE} handle_request -f json")).json();
+    let noise = &found["groups"][1];
+    assert_eq!(noise["kind"], "scattered_pauses");
+    assert!(noise["slow_calls"].as_u64() >= Some(70), "{text}");
 }
 
 #[test]

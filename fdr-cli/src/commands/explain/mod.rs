@@ -34,6 +34,7 @@ pub(super) use report::Report;
 pub(super) use sampled::SampledReport;
 pub(super) use spans::SpanReport;
 pub(super) use triggers::{ListedTrigger, slowest_first as slowest_triggers, triggering_call};
+pub(super) use words::SHORTEST_WAIT_NS;
 
 /// The flags of `fdr explain`.
 #[derive(Args)]

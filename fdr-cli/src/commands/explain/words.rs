@@ -10,6 +10,9 @@ use crate::text::{count, counted, duration};
 const WAITING: &str =
     "The thread was waiting (a sleep, a lock, I/O), preempted, or in code that is not traced.";
 
+/// To leave the CPU and get it back takes at least this long.
+pub const SHORTEST_WAIT_NS: u64 = 2000;
+
 /// Words for the explanation of `function`.
 pub struct Wording<'a> {
     pub logs: &'a LogSet,
@@ -60,7 +63,10 @@ impl Wording<'_> {
             (Verdict::Explained, groups) => {
                 let grouped: u64 = groups.iter().map(|group| group.calls).sum();
                 let which = if grouped < found.slow_calls { format!("{} slowest", count(grouped)) } else { "slow".into() };
-                format!("The {which} calls have different causes. They fall into {} groups, the costliest first.", groups.len())
+                // The first group names its own place, but the slowest call may be in any.
+                let slowest = groups[1..].iter().find(|group| group.slowest.first() == found.slowest.first());
+                let place = slowest.map(|group| self.slowest_place(group, "call")).unwrap_or_default();
+                format!("The {which} calls have different causes. They fall into {} groups, the costliest first.{place}", groups.len())
             }
             _ => "There is no clear cause: no path differs by more than it varies among typical calls.".into(),
         }
@@ -76,22 +82,25 @@ impl Wording<'_> {
                     group.subtree.as_ref(),
                 ),
             GroupKind::SameCause => self.leading(&group.causes, group.subtree.as_ref()),
-            GroupKind::ScatteredPauses => self.scattered() + &self.slowest_place(group),
+            GroupKind::ScatteredPauses => {
+                self.scattered(group) + &self.slowest_place(group, "of them")
+            }
             _ => format!(
                 "These have no cause in common.{}",
-                self.slowest_place(group)
+                self.slowest_place(group, "of them")
             ),
         }
     }
 
-    fn scattered(&self) -> String {
+    fn scattered(&self, group: &Group) -> String {
         let by_chance = "Time in which nothing was recorded, at several places, and at none more often than by chance.";
+        let is_brief = group.slowest_cause.iter().all(|cause| self.is_brief(cause));
         match self.diagnosis.map(|known| known.state) {
             Some(state @ ThreadState::Preempted) => {
                 format!("Time that was lost at several places. {}", doing(state))
             }
             Some(state) => format!("{by_chance} {}", doing(state)),
-            None if self.has_states || self.has_pauses => by_chance.into(),
+            None if self.has_states || self.has_pauses || is_brief => by_chance.into(),
             None => format!(
                 "{by_chance} That looks like preemption, but it is a guess: `fdr record --off-cpu` would tell."
             ),
@@ -99,19 +108,25 @@ impl Wording<'_> {
     }
 
     /// A sentence, after a space, on where the group's slowest call lost its time.
-    fn slowest_place(&self, group: &Group) -> String {
-        let place = group.slowest_cause.as_ref().map(|cause| {
-            format!(
-                " The slowest lost {} in {}{}.",
-                self.time(cause.extra_ticks),
-                self.name(&cause.path),
-                if self.logs.switched_off().any() {
-                    ", or under it"
-                } else {
-                    ""
-                },
-            )
-        });
+    fn slowest_place(&self, group: &Group, which: &str) -> String {
+        // What is left of a call that began before the oldest record may not be what was slow.
+        let is_whole = group.slowest.first().is_some_and(|call| !call.cut_short);
+        let place = group
+            .slowest_cause
+            .as_ref()
+            .filter(|_| is_whole)
+            .map(|cause| {
+                format!(
+                    " The slowest {which} lost {} in {}{}.",
+                    self.time(cause.extra_ticks),
+                    self.name(&cause.path),
+                    if self.logs.switched_off().any() {
+                        ", or under it"
+                    } else {
+                        ""
+                    },
+                )
+            });
         place.unwrap_or_default()
     }
 
@@ -225,9 +240,16 @@ impl Wording<'_> {
     fn state(&self, cause: &Cause, guess: &str) -> String {
         match self.diagnosis {
             Some(known) if known.covers(cause.extra_ticks) => format!(" {}", doing(known.state)),
+            _ if self.is_brief(cause) => {
+                " That is too short for a wait, and may be no more than cache misses.".into()
+            }
             None if !self.has_states => format!(" {guess}"),
             _ => String::new(),
         }
+    }
+
+    fn is_brief(&self, cause: &Cause) -> bool {
+        self.logs.clock().nanoseconds(cause.longest_silence_ticks) < SHORTEST_WAIT_NS
     }
 
     fn silence(&self, cause: &Cause) -> String {
