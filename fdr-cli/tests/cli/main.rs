@@ -23,6 +23,7 @@ mod mishaps;
 #[cfg(target_os = "linux")]
 mod output;
 mod profiles;
+mod report_findings;
 mod run;
 #[cfg(target_os = "linux")]
 mod shell;

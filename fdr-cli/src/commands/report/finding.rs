@@ -5,14 +5,14 @@ use std::cmp::Reverse;
 use anyhow::Result;
 use fdr_analysis::phases::Phases;
 use fdr_analysis::{Explanation, Slow, TimedCall, Verdict};
-use fdr_indexer::Trigger;
+use fdr_indexer::{Thread, Trigger};
 use serde_json::{Value, json};
 
 use super::functions::Functions;
 use super::passages::Passages;
 use super::{Draft, spans, timelines};
 use crate::commands::explain::{
-    ListedTrigger, Report, SampledReport, slowest_triggers, triggering_call,
+    ListedTrigger, Report, SHORTEST_WAIT_NS, SampledReport, slowest_triggers, triggering_call,
 };
 use crate::text::counted;
 
@@ -23,6 +23,8 @@ pub const MOST_CAUSES: usize = 8;
 const MOST_PASSAGES: usize = 60;
 /// One slow call, and the three that it takes to tell what is typical.
 const FEWEST_CALLS: u64 = 4;
+/// Cold caches, page faults and interrupts make calls this slow.
+const JITTER_NS: u64 = 100_000;
 
 /// Why a function is on the page.
 #[derive(Clone, Copy, PartialEq, serde::Serialize)]
@@ -32,6 +34,8 @@ pub enum Kind {
     Outliers,
     /// Nothing stands out, so the slowest call has to do.
     Slowest,
+    /// It takes most of the recorded time, in calls far longer than the outliers.
+    Dominant,
 }
 
 struct Finding {
@@ -53,6 +57,16 @@ impl Finding {
             slow,
             explanation,
         }))
+    }
+
+    fn slowest(&self) -> &TimedCall {
+        &self.explanation.slowest[0]
+    }
+
+    /// Whether these calls are mere jitter beside one of `ticks`.
+    fn is_jitter_beside(&self, draft: &Draft<'_>, ticks: u64) -> bool {
+        let own = self.slowest().duration_ticks;
+        draft.logs.clock().nanoseconds(own) < JITTER_NS && own < ticks / 100
     }
 
     /// Whether `call` would tell the same story again: it is inside one of these calls, or around it.
@@ -170,9 +184,11 @@ pub fn all(
     // A caller's slowest call is longer than its callee's, so it comes first and explains both.
     let mut candidates: Vec<_> = functions.slowest_calls().collect();
     candidates.sort_by_key(|(all, _)| Reverse((all.count >= FEWEST_CALLS, all.max)));
-    let mut tries = 0;
+    let (chosen, mut tries) = (findings.len(), 0);
     for (all, call) in &candidates {
-        let stands_out = all.count >= FEWEST_CALLS && all.max / 2 > all.median;
+        let excess_ns = draft.logs.clock().nanoseconds(all.max - all.median);
+        let stands_out =
+            all.count >= FEWEST_CALLS && all.max / 2 > all.median && excess_ns >= SHORTEST_WAIT_NS;
         if stands_out && !findings.iter().any(|finding| finding.covers(call)) {
             let slow = Slow::Outliers;
             findings.extend(Finding::of(draft, Kind::Outliers, call.function, slow)?);
@@ -186,10 +202,59 @@ pub fn all(
         let slow = Slow::Ranked(1);
         findings.extend(Finding::of(draft, Kind::Slowest, call.function, slow)?);
     }
+    if chosen == 0 && lifetimes.is_empty() {
+        add_dominant(draft, functions, &mut findings)?;
+    }
+    let lead_ticks = findings.first().map_or(0, |it| it.slowest().duration_ticks);
+    findings.retain(|it| it.kind == Kind::Trigger || !it.is_jitter_beside(draft, lead_ticks));
     let mut all = findings
         .iter()
         .map(|finding| finding.to_json(draft, &triggers, phases))
         .collect::<Result<Vec<_>>>()?;
     all.splice(lifetimes_at..lifetimes_at, lifetimes);
     Ok(all)
+}
+
+/// Adds the function that takes most of the time, if its slowest call is longer than the first finding's.
+/// It may have too few calls to have outliers.
+fn add_dominant(
+    draft: &mut Draft<'_>,
+    functions: &Functions<'_>,
+    findings: &mut Vec<Finding>,
+) -> Result<()> {
+    let Some(first) = findings.first() else {
+        return Ok(());
+    };
+    let known = first.slowest();
+    let last_tick = draft.log.threads().iter().map(Thread::last_tick).max();
+    let span_ns = last_tick.map_or(0, |tick| draft.log.clock().since_start(tick));
+    let span_ticks = draft
+        .logs
+        .clock()
+        .ticks(u64::try_from(span_ns).unwrap_or(0));
+    let thread = |call: &TimedCall| (call.pid, call.tid);
+
+    let candidates = functions
+        .dominant(span_ticks)
+        .filter_map(|(call, is_own_time)| {
+            let is_apart = !findings.iter().any(|finding| finding.covers(call));
+            let dwarfs = call.duration_ticks / 10 >= known.duration_ticks;
+            // A call around the others, such as `main`, adds nothing unless the time is its own.
+            let is_new = is_apart || is_own_time && dwarfs;
+            let is_listed = findings.iter().any(|it| it.function == call.function);
+            // A long call on another thread may be that thread's idle loop.
+            let matters_more =
+                thread(call) == thread(known) || first.is_jitter_beside(draft, call.duration_ticks);
+            (is_new && !is_listed && call.duration_ticks > known.duration_ticks)
+                .then_some((call, is_apart && dwarfs && matters_more))
+        });
+    let Some((call, leads)) = candidates.max_by_key(|&(call, leads)| (leads, call.duration_ticks))
+    else {
+        return Ok(());
+    };
+    if let Some(finding) = Finding::of(draft, Kind::Dominant, call.function, Slow::Ranked(1))? {
+        findings.truncate(MOST_FINDINGS - 1);
+        findings.insert(if leads { 0 } else { findings.len() }, finding);
+    }
+    Ok(())
 }

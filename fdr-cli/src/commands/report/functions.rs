@@ -61,6 +61,17 @@ impl<'a> Functions<'a> {
             .filter_map(|(row, found)| row.statistics.zip(found.slowest.as_ref()))
     }
 
+    /// The listed functions that take half of the recorded time or more, with their slowest calls, and
+    /// whether their self time alone does. That time is all self time, or the log's `span_ticks` if less.
+    pub fn dominant(&self, span_ticks: u64) -> impl Iterator<Item = (&TimedCall, bool)> {
+        let all: u128 = self.listed.iter().map(|(row, _)| row.self_ticks).sum();
+        let half = all.min(span_ticks.into()) / 2;
+        self.listed
+            .iter()
+            .filter(move |(row, _)| row.statistics.is_some_and(|all| all.sum >= half))
+            .filter_map(move |(row, found)| Some((found.slowest.as_ref()?, row.self_ticks >= half)))
+    }
+
     pub fn to_json(&self, draft: &mut Draft<'_>) -> Value {
         let logs = draft.logs;
         let time = |ticks: u128| logs.clock().total_nanoseconds(ticks) as f64;

@@ -63,7 +63,7 @@ function findingSection() {
   const leadsWithReason = !log.is_routine && !log.has_trigger && !data.is_asked;
   const lead = leadsWithReason ? undefined : findings[0];
   const [title, body] = lead ? [findingTitle(lead), explanation(lead)] : withoutFindings();
-  const label = { trigger: "The trigger: ", outliers: "Outliers: ", slowest: "A slow call: " };
+  const label = { trigger: "The trigger: ", outliers: "Outliers: ", slowest: "A slow call: ", dominant: "Most of the time: " };
   const stackTitle = "Where each thread was at its last record, innermost call first";
   const damage = losses.warnings.length > 0 &&
     element("p.alarm", `${counted(losses.warnings.length, "warning")} may bear on these figures; see `, element("a", { href: "#lost" }, "what was lost"), ".");
@@ -75,6 +75,7 @@ function findingSection() {
     !log.is_routine && !isExplained && (!leadsWithReason || brief(log.reason) !== log.reason) &&
       element("p", `Why the snapshot was taken: ${log.reason}`),
     lead?.kind === "slowest" && element("p", "No call stands out as an outlier, so this is the function's slowest."),
+    lead?.kind === "dominant" && element("p", "This function takes most of the recorded time, and this is its slowest call."),
     !leadsWithReason && body,
     findings.some((finding) => finding.is_span) && element("p.faint", "The rest of this page counts each poll of a span as a call."),
     leadsWithReason && log.open_calls.length > 0 && folded(stackTitle, openCalls, true),
