@@ -18,6 +18,11 @@ impl EventCost {
         self.milliticks > 0
     }
 
+    /// The ticks of one step.
+    pub fn ticks(self) -> f64 {
+        self.milliticks as f64 / 1000.0
+    }
+
     /// How much of `ticks`, which were measured over so many `steps`, is the recorder's.
     /// The cost is an estimate and no call is free, so a twentieth always stays the program's.
     #[inline]
@@ -44,14 +49,19 @@ impl LogSet {
     /// The least cost among the logs, so that no time of a program's is taken for the recorder's.
     #[doc(hidden)]
     pub fn event_cost(&self) -> EventCost {
+        let costs = (0..self.logs().len()).map(|index| self.event_cost_in(index));
+        costs.min().unwrap_or_default()
+    }
+
+    /// The cost in the log at `index`, on the common clock.
+    #[doc(hidden)]
+    pub fn event_cost_in(&self, index: usize) -> EventCost {
+        let log = &self.logs()[index];
         let rate = u128::from(self.clock().ticks_per_second());
-        let costs = self.logs().iter().map(|log| {
-            let own_rate = u128::from(log.clock().ticks_per_second().max(1));
-            let scaled = u128::from(log.event_cost().milliticks) * rate / own_rate;
-            u64::try_from(scaled).unwrap_or(u64::MAX)
-        });
+        let own_rate = u128::from(log.clock().ticks_per_second().max(1));
+        let scaled = u128::from(log.event_cost().milliticks) * rate / own_rate;
         EventCost {
-            milliticks: costs.min().unwrap_or(0),
+            milliticks: u64::try_from(scaled).unwrap_or(u64::MAX),
         }
     }
 }

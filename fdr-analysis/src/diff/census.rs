@@ -2,11 +2,13 @@
 
 use std::ops::AddAssign;
 
-use fdr_indexer::{Call, CallStatus, CallVisitor, Entry, LogSet, Thread};
+use fdr_indexer::{Call, CallStatus, CallVisitor, Entry, EventCost, LogSet, Thread};
+use rustc_hash::FxHashSet;
 
-use super::visit_both;
+use super::{recorder, visit_both};
 use crate::Error;
 use crate::call_tree::MAX_PATHS;
+use crate::hiding::hidden_functions;
 use crate::paths::Paths;
 
 /// The calls of a path or a function in one run, but for those whose entry was lost.
@@ -15,6 +17,8 @@ pub(super) struct Count {
     pub calls: u64,
     pub self_ticks: u64,
     pub total_ticks: u64,
+    /// What was taken out of the total time as the recorder's.
+    pub recorder_ticks: u64,
 }
 
 impl AddAssign for Count {
@@ -23,6 +27,7 @@ impl AddAssign for Count {
         self.calls += other.calls;
         self.self_ticks = self.self_ticks.saturating_add(other.self_ticks);
         self.total_ticks = self.total_ticks.saturating_add(other.total_ticks);
+        self.recorder_ticks = self.recorder_ticks.saturating_add(other.recorder_ticks);
     }
 }
 
@@ -40,11 +45,20 @@ pub(super) struct Census {
     pub by_function: Vec<[Count; 2]>,
     /// Each run's ticks from its start to the end of its last call.
     pub spans: [u64; 2],
+    /// Each run's time inside calls, as measured.
+    pub ticks: [u64; 2],
+    pub costs: [EventCost; 2],
+    /// The functions that count as part of their callers.
+    pub hidden: FxHashSet<u32>,
 }
 
 impl Census {
     pub(super) fn of(logs: &LogSet) -> Result<Self, Error> {
-        let [first, second] = visit_both(logs, |_| Counter::default())?;
+        let (hidden, costs) = (hidden_functions(logs, &[]), recorder::costs(logs));
+        let [mut first, mut second] = visit_both(logs, &hidden, |_| Counter::default())?;
+        let ticks = [first.ticks(), second.ticks()];
+        first.take_out(costs[0]);
+        second.take_out(costs[1]);
         let spans =
             [&first, &second].map(|run| run.last_tick.saturating_sub(logs.clock().start_tick()));
         let mut paths = first.paths;
@@ -81,6 +95,9 @@ impl Census {
             functions,
             by_function,
             spans,
+            ticks,
+            costs,
+            hidden,
         })
     }
 
@@ -97,6 +114,31 @@ struct Counter {
     paths: Paths,
     counts: Vec<Count>,
     last_tick: u64,
+}
+
+impl Counter {
+    fn ticks(&self) -> u64 {
+        let paths = self.counts.iter().skip(1);
+        paths.fold(0, |sum, count| sum.saturating_add(count.self_ticks))
+    }
+
+    fn take_out(&mut self, cost: EventCost) {
+        let mut callee_calls = vec![0; self.counts.len()];
+        // Backwards, a node comes after all its children.
+        for node in (1..self.counts.len()).rev() {
+            let (count, parent) = (&mut self.counts[node], self.paths.parent(node as u32));
+            let own = cost.part_of(count.self_ticks, count.calls + callee_calls[node]);
+            count.self_ticks -= own;
+            count.recorder_ticks = count.recorder_ticks.saturating_add(own);
+            count.total_ticks = count.total_ticks.saturating_sub(count.recorder_ticks);
+            callee_calls[parent as usize] += count.calls;
+            let recorder_ticks = count.recorder_ticks;
+            self.counts[parent as usize] += Count {
+                recorder_ticks,
+                ..Count::default()
+            };
+        }
+    }
 }
 
 impl<'a> CallVisitor<'a> for Counter {
@@ -125,6 +167,7 @@ impl<'a> CallVisitor<'a> for Counter {
             calls,
             self_ticks: call.self_ticks,
             total_ticks: call.elapsed_ticks(),
+            recorder_ticks: 0,
         };
         self.last_tick = self.last_tick.max(call.end_tick);
     }

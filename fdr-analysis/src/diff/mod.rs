@@ -13,6 +13,9 @@
 //! The slowest 1% of each path's self times are capped first, and total time is the sum of capped self
 //! times. A preemption thus moves neither the function that it hits nor any caller.
 //!
+//! If both logs tell what an event cost, that is taken out of all times and given as [`Run::recorder_ticks`].
+//! It is an estimate, so the intervals widen with the number of events in a call.
+//!
 //! A function that was switched off in either run counts as part of its callers in both. If the recorder
 //! dropped short calls, or chose functions differently in the two runs, only total times are compared.
 //!
@@ -30,14 +33,16 @@
 mod census;
 mod estimate;
 mod plan;
+mod recorder;
 mod slices;
 mod times;
 mod verdict;
 
 use fdr_indexer::{CallVisitor, Filter, LogSet};
+use rustc_hash::FxHashSet;
 
 use crate::Error;
-use crate::hiding::{hidden_functions, visit_calls_hiding};
+use crate::hiding::visit_calls_hiding;
 
 /// How many calls a function needs in each run for its times to be compared.
 pub const MIN_CALLS: u64 = 8;
@@ -131,6 +136,8 @@ pub struct Run {
     pub ticks: u64,
     /// The part of that time that lay above the caps, and so was not compared.
     pub outlier_ticks: u64,
+    /// The part of that time that went into recording events. No [`Change`] holds it.
+    pub recorder_ticks: u64,
 }
 
 /// The differences between two runs.
@@ -188,7 +195,7 @@ impl Diff {
     fn of_all_calls(logs: &LogSet, options: Options) -> Result<Self, Error> {
         let census = census::Census::of(logs)?;
         let plan = plan::Plan::of(&census);
-        let slices = slices::measure(logs, &census.paths, &plan)?;
+        let slices = slices::measure(logs, &census, &plan)?;
         let mut diff = verdict::judge(logs.clock(), &census, &plan, &slices, options);
         diff.discount_pauses([0, 1].map(|run| logs.logs()[run].switched_off().all));
         Ok(diff)
@@ -217,13 +224,13 @@ impl Diff {
     }
 }
 
-/// Gives each run's calls, in order, to a visitor of its own.
+/// Gives each run's calls but for the `hidden` functions', in order, to a visitor of its own.
 fn visit_both<'a, V: CallVisitor<'a> + Send>(
     logs: &'a LogSet,
+    hidden: &FxHashSet<u32>,
     new_visitor: impl Fn(usize) -> V + Sync,
 ) -> Result<[V; 2], Error> {
-    let hidden = hidden_functions(logs, &[]);
-    let visit = |run| visit_calls_hiding(logs, run, new_visitor(run), &hidden);
+    let visit = |run| visit_calls_hiding(logs, run, new_visitor(run), hidden);
     let (first, second) = rayon::join(|| visit(0), || visit(1));
     Ok([first?, second?])
 }

@@ -60,7 +60,8 @@ impl Census {
     pub(super) fn is_comparable(&self, counts: &[Count; 2]) -> bool {
         let mut runs = counts.iter().zip(self.spans);
         runs.all(|(count, span)| {
-            count.calls >= MIN_CALLS && count.total_ticks / count.calls <= span / LONGEST_PART
+            let measured = count.total_ticks.saturating_add(count.recorder_ticks);
+            count.calls >= MIN_CALLS && measured / count.calls <= span / LONGEST_PART
         })
     }
 }

@@ -4,8 +4,12 @@
 //! distances, and hold as many calls as the shorter run can give each. So if nothing has changed,
 //! a slice of one run is as likely as one of the other to be the slower, however skewed the times are.
 
-use fdr_indexer::{Call, CallStatus, CallVisitor, Entry, EntryOrigin, LogSet, Thread};
+use std::ops::AddAssign;
 
+use fdr_indexer::{Call, CallStatus, CallVisitor, Entry, EntryOrigin, EventCost, LogSet, Thread};
+use rustc_hash::FxHashSet;
+
+use super::census::Census;
 use super::plan::{Plan, Timing};
 use super::visit_both;
 use crate::Error;
@@ -15,13 +19,46 @@ pub(super) const SLICES: usize = 16;
 /// The slice of the calls between slices.
 const BETWEEN: u8 = SLICES as u8;
 
+/// A measured time, and how many steps from one event to the next it has. Each holds the cost of an event.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Time {
+    pub ticks: u64,
+    pub steps: u64,
+}
+
+impl AddAssign for Time {
+    #[inline]
+    fn add_assign(&mut self, other: Self) {
+        self.ticks = self.ticks.saturating_add(other.ticks);
+        self.steps = self.steps.saturating_add(other.steps);
+    }
+}
+
+impl Time {
+    pub(super) fn program_ticks(self, cost: EventCost) -> u64 {
+        self.ticks - cost.part_of(self.ticks, self.steps)
+    }
+
+    /// At most `cap` ticks, with no more steps than fit in them.
+    #[inline]
+    fn capped(self, cap: u64, cost: EventCost) -> Self {
+        if self.ticks <= cap {
+            return self;
+        }
+        Self {
+            ticks: cap,
+            steps: self.steps.min((cap as f64 / cost.ticks()) as u64),
+        }
+    }
+}
+
 #[derive(Clone, Copy, Default)]
 pub(super) struct Slice {
     pub entered: u64,
     /// The complete calls, which the ticks are those of.
     pub timed: u64,
-    pub self_ticks: u64,
-    pub total_ticks: u64,
+    pub own: Time,
+    pub total: Time,
 }
 
 /// One run's measurements, indexed as the plan's timings and rates. The last slice of each is [`BETWEEN`].
@@ -29,11 +66,14 @@ pub(super) struct Slices {
     pub timings: Vec<[Slice; SLICES + 1]>,
     pub rates: Vec<[u64; SLICES + 1]>,
     pub outlier_ticks: u64,
+    /// All steps inside calls.
+    pub steps: u64,
+    pub cost: EventCost,
 }
 
-pub(super) fn measure(logs: &LogSet, paths: &Paths, plan: &Plan) -> Result<[Slices; 2], Error> {
-    let timings = plan.timings.len();
-    let [first, second] = visit_both(logs, |_| Magnitudes {
+pub(super) fn measure(logs: &LogSet, census: &Census, plan: &Plan) -> Result<[Slices; 2], Error> {
+    let (paths, timings) = (&census.paths, plan.timings.len());
+    let [first, second] = visit_both(logs, &census.hidden, |_| Magnitudes {
         paths,
         plan,
         counts: vec![[0; BITS]; timings],
@@ -45,7 +85,9 @@ pub(super) fn measure(logs: &LogSet, paths: &Paths, plan: &Plan) -> Result<[Slic
         .zip(second.counts)
         .map(|(a, b)| cap(&a).max(cap(&b)))
         .collect();
-    let slicers = visit_both(logs, |run| Slicer {
+    // The slicer hides functions itself, since it must count their events.
+    let slicers = visit_both(logs, &FxHashSet::default(), |run| Slicer {
+        hidden: &census.hidden,
         paths,
         plan,
         caps: &caps,
@@ -58,6 +100,8 @@ pub(super) fn measure(logs: &LogSet, paths: &Paths, plan: &Plan) -> Result<[Slic
             timings: vec![Default::default(); timings],
             rates: vec![Default::default(); plan.rates.len()],
             outlier_ticks: 0,
+            steps: 0,
+            cost: census.costs[run],
         },
     })?;
     Ok(slicers.map(|slicer| slicer.slices))
@@ -154,6 +198,7 @@ struct Slicer<'p> {
     paths: &'p Paths,
     plan: &'p Plan,
     caps: &'p [u64],
+    hidden: &'p FxHashSet<u32>,
     cursors: Vec<Cursor>,
     slices: Slices,
 }
@@ -162,7 +207,11 @@ struct Frame {
     node: u32,
     /// By path and by function.
     slices: [u8; 2],
-    callee_ticks: u64,
+    /// Then `node` and `slices` are those of the nearest caller that is not.
+    is_hidden: bool,
+    /// So far: the steps that callees' entries end, and the time of those that are hidden.
+    own: Time,
+    callees: Time,
 }
 
 impl Frame {
@@ -170,7 +219,9 @@ impl Frame {
         Self {
             node,
             slices: [BETWEEN; 2],
-            callee_ticks: 0,
+            is_hidden: false,
+            own: Time::default(),
+            callees: Time::default(),
         }
     }
 }
@@ -184,6 +235,14 @@ impl<'a> CallVisitor<'a> for Slicer<'_> {
 
     #[inline]
     fn enter(&mut self, entry: &Entry<'a>, parent: &mut Frame) -> Frame {
+        parent.own.steps += 1;
+        if self.hidden.contains(&entry.function) {
+            return Frame {
+                slices: parent.slices,
+                is_hidden: true,
+                ..Frame::new(parent.node)
+            };
+        }
         let mut frame = Frame::new(
             self.paths
                 .get(parent.node, entry.function)
@@ -208,17 +267,29 @@ impl<'a> CallVisitor<'a> for Slicer<'_> {
 
     #[inline]
     fn leave(&mut self, call: &Call<'a>, frame: Frame, parent: &mut Frame) {
+        let mut measured = frame.own;
+        measured += Time {
+            ticks: call.self_ticks,
+            steps: 1,
+        };
+        if frame.is_hidden {
+            parent.own += measured;
+            parent.callees += frame.callees;
+            return;
+        }
         let timings = self.plan.routes[frame.node as usize].timings;
         let cap = timings
             .iter()
             .find_map(|&timing| self.caps.get(timing as usize));
-        let self_ticks = cap.map_or(call.self_ticks, |&cap| call.self_ticks.min(cap));
-        let total_ticks = self_ticks.saturating_add(frame.callee_ticks);
-        parent.callee_ticks = total_ticks.saturating_add(parent.callee_ticks);
+        let own = cap.map_or(measured, |&cap| measured.capped(cap, self.slices.cost));
+        let mut total = frame.callees;
+        total += own;
+        parent.callees += total;
+        self.slices.steps += measured.steps;
         self.slices.outlier_ticks = self
             .slices
             .outlier_ticks
-            .saturating_add(call.self_ticks - self_ticks);
+            .saturating_add(measured.ticks - own.ticks);
         if call.status != CallStatus::Complete || call.cut_short {
             return;
         }
@@ -226,8 +297,8 @@ impl<'a> CallVisitor<'a> for Slicer<'_> {
             if let Some(slices) = self.slices.timings.get_mut(timing as usize) {
                 let slice = &mut slices[usize::from(slice)];
                 slice.timed += 1;
-                slice.self_ticks = slice.self_ticks.saturating_add(self_ticks);
-                slice.total_ticks = slice.total_ticks.saturating_add(total_ticks);
+                slice.own += own;
+                slice.total += total;
             }
         }
     }

@@ -2,13 +2,17 @@
 
 use super::estimate::{Estimate, ratio};
 use super::plan::{Plan, Subject};
-use super::slices::{SLICES, Slice, Slices};
+use super::recorder;
+use super::slices::{SLICES, Slice, Slices, Time};
 
-/// A subject's time per call in each run.
+/// A subject's time per call in each run, without the recorder's.
 #[derive(Clone, Copy)]
 pub(super) struct Times {
     pub own: [Estimate; 2],
     pub total: [Estimate; 2],
+    /// By how much the recorder alone may have moved each. The second run's intervals allow for it.
+    own_doubt: f64,
+    pub total_doubt: f64,
 }
 
 /// For each run and slice, how much slower the median function is than it typically is in the first run.
@@ -37,7 +41,10 @@ pub(super) fn times(
         |&timing: &usize| matches!(plan.timings[timing].subject, Subject::Function(_));
     let functions = (0..times.len())
         .filter(is_function)
-        .filter_map(|timing| Some((timing, times[timing]?.own)));
+        .filter_map(|timing| Some((timing, times[timing]?)))
+        // What is left of the shortest functions tells more of the estimate than of the machine.
+        .filter(|(_, times)| times.own_doubt <= times.own[0].median / 2.0)
+        .map(|(timing, times)| (timing, times.own));
     let ratios = functions
         .clone()
         .map(|(_, [before, after])| ratio(before.median, after.median));
@@ -53,8 +60,8 @@ pub(super) fn times(
     let pace = |run: usize, index: usize| {
         let ratios = functions.clone().filter_map(|(timing, [before, _])| {
             let slice = &slices[run].timings[timing][index];
-            (slice.timed > 0)
-                .then(|| ratio(before.median, slice.self_ticks as f64 / slice.timed as f64))
+            let ticks = slice.own.program_ticks(slices[run].cost);
+            (slice.timed > 0).then(|| ratio(before.median, ticks as f64 / slice.timed as f64))
         });
         quartiles(ratios).map_or([1.0, common][run], |[_, median, _]| median)
     };
@@ -81,17 +88,32 @@ fn quartiles(ratios: impl Iterator<Item = f64>) -> Option<[f64; 3]> {
 
 impl Times {
     fn of(slices: &[Slices; 2], timing: usize, paces: &Paces) -> Option<Self> {
-        let per_call = |run: usize, ticks: fn(&Slice) -> u64| {
-            let timed = slices[run].timings[timing]
-                .iter()
-                .zip(paces[run])
-                .filter(|(slice, _)| slice.timed > 0);
-            Estimate::of(timed.map(|(slice, pace)| ticks(slice) as f64 / slice.timed as f64 / pace))
+        let both = |time: fn(&Slice) -> Time| {
+            let [before, after] = [0, 1].map(|run| {
+                let timed = slices[run].timings[timing]
+                    .iter()
+                    .zip(paces[run])
+                    .filter(|(slice, _)| slice.timed > 0);
+                let ticks = timed.clone().map(|(slice, pace)| {
+                    time(slice).program_ticks(slices[run].cost) as f64 / slice.timed as f64 / pace
+                });
+                let steps = timed.map(|(slice, _)| time(slice).steps as f64 / slice.timed as f64);
+                Some((Estimate::of(ticks)?, Estimate::of(steps)?.median))
+            });
+            let [(before, steps_before), (mut after, steps_after)] = [before?, after?];
+            let costs = slices.each_ref().map(|run| run.cost);
+            let doubt = recorder::doubt(costs, [steps_before, steps_after]);
+            after.low = (after.low - doubt).max(0.0);
+            after.high += doubt;
+            Some(([before, after], doubt))
         };
-        let both = |ticks| Some([per_call(0, ticks)?, per_call(1, ticks)?]);
+        let (own, own_doubt) = both(|slice| slice.own)?;
+        let (total, total_doubt) = both(|slice| slice.total)?;
         Some(Self {
-            own: both(|slice| slice.self_ticks)?,
-            total: both(|slice| slice.total_ticks)?,
+            own,
+            total,
+            own_doubt,
+            total_doubt,
         })
     }
 }

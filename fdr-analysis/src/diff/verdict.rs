@@ -36,10 +36,11 @@ pub(super) fn judge(
     options: Options,
 ) -> Diff {
     let runs = [0, 1].map(|run| {
-        let all = census.by_path[0][run];
+        let ticks = census.ticks[run];
         Run {
-            calls: all.calls,
-            ticks: all.self_ticks,
+            calls: census.by_path[0][run].calls,
+            ticks,
+            recorder_ticks: census.costs[run].part_of(ticks, slices[run].steps),
             outlier_ticks: slices[run].outlier_ticks,
         }
     });
@@ -87,7 +88,13 @@ impl Judge<'_> {
 
     fn compare_times(&mut self) {
         for (index, timing) in self.plan.timings.iter().enumerate() {
-            let Some(Times { own, total }) = self.times[index] else {
+            let Some(Times {
+                own,
+                total,
+                total_doubt,
+                ..
+            }) = self.times[index]
+            else {
                 continue;
             };
             let (subject, counts) = (timing.subject, &timing.counts);
@@ -97,7 +104,9 @@ impl Judge<'_> {
             if let Subject::Function(function) = subject {
                 self.diff.compared += 1;
                 let moved = ratio(total[0].median, total[1].median);
-                if !has_changed && moved.max(moved.recip()) > 1.0 + 2.0 * self.options.least_change
+                if !has_changed
+                    && moved.max(moved.recip()) > 1.0 + 2.0 * self.options.least_change
+                    && (total[1].median - total[0].median).abs() > total_doubt
                 {
                     self.diff.noisy.push(function);
                 }

@@ -6,6 +6,7 @@ mod conventions;
 mod convert;
 mod damage;
 mod diff;
+mod diff_recorder;
 #[cfg(target_os = "linux")]
 mod differential;
 mod dump;

@@ -47,6 +47,7 @@ pub(super) fn report<'a>(
             "calls": diff.runs[run].calls,
             "total_ns": logs.clock().nanoseconds(diff.runs[run].ticks),
             "outlier_ns": logs.clock().nanoseconds(diff.runs[run].outlier_ticks),
+            "recorder_ns": logs.clock().nanoseconds(diff.runs[run].recorder_ticks),
         })
     });
     Report {

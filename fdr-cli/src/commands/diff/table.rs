@@ -42,6 +42,14 @@ pub(super) fn write(
         ]);
     }
     runs.write(out)?;
+    if (diff.runs.iter()).any(|run| run.recorder_ticks > run.ticks / 100) {
+        let [before, after] =
+            (diff.runs).map(|run| text::duration(logs.clock().nanoseconds(run.recorder_ticks)));
+        writeln!(
+            out,
+            "The recorder took {before} of the time before, and {after} after. No function is charged with that."
+        )?;
+    }
 
     let sections = [
         ("Where the time went, by function", &diff.functions, false),
