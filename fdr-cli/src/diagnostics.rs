@@ -76,7 +76,7 @@ impl Diagnostics {
     pub fn note_filter(&mut self, log: &Log) {
         let (name, filter) = (log.name(), log.record_filter());
         let note = format!(
-            "{name}: recorded with {filter}; the calls left out are not counted, and their time is in their callers' self time"
+            "{name}: calls were left out by {filter}; they are not counted, and their time is in their callers' self time"
         );
         if !filter.is_empty() && !self.notes.contains(&note) {
             self.notes.push(note);

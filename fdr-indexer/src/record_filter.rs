@@ -7,8 +7,9 @@ use std::time::Duration;
 use fdr_format::Extension;
 
 use crate::log::Log;
+use crate::log_set::LogSet;
 
-/// The `--min-duration`, `--only` and `--skip` of a recording. The default leaves nothing out.
+/// The `--min-duration`, `--only` and `--skip` of a recording, and the `--min-duration` of a cut. The default leaves nothing out.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[doc(hidden)]
 pub struct RecordFilter {
@@ -29,7 +30,7 @@ impl RecordFilter {
     }
 
     pub(crate) fn extensions(&self) -> impl Iterator<Item = Extension<'_>> {
-        let min_duration_ns = self.min_duration.as_nanos() as u64;
+        let min_duration_ns = self.min_duration.as_nanos().try_into().unwrap_or(u64::MAX);
         let only = self.only.iter().map(|it| (it.as_str(), ""));
         let skip = self.skip.iter().map(|it| ("", it.as_str()));
         let duration = (min_duration_ns > 0).then_some(("", ""));
@@ -71,5 +72,28 @@ impl Log {
     #[doc(hidden)]
     pub fn record_filter(&self) -> &RecordFilter {
         &self.tables.filter
+    }
+}
+
+impl LogSet {
+    /// Whether any of the logs has a [`Log::record_filter`].
+    #[doc(hidden)]
+    pub fn is_filtered(&self) -> bool {
+        (self.logs().iter()).any(|log| !log.record_filter().is_empty())
+    }
+
+    /// The longest of the logs' [`RecordFilter::min_duration`].
+    #[doc(hidden)]
+    pub fn min_duration(&self) -> Duration {
+        let filters = self.logs().iter().map(Log::record_filter);
+        filters.map(|it| it.min_duration).max().unwrap_or_default()
+    }
+
+    /// Whether the filters may have left out some of a function's calls and kept others. Then neither
+    /// the number of its calls nor their absence tells anything.
+    #[doc(hidden)]
+    pub fn has_partial_counts(&self) -> bool {
+        let first = self.logs()[0].record_filter();
+        !first.min_duration.is_zero() || self.logs().iter().any(|log| log.record_filter() != first)
     }
 }

@@ -6,7 +6,7 @@ use fdr_indexer::LogSet;
 
 use super::{CallGraph, Options};
 use crate::Error;
-use crate::hiding::hidden_functions;
+use crate::hiding::{hidden_functions, with_same_min_duration};
 use crate::statistics::Stat;
 
 /// What a [`GraphDiff`] compares. It keeps no other figures, so that two large graphs fit in memory.
@@ -30,7 +30,7 @@ pub struct GraphDiff {
     edges: [Table<(u32, Option<u32>)>; 2],
     vertices: [Table<u32>; 2],
     incomplete_calls: [u64; 2],
-    was_paused: bool,
+    has_partial_counts: bool,
 }
 
 /// How an edge or a vertex differs in the second run.
@@ -44,7 +44,8 @@ pub enum Change {
     /// The figure grew by this fraction: 1 if it doubled, -0.5 if it halved, infinity if it was 0.
     By(f64),
     /// Both runs have it, but the figure was not asked for, or in one run none of its calls counts. If a run was
-    /// paused, it also stands for a count, a sum, and whatever only one run has.
+    /// paused, lacks its short calls, or has other patterns than the other, it also stands for a count, a sum,
+    /// and whatever only one run has.
     Unknown,
 }
 
@@ -53,13 +54,14 @@ pub enum Change {
 pub struct Comparison<'a> {
     stats: &'a [Stat],
     runs: [Option<&'a [f64]>; 2],
-    was_paused: bool,
+    has_partial_counts: bool,
 }
 
 impl Comparison<'_> {
     /// How `stat` changed.
     pub fn change(&self, stat: Stat) -> Change {
-        if self.was_paused && (self.runs.contains(&None) || matches!(stat, Stat::Count | Stat::Sum))
+        if self.has_partial_counts
+            && (self.runs.contains(&None) || matches!(stat, Stat::Count | Stat::Sum))
         {
             return Change::Unknown;
         }
@@ -80,12 +82,13 @@ impl Comparison<'_> {
 impl GraphDiff {
     /// Compares the first of `logs` with the last.
     pub fn new(logs: &LogSet, options: &DiffOptions) -> Result<Self, Error> {
+        let logs = &*with_same_min_duration(logs)?;
         let vertex_percentiles = options.vertex_stats.iter().any(|stat| stat.is_percentile());
         let mut diff = Self {
             edges: [(); 2].map(|()| Table::new(&options.edge_stats)),
             vertices: [(); 2].map(|()| Table::new(&options.vertex_stats)),
             incomplete_calls: [0; 2],
-            was_paused: logs.switched_off().all,
+            has_partial_counts: logs.switched_off().all || logs.has_partial_counts(),
         };
         let off = hidden_functions(logs, &[]);
         for (run, index) in [0, logs.logs().len() - 1].into_iter().enumerate() {
@@ -125,13 +128,13 @@ impl GraphDiff {
 
     /// The caller and callee of each edge with calls that count, in the order of [`CallGraph::edges`].
     pub fn edges(&self) -> impl Iterator<Item = (Option<u32>, u32, Comparison<'_>)> {
-        pair_up(&self.edges, self.was_paused)
+        pair_up(&self.edges, self.has_partial_counts)
             .map(|((callee, caller), comparison)| (caller, callee, comparison))
     }
 
     /// The functions of either run, in the order of their ids.
     pub fn vertices(&self) -> impl Iterator<Item = (u32, Comparison<'_>)> {
-        pair_up(&self.vertices, self.was_paused)
+        pair_up(&self.vertices, self.has_partial_counts)
     }
 
     /// [`CallGraph::incomplete_calls`] for each run.
@@ -181,7 +184,7 @@ impl<K> Table<K> {
 /// Each key of either table, in order.
 fn pair_up<K: Ord + Copy>(
     tables: &[Table<K>; 2],
-    was_paused: bool,
+    has_partial_counts: bool,
 ) -> impl Iterator<Item = (K, Comparison<'_>)> {
     let stats = &tables[0].stats[..];
     let mut rows = tables.each_ref().map(|table| {
@@ -202,7 +205,7 @@ fn pair_up<K: Ord + Copy>(
             Comparison {
                 stats,
                 runs,
-                was_paused,
+                has_partial_counts,
             },
         ))
     })

@@ -38,11 +38,11 @@ mod slices;
 mod times;
 mod verdict;
 
-use fdr_indexer::{CallVisitor, Filter, LogSet};
+use fdr_indexer::{CallVisitor, LogSet};
 use rustc_hash::FxHashSet;
 
 use crate::Error;
-use crate::hiding::visit_calls_hiding;
+use crate::hiding::{visit_calls_hiding, with_same_min_duration};
 
 /// How many calls a function needs in each run for its times to be compared.
 pub const MIN_CALLS: u64 = 8;
@@ -171,20 +171,9 @@ impl Diff {
     ///
     /// If the set holds only one log.
     pub fn of(logs: &LogSet, options: Options) -> Result<Self, Error> {
-        let [first, second] = [0, 1].map(|run| &logs.logs()[run]);
-        let (before, after) = (first.record_filter(), second.record_filter());
-        let threshold = before.min_duration.max(after.min_duration);
-        let mut diff = if before.min_duration == after.min_duration {
-            Self::of_all_calls(logs, options)?
-        } else {
-            // The calls that one run kept would seem slower than all of the other's.
-            let mut filter = Filter::default();
-            filter.min_duration = Some(threshold);
-            let [first, second] = [first, second].map(|log| log.clone().cut(&filter));
-            Self::of_all_calls(&LogSet::new(first?, [second?]), options)?
-        };
+        let mut diff = Self::of_all_calls(&*with_same_min_duration(logs)?, options)?;
         // A call that is left out may have been made all the same, and its time is then its caller's.
-        if !threshold.is_zero() || before != after {
+        if logs.has_partial_counts() {
             for changes in [&mut diff.functions, &mut diff.paths] {
                 changes.retain(|change| change.measure == Measure::TotalTime);
             }

@@ -24,9 +24,20 @@ pub enum CauseKind {
     Unrecorded,
     /// Functions were on that are off in most other calls, and tracing them can account for the time.
     Tracing,
+    /// More of its function's calls are in the log, but a minimum duration or a pattern left others
+    /// out. So they may be new, more or slower.
+    MoreOrSlowerCalls,
 }
 
 impl CauseKind {
+    /// What is left of it if some calls of a function may be missing.
+    pub(super) fn with_partial_counts(self, has_partial_counts: bool) -> Self {
+        match self {
+            Self::MoreCalls | Self::NewPath if has_partial_counts => Self::MoreOrSlowerCalls,
+            _ => self,
+        }
+    }
+
     /// The word for it in output formats.
     pub fn name(self) -> &'static str {
         match self {
@@ -35,6 +46,7 @@ impl CauseKind {
             Self::NewPath => "new_path",
             Self::Unrecorded => "unrecorded",
             Self::Tracing => "tracing",
+            Self::MoreOrSlowerCalls => "more_or_slower_calls",
         }
     }
 }
@@ -112,10 +124,11 @@ pub(super) struct Comparison<'a> {
     typical: &'a Sums,
     /// By node: whether any call there has a traced callee, or it is the explained function's own.
     is_caller: Vec<bool>,
+    has_partial_counts: bool,
 }
 
 impl<'a> Comparison<'a> {
-    pub(super) fn new(paths: &'a Paths, typical: &'a Sums) -> Self {
+    pub(super) fn new(paths: &'a Paths, typical: &'a Sums, has_partial_counts: bool) -> Self {
         let mut is_caller = vec![false; paths.len()];
         for node in 1..paths.len() as u32 {
             let parent = paths.parent(node);
@@ -125,6 +138,7 @@ impl<'a> Comparison<'a> {
             paths,
             typical,
             is_caller,
+            has_partial_counts,
         }
     }
 
@@ -141,7 +155,7 @@ impl<'a> Comparison<'a> {
         let half = (slow.self_ticks - typical.self_ticks) / 2.0;
         let extra_calls = slow.calls - typical.calls;
         let is_silent = slow.longest_silence - typical.longest_silence >= half;
-        if typical.share < RARE_SHARE {
+        let kind = if typical.share < RARE_SHARE {
             CauseKind::NewPath
         } else if extra_calls * typical.self_ticks / typical.calls >= half
             || extra_calls >= typical.calls && !is_silent
@@ -152,7 +166,8 @@ impl<'a> Comparison<'a> {
             CauseKind::Unrecorded
         } else {
             CauseKind::SlowerCalls
-        }
+        };
+        kind.with_partial_counts(self.has_partial_counts)
     }
 
     /// How much more of a mean call of `slow` is the recorder's.
@@ -162,7 +177,7 @@ impl<'a> Comparison<'a> {
     }
 
     pub(super) fn subtree(&self, slow: &Sums) -> Option<Subtree> {
-        subtree::find(self.paths, slow, self.typical)
+        subtree::find(self.paths, slow, self.typical, self.has_partial_counts)
     }
 
     /// The paths that make `slow` slower than typical calls, the largest first.

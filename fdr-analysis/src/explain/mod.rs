@@ -143,7 +143,7 @@ pub fn explain(logs: &LogSet, function: u32, slow: Slow) -> Result<Explanation, 
     } else {
         &no_calls
     };
-    let comparison = Comparison::new(&tally.paths, baseline);
+    let comparison = Comparison::new(&tally.paths, baseline, logs.has_partial_counts());
     let (causes, breakdown) = match comparison.causes(slow) {
         causes if can_compare => (causes, Vec::new()),
         breakdown => (Vec::new(), breakdown),

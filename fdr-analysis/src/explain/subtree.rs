@@ -15,7 +15,7 @@ const MOST: f64 = 0.75;
 pub struct Subtree {
     /// From the explained function down to this one.
     pub path: Vec<u32>,
-    /// A new path, more calls or slower calls.
+    /// A new path, more calls, slower calls, or either of the last two.
     pub kind: CauseKind,
     /// How much more time a slow call has in it and under it.
     pub extra_ticks: u64,
@@ -42,7 +42,12 @@ fn inclusive_ticks(paths: &Paths, sums: &Sums) -> Vec<f64> {
 
 /// Of the functions that hold most of the extra time, the outermost that is new or called more often,
 /// since all under it follows from that. Or else the innermost.
-pub(super) fn find(paths: &Paths, slow: &Sums, typical: &Sums) -> Option<Subtree> {
+pub(super) fn find(
+    paths: &Paths,
+    slow: &Sums,
+    typical: &Sums,
+    has_partial_counts: bool,
+) -> Option<Subtree> {
     let all_extra = slow.program_ticks().checked_sub(typical.program_ticks())? as f64;
     let (slow_ticks, typical_ticks) = (
         inclusive_ticks(paths, slow),
@@ -60,6 +65,7 @@ pub(super) fn find(paths: &Paths, slow: &Sums, typical: &Sums) -> Option<Subtree
             () if by_number >= extra(node) / 2.0 => CauseKind::MoreCalls,
             () => CauseKind::SlowerCalls,
         }
+        .with_partial_counts(has_partial_counts)
     };
 
     // The explained function holds all of the time, which tells nothing.
@@ -71,7 +77,7 @@ pub(super) fn find(paths: &Paths, slow: &Sums, typical: &Sums) -> Option<Subtree
     holders.sort();
     let (path, node) = holders
         .iter()
-        .find(|(_, node)| kind(*node) != CauseKind::SlowerCalls)
+        .find(|(_, node)| matches!(kind(*node), CauseKind::NewPath | CauseKind::MoreCalls))
         .or_else(|| holders.iter().max_by_key(|(path, _)| path.len()))?;
     let own = |of: &Sums| mean(of.path(*node).self_ticks, of);
     (own(slow) - own(typical) < MOST * extra(*node)).then(|| Subtree {

@@ -16,6 +16,7 @@ mod extract;
 mod graph;
 mod index;
 #[cfg(target_os = "linux")]
+mod left_out;
 mod limits;
 mod llvm;
 mod logs;

@@ -72,6 +72,8 @@ impl Log {
         }
         if !filter.functions.is_empty() || filter.min_duration.is_some() {
             let min_ticks = filter.min_duration.map_or(0, ticks);
+            let threshold = &mut self.tables.filter.min_duration;
+            *threshold = filter.min_duration.unwrap_or_default().max(*threshold);
             self.rebuild(|thread, blocks| {
                 select::cut(thread, &filter.functions, min_ticks, blocks)
             })?;

@@ -195,6 +195,7 @@ class Explanation(TypedDict):
     slow_ns: int
     cut_short_calls: int
     overwritten_ns: int
+    min_duration_ns: NotRequired[int]
     recorder_ns: NotRequired[int]
     slowest: list[Call]
     subtree: Subtree | None

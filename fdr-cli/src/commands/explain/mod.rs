@@ -201,8 +201,8 @@ impl Explain {
             }
         }
         if self.calls.drops_short_calls() {
-            let message = "--min-duration drops typical calls and their callees too, so slower calls \
-                           may show as more calls or new paths; --above chooses the slow calls";
+            let message = "--min-duration drops typical calls and their callees too; \
+                           --above chooses the slow calls and keeps those";
             diagnostics.note(logs.logs()[0].name(), message);
         }
     }

@@ -28,6 +28,9 @@ pub struct Report<'a> {
     verdict: &'static str,
     summary: String,
     calls: u64,
+    /// Shorter calls are not in the log.
+    #[serde(skip_serializing_if = "is_zero")]
+    min_duration_ns: u64,
     #[serde(skip_serializing_if = "is_false")]
     partial: bool,
     median_ns: u64,
@@ -195,6 +198,7 @@ impl<'a> Report<'a> {
             },
             summary: wording(None).summary(found) + &recorder_remark(logs, found),
             calls: found.calls,
+            min_duration_ns: (logs.min_duration().as_nanos().try_into()).unwrap_or(u64::MAX),
             partial: logs.switched_off().contains(function),
             median_ns: nanoseconds(found.median_ticks),
             threshold_ns: found.threshold_ticks.map(nanoseconds),
@@ -275,7 +279,14 @@ impl<'a> Report<'a> {
             }
         }
         if self.typical_calls > 0 && self.breakdown.is_empty() {
-            writeln!(out, "A typical call takes {typical}.")?;
+            match self.min_duration_ns {
+                0 => writeln!(out, "A typical call takes {typical}.")?,
+                least => writeln!(
+                    out,
+                    "Calls under {} were left out. Of the others, a typical one takes {typical}.",
+                    duration(least)
+                )?,
+            }
         }
         if self.cut_short_calls > 0 {
             writeln!(

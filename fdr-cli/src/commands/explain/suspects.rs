@@ -77,7 +77,10 @@ impl<'a> Suspects<'a> {
 
     /// Sentences to follow the cause's own, each after a space. A thread that `is_off_cpu` leaves no samples.
     pub fn words(&self, cause: &Cause, is_off_cpu: bool) -> String {
-        let is_about_calls = matches!(cause.kind, CauseKind::MoreCalls | CauseKind::NewPath);
+        let is_about_calls = matches!(
+            cause.kind,
+            CauseKind::MoreCalls | CauseKind::NewPath | CauseKind::MoreOrSlowerCalls
+        );
         if !cause.includes_off
             || cause.kind == CauseKind::Tracing
             || is_about_calls && self.names(cause).is_empty()

@@ -44,6 +44,12 @@ impl Wording<'_> {
                 count(found.typical_calls),
                 counted(found.calls, "complete call"),
             ),
+            (Verdict::NoSlowCalls, _) if !self.logs.min_duration().is_zero() => format!(
+                "No call stands out among those in the log: none took more than {}, and their median is {}. \
+                 All of them may be slow, since shorter ones were left out. Try --call 1 for the slowest.",
+                self.time(found.threshold_ticks.unwrap_or(0)),
+                self.time(found.median_ticks),
+            ),
             (Verdict::NoSlowCalls, _) => format!(
                 "No call is slow: none took more than {}, and the median is {}. \
                  Try --above p99, or --call 1 for the slowest.",
@@ -77,7 +83,11 @@ impl Wording<'_> {
             GroupKind::ScatteredPauses => format!(
                 "Time in which nothing was recorded, at several places, and at none more often than by chance. {}",
                 self.diagnosis.map_or(
-                    "That points to preemption, not to the code.".into(),
+                    if self.logs.is_filtered() {
+                        "That may be preemption, or calls that were left out of the log.".into()
+                    } else {
+                        "That points to preemption, not to the code.".into()
+                    },
                     |known| doing(known.state)
                 )
             ),
@@ -100,9 +110,14 @@ impl Wording<'_> {
     /// Sentences on a cause, each after a space, that compare it with nothing.
     fn largest_part(&self, part: &Cause) -> String {
         format!(
-            " The largest part is {} in {}, which is called {}.{}{}",
+            " The largest part is {} in {}, which is called {}{}.{}{}",
             self.time(part.extra_ticks),
             self.name(&part.path),
+            if self.logs.has_partial_counts() {
+                "at least "
+            } else {
+                ""
+            },
             times(part.typical_calls + part.extra_calls),
             self.silence(part),
             self.doubts(part),
@@ -125,6 +140,11 @@ impl Wording<'_> {
         let (name, extra) = (self.name(&subtree.path), self.time(subtree.extra_ticks));
         let slow_calls = times(subtree.typical_calls + subtree.extra_calls);
         let how = match subtree.kind {
+            CauseKind::MoreOrSlowerCalls => {
+                return format!(
+                    "The extra time lies under {name}: it adds up to {extra} with its callees."
+                );
+            }
             CauseKind::NewPath if subtree.typical_calls > 0.0 => {
                 "which typical calls hardly ever reach".into()
             }
@@ -187,7 +207,13 @@ impl Wording<'_> {
         let is_off_cpu = self
             .diagnosis
             .is_some_and(|known| known.state != ThreadState::Running);
-        doubt + &self.suspects.words(cause, is_off_cpu)
+        let is_about_time = matches!(cause.kind, CauseKind::SlowerCalls | CauseKind::Unrecorded);
+        let left_out = if is_about_time && self.logs.is_filtered() && !is_off_cpu {
+            " That time may lie in calls under it that were left out of the log."
+        } else {
+            ""
+        };
+        doubt + left_out + &self.suspects.words(cause, is_off_cpu)
     }
 
     /// A sentence, after a space, on what the thread did in the cause's time. It is a `guess` only if
@@ -206,6 +232,8 @@ impl Wording<'_> {
         }
         let guess = if cause.includes_off {
             "It may be work in its own code or in functions that were switched off, or it may be a wait."
+        } else if self.logs.is_filtered() {
+            "It may be a wait, preemption, or work that makes no recorded call."
         } else {
             "It may be a wait, preemption, or work that makes no traced call."
         };
@@ -223,7 +251,11 @@ impl Wording<'_> {
         );
         let slow_calls = times(cause.typical_calls + cause.extra_calls);
         let silence = self.silence(cause);
-        let itself = if cause.includes_off { "" } else { " itself" };
+        let itself = if cause.includes_off || self.logs.is_filtered() {
+            ""
+        } else {
+            " itself"
+        };
         match cause.kind {
             CauseKind::MoreCalls => {
                 let how = if cause.extra_recursive_calls * 2.0 > cause.extra_calls {
@@ -236,6 +268,11 @@ impl Wording<'_> {
                     times(cause.typical_calls)
                 )
             }
+            CauseKind::MoreOrSlowerCalls => format!(
+                "More or slower calls: {name} is recorded {slow_calls}, not {}, which adds up to {extra}. \
+                 Typical calls may call it as often, in calls that were left out of the log.{silence}",
+                times(cause.typical_calls)
+            ),
             CauseKind::NewPath => {
                 let how_often = if cause.typical_share > 0.0 {
                     "hardly ever"
@@ -260,7 +297,7 @@ impl Wording<'_> {
                     counted(unusual.map(|it| it.calls).sum(), "call"),
                 )
             }
-            _ if cause.extra_callee_calls >= 1.0 => format!(
+            _ if cause.extra_callee_calls >= 1.0 && !self.logs.has_partial_counts() => format!(
                 "Slower calls: {name} takes {own}{itself}, not {usual}, and makes {} more calls.",
                 calls(cause.extra_callee_calls),
             ),

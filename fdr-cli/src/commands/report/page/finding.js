@@ -74,7 +74,7 @@ function findingSection() {
     damage,
     !log.is_routine && !isExplained && (!leadsWithReason || brief(log.reason) !== log.reason) &&
       element("p", `Why the snapshot was taken: ${log.reason}`),
-    lead?.kind === "slowest" && element("p", "No call stands out as an outlier, so this is the function's slowest."),
+    lead?.kind === "slowest" && element("p", "No call in the log stands out as an outlier, so this is the function's slowest."),
     !leadsWithReason && body,
     findings.some((finding) => finding.is_span) && element("p.faint", "The rest of this page counts each poll of a span as a call."),
     leadsWithReason && log.open_calls.length > 0 && folded(stackTitle, openCalls, true),
