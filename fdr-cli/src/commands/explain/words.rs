@@ -9,6 +9,7 @@ use crate::text::{count, counted, duration};
 
 const WAITING: &str =
     "The thread was waiting (a sleep, a lock, I/O), preempted, or in code that is not traced.";
+const MAYBE_WAITING: &str = "The thread may have been waiting or preempted.";
 
 /// Words for the explanation of `function`.
 pub struct Wording<'a> {
@@ -142,7 +143,7 @@ impl Wording<'_> {
         let how = match subtree.kind {
             CauseKind::MoreOrSlowerCalls => {
                 return format!(
-                    "The extra time lies under {name}: it adds up to {extra} with its callees."
+                    "The extra time lies under {name}: it adds at most {extra} with its callees."
                 );
             }
             CauseKind::NewPath if subtree.typical_calls > 0.0 => {
@@ -269,7 +270,7 @@ impl Wording<'_> {
                 )
             }
             CauseKind::MoreOrSlowerCalls => format!(
-                "More or slower calls: {name} is recorded {slow_calls}, not {}, which adds up to {extra}. \
+                "More or slower calls: {name} is recorded {slow_calls}, not {}, which adds at most {extra}. \
                  Typical calls may call it as often, in calls that were left out of the log.{silence}",
                 times(cause.typical_calls)
             ),
@@ -286,7 +287,14 @@ impl Wording<'_> {
             CauseKind::Unrecorded => format!(
                 "Time in which nothing was recorded: {} at a stretch inside {name}, which typically takes {usual}{itself}.{}",
                 self.time(cause.longest_silence_ticks),
-                self.state(cause, WAITING),
+                self.state(
+                    cause,
+                    if self.logs.is_filtered() {
+                        MAYBE_WAITING
+                    } else {
+                        WAITING
+                    }
+                ),
             ),
             CauseKind::Tracing => {
                 let unusual = cause.hidden_calls.iter().filter(|it| it.is_mostly_off);
