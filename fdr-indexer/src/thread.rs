@@ -74,11 +74,19 @@ impl Thread {
     /// Whether its blocks show that the ring of LLVM's runtime had wrapped. That writes its buffers in
     /// the order of their slots, and counts no losses.
     pub fn has_wrapped_in_xray(&self) -> bool {
-        let is_xray = |segment: &&Segment| {
+        !(self.xray_blocks()).is_sorted_by_key(|segment| segment.range.start)
+    }
+
+    /// Whether it has blocks from the ring of LLVM's runtime, as they are in the file.
+    #[doc(hidden)]
+    pub fn is_from_xray_ring(&self) -> bool {
+        self.xray_blocks().next().is_some()
+    }
+
+    fn xray_blocks(&self) -> impl Iterator<Item = &Segment> {
+        self.segments.iter().filter(|segment| {
             segment.store.provenance == Provenance::File && segment.block.own.is_none()
-        };
-        let blocks = self.segments.iter().filter(is_xray);
-        !blocks.is_sorted_by_key(|segment| segment.range.start)
+        })
     }
 
     /// The tick of the thread's last record.

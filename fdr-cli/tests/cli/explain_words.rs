@@ -1,9 +1,10 @@
 //! What `explain` and the report say agrees with the log, and with itself.
 
+use fdr_format::{Header, LogBuilder};
 use pretty_assertions::assert_eq;
 use serde_json::json;
 
-use crate::run::{fdr, items};
+use crate::run::{fdr, fdr_on, items};
 
 const SQLITE: &str = "sqlite-tail/log.xray.zst -m sqlite-tail/map.yaml handle_request";
 const POLLS: &str = "../formats/spans-v1.fdr service::handle --polls";
@@ -64,5 +65,20 @@ fn the_report_says_whether_an_xray_ring_had_wrapped() {
     ] {
         let page = fdr(&format!("report {log}")).text();
         assert_eq!(page.contains("had wrapped"), has_wrapped, "{log}");
+    }
+}
+
+#[test]
+fn the_report_suspects_a_wrap_where_blocks_are_in_order_but_entries_are_missing() {
+    for has_entry in [true, false] {
+        let mut log = LogBuilder::new(Header::fdr(5, 1_000_000_000, 1024));
+        log.begin_block(1, 2, 1000);
+        if has_entry {
+            log.enter(1, 10);
+        }
+        log.enter(2, 10).exit(2, 10).exit(1, 10);
+        let page = fdr_on(&log.finish(), "report").text();
+        assert_eq!(page.contains("may have wrapped"), !has_entry);
+        assert!(!page.contains("had wrapped"));
     }
 }

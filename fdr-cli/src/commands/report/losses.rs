@@ -1,6 +1,6 @@
 //! What the log itself lacks.
 
-use fdr_indexer::Thread;
+use fdr_indexer::{Log, Thread, WarningKind};
 use serde_json::{Value, json};
 
 use super::Draft;
@@ -49,15 +49,33 @@ pub fn to_json(draft: &Draft<'_>, functions: &Functions<'_>) -> Value {
     ];
     let counts: Vec<_> = counts.iter().filter(|(count, _)| *count > 0).collect();
     let warnings = draft.diagnostics.warnings().map(ToString::to_string);
-    let wrapped = log.threads().iter().any(Thread::has_wrapped_in_xray);
-    let wrapped = wrapped.then_some(
-        "XRay's ring had wrapped: older records were overwritten, and the log does not say how many.",
-    );
     json!({
-        "wrapped": wrapped,
+        "wrapped": wrapping(log, calls.entry_lost),
         "counts": counts,
         "warnings": warnings.collect::<Vec<_>>(),
         "notes": draft.diagnostics.notes(),
         "why_empty": empty_note(log),
     })
+}
+
+/// XRay counts no losses. Blocks out of order prove them, but a ring that stops at the end of a lap,
+/// or has one buffer for each thread, leaves only exits without entries.
+fn wrapping(log: &Log, lost_entries: u64) -> Option<&'static str> {
+    let any_thread = |test: fn(&Thread) -> bool| log.threads().iter().any(test);
+    let is_damaged = log.warnings().iter().any(|warning| {
+        use WarningKind::{DamagedBlock, SkippedBytes, Truncated};
+        matches!(warning.kind, DamagedBlock | SkippedBytes | Truncated)
+    });
+    if any_thread(Thread::has_wrapped_in_xray) {
+        Some(
+            "XRay's ring had wrapped: older records were overwritten, and the log does not say how many.",
+        )
+    } else if lost_entries > 0 && !is_damaged && any_thread(Thread::is_from_xray_ring) {
+        Some(
+            "XRay's ring may have wrapped: some calls end in the log but do not begin in it. \
+             Either older records were overwritten, or those calls began before tracing did.",
+        )
+    } else {
+        None
+    }
 }
