@@ -92,6 +92,13 @@ UNTRACED static void hang(void) {
   fdr_stop();
 }
 
+/* A pause that is open at one snapshot, and has ended at the next. */
+UNTRACED static void straddle(void) {
+  OK(fdr_phase_begin(FDR_PAUSE, "straddling"));
+  OK(fdr_snapshot("early.fdr"));
+  OK(fdr_phase_end(FDR_PAUSE));
+}
+
 /* The child ends what the parent began, which must leave the parent's alone. */
 UNTRACED static void split(void) {
   int status;
@@ -135,6 +142,7 @@ UNTRACED int main(int count, char **words) {
     if (!strcmp(words[word], "flood")) flood();
     if (!strcmp(words[word], "crash")) crash();
     if (!strcmp(words[word], "hang")) hang();
+    if (!strcmp(words[word], "straddle")) straddle();
     if (!strcmp(words[word], "split")) split();
     if (!strcmp(words[word], "blunder")) blunder();
   }

@@ -1,8 +1,10 @@
 //! Real programs that mark their phases, alone and under `fdr record`.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 
 use fdr_analysis::phases::{Cycle, Phases};
+use fdr_indexer::overlap::{self, Extent};
 use pretty_assertions::assert_eq;
 use serde_json::Value;
 
@@ -203,4 +205,35 @@ fn a_log_without_phases_says_so() {
         ran.says("there are no phases").stdout,
         "0 cycles, 0 pauses.\n"
     );
+}
+
+#[test]
+fn overlapping_snapshots_count_each_phase_once() {
+    let scratch = built();
+    scratch.ok("./program serve straddle serve hang");
+    for names in [
+        ["early.fdr", "running.fdr", "own.fdr"],
+        ["own.fdr", "early.fdr", "early.fdr"],
+    ] {
+        let logs = names.map(|name| scratch.log(name));
+        let shares = overlap::shares(&logs.each_ref().map(Extent::of));
+        let mut counts = BTreeMap::new();
+        for (log, share) in logs.into_iter().zip(&shares) {
+            let log = log.keep_share(share, false).unwrap();
+            for phase in Phases::of(&log).cycles.iter().flat_map(|it| &it.phases) {
+                *counts
+                    .entry((phase.name.to_string(), phase.unfinished))
+                    .or_insert(0) += 1;
+            }
+        }
+        let wanted = [
+            ("mark", false, 6),
+            ("remark", false, 6),
+            ("straddling", false, 1),
+            ("stuck", true, 1),
+            ("weak references", false, 6),
+        ];
+        let wanted = wanted.map(|(name, is_open, count)| ((name.to_owned(), is_open), count));
+        assert_eq!(counts, BTreeMap::from(wanted), "{names:?}");
+    }
 }
