@@ -26,6 +26,9 @@ pub struct Scope {
     pub name: Option<String>,
     /// The line of the address or, in an outer function, of the inlined call.
     pub line: Option<Line>,
+    /// Where the function is defined, which tells it from others of its name.
+    #[doc(hidden)]
+    pub definition: Option<Line>,
 }
 
 /// What a binary says about an address.

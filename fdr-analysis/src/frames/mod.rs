@@ -19,6 +19,8 @@
 
 mod allocator;
 mod binaries;
+mod namesakes;
+mod site;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -26,13 +28,15 @@ use std::sync::Arc;
 
 use fdr_indexer::{Frame, LogSet, Module};
 pub use fdr_symbols::Line;
-use fdr_symbols::{Code, Symbol, Symbols};
+use fdr_symbols::{Symbol, Symbols};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::Error;
 pub(crate) use allocator::is_allocator;
 use binaries::Binaries;
 pub use binaries::{Missing, MissingBinary};
+use namesakes::{Namesakes, Place};
+use site::{Site, SiteFunction};
 
 /// Where to look for DWARF, besides each module's recorded path.
 #[derive(Clone, Debug, Default)]
@@ -71,10 +75,8 @@ pub struct FrameTable {
     indices: Vec<FxHashMap<Frame, u32>>,
     resolved: Vec<Resolved>,
     functions: Symbols,
-    /// By demangled name.
-    ids: FxHashMap<Box<str>, u32>,
-    /// Inlined Rust functions whose names have no path, by name and file.
-    bare_ids: FxHashMap<(Box<str>, Arc<str>), u32>,
+    /// By name, mangled or not, and then by what tells those of one name apart.
+    ids: FxHashMap<Box<str>, FxHashMap<Place, u32>>,
     missing: Vec<MissingBinary>,
 }
 
@@ -125,86 +127,127 @@ impl FrameTable {
             indices: vec![FxHashMap::default(); logs.logs().len()],
             ..Self::default()
         };
-        for (module, addresses) in by_module.into_values() {
+        let (mut sites, mut builds) = (Vec::new(), FxHashMap::default());
+        for (number, (module, addresses)) in by_module.into_values().enumerate() {
+            // Copies of one build hold the same functions.
+            let build_id = module.map(|it| &it.build_id).filter(|id| !id.is_empty());
+            let number = build_id.map_or(number, |id| *builds.entry(id).or_insert(number));
+            let in_log = |users: &[(usize, Frame)]| {
+                (users.iter()).find_map(|&(log, frame)| logs.logs()[log].code_name(frame))
+            };
             let named: Vec<(u64, Option<&str>)> = addresses
                 .iter()
-                .map(|(&address, users)| {
-                    let name = users
-                        .iter()
-                        .find_map(|&(log, frame)| logs.logs()[log].code_name(frame));
-                    (address, name.map(|name| name.name.as_str()))
-                })
+                .map(|(&address, users)| (address, in_log(users).map(|it| it.name.as_str())))
                 .collect();
             let found = module.map_or(Ok(Vec::new()), |module| binaries.look_up(module, &named))?;
             let mut found = found.into_iter();
-            for ((address, name), users) in named.into_iter().zip(addresses.into_values()) {
-                for (log, frame) in users {
-                    table.indices[log].insert(frame, table.resolved.len() as u32);
+            for (address, users) in addresses {
+                for &(log, frame) in &users {
+                    table.indices[log].insert(frame, sites.len() as u32);
                 }
-                table.add(module, address, name, found.next().unwrap_or_default());
+                let code = found.next().unwrap_or_default();
+                let logs = users.iter().map(|&(log, _)| log).collect();
+                sites.push(Site::new(
+                    (number, module),
+                    address,
+                    in_log(&users),
+                    code,
+                    logs,
+                ));
             }
         }
+        table.add(sites);
         table.missing = binaries.missing;
         Ok(table)
     }
 
-    fn add(&mut self, module: Option<&Module>, address: u64, in_log: Option<&str>, mut code: Code) {
-        let outermost = code.scopes.pop();
-        let (in_dwarf, line) = outermost.map_or((None, None), |scope| (scope.name, scope.line));
-        let name = in_log.map(String::from).or(code.symbol).or(in_dwarf);
-        let name =
-            name.unwrap_or_else(|| match module.and_then(|module| module.path.file_name()) {
-                Some(file) => format!("{}+{address:#x}", file.display()),
-                None => format!("{address:#x}"),
-            });
-        let outermost = Source {
-            function: self.function(original_of_clone(&name)),
-            line,
+    /// Numbers the functions at `sites`, which become [`Self::resolved`].
+    fn add(&mut self, mut sites: Vec<Site>) {
+        // gcc gives a C++ function that is local to its file no mangled name, but its symbol has one.
+        let symbols = FxHashMap::from_iter(sites.iter().filter_map(|site| {
+            let outermost = site.functions.last()?;
+            let key = (site.in_dwarf.clone()?, outermost.origin.definition.clone()?);
+            (!is_mangled(&key.0) && is_mangled(&outermost.name))
+                .then(|| (key, outermost.name.clone()))
+        }));
+        let mut namesakes = FxHashMap::<String, Namesakes>::default();
+        for site in &mut sites {
+            for function in &mut site.functions {
+                let key =
+                    (function.origin.definition.clone()).map(|at| (function.name.clone(), at));
+                if let Some(symbol) = key.and_then(|key| symbols.get(&key)) {
+                    function.name.clone_from(symbol);
+                }
+                if !is_rust_symbol(&function.name) {
+                    let known = namesakes.entry(function.name.clone()).or_default();
+                    (site.logs.iter()).for_each(|&log| known.add(function.origin.clone(), log));
+                }
+            }
+        }
+        let places = namesakes.into_iter().map(|(name, it)| (name, it.places()));
+        let places = FxHashMap::from_iter(places);
+        for site in sites {
+            let (mut sources, mut place) = (Vec::new(), Place::Anywhere);
+            let inlined = site.functions.len() - 1;
+            for (index, SiteFunction { name, line, origin }) in
+                site.functions.into_iter().enumerate()
+            {
+                place = match &line {
+                    // With line tables alone, rustc gives an inlined function only its last name, such as `new`.
+                    Some(line)
+                        if index < inlined && !is_mangled(&name) && line.file.ends_with(".rs") =>
+                    {
+                        Place::File(Arc::clone(&line.file))
+                    }
+                    _ => (places.get(&name))
+                        .map_or(Place::Anywhere, |places| places[&origin].clone()),
+                };
+                let function = self.function_at(&name, place.clone());
+                sources.push(Source { function, line });
+            }
+            self.add_resolved(&site.symbol, place, sources);
+        }
+    }
+
+    fn add_resolved(&mut self, symbol: &str, place: Place, sources: Vec<Source>) {
+        let symbol = match sources.last() {
+            Some(outermost) if original_of_clone(symbol) == symbol => outermost.function,
+            _ => self.function_at(symbol, place),
         };
-        let inlined = code.scopes.into_iter().filter_map(|scope| {
-            Some(Source {
-                function: self.inlined_function(&scope.name?, scope.line.as_ref()),
-                line: scope.line,
-            })
-        });
-        let sources = inlined.chain([outermost]).collect();
-        let symbol = self.function(&name);
+        let sources = sources.into();
         self.resolved.push(Resolved { symbol, sources });
     }
 
-    /// The id of the function with this name, which may be mangled.
+    /// The id of the only function with this name, which may be mangled.
     pub(crate) fn function(&mut self, raw_name: &str) -> u32 {
-        if let Some(&id) = self.ids.get(raw_name) {
+        self.function_at(raw_name, Place::Anywhere)
+    }
+
+    fn function_at(&mut self, raw_name: &str, place: Place) -> u32 {
+        if let Some(&id) = self.ids.get(raw_name).and_then(|ids| ids.get(&place)) {
             return id;
         }
         let symbol = Symbol::new(raw_name);
         let next = self.functions.len() as u32;
-        let id = *self.ids.entry(symbol.name().into()).or_insert(next);
+        let namesakes = self.ids.entry(symbol.name().into()).or_default();
+        let id = *namesakes.entry(place.clone()).or_insert(next);
         // So that no name is demangled twice.
-        self.ids.insert(raw_name.into(), id);
+        self.ids
+            .entry(raw_name.into())
+            .or_default()
+            .insert(place, id);
         if id == next {
             self.functions.insert(id, symbol);
         }
         id
     }
 
-    /// With line tables alone, rustc gives an inlined function only its last name, such as `new`.
-    fn inlined_function(&mut self, raw_name: &str, line: Option<&Line>) -> u32 {
-        let is_bare = !raw_name.starts_with("_ZN") && !raw_name.starts_with("_R");
-        let Some(line) = line.filter(|line| is_bare && line.file.ends_with(".rs")) else {
-            return self.function(raw_name);
-        };
-        let key = (raw_name.into(), Arc::clone(&line.file));
-        *self.bare_ids.entry(key).or_insert_with(|| {
-            let id = self.functions.len() as u32;
-            self.functions.insert(id, Symbol::new(raw_name));
-            id
-        })
-    }
-
-    /// The id of the function with exactly this name, if an address lies in it.
-    pub(crate) fn find(&self, name: &str) -> Option<u32> {
-        self.ids.get(name).copied()
+    /// The ids of the functions with exactly this name, in which an address lies.
+    pub(crate) fn find(&self, name: &str) -> impl Iterator<Item = u32> + use<'_> {
+        self.ids
+            .get(name)
+            .into_iter()
+            .flat_map(|ids| ids.values().copied())
     }
 
     /// What is known of `frame` in the log at `log`, if the table was made for it.
@@ -225,8 +268,8 @@ impl FrameTable {
         &self.resolved
     }
 
-    /// The functions, numbered from 0. Those with the same demangled name are one, but
-    /// for inlined Rust functions that have no path and lie in different files.
+    /// The functions, numbered from 0. Those with the same demangled name are one, unless they are
+    /// defined in different files or, without DWARF, are different symbols.
     ///
     /// An address that nothing names is a function of its own, such as `libc.so.6+0x2724a`.
     pub fn functions(&self) -> &Symbols {
@@ -242,6 +285,17 @@ impl FrameTable {
     pub fn missing(&self) -> &[MissingBinary] {
         &self.missing
     }
+}
+
+fn is_mangled(name: &str) -> bool {
+    name.starts_with("_Z") || name.starts_with("_R")
+}
+
+/// Its hash or its crate's sets it apart, and each copy of it is the same function.
+fn is_rust_symbol(name: &str) -> bool {
+    let hash = name.len().checked_sub("17h0123456789abcdefE".len());
+    let has_hash = (hash.and_then(|at| name.get(at..))).is_some_and(|end| end.starts_with("17h"));
+    name.starts_with("_R") || name.starts_with("_ZN") && has_hash
 }
 
 /// `parse` for `parse.cold` or `parse.isra.0`, which a compiler made of it.

@@ -5,6 +5,7 @@ use std::iter;
 use std::ops::Range;
 
 use fdr_indexer::{Frames, LogSet, Sample};
+use fdr_symbols::LookupError;
 use rustc_hash::FxHashMap;
 
 use super::{Amount, CUT, Direction, Options, Subject, Sums, ThreadKey};
@@ -176,7 +177,9 @@ impl<'a> Stacks<'a> {
         let mut frames = Expansion::of(logs, all.iter().map(|stack| stack.recorded), options)?;
         let functions = frames.table.functions();
         let root = options.root.as_deref().filter(|_| !all.is_empty());
-        let root = root.map(|name| functions.find(name)).transpose()?;
+        let root = root
+            .map(|name| find_root(&frames.table, name))
+            .transpose()?;
         let without_allocator = subject == Subject::Allocations && !options.keep_allocator;
 
         let (mut sums, mut cut_before_root) = (Sums::default(), Amount::default());
@@ -186,9 +189,10 @@ impl<'a> Stacks<'a> {
         all.retain_mut(|stack| {
             frames.expand(stack.recorded, without_allocator, &mut steps);
             let is_cut = stack.recorded.is_cut || stack.recorded.frames.get(0).is_none();
-            let outermost = steps
-                .iter()
-                .rposition(|(_, step)| root.is_none_or(|root| step.function == root));
+            let outermost = steps.iter().rposition(|(_, step)| {
+                root.as_ref()
+                    .is_none_or(|root| root.contains(&step.function))
+            });
             match outermost {
                 None if is_cut => cut_before_root += stack.amount,
                 Some(_) if is_cut && root.is_none() => sums.cut += stack.amount,
@@ -302,4 +306,26 @@ fn distinct<'a>(
             ends: Default::default(),
         });
     stacks.collect()
+}
+
+/// The function that `query` names, or all that it fits if no name could tell them apart.
+fn find_root(table: &FrameTable, query: &str) -> Result<Vec<u32>, LookupError> {
+    let error = match table.functions().find(query) {
+        Ok(function) => return Ok(vec![function]),
+        Err(error) => error,
+    };
+    if let LookupError::Ambiguous {
+        candidates, count, ..
+    } = &error
+    {
+        let namesakes = candidates
+            .iter()
+            .take(1)
+            .flat_map(|(_, name)| table.find(name));
+        let namesakes = Vec::from_iter(namesakes);
+        if namesakes.len() == *count {
+            return Ok(namesakes);
+        }
+    }
+    Err(error)
 }

@@ -25,6 +25,7 @@ mod hooks;
 mod loaders;
 mod modules;
 mod names;
+mod namesakes;
 mod off_cpu;
 mod outside_sampler;
 mod overlap;

@@ -10,8 +10,8 @@ use addr2line::gimli::{DwarfSections, EndianSlice, LittleEndian, SectionId};
 use object::{CompressionFormat, Object, ObjectSection};
 use rustc_hash::FxHashSet;
 
-use super::Elf;
 use super::qualified::{Outlines, is_cpp};
+use super::{Elf, definition};
 use crate::{Line, Scope};
 
 /// A compressed section that claims to be larger than these allow counts as damaged.
@@ -61,31 +61,40 @@ impl Lines<'_> {
     ) -> Option<Vec<Scope>> {
         let address = searchable(address)?;
         let mut frames = self.0.find_frames(address).skip_all_loads().ok()?;
+        let unit = self.0.find_dwarf_and_unit(address).skip_all_loads();
         let mut scopes = Vec::new();
         while let Some(frame) = frames.next().ok()? {
             let name = frame.function.and_then(|function| {
                 let name = function.raw_name().ok()?.into_owned();
                 let is_bare = function.language.is_some_and(is_cpp) && !name.starts_with("_Z");
-                let full = frame.dw_die_offset.filter(|_| is_bare).and_then(|offset| {
-                    let unit = self.0.find_dwarf_and_unit(address).skip_all_loads()?;
-                    outlines.name(unit, offset)
-                });
+                let full = frame
+                    .dw_die_offset
+                    .filter(|_| is_bare)
+                    .and_then(|offset| outlines.name(unit?, offset));
                 Some(full.filter(|full| full.ends_with(&name)).unwrap_or(name))
             });
-            let line = frame.location.and_then(|found| {
-                let path = found.file?;
-                if !files.contains(path) {
-                    files.insert(path.into());
-                }
-                Some(Line {
-                    file: Arc::clone(files.get(path)?),
-                    number: found.line.unwrap_or(0),
-                })
+            let line = (frame.location)
+                .and_then(|found| line_in(files, found.file?, found.line.unwrap_or(0)));
+            let definition = frame.dw_die_offset.and_then(|offset| {
+                let (path, number) = definition::find(unit?, offset)?;
+                line_in(files, &path, number)
             });
-            scopes.push(Scope { name, line });
+            scopes.push(Scope {
+                name,
+                line,
+                definition,
+            });
         }
         Some(scopes)
     }
+}
+
+fn line_in(files: &mut Files, path: &str, number: u32) -> Option<Line> {
+    if !files.contains(path) {
+        files.insert(path.into());
+    }
+    let file = Arc::clone(files.get(path)?);
+    Some(Line { file, number })
 }
 
 /// `addr2line` adds 1 to an address, and no range holds the last one.

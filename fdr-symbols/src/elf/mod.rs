@@ -1,6 +1,7 @@
 //! Reads sleds, names and locations from an ELF binary, touching only the sections that it needs.
 
 pub(crate) mod debug_file;
+mod definition;
 mod dwarf;
 pub(crate) mod object_file;
 mod qualified;

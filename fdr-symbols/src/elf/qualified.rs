@@ -9,11 +9,11 @@ use rustc_hash::FxHashMap;
 use crate::Symbol;
 
 type Bytes<'a> = EndianSlice<'a, LittleEndian>;
-type Unit<'u, 'a> = gimli::UnitRef<'u, Bytes<'a>>;
+pub(super) type Unit<'u, 'a> = gimli::UnitRef<'u, Bytes<'a>>;
 type Entry<'a> = gimli::DebuggingInformationEntry<Bytes<'a>>;
 
 /// The references of a damaged file may run in a circle.
-const MOST_STEPS: usize = 64;
+pub(super) const MOST_STEPS: usize = 64;
 
 #[derive(Clone, Copy, Default)]
 struct Place {

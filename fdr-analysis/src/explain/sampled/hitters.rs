@@ -32,11 +32,15 @@ pub(super) fn causes(
     let plain = explained
         .rsplit_once('(')
         .map_or(explained, |(name, _)| name);
-    let explained_ids = [explained, plain].map(|name| frames.table.find(name));
-    let is_explained = |function| explained_ids.contains(&Some(function));
+    let explained_ids = Vec::from_iter(
+        [explained, plain]
+            .into_iter()
+            .flat_map(|name| frames.table.find(name)),
+    );
+    let is_explained = |function| explained_ids.contains(&function);
     let callers = inside.callers.iter();
     let callers: FxHashSet<u32> = callers
-        .filter_map(|&id| frames.table.find(&traced.name(id)))
+        .flat_map(|&id| frames.table.find(&traced.name(id)))
         .collect();
     let no_samples = |all: Evidence| Evidence {
         calls: all.calls,
