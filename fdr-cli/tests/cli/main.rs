@@ -6,6 +6,7 @@ mod conventions;
 mod convert;
 mod damage;
 mod diff;
+mod diff_recorder;
 #[cfg(target_os = "linux")]
 mod differential;
 mod dump;
@@ -15,6 +16,7 @@ mod extract;
 mod graph;
 mod index;
 #[cfg(target_os = "linux")]
+mod left_out;
 mod limits;
 mod llvm;
 mod logs;
