@@ -166,6 +166,11 @@ impl<'a> Symbols<'a> {
         self.definition(name, VERSYM_HIDDEN)
     }
 
+    /// Where the table of symbols holds the value of the default version of `name`.
+    pub fn place_of_value(self, name: &CStr) -> Option<usize> {
+        Some((&raw const self.defining_symbol(name, 0)?.st_value).expose_provenance())
+    }
+
     /// Whether the module asks another for this `version` of `name`.
     pub fn imports(self, name: &CStr, version: &CStr) -> bool {
         // SAFETY: the second word of either table is a count of symbols. GNU's counts those that it leaves out,
@@ -256,7 +261,7 @@ impl<'a> Symbols<'a> {
         }
     }
 
-    fn definition(self, name: &CStr, hidden: u16) -> Option<usize> {
+    fn defining_symbol(self, name: &CStr, hidden: u16) -> Option<&'a Symbol<NE>> {
         // SAFETY: the indices come from the module's own hash table.
         let defined = |index| unsafe {
             self.named(index, name).filter(|symbol| {
@@ -265,12 +270,16 @@ impl<'a> Symbols<'a> {
             })
         };
         // SAFETY: each tag leads to a table of its kind.
-        let symbol = unsafe {
+        unsafe {
             match self.table(DT_GNU_HASH) {
                 Some(table) => search_gnu(table, name, defined),
                 None => search_sysv(self.table(DT_HASH)?, name, defined),
             }
-        }?;
+        }
+    }
+
+    fn definition(self, name: &CStr, hidden: u16) -> Option<usize> {
+        let symbol = self.defining_symbol(name, hidden)?;
         let address = self.bias.wrapping_add(symbol.st_value.get(NE) as usize);
         if symbol.st_type() != elf::STT_GNU_IFUNC {
             return Some(address);

@@ -31,6 +31,7 @@ mod overlap;
 mod parents;
 mod phase_rules;
 mod phases;
+mod plugins;
 mod promises;
 mod recorder_cost;
 mod released;

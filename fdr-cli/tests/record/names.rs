@@ -176,15 +176,3 @@ fn very_long_symbols_stay_apart_and_readable() {
             .all(|it| it.starts_with("void visit<1000, ") && it.ends_with("1000>()"))
     );
 }
-
-#[test]
-fn a_host_that_hides_its_plugins_gets_a_warning() {
-    for (flags, hides) in [("-pg", false), ("-pg -rdynamic", true)] {
-        let scratch = with_plugin("");
-        scratch.ok(&format!("{GCC} {flags} @plugin_host.c -o host"));
-        let ran = scratch.ok("fdr record --size 1M ./host deleted");
-        let calls = counts(&scratch.log("run.fdr"), Complete);
-        assert_eq!(calls.contains_key("churn"), !hides, "{flags}");
-        assert_eq!(ran.stderr.contains("-pg"), hides, "{}", ran.stderr);
-    }
-}

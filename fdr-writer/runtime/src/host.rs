@@ -33,13 +33,13 @@ static WORKERS: AtomicUsize = AtomicUsize::new(0);
 /// The thread that is forking, or 0.
 static FORKER: AtomicUsize = AtomicUsize::new(0);
 
-fn this_thread() -> usize {
+pub fn this_thread() -> usize {
     // SAFETY: pthread_self has no arguments and cannot fail.
     unsafe { libc::pthread_self() as usize }
 }
 
 /// Gives up after a second or two, since the other side may be waiting for a lock that this thread holds.
-fn wait_until(mut is_ready: impl FnMut() -> bool) -> bool {
+pub fn wait_until(mut is_ready: impl FnMut() -> bool) -> bool {
     (0..10_000).any(|_| {
         is_ready() || {
             os::pause();

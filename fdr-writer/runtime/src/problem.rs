@@ -15,10 +15,18 @@ pub enum Problem {
     #[error("its file has no section headers, so any sleds in it are not recorded")]
     NoSections,
     #[error(
-        "what it opens with dlopen is not recorded, or has no names: it exports gprof's `__gmon_start__`, which \
-         hides new modules from the recorder; link it without -pg"
+        "its constructors are not recorded: they ran before the recorder heard of it, as they do with \
+         -nostartfiles and under musl"
     )]
-    HidesModules,
+    ConstructorsMissed,
+    #[error("it is not recorded: dlmopen has put it in another namespace than the recorder")]
+    #[cfg_attr(fdr_archive, allow(dead_code, reason = "the interposers find it"))]
+    OtherNamespace,
+    #[error(
+        "its sleds are not recorded: gold has dropped its xray_instr_map; link it without --gc-sections, or \
+         with another linker"
+    )]
+    MapDropped,
     #[error("it is not recorded: its xray_instr_map is damaged, or of a later LLVM")]
     DamagedMap,
     #[error("it is not recorded: the ring has no ids or no room for names left")]

@@ -16,9 +16,8 @@ static AT_LOAD: extern "C" fn() = __gmon_start__;
 
 /// Each module's `_init` calls this, if it exists, just before the module's constructors.
 ///
-/// It is meant for `gprof`, whose own definition in an executable wins over this one. A wrapper
-/// around `dlopen` would come too late for the constructors, and would have the loader search our
-/// `RUNPATH` and `$ORIGIN` in place of the caller's.
+/// It is meant for `gprof`. The interposer of `dlopen` comes too late for the constructors, so it
+/// serves only the modules that make no such call.
 #[unsafe(no_mangle)]
 extern "C" fn __gmon_start__() {
     // SAFETY: this only reads the pointer, which is null until libc has been initialised.
@@ -31,6 +30,7 @@ extern "C" fn __gmon_start__() {
 pub fn enter_fdr_record() {
     host::unnoticed(|| {
         guest::enter();
+        modules::unexport_gmon_start();
         if guest::head().is_some_and(|head| head.every_program_joins() || modules::has_work()) {
             join();
         }

@@ -12,6 +12,9 @@ pub const IMPORTS: [elf::RelocationType; 3] = [
     elf::R_AARCH64_ABS64,
 ];
 
+/// None is searched for: a sled is a jump over no-ops here, which padding can be too.
+pub const ENTRY_SLEDS: &[&[u8]] = &[];
+
 unsafe extern "C" {
     /// The compiler's runtime has it. It knows the lines' sizes, and which steps this CPU can skip.
     fn __clear_cache(start: usize, end: usize);

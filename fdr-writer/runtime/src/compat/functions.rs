@@ -3,7 +3,6 @@
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::ptr;
 
-use fdr_writer::internal::lookup;
 use libc::{AT_FDCWD, ENOSYS, pthread_attr_t, pthread_t, syscall};
 
 use crate::interpose::link_map::{find_first, is_musl};
@@ -37,7 +36,6 @@ optional! {
 }
 
 hidden!(
-    dlsym,
     stat64,
     lstat64,
     fstat64,
@@ -46,12 +44,6 @@ hidden!(
     __sigaction,
     pthread_atfork
 );
-
-/// The standard library asks it whether the process has a function. The real one would clear a pending `dlerror`.
-unsafe extern "C" fn dlsym(_default_scope: *mut c_void, name: *const c_char) -> usize {
-    // SAFETY: our caller passes a terminated name.
-    lookup::find(unsafe { CStr::from_ptr(name) }).unwrap_or(0)
-}
 
 unsafe extern "C" fn stat64(path: *const c_char, status: *mut libc::stat64) -> c_int {
     // SAFETY: on these CPUs the kernel's structure is the C library's.

@@ -11,11 +11,13 @@ use std::mem::transmute;
 
 use fdr_writer::internal::lookup;
 
+use crate::interpose::link_map::find_next;
+
 /// It keeps no address, since the unwinder may be unloaded with a plugin.
 fn find(name: &CStr) -> usize {
     let found = lookup::find(name).or_else(|| {
         // Only a panic of ours, or an exception from an unwinder that is linked statically, gets here.
-        let open = lookup::find(c"dlopen").or_else(|| lookup::find(c"__libc_dlopen_mode"))?;
+        let open = find_next(c"dlopen").or_else(|| lookup::find(c"__libc_dlopen_mode"))?;
         // SAFETY: both have this signature.
         unsafe {
             let open =

@@ -48,6 +48,8 @@ unsafe extern "C" {
     static fdr_loader_exports: Exports;
     /// The linker puts it at this module's own dynamic section.
     pub static _DYNAMIC: Dynamic;
+    /// And this at its ELF header.
+    static __ehdr_start: libc::Elf64_Ehdr;
 }
 
 impl LinkMap {
@@ -65,6 +67,11 @@ impl LinkMap {
     fn previous(&self) -> Option<&'static Self> {
         // SAFETY: the link is null or leads to a module that is loaded.
         unsafe { self.previous.as_ref() }
+    }
+
+    /// Whether it is in the program's own list. The loader's lock must be held.
+    pub fn is_in_first_namespace(&self) -> bool {
+        from(executable()).any(|module| ptr::eq(module, self))
     }
 
     pub fn symbols(&self) -> Option<Symbols<'_>> {
@@ -94,6 +101,11 @@ fn executable() -> Option<&'static LinkMap> {
 /// This library's entry. After `dlmopen` it is in another list, and is not found.
 pub fn own() -> Option<&'static LinkMap> {
     from(executable()).find(|module| ptr::eq(module.dynamic, &raw const _DYNAMIC))
+}
+
+/// Whether `address` is in this library's code, which linkers put before its dynamic section.
+pub fn is_own_code(address: usize) -> bool {
+    ((&raw const __ehdr_start).addr()..(&raw const _DYNAMIC).addr()).contains(&address)
 }
 
 /// The definition that the loader would choose.

@@ -3,6 +3,8 @@
 //! They run under glibc of any age and under musl, and some before the library's constructors.
 
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+mod dlopen;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod exec;
 mod exit;
 pub mod given;

@@ -3,8 +3,8 @@
 //! With `RTLD_DEEPBIND` it gives them glibc's hooks, which do nothing.
 
 use super::{Image, Import, Loader, ModuleFile, imports};
+use crate::hooks;
 use crate::problem::Problem;
-use crate::{hooks, marks};
 
 /// Our hook of the name that `import` has.
 fn own_hook(import: &Import) -> Option<usize> {
@@ -23,18 +23,6 @@ pub fn is_in_doubt(image: &Image, file: &ModuleFile) -> bool {
 
 fn defines(image: &Image, name: &std::ffi::CStr) -> bool {
     image.symbols().is_some_and(|it| it.find(name).is_some())
-}
-
-/// Whether new modules announce themselves to gprof's start-up code in this executable, and not to us.
-pub fn hides_modules(image: &Image) -> bool {
-    let mentions = |word| {
-        (image.symbols().and_then(|it| it.names()))
-            .is_some_and(|names| !marks::lacks(names, &[word]))
-    };
-    image.is_executable
-        && defines(image, c"__gmon_start__")
-        && mentions("__monstartup")
-        && mentions("dlopen")
 }
 
 /// Rebinds the modules that start at these addresses. The loader must have finished with them.

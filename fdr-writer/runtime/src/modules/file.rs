@@ -99,6 +99,13 @@ impl ModuleFile {
         self.elf().map(|elf| elf.sections)
     }
 
+    /// Whether it has more constructors than the one that comes with the start files.
+    pub fn has_own_constructors(&self) -> bool {
+        let section = |name| self.elf().ok()?.section(name);
+        let bytes = section(".init_array").map_or(0, |it| it.end - it.start);
+        bytes / size_of::<usize>() as u64 > u64::from(section(".init").is_some())
+    }
+
     /// The section of this name as it is in memory, where the loader has relocated it.
     pub fn loaded_section<'a>(
         &self,

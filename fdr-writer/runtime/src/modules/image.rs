@@ -7,6 +7,8 @@ use std::slice;
 use fdr_writer::internal::lookup::Symbols;
 use libc::{Elf64_Phdr, PF_R, PF_W, PF_X, PT_LOAD, dl_phdr_info};
 
+use crate::{arch, marks};
+
 /// The loader's list of modules, which cannot change while this lives.
 pub struct Loader<'a> {
     first: &'a dl_phdr_info,
@@ -185,6 +187,21 @@ impl<'a> Image<'a> {
             .filter(|segment| segment.access & libc::PROT_READ != 0)?;
         // SAFETY: the bytes are mapped and readable for as long as the module is loaded.
         Some(unsafe { slice::from_raw_parts(start as *const u8, bytes.len()) })
+    }
+
+    /// Whether there is an unpatched entry sled in four parts of its code. A search of all of it would delay large programs.
+    pub fn shows_a_sled(&self) -> bool {
+        const MAX_BYTES: u64 = 256 << 10;
+        let text = |it: &&Elf64_Phdr| it.p_type == PT_LOAD && it.p_flags & PF_X != 0;
+        // gold's segment begins with the dynamic symbols, and has the constants after the code.
+        let search = |it: &Elf64_Phdr| {
+            let starts = (0..4).map(|quarter| it.p_filesz / 4 * quarter);
+            let size = |start: u64| (it.p_filesz - start).min(MAX_BYTES / 4);
+            starts
+                .filter_map(|start| self.constant(it.p_vaddr.wrapping_add(start), size(start)))
+                .any(|code| !marks::lacks(code, arch::ENTRY_SLEDS))
+        };
+        self.segments.iter().filter(text).any(search)
     }
 
     /// The program headers, as a file holds them.

@@ -3,12 +3,16 @@
 mod addresses;
 mod binding;
 mod file;
-
+mod gprof;
 mod hooked;
 mod image;
 mod imports;
 mod llvm;
 mod module;
+#[cfg(not(fdr_archive))]
+mod namespaces;
+#[cfg(not(fdr_archive))]
+mod unannounced;
 mod waiting;
 
 use std::collections::BTreeMap;
@@ -19,10 +23,15 @@ use fdr_writer::internal::{Recorder, active_recorder};
 use crate::host;
 use crate::problem::Problem;
 pub use file::{ModuleFile, path_of};
+pub use gprof::unexport_gmon_start;
 use hooked::Hooked;
 pub use image::{Image, Loader, Segment};
 pub use imports::{Import, imports};
 use module::Module;
+#[cfg(not(fdr_archive))]
+pub use namespaces::report_other_namespace;
+#[cfg(not(fdr_archive))]
+pub use unannounced::catch_up;
 pub use waiting::has_work;
 
 /// Only touched under the loader's lock, so nobody ever waits for this one.
@@ -77,7 +86,7 @@ fn with_modules<T>(work: impl FnOnce(&mut Modules, &Loader, &Recorder) -> Option
     let recorder = active_recorder()?;
     let locked = |loader: &Loader| {
         let mut modules = MODULES.try_lock().ok()?;
-        modules.update(loader, recorder);
+        modules.update(loader, recorder, false);
         work(&mut modules, loader, recorder)
     };
     host::unnoticed(|| host::between_forks(|| Loader::hold(locked)))??
@@ -93,7 +102,8 @@ impl Modules {
         Some((image, module))
     }
 
-    fn update(&mut self, loader: &Loader, recorder: &Recorder) {
+    /// It `is_late` if the constructors of the new modules have run.
+    fn update(&mut self, loader: &Loader, recorder: &Recorder, is_late: bool) {
         let ((loads, unloads), epoch) = (loader.changes(), recorder.epoch);
         if (loads, unloads) == self.changes && epoch == self.epoch {
             return;
@@ -118,13 +128,19 @@ impl Modules {
             let is_current = epoch == self.epoch && known.is_some() && index < settled;
             let mut module = known.unwrap_or_default();
             if !is_current {
-                if binding::hides_modules(image) {
-                    Problem::HidesModules.report(image);
-                }
                 let file = ModuleFile::of(image);
                 let hooked = self.hooked.notice(image, file.as_ref().ok(), recorder);
                 let patched = match file {
-                    Ok(file) => module.record(image, &file, recorder),
+                    Ok(file) => module.record(image, &file, recorder).and_then(|()| {
+                        let is_missed = is_late
+                            && (module.has_sleds() || addresses::calls_hooks(image, &file))
+                            && file.has_own_constructors();
+                        if is_missed {
+                            Err(Problem::ConstructorsMissed)
+                        } else {
+                            Ok(())
+                        }
+                    }),
                     Err(_) if waiting::is_cleared(index) => Ok(()),
                     Err(problem) => Err(problem),
                 };

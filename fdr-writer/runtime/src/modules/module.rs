@@ -9,6 +9,7 @@ use fdr_writer::internal::{Recorder, process};
 
 use super::file::ModuleFile;
 use super::image::Image;
+use crate::marks::GOLD_SECTION;
 use crate::problem::Problem;
 use crate::sleds::Sleds;
 
@@ -35,7 +36,12 @@ impl Module {
     ) -> Result<(), Problem> {
         let before = self.sleds.take().filter(|(stamp, _)| *stamp == file.stamp);
         let Some(map) = file.loaded_section(MAP_SECTION, image)? else {
-            return Ok(());
+            let is_lost = file.elf()?.section(GOLD_SECTION).is_some() && image.shows_a_sled();
+            return if is_lost {
+                Err(Problem::MapDropped)
+            } else {
+                Ok(())
+            };
         };
         let all = Sled::read_map(map, map.as_ptr() as u64).ok_or(Problem::DamagedMap)?;
         let first_id = register(

@@ -24,22 +24,6 @@ pub fn is_cleared(index: usize) -> bool {
 
 /// Whether a module that is new since the last call has something to record, or may have.
 pub fn has_work() -> bool {
-    let look = |loader: &Loader| {
-        let loads = loader.changes().0;
-        let newcomers = loads.wrapping_sub(LOADS.swap(loads, Relaxed));
-
-        if newcomers == 0 && COUNT.load(Relaxed) != 0 {
-            return false;
-        }
-        let (count, mut index) = (loader.count() as u64, 0);
-        let newcomers = newcomers.max(count.saturating_sub(COUNT.swap(count, Relaxed)));
-        loader.any_image(|image| {
-            index += 1;
-            index > count.saturating_sub(newcomers)
-                && !is_of_system(image)
-                && lacks_marks(image) != Some(true)
-        })
-    };
     let has_work = match COUNT.load(Relaxed) {
         // There is no other thread yet that could fork.
         0 => Loader::hold(look).inspect(|&has_work| {
@@ -50,6 +34,24 @@ pub fn has_work() -> bool {
         _ => host::between_forks(|| Loader::hold(look)),
     };
     has_work.unwrap_or(false)
+}
+
+/// [`has_work`], for one who holds the loader's lock.
+pub fn look(loader: &Loader) -> bool {
+    let loads = loader.changes().0;
+    let newcomers = loads.wrapping_sub(LOADS.swap(loads, Relaxed));
+
+    if newcomers == 0 && COUNT.load(Relaxed) != 0 {
+        return false;
+    }
+    let (count, mut index) = (loader.count() as u64, 0);
+    let newcomers = newcomers.max(count.saturating_sub(COUNT.swap(count, Relaxed)));
+    loader.any_image(|image| {
+        index += 1;
+        index > count.saturating_sub(newcomers)
+            && !is_of_system(image)
+            && lacks_marks(image) != Some(true)
+    })
 }
 
 /// Whether it is the kernel's, the loader, the C library or this library.
@@ -75,6 +77,8 @@ fn lacks_marks(image: &Image) -> Option<bool> {
     let imports = image.symbols().and_then(|symbols| symbols.names());
     Some(
         marks::lacks(imports.unwrap_or_default(), &marks::IMPORTS)
-            && marks::lacks_sections(&file, &header)?,
+            && (marks::lacks_sections(&file, &header, &marks::SECTIONS_OR_GOLD)?
+                || marks::lacks_sections(&file, &header, &marks::SECTIONS)?
+                    && !image.shows_a_sled()),
     )
 }

@@ -13,3 +13,5 @@ pub fn synchronize_cores() {}
 pub fn added_protection(_: &[u8]) -> libc::c_int {
     0
 }
+
+pub const ENTRY_SLEDS: &[&[u8]] = &[];

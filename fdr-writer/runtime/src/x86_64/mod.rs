@@ -11,6 +11,9 @@ pub const IMPORTS: [elf::RelocationType; 3] = [
     elf::R_X86_64_64,
 ];
 
+/// An entry sled as LLVM writes it: a jump over a no-op, whose displacement no assembler's padding has.
+pub const ENTRY_SLEDS: &[&[u8]] = &[&[0xeb, 9, 0x66, 0x0f, 0x1f, 0x84, 0, 0, 2, 0, 0]];
+
 /// Instruction caches follow stores by themselves here.
 pub fn publish(_code: &Range<usize>) {}
 

@@ -60,6 +60,6 @@ pub fn is_self_contained(file: &File, header: &FileHeader64<LE>) -> Option<bool>
             && values(elf::DT_NEEDED).all(is_libc)
             && marks::lacks(table, &marks::IMPORTS)
             && marks::lacks(table, &IMPORTS)
-            && marks::lacks_sections(file, header)?,
+            && marks::lacks_sections(file, header, &marks::SECTIONS)?,
     )
 }
