@@ -18,6 +18,10 @@ fn cpp_names_are_spelt_as_llvm_spells_them() {
             "_ZNKSt5arrayIiLm3EE4sizeEv",
             "std::array<int, 3ul>::size() const",
         ),
+        ("_ZN1SI3RowEC2IS0_EET_PS0_", "S<Row>::S<Row>(Row, Row*)"),
+        ("_ZN1A3C1EEi", "A::C1E(int)"),
+        ("_ZN1AC1IiEEv", "A::A<int>()"),
+        ("_ZN2C11fIiEEcT_", "char C1::f<int>(int)"),
         ("_ZN1AIiJEE1fEv", "A<int>::f()"),
         (
             "_ZZ1fvENKUliE_clEi",
@@ -65,6 +69,55 @@ fn constraints_are_left_out_and_back_references_still_count_them() {
         ),
     ] {
         assert_eq!(Symbol::new(raw).name(), name);
+    }
+}
+
+#[test]
+fn back_references_count_what_is_in_a_requires_expression() {
+    for (raw, start, end) in [
+        (
+            "_Z1aI3RowEv1BIXrQT__Xdtfp_1xEEES0_PS0_",
+            "void a<Row>(B<",
+            ">, Row, Row*)",
+        ),
+        (
+            "_Z1bI3RowEv1BIXrqTNT_1tEQgtstS2_Li1EEEES2_PS0_",
+            "void b<Row>(B<",
+            ">, Row, Row*)",
+        ),
+        (
+            "_Z1cI3RowEv1BIXrQT_Pi_Xcldtfp_1fENRSt7same_asIvEXdefp0_RSt8integralXpldtfp_1xLi1EEEEPS2_S3_S6_",
+            "void c<Row>(B<",
+            ">, Row*, int*, Row*)",
+        ),
+        (
+            "_Z1dI3RowQrQT__XdtfL0p_1xEEvS1_PS0_PS1_",
+            "void d<Row>",
+            "(Row, Row*, Row*)",
+        ),
+        (
+            "_Z1gI3RowTnP1BIXrQT__XdtfL0p_1xEEELPS1_ILb1EE0EEvS2_PS0_PS2_",
+            "void g<Row, ",
+            ">(Row, Row*, Row*)",
+        ),
+        (
+            "_Z1hI3RowQaarqTNT_1tEEgtstS1_Li1EEDaPS1_S3_",
+            "auto h<Row>",
+            "(Row*, Row*)",
+        ),
+        (
+            "_ZN1SI3RowEC2IS0_QrQTL0__T__XpldtfL0p_1xdtfL0p0_1xEEES4_PS0_",
+            "S<Row>::S<Row>",
+            "(Row, Row*)",
+        ),
+        ("_Z3irqIiQrqQrqTT_EEEvPS0_", "void irq<int>", "(int*)"),
+    ] {
+        let symbol = Symbol::new(raw);
+        let name = symbol.name();
+        assert!(
+            name.starts_with(start) && name.ends_with(end),
+            "{raw} is {name}"
+        );
     }
 }
 

@@ -16,7 +16,7 @@ const SUPPLIED_WORDS: &str = "abi alignof allocating allocator anonymous arg as 
     complex const const_cast construction covariant decimal decltype default delete double dyn dynamic_cast entry \
     extern false _Float float __float fn for function guard half _Imaginary imaginary in initializer_list \
     initialization int __int isize java lambda literal long mut namespace new noexcept non nullptr nullptr_t offset \
-    operator override parm reference reinterpret_cast restrict result return shim short signed sizeof static_cast \
+    operator override parm reference reinterpret_cast requires restrict result return shim short signed sizeof static_cast \
     std str temporary this throw thunk TLS to transaction true type typeid typeinfo ull unnamed unsafe unsigned \
     usize variable __vector virtual void volatile vtable VTT wchar_t wrapper _Accum _Fract _Sat punycode";
 

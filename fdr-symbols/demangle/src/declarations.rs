@@ -6,6 +6,8 @@
 
 use cpp_demangle::Symbol;
 
+use crate::requires;
+
 /// As many back-references as a concept's argument may need.
 const PLACEHOLDERS: usize = 1024;
 /// Each one costs a parse.
@@ -20,10 +22,13 @@ pub(crate) fn retry<T>(symbol: &str, parse: impl Fn(&str) -> Option<T>) -> Optio
     // `F` marks a constrained friend, which the parser knows only before an identifier.
     let symbol =
         (FRIEND_OPERATORS.iter()).fold(rewrite(symbol), |symbol, it| symbol.replace(it, &it[1..]));
-    // A requires-clause at the end can go, whatever it holds. Before any other `Q` the symbol is not whole.
-    let clauses = symbol.rmatch_indices('Q').take(MAX_CLAUSES);
-    let mut ends = [symbol.len()].into_iter().chain(clauses.map(|it| it.0));
-    ends.find_map(|end| parse(&symbol[..end]))
+    let without_clause = |symbol: &str| {
+        // A requires-clause at the end can go, whatever it holds. Before any other `Q` the symbol is not whole.
+        let clauses = symbol.rmatch_indices('Q').take(MAX_CLAUSES);
+        let mut ends = [symbol.len()].into_iter().chain(clauses.map(|it| it.0));
+        ends.find_map(|end| parse(&symbol[..end]))
+    };
+    without_clause(&symbol).or_else(|| without_clause(&requires::rewrite(symbol)))
 }
 
 fn rewrite(symbol: &str) -> String {
@@ -33,8 +38,11 @@ fn rewrite(symbol: &str) -> String {
         rest = &rest[at..];
         let lambdas = || Some(after_type_parameters(rest)).filter(|it| it.len() < rest.len());
         let template = || after_type_parameters(rest.strip_prefix("Tt")?).strip_prefix('E');
-        if let Some((types, after)) = concept(rest, &mut budget) {
-            rewritten.push_str(&types);
+        if let Some((types, after)) =
+            (rest.strip_prefix("Tk")).and_then(|it| concept(it, &mut budget))
+        {
+            rewritten.push_str("Tni");
+            rewritten.extend(types.iter().flat_map(|it| ["Tn", it]));
             rest = after;
         } else if let Some(after) = after_inner_parameter(rest) {
             // Requires-clauses have these, and are not printed.
@@ -71,9 +79,8 @@ fn after_type_parameters(mut text: &str) -> &str {
     text
 }
 
-/// The chain for the concept that `text` starts with, and what follows.
-fn concept<'a>(text: &'a str, budget: &mut usize) -> Option<(String, &'a str)> {
-    let text = text.strip_prefix("Tk")?;
+/// The types that stand for the concept that `text` starts with, and what follows.
+pub(crate) fn concept<'a>(text: &'a str, budget: &mut usize) -> Option<(Vec<String>, &'a str)> {
     let (is_nested, path) = text
         .strip_prefix('N')
         .map_or((false, text), |it| (true, it));
@@ -93,13 +100,11 @@ fn concept<'a>(text: &'a str, budget: &mut usize) -> Option<(String, &'a str)> {
     if arguments.is_none() {
         ends.pop()?;
     }
-    let mut chain = String::from("Tni");
+    let mut chain = Vec::new();
     match ends[..] {
         [] => {}
-        [end] if !path.starts_with('S') || path.starts_with("St") => {
-            chain += &format!("Tn{}", &path[..end])
-        }
-        [.., end] => chain += &format!("TnN{}E", &path[..end]),
+        [end] if !path.starts_with('S') || path.starts_with("St") => chain.push(path[..end].into()),
+        [.., end] => chain.push(format!("N{}E", &path[..end])),
     }
     if let Some(arguments) = arguments {
         rest = add_arguments(arguments, &mut chain, budget)?;
@@ -115,7 +120,11 @@ fn concept<'a>(text: &'a str, budget: &mut usize) -> Option<(String, &'a str)> {
 }
 
 /// Adds the types among template arguments, and returns what follows their `E`.
-fn add_arguments<'a>(mut rest: &'a str, chain: &mut String, budget: &mut usize) -> Option<&'a str> {
+fn add_arguments<'a>(
+    mut rest: &'a str,
+    chain: &mut Vec<String>,
+    budget: &mut usize,
+) -> Option<&'a str> {
     let mut depth = 1;
     while depth > 0 {
         *budget = budget.checked_sub(1)?;
@@ -126,7 +135,7 @@ fn add_arguments<'a>(mut rest: &'a str, chain: &mut String, budget: &mut usize) 
         } else {
             let literal = rest.strip_prefix('L');
             let (kind, after) = split_type(literal.unwrap_or(rest))?;
-            chain.extend(["Tn", kind]);
+            chain.push(kind.into());
             rest = if literal.is_some() {
                 after.split_once('E')?.1
             } else {
@@ -138,7 +147,7 @@ fn add_arguments<'a>(mut rest: &'a str, chain: &mut String, budget: &mut usize) 
 }
 
 /// Has the parser find the end of a type, as the member of a class that supplies things to refer to.
-fn split_type(text: &str) -> Option<(&str, &str)> {
+pub(crate) fn split_type(text: &str) -> Option<(&str, &str)> {
     let probe = format!("MFv{}E{text}", "1a".repeat(PLACEHOLDERS));
     let (_, tail) = Symbol::with_tail(probe.as_bytes()).ok()?;
     text.split_at_checked(text.len().checked_sub(tail.len())?)

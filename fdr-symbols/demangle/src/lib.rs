@@ -9,6 +9,7 @@ mod abridged;
 mod brackets;
 mod declarations;
 mod llvm_spelling;
+mod requires;
 mod short;
 
 use std::fmt;
@@ -48,6 +49,24 @@ pub fn demangle(raw: &str) -> Option<String> {
 }
 
 fn cpp_name(symbol: &str) -> Option<String> {
+    let name = spell(symbol)?;
+    Some(template_constructor(symbol).unwrap_or(name))
+}
+
+/// `cpp_demangle` takes the first parameter of a constructor template for a return type, and prints neither. So it is
+/// given a return type to leave out.
+fn template_constructor(symbol: &str) -> Option<String> {
+    (symbol.starts_with("_ZN") && ["C1", "C2"].iter().any(|it| symbol.contains(it)))
+        .then_some(())?;
+    let (_, parameters) = cpp_demangle::Symbol::with_tail(&symbol.as_bytes()[2..]).ok()?;
+    let (name, parameters) = symbol.split_at_checked(symbol.len() - parameters.len())?;
+    (name.ends_with("EE") && !parameters.is_empty()).then_some(())?;
+    // Any other function shows it, as its return type or as a parameter.
+    spell(&format!("{name}v{parameters}"))
+        .filter(|it| !it.starts_with("void ") && !it.contains("(void, "))
+}
+
+fn spell(symbol: &str) -> Option<String> {
     let mut name = Bounded(String::new());
     cpp_demangle::Symbol::new(symbol.as_bytes())
         .ok()?
