@@ -35,6 +35,20 @@ fn call_plugin(path: &str) {
     }
 }
 
+/// Takes a backtrace below the plugin's `run`, from another directory than the one that it was loaded from.
+fn backtrace_in_plugin() {
+    extern "C" fn take() {
+        fdr_writer::backtrace();
+    }
+    let home = std::env::current_dir().unwrap();
+    // SAFETY: the plugin is `hooked_plugin.c`, whose `run` has this type.
+    unsafe {
+        let run = dlsym(dlopen(c"./plugin.so".as_ptr(), 2), c"run".as_ptr());
+        std::env::set_current_dir(home.join("..")).unwrap();
+        std::mem::transmute::<*mut c_void, extern "C" fn(extern "C" fn())>(run)(take);
+    }
+}
+
 /// Does what `words` say.
 pub fn run(words: &str) {
     for word in words.split_whitespace() {
@@ -63,6 +77,7 @@ pub fn run(words: &str) {
             }
             "stop" => fdr_writer::stop(),
             "backtrace" => fdr_writer::backtrace(),
+            "backtrace-in-plugin" => backtrace_in_plugin(),
             "request" => request(7),
             "ask" => println!("recording: {}", fdr_writer::is_recording()),
             "snapshot" => {

@@ -182,6 +182,22 @@ fn rules_reach_its_sites_from_either_side() {
     );
 }
 
+#[test]
+fn a_library_that_is_loaded_later_has_names_without_fdr_record() {
+    let scratch = with_self_as_program();
+    for id in ["sha1", "none"] {
+        scratch.ok(&format!(
+            "gcc -shared -fPIC -DNAME=inner -Wl,--build-id={id} @hooked_plugin.c -o plugin.so"
+        ));
+        scratch.ok("env 'EMBEDDED_WORDS=start backtrace backtrace-in-plugin' sh program");
+        scratch.ok("rm plugin.so");
+        let stacks = scratch
+            .ok("fdr convert exit.fdr --of backtraces -f folded")
+            .stdout;
+        assert!(stacks.contains("run;inner;"), "{id}: {stacks}");
+    }
+}
+
 /// Builds the program as a crate of its own, into `./program`.
 fn with_crate(rustflags: &str) -> Scratch {
     // The builds share a folder, to compile the macros only once.

@@ -97,8 +97,10 @@ impl Module {
     #[cold]
     #[inline(never)]
     fn add_label(&self, recorder: &Recorder) -> Option<u16> {
-        let (path, stamp) = origins::of(self.file_fingerprint()).unwrap_or((self.name, &[]));
         let build_id = self.image.build_id().unwrap_or_default();
-        (recorder.ring_with_samples()).label(Labels::Code, &[path.to_bytes(), build_id, stamp])
+        origins::with(self, |path, stamp| {
+            let stamp = stamp.as_ref().map_or(&[][..], |it| it.as_flattened());
+            (recorder.ring_with_samples()).label(Labels::Code, &[path.to_bytes(), build_id, stamp])
+        })
     }
 }

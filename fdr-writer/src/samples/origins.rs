@@ -1,13 +1,18 @@
 //! What only the kernel knows of a module's file: its absolute path, and the stamp of one without a build id.
 //!
-//! It is asked when the module is loaded, because a sandbox may forbid that by the time of a sample.
+//! It is asked when the module is loaded, because a sandbox may forbid that by the time of a sample. Only for a module
+//! whose loading nobody has told of does the first sample ask.
 
-use std::ffi::{CStr, CString, OsStr};
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::ffi::{CStr, CString};
+use std::io::Write;
 use std::sync::OnceLock;
-use std::{fs, iter};
+use std::{iter, mem};
+
+use fdr_elf::Stamp;
 
 use super::image::Module;
+
+const PATH_BYTES: usize = libc::PATH_MAX as usize;
 
 /// The list only grows, so a signal handler can read it.
 static FIRST: OnceLock<Box<Origin>> = OnceLock::new();
@@ -15,7 +20,7 @@ static FIRST: OnceLock<Box<Origin>> = OnceLock::new();
 struct Origin {
     file_fingerprint: u64,
     path: CString,
-    stamp: Option<fdr_elf::Stamp>,
+    stamp: Option<Stamp>,
     next: OnceLock<Box<Origin>>,
 }
 
@@ -23,27 +28,45 @@ fn all() -> impl Iterator<Item = &'static Origin> {
     iter::successors(FIRST.get(), |origin| origin.next.get()).map(Box::as_ref)
 }
 
-/// The path and the stamp, if they have been learnt. It is async-signal-safe.
-pub fn of(file_fingerprint: u64) -> Option<(&'static CStr, &'static [u8])> {
-    let origin = all().find(|origin| origin.file_fingerprint == file_fingerprint)?;
-    let stamp = origin.stamp.as_ref();
-    Some((&origin.path, stamp.map_or(&[], |it| it.as_flattened())))
+fn known(module: &Module) -> Option<&'static Origin> {
+    let file_fingerprint = module.file_fingerprint();
+    all().find(|origin| origin.file_fingerprint == file_fingerprint)
+}
+
+fn needs_kernel(module: &Module) -> bool {
+    !module.name.to_bytes().starts_with(b"/") || module.image.build_id().is_none()
+}
+
+/// Gives `work` the module's path, and its stamp if it needs one. It is async-signal-safe.
+pub fn with<T>(module: &Module, work: impl FnOnce(&CStr, Option<Stamp>) -> T) -> T {
+    match known(module) {
+        Some(origin) => work(&origin.path, origin.stamp),
+        None if module.name == fdr_supervisor::VDSO || !needs_kernel(module) => {
+            work(module.name, None)
+        }
+        // By now another file may have the loader's path, so only the kernel's is stamped.
+        None => match mapped_path(module, &mut [0; PATH_BYTES]) {
+            Some(path) => work(path, stamp(module, path)),
+            None => work(module.name, None),
+        },
+    }
 }
 
 /// Calls take turns, under the loader's lock.
 pub fn learn(module: &Module) {
-    let is_absolute = module.name.to_bytes().starts_with(b"/");
-    let (has_build_id, file_fingerprint) =
-        (module.image.build_id().is_some(), module.file_fingerprint());
-    if is_absolute && has_build_id || of(file_fingerprint).is_some() {
+    if !needs_kernel(module) || known(module).is_some() {
         return;
     }
-    let found = (!is_absolute).then(|| absolute_path(module)).flatten();
-    let path = found.unwrap_or_else(|| module.name.into());
+    let buffer = &mut vec![0; PATH_BYTES];
+    let is_absolute = module.name.to_bytes().starts_with(b"/");
+    let found = (!is_absolute)
+        .then(|| mapped_path(module, buffer))
+        .flatten();
+    let path = found.unwrap_or(module.name);
     let origin = Origin {
-        file_fingerprint,
-        stamp: (!has_build_id).then(|| stamp(&path)).flatten(),
-        path,
+        file_fingerprint: module.file_fingerprint(),
+        stamp: stamp(module, path),
+        path: path.into(),
         next: OnceLock::new(),
     };
     _ = all()
@@ -52,18 +75,41 @@ pub fn learn(module: &Module) {
         .set(origin.into());
 }
 
-fn absolute_path(module: &Module) -> Option<CString> {
+fn mapped_path<'a>(module: &Module, buffer: &'a mut [u8]) -> Option<&'a CStr> {
     let first = module.image.spans().next()?;
     // SAFETY: getauxval only reads the auxiliary vector.
     let page = unsafe { libc::getauxval(libc::AT_PAGESZ) } as usize;
     let (start, end) = (first.start & !(page - 1), first.end.next_multiple_of(page));
-    let program = || fs::read_link("/proc/self/exe").ok();
-    let path = (fs::read_link(format!("/proc/self/map_files/{start:x}-{end:x}")).ok())
-        .or_else(|| module.name.is_empty().then(program).flatten())?;
-    CString::new(path.into_os_string().into_vec()).ok()
+    let mut link = [0; 64];
+    write!(&mut link[..], "/proc/self/map_files/{start:x}-{end:x}").ok()?;
+    let mut read = |link: &CStr| {
+        // SAFETY: the link's name is terminated, and the call writes only within the buffer.
+        let length =
+            unsafe { libc::readlink(link.as_ptr(), buffer.as_mut_ptr().cast(), buffer.len()) };
+        usize::try_from(length).ok()
+    };
+    let length = read(CStr::from_bytes_until_nul(&link).ok()?)
+        .or_else(|| module.name.is_empty().then(|| read(c"/proc/self/exe"))?)?;
+    *buffer.get_mut(length)? = 0;
+    CStr::from_bytes_until_nul(buffer).ok()
 }
 
-fn stamp(path: &CStr) -> Option<fdr_elf::Stamp> {
-    let status = fs::metadata(OsStr::from_bytes(path.to_bytes())).ok()?;
-    Some(fdr_elf::stamp(&status))
+/// What [`fdr_elf::stamp`] gives for the file of a module without a build id. `std::fs` may allocate.
+#[allow(clippy::unnecessary_cast, reason = "the types depend on the target")]
+fn stamp(module: &Module, path: &CStr) -> Option<Stamp> {
+    module.image.build_id().is_none().then_some(())?;
+    // SAFETY: the path is terminated, zeros are a valid result, and the call writes only that.
+    let file = unsafe {
+        let mut file: libc::stat64 = mem::zeroed();
+        (libc::stat64(path.as_ptr(), &mut file) == 0).then_some(file)?
+    };
+    let (seconds, nanoseconds) = (file.st_mtime as u64, file.st_mtime_nsec as u64);
+    let parts = [
+        file.st_dev as u64,
+        file.st_ino as u64,
+        file.st_size as u64,
+        seconds,
+        nanoseconds,
+    ];
+    Some(parts.map(u64::to_le_bytes))
 }
