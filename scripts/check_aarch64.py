@@ -275,6 +275,17 @@ def switching_while_threads_run(bench: Bench) -> None:
     expect(sorted(name for name, count in counts.items() if count), ["descend", "inner", "outer", "tail"])
 
 
+def ifuncs_and_plugins(bench: Bench) -> None:
+    """The stub of an ifunc has its name, and a plugin without start files is found."""
+    for flags in [], ["-Wl,-z,force-bti,-z,pac-plt"]:
+        library = ["-DLIBRARY", "-shared", "-fPIC", "-nostartfiles"]
+        bench.compile("aarch64/ifunc.c", HOOKS + library, "libplugin.so")
+        bench.build("aarch64/ifunc.c", ["-fno-pie", "-no-pie", *flags])
+        for path in "./libplugin.so", "libplugin.so":
+            bench.record(path)
+            expect(bench.counts(), {"add": 10, "run": 1})
+
+
 CHECKS: list[Callable[[Bench], None]] = [
     exceptions_and_jumps,
     calls_arguments_and_events,
@@ -288,6 +299,7 @@ CHECKS: list[Callable[[Bench], None]] = [
     stacks_from_signals,
     other_unwinders,
     switching_while_threads_run,
+    ifuncs_and_plugins,
 ]
 
 

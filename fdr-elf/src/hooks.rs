@@ -11,6 +11,8 @@ use crate::{Elf, wide};
 /// Every module takes their addresses, and none inlines them.
 const START_UP: [&[u8]; 3] = [b"__cxa_finalize", b"__gmon_start__", b"__libc_start_main"];
 
+const BTI_C: [u8; 4] = 0xd503_245f_u32.to_le_bytes();
+
 /// A module's functions, in the order of their ids. One more id, the last, stands for all others.
 pub struct Hooked<'d> {
     /// Where its own start.
@@ -41,6 +43,20 @@ fn x86_64_stub_entry(start: u64, code: &[u8]) -> Option<u64> {
     let (offset, rest) = rest.strip_prefix(JUMP)?.split_first_chunk()?;
     let next = start.wrapping_add((code.len() - rest.len()) as u64);
     Some(next.wrapping_add_signed(i32::from_le_bytes(*offset).into()))
+}
+
+/// The same for AArch64: `adrp x16` and `ldr x17, [x16, #offset]`, perhaps after `bti c`.
+fn aarch64_stub_entry(start: u64, code: &[u8]) -> Option<u64> {
+    let (start, code) = match code.strip_prefix(&BTI_C) {
+        Some(rest) => (start.wrapping_add(4), rest),
+        None => (start, code),
+    };
+    let [adrp, ldr] = code.as_chunks().0.first_chunk()?.map(u32::from_le_bytes);
+    (adrp & 0x9f00_001f == 0x9000_0010 && ldr & 0xffc0_03ff == 0xf940_0211).then_some(())?;
+    // A signed count of pages, whose two lowest bits stand apart.
+    let pages = i64::from((adrp << 8) as i32 >> 13 << 2) | i64::from(adrp >> 29 & 3);
+    let page = (start & !0xfff).wrapping_add_signed(pages << 12);
+    Some(page.wrapping_add(u64::from(ldr >> 10 & 0xfff) * 8))
 }
 
 impl<'d, R: ReadRef<'d>> Elf<'d, R> {
@@ -102,9 +118,15 @@ impl<'d, R: ReadRef<'d>> Elf<'d, R> {
 
     /// Each of gcc's `target_clones` passes the address of their ifunc, which is that of a stub.
     fn ifunc_stubs(&self) -> Option<Vec<(u64, &'d [u8])>> {
-        (self.header.e_machine(NE) == elf::EM_X86_64).then_some(())?;
+        type Decode = fn(u64, &[u8]) -> Option<u64>;
+        // AArch64's stubs have 16 or 24 bytes.
+        let (kind, alignment, entry_of): (_, _, Decode) = match self.header.e_machine(NE) {
+            elf::EM_X86_64 => (elf::R_X86_64_IRELATIVE, 16, x86_64_stub_entry),
+            elf::EM_AARCH64 => (elf::R_AARCH64_IRELATIVE, 8, aarch64_stub_entry),
+            _ => return None,
+        };
         let resolvers: BTreeMap<u64, u64> = (self.dynamic_relocations())
-            .filter(|it| it.r_type(NE, false) == elf::R_X86_64_IRELATIVE)
+            .filter(|it| it.r_type(NE, false) == kind)
             .map(|it| (wide(it.r_offset(NE)), it.r_addend(NE) as u64))
             .collect();
         resolvers.first_key_value()?;
@@ -115,13 +137,15 @@ impl<'d, R: ReadRef<'d>> Elf<'d, R> {
             .map(|it| (wide(it.st_value(NE)), it.st_name(NE)))
             .collect();
         let stub = |start: u64, code: &[u8]| {
-            let resolver = resolvers.get(&x86_64_stub_entry(start, code)?)?;
+            let resolver = resolvers.get(&entry_of(start, code)?)?;
             Some((start, string_at(strings, *names.get(resolver)?)?))
         };
         let sections = [".plt", ".plt.sec", ".iplt"].into_iter();
         let sections = sections.filter_map(|it| Some((self.section(it)?, self.section_data(it)?)));
-        let slots =
-            sections.flat_map(|(addresses, code)| addresses.step_by(16).zip(code.chunks(16)));
+        let slots = sections.flat_map(|(addresses, code)| {
+            let rests = (0..code.len()).step_by(alignment).map(|at| &code[at..]);
+            addresses.step_by(alignment).zip(rests)
+        });
         Some(
             slots
                 .filter_map(|(start, code)| stub(start, code))

@@ -1,5 +1,6 @@
 //! Turns addresses in a binary into functions, lines and inlined frames.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -90,6 +91,12 @@ impl CodeFile {
         self.file.read(|file| {
             elf::functions_starting_at(&elf::data(Arc::clone(file)), &self.path, addresses)
         })?
+    }
+
+    pub(crate) fn defines_any(&self, symbols: &HashSet<&str>) -> bool {
+        let found =
+            (self.file).read(|file| elf::defines_any(&elf::data(Arc::clone(file)), symbols));
+        found == Some(Some(true))
     }
 
     /// Looks up each of `addresses`, which are as the file has them. Every call parses the DWARF anew.

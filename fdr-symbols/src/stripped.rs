@@ -8,10 +8,11 @@ fn stem(file_name: &str) -> &str {
 }
 
 impl Symbols {
-    /// Names those functions of `file` that go by its name and an address, and says whether there were any.
+    /// Names those functions of `file` that go by its name and an address, and says whether the file fits.
     ///
     /// The two file names must agree up to their first dot, and a function must start at each of the addresses.
-    /// Otherwise the file is another module or another build, and nothing changes.
+    /// Otherwise the file is another module or another build, and nothing changes. If no function needs a name, it fits
+    /// if it defines one of those that have theirs.
     pub fn name_stripped(&mut self, file: &CodeFile) -> bool {
         let own = file.path().file_name().unwrap_or_default();
         let own = own.to_string_lossy();
@@ -21,8 +22,10 @@ impl Symbols {
             (stem(module) == stem(&own)).then_some((id, address))
         };
         let (ids, addresses): (Vec<_>, Vec<_>) = self.iter().filter_map(address).unzip();
-        let names = (!ids.is_empty()).then(|| file.functions_starting_at(&addresses));
-        let Some(names) = names.flatten() else {
+        if ids.is_empty() {
+            return file.defines_any(&self.iter().map(|(_, it)| it.raw_name()).collect());
+        }
+        let Some(names) = file.functions_starting_at(&addresses) else {
             return false;
         };
         self.extend(ids.into_iter().zip(names.into_iter().map(Symbol::new)));

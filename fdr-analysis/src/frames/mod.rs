@@ -246,9 +246,12 @@ impl FrameTable {
 
 /// `parse` for `parse.cold` or `parse.isra.0`, which a compiler made of it.
 fn original_of_clone(symbol: &str) -> &str {
-    const KINDS: [&str; 7] = [
+    const KINDS: [&str; 10] = [
+        "__part",
+        "__uniq",
         "cold",
         "constprop",
+        "eh",
         "isra",
         "llvm",
         "lto_priv",

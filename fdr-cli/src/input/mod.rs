@@ -202,7 +202,7 @@ impl CallsFlags {
         }
     }
 
-    /// Whether `-m` had names for functions that were stripped when they were recorded.
+    /// Names the functions that were stripped when they were recorded, and says whether `-m` fits the log.
     fn name_stripped(&self, log: &mut Log) -> bool {
         let file = self.map.as_ref().and_then(|path| CodeFile::open(path).ok());
         file.is_some_and(|file| log.symbols_mut().name_stripped(&file))

@@ -288,6 +288,17 @@ fn each_address_is_resolved_once_whatever_the_samples_logs_and_module_ids() {
 }
 
 #[test]
+fn the_sections_of_a_split_function_are_one_function() {
+    let log = weighed(&[
+        ("f.cold", 1),
+        ("f.__part.3", 2),
+        ("f.eh", 4),
+        ("f.__uniq.15.cold", 8),
+    ]);
+    assert_eq!(rows(&fdr_on(&log, "tree -f json").json()), ["f 15 15 15"]);
+}
+
+#[test]
 fn a_compilers_clones_are_one_function_but_not_the_same_code() {
     let log = weighed(&[("_Z1fv", 1), ("_Z1fv.part.0.cold", 2)]);
     assert_eq!(rows(&fdr_on(&log, "tree -f json").json()), ["f() 3 3 3"]);

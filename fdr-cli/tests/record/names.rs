@@ -17,8 +17,13 @@ fn stripped(compiler: &str) -> Scratch {
 /// Records only `churn`, and expects its name for calls and for samples, in the log itself.
 #[track_caller]
 fn assert_churn_is_named(scratch: &Scratch, rest: &str) {
+    assert_churn_is_named_under(scratch, "", rest);
+}
+
+#[track_caller]
+fn assert_churn_is_named_under(scratch: &Scratch, wrapper: &str, rest: &str) {
     scratch.ok(&format!(
-        "fdr record --size 1M --only churn --sample 1000 {rest}"
+        "{wrapper} fdr record --size 1M --only churn --sample 1000 {rest}"
     ));
     assert_eq!(
         counts(&scratch.log("run.fdr"), Complete),
@@ -174,5 +179,53 @@ fn very_long_symbols_stay_apart_and_readable() {
         calls
             .keys()
             .all(|it| it.starts_with("void visit<1000, ") && it.ends_with("1000>()"))
+    );
+}
+
+#[test]
+fn a_debug_file_is_welcome_when_the_log_has_all_its_names() {
+    let scratch = stripped(GCC);
+    scratch.ok("objcopy --add-gnu-debuglink=app.debug app");
+    scratch.ok("fdr record --size 1M ./app");
+    let alone = scratch.ok("fdr account run.fdr").stdout;
+    assert_eq!(scratch.ok("fdr account run.fdr -m app.debug").stdout, alone);
+    assert!(
+        !scratch
+            .run("fdr account run.fdr -m /bin/true")
+            .status
+            .success()
+    );
+}
+
+#[test]
+#[ignore = "needs root, for a mount namespace"]
+fn the_systems_build_id_folder_names_calls_and_samples() {
+    let scratch = stripped(&format!("{GCC} -Wl,--build-id=0xabcdef0123"));
+    scratch.ok("mkdir -p above/debug/.build-id/ab");
+    scratch.ok("mv app.debug above/debug/.build-id/ab/cdef0123.debug");
+    // An overlay, since the system may have no such folder to mount on.
+    let with_folder = "unshare --mount sh -c \
+        'mount -t overlay -o lowerdir=above:/usr/lib overlay /usr/lib && exec \"$@\"' sh";
+    assert_churn_is_named_under(&scratch, with_folder, "./app");
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn a_pattern_matches_the_parts_that_are_split_off_a_function() {
+    let scratch = Scratch::new();
+    let parts = ["parse", "parse.cold", "parse.cold.1", "parse.part.0"];
+    let mut source = String::new();
+    for (index, name) in parts.iter().chain(&["parser.cold"]).enumerate() {
+        source += &format!(
+            "void f{index}(void) __asm__(\"{name}\");\n\
+             __attribute__((constructor)) void f{index}(void) {{}}\n"
+        );
+    }
+    std::fs::write(scratch.path("app.c"), source + "int main(void) {}").unwrap();
+    scratch.ok("gcc -finstrument-functions app.c -o app");
+    scratch.ok("fdr record --size 1M --only parse ./app");
+    assert_eq!(
+        counts(&scratch.log("run.fdr"), Complete),
+        named(parts.map(|it| (it, 1)))
     );
 }

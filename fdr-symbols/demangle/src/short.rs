@@ -26,17 +26,12 @@ pub fn before_lto(name: &str) -> &str {
     }
 }
 
-/// `parse` for a copy that does all of its work, such as `parse.constprop.0` or `parse.avx2.1`.
+/// `parse` for a copy or a part of it, such as `parse.constprop.0`, `parse.avx2.1`, `parse.part.0` or `parse.cold`.
 pub fn before_cloning(name: &str) -> &str {
-    let is_part = |word| matches!(word, "part" | "cold");
+    let is_compilers =
+        |it: &str| it.ends_with(|c: char| c.is_ascii_digit()) || name.ends_with(".cold");
     match name.split_once('.') {
-        Some((stem, suffix))
-            if !stem.is_empty()
-                && suffix.ends_with(|c: char| c.is_ascii_digit())
-                && !suffix.split('.').any(is_part) =>
-        {
-            stem
-        }
+        Some((stem, suffix)) if !stem.is_empty() && is_compilers(suffix) => stem,
         _ => name,
     }
 }

@@ -134,6 +134,12 @@ pub(crate) fn functions_starting_at(
     addresses.iter().map(name).collect()
 }
 
+/// Whether the file's own table has a function with one of these symbols.
+pub(crate) fn defines_any(data: &Data, symbols: &std::collections::HashSet<&str>) -> Option<bool> {
+    let table = SymbolTable::read(&parse(data).ok()?).ok()?;
+    Some(table.names().any(|name| symbols.contains(&*name)))
+}
+
 /// What the binary, or its separate debug file, says about each address.
 pub(crate) fn look_up(
     data: &Data,

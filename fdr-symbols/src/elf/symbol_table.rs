@@ -72,6 +72,10 @@ impl<'a> SymbolTable<'a> {
         )
     }
 
+    pub(super) fn names(&self) -> impl Iterator<Item = Cow<'a, str>> {
+        self.functions.iter().filter_map(|it| self.string(it.name))
+    }
+
     pub(super) fn file(&self, address: u64) -> Option<String> {
         self.string(self.function(address)?.file?).map(Cow::into)
     }
