@@ -277,12 +277,13 @@ def switching_while_threads_run(bench: Bench) -> None:
 
 def ifuncs_and_plugins(bench: Bench) -> None:
     """The stub of an ifunc has its name, and a plugin without start files is found."""
-    for flags in [], ["-Wl,-z,force-bti,-z,pac-plt"]:
+    # The start files lack BTI, so the longer stubs need a CPU that ignores it.
+    for flags, machine in ([], NEWEST), (["-Wl,-z,force-bti,-z,pac-plt"], OLDEST):
         library = ["-DLIBRARY", "-shared", "-fPIC", "-nostartfiles"]
         bench.compile("aarch64/ifunc.c", HOOKS + library, "libplugin.so")
         bench.build("aarch64/ifunc.c", ["-fno-pie", "-no-pie", *flags])
         for path in "./libplugin.so", "libplugin.so":
-            bench.record(path)
+            bench.record(path, machine=machine)
             expect(bench.counts(), {"add": 10, "run": 1})
 
 
