@@ -108,6 +108,22 @@ fn a_plugin_is_recorded_under_musl() {
 }
 
 #[test]
+#[ignore = "needs musl-tools"]
+fn threads_with_musls_small_stacks_open_plugins_at_once() {
+    let scratch = Scratch::new();
+    scratch.ok("musl-gcc @modules/opens_in_threads.c -o host");
+    for how in HOOKS_AND_SLEDS {
+        scratch.ok(&format!("musl-gcc {how} {PLUGIN}"));
+        scratch.ok("sh -c 'for n in 0 1 2 3; do cp plugin.so $n.so; done'");
+        for _ in 0..5 {
+            let ran = scratch.ok("fdr record --size 4M ./host");
+            let log = scratch.log("run.fdr");
+            assert_eq!(counts(&log, Complete)["leaf"], 8, "{how}: {}", ran.stderr);
+        }
+    }
+}
+
+#[test]
 #[ignore = "needs clang-22 and gold"]
 fn sleds_whose_map_gold_has_dropped_get_a_warning() {
     let scratch = Scratch::new();

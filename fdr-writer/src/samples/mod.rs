@@ -33,7 +33,11 @@ const FRAMES_AT_ONCE: usize = 128;
 /// Sets up what [`record_from`] needs and cannot get without locking or allocating.
 pub fn prepare() {
     loader::prepare();
-    fdr_unwind::prepare();
+    // The readers are built on the stack, and a plugin may bring the process here on a small one.
+    crate::side_stack::undisturbed(|| {
+        fdr_unwind::prepare();
+        Some(())
+    });
 }
 
 /// Records a backtrace from `registers`, without its first `skip` frames.

@@ -1,25 +1,51 @@
 //! Takes in the modules that have not called `__gmon_start__`: those without start files, and all under musl.
 
 use std::cell::Cell;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 
 use fdr_writer::internal::{active_recorder, guest};
 
-use super::{MODULES, binding, waiting, when_relocated};
+use super::{Loader, MODULES, Modules, binding, waiting, when_relocated};
 use crate::interpose::link_map::is_musl;
 use crate::{host, malloc, startup};
 
+/// Whether a thread has found something to record, and has yet to join.
+static IS_JOINING: AtomicBool = AtomicBool::new(false);
+
 /// Call it after a load. Another thread may be in the middle of one.
 pub fn catch_up() {
-    if guest::may_join() {
-        let has_work = Cell::new(false);
-        when_relocated(|loader| has_work.set(waiting::look(loader)));
-        if has_work.get() {
-            host::unnoticed(startup::join);
-        }
-    }
+    join_if_instrumented();
     let Some(recorder) = active_recorder() else {
         return;
     };
+    in_turn(|modules, loader| {
+        modules.update(loader, recorder, true);
+        let starts = std::mem::take(&mut modules.hooked.to_rebind);
+        if !starts.is_empty() {
+            binding::rebind(loader, &starts);
+        }
+    });
+    malloc::notice_modules();
+}
+
+fn join_if_instrumented() {
+    let is_first = Cell::new(false);
+    if guest::may_join() {
+        in_turn(|_, loader| is_first.set(waiting::look(loader) && !IS_JOINING.swap(true, AcqRel)));
+    }
+    if is_first.get() {
+        host::unnoticed(startup::join);
+    } else if IS_JOINING.load(Acquire) {
+        // The other thread's look may have covered this one's plugin, which must not run yet.
+        host::unnoticed(|| host::wait_until(|| !IS_JOINING.load(Acquire)));
+    } else {
+        return;
+    }
+    IS_JOINING.store(false, Release);
+}
+
+fn in_turn(work: impl Fn(&mut Modules, &Loader)) {
     when_relocated(|loader| {
         let mut modules = None;
         // musl holds no lock while it lists the modules, so another thread may be here too.
@@ -28,12 +54,7 @@ pub fn catch_up() {
             modules.is_some() || !is_musl()
         });
         if let Some(mut modules) = modules {
-            modules.update(loader, recorder, true);
-            let starts = std::mem::take(&mut modules.hooked.to_rebind);
-            if !starts.is_empty() {
-                binding::rebind(loader, &starts);
-            }
+            work(&mut modules, loader);
         }
     });
-    malloc::notice_modules();
 }
