@@ -300,9 +300,12 @@ fn is_rust_symbol(name: &str) -> bool {
 
 /// `parse` for `parse.cold` or `parse.isra.0`, which a compiler made of it.
 fn original_of_clone(symbol: &str) -> &str {
-    const KINDS: [&str; 7] = [
+    const KINDS: [&str; 10] = [
+        "__part",
+        "__uniq",
         "cold",
         "constprop",
+        "eh",
         "isra",
         "llvm",
         "lto_priv",
