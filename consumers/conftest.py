@@ -121,5 +121,6 @@ def snapshots(fdr, tmp_path_factory):
     source, logs = CHECKOUT / "testdata/programs/slow_requests.c", folder / "logs"
     subprocess.run(["gcc", "-O2", "-finstrument-functions", source, "-o", folder / "rounds"], check=True)
     logs.mkdir()
-    fdr("record", "--size", "1M", "--when", "request>50ms", "--", folder / "rounds", 200, cwd=logs)
+    program = [folder / "rounds", 200, "run"]
+    fdr("record", "-o", "run.fdr", "--size", "1M", "--when", "request>50ms", "--", *program, cwd=logs)
     return logs

@@ -327,3 +327,9 @@ def test_overlapping_snapshots_count_each_call_once(fdr_trace, fdr, snapshots, t
     for frames in tables, [polars.read_parquet(tmp_path / "calls.parquet", columns=["function", "status"])]:
         rows = [row for frame in frames for row in frame.rows() if row[0] == "request"]
         assert rows == [("request", "complete")] * 500
+    columns = ["function", "id", "parent_id"]
+    tables = [polars.DataFrame(log.calls(columns=columns)) for log in logs]
+    for frames in tables, [polars.read_parquet(tmp_path / "calls.parquet", columns=columns)]:
+        rows = [row for frame in frames for row in frame.rows()]
+        [main] = [row[1] for row in rows if row[0] == "main"]
+        assert {row[2] for row in rows if row[0] == "request"} == {main}

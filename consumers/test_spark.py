@@ -163,8 +163,8 @@ def test_parquet_has_the_same_rows(spark, fdr, everything, tmp_path):
 
 
 def test_overlapping_snapshots_count_each_call_once(spark, snapshots):
-    calls = spark.read.format("fdr").load(str(snapshots)).where("function != 'main'")
+    calls = spark.read.format("fdr").load(str(snapshots))
     counts = {
         (name, status): count for name, status, count in calls.groupBy("function", "status").count().collect()
     }
-    assert counts == {("request", "complete"): 500, ("step", "complete"): 100_000}
+    assert counts == {("request", "complete"): 500, ("step", "complete"): 100_000, ("main", "complete"): 1}

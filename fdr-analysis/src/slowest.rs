@@ -364,7 +364,7 @@ impl<'a> CallVisitor<'a> for Finder<'_> {
                 self.counts[self.scale.bucket(ticks)] += 1;
                 self.top.offer(self.log, self.thread, call);
             }
-            None => self.incomplete += 1,
+            None => self.incomplete += u64::from(!call.continued),
         }
     }
 

@@ -72,11 +72,11 @@ impl Diagnostics {
         }
     }
 
-    /// Says once which calls the recorder left out of `log`, if any.
+    /// Says once which calls the recorder or a copy left out of `log`, if any.
     pub fn note_filter(&mut self, log: &Log) {
         let (name, filter) = (log.name(), log.record_filter());
         let note = format!(
-            "{name}: recorded with {filter}; the calls left out are not counted, and their time is in their callers' self time"
+            "{name}: recorded or copied with {filter}; the calls left out are not counted, and their time is in their callers' self time"
         );
         if !filter.is_empty() && !self.notes.contains(&note) {
             self.notes.push(note);

@@ -85,6 +85,21 @@ impl LogSet {
         self.new_ids[0].is_empty() && self.clock == *self.logs[0].clock()
     }
 
+    /// Where logs overlap, gives each complete call of `function` all the callees that its own log has.
+    /// Those then repeat another log's, so the result is only good for taking that function's calls apart.
+    #[doc(hidden)]
+    pub fn with_whole_calls_of(&self, function: u32) -> Result<Cow<'_, Self>, Error> {
+        let mut threads = self.logs.iter().flat_map(Log::threads);
+        if threads.all(|thread| thread.undivided.is_none()) {
+            return Ok(Cow::Borrowed(self));
+        }
+        let mut set = self.clone();
+        for (index, log) in set.logs.iter_mut().enumerate() {
+            log.restore_calls(|id| self.common_id(index, id) == function)?;
+        }
+        Ok(Cow::Owned(set))
+    }
+
     /// The logs, each with its own ids, clock and warnings.
     pub fn logs(&self) -> &[Log] {
         &self.logs

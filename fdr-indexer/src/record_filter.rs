@@ -1,4 +1,4 @@
-//! The settings by which the recorder left calls out of a log.
+//! The settings by which the recorder, or a copy, left calls out of a log.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -9,7 +9,7 @@ use fdr_format::Extension;
 use crate::log::Log;
 
 /// The `--min-duration`, `--only` and `--skip` of a recording. The default leaves nothing out.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 #[doc(hidden)]
 pub struct RecordFilter {
     /// Most shorter calls are missing.
@@ -41,6 +41,23 @@ impl RecordFilter {
         })
     }
 
+    /// The records of a copy's filter. An empty one sets them off from the recorder's.
+    pub(crate) fn copy_extensions(&self) -> impl Iterator<Item = Extension<'_>> {
+        let empty = Extension::RecordFilter {
+            min_duration_ns: 0,
+            only: &[],
+            skip: &[],
+        };
+        std::iter::once(empty).chain(self.extensions())
+    }
+
+    /// Whether a copy with this filter has all the calls of one with `other`, and may have more.
+    pub(crate) fn keeps_more_than(&self, other: &Self) -> bool {
+        let has_functions =
+            self.only.is_empty() || !other.only.is_empty() && other.only.is_subset(&self.only);
+        self != other && has_functions && self.min_duration <= other.min_duration
+    }
+
     /// Whether it leaves nothing out.
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
@@ -67,7 +84,21 @@ impl fmt::Display for RecordFilter {
 }
 
 impl Log {
-    /// Which calls the recorder was told to leave out. Their time is part of their callers' self time.
+    /// Notes that calls were cut by these rules, for a copy to say so.
+    pub(crate) fn note_call_filter(&mut self, functions: &[u32], min_duration: Duration) {
+        let earlier = (self.tables.cut_filter.take()).or_else(|| self.tables.copy_filter.clone());
+        let mut filter = earlier.unwrap_or_default();
+        filter.min_duration = filter.min_duration.max(min_duration);
+        if !functions.is_empty() {
+            let names = functions
+                .iter()
+                .map(|&id| self.symbols().name(id).to_string());
+            filter.only = names.collect();
+        }
+        self.tables.cut_filter = (!filter.is_empty()).then_some(filter);
+    }
+
+    /// Which calls the recorder or a copy left out. Their time is part of their callers' self time.
     #[doc(hidden)]
     pub fn record_filter(&self) -> &RecordFilter {
         &self.tables.filter

@@ -200,11 +200,13 @@ impl Log {
         let missed = (*missed_triggers > 0).then_some(Extension::MissedTriggers {
             count: *missed_triggers,
         });
+        let copy_filter = (self.tables.cut_filter.as_ref()).or(self.tables.copy_filter.as_ref());
         for extension in std::iter::once(start)
             .chain(self.tables.event_cost.extension())
             .chain(triggers)
             .chain(missed)
             .chain(self.tables.filter.extensions())
+            .chain(copy_filter.into_iter().flat_map(|it| it.copy_extensions()))
             .chain(self.tables.off.extensions())
             .chain(functions)
             .chain(self.tables.code.extensions())

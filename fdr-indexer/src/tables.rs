@@ -153,6 +153,10 @@ pub(crate) struct Tables {
     pub losses: Losses,
     pub off: OffTable,
     pub filter: RecordFilter,
+    /// For a filtered copy, the part of `filter` that the recorder's log did not have.
+    pub copy_filter: Option<RecordFilter>,
+    /// The same for a copy that is written now, if calls have been cut since the log was opened.
+    pub cut_filter: Option<RecordFilter>,
 }
 
 impl Tables {
@@ -230,7 +234,14 @@ impl Tables {
                 min_duration_ns,
                 only,
                 skip,
-            } => self.filter.add(min_duration_ns, only, skip),
+            } => {
+                self.filter.add(min_duration_ns, only, skip);
+                if min_duration_ns == 0 && only.is_empty() && skip.is_empty() {
+                    self.copy_filter = Some(RecordFilter::default());
+                } else if let Some(filter) = &mut self.copy_filter {
+                    filter.add(min_duration_ns, only, skip);
+                }
+            }
             Extension::FunctionOff {
                 id,
                 reason,

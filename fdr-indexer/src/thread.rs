@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::off::Schedule;
+use crate::overlap::{SharedCall, Undivided};
 use crate::segment::{Provenance, Segment};
 use crate::side::ThreadKey;
 use crate::steps::Steps;
@@ -19,6 +20,9 @@ pub struct Thread {
     pub(crate) segments: Vec<Segment>,
     /// When functions were off, if any ever was.
     pub(crate) off: Option<Arc<Schedule>>,
+    /// The calls of which other logs have parts too.
+    pub(crate) shared_calls: Arc<[SharedCall]>,
+    pub(crate) undivided: Option<Arc<Undivided>>,
 }
 
 impl Thread {
@@ -30,6 +34,8 @@ impl Thread {
             name: None,
             segments,
             off: None,
+            shared_calls: Arc::default(),
+            undivided: None,
         }
     }
 
@@ -38,6 +44,7 @@ impl Thread {
         Self {
             name: self.name.clone(),
             off: self.off.clone(),
+            shared_calls: Arc::clone(&self.shared_calls),
             ..Self::new(self.pid, self.tid, self.incarnation, segments)
         }
     }

@@ -91,6 +91,7 @@ impl Probe for Accountant<'_> {
     fn leave(&mut self, call: &Call, (): &(), (): &()) -> Option<Sample<Key>> {
         let group = match call.status {
             CallStatus::Complete => Group::Measured,
+            _ if call.continued => return None,
             CallStatus::Unwound if self.options.include_unwound => Group::Measured,
             CallStatus::Unwound => Group::Unwound,
             CallStatus::EntryLost => Group::EntryLost,

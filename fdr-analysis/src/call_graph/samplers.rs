@@ -58,7 +58,7 @@ impl Sampler for ByEdge {
             caller,
             counts,
         };
-        (call.status != CallStatus::EntryLost)
+        (call.status != CallStatus::EntryLost && !call.continued)
             .then(|| (link, if counts { call.elapsed_ticks() } else { 0 }))
     }
 }

@@ -187,8 +187,9 @@ impl<'a> CallVisitor<'a> for Gatherer<'_> {
             self.sums.cover_all_paths();
         }
         let is_ordinary = call.status == CallStatus::Complete && !call.cut_short;
-        let is_timed =
-            is_ordinary || self.mark(node, call.status, call.cut_short, call.uncertain_parent);
+        let is_timed = is_ordinary
+            || !call.continued
+                && self.mark(node, call.status, call.cut_short, call.uncertain_parent);
         let timed = if is_timed {
             Timed {
                 calls: 1,

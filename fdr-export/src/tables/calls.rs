@@ -64,27 +64,32 @@ struct Lister<'a, 'r, 'e> {
 }
 
 impl<'a> CallVisitor<'a> for Lister<'a, '_, '_> {
-    type Frame = ();
+    /// The id of the call's row.
+    type Frame = i64;
 
-    fn begin_thread(&mut self, thread: &'a Thread) {
+    fn begin_thread(&mut self, thread: &'a Thread) -> i64 {
         let index = self.log.threads().element_offset(thread);
         self.thread_index = index.expect("a log visits its own threads") as u32;
         self.thread = Some(thread);
+        0
     }
 
     #[inline]
-    fn enter(&mut self, _: &Entry<'a>, (): &mut ()) {}
+    fn enter(&mut self, entry: &Entry<'a>, _: &mut i64) -> i64 {
+        let shared = (self.thread).and_then(|it| it.shared_call_number(entry.tick, entry.function));
+        shared.map_or(self.selection.id(entry.id), Selection::shared_id)
+    }
 
     #[inline]
-    fn leave(&mut self, call: &Call<'a>, (): (), (): &mut ()) {
-        if self.selection.has_function(call.function) {
-            self.add(call);
+    fn leave(&mut self, call: &Call<'a>, id: i64, parent: &mut i64) {
+        if self.selection.has_function(call.function) && !call.continued {
+            self.add(call, id, *parent);
         }
     }
 }
 
 impl Lister<'_, '_, '_> {
-    fn add(&mut self, call: &Call<'_>) {
+    fn add(&mut self, call: &Call<'_>, id: i64, parent: i64) {
         let Some(thread) = self.thread else { return };
         let (log, clock) = (self.log, self.log.clock());
         let time_unless = |status, tick| (call.status != status).then(|| clock.since_start(tick));
@@ -96,8 +101,8 @@ impl Lister<'_, '_, '_> {
             .amount(call.duration_ticks().map(|ticks| clock.nanoseconds(ticks)))
             .amount(clock.nanoseconds(call.self_ticks))
             .int(call.depth)
-            .int(self.selection.id(call.id))
-            .optional(call.parent.map(|id| self.selection.id(id)))
+            .int(id)
+            .optional(call.parent.map(|_| parent))
             .arguments(call.arguments)
             .name(call.status as u32, || call.status.name().into())
             .optional(time_unless(CallStatus::Unfinished, call.end_tick))

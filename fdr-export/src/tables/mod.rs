@@ -105,6 +105,11 @@ impl Selection {
     fn id(&self, id: u64) -> i64 {
         id.wrapping_add(u64::from(self.log_number) << 40) as i64
     }
+
+    /// The id of a call with parts in several logs. These count down from the end of the first log's range.
+    fn shared_id(number: u64) -> i64 {
+        ((1_u64 << 40) - 1).wrapping_sub(number) as i64
+    }
 }
 
 /// The batches of one table, in order. None is empty, and an error is the last item.

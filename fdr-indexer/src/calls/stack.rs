@@ -104,4 +104,9 @@ impl<T> Stack<'_, T> {
     pub(crate) fn depth(&self) -> usize {
         self.frames.len() - 1
     }
+
+    /// The start tick and the function of each open call, outermost first.
+    pub(crate) fn open_calls(&self) -> impl Iterator<Item = (u64, u32)> {
+        (self.frames[1..].iter()).map(|frame| (frame.start_tick, frame.function))
+    }
 }

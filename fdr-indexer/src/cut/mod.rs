@@ -75,6 +75,7 @@ impl Log {
             self.rebuild(|thread, blocks| {
                 select::cut(thread, &filter.functions, min_ticks, blocks)
             })?;
+            self.note_call_filter(&filter.functions, filter.min_duration.unwrap_or_default());
         }
         if let Some(side) = whole_side {
             self.side = side;

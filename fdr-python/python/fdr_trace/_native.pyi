@@ -6,7 +6,9 @@ __all__ = ["VERSION", "Log", "Table", "main", "schema", "shares"]
 
 VERSION: str
 
-_Share: TypeAlias = dict[tuple[tuple[int, int, int], int], list[tuple[int, int]]]
+_Track: TypeAlias = tuple[tuple[int, int, int], int]
+_SharedCall: TypeAlias = tuple[tuple[int, int], int, bool]
+_Share: TypeAlias = dict[_Track, tuple[list[tuple[int, int]] | None, list[_SharedCall]]]
 
 @final
 class Table:

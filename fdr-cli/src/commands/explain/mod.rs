@@ -238,6 +238,7 @@ impl Explain {
             };
             return present(&Answer::Span(&report));
         }
+        let logs = &*logs.with_whole_calls_of(function)?;
         let explanation = fdr_analysis::explain(logs, function, slow)?;
         let lookup = self.debug.lookup(&self.calls);
         let sampled = fdr_analysis::explain_samples(logs, function, slow, &lookup)?;

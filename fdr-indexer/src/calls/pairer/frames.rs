@@ -14,6 +14,7 @@ pub(super) struct End<'a> {
     pub status: CallStatus,
     pub arguments: Arguments<'a>,
     pub ending: Ending,
+    pub continued: bool,
 }
 
 impl<T> Frame<T> {
@@ -52,6 +53,7 @@ impl<T> Frame<T> {
             cut_short: self.cut_short,
             uncertain_parent: end.ending == Ending::Unwound { uncertain: true },
             tail_exit: end.ending == Ending::Exit { tail: true },
+            continued: end.continued,
             has_exit: matches!(end.ending, Ending::Exit { .. }),
             end_cpu: end.cpu,
         };
@@ -112,6 +114,9 @@ impl<'a, T> Pairer<'a, T> {
             status,
             arguments,
             ending,
+            continued: status != CallStatus::Complete
+                && (self.thread.shared_call(frame.start_tick, frame.function))
+                    .is_some_and(|&(.., continued)| continued),
         };
         frame.close(end, self.top(), visitor);
     }

@@ -79,6 +79,7 @@ fn pair_ordinary<'a, V: CallVisitor<'a>>(
         depth: depth as u32,
         status: CallStatus::Complete,
         arguments: Arguments::default(),
+        continued: false,
         ending: Ending::Exit {
             tail: exit.kind() == FunctionKind::TailExit,
         },
