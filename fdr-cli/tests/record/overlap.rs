@@ -92,9 +92,9 @@ fn a_filtered_copy_says_so_and_hides_no_call_of_a_fuller_log() {
     let scratch = Scratch::new();
     scratch.ok(&format!("{GCC} @slow_requests.c -o rounds"));
     record(&scratch, "run", 1);
-    scratch.ok("fdr convert run.fdr -f fdr --min-duration 50ms -o long.fdr");
-    scratch.ok("fdr convert run.fdr -f fdr --function request -o requests.fdr");
-    scratch.ok("fdr convert requests.fdr -f fdr --min-duration 50ms -o both.fdr");
+    scratch.ok("fdr convert run.fdr --format=fdr --min-duration 50ms -o long.fdr");
+    scratch.ok("fdr convert run.fdr --format=fdr --function request -o requests.fdr");
+    scratch.ok("fdr convert requests.fdr --format=fdr --min-duration 50ms -o both.fdr");
     let both = scratch.log("both.fdr").record_filter().clone();
     assert_eq!(both.min_duration.as_millis(), 50);
     assert_eq!(Vec::from_iter(both.only), ["request"]);
@@ -108,7 +108,7 @@ fn a_filtered_copy_says_so_and_hides_no_call_of_a_fuller_log() {
     }
 
     // A copy still counts for the time that no fuller log holds.
-    scratch.ok("fdr convert run.fdr -f fdr --from 200ms --to 800ms -o middle.fdr");
+    scratch.ok("fdr convert run.fdr --format=fdr --from 30ms --to 800ms -o middle.fdr");
     for full in ["run.2.fdr", "middle.fdr"] {
         let complete = |logs: &str| {
             let slowest = json(&scratch, &format!("explain {logs} request"));

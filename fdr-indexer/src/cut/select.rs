@@ -22,6 +22,7 @@ pub(super) fn cut<'a>(
         thread,
         blocks,
         block: None,
+        next_source_tick: 0,
         kept: Ok(Vec::new()),
         open: Vec::new(),
         unwound: 0,
@@ -177,6 +178,8 @@ struct Output<'a, 'b> {
     thread: &'a Thread,
     blocks: &'b NewBlocks,
     block: Option<BlockWriter>,
+    /// When the next block of the source begins.
+    next_source_tick: u64,
     kept: Result<Vec<Kept<'a>>, Error>,
     /// The calls that have been written and have not ended.
     open: Vec<[u8; OpenCall::SIZE]>,
@@ -218,8 +221,25 @@ impl<'a> Output<'a, '_> {
         ));
     }
 
+    /// Begins a block when the recorder's did. By these ticks, other logs of the run know a copy.
+    #[cold]
+    fn follow_source(&mut self, tick: u64, cpu: u16) {
+        let segments = &self.thread.segments;
+        let next = segments.partition_point(|segment| segment.first_tick() <= tick);
+        self.next_source_tick = segments.get(next).map_or(u64::MAX, Segment::first_tick);
+        let source = self.source(tick);
+        let first = source.first_tick();
+        let is_later = self.block.as_ref().is_none_or(|block| block.tick() < first);
+        if source.block.own.is_some() && is_later && first <= tick {
+            self.begin_block(first, cpu, &BlockStart::default());
+        }
+    }
+
     #[inline]
     fn block_at(&mut self, tick: u64, cpu: u16) -> &mut BlockWriter {
+        if tick >= self.next_source_tick {
+            self.follow_source(tick, cpu);
+        }
         if self
             .block
             .as_ref()
