@@ -34,6 +34,15 @@ impl<'a, T> Pairer<'a, T> {
             self.top().untrusted = true;
             self.close(Ending::Unwound { uncertain: false }, visitor);
         }
+        // A gap that is another log's share does not cost the calls around it their durations.
+        let is_bridged = |call: OpenCall<'_>| {
+            !call.untrusted && self.thread.shared_call(call.start_tick, call.id).is_some()
+        };
+        if calls().take(kept).all(is_bridged) {
+            for frame in &mut self.stack.frames[..=kept] {
+                frame.cut_short |= std::mem::take(&mut frame.untrusted);
+            }
+        }
         (
             self.stack.tick,
             self.stack.is_after_gap,
