@@ -44,7 +44,7 @@ impl DebugFiles<'_> {
     /// The file at `path`, if it has this build id.
     pub fn of_build(&self, path: PathBuf, id: &[u8]) -> Option<(PathBuf, File)> {
         let file = (self.open)(&path)?;
-        has_build_id(&file, id).then_some((path, file))
+        (!id.is_empty() && build_id(&file)? == id).then_some((path, file))
     }
 
     fn by_debug_link<'d, R: ReadRef<'d>>(
@@ -63,23 +63,24 @@ impl DebugFiles<'_> {
         let candidates = folders.into_iter().map(|folder| folder.join(name));
         candidates.filter(|it| it != path).find_map(|candidate| {
             let file = (self.open)(&candidate)?;
-            // The id saves reading gigabytes while the program waits.
-            (has_build_id(&file, binary.build_id()) || crc32(&file) == Some(checksum))
-                .then_some((candidate, file))
+            // The ids save reading gigabytes while the program waits.
+            let fits = match (&*build_id(&file)?, binary.build_id()) {
+                ([], _) | (_, []) => crc32(&file) == Some(checksum),
+                (found, own) => found == own,
+            };
+            fits.then_some((candidate, file))
         })
     }
 }
 
-/// Goes by sections, since a debug file's segments may be those of its binary.
-fn has_build_id(file: &File, id: &[u8]) -> bool {
+/// Empty if an ELF file has none. It goes by sections, since a debug file's segments may be those of its binary.
+fn build_id(file: &File) -> Option<Vec<u8>> {
     let data = ReadCache::new(file);
-    Elf::parse(&data).is_some_and(|file| {
-        (file.sections.iter())
-            .filter_map(|section| section.notes(NE, &data).ok()?)
-            .flat_map(|notes| notes.map_while(Result::ok))
-            .filter(|it| it.n_type(NE) == elf::NT_GNU_BUILD_ID && it.name() == elf::ELF_NOTE_GNU)
-            .any(|note| !id.is_empty() && note.desc() == id)
-    })
+    let note = (Elf::parse(&data)?.sections.iter())
+        .filter_map(|section| section.notes(NE, &data).ok()?)
+        .flat_map(|notes| notes.map_while(Result::ok))
+        .find(|it| it.n_type(NE) == elf::NT_GNU_BUILD_ID && it.name() == elf::ELF_NOTE_GNU);
+    Some(note.map_or_else(Vec::new, |it| it.desc().to_vec()))
 }
 
 fn crc32(mut file: &File) -> Option<u32> {

@@ -274,3 +274,10 @@ fn a_function_that_lto_has_renamed_is_found_by_its_own_name() {
         Err(LookupError::Ambiguous { count: 2, .. })
     ));
 }
+
+#[test]
+fn a_literal_operator_has_its_suffix() {
+    let symbols = numbered(&["_ZN3appli3_kmEy", "_Zli2_xIJLc49EEEiv"]);
+    assert_eq!(symbols.name(1), "app::operator\"\" _km(unsigned long long)");
+    assert_eq!(symbols.name(2), "int operator\"\" _x<(char)49>()");
+}

@@ -38,14 +38,25 @@ pub fn before_deletion(path: &[u8]) -> &[u8] {
     path.strip_suffix(b" (deleted)").unwrap_or(path)
 }
 
-/// Whether the program could read a file that the supervisor can.
-pub fn is_public(file: &Metadata) -> bool {
+fn has_public_mode(file: &Metadata) -> bool {
     !rustix::process::geteuid().is_root() || file.mode() & 0o004 != 0
+}
+
+/// Whether the program could read a file that the supervisor has opened under `root`, whichever user it has become.
+pub fn is_public(file: &File, root: &str) -> bool {
+    let is_searchable = |folder: &Path| {
+        let folder = [root.as_bytes(), folder.as_os_str().as_bytes()].concat();
+        std::fs::metadata(OsStr::from_bytes(&folder)).is_ok_and(|it| it.mode() & 0o001 != 0)
+    };
+    let real_path = || std::fs::read_link(format!("/proc/thread-self/fd/{}", file.as_raw_fd()));
+    !rustix::process::geteuid().is_root()
+        || file.metadata().is_ok_and(|it| has_public_mode(&it))
+            && real_path().is_ok_and(|path| path.ancestors().skip(1).all(is_searchable))
 }
 
 /// Whether a path that the program has chosen may lead the supervisor to this file.
 pub fn may_read(file: &Metadata, identity: RingIdentity) -> bool {
-    is_public(file) || [0, file.uid()].contains(&identity.owner)
+    has_public_mode(file) || [0, file.uid()].contains(&identity.owner)
 }
 
 pub fn open_regular(path: &Path, is_permitted: impl Fn(&Metadata) -> bool) -> Option<File> {
@@ -82,7 +93,7 @@ impl Description {
                 may_read(it, identity)
             })?;
             Some(Found {
-                is_the_programs: is_public(&file.metadata().ok()?),
+                is_the_programs: is_public(&file, root.as_deref().unwrap_or_default()),
                 file,
                 root,
             })

@@ -30,7 +30,7 @@ pub fn all_symbols<'d, R: ReadRef<'d>>(
             })
         };
         let (_, file) = DebugFiles { folders: &[], open }.find(binary, path)?;
-        let is_public = files::is_public(&file.metadata().ok()?);
+        let is_public = files::is_public(&file, root);
         let data = ReadCache::new(file);
         let symbols = Elf::parse(&data).filter(|it| !it.is_stripped())?.symbols();
         Some((symbols, is_public))

@@ -47,6 +47,12 @@ pub(crate) fn respell(name: &str) -> String {
             name = name.replace(from, to);
         }
     }
+    // A literal operator comes as `operator_km::operator ""`.
+    while let Some((before, after)) = name.split_once("::operator \"\"")
+        && let Some((scope, suffix)) = before.rsplit_once("operator")
+    {
+        name = format!("{scope}operator\"\" {suffix}{after}");
+    }
     let mut spelt = String::with_capacity(name.len());
     // For each closure that is open, how much of the name is left at its `#`.
     let mut closure_ends = Vec::new();
