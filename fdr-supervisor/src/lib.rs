@@ -15,6 +15,7 @@ mod controller;
 pub mod door;
 pub mod embedded;
 mod names;
+mod observers;
 mod off_cpu;
 mod patcher;
 pub mod perf;
@@ -32,6 +33,7 @@ mod watcher;
 
 pub use controller::Command;
 pub use names::{Names, VDSO};
+pub use observers::Observers;
 pub use off_cpu::OffCpu;
 pub use remote::{Remote, Status};
 pub use ring_file::RingFile;

@@ -216,6 +216,15 @@ impl Descriptor {
             .map_raw(self)
             .map(Queue)
     }
+
+    /// Maps `queue` anew in the child of a `fork`, which does not get the mapping. Its records stay only if the
+    /// parent still has it. After a failure, the queue must be neither read nor dropped.
+    pub(crate) fn remap(&self, queue: &mut Queue) -> io::Result<()> {
+        let new = self.queue(queue.0.len() - os::page_size())?;
+        // Its addresses may be another mapping's by now.
+        std::mem::forget(std::mem::replace(queue, new));
+        Ok(())
+    }
 }
 
 /// A running event. Only a mapping keeps it alive, so the program has no descriptor to see or to close.

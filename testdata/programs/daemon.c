@@ -1,5 +1,5 @@
 // daemon STATUS: exits with STATUS, and leaves a daemon, which writes its pid to the file `pid`.
-// For each byte in the FIFO `orders`, the daemon makes one call of 5 ms. It ends when the FIFO is closed.
+// For each byte in the FIFO `orders`, the daemon makes one call, which sleeps for 5 ms and runs for 50. It ends when the FIFO is closed.
 // daemon orphans: leaves 20 orphans, and succeeds once they have all been reaped.
 #include <fcntl.h>
 #include <signal.h>
@@ -7,9 +7,14 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
-__attribute__((noinline)) void serve(void) { usleep(5000); }
+__attribute__((noinline)) void serve(void) {
+    usleep(5000);
+    for (clock_t start = clock(); clock() - start < CLOCKS_PER_SEC / 20;)
+        for (volatile int i = 0; i < 100000; i++) {}
+}
 
 static int leave_orphans(void) {
     for (int i = 0; i < 20; i++) {

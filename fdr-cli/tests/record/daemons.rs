@@ -62,10 +62,48 @@ fn with_exec_a_daemon_is_streamed_until_it_ends() {
 }
 
 #[test]
-fn a_daemon_replaces_neither_a_crash_log_nor_a_stream() {
-    for (flags, status) in [("", 3), ("--stream", 0)] {
-        let scratch = follow(flags, status, "run.later.fdr");
-        assert_eq!(served(&scratch, "run.fdr"), None);
+fn a_daemon_does_not_replace_a_crash_log() {
+    let scratch = follow("", 3, "run.later.fdr");
+    assert_eq!(served(&scratch, "run.fdr"), None);
+}
+
+#[test]
+fn a_stream_goes_on_however_the_program_ends() {
+    for (flags, status) in [("--stream", 0), ("--stream", 3), ("--exec --stream", 3)] {
+        let scratch = follow(flags, status, "run.fdr");
+        wait_until(|| scratch.run("fdr account --strict run.fdr").status.success());
+        assert!(!scratch.path("run.later.fdr").exists());
+    }
+}
+
+/// Each of the daemon's calls has its sleep, and its time on a CPU.
+fn assert_has_states(scratch: &Scratch) {
+    let listed = scratch.ok("fdr slowest run.fdr serve -f json").stdout;
+    let listed: serde_json::Value = serde_json::from_str(&listed).unwrap();
+    let calls = listed["calls"].as_array().unwrap();
+    assert_eq!(calls.len(), 3);
+    for call in calls {
+        let part = |name: &str| call["off_cpu"][name].as_u64().unwrap();
+        assert!(
+            part("blocked_ns") > 0 && part("running_ns") > 25_000_000,
+            "{call}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs perf_event_open"]
+fn a_daemon_has_samples_and_context_switches() {
+    let flags = "--sample 500 --sample-source perf --off-cpu --off-cpu-source perf";
+    for stream in ["", "--stream"] {
+        let scratch = follow(&format!("{flags} {stream}"), 0, "run.fdr");
+        wait_until(|| scratch.run("fdr account --strict run.fdr").status.success());
+        assert_has_states(&scratch);
+        let log = scratch.log("run.fdr");
+        let is_serve = |frame| log.code_name(frame).is_some_and(|it| &*it.name == "serve");
+        let in_serve = log.samples().filter(|it| it.frames.iter().any(is_serve));
+        // Its three calls take 75 periods.
+        assert!(in_serve.count() > 35);
     }
 }
 

@@ -24,7 +24,7 @@ pub use file::{spare_ring, write_file, write_file_making_room, write_whole};
 pub use history::{History, Stretch};
 pub use names::{CodeName, NoResolver, Resolver};
 pub use slow_calls::SlowCalls;
-pub use stream::{Stream, Streamed};
+pub use stream::{Stream, Streamed, SuspendedStream};
 
 use crate::clock::Clock;
 use crate::os;

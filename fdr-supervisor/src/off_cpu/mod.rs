@@ -10,10 +10,12 @@ pub(crate) mod proc;
 mod switches;
 
 use std::io;
+use std::mem::ManuallyDrop;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
+use crate::Host;
 use crate::supervisor::Context;
 use fdr_ring::clock::Clock;
 use fdr_ring::os;
@@ -24,6 +26,18 @@ trait Source: Send {
     /// Pushes what has happened since the last round. Returns the tick up to which that is complete, and
     /// how long to wait for the next round.
     fn round(&mut self, queue: &StateQueue) -> (u64, Duration);
+
+    /// Maps the kernel's queues anew, in the child of a `fork`.
+    fn remap(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// What the thread is told. It ends when nothing more can be.
+enum Message {
+    Follow(Box<dyn Source>),
+    /// It ends, and gives its source back.
+    Suspend,
 }
 
 /// Holds the locked memory that following context switches would take.
@@ -35,9 +49,11 @@ pub(crate) fn reserve_queues() -> impl Sized {
 pub struct OffCpu {
     ring: Ring<'static>,
     clock: Clock,
-    /// The thread ends when this is closed.
-    sources: Option<Sender<Box<dyn Source>>>,
-    thread: Option<JoinHandle<()>>,
+    host: Host,
+    messages: Option<Sender<Message>>,
+    thread: Option<JoinHandle<Option<Box<dyn Source>>>>,
+    /// While it is suspended.
+    source: Option<Box<dyn Source>>,
 }
 
 impl OffCpu {
@@ -47,14 +63,27 @@ impl OffCpu {
         let Context {
             ring, clock, host, ..
         } = context;
-        let queue = ring.state_queue().ok_or(io::ErrorKind::InvalidInput)?;
-        let (sources, given) = mpsc::channel::<Box<dyn Source>>();
+        let mut off_cpu = Self {
+            ring,
+            clock,
+            host,
+            messages: None,
+            thread: None,
+            source: None,
+        };
+        (ring.state_queue().iter()).for_each(|queue| queue.set_horizon(clock.now()));
+        off_cpu.spawn(prepare)?;
+        Ok(off_cpu)
+    }
+
+    fn spawn(&mut self, prepare: fn()) -> io::Result<()> {
+        let queue = (self.ring.state_queue()).ok_or(io::ErrorKind::InvalidInput)?;
+        let (messages, given) = mpsc::channel();
         let writing = Writing(queue);
-        queue.set_horizon(clock.now());
         queue.begin(os::pid_namespace());
-        let thread = host.spawn(c"fdr-off-cpu", move || {
-            let (Writing(queue), Ok(mut source)) = (&writing, given.recv()) else {
-                return;
+        self.thread = Some(self.host.spawn(c"fdr-off-cpu", move || {
+            let (Writing(queue), Ok(Message::Follow(mut source))) = (&writing, given.recv()) else {
+                return None;
             };
             prepare();
             let mut round = || {
@@ -62,18 +91,35 @@ impl OffCpu {
                 queue.set_horizon(horizon);
                 pause
             };
-            while given
-                .recv_timeout(round())
-                .is_err_and(|why| why == RecvTimeoutError::Timeout)
-            {}
+            let last = loop {
+                match given.recv_timeout(round()) {
+                    Err(RecvTimeoutError::Timeout) => {}
+                    last => break last,
+                }
+            };
             round();
-        })?;
-        Ok(Self {
-            ring,
-            clock,
-            sources: Some(sources),
-            thread: Some(thread),
-        })
+            matches!(last, Ok(Message::Suspend)).then_some(source)
+        })?);
+        self.messages = Some(messages);
+        Ok(())
+    }
+
+    /// Ends the thread, so that this process can fork. The kernel's queues fill meanwhile.
+    pub(crate) fn suspend(&mut self) {
+        self.send(Message::Suspend);
+        self.source = self.thread.take().and_then(|it| it.join().ok()?);
+    }
+
+    /// Goes on in the child of the `fork`, while the parent still lives.
+    pub(crate) fn resume(&mut self) -> io::Result<()> {
+        let Some(source) = self.source.take() else {
+            return Ok(());
+        };
+        let mut source = ManuallyDrop::new(source);
+        source.remap()?;
+        self.spawn(|| ())?;
+        self.send(Message::Follow(ManuallyDrop::into_inner(source)));
+        Ok(())
     }
 
     /// Follows the process `program` from its next `exec` on, with all its threads and children.
@@ -110,15 +156,19 @@ impl OffCpu {
     }
 
     fn follow(&self, source: impl Source + 'static) {
-        if let Some(sources) = &self.sources {
-            let _ = sources.send(Box::new(source));
+        self.send(Message::Follow(Box::new(source)));
+    }
+
+    fn send(&self, message: Message) {
+        if let Some(messages) = &self.messages {
+            let _ = messages.send(message);
         }
     }
 }
 
 impl Drop for OffCpu {
     fn drop(&mut self) {
-        self.sources = None;
+        self.messages = None;
         self.thread.take().map(JoinHandle::join);
     }
 }

@@ -32,7 +32,8 @@ pub struct Reading {
     pub full_since: Option<u64>,
 }
 
-pub struct CpuQueue(Queue);
+/// It keeps the descriptor only outside the program, which must not see one.
+pub struct CpuQueue(Queue, Option<Descriptor>);
 
 impl CpuQueue {
     /// One for each CPU, as large as the limit on locked memory lets them be.
@@ -58,7 +59,7 @@ impl CpuQueue {
             for &cpu in &cpus {
                 let event = Descriptor::switches(cpu, program).map_err(refused)?;
                 match event.queue(bytes) {
-                    Ok(queue) => queues.push(Self(queue)),
+                    Ok(queue) => queues.push(Self(queue, program.and(Some(event)))),
                     Err(_) => continue 'sizes,
                 }
             }
@@ -67,6 +68,12 @@ impl CpuQueue {
         Err(io::Error::other(
             "perf_event_open has too little locked memory (see kernel.perf_event_mlock_kb and ulimit -l)",
         ))
+    }
+
+    /// See [`Descriptor::remap`].
+    pub fn remap(&mut self) -> io::Result<()> {
+        let event = self.1.as_ref().ok_or(io::ErrorKind::Unsupported)?;
+        event.remap(&mut self.0)
     }
 
     pub fn read(&mut self, into: &mut Vec<Switch>) -> Reading {

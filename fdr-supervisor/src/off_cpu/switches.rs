@@ -175,6 +175,10 @@ impl Switches {
 }
 
 impl Source for Switches {
+    fn remap(&mut self) -> io::Result<()> {
+        self.cpus.iter_mut().try_for_each(CpuQueue::remap)
+    }
+
     fn round(&mut self, queue: &StateQueue) -> (u64, Duration) {
         // A thread's switch is written before its next one happens, so up to here none is out of order.
         let (last, now) = (self.last, self.clock.with_monotonic());

@@ -2,7 +2,9 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::io;
 use std::ops::Range;
+use std::rc::Rc;
 use std::time::Duration;
 
 use fdr_ring::Placeholder;
@@ -33,8 +35,8 @@ struct Cpu {
 }
 
 /// Times are nanoseconds of `CLOCK_MONOTONIC`.
-pub struct Collector<'a> {
-    events: &'a Events,
+pub struct Collector {
+    events: Rc<Events>,
     writer: Writer,
     cpus: Vec<Cpu>,
     threads: Threads,
@@ -44,23 +46,36 @@ pub struct Collector<'a> {
     blind: Range<u64>,
 }
 
-impl<'a> Collector<'a> {
-    pub fn new(events: &'a Events, writer: Writer, files: CodeFiles) -> Self {
+// SAFETY: every clone of its `Rc`s is inside it, so that all move to another thread together. Its pointers are to its own mappings.
+unsafe impl Send for Collector {}
+
+impl Collector {
+    pub fn new(events: Events, writer: Writer, files: CodeFiles) -> Self {
         Self {
-            events,
             writer,
             cpus: vec![Cpu::default(); events.cpus.len()],
             threads: Threads::default(),
             files,
             accounting: Accounting::new(events.options.period, events.options.has_kernel),
             blind: 0..0,
+            events: Rc::new(events),
         }
+    }
+
+    pub fn events(&self) -> &Events {
+        &self.events
+    }
+
+    /// See [`Events::remap`].
+    pub fn remap(&mut self) -> io::Result<()> {
+        Rc::get_mut(&mut self.events).map_or(Err(io::ErrorKind::ResourceBusy.into()), Events::remap)
     }
 
     /// Writes the samples up to the present moment, and returns that.
     pub fn round(&mut self) -> u64 {
         let now = self.writer.begin_round();
-        let mut queues: Vec<_> = self.events.cpus.iter().map(|(_, it)| it.unread()).collect();
+        let events = Rc::clone(&self.events);
+        let mut queues: Vec<_> = events.cpus.iter().map(|(_, it)| it.unread()).collect();
         let full = queues.iter().filter(|queue| queue.room() < MAX_OTHER_BYTES);
         if let Some(last) = full
             .filter_map(|it| it.clone().last().map(records::time))
@@ -92,7 +107,7 @@ impl<'a> Collector<'a> {
     pub fn finish(mut self) {
         let now = self.round();
         // A queue tells of a loss only when its next record comes.
-        for (cpu, lost) in self.events.lost().enumerate() {
+        for (cpu, lost) in Rc::clone(&self.events).lost().enumerate() {
             self.count_lost(cpu, lost.saturating_sub(self.cpus[cpu].lost), now);
         }
         for ids in self.threads.all_ids() {

@@ -77,6 +77,11 @@ impl Events {
         ))
     }
 
+    /// See [`Descriptor::remap`].
+    pub fn remap(&mut self) -> io::Result<()> {
+        (self.cpus.iter_mut()).try_for_each(|(event, queue)| event.remap(queue))
+    }
+
     /// How many records the kernel has dropped on each CPU, as far as it can tell.
     pub fn lost(&self) -> impl Iterator<Item = u64> {
         (self.cpus.iter()).map(|(event, _)| event.lost().unwrap_or(0))

@@ -16,12 +16,14 @@ mod threads;
 mod writer;
 
 use std::io::{self, PipeWriter, Write};
+use std::mem::ManuallyDrop;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
 use fdr_ring::Error;
 use fdr_ring::settings::{CpuSampling, Source};
 
+use crate::Host;
 use crate::supervisor::Context;
 use code_file::CodeFiles;
 use collector::Collector;
@@ -52,8 +54,11 @@ fn refused(cause: io::Error) -> Error {
 
 /// The thread that takes the samples. Dropping it takes the last of them.
 pub struct Sampler {
-    stop: PipeWriter,
-    thread: Option<JoinHandle<()>>,
+    host: Host,
+    /// With the pipe that stops it.
+    thread: Option<(PipeWriter, JoinHandle<Option<Collector>>)>,
+    /// While it is suspended.
+    collector: Option<Collector>,
 }
 
 impl Sampler {
@@ -73,26 +78,55 @@ impl Sampler {
             let events = Events::open(pid, hz)?;
             let writer = Writer::new(ring, clock, events.options.period, depth);
             let writer = writer.ok_or(io::ErrorKind::InvalidInput)?;
-            let (stopped, stop) = io::pipe()?;
-            let run = move || {
-                fdr_unwind::prepare();
-                let mut collector = Collector::new(&events, writer, CodeFiles::new(names));
-                let mut waiter = events.waiter(&stopped);
-                while waiter.wait(ROUND) {
-                    collector.round();
-                }
-                collector.finish();
+            let mut sampler = Self {
+                host,
+                thread: None,
+                collector: None,
             };
-            let thread = Some(host.spawn(c"fdr-sampler", run)?);
-            Ok(Self { stop, thread })
+            sampler.spawn(Collector::new(events, writer, CodeFiles::new(names)))?;
+            Ok(sampler)
         };
         start().map_err(refused)
+    }
+
+    fn spawn(&mut self, mut collector: Collector) -> io::Result<()> {
+        let (stopped, stop) = io::pipe()?;
+        let run = move || {
+            fdr_unwind::prepare();
+            let mut waiter = collector.events().waiter(&stopped);
+            while waiter.wait(ROUND) {
+                collector.round();
+            }
+            Some(collector)
+        };
+        self.thread = Some((stop, self.host.spawn(c"fdr-sampler", run)?));
+        Ok(())
+    }
+
+    /// Ends the thread, so that this process can fork. The kernel's queues fill meanwhile.
+    pub(crate) fn suspend(&mut self) {
+        if let Some((mut stop, thread)) = self.thread.take() {
+            _ = stop.write(&[0]);
+            self.collector = thread.join().unwrap_or_default();
+        }
+    }
+
+    /// Goes on in the child of the `fork`, while the parent still lives.
+    pub(crate) fn resume(&mut self) -> io::Result<()> {
+        let Some(collector) = self.collector.take() else {
+            return Ok(());
+        };
+        let mut collector = ManuallyDrop::new(collector);
+        collector.remap()?;
+        self.spawn(ManuallyDrop::into_inner(collector))
     }
 }
 
 impl Drop for Sampler {
     fn drop(&mut self) {
-        _ = self.stop.write(&[0]);
-        _ = self.thread.take().map(JoinHandle::join);
+        self.suspend();
+        if let Some(collector) = self.collector.take() {
+            collector.finish();
+        }
     }
 }

@@ -1,12 +1,13 @@
 //! Goes on supervising the recorded processes that outlive the program.
 
-use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
+use std::{fs, io};
 
 use anyhow::{Context, Result};
-use fdr_supervisor::{Session, Supervisor, Survivors, Suspended, earlier};
+use fdr_ring::snapshot::{Stream, SuspendedStream};
+use fdr_supervisor::{Observers, Session, Supervisor, Survivors, Suspended, earlier};
 
 use super::Record;
 use super::launch::Background;
@@ -16,6 +17,13 @@ use crate::output::OutputFlags;
 
 /// How long the children of a program that has succeeded get to end with it.
 const GRACE: Duration = Duration::from_millis(100);
+
+/// What goes on in the background. None of it has a thread.
+pub struct Handover {
+    pub supervisor: Suspended,
+    pub observers: Observers,
+    pub stream: Option<SuspendedStream>,
+}
 
 /// Whether there is anybody to go on for. After a failure it does not wait, since they would overwrite its last calls.
 pub fn are_left(survivors: &mut Survivors, has_failed: bool) -> bool {
@@ -53,31 +61,66 @@ impl Record {
         );
     }
 
-    /// Leaves a process behind that takes the `suspended` supervisor up again. The program's own log is written by now.
+    /// Leaves a process behind that takes the work up again. The program's own log is written by now, unless it is a stream.
     pub(super) fn follow_daemons(
         &self,
         background: Background,
         session: &Session,
-        suspended: Suspended,
+        handover: Handover,
         mut survivors: Survivors,
         library_folder: Option<&Path>,
     ) -> Result<()> {
         let first_log = identity(&self.output);
-        let start = || {
+        // A stream that has broken off says so itself, and the ring's last calls get a log of their own.
+        let streams = (handover.stream.as_ref()).is_some_and(|it| it.failure().is_none());
+        let start = |mut handover: Handover| {
+            if let Err(cause) = handover.observers.resume() {
+                let lost = "samples or context switches end with the program";
+                say("warning", format_args!("{lost}: {cause}"));
+            }
             let door = library_folder.and_then(|it| session.open_door(it).ok());
-            (door, suspended.resume())
+            let stream = handover.stream.and_then(|stream| match streams {
+                true => stream.resume().ok(),
+                false => {
+                    stream.finish();
+                    None
+                }
+            });
+            let supervisor = handover.supervisor.resume();
+            (door, supervisor, handover.observers, stream)
         };
-        let pid = background.fork(start, |background, (door, supervisor)| {
+        let work = |background: Background, (door, supervisor, observers, stream)| {
+            let supervisor: io::Result<Supervisor> = supervisor;
             let written = (supervisor.context("cannot start a thread")).and_then(|supervisor| {
                 background.wait(|| survivors.any().is_some(), supervisor.requester());
-                self.write_last_log(session, supervisor, &self.last_log(first_log))
+                drop::<Observers>(observers);
+                self.snapshots.say_outcome(&supervisor.finish());
+                match stream {
+                    Some(stream) => self.finish_stream(stream),
+                    None => self.write_last_log(session, &self.last_log(first_log)),
+                }
             });
             drop(door);
             written.unwrap_or_else(|error| say("error", format_args!("{error:#}")));
+        };
+        let pid = background.fork(handover, start, work);
+        let pid = pid.map_err(|(cause, handover)| {
+            drop(handover.observers);
+            handover.stream.map(SuspendedStream::finish);
+            cause
         });
         let pid = pid.context("cannot supervise the processes that the program has left")?;
-        self.say_background(pid, &self.last_log(first_log));
+        match streams {
+            true => self.say_background(pid, &self.output),
+            false => self.say_background(pid, &self.last_log(first_log)),
+        }
         Ok(())
+    }
+
+    fn finish_stream(&self, stream: Stream) -> Result<()> {
+        let (written, failure) = stream.finish();
+        summary::say_written(&self.output, &written, None);
+        failure.map_or(Ok(()), |cause| Err(self.ended_early(&cause)))
     }
 
     /// The last log takes the place of the first, unless that would lose a crash, a stream or a later run's log.
@@ -98,8 +141,7 @@ impl Record {
     }
 
     /// It does not read the log back, since the readers' threads have not survived the fork.
-    fn write_last_log(&self, session: &Session, supervisor: Supervisor, log: &Path) -> Result<()> {
-        self.snapshots.say_outcome(&supervisor.finish());
+    fn write_last_log(&self, session: &Session, log: &Path) -> Result<()> {
         let output = OutputFlags::to(log).open([])?;
         let max_bytes = self.snapshots.room_for_earlier_runs();
         summary::say_set_aside(&earlier::set_aside_crash_log(log, max_bytes));

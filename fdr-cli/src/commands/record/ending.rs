@@ -1,5 +1,6 @@
 //! What `fdr record` does once the program has ended.
 
+use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::ExitStatus;
@@ -51,6 +52,12 @@ impl Record {
         }
     }
 
+    /// The error of a stream that has broken off.
+    pub(super) fn ended_early(&self, cause: &io::Error) -> anyhow::Error {
+        let log = self.output.display();
+        anyhow!("{log} ends early, because it could not be written: {cause}")
+    }
+
     /// Writes the log, and says what is in it. The supervisor has stopped, so that the log counts the missed triggers.
     pub(super) fn finish(
         &self,
@@ -78,14 +85,14 @@ impl Record {
                 earlier::note_end_of_stream(&self.output, &ending);
                 finished
             }
+            Destination::Later => {
+                if !is_success {
+                    say("fdr", &ending);
+                }
+                return Ok(());
+            }
         };
-        let ended_early = |cause| {
-            anyhow!(
-                "{} ends early, because it could not be written: {cause}",
-                self.output.display()
-            )
-        };
-        let result = failure.map_or(Ok(()), |cause| Err(ended_early(cause)));
+        let result = failure.map_or(Ok(()), |cause| Err(self.ended_early(&cause)));
         if !is_success {
             say("fdr", &ending);
         }

@@ -24,13 +24,14 @@ use fdr_ring::Settings;
 use fdr_ring::pattern::Pattern;
 use fdr_ring::settings::{CpuSampling, Source};
 use fdr_ring::snapshot::Stream;
-use fdr_supervisor::{Remote, Session, Supervisor};
+use fdr_supervisor::{Observers, Remote, Session, Supervisor};
 
 use crate::diagnostics::{Diagnostics, say, wrong_usage};
 use crate::input::{is_dash, parse_duration};
 use crate::output::{Output, OutputFlags};
 use allocations::AllocationFlags;
 use budget::BudgetFlags;
+use daemons::Handover;
 use ending::End;
 use launch::Launch;
 pub(crate) use launch::{forget_sigpipe, supervisor_of};
@@ -126,6 +127,8 @@ pub struct Record {
 enum Destination {
     AtEnd(Output),
     Stream(Stream),
+    /// A stream that goes on for the processes that the program has left.
+    Later,
 }
 
 /// Reads a size such as `64M`, in powers of 1,024.
@@ -220,9 +223,19 @@ impl Record {
             running.wait_for_daemons(|| survivors.any().is_some(), request);
             (has_daemons, ending) = (false, self.ending_of_daemons());
         }
-        drop((sampler, off_cpu));
+        // The daemons keep their observers and their stream.
+        let mut observers = Observers { sampler, off_cpu };
+        let (destination, stream) = match destination {
+            Ok(Destination::Stream(stream)) if has_daemons && supervisor.is_ok() => {
+                (Ok(Destination::Later), Some(stream))
+            }
+            other => (other, None),
+        };
+        if !has_daemons {
+            observers = Observers::default();
+        }
         let mut suspended = None;
-        let finished = (supervisor.context("cannot start a thread")).and_then(|supervisor| {
+        let mut finished = (supervisor.context("cannot start a thread")).and_then(|supervisor| {
             let outcome;
             (outcome, suspended) = match has_daemons {
                 true => supervisor.suspend(),
@@ -239,8 +252,18 @@ impl Record {
         let background = running.into_background();
         // Until this process ends, its path to the ring serves in place of the door.
         drop(door);
-        if let Some(suspended) = suspended {
-            self.follow_daemons(background, &session, suspended, survivors, preload.folder())
+        if let Some(supervisor) = suspended {
+            let stream = stream.map(Stream::suspend);
+            if let Some(cause) = stream.as_ref().and_then(|it| it.failure()) {
+                finished = Err(self.ended_early(cause));
+            }
+            observers.suspend();
+            let handover = Handover {
+                supervisor,
+                observers,
+                stream,
+            };
+            self.follow_daemons(background, &session, handover, survivors, preload.folder())
                 .unwrap_or_else(|error| say("warning", format_args!("{error:#}")));
         }
         if let Some(status) = failure {

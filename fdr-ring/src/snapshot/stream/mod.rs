@@ -37,7 +37,15 @@ const CHORES: Duration = Duration::from_millis(250);
 /// The thread that streams a ring.
 pub struct Stream {
     is_over: Arc<AtomicBool>,
-    thread: JoinHandle<Streamed>,
+    thread: JoinHandle<SuspendedStream>,
+}
+
+/// A stream without its thread, which can go on in the child of a `fork`. Threads wait for it meanwhile.
+pub struct SuspendedStream {
+    drainer: Box<Drainer>,
+    had_name: bool,
+    /// It fails with the first write that does.
+    result: io::Result<()>,
 }
 
 /// What the log holds and lacks, and why it ended before the recording did.
@@ -50,24 +58,78 @@ impl Stream {
         resolver: &'static dyn Resolver,
         file: File,
     ) -> io::Result<Self> {
-        let is_over = Arc::new(AtomicBool::new(false));
-        let (flag, drainer) = (
-            Arc::clone(&is_over),
-            Drainer::new(ring, clock, resolver, file),
-        );
-        let thread = thread::Builder::new()
-            .name("fdr-stream".into())
-            .spawn(move || drainer.run(&flag))?;
-        Ok(Self { is_over, thread })
+        let drainer = Box::new(Drainer::new(ring, clock, resolver, file));
+        let stream = SuspendedStream {
+            had_name: drainer.has_name(),
+            drainer,
+            result: Ok(()),
+        };
+        stream.resume()
+    }
+
+    /// Writes the buffers of the threads that have ended, and ends its own.
+    pub fn suspend(self) -> SuspendedStream {
+        let mut stream = self.stop();
+        stream.work(Drainer::catch_up);
+        stream
     }
 
     /// Writes what is left, and closes the log.
     pub fn finish(self) -> Streamed {
+        self.stop().finish()
+    }
+
+    fn stop(self) -> SuspendedStream {
         self.is_over.store(true, Release);
         self.thread.thread().unpark();
         self.thread
             .join()
             .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    }
+}
+
+impl SuspendedStream {
+    pub fn resume(mut self) -> io::Result<Stream> {
+        let is_over = Arc::new(AtomicBool::new(false));
+        let flag = Arc::clone(&is_over);
+        let run = move || {
+            self.work(|drainer| drainer.follow(&flag));
+            self
+        };
+        let thread = (thread::Builder::new().name("fdr-stream".into())).spawn(run)?;
+        Ok(Stream { is_over, thread })
+    }
+
+    fn work(&mut self, step: impl FnOnce(&mut Drainer) -> io::Result<()>) {
+        if self.result.is_ok() {
+            self.result = step(&mut self.drainer).inspect_err(|_| self.drainer.ring.end_stream());
+        }
+    }
+
+    /// Why the log has ended already, if it has.
+    pub fn failure(&self) -> Option<&io::Error> {
+        self.result.as_ref().err()
+    }
+
+    /// As [`Stream::finish`].
+    pub fn finish(self) -> Streamed {
+        let mut drainer = self.drainer;
+        let (ring, result) = (drainer.ring, self.result.and_then(|()| drainer.close()));
+        ring.end_stream();
+        let streamed = match result {
+            // Writes to such a file succeed, and are lost when it is closed.
+            Ok(summary) if self.had_name && !drainer.has_name() => (
+                summary,
+                Some(io::Error::other("it was deleted or replaced meanwhile")),
+            ),
+            Ok(summary) => (summary, None),
+            Err(failure) => (drainer.close_early(), Some(failure)),
+        };
+        if drainer.is_own_file {
+            // The tick rate is better known by now.
+            let _ = (drainer.file).write_all_at(&super::header(&ring, &ring.calibration()), 0);
+        }
+        streamed
     }
 }
 
@@ -146,33 +208,6 @@ impl Drainer {
         }
     }
 
-    fn run(mut self, is_over: &AtomicBool) -> Streamed {
-        let had_name = self.has_name();
-        let result = self.follow(is_over).and_then(|()| self.close());
-        self.ring.end_stream();
-        let streamed = match result {
-            // Writes to such a file succeed, and are lost when it is closed.
-            Ok(summary) if had_name && !self.has_name() => (
-                summary,
-                Some(io::Error::other("it was deleted or replaced meanwhile")),
-            ),
-            Ok(summary) => (summary, None),
-            Err(failure) => {
-                while !is_over.load(Acquire) {
-                    thread::park();
-                }
-                (self.close_early(), Some(failure))
-            }
-        };
-        if self.is_own_file {
-            // The tick rate is better known by now.
-            let _ = self
-                .file
-                .write_all_at(&super::header(&self.ring, &self.ring.calibration()), 0);
-        }
-        streamed
-    }
-
     fn has_name(&self) -> bool {
         let found = self.file.metadata();
         !found.is_ok_and(|found| found.is_file() && found.nlink() == 0)
@@ -194,22 +229,37 @@ impl Drainer {
                 sleep = LONGEST_SLEEP.min(sleep * 2);
             }
             if last_chores.elapsed() > CHORES {
-                super::tend(&self.ring, self.clock);
-                self.blocks.retire(&Census::take(&self.ring));
-                self.sample_reader.settle();
-                self.drain_samples()?;
-                self.add_phases()?;
-                self.add_stretches()?;
-                if self.owner.is_some() {
-                    let stretches = self.history.read(&self.ring);
-                    self.add_switched_off(&stretches)?;
-                }
-                self.add_names()?;
-                self.flush()?;
+                self.do_chores()?;
                 last_chores = Instant::now();
             }
         }
         Ok(())
+    }
+
+    fn do_chores(&mut self) -> io::Result<()> {
+        super::tend(&self.ring, self.clock);
+        self.blocks.retire(&Census::take(&self.ring));
+        self.sample_reader.settle();
+        self.drain_samples()?;
+        self.add_phases()?;
+        self.add_stretches()?;
+        if self.owner.is_some() {
+            let stretches = self.history.read(&self.ring);
+            self.add_switched_off(&stretches)?;
+        }
+        self.add_names()?;
+        self.flush()
+    }
+
+    /// Writes the buffers that wait by now, however fast new ones come.
+    fn catch_up(&mut self) -> io::Result<()> {
+        super::tend(&self.ring, self.clock);
+        for _ in 0..self.ring.buffers().count() {
+            if !self.drain_one()? {
+                break;
+            }
+        }
+        self.do_chores()
     }
 
     /// Returns whether there was a buffer.

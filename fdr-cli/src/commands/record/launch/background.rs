@@ -20,10 +20,20 @@ pub struct Background(pub(super) Held);
 impl Background {
     /// Runs `start` and then `work` in a new process, in a session of its own. Returns its pid once `start` is done.
     ///
-    /// No other thread may hold a lock that they need.
-    pub fn fork<T>(self, start: impl FnOnce() -> T, work: impl FnOnce(Self, T)) -> io::Result<u32> {
-        let (mut started, starting) = io::pipe()?;
-        if let Some(mut process) = helper::fork()? {
+    /// The `state` is then that process's, and is not dropped here. No other thread may hold a lock that they need.
+    pub fn fork<S, T>(
+        self,
+        state: S,
+        start: impl FnOnce(S) -> T,
+        work: impl FnOnce(Self, T),
+    ) -> Result<u32, (io::Error, S)> {
+        let forked = io::pipe().and_then(|pipe| Ok((pipe, helper::fork()?)));
+        let ((mut started, starting), process) = match forked {
+            Ok(forked) => forked,
+            Err(cause) => return Err((cause, state)),
+        };
+        if let Some(mut process) = process {
+            std::mem::forget(state);
             process.spare();
             drop(starting);
             let _ = started.read_to_end(&mut Vec::new());
@@ -31,7 +41,7 @@ impl Background {
         }
         let _ = rustix::process::setsid();
         let _ = rustix::thread::set_name(detached::NAME);
-        let state = start();
+        let state = start(state);
         drop((started, starting));
         work(self, state);
         helper::exit(0)
