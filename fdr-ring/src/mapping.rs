@@ -163,10 +163,11 @@ impl Mapping {
     }
 
     /// Takes the page faults of some words now, so that recording threads do not. They may be in use.
-    pub fn prefault(&self, words: Range<usize>) {
+    pub fn prefault(&self, words: Range<usize>, pause: &dyn Fn()) {
         // In pieces, since no other thread of the process can map memory meanwhile.
-        const PIECE_WORDS: usize = 64 << 10;
+        const PIECE_WORDS: usize = 16 << 10;
         for start in words.clone().step_by(PIECE_WORDS) {
+            pause();
             let piece = &self.words()[start..words.end.min(start + PIECE_WORDS)];
             if self
                 .map

@@ -21,11 +21,16 @@ pub struct Storage {
 }
 
 impl Storage {
-    /// What allocates the buffers' memory, at about a millisecond for each megabyte.
-    pub fn prefaulter(&self) -> impl Fn() + Send + Sync + use<> {
+    /// What allocates the buffers' memory, at about a millisecond for each megabyte. It often calls its argument.
+    pub fn prefaulter(&self) -> impl Fn(&dyn Fn()) + Send + Sync + use<> {
         let (mapping, ring) = (self.mapping, self.ring);
         let end = ring.head().words_for_calls();
-        move || mapping.prefault(end - ring.buffer_count() * ring.buffer_bytes() / 8..end)
+        move |pause| {
+            mapping.prefault(
+                end - ring.buffer_count() * ring.buffer_bytes() / 8..end,
+                pause,
+            )
+        }
     }
 }
 

@@ -32,7 +32,7 @@ impl Embedded {
         let snapshots = &mut settings.snapshots;
         snapshots.path = path::absolute(&snapshots.path).unwrap_or(snapshots.path.clone());
         let storage = storage::create(&settings, 0, settings.names_size)?;
-        storage.prefaulter()();
+        storage.prefaulter()(&|| ());
         let (ring, clock, watches) = (storage.ring, storage.clock, !settings.rules.is_empty());
         let start = || {
             let names = Box::leak(Box::new(Names::new(ring, &storage.file)?));

@@ -15,6 +15,7 @@ mod controller;
 pub mod door;
 pub mod embedded;
 mod names;
+mod namespaces;
 mod observers;
 mod off_cpu;
 mod patcher;

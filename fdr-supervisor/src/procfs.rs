@@ -52,7 +52,7 @@ pub fn live_thread(pid: u32) -> u32 {
         fs::read_link(format!("/proc/{tid}/exe"))
             .is_err_and(|it| it.kind() == io::ErrorKind::NotFound)
     };
-    let other = || numbered(format!("/proc/{pid}/task")).find(|tid| !has_ended(tid));
+    let other = || threads(pid).find(|tid| !has_ended(tid));
     has_ended(&pid).then(other).flatten().unwrap_or(pid)
 }
 
@@ -110,6 +110,11 @@ pub fn all() -> impl Iterator<Item = u32> {
     numbered("/proc".into())
 }
 
+/// The tids of a process's threads.
+pub fn threads(pid: u32) -> impl Iterator<Item = u32> {
+    numbered(format!("/proc/{pid}/task"))
+}
+
 /// Each process in a nested pid namespace, with the pid that it has there.
 pub fn nested() -> impl Iterator<Item = (u32, u32)> {
     all().filter_map(|pid| match status(pid, "NSpid")?[..] {
@@ -138,7 +143,7 @@ pub fn translate(pid: u32, namespace: u64) -> Option<u32> {
 }
 
 pub fn children(pid: u32) -> impl Iterator<Item = u32> {
-    numbered(format!("/proc/{pid}/task")).flat_map(move |tid| {
+    threads(pid).flat_map(move |tid| {
         let text = fs::read_to_string(format!("/proc/{pid}/task/{tid}/children"));
         let text = text.unwrap_or_default();
         let pids = text.split_whitespace().filter_map(|pid| pid.parse().ok());

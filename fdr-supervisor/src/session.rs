@@ -86,12 +86,16 @@ impl Session {
     }
 
     /// Allocates the ring's memory on another thread, ahead of the first program that records.
-    pub fn prefault_in_background(&self) {
+    pub fn prefault_in_background(&self, supervisor: Option<&Supervisor>) {
+        let pacer = supervisor.and_then(Supervisor::pacer);
         let (head, prefault) = (self.context.ring.head(), self.storage.prefaulter());
         // Without the thread, the program takes the page faults itself.
         let _ = (self.context.host).spawn(c"fdr-prefault", move || {
             head.wait_for_member();
-            prefault()
+            match pacer {
+                Some(pacer) => pacer.pace(prefault),
+                None => prefault(&|| ()),
+            }
         });
     }
 

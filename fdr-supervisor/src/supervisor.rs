@@ -16,7 +16,8 @@ use fdr_ring::{Ring, os};
 
 use crate::board::Board;
 use crate::budget::{Governor, Plan};
-use crate::watcher::{Outcome, Watcher};
+use crate::namespaces::Namespaces;
+use crate::watcher::{Outcome, Pacer, Watcher};
 use crate::{Command, Host, Names, OffCpu, admission, reaper};
 
 /// A preemption makes reaping seem slow.
@@ -31,6 +32,12 @@ pub struct Context {
     pub clock: Clock,
     pub names: &'static Names<'static>,
     pub host: Host,
+}
+
+impl Context {
+    pub(crate) fn namespaces(self) -> Namespaces {
+        Namespaces::new(self.ring, self.names.identity())
+    }
 }
 
 /// The threads that supervise a ring, until they are finished.
@@ -107,6 +114,11 @@ impl Supervisor {
     pub fn requester(&self) -> impl Fn() + Send + use<> {
         let shared = Arc::clone(&self.shared);
         move || with(&shared.watcher, |it| it.iter().for_each(Watcher::request))
+    }
+
+    /// What keeps other work out of the way of the rules' calls.
+    pub(crate) fn pacer(&self) -> Option<Arc<Pacer>> {
+        with(&self.shared.watcher, |it| it.as_ref().map(Watcher::pacer))
     }
 
     /// Has it end the thread that follows threads' states when it ends itself.

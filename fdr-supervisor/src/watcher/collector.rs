@@ -18,6 +18,8 @@ const POLL: Duration = Duration::from_millis(2);
 const IDLE_POLL: Duration = Duration::from_millis(100);
 /// How long a thread may take to finish writing its trigger, before it is taken for dead.
 const PATIENCE: Duration = Duration::from_millis(500);
+/// Copying a call of this size may delay others.
+const LONG_COPY_BYTES: usize = 512 << 10;
 const MAX_TRIGGERS_IN_SNAPSHOT: usize = 4096;
 /// Copies wait for the saver in up to this much memory, or the ring's size if that is more.
 const MAX_WAITING_BYTES: usize = 32 << 20;
@@ -92,10 +94,20 @@ impl Collector {
         let triggers: Vec<_> = (0..ring.waiting_triggers())
             .map_while(|_| self.next_trigger())
             .collect();
-        for trigger in triggers {
-            if !trigger.is_some_and(|trigger| self.keep(work, trigger)) {
-                ring.count_missed_triggers(1);
+        let long = (LONG_COPY_BYTES / ring.buffer_bytes()).max(2);
+        let is_long = (triggers.iter().flatten()).any(|it| ring.buffers_of(it).nth(long).is_some());
+        let pacer = Arc::clone(&self.pacer);
+        let keep_all = || {
+            for trigger in triggers {
+                if !trigger.is_some_and(|trigger| self.keep(work, trigger)) {
+                    ring.count_missed_triggers(1);
+                }
             }
+        };
+        match is_long {
+            // It takes no rest, since buffers are pinned. But what it delays is then known to be its doing.
+            true => pacer.pace(|_| keep_all()),
+            false => keep_all(),
         }
         ring.release_pins();
     }

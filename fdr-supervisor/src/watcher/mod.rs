@@ -7,6 +7,7 @@ mod collector;
 pub mod earlier;
 mod pacing;
 mod rotation;
+mod run_delays;
 mod series;
 
 use std::collections::VecDeque;
@@ -25,7 +26,7 @@ use fdr_ring::settings::SnapshotSettings;
 
 use fdr_ring::Ring;
 use fdr_ring::snapshot::SlowCalls;
-use pacing::Pacer;
+pub(crate) use pacing::Pacer;
 use series::Series;
 
 /// Triggers closer together than this may share a snapshot.
@@ -36,7 +37,7 @@ const SHARING: Duration = Duration::from_millis(100);
 struct Work {
     /// One for each snapshot, oldest first.
     batches: VecDeque<SlowCalls>,
-    /// How many calls were slow only because of the saver.
+    /// How many calls were slow only because of our own work.
     self_inflicted: u64,
     is_requested: bool,
     is_ending: bool,
@@ -79,7 +80,7 @@ impl Watcher {
         }
         let shared = Arc::new(Shared::default());
         let (collecting, saving) = (Arc::clone(&shared), Arc::clone(&shared));
-        let pacer = Arc::new(Pacer::new(ring, clock));
+        let pacer = Arc::new(Pacer::new(context));
         let (series, judge) = (
             Series::new(context, settings, Arc::clone(&pacer)),
             Arc::clone(&pacer),
@@ -96,6 +97,10 @@ impl Watcher {
             collector,
             saver,
         })
+    }
+
+    pub(crate) fn pacer(&self) -> Arc<Pacer> {
+        Arc::clone(&self.pacer)
     }
 
     /// Asks for a snapshot by hand.

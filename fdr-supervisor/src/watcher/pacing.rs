@@ -1,16 +1,26 @@
-//! Keeps the saver from making calls slow, and tells the calls that it has made slow all the same.
+//! Keeps the supervisor's long work from making calls slow, and tells the calls that it has made slow all the same.
 //!
-//! With every core busy, the saver takes its time from a thread of the program, by default for a whole time slice.
-//! So it works in bursts far below the rules' limits, and sleeps between them. A lower priority would not do: the
+//! With every core busy, the work takes its time from a thread of the program, by default for a whole time slice.
+//! So it goes in bursts far below the rules' limits, with sleeps between them. A lower priority would not do: the
 //! slices would be as long, and the ring would be overwritten long before it was saved.
+//!
+//! The scheduler may also move the displaced thread to a CPU that another has. The two then take turns of a whole
+//! slice, while the work goes on elsewhere.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use fdr_ring::clock::Clock;
 use fdr_ring::{Ring, Trigger};
 use rustix::thread::sched_getcpu;
+use rustix::time::{ClockId, clock_getres};
+
+use super::run_delays::RunDelays;
+use crate::namespaces::Ids;
+use crate::supervisor::Context;
 
 /// A burst takes this share of the shortest limit, within these bounds.
 const BURSTS_IN_LIMIT: u32 = 8;
@@ -19,9 +29,12 @@ const MAX_BURST: Duration = Duration::from_millis(2);
 const REST: Duration = Duration::from_micros(100);
 /// The scheduler lets a waiting thread in after this long at the latest, however long a burst goes on.
 const MAX_SLICE: Duration = Duration::from_millis(12);
+/// The scheduler's default, which it notices only at a timer tick.
+const BASE_SLICE: Duration = Duration::from_millis(3);
 const MAX_REMEMBERED: usize = 4096;
 
-/// A time in which the saver did not sleep.
+/// A time in which a thread of ours worked and did not sleep.
+#[derive(Clone, Copy, PartialEq)]
 struct Burst {
     start: u64,
     /// `u64::MAX` while it goes on.
@@ -30,12 +43,14 @@ struct Burst {
     cpus: [usize; 2],
 }
 
-#[derive(Default)]
 struct State {
-    /// Oldest first.
+    /// In the order of their starts.
     bursts: VecDeque<Burst>,
     /// How long one may take, if there is a rule to protect.
     burst_ticks: Option<u64>,
+    delays: RunDelays,
+    /// How many threads are in [`Pacer::pace`].
+    workers: usize,
     is_ending: bool,
 }
 
@@ -46,11 +61,17 @@ pub struct Pacer {
 }
 
 impl Pacer {
-    pub fn new(ring: Ring<'static>, clock: Clock) -> Self {
+    pub fn new(context: Context) -> Self {
         Self {
-            ring,
-            clock,
-            state: Mutex::default(),
+            ring: context.ring,
+            clock: context.clock,
+            state: Mutex::new(State {
+                bursts: VecDeque::new(),
+                burst_ticks: None,
+                delays: RunDelays::new(context),
+                workers: 0,
+                is_ending: false,
+            }),
         }
     }
 
@@ -58,90 +79,105 @@ impl Pacer {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Runs the writing of a snapshot, which has to call [`Self::pause`] often.
-    pub fn pace<T>(&self, write: impl FnOnce() -> T) -> T {
+    /// Runs `work`, which should often call the function that it is given. That sleeps if the burst is over.
+    pub fn pace<T>(&self, work: impl FnOnce(&dyn Fn()) -> T) -> T {
         let shortest = self.ring.settings().rules.iter().map(|it| it.limit).min();
-        let burst = shortest.map(|limit| (limit / BURSTS_IN_LIMIT).clamp(MIN_BURST, MAX_BURST));
-        self.lock().burst_ticks = burst.map(|burst| self.ring.calibration().ticks(burst));
-        self.begin_burst();
-        let written = write();
-        self.end_burst();
-        written
-    }
-
-    /// Sleeps, if the burst has gone on for long enough.
-    pub fn pause(&self) {
-        let state = self.lock();
-        let is_due = (state.bursts.back().zip(state.burst_ticks))
-            .is_some_and(|(burst, ticks)| self.clock.now().saturating_sub(burst.start) >= ticks);
-        if is_due && !state.is_ending {
-            drop(state);
-            self.end_burst();
+        let Some(limit) = shortest.filter(|_| !matches!(self.clock, Clock::Scripted(_))) else {
+            return work(&|| ());
+        };
+        let length = (limit / BURSTS_IN_LIMIT).clamp(MIN_BURST, MAX_BURST);
+        let ticks = self.ring.calibration().ticks(length);
+        let mut state = self.lock();
+        (state.burst_ticks, state.workers) = (Some(ticks), state.workers + 1);
+        drop(state);
+        let burst = Cell::new(self.begin_burst());
+        let rest = || {
+            self.end_burst(burst.get());
             std::thread::sleep(REST);
-            self.begin_burst();
+            burst.set(self.begin_burst());
+        };
+        let result = work(&|| {
+            if self.clock.now().saturating_sub(burst.get().start) >= ticks && !self.lock().is_ending
+            {
+                rest();
+            }
+        });
+        // For a reading just after the wait that the last burst has caused.
+        rest();
+        self.end_burst(burst.get());
+        let mut state = self.lock();
+        state.workers -= 1;
+        if state.workers == 0 {
+            state.delays.rest();
         }
+        result
     }
 
-    /// From now on the saver does not sleep, since somebody waits for it.
+    /// From now on the work does not sleep, since somebody waits for it.
     pub fn hurry(&self) {
         self.lock().is_ending = true;
     }
 
-    fn begin_burst(&self) {
-        let bursts = &mut self.lock().bursts;
-        if bursts.len() == MAX_REMEMBERED {
-            bursts.pop_front();
+    fn begin_burst(&self) -> Burst {
+        let mut state = self.lock();
+        state.delays.read_all();
+        if state.bursts.len() == MAX_REMEMBERED {
+            state.bursts.pop_front();
         }
-        bursts.push_back(Burst {
+        let burst = Burst {
             start: self.clock.now(),
             end: u64::MAX,
             cpus: [sched_getcpu(); 2],
-        });
+        };
+        state.bursts.push_back(burst);
+        burst
     }
 
-    fn end_burst(&self) {
-        if let Some(burst) = self.lock().bursts.back_mut() {
+    fn end_burst(&self, begun: Burst) {
+        if let Some(burst) = self.lock().bursts.iter_mut().rfind(|it| **it == begun) {
             (burst.end, burst.cpus[1]) = (self.clock.now(), sched_getcpu());
         }
     }
 
-    /// Whether the call is within its limit without the time that the saver spent on its thread's CPU.
+    /// Whether the call is within its limit without its waits for a CPU, as far as our work accounts for those.
     pub fn has_caused(&self, trigger: &Trigger, limit_ticks: u64) -> bool {
         let excess = (trigger.end.saturating_sub(trigger.start)).saturating_sub(limit_ticks);
-        let slice = self.ring.calibration().ticks(MAX_SLICE);
-        let explains = |cpu| {
-            let call = trigger.start..trigger.end;
-            overlap(&self.lock().bursts, call, cpu, slice) > excess
+        let [turn, slice] = [turn(), MAX_SLICE].map(|it| self.ring.calibration().ticks(it));
+        let state = &mut *self.lock();
+        let Some(thread) = state.delays.watch(trigger) else {
+            return false;
         };
-        // A limit below one burst is broken without us too. The file is read last, since most calls never get there.
-        let is_protected = self.lock().burst_ticks.is_some_and(|it| it < limit_ticks);
-        is_protected && explains(None) && last_cpu(trigger).is_some_and(|cpu| explains(Some(cpu)))
+        // A limit below one burst is broken without us too.
+        let is_protected = state.burst_ticks.is_some_and(|it| it < limit_ticks);
+        let is_near =
+            |it: &&Burst| it.start < trigger.end && it.end.saturating_add(turn) > trigger.start;
+        let near: Vec<Burst> = state.bursts.iter().filter(is_near).copied().collect();
+        if !is_protected || near.is_empty() {
+            return false;
+        }
+        let cpu = last_cpu(thread);
+        let taken = |range| cpu.map_or(0, |cpu| overlap(&near, range, cpu, slice));
+        taken(trigger.start..trigger.end) + turn > excess
+            && state.delays.of_call(trigger, taken) > excess
     }
 }
 
-/// The ticks of `call` that bursts on `cpu`, or on any, may have taken from it.
-fn overlap(
-    bursts: &VecDeque<Burst>,
-    call: std::ops::Range<u64>,
-    cpu: Option<usize>,
-    slice: u64,
-) -> u64 {
-    let during = bursts.iter().rev().take_while(|it| it.end > call.start);
-    during
-        .filter(|it| cpu.is_none_or(|cpu| it.cpus.contains(&cpu)))
-        .map(|it| {
-            (it.end
-                .min(call.end)
-                .saturating_sub(it.start.max(call.start)))
-            .min(slice)
-        })
-        .sum()
+/// How long a thread may wait that shares its CPU with one other.
+fn turn() -> Duration {
+    let tick = Duration::try_from(clock_getres(ClockId::MonotonicCoarse)).unwrap_or_default();
+    tick.max(BASE_SLICE) + Duration::from_millis(1)
 }
 
-/// The CPU that the trigger's thread ran on last.
-fn last_cpu(trigger: &Trigger) -> Option<usize> {
+/// The ticks of `range` that bursts on `cpu` may have taken.
+fn overlap(bursts: &[Burst], range: Range<u64>, cpu: usize, slice: u64) -> u64 {
+    let on_cpu = bursts.iter().filter(|it| it.cpus.contains(&cpu));
+    let shared = |it: &Burst| (it.end.min(range.end)).saturating_sub(it.start.max(range.start));
+    on_cpu.map(|it| shared(it).min(slice)).sum()
+}
+
+/// The CPU that a thread ran on last.
+fn last_cpu((pid, tid): Ids) -> Option<usize> {
     const PROCESSOR: usize = 39;
-    let (pid, tid) = (trigger.owner.pid, trigger.owner.tid);
     let text = std::fs::read(format!("/proc/{pid}/task/{tid}/stat")).ok()?;
     let text = String::from_utf8_lossy(&text);
     let mut from_third = text.rsplit_once(')')?.1.split_whitespace();
@@ -155,14 +191,13 @@ mod tests {
     #[test]
     fn only_bursts_on_the_calls_cpu_count_and_each_for_a_slice_at_most() {
         let bursts = [(0, 20, 0), (30, 40, 1), (50, 55, 0), (60, u64::MAX, 0)];
-        let bursts = VecDeque::from(bursts.map(|(start, end, cpu)| Burst {
+        let bursts = Vec::from(bursts.map(|(start, end, cpu)| Burst {
             start,
             end,
             cpus: [cpu; 2],
         }));
-        assert_eq!(overlap(&bursts, 10..70, None, 100), 35);
-        assert_eq!(overlap(&bursts, 10..70, Some(0), 100), 25);
-        assert_eq!(overlap(&bursts, 56..1000, Some(0), 100), 100);
-        assert_eq!(overlap(&bursts, 20..30, None, 100), 0);
+        assert_eq!(overlap(&bursts, 10..70, 0, 100), 25);
+        assert_eq!(overlap(&bursts, 56..1000, 0, 100), 100);
+        assert_eq!(overlap(&bursts, 20..30, 0, 100), 0);
     }
 }

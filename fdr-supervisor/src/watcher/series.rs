@@ -44,7 +44,7 @@ pub struct Outcome {
     pub was_triggered: bool,
     /// Slow calls that are in no snapshot's list.
     pub missed_triggers: u64,
-    /// Those of them that were slow only because a snapshot was being written.
+    /// Those of them that were slow only because of our own work.
     pub self_inflicted: u64,
     /// Whether the limit on the number of snapshots was reached.
     pub is_out_of_snapshots: bool,
@@ -163,20 +163,20 @@ impl Series {
             self.number = self.number.wrapping_add(1);
         }
         let path = numbered(&self.log, self.number);
-        snapshot::tend(&self.ring, self.clock);
-        let pause = || self.pacer.pause();
-        let request = Request::new(&reason, self.names)
-            .pausing(&pause)
-            .of_live_process()
-            .for_calls(slow)
-            .within(room);
-        self.rotation.iter_mut().for_each(Rotation::refresh);
-        let mut make_room = |bytes| {
-            pause();
-            (self.rotation.as_mut()).map_or(Ok(()), |rotation| rotation.make_room(bytes))
-        };
-        let written = (self.pacer)
-            .pace(|| snapshot::write_file_making_room(&self.ring, &request, &path, &mut make_room));
+        let written = self.pacer.pace(|pause| {
+            snapshot::tend(&self.ring, self.clock);
+            let request = Request::new(&reason, self.names)
+                .pausing(pause)
+                .of_live_process()
+                .for_calls(slow)
+                .within(room);
+            self.rotation.iter_mut().for_each(Rotation::refresh);
+            let mut make_room = |bytes| {
+                pause();
+                (self.rotation.as_mut()).map_or(Ok(()), |rotation| rotation.make_room(bytes))
+            };
+            snapshot::write_file_making_room(&self.ring, &request, &path, &mut make_room)
+        });
         if let Some(rotation) = &mut self.rotation {
             // The list must not grow for as long as the program runs.
             let gone = self.outcome.saved.len().saturating_sub(rotation.count());

@@ -204,7 +204,7 @@ impl Record {
         let snapshots = self.snapshots.prepare(&self.output);
         let supervisor = session.supervise(snapshots);
         let request = supervisor.as_ref().ok().map(Supervisor::requester);
-        session.prefault_in_background();
+        session.prefault_in_background(supervisor.as_ref().ok());
         let destination = self.destination(&session, output);
         let request = || request.iter().for_each(|request| request());
         let status = running.wait(request)?;

@@ -92,9 +92,7 @@ impl SnapshotFlags {
             let calls = counted(outcome.self_inflicted, "call");
             say(
                 "fdr",
-                format_args!(
-                    "took no snapshot for {calls} that the writing of another had delayed"
-                ),
+                format_args!("took no snapshot for {calls} that fdr's own work had delayed"),
             );
         }
         if let missed @ 1.. = outcome
