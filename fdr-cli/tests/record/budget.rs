@@ -210,3 +210,13 @@ fn a_budget_that_cannot_work_is_refused() {
         assert!(error.contains(words), "{error}");
     }
 }
+
+#[test]
+#[ignore = "needs root, for a pid namespace"]
+fn work_that_records_nothing_pays_for_calls_in_another_pid_namespace_too() {
+    let scratch = Scratch::new();
+    scratch.ok(&format!("{GCC} @mostly_untraced.c -o program"));
+    let ran = scratch.ok("fdr record --size 1M --overhead 2% unshare --pid --fork ./program");
+    let recorded = counts(&scratch.log("run.fdr"), Complete)["cheap"];
+    assert_eq!(recorded.to_string(), ran.stdout.trim());
+}

@@ -226,3 +226,20 @@ fn a_silence_may_be_the_work_of_functions_that_were_off() {
         "{summary}"
     );
 }
+
+#[test]
+#[ignore = "needs gcc, perf_event_open and root"]
+fn threads_in_other_pid_namespaces_have_their_states() {
+    let scratch = built();
+    let without_proc = "unshare --pid --fork --mount sh -c 'umount -l /proc && exec ./app'";
+    for (flags, program) in [
+        ("perf", "unshare --pid --fork ./app"),
+        ("perf --stream", "unshare --pid --fork --mount-proc ./app"),
+        ("clock", without_proc),
+    ] {
+        scratch.ok(&format!(
+            "fdr record --off-cpu --off-cpu-source {flags} --size 1M -o log -- {program}"
+        ));
+        assert_diagnoses(&scratch, "log", &PLANTED);
+    }
+}

@@ -25,6 +25,7 @@ pub use history::{History, Stretch};
 pub use names::{CodeName, NoResolver, Resolver};
 pub use slow_calls::SlowCalls;
 pub use stream::{Stream, Streamed, SuspendedStream};
+pub use stretches::Alias;
 
 use crate::clock::Clock;
 use crate::os;

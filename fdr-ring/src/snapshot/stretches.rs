@@ -10,6 +10,34 @@ use fdr_format::{Extension, SideWriter};
 use super::tables::{Tables, preamble};
 use crate::ring::{Calibration, Delay, Owner, Ring, StateChange};
 
+/// Says which thread of another pid namespace has these ids in the queue's.
+#[derive(Clone, Copy)]
+pub struct Alias {
+    pub thread: (u32, u32),
+    pub incarnation: u64,
+}
+
+impl Alias {
+    /// No pid has this bit, so a reader that knows no aliases sees a thread of which nothing is known.
+    const MARK: u32 = 1 << 31;
+
+    pub fn to_change(self) -> StateChange {
+        StateChange {
+            tick: self.incarnation,
+            thread: (self.thread.0 | Self::MARK, self.thread.1),
+            state: None,
+        }
+    }
+
+    fn of(change: &StateChange) -> Option<Self> {
+        let (pid, tid) = change.thread;
+        (pid & Self::MARK != 0).then_some(Self {
+            thread: (pid & !Self::MARK, tid),
+            incarnation: change.tick,
+        })
+    }
+}
+
 /// The stretches of one log.
 #[derive(Default)]
 pub struct Stretches {
@@ -18,6 +46,8 @@ pub struct Stretches {
     /// Each thread's state, and the tick up to which that has been noted.
     open: BTreeMap<(u32, u32), (ThreadState, u64)>,
     ended: Vec<Stretch>,
+    /// The ids of the threads of other namespaces, by incarnation.
+    aliases: BTreeMap<u64, (u32, u32)>,
 }
 
 impl Stretches {
@@ -50,6 +80,10 @@ impl Stretches {
         }
         self.position = positions.end;
         for change in changes {
+            if let Some(alias) = Alias::of(change) {
+                self.aliases.insert(alias.incarnation, alias.thread);
+                continue;
+            }
             if change.thread == StateChange::EVERY_THREAD {
                 self.note_all(change.tick);
                 self.open.clear();
@@ -84,19 +118,26 @@ impl Stretches {
         let Some(queue) = ring.state_queue() else {
             return Ok(());
         };
-        let mut incarnations = BTreeMap::new();
+        let mut owners = BTreeMap::new();
+        let aliases = std::mem::take(&mut self.aliases);
         for thread in ring.threads() {
-            if thread.namespace == queue.namespace() {
-                let owner = thread.owner;
-                let newest = incarnations.entry((owner.pid, owner.tid)).or_insert(0);
-                *newest = owner.incarnation.max(*newest);
+            let owner = thread.owner;
+            let ids = match aliases.get(&owner.incarnation) {
+                Some(&ids) => *self.aliases.entry(owner.incarnation).or_insert(ids),
+                None if thread.namespace == queue.namespace() => (owner.pid, owner.tid),
+                None => continue,
+            };
+            let newest: &mut Owner = owners.entry(ids).or_insert(owner);
+            if owner.incarnation > newest.incarnation {
+                *newest = owner;
             }
         }
         let mut writer = SideWriter::new(&preamble(clock, Owner::default(), tick));
         let mut blocks = Vec::new();
         for mut stretch in self.ended.drain(..).filter(|it| it.end_tick > tick) {
-            if let Some(&incarnation) = incarnations.get(&(stretch.pid, stretch.tid)) {
-                stretch.incarnation = incarnation;
+            if let Some(owner) = owners.get(&(stretch.pid, stretch.tid)) {
+                (stretch.pid, stretch.tid) = (owner.pid, owner.tid);
+                stretch.incarnation = owner.incarnation;
                 stretch.start_tick = stretch.start_tick.max(tick);
                 writer.add(&Extension::Stretch(stretch), &mut blocks);
                 out.write_all(&blocks)?;

@@ -72,13 +72,13 @@ enum Complaint {
 
 impl Governor {
     pub fn new(plan: Plan, context: Context) -> Self {
-        let (Context { ring, clock, .. }, tell) = (context, context.host.tell);
+        let (ring, tell) = (context.ring, context.host.tell);
         let start = Instant::now();
         Self {
             ring,
             resolver: context.names,
             budget: plan.budget,
-            meter: Meter::new(ring, clock),
+            meter: Meter::new(context),
             policy: Policy::new(plan.budget),
             names: Names::default(),
             keep: patterns_to_keep(&ring),

@@ -5,6 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::policy::{Activity, Period};
 use super::tally::{Reading, Tally};
+use crate::namespaces::Namespaces;
+use crate::supervisor::Context;
 use fdr_ring::clock::Clock;
 use fdr_ring::event_cost::{EventCost, clock_cost};
 use fdr_ring::os;
@@ -22,7 +24,7 @@ const COLD_COST: f64 = 1.5;
 pub struct Meter {
     ring: Ring<'static>,
     clock: Clock,
-    namespace: u64,
+    namespaces: Namespaces,
     cost: EventCost,
     random: fastrand::Rng,
     copy: BufferCopy,
@@ -46,11 +48,12 @@ struct Mark {
 }
 
 impl Meter {
-    pub fn new(ring: Ring<'static>, clock: Clock) -> Self {
+    pub fn new(context: Context) -> Self {
+        let Context { ring, clock, .. } = context;
         let mut meter = Self {
             ring,
             clock,
-            namespace: os::identity().namespace,
+            namespaces: context.namespaces(),
             cost: EventCost::new(clock_cost(clock)),
             random: fastrand::Rng::with_seed(clock.now()),
             copy: BufferCopy::default(),
@@ -69,15 +72,18 @@ impl Meter {
         self.cpu_time = 0.0;
     }
 
-    fn mark(&self) -> Mark {
+    fn mark(&mut self) -> Mark {
         let tick = self.clock.now();
         let mut threads: Vec<Progress> = self.ring.progress().collect();
         threads.sort_unstable();
-        let near = threads.iter().filter(|it| it.namespace == self.namespace);
+        let mut pids: BTreeSet<u32> = BTreeSet::new();
+        if (threads.iter()).all(|it| self.namespaces.is_own(it.namespace)) {
+            pids.extend(threads.iter().map(|thread| thread.pid));
+        } else {
+            pids.extend(self.namespaces.threads().iter().map(|(_, (pid, _))| pid));
+        }
         // A process may be between two threads.
-        let pids: BTreeSet<u32> = (near.map(|thread| thread.pid))
-            .chain(self.last.cpu_clocks.keys().copied())
-            .collect();
+        pids.extend(self.last.cpu_clocks.keys());
         let read = |pid| Some((pid, os::process_cpu_time(pid)?));
         Mark {
             tick,

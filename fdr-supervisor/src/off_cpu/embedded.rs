@@ -10,16 +10,14 @@ use crate::supervisor::Context;
 
 /// Follows the threads that record into the ring, or says why not.
 pub fn start(context: Context) -> Option<OffCpu> {
-    let Context {
-        ring, clock, host, ..
-    } = context;
+    let Context { clock, host, .. } = context;
     let started = match clock {
         Clock::Scripted(_) => Err(io::Error::other("the clock is scripted")),
         _ => OffCpu::start(context, unshare_descriptors),
     };
     let refused = |cause| (host.tell)(&format!("off-CPU time is not recorded: {cause}"));
     let off_cpu = started.map_err(refused).ok()?;
-    let follow = || OwnThreads::open(ring, clock).map(|source| off_cpu.follow(source));
+    let follow = || OwnThreads::open(context).map(|source| off_cpu.follow(source));
     off_cpu
         .or_clocks(crate::perf::may_be_fatal(), follow)
         .inspect(|warning| (host.tell)(warning));

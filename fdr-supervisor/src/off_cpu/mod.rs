@@ -3,6 +3,7 @@
 //! [`switches`] has every context switch from the kernel. Where that is not allowed, [`polling`] looks
 //! at the scheduler's account of each thread now and then.
 
+mod aliases;
 pub mod embedded;
 mod perf;
 mod polling;
@@ -15,11 +16,10 @@ use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use crate::Host;
 use crate::supervisor::Context;
-use fdr_ring::clock::Clock;
+use aliases::Aliases;
+use fdr_ring::StateQueue;
 use fdr_ring::os;
-use fdr_ring::{Ring, StateQueue};
 
 /// Where the states come from.
 trait Source: Send {
@@ -47,9 +47,7 @@ pub(crate) fn reserve_queues() -> impl Sized {
 
 /// The thread that follows the states. Dropping it takes the last of them.
 pub struct OffCpu {
-    ring: Ring<'static>,
-    clock: Clock,
-    host: Host,
+    context: Context,
     messages: Option<Sender<Message>>,
     thread: Option<JoinHandle<Option<Box<dyn Source>>>>,
     /// While it is suspended.
@@ -60,13 +58,9 @@ impl OffCpu {
     /// Starts the thread, which runs `prepare` and waits for a source. It comes before any event that it
     /// could inherit, or the ring would fill with its own switches.
     pub(crate) fn start(context: Context, prepare: fn()) -> io::Result<Self> {
-        let Context {
-            ring, clock, host, ..
-        } = context;
+        let Context { ring, clock, .. } = context;
         let mut off_cpu = Self {
-            ring,
-            clock,
-            host,
+            context,
             messages: None,
             thread: None,
             source: None,
@@ -77,17 +71,20 @@ impl OffCpu {
     }
 
     fn spawn(&mut self, prepare: fn()) -> io::Result<()> {
-        let queue = (self.ring.state_queue()).ok_or(io::ErrorKind::InvalidInput)?;
+        let context = self.context;
+        let queue = (context.ring.state_queue()).ok_or(io::ErrorKind::InvalidInput)?;
         let (messages, given) = mpsc::channel();
         let writing = Writing(queue);
         queue.begin(os::pid_namespace());
-        self.thread = Some(self.host.spawn(c"fdr-off-cpu", move || {
+        self.thread = Some(context.host.spawn(c"fdr-off-cpu", move || {
             let (Writing(queue), Ok(Message::Follow(mut source))) = (&writing, given.recv()) else {
                 return None;
             };
             prepare();
+            let mut aliases = Aliases::new(context);
             let mut round = || {
                 let (horizon, pause) = source.round(queue);
+                aliases.push(queue);
                 queue.set_horizon(horizon);
                 pause
             };
@@ -124,13 +121,13 @@ impl OffCpu {
 
     /// Follows the process `program` from its next `exec` on, with all its threads and children.
     pub fn follow_switches(&self, program: u32) -> io::Result<()> {
-        switches::Switches::of_program(self.ring, self.clock, program)
+        switches::Switches::of_program(self.context.ring, self.context.clock, program)
             .map(|source| self.follow(source))
     }
 
     /// Follows the threads that record into the ring, as well as can be done without their switches.
     pub fn follow_clocks(&self) {
-        self.follow(polling::Polling::new(self.ring, self.clock));
+        self.follow(polling::Polling::new(self.context));
     }
 
     /// Does [`Self::follow_switches`] if it can, and otherwise [`Self::follow_clocks`], with a warning to pass on.

@@ -10,6 +10,8 @@ use fdr_format::extension::ThreadState;
 
 use super::Source;
 use super::proc::{self, Account};
+use crate::namespaces::Namespaces;
+use crate::supervisor::Context;
 use fdr_ring::clock::Clock;
 use fdr_ring::os;
 use fdr_ring::{Delay, Ring, StateChange, StateQueue};
@@ -39,13 +41,18 @@ struct Look {
 pub struct Polling {
     ring: Ring<'static>,
     clock: Clock,
+    namespaces: Namespaces,
     looks: HashMap<(u32, u32), Look>,
 }
 
 impl Polling {
-    pub fn new(ring: Ring<'static>, clock: Clock) -> Self {
-        let looks = HashMap::new();
-        Self { ring, clock, looks }
+    pub fn new(context: Context) -> Self {
+        Self {
+            ring: context.ring,
+            clock: context.clock,
+            namespaces: context.namespaces(),
+            looks: HashMap::new(),
+        }
     }
 
     fn look(&self, thread: (u32, u32), last: Option<&Look>) -> Option<Look> {
@@ -112,10 +119,8 @@ impl Polling {
             });
         };
         let mut earlier = std::mem::take(&mut self.looks);
-        for thread in self.ring.threads() {
-            let ids = (thread.owner.pid, thread.owner.tid);
-            let is_visible = thread.is_live && thread.namespace == queue.namespace();
-            if !is_visible || !is_wanted(&ids) || self.looks.contains_key(&ids) {
+        for (_, ids) in self.namespaces.threads() {
+            if !is_wanted(&ids) || self.looks.contains_key(&ids) {
                 continue;
             }
             let Some(look) = self.look(ids, earlier.get(&ids)) else {

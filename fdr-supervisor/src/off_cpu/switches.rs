@@ -10,6 +10,7 @@ use super::Source;
 use super::perf::{CpuQueue, Switch};
 use super::polling::Polling;
 use super::proc::{self, Account};
+use crate::supervisor::Context;
 use fdr_ring::clock::{Clock, tick_between};
 use fdr_ring::os;
 use fdr_ring::{Ring, StateChange, StateQueue};
@@ -228,7 +229,8 @@ pub struct OwnThreads {
 }
 
 impl OwnThreads {
-    pub fn open(ring: Ring<'static>, clock: Clock) -> io::Result<Self> {
+    pub fn open(context: Context) -> io::Result<Self> {
+        let Context { ring, clock, .. } = context;
         let mut switches = Switches::new(ring, clock, CpuQueue::open_all(None)?);
         switches.reported = Some(HashSet::new());
         switches.pending.push(Switch {
@@ -238,7 +240,7 @@ impl OwnThreads {
         });
         Ok(Self {
             switches,
-            polling: Polling::new(ring, clock),
+            polling: Polling::new(context),
         })
     }
 }
