@@ -13,10 +13,16 @@ const FIRST_MEASUREMENT_NANOSECONDS: u64 = 1_000_000;
 /// What the rate is measured against. `CLOCK_MONOTONIC` may be 8% off while NTP slews it.
 const RATE_CLOCK: libc::clockid_t = libc::CLOCK_MONOTONIC_RAW;
 
+/// [`Calibration::source`] for [`Clock::Raw`].
+const RAW_SOURCE: u64 = 4;
+
 #[derive(Clone, Copy)]
 pub enum Clock {
     /// The CPU's invariant counter.
     Counter,
+    /// `CLOCK_MONOTONIC_RAW`, where there is no such counter.
+    Raw,
+    /// The clock of perf's records, and the stand-in for the counter in an older recorder's ring.
     Monotonic,
     Scripted(ScriptedClock),
 }
@@ -26,16 +32,16 @@ impl Clock {
         match scripted {
             Some(script) => Self::Scripted(script),
             None if crate::counter::is_reliable() => Self::Counter,
-            None => Self::Monotonic,
+            None => Self::Raw,
         }
     }
 
     /// The clock of a ring that another process has made.
     pub fn of(calibration: &Calibration) -> Self {
-        if calibration.source == Calibration::COUNTER {
-            Self::Counter
-        } else {
-            Self::Monotonic
+        match calibration.source {
+            Calibration::COUNTER => Self::Counter,
+            RAW_SOURCE => Self::Raw,
+            _ => Self::Monotonic,
         }
     }
 
@@ -43,6 +49,7 @@ impl Clock {
     pub fn now(self) -> u64 {
         match self {
             Self::Counter => counter(),
+            Self::Raw => os::nanoseconds(RATE_CLOCK),
             Self::Monotonic => os::nanoseconds(libc::CLOCK_MONOTONIC),
             Self::Scripted((now, _)) => now(),
         }
@@ -64,7 +71,7 @@ impl Clock {
     /// One moment, as a tick and in `CLOCK_MONOTONIC` nanoseconds.
     pub fn with_monotonic(self) -> (u64, u64) {
         match self {
-            Self::Counter => counter_and(libc::CLOCK_MONOTONIC),
+            Self::Counter | Self::Raw => self.paired_with(libc::CLOCK_MONOTONIC),
             Self::Monotonic => {
                 let now = self.now();
                 (now, now)
@@ -78,6 +85,7 @@ impl Clock {
         let (tick, monotonic) = self.with_monotonic();
         let source = match self {
             Self::Counter => Calibration::COUNTER,
+            Self::Raw => RAW_SOURCE,
             Self::Monotonic => Calibration::MONOTONIC,
             Self::Scripted(_) => Calibration::SCRIPTED,
         };
@@ -91,13 +99,14 @@ impl Clock {
         };
         match self {
             Self::Counter => {
-                let start = counter_and(RATE_CLOCK);
+                let start = self.paired_with(RATE_CLOCK);
                 let end = os::nanoseconds(libc::CLOCK_MONOTONIC) + FIRST_MEASUREMENT_NANOSECONDS;
                 while Self::Monotonic.now() < end {}
                 calibration.ticks_per_second = counter_rate_since(start);
                 let later = calibration.duration(start.0.saturating_sub(tick));
                 calibration.raw = start.1.saturating_sub(later.as_nanos() as u64);
             }
+            Self::Raw => calibration.raw = tick,
             Self::Monotonic => {}
             Self::Scripted((_, rate)) => {
                 (calibration.unix, calibration.ticks_per_second) = (0, rate)
@@ -125,13 +134,26 @@ impl Clock {
     /// Ties the ticks to the present date, which a step of the clock or a suspend has moved against them.
     pub fn read_date(self, ring: &Ring) {
         let (tick, unix) = match self {
-            Self::Counter => counter_and(libc::CLOCK_REALTIME),
-            Self::Monotonic => (self.now(), os::nanoseconds(libc::CLOCK_REALTIME)),
             Self::Scripted(_) => return,
+            _ => self.paired_with(libc::CLOCK_REALTIME),
         };
         if ring.calibration().source != Calibration::SCRIPTED {
             ring.set_date(tick, unix);
         }
+    }
+
+    /// Reads both clocks at one moment: the least disturbed of a few tries.
+    fn paired_with(self, clock: libc::clockid_t) -> (u64, u64) {
+        let (mut narrowest, mut pair) = (u64::MAX, (0, 0));
+        for _ in 0..5 {
+            let before = self.now();
+            let time = os::nanoseconds(clock);
+            let width = self.now().wrapping_sub(before);
+            if width <= narrowest {
+                (narrowest, pair) = (width, (before.wrapping_add(width / 2), time));
+            }
+        }
+        pair
     }
 }
 
@@ -143,22 +165,8 @@ pub fn tick_between(from: (u64, u64), to: (u64, u64), nanoseconds: u64) -> u64 {
 }
 
 fn counter_rate_since(start: (u64, u64)) -> u64 {
-    let (tick, raw) = counter_and(RATE_CLOCK);
+    let (tick, raw) = Clock::Counter.paired_with(RATE_CLOCK);
     let ticks = u128::from(tick.saturating_sub(start.0));
     let nanoseconds = raw.saturating_sub(start.1).max(1);
     (ticks * u128::from(NANOSECONDS_PER_SECOND) / u128::from(nanoseconds)) as u64
-}
-
-/// Reads both clocks at one moment: the least disturbed of a few tries.
-fn counter_and(clock: libc::clockid_t) -> (u64, u64) {
-    let (mut narrowest, mut pair) = (u64::MAX, (0, 0));
-    for _ in 0..5 {
-        let before = counter();
-        let time = os::nanoseconds(clock);
-        let width = counter().wrapping_sub(before);
-        if width <= narrowest {
-            (narrowest, pair) = (width, (before.wrapping_add(width / 2), time));
-        }
-    }
-    pair
 }

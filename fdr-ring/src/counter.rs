@@ -65,7 +65,7 @@ cfg_if::cfg_if! {
             ticks
         }
     } else {
-        /// No counter is known here, so the recorder uses `CLOCK_MONOTONIC`.
+        /// No counter is known here, so the recorder uses `CLOCK_MONOTONIC_RAW`.
         pub fn is_reliable() -> bool {
             false
         }

@@ -5,7 +5,7 @@
 
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64, AtomicUsize};
 
 use fdr_ring::{Identity, ThreadName, os};
 
@@ -21,6 +21,8 @@ static NAME: OnceLock<ThreadName> = OnceLock::new();
 static STACK_LIMIT: AtomicUsize = AtomicUsize::new(0);
 /// `clock_gettime`, from the vdso if there is one: that touches no vector register, and is never traced.
 pub static CLOCK_GETTIME: AtomicUsize = AtomicUsize::new(0);
+/// The kernel's clock that stands in for the counter. It is set before a gate opens for that.
+pub static CLOCK_ID: AtomicI32 = AtomicI32::new(libc::CLOCK_MONOTONIC_RAW);
 
 pub fn learn_about_self() {
     if CLOCK_GETTIME.load(Relaxed) == 0 {
@@ -98,7 +100,7 @@ pub fn stack_limit() -> usize {
     STACK_LIMIT.load(Relaxed)
 }
 
-/// `CLOCK_MONOTONIC`, in nanoseconds. Only for a process that has learnt about itself.
+/// The clock [`CLOCK_ID`], in nanoseconds. Only for a process that has learnt about itself.
 #[inline(always)]
 pub fn monotonic() -> u64 {
     type Clock = unsafe extern "C" fn(libc::clockid_t, *mut libc::timespec) -> libc::c_int;
@@ -106,7 +108,7 @@ pub fn monotonic() -> u64 {
     let time = unsafe {
         let mut time: libc::timespec = std::mem::zeroed();
         let clock = std::mem::transmute::<usize, Option<Clock>>(CLOCK_GETTIME.load(Relaxed));
-        clock.map(|clock| clock(libc::CLOCK_MONOTONIC, &mut time));
+        clock.map(|clock| clock(CLOCK_ID.load(Relaxed), &mut time));
         time
     };
     ((time.tv_sec as u64).wrapping_mul(1_000_000_000)).wrapping_add(time.tv_nsec as u64)

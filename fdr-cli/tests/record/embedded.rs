@@ -100,6 +100,21 @@ fn its_own_snapshots_show_the_shared_ring_and_it_cannot_stop_that() {
 }
 
 #[test]
+fn a_restart_sets_the_log_of_a_panic_aside() {
+    let scratch = with_self_as_program();
+    for words in [
+        "start request panic",
+        "start request request panic",
+        "start",
+    ] {
+        record(&scratch, words, "sh program");
+    }
+    assert!(!scratch.path("panic.fdr").exists());
+    assert_eq!(calls(&scratch, "panic.fdr.old"), requests(2));
+    assert_eq!(calls(&scratch, "panic.fdr.old.1"), requests(1));
+}
+
+#[test]
 #[cfg(target_arch = "x86_64")]
 fn its_backtraces_go_to_the_shared_ring() {
     let scratch = with_self_as_program();

@@ -79,7 +79,7 @@ struct Thread {
 
 /// Differs from every epoch, and from the 0 of no recording.
 const NO_EPOCH: usize = usize::MAX;
-/// With this bit beside the epoch, the gate is open for `CLOCK_MONOTONIC`, and not for the counter.
+/// With this bit beside the epoch, the gate is open for the kernel's clock, and not for the counter.
 const MONOTONIC: usize = 1 << (usize::BITS - 1);
 
 thread_local! {

@@ -1,5 +1,7 @@
 //! The slow path: any event, in any state of the thread. It runs on a side stack, where no signal interrupts it.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use fdr_ring::Record;
 use fdr_ring::clock::Clock;
 
@@ -170,9 +172,17 @@ impl Thread {
 
     /// Lets the fast path run if it can, and returns the epoch for the gate.
     fn open_fast_path(&self, recorder: &Recorder) -> usize {
+        let kernels = |id| {
+            // Every thread reads it for each event, so it is written only to change it.
+            if crate::process::CLOCK_ID.load(Relaxed) != id {
+                crate::process::CLOCK_ID.store(id, Relaxed);
+            }
+            MONOTONIC
+        };
         let clock = match recorder.clock {
             Clock::Counter => 0,
-            Clock::Monotonic => MONOTONIC,
+            Clock::Raw => kernels(libc::CLOCK_MONOTONIC_RAW),
+            Clock::Monotonic => kernels(libc::CLOCK_MONOTONIC),
             Clock::Scripted(_) => return NO_EPOCH,
         };
         if self.unreported.get() > 0

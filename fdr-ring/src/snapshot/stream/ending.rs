@@ -43,6 +43,7 @@ impl Drainer {
         self.phases.take_rest(&ring, true);
         self.phases.extend_open(&ring, &self.blocks);
         self.add_phases()?;
+        self.add_date()?;
         self.open(Owner::default())?;
         self.add_stretches()?;
         let owner = self.owner.unwrap_or_default();

@@ -238,6 +238,7 @@ impl Drainer {
 
     fn do_chores(&mut self) -> io::Result<()> {
         super::tend(&self.ring, self.clock);
+        self.add_date()?;
         self.blocks.retire(&Census::take(&self.ring));
         self.sample_reader.settle();
         self.drain_samples()?;

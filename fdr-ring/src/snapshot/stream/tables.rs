@@ -8,6 +8,10 @@ use crate::snapshot::Stretch;
 use crate::snapshot::tables::Tables;
 use crate::{os, snapshot};
 
+const REASON: &str = "stream";
+/// The date also drifts a little, as the rate is refined and the clock is slewed.
+const LEAST_STEP_NANOSECONDS: u64 = 10_000_000;
+
 impl Drainer {
     /// The opening tables wait for a thread that they can borrow.
     pub(super) fn open(&mut self, owner: Owner) -> io::Result<()> {
@@ -15,12 +19,28 @@ impl Drainer {
             self.owner = Some(owner);
             let tick = self.calibration.tick;
             let mut tables = Tables::new(&mut self.batch, &self.calibration, owner, tick);
-            tables.add(&snapshot::log_start(&self.calibration, tick, "stream"))?;
+            tables.add(&snapshot::log_start(&self.calibration, tick, REASON))?;
             tables.add_filter(&self.ring.settings())?;
             tables.finish()?;
             self.mark();
         }
         Ok(())
+    }
+
+    /// Repeats the log's start with another date, if a step of the clock or a suspend has moved that.
+    pub(super) fn add_date(&mut self) -> io::Result<()> {
+        let unix = self.ring.calibration().unix;
+        if unix.abs_diff(self.calibration.unix) < LEAST_STEP_NANOSECONDS {
+            return Ok(());
+        }
+        self.calibration.unix = unix;
+        let (Some(owner), clock) = (self.owner, &self.calibration) else {
+            return Ok(());
+        };
+        let tick = self.blocks.latest_tick().max(clock.tick);
+        let mut tables = Tables::new(&mut self.batch, clock, owner, tick);
+        tables.add(&snapshot::log_start(clock, clock.tick, REASON))?;
+        tables.finish()
     }
 
     pub(super) fn add_thread_names(&mut self, threads: Vec<ThreadSummary>) -> io::Result<()> {

@@ -148,7 +148,7 @@ unsafe extern "C" fn save_vectors(saved: *mut c_void) {
     )
 }
 
-/// Puts `CLOCK_MONOTONIC` in `rax`, in nanoseconds. Of the other registers, it changes only `rdx`.
+/// Puts the kernel's clock in `rax`, in nanoseconds. Of the other registers, it changes only `rdx`.
 #[unsafe(naked)]
 pub(super) unsafe extern "C" fn monotonic() {
     naked_asm!(
@@ -163,7 +163,8 @@ pub(super) unsafe extern "C" fn monotonic() {
         ".endr",
         "sub rsp, 16",
         "and rsp, -16",
-        "mov edi, {CLOCK}",
+        "mov rax, [rip + {clock_id}@GOTPCREL]",
+        "mov edi, [rax]",
         "mov rsi, rsp",
         "mov rax, [rip + {clock_gettime}@GOTPCREL]",
         "call [rax]",
@@ -178,6 +179,6 @@ pub(super) unsafe extern "C" fn monotonic() {
         "ret",
         ".cfi_endproc",
         clock_gettime = sym crate::process::CLOCK_GETTIME,
-        CLOCK = const libc::CLOCK_MONOTONIC,
+        clock_id = sym crate::process::CLOCK_ID,
     )
 }
