@@ -4,7 +4,7 @@
 
 __attribute__((noinline)) void step(void) { asm volatile(""); }
 __attribute__((noinline)) void quick_request(void) {
-    for (volatile int i = 0; i < 20000; i++) {}
+    for (volatile int i = 0; i < 5000; i++) {}
 }
 __attribute__((noinline)) void slow_request(void) { usleep(10000); }
 
@@ -12,6 +12,6 @@ int main(void) {
     for (int i = 0; i < 300000; i++) step();
     for (int i = 0; i < 100; i++) {
         slow_request();
-        for (int j = 0; j < 50; j++) quick_request();
+        for (int j = 0; j < 200; j++) quick_request();
     }
 }

@@ -252,3 +252,14 @@ fn a_call_that_is_just_too_slow_during_a_save_gets_its_snapshot() {
         .map(|it| triggers(&it).len());
     assert_eq!(listed.sum::<usize>(), 100, "{said}");
 }
+
+#[test]
+#[ignore = "needs root, for a pid namespace"]
+fn our_own_delays_are_known_in_any_pid_namespace() {
+    // A single burst takes a quick request over this limit.
+    let rules = "--when 'slow_request>7ms' --when 'quick_request>110us'";
+    for wrapper in ["", "unshare --pid --fork"] {
+        let (_, said) = on_one_cpu(rules, wrapper);
+        assert!(said.contains("took no snapshot for"), "{said}");
+    }
+}

@@ -67,7 +67,7 @@ pub(super) fn run(shared: &Shared, ring: Ring<'static>, clock: Clock, pacer: Arc
             thread::park_timeout(IDLE_POLL);
             collector.limit_ticks = limit_ticks(&ring);
         } else {
-            thread::park_timeout(POLL);
+            thread::park_timeout(collector.pacer.read_waits().map_or(POLL, |it| it.min(POLL)));
         }
     }
 }

@@ -14,7 +14,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use fdr_ring::clock::Clock;
-use fdr_ring::{Ring, Trigger};
+use fdr_ring::{Ring, Trigger, os};
 use rustix::thread::sched_getcpu;
 use rustix::time::{ClockId, clock_getres};
 
@@ -41,6 +41,10 @@ struct Burst {
     end: u64,
     /// At its start and at its end.
     cpus: [usize; 2],
+    /// Its thread's CPU clock, and what that read at its start.
+    cpu_clock: (libc::clockid_t, u64),
+    /// Ticks on a CPU. It may have been blocked or preempted for the rest.
+    used: u64,
 }
 
 struct State {
@@ -113,6 +117,15 @@ impl Pacer {
         result
     }
 
+    /// While there is work, reads the threads' waits and says when to do so again. A step of the work that cannot be
+    /// split, such as a write, would leave a gap between the readings.
+    pub fn read_waits(&self) -> Option<Duration> {
+        let mut state = self.lock();
+        let ticks = state.burst_ticks.filter(|_| state.workers > 0)?;
+        state.delays.read_all();
+        Some(2 * self.ring.calibration().duration(ticks))
+    }
+
     /// From now on the work does not sleep, since somebody waits for it.
     pub fn hurry(&self) {
         self.lock().is_ending = true;
@@ -124,10 +137,13 @@ impl Pacer {
         if state.bursts.len() == MAX_REMEMBERED {
             state.bursts.pop_front();
         }
+        let clock = own_cpu_clock();
         let burst = Burst {
             start: self.clock.now(),
             end: u64::MAX,
             cpus: [sched_getcpu(); 2],
+            cpu_clock: (clock, os::nanoseconds(clock)),
+            used: 0,
         };
         state.bursts.push_back(burst);
         burst
@@ -136,7 +152,15 @@ impl Pacer {
     fn end_burst(&self, begun: Burst) {
         if let Some(burst) = self.lock().bursts.iter_mut().rfind(|it| **it == begun) {
             (burst.end, burst.cpus[1]) = (self.clock.now(), sched_getcpu());
+            burst.used = self.used_by(burst);
         }
+    }
+
+    /// For a burst that goes on.
+    fn used_by(&self, burst: &Burst) -> u64 {
+        let (clock, start) = burst.cpu_clock;
+        let used = Duration::from_nanos(os::nanoseconds(clock).saturating_sub(start));
+        self.ring.calibration().ticks(used)
     }
 
     /// Whether the call is within its limit without its waits for a CPU, as far as our work accounts for those.
@@ -151,15 +175,26 @@ impl Pacer {
         let is_protected = state.burst_ticks.is_some_and(|it| it < limit_ticks);
         let is_near =
             |it: &&Burst| it.start < trigger.end && it.end.saturating_add(turn) > trigger.start;
-        let near: Vec<Burst> = state.bursts.iter().filter(is_near).copied().collect();
+        let mut near: Vec<Burst> = state.bursts.iter().filter(is_near).copied().collect();
         if !is_protected || near.is_empty() {
             return false;
+        }
+        for burst in near.iter_mut().filter(|it| it.end == u64::MAX) {
+            burst.used = self.used_by(burst);
         }
         let cpu = last_cpu(thread);
         let taken = |range| cpu.map_or(0, |cpu| overlap(&near, range, cpu, slice));
         taken(trigger.start..trigger.end) + turn > excess
             && state.delays.of_call(trigger, taken) > excess
     }
+}
+
+/// The calling thread's CPU clock, as other threads can read it.
+fn own_cpu_clock() -> libc::clockid_t {
+    let mut clock = 0;
+    // SAFETY: the thread is alive, and the call writes only `clock`.
+    unsafe { libc::pthread_getcpuclockid(libc::pthread_self(), &mut clock) };
+    clock
 }
 
 /// How long a thread may wait that shares its CPU with one other.
@@ -172,7 +207,7 @@ fn turn() -> Duration {
 fn overlap(bursts: &[Burst], range: Range<u64>, cpu: usize, slice: u64) -> u64 {
     let on_cpu = bursts.iter().filter(|it| it.cpus.contains(&cpu));
     let shared = |it: &Burst| (it.end.min(range.end)).saturating_sub(it.start.max(range.start));
-    on_cpu.map(|it| shared(it).min(slice)).sum()
+    on_cpu.map(|it| shared(it).min(it.used).min(slice)).sum()
 }
 
 /// The CPU that a thread ran on last.
@@ -189,14 +224,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_bursts_on_the_calls_cpu_count_and_each_for_a_slice_at_most() {
+    fn only_bursts_on_the_calls_cpu_count_and_each_for_its_cpu_time_or_a_slice_at_most() {
         let bursts = [(0, 20, 0), (30, 40, 1), (50, 55, 0), (60, u64::MAX, 0)];
         let bursts = Vec::from(bursts.map(|(start, end, cpu)| Burst {
             start,
             end,
             cpus: [cpu; 2],
+            cpu_clock: (0, 0),
+            used: if start == 50 { 2 } else { end - start },
         }));
-        assert_eq!(overlap(&bursts, 10..70, 0, 100), 25);
+        assert_eq!(overlap(&bursts, 10..70, 0, 100), 22);
         assert_eq!(overlap(&bursts, 56..1000, 0, 100), 100);
         assert_eq!(overlap(&bursts, 20..30, 0, 100), 0);
     }
