@@ -173,14 +173,13 @@ fn waits_in(readings: &[Reading], call: Range<u64>, taken: impl Fn(Range<u64>) -
         if start >= end {
             return 0;
         }
-        // A wait may have begun long before the first reading. If that is before the call, it must have ended there.
         let fitting = grown.min(end - call.start);
-        let outside = (to - from) - (end - start);
-        match from < call.start && grown > end - call.start {
+        // A wait that ended just before the call may have begun at any time.
+        let certain = match from < call.start {
             true => 0,
-            false => fitting.saturating_sub(outside),
-        }
-        .max(fitting.min(taken(start..end)))
+            false => fitting.min(grown.saturating_sub(to - end)),
+        };
+        certain.max(fitting.min(taken(start..end)))
     };
     readings.windows(2).map(share).sum()
 }
@@ -216,6 +215,11 @@ mod tests {
             waits(&[(0, 0), (20, 400), (100, 400), (300, 550)], 10..110, 0),
             0
         );
+    }
+
+    #[test]
+    fn a_wait_from_before_the_first_reading_does_not_count() {
+        assert_eq!(waits(&[(9, 0), (100, 60), (111, 60)], 10..110, 0), 0);
     }
 
     #[test]
