@@ -233,20 +233,20 @@ fn every_snapshot_of_a_writer_that_fell_behind_can_be_explained() {
 }
 
 /// Runs it on one CPU, so that the saver's bursts are all on the program's.
-fn on_one_cpu(flags: &str, wrapper: &str) -> (Scratch, String) {
+fn on_one_cpu(flags: &str, program: &str) -> (Scratch, String) {
     let scratch = Scratch::new();
     scratch.ok(&format!("{GCC} @just_too_slow.c -o app"));
     let status = fs::read_to_string("/proc/self/status").unwrap();
     let allowed = status.split_once("Cpus_allowed_list:").unwrap().1.trim();
     let cpu = allowed.split(['-', ',', '\n']).next().unwrap();
-    let line = format!("taskset -c {cpu} fdr record --size 8M {flags} -- {wrapper} ./app");
+    let line = format!("taskset -c {cpu} fdr record --size 8M {flags} -- {program}");
     let said = scratch.ok(&line).stderr;
     (scratch, said)
 }
 
 #[test]
 fn a_call_that_is_just_too_slow_during_a_save_gets_its_snapshot() {
-    let (scratch, said) = on_one_cpu("--when 'slow_request>7ms' --max-snapshots 200", "");
+    let (scratch, said) = on_one_cpu("--when 'slow_request>7ms' --max-snapshots 200", "./app");
     let listed = snapshots(&scratch)
         .into_iter()
         .map(|it| triggers(&it).len());
@@ -258,8 +258,8 @@ fn a_call_that_is_just_too_slow_during_a_save_gets_its_snapshot() {
 fn our_own_delays_are_known_in_any_pid_namespace() {
     // A single burst takes a quick request over this limit.
     let rules = "--when 'slow_request>7ms' --when 'quick_request>110us'";
-    for wrapper in ["", "unshare --pid --fork"] {
-        let (_, said) = on_one_cpu(rules, wrapper);
+    for program in ["./app busy", "unshare --pid --fork ./app busy"] {
+        let (_, said) = on_one_cpu(rules, program);
         assert!(said.contains("took no snapshot for"), "{said}");
     }
 }

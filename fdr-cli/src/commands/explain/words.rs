@@ -109,7 +109,9 @@ impl Wording<'_> {
             Some(state) => format!("{by_chance} {}", doing(state)),
             None if self.has_states || self.has_pauses || is_brief => by_chance.into(),
             None if self.logs.is_filtered() => {
-                format!("{by_chance} That may be preemption, or calls that were left out of the log.")
+                format!(
+                    "{by_chance} That may be preemption, or calls that were left out of the log."
+                )
             }
             None => format!(
                 "{by_chance} That looks like preemption, but it is a guess: `fdr record --off-cpu` would tell."
