@@ -3,6 +3,7 @@
 //! [`switches`] has every context switch from the kernel. Where that is not allowed, [`polling`] looks
 //! at the scheduler's account of each thread now and then.
 
+mod aliases;
 pub mod embedded;
 mod perf;
 mod polling;
@@ -10,20 +11,33 @@ pub(crate) mod proc;
 mod switches;
 
 use std::io;
+use std::mem::ManuallyDrop;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
 use crate::supervisor::Context;
-use fdr_ring::clock::Clock;
+use aliases::Aliases;
+use fdr_ring::StateQueue;
 use fdr_ring::os;
-use fdr_ring::{Ring, StateQueue};
 
 /// Where the states come from.
 trait Source: Send {
     /// Pushes what has happened since the last round. Returns the tick up to which that is complete, and
     /// how long to wait for the next round.
     fn round(&mut self, queue: &StateQueue) -> (u64, Duration);
+
+    /// Maps the kernel's queues anew, in the child of a `fork`.
+    fn remap(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// What the thread is told. It ends when nothing more can be.
+enum Message {
+    Follow(Box<dyn Source>),
+    /// It ends, and gives its source back.
+    Suspend,
 }
 
 /// Holds the locked memory that following context switches would take.
@@ -33,58 +47,87 @@ pub(crate) fn reserve_queues() -> impl Sized {
 
 /// The thread that follows the states. Dropping it takes the last of them.
 pub struct OffCpu {
-    ring: Ring<'static>,
-    clock: Clock,
-    /// The thread ends when this is closed.
-    sources: Option<Sender<Box<dyn Source>>>,
-    thread: Option<JoinHandle<()>>,
+    context: Context,
+    messages: Option<Sender<Message>>,
+    thread: Option<JoinHandle<Option<Box<dyn Source>>>>,
+    /// While it is suspended.
+    source: Option<Box<dyn Source>>,
 }
 
 impl OffCpu {
     /// Starts the thread, which runs `prepare` and waits for a source. It comes before any event that it
     /// could inherit, or the ring would fill with its own switches.
     pub(crate) fn start(context: Context, prepare: fn()) -> io::Result<Self> {
-        let Context {
-            ring, clock, host, ..
-        } = context;
-        let queue = ring.state_queue().ok_or(io::ErrorKind::InvalidInput)?;
-        let (sources, given) = mpsc::channel::<Box<dyn Source>>();
+        let Context { ring, clock, .. } = context;
+        let mut off_cpu = Self {
+            context,
+            messages: None,
+            thread: None,
+            source: None,
+        };
+        (ring.state_queue().iter()).for_each(|queue| queue.set_horizon(clock.now()));
+        off_cpu.spawn(prepare)?;
+        Ok(off_cpu)
+    }
+
+    fn spawn(&mut self, prepare: fn()) -> io::Result<()> {
+        let context = self.context;
+        let queue = (context.ring.state_queue()).ok_or(io::ErrorKind::InvalidInput)?;
+        let (messages, given) = mpsc::channel();
         let writing = Writing(queue);
-        queue.set_horizon(clock.now());
         queue.begin(os::pid_namespace());
-        let thread = host.spawn(c"fdr-off-cpu", move || {
-            let (Writing(queue), Ok(mut source)) = (&writing, given.recv()) else {
-                return;
+        self.thread = Some(context.host.spawn(c"fdr-off-cpu", move || {
+            let (Writing(queue), Ok(Message::Follow(mut source))) = (&writing, given.recv()) else {
+                return None;
             };
             prepare();
+            let mut aliases = Aliases::new(context);
             let mut round = || {
                 let (horizon, pause) = source.round(queue);
+                aliases.push(queue);
                 queue.set_horizon(horizon);
                 pause
             };
-            while given
-                .recv_timeout(round())
-                .is_err_and(|why| why == RecvTimeoutError::Timeout)
-            {}
+            let last = loop {
+                match given.recv_timeout(round()) {
+                    Err(RecvTimeoutError::Timeout) => {}
+                    last => break last,
+                }
+            };
             round();
-        })?;
-        Ok(Self {
-            ring,
-            clock,
-            sources: Some(sources),
-            thread: Some(thread),
-        })
+            matches!(last, Ok(Message::Suspend)).then_some(source)
+        })?);
+        self.messages = Some(messages);
+        Ok(())
+    }
+
+    /// Ends the thread, so that this process can fork. The kernel's queues fill meanwhile.
+    pub(crate) fn suspend(&mut self) {
+        self.send(Message::Suspend);
+        self.source = self.thread.take().and_then(|it| it.join().ok()?);
+    }
+
+    /// Goes on in the child of the `fork`, while the parent still lives.
+    pub(crate) fn resume(&mut self) -> io::Result<()> {
+        let Some(source) = self.source.take() else {
+            return Ok(());
+        };
+        let mut source = ManuallyDrop::new(source);
+        source.remap()?;
+        self.spawn(|| ())?;
+        self.send(Message::Follow(ManuallyDrop::into_inner(source)));
+        Ok(())
     }
 
     /// Follows the process `program` from its next `exec` on, with all its threads and children.
     pub fn follow_switches(&self, program: u32) -> io::Result<()> {
-        switches::Switches::of_program(self.ring, self.clock, program)
+        switches::Switches::of_program(self.context.ring, self.context.clock, program)
             .map(|source| self.follow(source))
     }
 
     /// Follows the threads that record into the ring, as well as can be done without their switches.
     pub fn follow_clocks(&self) {
-        self.follow(polling::Polling::new(self.ring, self.clock));
+        self.follow(polling::Polling::new(self.context));
     }
 
     /// Does [`Self::follow_switches`] if it can, and otherwise [`Self::follow_clocks`], with a warning to pass on.
@@ -110,15 +153,19 @@ impl OffCpu {
     }
 
     fn follow(&self, source: impl Source + 'static) {
-        if let Some(sources) = &self.sources {
-            let _ = sources.send(Box::new(source));
+        self.send(Message::Follow(Box::new(source)));
+    }
+
+    fn send(&self, message: Message) {
+        if let Some(messages) = &self.messages {
+            let _ = messages.send(message);
         }
     }
 }
 
 impl Drop for OffCpu {
     fn drop(&mut self) {
-        self.sources = None;
+        self.messages = None;
         self.thread.take().map(JoinHandle::join);
     }
 }
