@@ -97,3 +97,12 @@ fn the_log_of_a_crashed_child_is_kept_though_the_program_succeeds() {
         assert_eq!(names(&scratch), expected, "{how}");
     }
 }
+
+#[test]
+fn a_crash_log_that_appears_during_a_run_is_kept() {
+    let scratch = built();
+    scratch.run("fdr record --size 256K -o crash.fdr -- ./exits 3");
+    scratch.ok("fdr record -o out/run.fdr -- cp crash.fdr out/run.fdr");
+    let crash = fs::read(scratch.path("crash.fdr")).unwrap();
+    assert!(fs::read(scratch.path("out/run.fdr.old")).unwrap() == crash);
+}

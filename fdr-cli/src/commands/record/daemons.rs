@@ -71,6 +71,7 @@ impl Record {
         library_folder: Option<&Path>,
     ) -> Result<()> {
         let first_log = identity(&self.output);
+        let announced = self.last_log(first_log);
         // A stream that has broken off says so itself, and the ring's last calls get a log of their own.
         let streams = (handover.stream.as_ref()).is_some_and(|it| it.failure().is_none());
         let start = |mut handover: Handover| {
@@ -97,6 +98,7 @@ impl Record {
                 self.snapshots.say_outcome(&supervisor.finish());
                 match stream {
                     Some(stream) => self.finish_stream(stream),
+                    None if announced != self.output => self.write_last_log(session, &announced),
                     None => self.write_last_log(session, &self.last_log(first_log)),
                 }
             });
@@ -112,7 +114,7 @@ impl Record {
         let pid = pid.context("cannot supervise the processes that the program has left")?;
         match streams {
             true => self.say_background(pid, &self.output),
-            false => self.say_background(pid, &self.last_log(first_log)),
+            false => self.say_background(pid, &announced),
         }
         Ok(())
     }

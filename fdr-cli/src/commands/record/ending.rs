@@ -76,10 +76,13 @@ impl Record {
         } = end;
         self.snapshots.say_outcome(&outcome);
         let (written, failure) = match destination? {
-            Destination::AtEnd(output) => (
-                output.write(|out| Ok(session.snapshot_to(&ending, out)?))?,
-                None,
-            ),
+            Destination::AtEnd(output) => {
+                // The daemon of an earlier run may have ended meanwhile.
+                let max_bytes = self.snapshots.room_for_earlier_runs();
+                summary::say_set_aside(&earlier::set_aside_crash_log(&self.output, max_bytes));
+                let written = output.write(|out| Ok(session.snapshot_to(&ending, out)?))?;
+                (written, None)
+            }
             Destination::Stream(stream) => {
                 let finished = stream.finish();
                 earlier::note_end_of_stream(&self.output, &ending);
