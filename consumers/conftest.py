@@ -58,7 +58,7 @@ def everything(fdr, tmp_path_factory):
     folder = tmp_path_factory.mktemp("everything")
     library = fdr.path.parent / "deps/libfdr_runtime.so"
     flags = ["-O2", "-g", "-pthread", "-fxray-instrument", "-fxray-instruction-threshold=1"]
-    source, include = CHECKOUT / "testdata/programs/everything.c", CHECKOUT / "fdr-writer/runtime/include"
+    source, include = CHECKOUT / "testdata/programs/everything.c", CHECKOUT / "fdr-runtime/include"
     subprocess.run(
         ["clang-22", *flags, f"-I{include}", source, library, "-o", folder / "program"], check=True
     )

@@ -307,7 +307,7 @@ def test_very_many_phases(fdr, report, tmp_path):
             fdr_phase_end(FDR_CYCLE);
           }
         }""")
-    include, library = CHECKOUT / "fdr-writer/runtime/include", fdr.path.parent / "deps/libfdr_runtime.so"
+    include, library = CHECKOUT / "fdr-runtime/include", fdr.path.parent / "deps/libfdr_runtime.so"
     subprocess.run(
         ["clang-22", f"-I{include}", "phases.c", library, "-o", "phases"], cwd=tmp_path, check=True
     )

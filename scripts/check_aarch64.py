@@ -15,7 +15,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 PROGRAMS = ROOT / "testdata/programs"
-FLAGS = ["-O2", "-g", "-pthread", "-U_FORTIFY_SOURCE", f"-I{ROOT}/fdr-writer/runtime/include"]
+FLAGS = ["-O2", "-g", "-pthread", "-U_FORTIFY_SOURCE", f"-I{ROOT}/fdr-runtime/include"]
 SLEDS = ["-fxray-instrument", "-fxray-instruction-threshold=1", "-fno-xray-link-deps"]
 HOOKS = ["-finstrument-functions"]
 PROTECTED = ["-mbranch-protection=standard"]

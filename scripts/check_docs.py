@@ -35,7 +35,7 @@ CHECKOUT = Path(__file__).resolve().parent.parent
 ONLY_SHOWN = ("text", "json", "yaml", "toml", "sql")
 READERS = {
     "python": "python3 -",
-    "c": 'gcc -fsyntax-only -Wall -Werror -I "$CHECKOUT/fdr-writer/runtime/include" -x c -',
+    "c": 'gcc -fsyntax-only -Wall -Werror -I "$CHECKOUT/fdr-runtime/include" -x c -',
 }
 SHOW_STATUS = "echo $?"
 PRELUDE = """set -e -o pipefail

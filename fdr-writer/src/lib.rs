@@ -94,7 +94,7 @@ pub use scope::{Argument, Scope};
 ///     fn position(&self) -> usize { self.0 }
 /// }
 /// ```
-pub use fdr_writer_macros::trace;
+pub use fdr_macros::trace;
 
 /// What the macros expand to, and what `fdr-tracing` uses. No part of the API.
 #[doc(hidden)]

@@ -23,7 +23,7 @@ pub fn built_library() -> PathBuf {
 pub fn shared_flags() -> String {
     format!(
         "'-I{}' '{}'",
-        checkout("fdr-writer/runtime/include").display(),
+        checkout("fdr-runtime/include").display(),
         built_library().display()
     )
 }

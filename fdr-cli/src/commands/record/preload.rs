@@ -19,7 +19,7 @@ use rustix::fs::{MemfdFlags, SealFlags, StatVfsMountFlags};
 
 use super::imports;
 
-const LIBRARY: &[u8] = fdr_writer_macros::embed_shared_library!(fdr_runtime);
+const LIBRARY: &[u8] = fdr_cdylib::include_cdylib!(fdr_runtime);
 /// Where root puts the library if other users cannot reach its cache folder.
 const SYSTEM_FOLDERS: [&str; 2] = ["/var/cache/fdr", "/run/fdr"];
 

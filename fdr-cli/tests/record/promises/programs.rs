@@ -68,5 +68,5 @@ fn c_built_with_the_first_header_records() {
 
 #[test]
 fn c_built_with_the_present_header_records() {
-    check_c("fdr-writer/runtime/include");
+    check_c("fdr-runtime/include");
 }

@@ -1,8 +1,7 @@
-//! The `#[trace]` attribute. Use it through `fdr-writer`, which documents it.
+//! Internal: the `#[trace]` attribute. Use it through `fdr-writer`, which documents it.
 
 #![forbid(unsafe_code)]
 
-mod embed;
 mod expand;
 mod options;
 
@@ -20,11 +19,4 @@ pub fn trace(options: TokenStream, item: TokenStream) -> TokenStream {
             tokens
         })
         .into()
-}
-
-/// The bytes of a dependency's cdylib, for the `fdr` command to carry its preload library. No part of the API.
-#[doc(hidden)]
-#[proc_macro]
-pub fn embed_shared_library(dependency: TokenStream) -> TokenStream {
-    embed::shared_library(&dependency.to_string()).into()
 }

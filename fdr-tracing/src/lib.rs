@@ -46,6 +46,6 @@ pub fn layer_with(config: Config) -> Layer {
 /// The Rust blocks of the manual.
 #[cfg(doctest)]
 mod manual {
-    #[doc = include_str!("../../../docs/reference/tracing.md")]
+    #[doc = include_str!("../../docs/reference/tracing.md")]
     struct Tracing;
 }
