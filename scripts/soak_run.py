@@ -1,5 +1,10 @@
 #!/usr/bin/env python3
-"""Records a busy service for long. Memory and descriptors must stay flat, and every snapshot must verify."""
+"""Records a busy service for long. Memory and descriptors must stay flat, and every snapshot must verify.
+
+Rules, signals and `fdr ctl` take snapshots within a disk budget, while `fdr ctl` switches functions off and on. Every
+process must act on each command, and a pause must record nothing. Growth is measured from the second quarter of the
+run to the last.
+"""
 
 import os
 import random

@@ -1,4 +1,9 @@
-"""What the soak scripts share: the service in testdata/programs/soak, and the check of a log."""
+"""What the soak scripts share: the service in testdata/programs/soak, and the check of a log.
+
+The service keeps starting threads, forking, running itself anew and opening a plugin. The scripts need gcc, clang-22
+and llvm-xray-22. A log verifies if `llvm-xray fdr-dump --verify` accepts it, it has no dropped events, and `fdr index`
+warns of nothing but functions that the script switched off. After a failure, the files stay in a folder that is named.
+"""
 
 import argparse
 import contextlib
