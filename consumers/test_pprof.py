@@ -44,6 +44,19 @@ def totals(tree, exclusive, inclusive):
     return found
 
 
+def totals_by_name(tree, field):
+    """Like `totals`, but functions of one name are one, as they are to pprof."""
+    flat, cumulative, nodes = Counter(), Counter(), [(root, set()) for root in tree["roots"]]
+    while nodes:
+        node, callers = nodes.pop()
+        name = node["name"]
+        flat[name] += node[field] - sum(child[field] for child in node["children"])
+        cumulative[name] += 0 if name in callers else node[field]
+        nodes += [(child, callers | {name}) for child in node["children"]]
+    assert +cumulative
+    return {name: (flat[name], total) for name, total in (+cumulative).items()}
+
+
 @pytest.mark.parametrize("name", ["sqlite-tail", "quoted-names", "exceptions", "tail-calls"])
 def test_calls_are_those_of_account_and_times_those_of_tree(fdr, case, pprof, name):
     wanted = Counter()
@@ -57,19 +70,18 @@ def test_calls_are_those_of_account_and_times_those_of_tree(fdr, case, pprof, na
 
 
 @pytest.mark.parametrize(
-    ("flags", "its_flags", "suffix"),
+    ("flags", "its_flags", "field"),
     [
-        ("--of samples", "-sample_index=samples", ""),
-        ("--of samples --no-inline", "-sample_index=samples", ""),
-        ("--of cpu", "-unit=ns", "_cpu_ns"),
-        ("--of allocs", "-unit=B", "_bytes"),
-        ("--of allocs --per-thread", "-sample_index=alloc_objects", ""),
+        ("--of samples", "-sample_index=samples", "count"),
+        ("--of samples --no-inline", "-sample_index=samples", "count"),
+        ("--of cpu", "-unit=ns", "cpu_ns"),
+        ("--of allocs", "-unit=B", "bytes"),
+        ("--of allocs --per-thread", "-sample_index=alloc_objects", "count"),
     ],
 )
-def test_samples_and_allocations_are_those_of_tree(fdr, everything, pprof, flags, its_flags, suffix):
+def test_samples_and_allocations_are_those_of_tree(fdr, everything, pprof, flags, its_flags, field):
     tree = fdr.json("tree", everything, *flags.replace("--per-thread", "").split())
-    wanted = totals(tree, f"exclusive{suffix}", f"inclusive{suffix}")
-    assert top(pprof(everything, flags, "-top", its_flags)) == wanted
+    assert top(pprof(everything, flags, "-top", its_flags)) == totals_by_name(tree, field)
 
 
 def test_inlined_frames_share_their_callers_location_and_have_lines(everything, pprof):

@@ -191,10 +191,10 @@ impl Pacer {
 
 /// The calling thread's CPU clock, as other threads can read it.
 fn own_cpu_clock() -> libc::clockid_t {
-    let mut clock = 0;
-    // SAFETY: the thread is alive, and the call writes only `clock`.
-    unsafe { libc::pthread_getcpuclockid(libc::pthread_self(), &mut clock) };
-    clock
+    // The kernel's encoding. Before glibc 2.34, `pthread_getcpuclockid` is in a library that a program may lack.
+    const OF_THREAD: libc::clockid_t = 4;
+    const SCHEDULED_TIME: libc::clockid_t = 2;
+    !rustix::thread::gettid().as_raw_pid() << 3 | OF_THREAD | SCHEDULED_TIME
 }
 
 /// How long a thread may wait that shares its CPU with one other.
