@@ -150,7 +150,7 @@ pub fn named<const N: usize>(counts: [(&str, u64); N]) -> BTreeMap<String, u64> 
 /// For the manifest of a test's own crate: it optimises the program and the recorder, and no other dependency.
 pub const QUICK_BUILD: &str = "[profile.release.package]\n'*'.opt-level = 0\nfdr-writer.opt-level = 3\nfdr-ring.opt-level = 3\n";
 
-/// Where the region of this kind starts in a ring's bytes, as `docs/reference/ring.md` lays them out.
+/// Where the region of this kind starts in a ring's bytes, as `fdr-ring/README.md` lays them out.
 pub fn region_offset(ring: &[u8], kind: u32) -> usize {
     let word = |index: usize| u64::from_le_bytes(ring.as_chunks().0[index]);
     let mut entries = (0..word(3) as usize).map(|region| 16 + 4 * region);

@@ -1,6 +1,6 @@
 //! The ring: one array of atomic words, shared between threads and processes.
 //!
-//! `docs/reference/ring.md` specifies it.
+//! `fdr-ring/README.md` specifies it.
 //! Unless it is streamed, nothing here waits, allocates or makes a system call on the writing
 //! side, and nothing trusts a word that it reads: any process that maps the ring may have died at
 //! any point, or scribbled on it.

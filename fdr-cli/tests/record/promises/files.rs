@@ -128,7 +128,7 @@ fn every_version_and_every_kind_of_extension_has_a_sample() {
     assert_eq!(missing, [""; 0], "add a log to testdata/formats");
 }
 
-/// The ring's version, and the kind and version of each region, as `docs/reference/ring.md` lays them out.
+/// The ring's version, and the kind and version of each region, as `fdr-ring/README.md` lays them out.
 fn regions(ring: &[u8]) -> Vec<(u64, u64)> {
     let word = |index: usize| u64::from_le_bytes(ring.as_chunks().0[index]);
     Vec::from_iter((0..word(3) as usize).map(|region| (word(1), word(16 + 4 * region))))
