@@ -29,7 +29,10 @@ def milliseconds(command: list[str], folder: str) -> float:
 
 @dataclass(frozen=True)
 class AllocationCost:
-    """At the default rate, the service may be `percent` slower than without the recorder."""
+    """At the default rate, the service may be `percent` slower than without the recorder.
+
+    The service times itself, on one thread.
+    """
 
     percent: float
     name = "Allocation sampling at its default rate, SQLite service"

@@ -108,7 +108,12 @@ def slowdown(rounds: list[list[float]], unit: str, percent: float) -> Result:
 
 @dataclass(frozen=True)
 class SettledService:
-    """Under a budget of `budget` percent, the SQLite service may be `percent` slower after its first 200 ms."""
+    """Under a budget of `budget` percent, the SQLite service may be `percent` slower after its first 200 ms.
+
+    The service runs on one thread, and shares one core with a copy that is not recorded, so that a noisy host
+    slows both alike. The figure is the mean time of a request, the budget's trials included, plus the CPU
+    time of `fdr record` itself. A run that records less than one event for each request misses the target.
+    """
 
     budget: float
     percent: float
@@ -149,7 +154,11 @@ class SettledService:
 
 @dataclass(frozen=True)
 class WholeRun:
-    """Under a budget of `budget` percent, a run of `calls.c` that takes two seconds alone may be `percent` slower."""
+    """Under a budget of `budget` percent, a run of `calls.c` that takes two seconds alone may be `percent` slower.
+
+    It is timed from start to exit, with the writing of its log. None of its functions stays on: a whole
+    request takes about 140 ns, and 5% of that is less than one event.
+    """
 
     budget: float
     percent: float
@@ -176,7 +185,12 @@ class WholeRun:
 
 @dataclass(frozen=True)
 class Settling:
-    """A budget of `budget` percent has `milliseconds` to bring the SQLite service to its final pace."""
+    """A budget of `budget` percent has `milliseconds` to bring the SQLite service to its final pace.
+
+    The service has settled when ten batches of 500 requests first come within the budget of its later pace,
+    counted from the launch of `fdr record`. The last time that functions were switched off before the
+    budget's first trial (the last cut) has to meet the target too.
+    """
 
     budget: float
     milliseconds: float

@@ -34,7 +34,10 @@ def in_turns(
 
 @dataclass(frozen=True)
 class Paused:
-    """A program with sleds may take `times` as long under `--paused`."""
+    """A program with sleds may take `times` as long under `--paused`.
+
+    `idle_paths.cpp` times itself, and reports its fastest batch.
+    """
 
     times: float
     name = "`--paused`, a loop of `putc`, `malloc` and `shared_ptr` copies"

@@ -80,7 +80,12 @@ def their_conversion(bench: Bench, log: str) -> tuple[int, Samples]:
 
 @dataclass(frozen=True)
 class FormatSpeed:
-    """Writing `format` has to be `times` as fast as the peer."""
+    """Writing `format` has to be `times` as fast as the peer.
+
+    The peer is timed once for each log, and only `fdr` also reads the binary for names. Our output has to
+    hold as many calls as the peer's, within `WORK_TOLERANCE`. Folded stacks and flame graphs count no calls,
+    so they have to add up to the time in `fdr tree`.
+    """
 
     log: str
     format: str

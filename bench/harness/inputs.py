@@ -39,6 +39,8 @@ class Recipe:
     buffer_bytes: int = 65536
 
 
+# LLVM's FDR runtime writes these, with no duration threshold and a ring that does not wrap. The big logs are
+# ten times as long as the first two, and the solo logs have as many requests as those, on one thread.
 RECIPES = {
     "calls": Recipe("calls", 100, arguments=("4", "24400")),
     "sqlite": Recipe("sqlite", 100, environment={"ROWS": "2000", "REQS": "10500"}),
@@ -50,6 +52,7 @@ RECIPES = {
     ),
 }
 # The log that our own recorder writes, and the threads, requests and ring size that make it 1 GB.
+# Its program is `fdr-writer`'s example `calls`, which is `calls.c` in Rust.
 OWN_LOG = "big-own"
 OWN_ARGUMENTS = ("4", "244000", "1200000000")
 

@@ -82,7 +82,15 @@ class Run:
 
 @dataclass(frozen=True)
 class Speed:
-    """`fdr` has to be `times` as fast as `llvm-xray`."""
+    """`fdr` has to be `times` as fast as `llvm-xray`.
+
+    Before the timed runs, each tool's output is counted: function records in YAML and raw output, calls in
+    `trace_event`, and the records that `index` reports against those that `fdr-dump --verify` prints. The
+    counts have to agree within `WORK_TOLERANCE`.
+
+    `llvm-xray` has no command that only indexes. `fdr-dump --verify` indexes the blocks too, but it also
+    checks and prints every record.
+    """
 
     log: str
     ours: Run
@@ -117,7 +125,16 @@ def their_account(bench: Bench, log: str) -> tuple[int, Samples]:
 
 @dataclass(frozen=True)
 class Analysis:
-    """`fdr` has to be `times` as fast as `llvm-xray account` on `their_log`, which holds as many calls."""
+    """`fdr` has to be `times` as fast as `llvm-xray account` on `their_log`, which holds as many calls.
+
+    Both tools get the binary with `-m`. `llvm-xray account` misreads a thread with more than 16 buffers, and
+    refuses a thread that began before the first one it meets; with `-k` it then spends minutes printing
+    errors. So it reads the solo logs, where both tools have to count exactly the same number of calls. `log`
+    has to hold that number within `WORK_TOLERANCE`.
+
+    `llvm-xray` is timed once for all rows of a workload, not in turns. The row of `graph` has `-e 99p`, since
+    plain `graph` finds no percentiles.
+    """
 
     log: str
     arguments: str
@@ -139,7 +156,10 @@ class Analysis:
 
 @dataclass(frozen=True)
 class Growth:
-    """On `log`, `fdr` may take `times` as long as on `small_log`, which is a tenth of it."""
+    """On `log`, `fdr` may take `times` as long as on `small_log`, which is a tenth of it.
+
+    The two logs take turns.
+    """
 
     log: str
     arguments: str
@@ -170,7 +190,10 @@ class Growth:
 
 @dataclass(frozen=True)
 class Window:
-    """With `cut`, `fdr account` has to be `times` as fast as on the whole log."""
+    """With `cut`, `fdr account` has to be `times` as fast as on the whole log.
+
+    The two take turns. The window has to hold some calls, and not all.
+    """
 
     log: str
     cut: str
@@ -191,7 +214,10 @@ class Window:
 
 @dataclass(frozen=True)
 class Heap:
-    """`fdr` has to stay under `megabytes` of heap."""
+    """`fdr` has to stay under `megabytes` of heap.
+
+    The figure is the largest `measure.peak_heap` of all runs.
+    """
 
     log: str
     arguments: str
@@ -217,7 +243,10 @@ def event_costs() -> dict[str, Samples]:
 
 @dataclass(frozen=True)
 class EventCost:
-    """A recorded event may cost `times` a bare `rdtsc`. `suffix` picks the recorder's figures."""
+    """A recorded event may cost `times` a bare `rdtsc`. `suffix` picks the recorder's figures.
+
+    The figures come from `cargo bench -p fdr-writer --bench event_cost`, which times both in one run.
+    """
 
     name: str
     suffix: str

@@ -59,7 +59,8 @@ def seconds(command: Sequence[str]) -> float:
 def peak_heap(command: Sequence[str]) -> int:
     """The most bytes of anonymous memory (heap and stacks) seen, looking every millisecond.
 
-    The kernel's own peak, `VmHWM`, would count the pages of the mapped log as well.
+    That is the sum of `RssAnon`, `RssShmem` and `VmSwap`. The kernel's own peak, `VmHWM`, would also count
+    the pages of the mapped log, which the kernel can drop at any time.
     """
     peak = 0
     with running(command, subprocess.DEVNULL) as process:

@@ -30,7 +30,10 @@ def python_with_wheel(folder: Path) -> Path:
 
 @dataclass(frozen=True)
 class IntoPolars:
-    """A whole Python process has to load all calls `times` as fast as `llvm-xray account` counts them."""
+    """A whole Python process has to load all calls `times` as fast as `llvm-xray account` counts them.
+
+    It has to load exactly the calls that `llvm-xray` counts.
+    """
 
     log: str
     times: float

@@ -112,7 +112,16 @@ def costs(bench: Bench) -> dict[str, Samples]:
 
 @dataclass(frozen=True)
 class SledCost:
-    """The case `ours` may cost `times` as much as the case `theirs`."""
+    """The case `ours` may cost `times` as much as the case `theirs`.
+
+    The cost is what `calls.c` measures of itself, over 64 million events, under `fdr record` with its
+    defaults. The log has to account for every event. The cases take turns, five times for each repeat, and
+    the ratio is the median of the turns' ratios.
+
+    LLVM's runtime and uftrace (on a `-pg` build) record 3.8 million events, which have to reach their files.
+    The rule is on `handle_request` and never fires, and snapshots are asked for every 100 ms. For hooks, gcc
+    builds the same program with `-finstrument-functions`.
+    """
 
     ours: str
     theirs: str
@@ -136,7 +145,10 @@ class SledCost:
 
 @dataclass(frozen=True)
 class StartUp:
-    """Under `fdr record`, a large program may reach `main` `milliseconds` later."""
+    """Under `fdr record`, a large program may reach `main` `milliseconds` later.
+
+    The time runs from starting `fdr record` until `main`, and includes the creation of the ring.
+    """
 
     milliseconds: float
     name = f"Start-up for {FUNCTIONS:,} functions with sleds"

@@ -73,7 +73,11 @@ def slowdowns(bench: Bench) -> dict[str, float]:
 
 @dataclass(frozen=True)
 class SamplingCost:
-    """Sampling from `source` has to cost no more than perf does, and less than `percent` if there is one."""
+    """Sampling from `source` has to cost no more than perf does, and less than `percent` if there is one.
+
+    The cost is the time that `steady.c` sees itself lose to interruptions, less what it loses alone. That
+    leaves out colder caches. The samples of both tools have to cover nine tenths of the run.
+    """
 
     source: str
     percent: float | None = None

@@ -25,7 +25,10 @@ def blocks(bench: Bench, log: str) -> int:
 
 @dataclass(frozen=True)
 class BesideCat:
-    """`fdr` may take `times` as long as `cat`."""
+    """`fdr` may take `times` as long as `cat`.
+
+    The two take `TURNS_PER_REPEAT` turns for each repeat.
+    """
 
     log: str
     arguments: str
@@ -55,7 +58,10 @@ class BesideCat:
 
 @dataclass(frozen=True)
 class FlatHeap:
-    """On `log`, `fdr` may take no more heap than on `small_log`, but for the index of the further blocks."""
+    """On `log`, `fdr` may take no more heap than on `small_log`, but for the index of the further blocks.
+
+    The index is reckoned at `INDEX_BYTES_PER_BLOCK`, which is the size of its structures.
+    """
 
     log: str
     arguments: str
@@ -92,7 +98,11 @@ def seconds_together(*commands: list[str]) -> float:
 
 @dataclass(frozen=True)
 class TwoCores:
-    """On two cores, `fdr` has to be `times` as fast as on one."""
+    """On two cores, `fdr` has to be `times` as fast as on one.
+
+    `taskset` and `-j` set the cores. Two separate runs, on a core each, show what the second core is worth on
+    this machine.
+    """
 
     log: str
     arguments: str

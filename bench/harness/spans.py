@@ -10,7 +10,10 @@ from .measure import Samples
 
 @dataclass(frozen=True)
 class SpanCost:
-    """A span has to be `times` cheaper than with `tracing-chrome`, until each has recorded it."""
+    """A span has to be `times` cheaper than with `tracing-chrome`, until each has recorded it.
+
+    The figures come from `cargo bench -p fdr-tracing --bench span_cost`.
+    """
 
     name: str
     times: float

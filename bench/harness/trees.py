@@ -14,7 +14,7 @@ SAMPLES = 1_000_000
 
 
 def sampled_log(bench: Bench) -> Path:
-    """Records the log on first use."""
+    """Records the log of `random_stacks.c` on first use."""
     source = str(WORKLOADS / "random_stacks.c")
     program = bench.inputs.build("random_stacks", lambda: ["clang-22", "-O2", "-g", source])
     path = bench.inputs.folder / "random_stacks.fdr"
