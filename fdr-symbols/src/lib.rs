@@ -19,7 +19,6 @@
 #![warn(unnameable_types, unreachable_pub)]
 
 mod code_file;
-mod compression;
 mod elf;
 mod error;
 mod lookup;
@@ -29,9 +28,7 @@ mod stamp;
 mod stripped;
 mod symbol;
 mod symbols;
-mod yaml_input;
 mod yaml_map;
-mod yaml_reader;
 
 pub use code_file::{Code, CodeFile, Line, Scope};
 pub use error::Error;
@@ -40,10 +37,3 @@ pub use map::InstrumentationMap;
 pub use sled::{Sled, SledKind};
 pub use symbol::{Location, Symbol};
 pub use symbols::Symbols;
-
-/// What reading maps has in common with reading logs. For `fdr-indexer` only: any release may change it.
-#[doc(hidden)]
-pub mod internal {
-    pub use crate::compression::{Compression, Decoder};
-    pub use crate::yaml_reader::{Scalar, YamlError, YamlKind, YamlReader};
-}

@@ -5,9 +5,9 @@ use std::io::{self, Cursor, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::compression::Compression;
+use fdr_input::{Compression, YamlKind, decode_text};
+
 use crate::stamp::StampedFile;
-use crate::yaml_reader::YamlKind;
 use crate::{Error, Sled, Symbols, elf, yaml_map};
 
 const ELF_MAGIC: &[u8] = b"\x7fELF";
@@ -98,7 +98,8 @@ impl InstrumentationMap {
         if bytes.starts_with(ELF_MAGIC) {
             return Self::from_elf(path, Content::Bytes(SharedBytes(bytes.into())), unlinked);
         }
-        let (sleds, symbols) = yaml_map::read(&encoding_rs::UTF_8.decode(&bytes).0)?;
+        let text = io::read_to_string(decode_text(Cursor::new(bytes)))?;
+        let (sleds, symbols) = yaml_map::read(&text)?;
         Ok(Self {
             sleds,
             symbols,

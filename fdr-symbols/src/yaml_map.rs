@@ -1,20 +1,9 @@
 //! Reads the YAML form of an instrumentation map.
 
+use fdr_input::{MAP_KEYS, Scalar, YamlError, YamlReader};
 use rustc_hash::FxHashMap;
 
-use crate::yaml_reader::{Scalar, YamlError, YamlReader};
 use crate::{Error, Sled, SledKind, Symbol, Symbols};
-
-/// The keys of an entry. Only `id` is needed.
-pub(crate) const KEYS: [&str; 7] = [
-    "id",
-    "address",
-    "function",
-    "kind",
-    "always-instrument",
-    "function-name",
-    "version",
-];
 
 pub(crate) fn read(text: &str) -> Result<(Vec<Sled>, Symbols), Error> {
     // The parser would take a zero for the end of the text.
@@ -82,7 +71,7 @@ fn read_entry<'a>(reader: &mut YamlReader<'a>) -> Result<(Sled, Option<Scalar<'a
             "always-instrument" => sled.always_instrument = reader.scalar()?.boolean()?,
             "function-name" => name = Some(reader.scalar()?),
             "version" => sled.version = reader.scalar()?.number()?,
-            _ => return Err(YamlError::unknown_key(&key, &KEYS)),
+            _ => return Err(YamlError::unknown_key(&key, &MAP_KEYS)),
         }
     }
     sled.id = id.ok_or_else(|| YamlError::missing_key(line, "id"))?;

@@ -1,7 +1,7 @@
 //! Tells from its first bytes what a file is.
 
 use fdr_format::{Header, Mode, ParseError, Record, RecordKind};
-use fdr_symbols::internal::{Compression, YamlKind};
+use fdr_input::{Compression, YamlKind};
 
 use super::InputError;
 

@@ -25,7 +25,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use fdr_format::Header;
-use fdr_symbols::internal::Compression;
+use fdr_input::Compression;
 
 pub use bus_error::catch_bus_errors;
 pub(crate) use bytes::Bytes;

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::io::{self, ErrorKind, Read, Write};
 
-use fdr_symbols::internal::Compression;
+use fdr_input::Compression;
 
 use super::identify::{START_LEN, identify};
 use super::{Bytes, InputError, Spool};

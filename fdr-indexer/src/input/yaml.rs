@@ -2,9 +2,8 @@
 
 use std::io;
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use fdr_format::{Arguments, FunctionKind, Header};
-use fdr_symbols::internal::{YamlError, YamlReader};
+use fdr_input::{YamlError, YamlReader, decode_text};
 use fdr_symbols::{Symbol, Symbols};
 
 use super::transcode::{BlockOrigin, Stamp, Transcoded, Transcoder};
@@ -15,24 +14,15 @@ use crate::{Warning, WarningKind};
 /// How `llvm-xray` and `fdr` start a log. Both end it with `...`, which people need not.
 const WRITTEN_BY_A_TOOL: &str = "---\nheader:\n  version:         ";
 
-/// Offsets count the text as UTF-8, whatever encoding the file has.
+/// Offsets count the text as UTF-8 without a byte-order mark, whatever encoding the file has.
 pub(super) fn transcode(
     log: &[u8],
     warnings: &mut Vec<Warning>,
 ) -> Result<(Header, Transcoded), InputError> {
-    let decoded;
-    let text = if let Ok(text) = str::from_utf8(log) {
-        text
-    } else {
-        let mut decoder = DecodeReaderBytesBuilder::new()
-            .encoding(Some(encoding_rs::UTF_8))
-            .bom_override(true)
-            .build(log);
-        let mut spool = Spool::new();
-        io::copy(&mut decoder, &mut spool)?;
-        decoded = spool.finish()?;
-        str::from_utf8(&decoded).map_err(io::Error::other)?
-    };
+    let mut spool = Spool::new();
+    io::copy(&mut decode_text(log), &mut spool)?;
+    let decoded = spool.finish()?;
+    let text = str::from_utf8(&decoded).map_err(io::Error::other)?;
     // A crash leaves zeros in place of what was not written, and the parser would take them for the end.
     let zeros = memchr::memchr(0, text.as_bytes());
     let text = &text[..zeros.unwrap_or(text.len())];
@@ -43,7 +33,7 @@ pub(super) fn transcode(
         symbols: Symbols::default(),
         lines: Lines::new(text),
     };
-    let mut reader = YamlReader::new(text.trim_start_matches('\u{feff}'));
+    let mut reader = YamlReader::new(text);
     let cut = match log.read(&mut reader) {
         Err(InputError::Yaml { line, cause })
             if !reader.met_limit() && is_cut(text, reader.line(), line) =>

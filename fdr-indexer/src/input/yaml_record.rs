@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use fdr_format::{FunctionKind, Header, Mode};
-use fdr_symbols::internal::{Scalar, YamlError, YamlReader};
+use fdr_input::{Scalar, YamlError, YamlReader};
 
 const HEADER_KEYS: [&str; 5] = [
     "version",

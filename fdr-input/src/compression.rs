@@ -1,11 +1,11 @@
-//! Recognises and undoes gzip and zstd.
+//! Detects and decompresses gzip and zstd.
 
 use std::cell::Cell;
 use std::io::{self, BufReader, Read};
 use std::rc::Rc;
 
 /// Empty members and skippable frames could go on for ever. A real block is far smaller than this.
-const MOST_WITHOUT_CONTENT: u64 = 4 << 20;
+const MAX_INPUT_WITHOUT_OUTPUT: u64 = 4 << 20;
 const CHUNK_LEN: usize = 64 << 10;
 
 /// A compression format that inputs may come in.
@@ -36,7 +36,7 @@ impl Compression {
         }
     }
 
-    /// How many bytes one byte may stand for. Real clocks and addresses keep a file far below this.
+    /// The compression ratio above which input counts as a decompression bomb. Real logs and maps stay far below.
     ///
     /// gzip cannot get much beyond 250 on anything but a run of one byte, however often the rest repeats.
     pub fn highest_ratio(self) -> u64 {
@@ -46,35 +46,36 @@ impl Compression {
         }
     }
 
-    /// Reads what `compressed` stands for.
+    /// A reader that decompresses `compressed`.
     pub fn decoder<'a>(self, compressed: impl Read + 'a) -> io::Result<Decoder<'a>> {
-        let meter = Rc::<Meter>::default();
-        let input = BufReader::with_capacity(CHUNK_LEN, Metered(compressed, Rc::clone(&meter)));
+        let counts = Rc::<Counts>::default();
+        let input =
+            BufReader::with_capacity(CHUNK_LEN, CountingReader(compressed, Rc::clone(&counts)));
         let content: Box<dyn Read> = match self {
             Self::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(input)),
             // It refuses a window above 128 MiB, as the `zstd` program does.
             Self::Zstd => Box::new(zstd::Decoder::with_buffer(input)?),
         };
-        Ok(Decoder { content, meter })
+        Ok(Decoder { content, counts })
     }
 }
 
-/// Gives the content of compressed data.
+/// A reader of decompressed data.
 pub struct Decoder<'a> {
     content: Box<dyn Read + 'a>,
-    meter: Rc<Meter>,
+    counts: Rc<Counts>,
 }
 
 impl Decoder<'_> {
     /// How much of the compressed data has been read.
     pub fn consumed(&self) -> u64 {
-        self.meter.consumed.get()
+        self.counts.consumed.get()
     }
 }
 
 impl Read for Decoder<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.meter.before_this_read.set(self.consumed());
+        self.counts.before_this_read.set(self.consumed());
         self.content.read(buffer).map_err(|error| {
             if !error.to_string().contains("requires too much memory") {
                 return error;
@@ -87,25 +88,25 @@ impl Read for Decoder<'_> {
 }
 
 #[derive(Default)]
-struct Meter {
+struct Counts {
     consumed: Cell<u64>,
     before_this_read: Cell<u64>,
 }
 
-struct Metered<R>(R, Rc<Meter>);
+struct CountingReader<R>(R, Rc<Counts>);
 
-impl<R: Read> Read for Metered<R> {
+impl<R: Read> Read for CountingReader<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let Self(input, meter) = self;
-        if meter.consumed.get() - meter.before_this_read.get() > MOST_WITHOUT_CONTENT {
+        let Self(input, counts) = self;
+        if counts.consumed.get() - counts.before_this_read.get() > MAX_INPUT_WITHOUT_OUTPUT {
             let message = format!(
                 "more than {} MiB in a row stand for nothing",
-                MOST_WITHOUT_CONTENT >> 20
+                MAX_INPUT_WITHOUT_OUTPUT >> 20
             );
             return Err(io::Error::new(io::ErrorKind::InvalidData, message));
         }
         let len = input.read(buffer)?;
-        meter.consumed.update(|consumed| consumed + len as u64);
+        counts.consumed.update(|consumed| consumed + len as u64);
         Ok(len)
     }
 }

@@ -1,7 +1,7 @@
-//! Feeds the YAML parser, but only so much for each event.
+//! Limits how much text the YAML parser may read for one event.
 //!
 //! The parser holds a whole scalar, and every token of a bracket that might turn out to be a key, at about
-//! 100 bytes each. So the text seems to end when the allowance does.
+//! 100 bytes each. To bound its memory, the input reports its end once the budget is spent.
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -9,34 +9,35 @@ use std::rc::Rc;
 use saphyr_parser::{Input, StrInput};
 
 /// The most characters in one value, or in one record in brackets.
-pub(crate) const LONGEST: usize = 1 << 20;
+pub(super) const MAX_CHARS: usize = 1 << 20;
 
 /// How many characters the parser may still take.
 #[derive(Clone, Default)]
-pub(crate) struct Allowance(Rc<Cell<usize>>);
+pub(super) struct Budget(Rc<Cell<usize>>);
 
-impl Allowance {
-    pub(crate) fn renew(&self) {
-        self.0.set(LONGEST);
+impl Budget {
+    pub(super) fn renew(&self) {
+        self.0.set(MAX_CHARS);
     }
 
-    pub(crate) fn is_spent(&self) -> bool {
+    pub(super) fn is_spent(&self) -> bool {
         self.0.get() == 0
     }
 
-    /// Whether any is left afterwards.
+    /// Spends `count` characters, and returns whether any are left.
     #[inline]
-    pub(crate) fn take(&self, count: usize) -> bool {
+    pub(super) fn take(&self, count: usize) -> bool {
         self.0.update(|left| left.saturating_sub(count));
         !self.is_spent()
     }
 }
 
-pub(crate) struct Rationed<'a>(pub StrInput<'a>, pub Allowance);
+/// Text that ends early when its budget is spent.
+pub(super) struct LimitedInput<'a>(pub StrInput<'a>, pub Budget);
 
-impl Rationed<'_> {
+impl LimitedInput<'_> {
     #[inline]
-    fn after<T>(&mut self, count: usize, read: T) -> T {
+    fn charge<T>(&mut self, count: usize, read: T) -> T {
         if !self.1.take(count) {
             let lookahead = self.0.buflen();
             self.0 = StrInput::new("");
@@ -46,8 +47,8 @@ impl Rationed<'_> {
     }
 }
 
-/// The methods that take nothing from the text.
-macro_rules! pass_on {
+/// The methods that consume no text.
+macro_rules! delegate {
     ($($name:ident($($argument:ident: $kind:ty),*) -> $result:ty;)*) => {$(
         #[inline]
         fn $name(&self, $($argument: $kind),*) -> $result {
@@ -56,8 +57,8 @@ macro_rules! pass_on {
     )*};
 }
 
-impl Input for Rationed<'_> {
-    pass_on! {
+impl Input for LimitedInput<'_> {
+    delegate! {
         buflen() -> usize;
         bufmaxlen() -> usize;
         peek() -> char;
@@ -78,24 +79,24 @@ impl Input for Rationed<'_> {
 
     fn raw_read_ch(&mut self) -> char {
         let read = self.0.raw_read_ch();
-        self.after(1, read)
+        self.charge(1, read)
     }
 
     fn raw_read_non_breakz_ch(&mut self) -> Option<char> {
         let read = self.0.raw_read_non_breakz_ch();
-        self.after(1, read)
+        self.charge(1, read)
     }
 
     #[inline]
     fn skip(&mut self) {
         self.0.skip();
-        self.after(1, ());
+        self.charge(1, ());
     }
 
     #[inline]
     fn skip_n(&mut self, count: usize) {
         self.0.skip_n(count);
-        self.after(count, ());
+        self.charge(count, ());
     }
 
     /// A comment takes no memory.
