@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
-use humantime::DurationError;
+use fdr_units::{format_duration, parse_duration};
 
 /// No name in a ring is longer.
 pub const MAX_PATTERN_BYTES: usize = 4096;
@@ -101,23 +101,8 @@ impl FromStr for Rule {
 
 impl fmt::Display for Rule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let limit = humantime::format_duration(self.limit);
+        let limit = format_duration(self.limit);
         write!(f, "{}>{limit}", self.pattern)
-    }
-}
-
-/// Reads a time such as `1ms 500us`. The terms are summed here, since `humantime` panics on some sums that overflow.
-pub fn parse_duration(text: &str) -> Result<Duration, DurationError> {
-    let (mut sum, mut rest) = (Duration::ZERO, text);
-    loop {
-        let from_unit = rest.trim_start_matches(|c: char| !c.is_alphabetic());
-        let after = from_unit.trim_start_matches(|c: char| !c.is_ascii_digit());
-        let term = humantime::parse_duration(rest[..rest.len() - after.len()].trim())?;
-        sum = sum.checked_add(term).ok_or(DurationError::NumberOverflow)?;
-        if after.is_empty() {
-            return Ok(sum);
-        }
-        rest = after;
     }
 }
 
@@ -164,10 +149,10 @@ mod tests {
         for wrong in ["handle", "handle>", ">1ms", "handle>300", "handle<1ms"] {
             assert!(wrong.parse::<Rule>().is_err(), "{wrong}");
         }
-        assert!(parse_duration("18446744073709551615s 1000ms").is_err());
-        assert_eq!(
-            parse_duration(" 1.5s250 ms"),
-            Ok(Duration::from_millis(1750))
+        assert!(
+            "handle>18446744073709551615s 1000ms"
+                .parse::<Rule>()
+                .is_err()
         );
     }
 }

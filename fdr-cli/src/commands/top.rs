@@ -9,9 +9,9 @@ use clap::Args;
 use fdr_analysis::account::{Options, account};
 use fdr_indexer::{Filter, Log, LogSet, Thread};
 use fdr_supervisor::Remote;
+use fdr_units::parse_duration;
 
 use crate::commands::shared::remote::reach;
-use crate::input::parse_duration;
 use crate::output::OutputFlags;
 use crate::table::Column::{Left, Right};
 use crate::table::Table;

@@ -7,6 +7,7 @@ use anyhow::{Result, bail};
 use clap::Args;
 use fdr_indexer::{Filter, Log, Thread};
 use fdr_symbols::{LookupError, Symbols};
+use fdr_units::parse_duration;
 
 use super::contents::no_calls_note;
 use super::{Reads, find_function, has_calls, other_commands};
@@ -71,7 +72,7 @@ impl CutFlags {
             ("min-duration", self.min_duration),
         ];
         let times = times.into_iter().filter_map(|(flag, time)| {
-            Some(format!("--{flag} {}", humantime::format_duration(time?)))
+            Some(format!("--{flag} {}", fdr_units::format_duration(time?)))
         });
         threads.chain(functions).chain(times).collect()
     }
@@ -190,10 +191,4 @@ impl CutFlags {
             _ => bail!("there is no thread {missing}; the logs have {listed}"),
         }
     }
-}
-
-/// Reads a time such as `120ms`.
-pub fn parse_duration(text: &str) -> Result<Duration, &'static str> {
-    fdr_ring::pattern::parse_duration(text)
-        .map_err(|_| "give a number and a unit, as in 120ms; the units are ns, us, ms, s, m and h")
 }

@@ -20,7 +20,6 @@ use fdr_indexer::{Log, LogSet};
 use fdr_symbols::{CodeFile, InstrumentationMap, Symbols};
 
 pub use contents::{empty_note, has_calls, has_only_side_records, other_commands};
-pub use cut::parse_duration;
 pub use demangle::DemangleFlags;
 pub use stacks::{DebugFlags, tell_missing_binaries};
 pub use subject::{Of, SubjectFlags};

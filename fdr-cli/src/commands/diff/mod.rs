@@ -59,14 +59,9 @@ enum Format {
     Flamegraph,
 }
 
-/// The sign is needed, since `0.1` could mean either of two things.
 fn parse_percentage(text: &str) -> Result<f64, &'static str> {
-    let number = text
-        .strip_suffix('%')
-        .and_then(|number| number.parse::<f64>().ok());
-    let number = number.filter(|number| number.is_finite() && *number >= 0.0);
-    number
-        .map(|number| number / 100.0)
+    fdr_units::parse_percent(text)
+        .map(|percent| percent / 100.0)
         .ok_or("give a percentage with its sign, as in 10%")
 }
 

@@ -20,12 +20,13 @@ use clap::Args;
 use fdr_analysis::spans::explain_span;
 use fdr_analysis::{Slow, Verdict};
 use fdr_indexer::{Clock, Log, LogSet, Trigger};
+use fdr_units::parse_duration;
 use serde::Serialize;
 
 use crate::diagnostics::{Diagnostics, wrong_usage};
 use crate::input::{
     CallsFlags, DebugFlags, Naming, Reads, TargetFlags, find_target, has_only_side_records,
-    parse_duration, tell_missing_binaries,
+    tell_missing_binaries,
 };
 use crate::output::{Form, FormFlag, OutputFlags};
 use crate::text::count;

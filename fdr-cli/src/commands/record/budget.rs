@@ -24,10 +24,8 @@ pub struct BudgetFlags {
     choice: Option<PathBuf>,
 }
 
-/// The sign is needed, since 0.5 could mean a half or half a percent.
 fn parse_percent(text: &str) -> Result<f64, &'static str> {
-    let number = text.trim().strip_suffix('%');
-    (number.and_then(|number| number.trim_end().parse().ok()))
+    fdr_units::parse_percent(text)
         .filter(|percent| Settings::OVERHEAD_PERCENTS.contains(percent))
         .ok_or("give a number from 0.1 to 1000 and a percent sign, as in 5%")
 }

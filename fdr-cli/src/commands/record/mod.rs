@@ -25,9 +25,10 @@ use fdr_ring::pattern::Pattern;
 use fdr_ring::settings::{CpuSampling, Source};
 use fdr_ring::snapshot::Stream;
 use fdr_supervisor::{Observers, Remote, Session, Supervisor};
+use fdr_units::parse_duration;
 
 use crate::diagnostics::{Diagnostics, say, wrong_usage};
-use crate::input::{is_dash, parse_duration};
+use crate::input::is_dash;
 use crate::output::{Output, OutputFlags};
 use allocations::AllocationFlags;
 use budget::BudgetFlags;
