@@ -7,7 +7,6 @@ use crate::run::FunctionRun;
 
 /// Whose block it is, and when and where it began.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[doc(hidden)]
 pub struct Preamble {
     /// The process; 0 before version 3.
     pub pid: u32,
@@ -26,7 +25,6 @@ pub struct Preamble {
 /// It works out the deltas, the extents and the block's last tick, and wraps in an extension
 /// whatever `llvm-xray` or our own reader would take amiss.
 #[derive(Clone, Debug)]
-#[doc(hidden)]
 pub struct BlockWriter {
     bytes: Vec<u8>,
     cpu: u16,

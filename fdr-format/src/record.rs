@@ -20,8 +20,7 @@ pub enum FunctionKind {
 impl FunctionKind {
     /// The kind that a log stores as `code`.
     #[inline]
-    #[doc(hidden)]
-    pub fn from_code(code: u32) -> Option<Self> {
+    pub(crate) fn from_code(code: u32) -> Option<Self> {
         match code {
             0 => Some(Self::Enter),
             1 => Some(Self::Exit),
@@ -43,7 +42,7 @@ impl FunctionKind {
 pub struct FunctionRecord {
     /// What happened.
     pub kind: FunctionKind,
-    /// The function, at most [`Self::MAX_ID`].
+    /// The function, in 28 bits.
     pub id: u32,
     /// Ticks since the record before.
     pub delta: u32,
@@ -53,7 +52,7 @@ impl FunctionRecord {
     /// The size of a function record in bytes.
     pub const SIZE: usize = 8;
     /// The largest id that fits.
-    pub const MAX_ID: u32 = (1 << 28) - 1;
+    pub(crate) const MAX_ID: u32 = (1 << 28) - 1;
 }
 
 /// A reading of `CLOCK_MONOTONIC`.
@@ -142,13 +141,11 @@ pub enum RecordKind {
 
 impl RecordKind {
     /// The first byte of a metadata record of this kind.
-    #[doc(hidden)]
     pub const fn tag(self) -> u8 {
         (self as u8) << 1 | 1
     }
 
     /// The records that open a block of this version, in order.
-    #[doc(hidden)]
     pub fn preamble(version: u16) -> &'static [Self] {
         use RecordKind::{BufferExtents, NewBuffer, NewCpu, Pid, Wallclock};
         match version {
@@ -206,7 +203,6 @@ pub struct Arguments<'a> {
 impl<'a> Arguments<'a> {
     /// The values of the whole CallArgument records that `input` starts with, and the bytes after them.
     #[inline]
-    #[doc(hidden)]
     pub fn split_records(input: &'a [u8]) -> (Self, &'a [u8]) {
         let (records, _) = input.as_chunks::<{ Record::METADATA_SIZE }>();
         let count = records
@@ -224,7 +220,6 @@ impl<'a> Arguments<'a> {
     }
 
     /// Little-endian values that lie side by side.
-    #[doc(hidden)]
     pub fn packed(values: &'a [[u8; 8]]) -> Self {
         Self {
             bytes: values.as_flattened(),

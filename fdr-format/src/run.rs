@@ -8,7 +8,6 @@ type Bytes = [u8; FunctionRecord::SIZE];
 
 /// A function record that is known to be valid, still packed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[doc(hidden)]
 pub struct FunctionWord(u64);
 
 impl FunctionWord {
@@ -61,7 +60,6 @@ impl FunctionWord {
 
 /// Consecutive valid function records.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[doc(hidden)]
 pub struct FunctionRun<'a>(&'a [Bytes]);
 
 /// The bits that mark a metadata record, or a kind that does not exist.

@@ -6,9 +6,8 @@ use crate::extension::{BlockStart, Extension};
 /// A block ends after about this many bytes.
 const BLOCK_SIZE: usize = 60_000;
 
-/// Packs extensions that have a [place](Extension::place) into side blocks.
+/// Packs samples, phases and stretches into side blocks.
 #[derive(Clone, Debug)]
-#[doc(hidden)]
 pub struct SideWriter {
     preamble: Preamble,
     open: Option<BlockWriter>,
@@ -27,7 +26,7 @@ impl SideWriter {
 
     /// Adds a record. If that fills a block, the block is appended to `out`.
     pub fn add(&mut self, extension: &Extension<'_>, out: &mut Vec<u8>) {
-        if let Some(place) = extension.place() {
+        if let Some(place) = extension.thread_interval() {
             let (first, last) = self.span.unwrap_or((u64::MAX, 0));
             self.span = Some((first.min(place.first_tick), last.max(place.last_tick)));
         }

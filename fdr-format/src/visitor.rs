@@ -10,7 +10,6 @@ pub trait RecordVisitor<'a> {
     fn visit(&mut self, offset: u64, record: &Record<'a>);
 
     /// Receives consecutive function records, and the sum of their deltas. Override it where they can be taken in bulk.
-    #[doc(hidden)]
     fn visit_run(&mut self, offset: u64, run: FunctionRun<'a>, _ticks: u64) {
         for (word, offset) in run.iter().zip((offset..).step_by(FunctionRecord::SIZE)) {
             self.visit(offset, &Record::Function(word.record()));

@@ -31,6 +31,5 @@ pub enum Error {
     #[non_exhaustive]
     Changed { name: String, cause: String },
     #[error("a log of the archive was left out, so the analysis has to start again")]
-    #[doc(hidden)]
     LeftOut,
 }

@@ -7,7 +7,6 @@ use crate::log_set::LogSet;
 
 /// The recorder's time in each step from one entry or exit to the next. The default is none.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-#[doc(hidden)]
 pub struct EventCost {
     pub(crate) milliticks: u64,
 }
@@ -39,7 +38,6 @@ impl EventCost {
 
 impl Log {
     /// What the recorder measured as the cost of an event.
-    #[doc(hidden)]
     pub fn event_cost(&self) -> EventCost {
         self.tables.event_cost
     }
@@ -47,14 +45,12 @@ impl Log {
 
 impl LogSet {
     /// The least cost among the logs, so that no time of a program's is taken for the recorder's.
-    #[doc(hidden)]
     pub fn event_cost(&self) -> EventCost {
         let costs = (0..self.logs().len()).map(|index| self.event_cost_in(index));
         costs.min().unwrap_or_default()
     }
 
     /// The cost in the log at `index`, on the common clock.
-    #[doc(hidden)]
     pub fn event_cost_in(&self, index: usize) -> EventCost {
         let log = &self.logs()[index];
         let rate = u128::from(self.clock().ticks_per_second());

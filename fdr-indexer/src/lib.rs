@@ -40,7 +40,6 @@ mod log_set;
 mod map_fit;
 mod notes;
 mod off;
-#[doc(hidden)]
 pub mod overlap;
 mod progress;
 mod record_filter;
@@ -59,7 +58,6 @@ pub use clock::Clock;
 pub use code::{CodeName, Module};
 pub use cut::Filter;
 pub use error::Error;
-#[doc(hidden)]
 pub use event_cost::EventCost;
 pub use events::{Event, EventBatch, EventKind, EventOrder};
 pub use fdr_format::extension::{
@@ -72,7 +70,6 @@ pub use log::Log;
 pub use log_set::LogSet;
 pub use off::{OffStretch, SwitchedOff};
 pub use progress::Progress;
-#[doc(hidden)]
 pub use record_filter::RecordFilter;
 pub use records::RawRecord;
 pub use tables::{Losses, Snapshot, Trigger};

@@ -247,7 +247,6 @@ impl Log {
     }
 
     /// The earliest start of any call. It lies before the log's start if a call was open by then.
-    #[doc(hidden)]
     pub fn earliest_tick(&self) -> u64 {
         let first_blocks = self
             .threads

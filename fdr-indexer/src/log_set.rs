@@ -87,7 +87,6 @@ impl LogSet {
 
     /// Where logs overlap, gives each complete call of `function` all the callees that its own log has.
     /// Those then repeat another log's, so the result is only good for taking that function's calls apart.
-    #[doc(hidden)]
     pub fn with_whole_calls_of(&self, function: u32) -> Result<Cow<'_, Self>, Error> {
         let mut threads = self.logs.iter().flat_map(Log::threads);
         if threads.all(|thread| thread.undivided.is_none()) {
@@ -146,7 +145,6 @@ impl LogSet {
     }
 
     /// Gives all calls of the log at `index` to one visitor, in order, on this core.
-    #[doc(hidden)]
     pub fn visit_calls<'a, V: CallVisitor<'a>>(
         &'a self,
         index: usize,

@@ -7,7 +7,6 @@ use crate::log::Log;
 
 /// Counts the bytes that are decoded, for another thread to watch.
 #[derive(Clone, Debug, Default)]
-#[doc(hidden)]
 pub struct Progress(Arc<AtomicU64>);
 
 impl Progress {
@@ -23,7 +22,6 @@ impl Progress {
 
 impl Log {
     /// Follows the reading of this log, and of those cut from it.
-    #[doc(hidden)]
     pub fn progress(&self) -> Progress {
         self.store.progress.clone()
     }

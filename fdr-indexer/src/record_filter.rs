@@ -11,7 +11,6 @@ use crate::log_set::LogSet;
 
 /// The `--min-duration`, `--only` and `--skip` of a recording, and the `--min-duration` of a cut. The default leaves nothing out.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-#[doc(hidden)]
 pub struct RecordFilter {
     /// Most shorter calls are missing.
     pub min_duration: Duration,
@@ -100,7 +99,6 @@ impl Log {
     }
 
     /// Which calls the recorder or a copy left out. Their time is part of their callers' self time.
-    #[doc(hidden)]
     pub fn record_filter(&self) -> &RecordFilter {
         &self.tables.filter
     }
@@ -108,13 +106,11 @@ impl Log {
 
 impl LogSet {
     /// Whether any of the logs has a [`Log::record_filter`].
-    #[doc(hidden)]
     pub fn is_filtered(&self) -> bool {
         (self.logs().iter()).any(|log| !log.record_filter().is_empty())
     }
 
     /// The longest of the logs' [`RecordFilter::min_duration`].
-    #[doc(hidden)]
     pub fn min_duration(&self) -> Duration {
         let filters = self.logs().iter().map(Log::record_filter);
         filters.map(|it| it.min_duration).max().unwrap_or_default()
@@ -122,7 +118,6 @@ impl LogSet {
 
     /// Whether the filters may have left out some of a function's calls and kept others. Then neither
     /// the number of its calls nor their absence tells anything.
-    #[doc(hidden)]
     pub fn has_partial_counts(&self) -> bool {
         let first = self.logs()[0].record_filter();
         !first.min_duration.is_zero() || self.logs().iter().any(|log| log.record_filter() != first)

@@ -5,10 +5,10 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use fdr_format::Extension;
-use fdr_format::extension::{Phase, Place, Sample, Stretch};
+use fdr_format::extension::{Phase, Sample, Stretch, ThreadInterval};
 
 use crate::log::Log;
-use crate::overlap::{self, Share};
+use crate::overlap::{self, Partition};
 use crate::segment::Segment;
 use crate::steps::{Action, Steps};
 use crate::thread::Thread;
@@ -29,7 +29,7 @@ pub(crate) struct Side {
     /// If given, samples count only inside these.
     calls: Option<Arc<BTreeMap<ThreadKey, TickRanges>>>,
     /// If given, other logs count the rest.
-    pub share: Option<Arc<Share>>,
+    pub share: Option<Arc<Partition>>,
 }
 
 impl Side {
@@ -85,7 +85,7 @@ impl Side {
     }
 
     fn keeps(&self, extension: &Extension<'_>) -> bool {
-        extension.place().is_some_and(|place| {
+        extension.thread_interval().is_some_and(|place| {
             self.tids
                 .as_ref()
                 .is_none_or(|tids| tids.contains(&place.tid))
@@ -97,7 +97,7 @@ impl Side {
         })
     }
 
-    fn is_inside_calls(&self, place: &Place) -> bool {
+    fn is_inside_calls(&self, place: &ThreadInterval) -> bool {
         let Some(calls) = &self.calls else {
             return true;
         };
@@ -128,7 +128,6 @@ fn as_sample(extension: Extension<'_>) -> Option<Sample<'_>> {
 
 impl Log {
     /// The samples, phases and stretches of all threads, in file order.
-    #[doc(hidden)]
     pub fn side_records(&self) -> impl Iterator<Item = Extension<'_>> + Send {
         self.side
             .segments
@@ -158,9 +157,10 @@ impl Log {
     }
 
     /// The pid, tid and incarnation of each thread that has side records, in order. It reads them all.
-    #[doc(hidden)]
     pub fn side_threads(&self) -> Vec<(u32, u32, u64)> {
-        let places = self.side_records().filter_map(|record| record.place());
+        let places = self
+            .side_records()
+            .filter_map(|record| record.thread_interval());
         let mut keys = BTreeSet::new();
         keys.extend(places.map(|place| (place.pid, place.tid, place.incarnation)));
         keys.into_iter().collect()

@@ -85,7 +85,6 @@ impl Thread {
     }
 
     /// Whether it has blocks from the ring of LLVM's runtime, as they are in the file.
-    #[doc(hidden)]
     pub fn is_from_xray_ring(&self) -> bool {
         self.xray_blocks().next().is_some()
     }
@@ -109,7 +108,6 @@ impl Thread {
     /// Whether any function was [switched off](crate::Log::off_stretches) at some time between these ticks.
     /// A call that spans such a time may lack callees, and has their time as its own.
     #[inline]
-    #[doc(hidden)]
     pub fn is_any_function_off(&self, from_tick: u64, to_tick: u64) -> bool {
         self.off
             .as_ref()

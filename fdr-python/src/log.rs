@@ -8,7 +8,7 @@ use std::sync::Arc;
 use anyhow::Context;
 use fdr_cli::embed;
 use fdr_export::tables::Selection;
-use fdr_indexer::overlap::{self, Extent, Share};
+use fdr_indexer::overlap::{self, Coverage, Partition};
 use fdr_indexer::{EventOrder, Watch};
 use pyo3::prelude::*;
 use rayon::prelude::*;
@@ -32,17 +32,17 @@ fn checked<T>(watch: &Watch, work: impl FnOnce() -> anyhow::Result<T>) -> anyhow
 
 /// What each file keeps of the records that others have too. A bad file is left for its reader to report.
 #[pyfunction]
-pub fn shares(py: Python<'_>, paths: Vec<PathBuf>) -> PyResult<Vec<Share>> {
+pub fn shares(py: Python<'_>, paths: Vec<PathBuf>) -> PyResult<Vec<Partition>> {
     fdr_indexer::catch_bus_errors();
     let extent = |path: &PathBuf| {
         let log = fdr_indexer::Log::open(path).ok()?;
-        checked(&log.watch(), || Ok(Extent::of(&log))).ok()
+        checked(&log.watch(), || Ok(Coverage::of(&log))).ok()
     };
     pool::run(py, || {
         let extents = paths
             .par_iter()
             .map(|path| extent(path).unwrap_or_default());
-        Ok(overlap::shares(&extents.collect::<Vec<_>>()))
+        Ok(overlap::partition(&extents.collect::<Vec<_>>()))
     })
 }
 
@@ -79,10 +79,10 @@ impl Log {
         self.read(py, || Ok(Self(embed::part(&self.0, &flags)?.into())))
     }
 
-    fn keep_share(&self, py: Python<'_>, share: Share, only_calls: bool) -> PyResult<Self> {
+    fn keep_share(&self, py: Python<'_>, share: Partition, only_calls: bool) -> PyResult<Self> {
         self.read(py, || {
             let whole = fdr_indexer::Log::clone(&self.0);
-            Ok(Self(whole.keep_share(&share, only_calls)?.into()))
+            Ok(Self(whole.keep_partition(&share, only_calls)?.into()))
         })
     }
 

@@ -61,7 +61,9 @@ fn check(mut input: &[u8], choices: &mut Choices) {
                 let next = BlockWriter::new(&preamble, &start);
                 log.extend(std::mem::replace(&mut block, next).finish());
             }
-            (_, Some(extension)) if extension.place().is_some() => side.add(&extension, &mut log),
+            (_, Some(extension)) if extension.thread_interval().is_some() => {
+                side.add(&extension, &mut log)
+            }
             // Each is known in only one of the two places.
             (_, Some(extension)) => {
                 tables.extension(0, &extension);

@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use clap::Args;
-use fdr_indexer::overlap::{self, Extent};
+use fdr_indexer::overlap::{self, Coverage};
 use fdr_indexer::{Log, LogSet};
 use fdr_symbols::{CodeFile, InstrumentationMap, Symbols};
 
@@ -237,10 +237,10 @@ impl CallsFlags {
         }
         let mut logs = self.cut.apply(logs, naming.reads, diagnostics)?;
         if logs.len() > 1 && !naming.compares {
-            let shares = overlap::shares(&Vec::from_iter(logs.iter().map(Extent::of)));
+            let shares = overlap::partition(&Vec::from_iter(logs.iter().map(Coverage::of)));
             let only_calls = naming.reads == Reads::CallsInContext;
             let kept =
-                (logs.into_iter().zip(shares)).map(|(log, it)| log.keep_share(&it, only_calls));
+                (logs.into_iter().zip(shares)).map(|(log, it)| log.keep_partition(&it, only_calls));
             logs = kept.collect::<Result<_, _>>()?;
         }
         let mut logs = logs.into_iter();

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 
 use fdr_analysis::phases::{Cycle, Phases};
-use fdr_indexer::overlap::{self, Extent};
+use fdr_indexer::overlap::{self, Coverage};
 use pretty_assertions::assert_eq;
 use serde_json::Value;
 
@@ -216,10 +216,10 @@ fn overlapping_snapshots_count_each_phase_once() {
         ["own.fdr", "early.fdr", "early.fdr"],
     ] {
         let logs = names.map(|name| scratch.log(name));
-        let shares = overlap::shares(&logs.each_ref().map(Extent::of));
+        let shares = overlap::partition(&logs.each_ref().map(Coverage::of));
         let mut counts = BTreeMap::new();
         for (log, share) in logs.into_iter().zip(&shares) {
-            let log = log.keep_share(share, false).unwrap();
+            let log = log.keep_partition(share, false).unwrap();
             for phase in Phases::of(&log).cycles.iter().flat_map(|it| &it.phases) {
                 *counts
                     .entry((phase.name.to_string(), phase.unfinished))

@@ -85,7 +85,9 @@ pub(crate) struct Timeline<'a> {
 impl<'a> Timeline<'a> {
     pub(crate) fn of(log: &'a Log) -> Result<Self, Error> {
         let survey = Survey::of(log)?;
-        let places = log.side_records().filter_map(|record| record.place());
+        let places = log
+            .side_records()
+            .filter_map(|record| record.thread_interval());
         let origin = places
             .map(|place| place.first_tick)
             .chain(survey.spans.values().map(|&(first, _)| first))

@@ -21,7 +21,6 @@ const UNTRUSTED: u32 = 2;
 /// The first record of each of our blocks. Start from `BlockStart::default()`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
-#[doc(hidden)]
 pub struct BlockStart<'a> {
     /// Tells apart threads that had the same pid and tid; later ones have larger numbers.
     pub incarnation: u64,
@@ -46,7 +45,6 @@ pub struct BlockStart<'a> {
 /// A call that was open when a block began.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
-#[doc(hidden)]
 pub struct OpenCall<'a> {
     /// The function.
     pub id: u32,
@@ -88,7 +86,6 @@ impl OpenCall<'_> {
 
 /// A thread's open calls: how many there are, and the outermost of them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[doc(hidden)]
 pub struct OpenCalls<'a> {
     depth: u32,
     listed: &'a [[u8; OpenCall::SIZE]],

@@ -16,7 +16,7 @@ pub use block_start::{BlockStart, OpenCall, OpenCalls};
 pub use off::OffReason;
 pub use phase::{Phase, PhaseKind};
 pub use sample::{Frame, Frames, Sample, SampleKind};
-pub use side::{Place, SideKind};
+pub use side::{SideKind, ThreadInterval};
 pub use span::SpanEnd;
 pub use stretch::{Stretch, ThreadState};
 
@@ -57,7 +57,6 @@ mod kind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "the variants describe their fields")]
-#[doc(hidden)]
 pub enum Extension<'a> {
     /// Opens each of our blocks.
     BlockStart(BlockStart<'a>),
@@ -167,7 +166,6 @@ pub enum Extension<'a> {
     missing_docs,
     reason = "the messages describe the variants and their fields"
 )]
-#[doc(hidden)]
 pub enum ExtensionError {
     #[error("an extension of version {version} and kind {kind} is unknown to this release")]
     Unknown { version: u16, kind: u16 },

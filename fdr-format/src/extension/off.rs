@@ -26,7 +26,6 @@ impl OffReason {
     }
 
     /// The reason with this number in a log.
-    #[doc(hidden)]
     pub fn from_code(code: u32) -> Self {
         [Self::Request, Self::Pause, Self::Budget]
             .into_iter()

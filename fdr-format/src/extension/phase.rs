@@ -24,7 +24,6 @@ pub enum PhaseKind {
 
 impl PhaseKind {
     /// The inverse of `kind as u16`.
-    #[doc(hidden)]
     pub fn from_code(code: u16) -> Option<Self> {
         [Self::Cycle, Self::Pause, Self::Concurrent]
             .into_iter()

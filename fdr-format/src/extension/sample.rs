@@ -85,7 +85,6 @@ pub enum SampleKind {
 
 impl SampleKind {
     /// The inverse of `kind as u16`.
-    #[doc(hidden)]
     pub fn from_code(code: u16) -> Option<Self> {
         [Self::Cpu, Self::Backtrace, Self::Allocation]
             .into_iter()

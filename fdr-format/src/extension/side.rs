@@ -2,11 +2,10 @@
 
 use super::Extension;
 
-/// Whose a side record is, and when.
+/// The thread that a side record belongs to, and the time that it covers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-#[doc(hidden)]
-pub struct Place {
+pub struct ThreadInterval {
     /// The process.
     pub pid: u32,
     /// The thread.
@@ -22,7 +21,6 @@ pub struct Place {
 /// The kinds of side records whose losses are counted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
-#[doc(hidden)]
 pub enum SideKind {
     /// Stacks of every kind.
     Sample = 0,
@@ -43,24 +41,23 @@ impl SideKind {
 impl Extension<'_> {
     /// The thread and the time of a side record; `None` for any other extension.
     #[inline]
-    #[doc(hidden)]
-    pub fn place(&self) -> Option<Place> {
+    pub fn thread_interval(&self) -> Option<ThreadInterval> {
         match *self {
-            Self::Sample(sample) => Some(Place {
+            Self::Sample(sample) => Some(ThreadInterval {
                 pid: sample.pid,
                 tid: sample.tid,
                 incarnation: sample.incarnation,
                 first_tick: sample.tick,
                 last_tick: sample.tick,
             }),
-            Self::Phase(phase) => Some(Place {
+            Self::Phase(phase) => Some(ThreadInterval {
                 pid: phase.pid,
                 tid: phase.tid,
                 incarnation: phase.incarnation,
                 first_tick: phase.start_tick,
                 last_tick: phase.end_tick.max(phase.start_tick),
             }),
-            Self::Stretch(stretch) => Some(Place {
+            Self::Stretch(stretch) => Some(ThreadInterval {
                 pid: stretch.pid,
                 tid: stretch.tid,
                 incarnation: stretch.incarnation,

@@ -12,7 +12,6 @@ const HAS_ARGUMENT: u32 = 1;
 /// Its polls are the calls of `function`, in that time and process, whose argument is `number`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
-#[doc(hidden)]
 pub struct SpanEnd {
     /// The id of its name.
     pub function: u32,

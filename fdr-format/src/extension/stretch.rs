@@ -26,7 +26,6 @@ pub enum ThreadState {
 
 impl ThreadState {
     /// Every state, in the order of their numbers.
-    #[doc(hidden)]
     pub const ALL: &[Self] = &[
         Self::Running,
         Self::Preempted,
@@ -37,7 +36,6 @@ impl ThreadState {
     ];
 
     /// The state with this number.
-    #[doc(hidden)]
     pub fn from_code(code: u32) -> Option<Self> {
         Self::ALL.get(code as usize).copied()
     }

@@ -16,7 +16,7 @@ use crate::clock::Clock;
 use crate::error::Error;
 use crate::log::Log;
 use crate::log_set::LogSet;
-use crate::overlap::{self, Extent, Share};
+use crate::overlap::{self, Coverage, Partition};
 use crate::warning::{Warning, WarningKind};
 use names::Builds;
 
@@ -57,7 +57,7 @@ struct Member {
     /// When the file was last written, before it was first opened.
     written: Option<SystemTime>,
     /// What it keeps of the records that other snapshots of its run have too.
-    share: Share,
+    share: Partition,
     is_left_out: AtomicBool,
 }
 
@@ -67,7 +67,7 @@ impl From<LogSet> for Archive<'_> {
             path: None,
             bytes: log.size(),
             written: None,
-            share: Share::new(),
+            share: Partition::new(),
             is_left_out: AtomicBool::new(false),
         });
         Self {
@@ -97,7 +97,7 @@ impl<'o> Archive<'o> {
                     (
                         names::fingerprint(log.symbols()),
                         written,
-                        Extent::of(&log),
+                        Coverage::of(&log),
                         log,
                     )
                 })
@@ -129,16 +129,16 @@ impl<'o> Archive<'o> {
                     path,
                     bytes,
                     written,
-                    share: Share::new(),
+                    share: Partition::new(),
                     is_left_out: AtomicBool::new(false),
                 });
             }
         }
-        let shares = overlap::shares(&extents);
+        let shares = overlap::partition(&extents);
         for ((log, member), share) in logs.iter_mut().zip(&mut members).zip(shares) {
             // If this fails, it does so again when the log is read, which reports it.
             let is_cut_now = member.path.is_none() && !share.is_empty();
-            match is_cut_now.then(|| log.clone().keep_share(&share, false)) {
+            match is_cut_now.then(|| log.clone().keep_partition(&share, false)) {
                 Some(Ok(kept)) => *log = kept,
                 _ => member.share = share,
             }
@@ -162,7 +162,6 @@ impl<'o> Archive<'o> {
     }
 
     /// Opens the logs in order, a few at a time. `read` gets them with their indices.
-    #[doc(hidden)]
     pub fn read<E: From<Error>>(
         &self,
         mut read: impl FnMut(&[(usize, Cow<'_, Log>)]) -> Result<(), E>,
@@ -195,7 +194,6 @@ impl<'o> Archive<'o> {
     /// Leaves out a log from [`Self::read`] whose calls cannot be paired, and says whether it stays.
     ///
     /// This is for readers that cannot take back what they made of its first calls.
-    #[doc(hidden)]
     pub fn keep_if_pairable(&self, index: usize, log: &Log) -> Result<bool, Error> {
         // An entry takes at least 8 bytes.
         let is_shallow = log
@@ -214,7 +212,6 @@ impl<'o> Archive<'o> {
     /// Runs `analysis` again whenever a log was left out meanwhile, so that no part of that log counts.
     ///
     /// Every use of [`CallSource::gather`] belongs in here.
-    #[doc(hidden)]
     pub fn analyse<T, E>(&self, mut analysis: impl FnMut() -> Result<T, E>) -> Result<T, E> {
         loop {
             let before = self.remaining();
@@ -265,7 +262,7 @@ impl<'o> Archive<'o> {
                 return Ok(Cow::Borrowed(outline));
             }
             return Ok(Cow::Owned(
-                outline.clone().keep_share(&member.share, false)?,
+                outline.clone().keep_partition(&member.share, false)?,
             ));
         };
         let changed = |cause| Error::Changed {
@@ -283,7 +280,7 @@ impl<'o> Archive<'o> {
         if last_written(path) != member.written {
             return Err(changed("it was written over".into()));
         }
-        Ok(Cow::Owned(log.keep_share(&member.share, false)?))
+        Ok(Cow::Owned(log.keep_partition(&member.share, false)?))
     }
 }
 
@@ -310,7 +307,6 @@ fn common_clock(logs: &[Log]) -> Option<Clock> {
 }
 
 /// What an analysis can read that needs no more than one log's calls at a time.
-#[doc(hidden)]
 pub trait CallSource: Sync {
     /// The common names and clock, and each log's name and threads.
     fn outline(&self) -> &LogSet;

@@ -64,7 +64,6 @@ pub struct Call<'a> {
     /// It ended in a tail call.
     pub tail_exit: bool,
     /// It goes on in a later snapshot that is read with this one, and counts there. Its self time here still adds up.
-    #[doc(hidden)]
     pub continued: bool,
     pub(crate) has_exit: bool,
     pub(crate) end_cpu: u16,

@@ -112,7 +112,6 @@ impl<'a> EventBatch<'a> {
 
     /// How many gaps, unwindings and lists of open calls lie about here. Events cannot express
     /// them, so pairing the events alone would give other calls.
-    #[doc(hidden)]
     pub fn omissions(&self) -> u64 {
         self.omissions
     }

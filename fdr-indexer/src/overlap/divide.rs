@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 
-use super::extent::{Extent, Interval};
-use super::{CallKey, Share, Track};
+use super::extent::{Coverage, Interval};
+use super::{CallKey, Partition, Track};
 use crate::side::TickRanges;
 
 /// A time that one log keeps, and the calls that are open around it.
@@ -19,7 +19,7 @@ struct Piece {
 }
 
 /// What each of these logs keeps. It is empty for one that has nothing in common with another.
-pub fn shares(extents: &[Extent]) -> Vec<Share> {
+pub fn partition(extents: &[Coverage]) -> Vec<Partition> {
     let mut tracks = BTreeMap::<_, Vec<usize>>::new();
     let ends = Vec::from_iter(extents.iter().map(|extent| {
         let intervals = extent.tracks.values().flatten();
@@ -30,7 +30,7 @@ pub fn shares(extents: &[Extent]) -> Vec<Share> {
             tracks.entry((run, track)).or_default().push(log);
         }
     }
-    let (mut shares, mut numbered) = (vec![Share::new(); extents.len()], 0);
+    let (mut shares, mut numbered) = (vec![Partition::new(); extents.len()], 0);
     for ((_, track), logs) in tracks.into_iter().filter(|(_, logs)| logs.len() > 1) {
         // Only logs with the same filter can stand in for each other.
         let mut peers = BTreeMap::<_, Vec<_>>::new();
@@ -68,7 +68,7 @@ pub fn shares(extents: &[Extent]) -> Vec<Share> {
 
 /// The intervals of `log`, less the times of which one of `logs` has more calls.
 fn beyond_fuller_logs(
-    extents: &[Extent],
+    extents: &[Coverage],
     log: usize,
     logs: &[usize],
     track: Track,
@@ -161,7 +161,7 @@ fn shared_calls(pieces: &[Piece]) -> Vec<(CallKey, usize, BTreeSet<usize>)> {
 }
 
 /// For each log, the first of the logs that are linked to it by common records.
-fn runs(extents: &[Extent]) -> Vec<usize> {
+fn runs(extents: &[Coverage]) -> Vec<usize> {
     fn root(links: &mut [usize], mut log: usize) -> usize {
         while links[log] != log {
             links[log] = links[links[log]];

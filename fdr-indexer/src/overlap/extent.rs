@@ -13,7 +13,7 @@ use crate::thread::Thread;
 
 /// Which times of which threads a log holds.
 #[derive(Default)]
-pub struct Extent {
+pub struct Coverage {
     /// Hashes of some records, by which other logs of the run are known.
     pub(super) fingerprints: Vec<u64>,
     pub(super) tracks: BTreeMap<Track, Vec<Interval>>,
@@ -35,7 +35,7 @@ pub(super) struct Interval {
     pub open_after_last: Vec<CallKey>,
 }
 
-impl Extent {
+impl Coverage {
     /// Empty for a log that our recorder did not write on a real clock.
     pub fn of(log: &Log) -> Self {
         let Some(written) = (log.snapshot()).and_then(|it| Some((it.tick, it.unix_nanoseconds?)))

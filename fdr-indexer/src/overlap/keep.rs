@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{CALLS, Share, SharedCall};
+use super::{CALLS, Partition, SharedCall};
 use crate::calls::CallStatus;
 use crate::error::Error;
 use crate::log::Log;
@@ -18,8 +18,7 @@ pub(crate) struct Undivided {
 
 impl Log {
     /// Drops what other logs count. With `only_calls`, samples and phases stay, as in a [`Filter`](crate::Filter).
-    #[doc(hidden)]
-    pub fn keep_share(mut self, share: &Share, only_calls: bool) -> Result<Self, Error> {
+    pub fn keep_partition(mut self, share: &Partition, only_calls: bool) -> Result<Self, Error> {
         if share.is_empty() {
             return Ok(self);
         }
@@ -70,7 +69,6 @@ impl Thread {
 
     /// For a call with parts in several logs that are read together, a number that it has in all of them.
     #[inline]
-    #[doc(hidden)]
     pub fn shared_call_number(&self, start_tick: u64, function: u32) -> Option<u64> {
         self.shared_call(start_tick, function).map(|call| call.1)
     }

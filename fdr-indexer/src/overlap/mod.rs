@@ -1,7 +1,7 @@
 //! Divides what snapshots of one run have in common, so that each record and each call counts in one of them.
 //!
-//! An [`Extent`] is small and outlives its log. [`shares`] turns the extents of any logs into a [`Share`] for
-//! each, which [`Log::keep_share`] applies. Logs are of one run if they hold the same block, open call or side
+//! An [`Coverage`] is small and outlives its log. [`partition`] turns the extents of any logs into a [`Partition`] for
+//! each, which [`Log::keep_partition`] applies. Logs are of one run if they hold the same block, open call or side
 //! record: equal pids and times would not tell two containers apart.
 
 mod divide;
@@ -12,8 +12,8 @@ use std::collections::BTreeMap;
 
 use fdr_format::Extension;
 
-pub use divide::shares;
-pub use extent::Extent;
+pub use divide::partition;
+pub use extent::Coverage;
 pub(crate) use keep::Undivided;
 
 #[cfg(doc)]
@@ -21,7 +21,7 @@ use crate::log::Log;
 use crate::side::{ThreadKey, TickRanges};
 
 /// A thread, and one of the kinds of record below.
-pub type Track = (ThreadKey, u8);
+pub(crate) type Track = (ThreadKey, u8);
 
 const CALLS: u8 = 0;
 const PHASES: u8 = 1;
@@ -32,14 +32,14 @@ const SAMPLES: u8 = 3;
 
 /// A call's start tick and function, which tell it from its thread's others in every log.
 /// Its depth would not do, since a filter changes that.
-pub type CallKey = (u64, u32);
+pub(crate) type CallKey = (u64, u32);
 
 /// A call with parts in several logs, its number among all such, and whether a later log counts it.
-pub type SharedCall = (CallKey, u64, bool);
+pub(crate) type SharedCall = (CallKey, u64, bool);
 
 /// For a track: the first and last ticks of the parts that a log keeps, unless it keeps all, and its shared
 /// calls in order. These are plain tuples, so that Python can send them to Spark's workers.
-pub type Share = BTreeMap<Track, (Option<TickRanges>, Vec<SharedCall>)>;
+pub type Partition = BTreeMap<Track, (Option<TickRanges>, Vec<SharedCall>)>;
 
 /// The track and the tick of a sample or a phase.
 fn locate(record: &Extension<'_>) -> Option<(Track, u64)> {
@@ -49,13 +49,13 @@ fn locate(record: &Extension<'_>) -> Option<(Track, u64)> {
         Extension::Phase(_) => PHASES,
         _ => return None,
     };
-    let place = record.place()?;
+    let place = record.thread_interval()?;
     let thread = (place.pid, place.tid, place.incarnation);
     Some(((thread, kind), place.last_tick))
 }
 
 /// Whether a side record is part of `share`.
-pub(crate) fn holds(share: &Share, record: &Extension<'_>) -> bool {
+pub(crate) fn holds(share: &Partition, record: &Extension<'_>) -> bool {
     let Some((track, tick)) = locate(record) else {
         return true;
     };

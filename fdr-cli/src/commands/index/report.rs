@@ -115,7 +115,7 @@ impl Totals {
     fn of_side_records(log: &Log) -> BTreeMap<(u32, u32), Self> {
         let mut owners = BTreeMap::<_, Self>::new();
         for record in log.side_records() {
-            let Some(place) = record.place() else {
+            let Some(place) = record.thread_interval() else {
                 continue;
             };
             let is_sample = matches!(record, Extension::Sample(_));
