@@ -25,53 +25,51 @@
 #![deny(unsafe_code)]
 #![warn(unnameable_types, unreachable_pub)]
 
-mod archive;
-mod calls;
+// The layers, lowest first. A module imports only from those that stand before it.
+
 mod clock;
-mod code;
-mod cut;
-mod error;
-mod event_cost;
-mod events;
-mod index;
+mod diagnostics;
+
 mod input;
-mod log;
-mod log_set;
-mod map_fit;
-mod notes;
-mod off;
-pub mod overlap;
-mod progress;
-mod record_filter;
-mod records;
-mod rewrite;
-mod segment;
-mod side;
+
+mod blocks;
+
 mod steps;
+
 mod tables;
-mod thread;
-mod warning;
+
+mod threads;
+
+mod events;
+
+mod calls;
+
+mod log;
+
+mod cut;
+mod rewrite;
+
+pub mod overlap;
+
+mod log_set;
+
+mod archive;
 
 pub use archive::{Archive, CallSource, OpenError};
-pub use calls::{Call, CallPart, CallStatus, CallVisitor, Entry, EntryOrigin, MAX_DEPTH, Span};
+pub use blocks::{Block, BlockIndexer};
+pub use calls::{Call, CallPart, CallStatus, CallVisitor, Entry, EntryOrigin, Span};
 pub use clock::Clock;
-pub use code::{CodeName, Module};
 pub use cut::Filter;
-pub use error::Error;
-pub use event_cost::EventCost;
+pub use diagnostics::{Error, MAX_DEPTH, Progress, Warning, WarningKind};
 pub use events::{Event, EventBatch, EventKind, EventOrder};
 pub use fdr_format::extension::{
     Frame, Frames, OffReason, Phase as PhaseRecord, PhaseKind, Sample, SampleKind, Stretch,
     ThreadState,
 };
-pub use index::{Block, BlockIndexer, Index, ThreadIndex};
 pub use input::{InputError, SourceFormat, Watch, catch_bus_errors};
-pub use log::Log;
+pub use log::{Index, Log, RawRecord, SwitchedOff, ThreadIndex};
 pub use log_set::LogSet;
-pub use off::{OffStretch, SwitchedOff};
-pub use progress::Progress;
-pub use record_filter::RecordFilter;
-pub use records::RawRecord;
-pub use tables::{Losses, Snapshot, Trigger};
-pub use thread::Thread;
-pub use warning::{Warning, WarningKind};
+pub use tables::{
+    CodeName, EventCost, Losses, Module, OffStretch, RecordFilter, Snapshot, Trigger,
+};
+pub use threads::Thread;

@@ -3,65 +3,16 @@
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 
-use fdr_format::extension::{BlockStart, OpenCalls};
+use fdr_format::extension::BlockStart;
 use fdr_format::{BlockWriter, Extension, Header, Preamble, SideWriter};
 
 use crate::log::Log;
-use crate::segment::Segment;
-use crate::steps::{Action, Step, Steps};
+use crate::steps::{take_block_start, write_step};
 use crate::tables::Snapshot;
-use crate::thread::Thread;
+use crate::threads::Thread;
 
 /// A block of tables ends after about this many bytes.
 const TABLES_BLOCK: usize = 60_000;
-
-/// Appends `step` to a block. The list of open calls belongs in the BlockStart, and is left out.
-pub(crate) fn write_step(block: &mut BlockWriter, step: &Step<'_>) {
-    let tick = step.tick;
-    block.set_cpu(tick, step.cpu);
-    match step.action {
-        Action::Run { run, .. } => {
-            block.set_tick(tick);
-            block.run(run);
-        }
-        Action::Function {
-            kind,
-            id,
-            arguments,
-        } => block.function(tick, kind, id, arguments),
-        Action::UserEvent {
-            event_type,
-            payload,
-        } => block.user_event(tick, event_type, payload),
-        Action::Unwound { frames } => block.extension(tick, &Extension::Unwound { frames }),
-        Action::Dropped { events } => {
-            block.extension(tick, &Extension::Dropped { events, gap: false })
-        }
-        Action::Gap => block.extension(
-            tick,
-            &Extension::Dropped {
-                events: 0,
-                gap: true,
-            },
-        ),
-        Action::Idle => block.set_tick(tick),
-        Action::Other(extension) => block.extension(tick, &extension),
-        Action::OpenCalls(_) => {}
-    }
-}
-
-/// Splits off the steps that a BlockStart stands for, and returns the open calls that it lists.
-pub(crate) fn take_block_start<'a>(segment: &'a Segment) -> (Option<OpenCalls<'a>>, Steps<'a>) {
-    let mut steps = Steps::new(segment);
-    if segment.gap_before {
-        steps.next();
-    }
-    let mut after_list = steps.clone();
-    match after_list.next().map(|step| step.action) {
-        Some(Action::OpenCalls(list)) => (Some(list), after_list),
-        _ => (None, steps),
-    }
-}
 
 impl Log {
     /// Writes the log as FDR version 5 with names, open calls, gaps and losses, so that it stands alone.

@@ -1,76 +1,24 @@
 //! Pairs entries with exits. Everything that needs calls gets them here.
+//!
+//! The [`Pairer`] applies a thread's steps to its [`Stack`], and reports each call to a [`CallVisitor`].
+//! To use every core, a log is cut into [`CallPart`]s, and the stack at the start of each is found by
+//! fast-forwarding.
 
 mod call;
-mod digest;
+mod fast_forward;
+mod iter;
 mod pairer;
 mod parts;
 mod span;
 mod stack;
+mod stack_effect;
+mod visitor;
 
-pub use call::{Call, CallStatus, CallVisitor, Entry, EntryOrigin};
+pub use call::{Call, CallStatus, Entry, EntryOrigin};
+pub(crate) use fast_forward::skim_in_parallel;
 pub(crate) use pairer::Pairer;
 pub use parts::CallPart;
-pub(crate) use parts::{skim_in_parallel, visit_thread};
+pub(crate) use parts::{fold_calls, visit_thread};
 pub use span::Span;
 pub(crate) use stack::Stack;
-
-use std::collections::VecDeque;
-
-use crate::segment::Segment;
-use crate::steps::steps_of;
-use crate::thread::Thread;
-
-/// How many calls a thread may have open at once. It bounds the readers' memory.
-pub const MAX_DEPTH: usize = 1 << 21;
-
-impl Thread {
-    /// The thread's calls, complete or not, in the order in which they end.
-    ///
-    /// This is the simple way; [`Log::fold_calls`](crate::Log::fold_calls) is several times faster.
-    /// It holds the open calls in memory without the limit of [`MAX_DEPTH`].
-    pub fn calls(&self) -> impl Iterator<Item = Call<'_>> {
-        self.calls_from(0)
-    }
-
-    /// The calls that are open at the thread's last record, outermost first.
-    ///
-    /// In our logs this reads from the last block that lists them all, so their self times cover only that.
-    pub fn unfinished_calls(&self) -> Vec<Call<'_>> {
-        let lists = |segment: &Segment| segment.block.own.is_some_and(|own| own.lists_open_calls);
-        let calls = self.calls_from(self.segments.iter().rposition(lists).unwrap_or(0));
-        let mut open: Vec<_> = calls
-            .filter(|call| call.status == CallStatus::Unfinished)
-            .collect();
-        open.reverse();
-        open
-    }
-
-    fn calls_from(&self, first_segment: usize) -> impl Iterator<Item = Call<'_>> {
-        let mut ended = Ended(VecDeque::new());
-        let mut pairer = Some(Pairer::resume(self, Stack::new(), &mut ended));
-        let mut steps = steps_of(&self.segments[first_segment..]);
-        std::iter::from_fn(move || {
-            while ended.0.is_empty() {
-                match steps.next() {
-                    Some((segment, step)) => pairer.as_mut()?.apply(segment, step, &mut ended),
-                    None => pairer.take()?.finish(&mut ended),
-                }
-            }
-            ended.0.pop_front()
-        })
-    }
-}
-
-struct Ended<'a>(VecDeque<Call<'a>>);
-
-impl<'a> CallVisitor<'a> for Ended<'a> {
-    type Frame = ();
-
-    fn begin_thread(&mut self, _: &'a Thread) {}
-
-    fn enter(&mut self, _: &Entry<'a>, (): &mut ()) {}
-
-    fn leave(&mut self, call: &Call<'a>, (): (), (): &mut ()) {
-        self.0.push_back(*call);
-    }
-}
+pub use visitor::CallVisitor;

@@ -2,13 +2,13 @@
 
 use rayon::prelude::*;
 
-use super::digest::Digest;
-use super::{CallVisitor, MAX_DEPTH, Pairer, Stack};
-use crate::error::Error;
-use crate::log::Log;
-use crate::segment::Segment;
-use crate::steps::steps_of;
-use crate::thread::Thread;
+use super::fast_forward::{skim, skim_in_parallel};
+use super::pairer::{Pairer, pair};
+use super::stack::Stack;
+use super::visitor::CallVisitor;
+use crate::blocks::Segment;
+use crate::diagnostics::Error;
+use crate::threads::Thread;
 
 /// Consecutive blocks of one thread, and the calls that are open before them.
 struct Stretch<'a> {
@@ -18,7 +18,7 @@ struct Stretch<'a> {
     ends_thread: bool,
 }
 
-/// A share of a log's calls, from [`Log::call_parts`].
+/// A share of a log's calls, from [`Log::call_parts`](crate::Log::call_parts).
 pub struct CallPart<'a>(Vec<Stretch<'a>>);
 
 impl<'a> CallPart<'a> {
@@ -41,41 +41,30 @@ impl<'a> CallPart<'a> {
     }
 }
 
-impl Log {
-    /// Pairs all calls on all cores. Each core's visitor comes from `new_visitor` and gets a
-    /// consecutive share of the log; they are returned in that order.
-    pub fn fold_calls<'a, V>(&'a self, new_visitor: impl Fn() -> V + Sync) -> Result<Vec<V>, Error>
-    where
-        V: CallVisitor<'a> + Send,
-    {
-        let size: usize = self.threads.iter().map(Thread::size).sum();
-        let share = size.div_ceil(rayon::current_num_threads());
-        let mut parts = Parts::new(&self.threads, share, skim_in_parallel);
-        // Splitting a thread costs a second look at its start, which a little imbalance does not.
-        parts.slack = share / 16;
-        let visitors = parts.collect::<Result<Vec<_>, _>>().and_then(|parts| {
-            let visited = parts.into_par_iter().with_max_len(1).map(|part| {
-                let mut visitor = new_visitor();
-                part.visit(&mut visitor).map(|()| visitor)
-            });
-            visited.collect()
+/// Cuts `threads` into a part for each core, and visits the parts in parallel.
+pub(crate) fn fold_calls<'a, V>(
+    threads: &'a [Thread],
+    new_visitor: impl Fn() -> V + Sync,
+) -> Result<Vec<V>, Error>
+where
+    V: CallVisitor<'a> + Send,
+{
+    let size: usize = threads.iter().map(Thread::size).sum();
+    let share = size.div_ceil(rayon::current_num_threads());
+    let mut parts = Parts::new(threads, share, skim_in_parallel);
+    // Splitting a thread costs a second look at its start, which a little imbalance does not.
+    parts.slack = share / 16;
+    parts.collect::<Result<Vec<_>, _>>().and_then(|parts| {
+        let visited = parts.into_par_iter().with_max_len(1).map(|part| {
+            let mut visitor = new_visitor();
+            part.visit(&mut visitor).map(|()| visitor)
         });
-        self.watch().check()?;
-        visitors
-    }
-
-    /// The log in parts of about `bytes`, thread after thread, for output that is made in parallel
-    /// and written in order.
-    pub fn call_parts(
-        &self,
-        bytes: usize,
-    ) -> impl Iterator<Item = Result<CallPart<'_>, Error>> + Send {
-        Thread::call_parts(&self.threads, bytes)
-    }
+        visited.collect()
+    })
 }
 
 impl Thread {
-    /// [`Log::call_parts`] for some of a log's threads.
+    /// [`Log::call_parts`](crate::Log::call_parts) for some of a log's threads.
     pub fn call_parts(
         threads: &[Self],
         bytes: usize,
@@ -191,68 +180,4 @@ pub(crate) fn visit_thread<'a>(
         ends_thread: true,
     }])
     .visit(visitor)
-}
-
-fn pair<'a, V: CallVisitor<'a>>(
-    pairer: &mut Pairer<'a, V::Frame>,
-    segments: &'a [Segment],
-    visitor: &mut V,
-) -> Result<(), Error> {
-    steps_of(segments).try_for_each(|(segment, step)| {
-        pairer.apply(segment, step, visitor);
-        check_depth(pairer, segment)
-    })
-}
-
-fn check_depth<T>(pairer: &Pairer<'_, T>, segment: &Segment) -> Result<(), Error> {
-    if pairer.stack.depth() <= MAX_DEPTH {
-        return Ok(());
-    }
-    Err(Error::TooDeep {
-        name: segment.store.name.to_string(),
-        offset: segment.block.offset,
-        tid: segment.block.tid,
-    })
-}
-
-fn replay<'a>(
-    pairer: &mut Pairer<'a, ()>,
-    segments: &'a [Segment],
-    digest: Option<Digest<'a>>,
-) -> Result<(), Error> {
-    let (Some(digest), Some(last)) = (digest, segments.last()) else {
-        return pair(pairer, segments, &mut ());
-    };
-    digest.replay(pairer);
-    check_depth(pairer, last)
-}
-
-/// Brings the stack past `segments` without visiting their calls.
-fn skim<'a>(pairer: &mut Pairer<'a, ()>, segments: &'a [Segment]) -> Result<(), Error> {
-    let digest = Digest::of(segments, pairer.schedule());
-    replay(pairer, segments, digest)
-}
-
-/// [`skim`] on all cores.
-pub(crate) fn skim_in_parallel<'a>(
-    pairer: &mut Pairer<'a, ()>,
-    segments: &'a [Segment],
-) -> Result<(), Error> {
-    const DIGEST_BYTES: usize = 256 << 10;
-    /// Bounds the memory of the digests that wait for their turn.
-    const DIGESTS_PER_CORE: usize = 8;
-
-    let off = pairer.schedule();
-    let size: usize = segments.iter().map(|segment| segment.range.len()).sum();
-    let per_digest = (segments.len() * DIGEST_BYTES / size.max(1)).max(1);
-    for wave in segments.chunks(per_digest * DIGESTS_PER_CORE * rayon::current_num_threads()) {
-        let digests: Vec<_> = wave
-            .par_chunks(per_digest)
-            .map(|chunk| Digest::of(chunk, off))
-            .collect();
-        wave.chunks(per_digest)
-            .zip(digests)
-            .try_for_each(|(chunk, digest)| replay(pairer, chunk, digest))?;
-    }
-    Ok(())
 }

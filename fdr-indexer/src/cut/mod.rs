@@ -3,23 +3,25 @@
 //! The result is a log like any other, so no reader needs to know of filters, and writing it out
 //! gives a file with the same answers. Blocks that are kept whole are shared, not copied.
 
+mod call_writer;
+mod new_blocks;
 mod select;
 mod window;
 
-use std::io::Write;
-use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use fdr_format::Header;
 use rayon::prelude::*;
 
-use crate::error::Error;
+use crate::blocks::{Provenance, Segment, Store};
+use crate::calls::CallStatus;
+use crate::clock::TickRanges;
+use crate::diagnostics::Error;
 use crate::input::Spool;
 use crate::log::Log;
-use crate::segment::{Provenance, Segment, Store};
-use crate::side::TickRanges;
-use crate::thread::Thread;
+use crate::threads::Thread;
+use new_blocks::{Kept, NewBlocks};
 
 /// What [`Log::cut`] keeps. Start from `Filter::default()`, which keeps everything.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -81,10 +83,25 @@ impl Log {
         }
         if let Some(side) = whole_side {
             self.side = side;
-        } else if !filter.functions.is_empty() {
-            self.side.keep_inside_calls(&self.threads);
+        } else if !filter.functions.is_empty() && !self.side.segments.is_empty() {
+            let calls = (self.threads.iter()).map(|thread| (thread.key(), outermost_calls(thread)));
+            self.side.keep_inside_calls(calls.collect());
         }
         Ok(self)
+    }
+
+    /// Notes that calls were cut by these rules, for a copy to say so.
+    fn note_call_filter(&mut self, functions: &[u32], min_duration: Duration) {
+        let earlier = (self.tables.cut_filter.take()).or_else(|| self.tables.copy_filter.clone());
+        let mut filter = earlier.unwrap_or_default();
+        filter.min_duration = filter.min_duration.max(min_duration);
+        if !functions.is_empty() {
+            let names = functions
+                .iter()
+                .map(|&id| self.symbols().name(id).to_string());
+            filter.only = names.collect();
+        }
+        self.tables.cut_filter = (!filter.is_empty()).then_some(filter);
     }
 
     /// Keeps only these times of each thread that has any, with a gap between them.
@@ -157,33 +174,15 @@ impl Log {
     }
 }
 
-/// A block of the narrowed log.
-enum Kept<'a> {
-    Whole(&'a Segment),
-    New {
-        range: Range<usize>,
-        source_offset: u64,
-    },
-}
-
-/// Holds the blocks that had to be written anew.
-struct NewBlocks {
-    name: Arc<str>,
-    spool: Mutex<Spool>,
-}
-
-impl NewBlocks {
-    /// Stores `block`, which was made from `source`.
-    fn add(&self, block: &[u8], source: &Segment) -> Result<Kept<'static>, Error> {
-        let mut spool = self.spool.lock().unwrap_or_else(PoisonError::into_inner);
-        let start = spool.len() as usize;
-        spool.write_all(block).map_err(|cause| Error::Spool {
-            name: self.name.to_string(),
-            cause,
-        })?;
-        Ok(Kept::New {
-            range: start..start + block.len(),
-            source_offset: source.block.offset,
+/// The times in which the thread had a call open.
+fn outermost_calls(thread: &Thread) -> TickRanges {
+    let outermost = thread.calls().filter(|call| call.depth == 0);
+    let mut ranges: Vec<_> = outermost
+        .map(|call| match call.status {
+            CallStatus::Unfinished => (call.start_tick, u64::MAX),
+            _ => (call.start_tick, call.end_tick),
         })
-    }
+        .collect();
+    ranges.sort_unstable();
+    ranges
 }

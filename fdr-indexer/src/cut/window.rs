@@ -8,13 +8,12 @@ use std::ops::RangeInclusive;
 use fdr_format::extension::{BlockStart, OpenCalls};
 use fdr_format::{BlockWriter, Preamble};
 
-use super::{Kept, NewBlocks};
+use super::new_blocks::{Kept, NewBlocks};
+use crate::blocks::Segment;
 use crate::calls::{Pairer, Stack, skim_in_parallel};
-use crate::error::Error;
-use crate::rewrite::{take_block_start, write_step};
-use crate::segment::Segment;
-use crate::steps::{Action, Step, Steps};
-use crate::thread::Thread;
+use crate::diagnostics::Error;
+use crate::steps::{Action, Step, Steps, take_block_start, write_step};
+use crate::threads::Thread;
 
 pub(super) fn cut<'a>(
     thread: &'a Thread,

@@ -2,9 +2,9 @@
 
 use fdr_format::{Arguments, FunctionWord};
 
-use super::{Event, EventKind};
+use super::event::{Event, EventKind};
 use crate::steps::{Action, Step};
-use crate::thread::Thread;
+use crate::threads::Thread;
 
 /// A step that holds events, with what they need of their thread's past.
 #[derive(Clone, Copy)]
@@ -153,7 +153,7 @@ impl<'a> EventBatch<'a> {
         (slots, order)
     }
 
-    pub(super) fn into_vec(self) -> Vec<Event<'a>> {
+    pub(crate) fn into_vec(self) -> Vec<Event<'a>> {
         let mut events = Vec::new();
         self.for_each(|event| events.push(*event));
         events

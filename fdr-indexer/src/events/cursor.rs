@@ -2,7 +2,7 @@
 
 use super::batch::Piece;
 use crate::steps::{Action, Step, Steps};
-use crate::thread::Thread;
+use crate::threads::Thread;
 
 /// Hands out a thread's events up to a given time.
 ///

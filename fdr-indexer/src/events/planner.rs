@@ -3,15 +3,15 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::EventOrder;
 use super::batch::{EventBatch, Piece};
 use super::cursor::Cursor;
-use crate::thread::Thread;
+use super::event::EventOrder;
+use crate::threads::Thread;
 
 /// The aim for a batch, in events. Its text then still fits a core's cache.
 const BATCH: usize = 3000;
 
-pub(super) struct Planner<'a> {
+pub(crate) struct Planner<'a> {
     cursors: Vec<Cursor<'a>>,
     /// The threads with events left: the next key, and the index of the cursor.
     waiting: BinaryHeap<Reverse<(u64, usize)>>,
@@ -22,7 +22,7 @@ pub(super) struct Planner<'a> {
 }
 
 impl<'a> Planner<'a> {
-    pub(super) fn new(threads: &'a [Thread], order: EventOrder) -> Self {
+    pub(crate) fn new(threads: &'a [Thread], order: EventOrder) -> Self {
         let cursors = threads.iter().map(Cursor::new).collect();
         let mut planner = Self {
             cursors,

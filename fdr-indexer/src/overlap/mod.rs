@@ -1,64 +1,14 @@
 //! Divides what snapshots of one run have in common, so that each record and each call counts in one of them.
 //!
 //! An [`Coverage`] is small and outlives its log. [`partition`] turns the extents of any logs into a [`Partition`] for
-//! each, which [`Log::keep_partition`] applies. Logs are of one run if they hold the same block, open call or side
+//! each, which [`Log::keep_partition`](crate::Log::keep_partition) applies. Logs are of one run if they hold the same block, open call or side
 //! record: equal pids and times would not tell two containers apart.
 
-mod divide;
-mod extent;
-mod keep;
+mod apply;
+mod assign;
+mod coverage;
 
-use std::collections::BTreeMap;
+pub use assign::partition;
+pub use coverage::Coverage;
 
-use fdr_format::Extension;
-
-pub use divide::partition;
-pub use extent::Coverage;
-pub(crate) use keep::Undivided;
-
-#[cfg(doc)]
-use crate::log::Log;
-use crate::side::{ThreadKey, TickRanges};
-
-/// A thread, and one of the kinds of record below.
-pub(crate) type Track = (ThreadKey, u8);
-
-const CALLS: u8 = 0;
-const PHASES: u8 = 1;
-/// Phases that were open when the log was written.
-const OPEN_PHASES: u8 = 2;
-/// Samples have this plus their kind.
-const SAMPLES: u8 = 3;
-
-/// A call's start tick and function, which tell it from its thread's others in every log.
-/// Its depth would not do, since a filter changes that.
-pub(crate) type CallKey = (u64, u32);
-
-/// A call with parts in several logs, its number among all such, and whether a later log counts it.
-pub(crate) type SharedCall = (CallKey, u64, bool);
-
-/// For a track: the first and last ticks of the parts that a log keeps, unless it keeps all, and its shared
-/// calls in order. These are plain tuples, so that Python can send them to Spark's workers.
-pub type Partition = BTreeMap<Track, (Option<TickRanges>, Vec<SharedCall>)>;
-
-/// The track and the tick of a sample or a phase.
-fn locate(record: &Extension<'_>) -> Option<(Track, u64)> {
-    let kind = match record {
-        Extension::Sample(sample) => SAMPLES + sample.kind as u8,
-        Extension::Phase(phase) if phase.unfinished => OPEN_PHASES,
-        Extension::Phase(_) => PHASES,
-        _ => return None,
-    };
-    let place = record.thread_interval()?;
-    let thread = (place.pid, place.tid, place.incarnation);
-    Some(((thread, kind), place.last_tick))
-}
-
-/// Whether a side record is part of `share`.
-pub(crate) fn holds(share: &Partition, record: &Extension<'_>) -> bool {
-    let Some((track, tick)) = locate(record) else {
-        return true;
-    };
-    let kept = share.get(&track).and_then(|(kept, _)| kept.as_ref());
-    kept.is_none_or(|kept| kept.iter().any(|&(from, to)| (from..=to).contains(&tick)))
-}
+pub use crate::threads::Partition;

@@ -2,8 +2,8 @@
 
 use fdr_format::Record;
 
-use crate::segment::Segment;
-use crate::warning::WarningKind;
+use crate::blocks::Segment;
+use crate::diagnostics::WarningKind;
 
 /// Looks for two faults of LLVM's runtime, and says whether the block's end is missing.
 pub(super) fn check_against_capacity(segment: &Segment, typed_events: usize, is_cut: bool) -> bool {

@@ -1,14 +1,14 @@
 //! The reader, against logs whose right answers come from elsewhere.
 
 mod block_indexer;
-mod cases;
 #[cfg(target_os = "linux")]
-mod changes;
-mod cutting;
+mod changing_files;
 mod damage;
+mod extensions;
+mod filters;
 mod generated;
-mod own_blocks;
+mod llvm_logs;
+mod random_records;
 mod side_blocks;
-mod soup;
 mod support;
 mod switched_off;

@@ -3,8 +3,9 @@
 use fdr_format::Arguments;
 
 use super::{Ending, Pairer};
-use crate::calls::call::{CallStatus, CallVisitor, EntryOrigin};
+use crate::calls::call::{CallStatus, EntryOrigin};
 use crate::calls::stack::{Frame, Stack};
+use crate::calls::visitor::CallVisitor;
 
 impl<'a, T> Pairer<'a, T> {
     #[inline(never)]

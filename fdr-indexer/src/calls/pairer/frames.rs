@@ -3,8 +3,9 @@
 use fdr_format::Arguments;
 
 use super::{Ending, Pairer};
-use crate::calls::call::{Call, CallStatus, CallVisitor, Entry, EntryOrigin};
+use crate::calls::call::{Call, CallStatus, Entry, EntryOrigin};
 use crate::calls::stack::Frame;
+use crate::calls::visitor::CallVisitor;
 
 /// What is known of a call only at its end.
 pub(super) struct End<'a> {

@@ -1,21 +1,25 @@
 //! The rules by which exits close entries.
 
 mod exits;
+mod feed;
 mod frames;
-mod lists;
+mod open_calls;
 mod run;
-mod switched;
+mod switched_off;
+
+pub(super) use feed::{check_depth, pair};
 
 use fdr_format::{Extension, FunctionKind};
 
-use super::call::{CallVisitor, Entry, EntryOrigin};
+use super::call::{Entry, EntryOrigin};
 use super::span::Span;
 use super::stack::{Frame, Stack};
+use super::visitor::CallVisitor;
+use crate::blocks::Segment;
 use crate::events::{Event, EventKind};
-use crate::off::{OnTimes, Schedule};
-use crate::segment::Segment;
 use crate::steps::{Action, Step};
-use crate::thread::Thread;
+use crate::tables::{OnTimes, Schedule};
+use crate::threads::Thread;
 
 /// How a call came to its end.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -4,9 +4,10 @@ use fdr_format::{Arguments, FunctionKind, FunctionRecord, FunctionRun, FunctionW
 
 use super::frames::End;
 use super::{Ending, Pairer};
-use crate::calls::call::{CallStatus, CallVisitor, Entry, EntryOrigin};
+use crate::blocks::Segment;
+use crate::calls::call::{CallStatus, Entry, EntryOrigin};
 use crate::calls::stack::Frame;
-use crate::segment::Segment;
+use crate::calls::visitor::CallVisitor;
 use crate::steps::{Step, prefetch_next_run};
 
 /// A place in a run.

@@ -1,0 +1,244 @@
+//! Boils blocks down to their effect on the stack, without knowing the stack.
+//!
+//! An entry directly followed by its own exit leaves any stack as it was, so such pairs cancel, from
+//! the inside out. What remains is short, and the pairer replays it. Digests can be made in
+//! parallel, which lets many cores share one thread and still get exactly the same calls.
+
+use fdr_format::{FunctionRecord, FunctionRun};
+
+use super::pairer::Pairer;
+use crate::blocks::Segment;
+use crate::steps::{Action, Step, prefetch_next_run, steps_of};
+use crate::tables::{OnTimes, Schedule};
+
+/// Beyond this many steps, a digest saves too little to be worth its memory.
+const MOST_REMAINING: usize = 1 << 14;
+const RECORD: u64 = FunctionRecord::SIZE as u64;
+
+/// A step that did not cancel.
+struct Remaining<'a> {
+    segment: &'a Segment,
+    step: Step<'a>,
+    /// Cancelled calls took the time up to here; the rest, up to the step, is the top's own.
+    resume_tick: Option<u64>,
+}
+
+pub(super) struct Digest<'a> {
+    remaining: Vec<Remaining<'a>>,
+}
+
+impl<'a> Digest<'a> {
+    /// `None` if too little cancels.
+    pub(super) fn of(segments: &'a [Segment], off: Option<&Schedule>) -> Option<Self> {
+        let mut on_times = OnTimes::default();
+        // Where a call may be given up, the pairer must see the whole run.
+        let mut pairs_cancel = |run: FunctionRun<'_>, from, to| {
+            off.is_none_or(|off| {
+                !off.has_start(from, to)
+                    && run
+                        .iter()
+                        .all(|word| on_times.is_on(off, word.id(), from, to))
+            })
+        };
+        let mut canceller = Canceller::new(segments.first()?);
+        for (segment, step) in steps_of(segments) {
+            match step.action {
+                Action::Run { run, last_tick } if pairs_cancel(run, step.tick, last_tick) => {
+                    canceller.take_run(segment, step, run)
+                }
+                Action::Other(_) | Action::Dropped { .. } => {}
+                _ => {
+                    canceller.end_stretch();
+                    canceller.remaining.push(Remaining {
+                        segment,
+                        step,
+                        resume_tick: None,
+                    });
+                }
+            }
+            if canceller.remaining.len() + canceller.place.open > MOST_REMAINING {
+                return None;
+            }
+        }
+        canceller.end_stretch();
+        Some(Self {
+            remaining: canceller.remaining,
+        })
+    }
+
+    /// Does to the pairer's stack what the blocks would have done.
+    pub(super) fn replay(self, pairer: &mut Pairer<'a, ()>) {
+        for Remaining {
+            segment,
+            step,
+            resume_tick,
+        } in self.remaining
+        {
+            if let Some(tick) = resume_tick {
+                pairer.skip_to(tick);
+            }
+            pairer.apply(segment, step, &mut ());
+        }
+    }
+}
+
+/// An entry that may yet cancel.
+#[derive(Clone, Copy, Default)]
+struct Candidate {
+    function: u32,
+    position: u64,
+    tick: u64,
+    /// Its caller's self time before it.
+    caller_ticks: u64,
+}
+
+/// How far the cancelling has come.
+#[derive(Clone, Copy, Default)]
+struct Place {
+    position: u64,
+    tick: u64,
+    /// How many candidates there are.
+    open: usize,
+    /// The innermost call's self time since the last record that stays.
+    self_ticks: u64,
+}
+
+/// Cancels pairs within each stretch of adjacent runs.
+///
+/// A stretch's first and last records stay, so that the pairer sees its true span of time.
+struct Canceller<'a> {
+    remaining: Vec<Remaining<'a>>,
+    segment: &'a Segment,
+    cpu: u16,
+    place: Place,
+    candidates: Vec<Candidate>,
+    /// The record at `place`, if it may turn out to be the stretch's last.
+    held: FunctionRun<'a>,
+}
+
+impl<'a> Canceller<'a> {
+    fn new(segment: &'a Segment) -> Self {
+        Self {
+            remaining: Vec::new(),
+            segment,
+            cpu: 0,
+            place: Place::default(),
+            candidates: Vec::new(),
+            held: FunctionRun::default(),
+        }
+    }
+
+    fn take_run(&mut self, segment: &'a Segment, step: Step<'a>, mut run: FunctionRun<'a>) {
+        if !self.held.is_empty() && step.position == self.place.position + RECORD {
+            self.cancel_all(self.held);
+        } else {
+            self.end_stretch();
+            let (first, rest) = run.split_at(1);
+            (self.segment, self.cpu, run) = (segment, step.cpu, rest);
+            self.place.tick = step.tick.wrapping_add(first.ticks());
+            self.place.position = step.position + RECORD;
+            self.keep(step.position, self.place.tick, None);
+        }
+        let (middle, last) = run.split_at(run.len().saturating_sub(1));
+        self.cancel_all(middle);
+        self.held = last;
+    }
+
+    fn end_stretch(&mut self) {
+        if let Some((last, _)) = std::mem::take(&mut self.held).split_first() {
+            self.keep_all_through(last.delta());
+        }
+    }
+
+    fn cancel_all(&mut self, mut records: FunctionRun<'a>) {
+        let room = self.candidates.len().max(self.place.open + records.len());
+        self.candidates.resize(room, Candidate::default());
+        while let Some((exit, rest)) =
+            cancel(records, &mut self.place, &mut self.candidates).split_first()
+        {
+            self.keep_all_through(exit.delta());
+            records = rest;
+        }
+    }
+
+    /// Keeps the candidates, and the record at `place`, which has this `delta`.
+    fn keep_all_through(&mut self, delta: u32) {
+        let (place, delta) = (self.place, u64::from(delta));
+        for index in 0..place.open {
+            let entry = self.candidates[index];
+            self.keep(entry.position, entry.tick, Some(entry.caller_ticks));
+        }
+        let tick = place.tick.wrapping_add(delta);
+        self.keep(place.position, tick, Some(place.self_ticks + delta));
+        self.place = Place {
+            position: place.position + RECORD,
+            tick,
+            ..Place::default()
+        };
+    }
+
+    fn keep(&mut self, position: u64, tick: u64, self_ticks: Option<u64>) {
+        let offset = (position - self.segment.position) as usize;
+        let run = FunctionRun::scan(&self.segment.bytes()[offset..][..FunctionRecord::SIZE]);
+        let step = Step {
+            tick: tick.wrapping_sub(run.ticks()),
+            cpu: self.cpu,
+            position,
+            action: Action::Run {
+                run,
+                last_tick: tick,
+            },
+        };
+        self.remaining.push(Remaining {
+            segment: self.segment,
+            step,
+            resume_tick: self_ticks.map(|own| tick.wrapping_sub(own)),
+        });
+    }
+}
+
+/// Cancels pairs up to the first exit that is not the last candidate's, and returns the records from there on.
+#[inline(never)]
+fn cancel<'a>(
+    mut records: FunctionRun<'a>,
+    place: &mut Place,
+    candidates: &mut [Candidate],
+) -> FunctionRun<'a> {
+    let end = place.position + records.as_bytes().len() as u64;
+    let position = |rest: FunctionRun<'_>| end - rest.as_bytes().len() as u64;
+    let (mut tick, mut open, mut self_ticks) = (place.tick, place.open, place.self_ticks);
+    while let Some((word, rest)) = records.split_first() {
+        prefetch_next_run(records);
+        let delta = u64::from(word.delta());
+        if word.is_entry() {
+            if let Some((exit, rest)) = rest.split_first()
+                && exit.is_exit_of(word)
+            {
+                tick = tick.wrapping_add(delta + u64::from(exit.delta()));
+                (records, self_ticks) = (rest, self_ticks + delta);
+                continue;
+            }
+            candidates[open] = Candidate {
+                function: word.id(),
+                position: position(records),
+                tick: tick.wrapping_add(delta),
+                caller_ticks: self_ticks + delta,
+            };
+            (open, self_ticks) = (open + 1, 0);
+        } else if let Some(top) = candidates.get(open.wrapping_sub(1))
+            && top.function == word.id()
+        {
+            (open, self_ticks) = (open - 1, top.caller_ticks);
+        } else {
+            break;
+        }
+        (records, tick) = (rest, tick.wrapping_add(delta));
+    }
+    *place = Place {
+        position: position(records),
+        tick,
+        open,
+        self_ticks,
+    };
+    records
+}

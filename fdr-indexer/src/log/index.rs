@@ -1,0 +1,148 @@
+//! The file's blocks as they are, with their records counted.
+
+use std::collections::BTreeMap;
+
+use fdr_format::{EventTime, FunctionRun, Record, RecordVisitor, visit_records};
+use rayon::prelude::*;
+
+use super::Log;
+use crate::blocks::{Block, BlockIndexer, Segment};
+use crate::steps::{Action, Steps};
+use crate::tables::Losses;
+
+/// Every block in a file, by process and thread.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Index {
+    /// In order of pid, then tid.
+    pub threads: Vec<ThreadIndex>,
+    /// The losses that no block accounts for.
+    pub other_losses: Losses,
+}
+
+/// The blocks of one pid and tid.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ThreadIndex {
+    /// The process.
+    pub pid: u32,
+    /// The thread.
+    pub tid: u32,
+    /// The name of the last thread with this tid that has one.
+    pub name: Option<String>,
+    /// In file order, with duplicates and tables.
+    pub blocks: Vec<Block>,
+}
+
+impl Log {
+    /// Lists every block and counts its records, on all cores.
+    ///
+    /// Basic-mode and YAML logs have no blocks. Their records are listed in groups of one thread's.
+    pub fn index(&self) -> Index {
+        let blocks: Vec<Block> = self.listed.par_iter().map(count_records).collect();
+        let mut by_thread = BTreeMap::<_, Vec<Block>>::new();
+        for block in blocks {
+            by_thread
+                .entry((block.pid, block.tid))
+                .or_default()
+                .push(block);
+        }
+        let names: BTreeMap<_, _> = self
+            .tables
+            .thread_names
+            .iter()
+            .map(|(&(pid, tid, _), name)| ((pid, tid), name.as_str()))
+            .collect();
+        let threads = by_thread.into_iter().map(|((pid, tid), blocks)| {
+            let name = names.get(&(pid, tid)).map(|&name| name.to_owned());
+            ThreadIndex {
+                pid,
+                tid,
+                name,
+                blocks,
+            }
+        });
+        Index {
+            threads: threads.collect(),
+            other_losses: self.tables.losses,
+        }
+    }
+}
+
+/// Counts a block's records, and sees whether the decoder could make anything else of them.
+struct Counter {
+    indexer: BlockIndexer,
+    body_offset: u64,
+    has_block_start: bool,
+    is_after_entry: bool,
+    /// The body holds only a BlockStart, function records, and the arguments of entries.
+    is_plain: bool,
+}
+
+impl<'a> RecordVisitor<'a> for Counter {
+    fn visit(&mut self, offset: u64, record: &Record<'a>) {
+        self.is_plain &= match record {
+            Record::CallArgument { .. } => self.is_after_entry,
+            Record::CustomEvent {
+                time: EventTime::Delta(0),
+                ..
+            } => self.has_block_start && offset == self.body_offset,
+            _ => offset < self.body_offset,
+        };
+        self.indexer.visit(offset, record);
+    }
+
+    fn visit_run(&mut self, offset: u64, run: FunctionRun<'a>, ticks: u64) {
+        self.is_after_entry = run.iter().next_back().is_some_and(|last| last.is_entry());
+        self.indexer.visit_run(offset, run, ticks);
+    }
+}
+
+fn count_records(segment: &Segment) -> Block {
+    let mut counter = Counter {
+        indexer: BlockIndexer::new(),
+        body_offset: segment.block.offset + segment.preamble_size as u64,
+        has_block_start: segment.block.own.is_some(),
+        is_after_entry: false,
+        // From a later start the clock might pass the largest tick.
+        is_plain: segment.block.first_tick.is_some_and(|tick| tick < 1 << 63),
+    };
+    let header = &segment.store.header;
+    let whole = visit_records(
+        segment.bytes(),
+        segment.block.offset,
+        header.version,
+        &mut counter,
+    );
+    let mut block = counter.indexer.into_block();
+    let may_overrun = block.own.is_none()
+        && block.bytes
+            > header
+                .buffer_capacity
+                .saturating_add(Record::METADATA_SIZE as u64);
+    if whole.is_err() || !counter.is_plain || block.bytes != segment.block.bytes || may_overrun {
+        check(segment, &mut block);
+    }
+    block.bytes = segment.block.bytes;
+    block.records = segment.source_records.unwrap_or(block.records);
+    block
+}
+
+/// Corrects `block` by the decoder, which warns of damage and knows garbage that looks like records.
+fn check(segment: &Segment, block: &mut Block) {
+    let (mut functions, mut function_tick) = (0, 0);
+    block.last_tick = segment.block.last_tick;
+    for step in Steps::new(segment) {
+        block.last_tick = block.last_tick.max(step.last_tick());
+        functions += match step.action {
+            Action::Run { run, .. } => run.len() as u64,
+            Action::Function { .. } => 1,
+            _ => continue,
+        };
+        if step.first_tick() < std::mem::replace(&mut function_tick, step.last_tick()) {
+            segment.note_clock_went_backwards();
+        }
+    }
+    block.records -= block.function_records.saturating_sub(functions);
+    block.function_records = functions;
+}

@@ -1,0 +1,53 @@
+//! A log's samples, phases and stretches.
+
+use std::collections::BTreeSet;
+
+use fdr_format::Extension;
+use fdr_format::extension::{Phase, Sample, Stretch};
+
+use super::Log;
+
+fn as_sample(extension: Extension<'_>) -> Option<Sample<'_>> {
+    match extension {
+        Extension::Sample(sample) => Some(sample),
+        _ => None,
+    }
+}
+
+impl Log {
+    /// The samples, phases and stretches of all threads, in file order.
+    pub fn side_records(&self) -> impl Iterator<Item = Extension<'_>> + Send {
+        self.side.iter()
+    }
+
+    /// The stacks of all threads and kinds, in file order.
+    pub fn samples(&self) -> impl Iterator<Item = Sample<'_>> + Send {
+        self.side_records().filter_map(as_sample)
+    }
+
+    /// The cycles and phases of all threads, in file order.
+    pub fn phases(&self) -> impl Iterator<Item = Phase<'_>> + Send {
+        self.side_records().filter_map(|record| match record {
+            Extension::Phase(phase) => Some(phase),
+            _ => None,
+        })
+    }
+
+    /// The times in which threads ran, were blocked or were preempted, in file order.
+    pub fn stretches(&self) -> impl Iterator<Item = Stretch> + Send {
+        self.side_records().filter_map(|record| match record {
+            Extension::Stretch(stretch) => Some(stretch),
+            _ => None,
+        })
+    }
+
+    /// The pid, tid and incarnation of each thread that has side records, in order. It reads them all.
+    pub fn side_threads(&self) -> Vec<(u32, u32, u64)> {
+        let places = self
+            .side_records()
+            .filter_map(|record| record.thread_interval());
+        let mut keys = BTreeSet::new();
+        keys.extend(places.map(|place| (place.pid, place.tid, place.incarnation)));
+        keys.into_iter().collect()
+    }
+}

@@ -1,0 +1,15 @@
+//! Sorts blocks into threads, and holds what a log keeps of each thread's records.
+
+mod order;
+mod partition;
+mod side_records;
+mod thread;
+
+pub(crate) use order::into_threads;
+pub use partition::Partition;
+pub(crate) use partition::{
+    CALLS, CallKey, OPEN_PHASES, PHASES, SAMPLES, SharedCall, Track, locate,
+};
+pub(crate) use side_records::Side;
+pub use thread::Thread;
+pub(crate) use thread::Undivided;
