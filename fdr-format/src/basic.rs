@@ -5,7 +5,7 @@ use nom::Parser;
 use nom::bytes::complete::take;
 use nom::number::complete::{le_u16, le_u32, le_u64, u8 as byte};
 
-use crate::error::{ParseError, or_cut};
+use crate::error::{ParseError, or_truncated};
 use crate::record::FunctionKind;
 
 /// One record of a basic-mode log. The pid is 0 before version 3.
@@ -38,14 +38,15 @@ impl BasicRecord {
     /// Parses the record that `input` starts with. `offset` is where that lies in its file.
     #[inline]
     pub fn parse(input: &[u8], offset: u64, version: u16) -> Result<Self, ParseError> {
-        let (_, bytes) = or_cut(take(Self::SIZE).parse(input), offset)?;
+        let (_, bytes) = or_truncated(take(Self::SIZE).parse(input), offset)?;
         let (fields, (record_type, cpu, code, id)) =
-            or_cut((le_u16, byte, byte, le_u32).parse(bytes), offset)?;
+            or_truncated((le_u16, byte, byte, le_u32).parse(bytes), offset)?;
         let known = |pid| if version >= 3 { pid } else { 0 };
         match record_type {
             0 if bytes == [0; Self::SIZE] => Err(ParseError::Zeros { offset }),
             0 => {
-                let (_, (tick, tid, pid)) = or_cut((le_u64, le_u32, le_u32).parse(fields), offset)?;
+                let (_, (tick, tid, pid)) =
+                    or_truncated((le_u64, le_u32, le_u32).parse(fields), offset)?;
                 let unknown = ParseError::UnknownKind {
                     offset,
                     kind: code.into(),
@@ -62,7 +63,7 @@ impl BasicRecord {
             }
             1 => {
                 let (_, (tid, pid, value)) =
-                    or_cut((le_u32, le_u32, le_u64).parse(fields), offset)?;
+                    or_truncated((le_u32, le_u32, le_u64).parse(fields), offset)?;
                 Ok(Self::Argument {
                     id,
                     tid,

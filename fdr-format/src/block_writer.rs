@@ -1,11 +1,12 @@
 //! Writes one block of `fdr`'s own kind from events with absolute ticks.
 
+use crate::arguments::Arguments;
 use crate::builder::set_extents;
 use crate::extension::{BlockStart, Extension, MAGIC};
-use crate::record::{Arguments, EventTime, FunctionKind, FunctionRecord, Record, Wallclock};
+use crate::record::{EventTime, FunctionKind, FunctionRecord, Record, Wallclock};
 use crate::run::FunctionRun;
 
-/// Whose block it is, and when and where it began.
+/// The fields of the records that open a block: its thread, and when and on which CPU it began.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Preamble {
     /// The process; 0 before version 3.
@@ -23,14 +24,14 @@ pub struct Preamble {
 /// Writes a version 5 block that opens with a [`BlockStart`].
 ///
 /// It works out the deltas, the extents and the block's last tick, and wraps in an extension
-/// whatever `llvm-xray` or our own reader would take amiss.
+/// whatever `llvm-xray` or our own reader would misread, such as an empty event.
 #[derive(Clone, Debug)]
 pub struct BlockWriter {
     bytes: Vec<u8>,
     cpu: u16,
     tick: u64,
     /// The largest tick before the last step back.
-    peak: Option<u64>,
+    max_tick: Option<u64>,
 }
 
 /// Where the BlockStart's payload begins: after the preamble and its own record.
@@ -61,7 +62,7 @@ impl BlockWriter {
             bytes,
             cpu,
             tick,
-            peak: None,
+            max_tick: None,
         };
         writer.extension(tick, &Extension::BlockStart(*start));
         writer
@@ -167,11 +168,11 @@ impl BlockWriter {
     /// Returns the whole block.
     pub fn finish(mut self) -> Vec<u8> {
         set_extents(&mut self.bytes);
-        let last_tick = self.tick.max(self.peak.unwrap_or(0));
+        let last_tick = self.tick.max(self.max_tick.unwrap_or(0));
         BlockStart::set_times(
             &mut self.bytes[START_PAYLOAD..],
             last_tick,
-            self.peak.is_some(),
+            self.max_tick.is_some(),
         );
         self.bytes
     }
@@ -179,7 +180,7 @@ impl BlockWriter {
     #[inline]
     fn move_to(&mut self, tick: u64) {
         if tick < self.tick {
-            self.peak = self.peak.max(Some(self.tick));
+            self.max_tick = self.max_tick.max(Some(self.tick));
         }
         self.tick = tick;
     }

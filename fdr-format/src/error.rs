@@ -42,6 +42,9 @@ impl ParseError {
 pub(crate) type Fields<'a, T> = nom::IResult<&'a [u8], T, ()>;
 
 /// Names the record whose fields ran past the end of the input.
-pub(crate) fn or_cut<T>(fields: Fields<'_, T>, offset: u64) -> Result<(&[u8], T), ParseError> {
+pub(crate) fn or_truncated<T>(
+    fields: Fields<'_, T>,
+    offset: u64,
+) -> Result<(&[u8], T), ParseError> {
     fields.map_err(|_| ParseError::Cut { offset })
 }

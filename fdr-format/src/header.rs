@@ -4,7 +4,7 @@ use byteorder::{ByteOrder, LE};
 use nom::Parser;
 use nom::number::complete::{le_u16, le_u32, le_u64};
 
-use crate::error::{ParseError, or_cut};
+use crate::error::{ParseError, or_truncated};
 
 /// Which of XRay's two record layouts a log uses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,7 +62,7 @@ impl Header {
     /// Parses the header at the start of `log`.
     pub fn parse(log: &[u8]) -> Result<Self, ParseError> {
         let fields = (le_u16, le_u16, le_u32, le_u64, le_u64, le_u64).parse(log);
-        let (_, (version, mode, flags, ticks_per_second, capacity, _)) = or_cut(fields, 0)?;
+        let (_, (version, mode, flags, ticks_per_second, capacity, _)) = or_truncated(fields, 0)?;
         let (header, newest) = match mode {
             0 => (Self::basic(version, ticks_per_second), 3),
             1 => (Self::fdr(version, ticks_per_second, capacity), 5),

@@ -3,9 +3,13 @@
 //! A log is a [`Header`] and then records: [`Record`]s in FDR mode, [`BasicRecord`]s in basic mode.
 //! Parsed records borrow from the input. [`visit_records`] hands those of a byte slice to a
 //! [`RecordVisitor`], such as the [`BlockVerifier`]. What XRay has no record for travels in custom
-//! events, as an [extension].
+//! events, as an [`Extension`].
 //!
-//! [`LogBuilder`] writes a log of any version from records.
+//! Nearly all of a log is function records, so a [`FunctionRun`] decodes those in bulk.
+//!
+//! To write, a [`BlockWriter`] makes one block from events with absolute ticks, and a [`SideWriter`]
+//! packs samples and phases into blocks of their own. A [`LogBuilder`] makes a whole log of any version,
+//! record by record, and suits tests. Nothing here does any I/O.
 //!
 //! ```
 //! use fdr_format::{BlockVerifier, Header, LogBuilder, visit_records};
@@ -24,6 +28,7 @@
 #![forbid(unsafe_code)]
 #![warn(unnameable_types, unreachable_pub)]
 
+mod arguments;
 mod basic;
 mod block_writer;
 mod builder;
@@ -38,15 +43,14 @@ mod side_writer;
 mod verify;
 mod visitor;
 
+pub use arguments::Arguments;
 pub use basic::BasicRecord;
 pub use block_writer::{BlockWriter, Preamble};
 pub use builder::LogBuilder;
 pub use error::ParseError;
 pub use extension::Extension;
 pub use header::{Header, Mode};
-pub use record::{
-    Arguments, EventTime, FunctionKind, FunctionRecord, Record, RecordKind, Wallclock,
-};
+pub use record::{EventTime, FunctionKind, FunctionRecord, Record, RecordKind, Wallclock};
 pub use run::{FunctionRun, FunctionWord};
 pub use side_writer::SideWriter;
 pub use verify::{BlockVerifier, OrderFault};

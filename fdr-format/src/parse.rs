@@ -5,7 +5,7 @@ use nom::bytes::complete::take;
 use nom::combinator::cond;
 use nom::number::complete::{le_i32, le_u16, le_u32, le_u64, u8 as byte};
 
-use crate::error::{ParseError, or_cut};
+use crate::error::{ParseError, or_truncated};
 use crate::record::{EventTime, FunctionKind, FunctionRecord, Record, Wallclock};
 
 impl<'a> Record<'a> {
@@ -14,15 +14,15 @@ impl<'a> Record<'a> {
     /// `offset` is where `input` lies in its file, for errors. Eight zero bytes would spell an entry
     /// of function 0, which no runtime writes; they are an error, because they mark damage.
     pub fn parse(input: &'a [u8], offset: u64, version: u16) -> Result<Self, ParseError> {
-        let (rest, tag) = or_cut(byte(input), offset)?;
+        let (rest, tag) = or_truncated(byte(input), offset)?;
         if tag & 1 == 0 {
             return function(input, offset).map(Self::Function);
         }
-        let (rest, fields) = or_cut(take(Self::METADATA_SIZE - 1).parse(rest), offset)?;
+        let (rest, fields) = or_truncated(take(Self::METADATA_SIZE - 1).parse(rest), offset)?;
         let payload = |size: i32| {
             let size =
                 usize::try_from(size).map_err(|_| ParseError::NegativeSize { offset, size })?;
-            or_cut(take(size).parse(rest), offset).map(|(_, payload)| payload)
+            or_truncated(take(size).parse(rest), offset).map(|(_, payload)| payload)
         };
         let kind = tag >> 1;
         let record = match (kind, version) {
@@ -41,7 +41,7 @@ impl<'a> Record<'a> {
                 })
                 .parse(fields),
             (5, 5..) => {
-                let (_, (size, delta)) = or_cut((le_i32, le_i32).parse(fields), offset)?;
+                let (_, (size, delta)) = or_truncated((le_i32, le_i32).parse(fields), offset)?;
                 return Ok(Self::CustomEvent {
                     time: EventTime::Delta(delta),
                     payload: payload(size)?,
@@ -49,7 +49,7 @@ impl<'a> Record<'a> {
             }
             (5, _) => {
                 let fields = (le_i32, le_u64, cond(version == 4, le_u16)).parse(fields);
-                let (_, (size, tick, cpu)) = or_cut(fields, offset)?;
+                let (_, (size, tick, cpu)) = or_truncated(fields, offset)?;
                 return Ok(Self::CustomEvent {
                     time: EventTime::Absolute { tick, cpu },
                     payload: payload(size)?,
@@ -63,7 +63,7 @@ impl<'a> Record<'a> {
                 .parse(fields),
             (8, 5..) => {
                 let (_, (size, delta, event_type)) =
-                    or_cut((le_i32, le_i32, le_u16).parse(fields), offset)?;
+                    or_truncated((le_i32, le_i32, le_u16).parse(fields), offset)?;
                 return Ok(Self::TypedEvent {
                     delta,
                     event_type,
@@ -85,12 +85,12 @@ impl<'a> Record<'a> {
                 });
             }
         };
-        or_cut(record, offset).map(|(_, record)| record)
+        or_truncated(record, offset).map(|(_, record)| record)
     }
 }
 
 fn function(input: &[u8], offset: u64) -> Result<FunctionRecord, ParseError> {
-    let (_, (word, delta)) = or_cut((le_u32, le_u32).parse(input), offset)?;
+    let (_, (word, delta)) = or_truncated((le_u32, le_u32).parse(input), offset)?;
     if (word, delta) == (0, 0) {
         return Err(ParseError::Zeros { offset });
     }

@@ -1,6 +1,6 @@
 //! A fast decoder for runs of function records, which are nearly all of a log.
 //!
-//! A property test holds it equal to the nom parser.
+//! A property test checks that it agrees with the nom parser.
 
 use crate::record::{FunctionKind, FunctionRecord};
 
@@ -26,7 +26,7 @@ impl FunctionWord {
     /// Whether this begins a call.
     #[inline]
     pub fn is_entry(self) -> bool {
-        // Adding one to the kind turns the entries, 0 and 3, into the two with bit 1 clear.
+        // The entries are kinds 0 and 3. Adding one makes them 1 and 4, the two results with bit 1 clear.
         (self.0 as u32).wrapping_add(2) & 4 == 0
     }
 
@@ -63,12 +63,12 @@ impl FunctionWord {
 pub struct FunctionRun<'a>(&'a [Bytes]);
 
 /// The bits that mark a metadata record, or a kind that does not exist.
-const FOREIGN_BITS: u64 = 0b1001;
+const INVALID_BITS: u64 = 0b1001;
 
 #[inline]
 fn is_function_record(bytes: &Bytes) -> bool {
     let word = u64::from_le_bytes(*bytes);
-    word & FOREIGN_BITS == 0 && word != 0
+    word & INVALID_BITS == 0 && word != 0
 }
 
 /// The sum of the deltas, if all are function records with a delta under 2^31.
@@ -83,7 +83,7 @@ fn ticks_of_usual_records(group: &[Bytes]) -> Option<u64> {
         bits_less_one |= word.wrapping_sub(1);
         ticks = ticks.wrapping_add(word >> 32);
     }
-    (bits & FOREIGN_BITS | bits_less_one >> 63 == 0).then_some(ticks)
+    (bits & INVALID_BITS | bits_less_one >> 63 == 0).then_some(ticks)
 }
 
 impl<'a> FunctionRun<'a> {

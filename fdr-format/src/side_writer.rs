@@ -26,9 +26,9 @@ impl SideWriter {
 
     /// Adds a record. If that fills a block, the block is appended to `out`.
     pub fn add(&mut self, extension: &Extension<'_>, out: &mut Vec<u8>) {
-        if let Some(place) = extension.thread_interval() {
+        if let Some(interval) = extension.thread_interval() {
             let (first, last) = self.span.unwrap_or((u64::MAX, 0));
-            self.span = Some((first.min(place.first_tick), last.max(place.last_tick)));
+            self.span = Some((first.min(interval.first_tick), last.max(interval.last_tick)));
         }
         let block = self.open.get_or_insert_with(|| {
             let start = BlockStart {

@@ -9,7 +9,7 @@ pub(crate) type TickRanges = Vec<(u64, u64)>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Clock {
     ticks_per_second: u64,
-    /// Nanoseconds per tick, as a whole part and a fraction of 2^64, which spares a division.
+    /// Nanoseconds per tick, as a whole part and a fraction of 2^64, which avoids a division.
     whole: u64,
     fraction: u64,
     start_tick: u64,

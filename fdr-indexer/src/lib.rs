@@ -1,9 +1,9 @@
 //! Opens XRay logs, and reads their blocks, events and calls.
 //!
-//! [`Log::open`] maps a file and reads only the preamble of each [`Block`], through the
-//! [`BlockIndexer`]. It puts each [`Thread`]'s blocks in order. A thread yields [`Event`]s, which are
-//! records with absolute ticks, or [`Call`]s, which are entries paired with exits. Both are decoded
-//! as they are asked for, and borrow from the file.
+//! A [`Log`] is an open file. It has [`Thread`]s, a [`Clock`] that turns ticks into nanoseconds, and
+//! the names of its functions. A thread is a sequence of [`Block`]s, and yields [`Event`]s, which are
+//! records with absolute ticks, or [`Call`]s, which are entries paired with exits. Opening reads only
+//! each block's preamble: events and calls are decoded as they are asked for, and borrow from the file.
 //!
 //! ```no_run
 //! let log = fdr_indexer::Log::open("run.fdr")?;
@@ -17,7 +17,10 @@
 //!
 //! For speed, [`Log::fold_calls`] runs a [`CallVisitor`] on every core, and [`Log::call_parts`] and
 //! [`Log::event_batches`] cut the log into pieces that can be worked on in parallel. [`Log::cut`]
-//! narrows a log to some threads, times or calls.
+//! applies a [`Filter`], and returns another log.
+//!
+//! A [`LogSet`] gives several logs common function ids and a common clock. An [`Archive`] does so for
+//! more logs than can be open at once. An analysis that reads a [`CallSource`] serves both.
 //!
 //! Damage is no error. A reader gives all that survives, and [`Log::warnings`] tells what was found
 //! in the parts read so far.
@@ -25,30 +28,40 @@
 #![deny(unsafe_code)]
 #![warn(unnameable_types, unreachable_pub)]
 
-// The layers, lowest first. A module imports only from those that stand before it.
+// The layers, lowest first. A module uses only those that stand before it.
 
+// Ticks, errors and warnings, which every layer needs.
 mod clock;
 mod diagnostics;
 
+// A file or a stream, as the bytes of an FDR log.
 mod input;
 
+// Where the blocks lie in those bytes, and their preambles.
 mod blocks;
 
+// One block's records, decoded.
 mod steps;
 
+// Names, losses and settings, from the blocks that hold no calls.
 mod tables;
 
+// Each thread's blocks, in order.
 mod threads;
 
+// A thread's steps as events, and then as calls.
 mod events;
 
 mod calls;
 
+// `Log`, which holds all of the above.
 mod log;
 
+// What works on one log: writing it out, and filters.
 mod cut;
 mod rewrite;
 
+// What works on several.
 pub mod overlap;
 
 mod log_set;

@@ -19,13 +19,10 @@ impl Log {
     ///
     /// Blocks come out in order, without duplicates or damaged bytes, under the tick rate in use.
     pub fn write_fdr(&self, out: &mut dyn Write) -> io::Result<()> {
-        let segments = || self.threads.iter().flat_map(|thread| &thread.segments);
+        let blocks = || self.threads.iter().flat_map(|thread| &thread.blocks);
         let mut header = *self.header();
-        let largest = segments()
-            .map(|segment| segment.range.len())
-            .max()
-            .unwrap_or(0);
-        // Leaves room for the extensions that a foreign block gains.
+        let largest = blocks().map(|block| block.range.len()).max().unwrap_or(0);
+        // Leaves room for the extensions that a block of LLVM's gains.
         let fdr = Header::fdr(
             5,
             self.clock().ticks_per_second(),
@@ -36,33 +33,33 @@ impl Log {
             (fdr.ticks_per_second, fdr.buffer_capacity);
         out.write_all(&header.to_bytes())?;
 
-        let timed = segments().filter(|segment| segment.block.first_tick.is_some());
+        let timed = blocks().filter(|block| block.info.first_tick.is_some());
         let earliest = timed
-            .min_by_key(|segment| segment.first_tick())
-            .or(self.listed.first())
-            .or(self.side.segments.first());
+            .min_by_key(|block| block.first_tick())
+            .or(self.file_blocks.first())
+            .or(self.side.blocks.first());
         let first = earliest
-            .map(|segment| segment.block.preamble())
+            .map(|block| block.info.preamble())
             .unwrap_or_default();
         self.write_opening_tables(&first, out)?;
         self.write_thread_names(&first, out)?;
 
         let (mut last, mut bytes) = (first, Vec::new());
         for thread in &self.threads {
-            for (sequence, segment) in thread.segments.iter().enumerate() {
-                let (open_calls, steps) = take_block_start(segment);
+            for (sequence, block) in thread.blocks.iter().enumerate() {
+                let (open_calls, steps) = take_block_start(block);
                 let mut start = BlockStart::default();
                 (start.incarnation, start.sequence) = (thread.incarnation(), sequence as u64);
-                (start.gap_before, start.open_calls) = (segment.gap_before, open_calls);
-                start.overwritten_events = segment.block.overwritten_events;
+                (start.gap_before, start.open_calls) = (block.gap_before, open_calls);
+                start.overwritten_events = block.info.overwritten_events;
                 let preamble = Preamble {
-                    tick: segment.block.first_tick.unwrap_or(last.tick),
-                    ..segment.block.preamble()
+                    tick: block.info.first_tick.unwrap_or(last.tick),
+                    ..block.info.preamble()
                 };
-                let mut block = BlockWriter::reusing(bytes, &preamble, &start);
-                steps.for_each(|step| write_step(&mut block, &step));
+                let mut writer = BlockWriter::reusing(bytes, &preamble, &start);
+                steps.for_each(|step| write_step(&mut writer, &step));
                 let (tick, wallclock) = (
-                    last.tick.max(block.tick()),
+                    last.tick.max(writer.tick()),
                     last.wallclock.max(preamble.wallclock),
                 );
                 last = Preamble {
@@ -70,25 +67,25 @@ impl Log {
                     wallclock,
                     ..preamble
                 };
-                bytes = block.finish();
+                bytes = writer.finish();
                 out.write_all(&bytes)?;
             }
         }
 
-        let (mut side, mut blocks) = (SideWriter::new(&last), Vec::new());
+        let (mut side, mut side_bytes) = (SideWriter::new(&last), Vec::new());
         for record in self.side_records() {
-            side.add(&record, &mut blocks);
-            out.write_all(&blocks)?;
-            blocks.clear();
+            side.add(&record, &mut side_bytes);
+            out.write_all(&side_bytes)?;
+            side_bytes.clear();
         }
-        side.finish(&mut blocks);
-        out.write_all(&blocks)?;
+        side.finish(&mut side_bytes);
+        out.write_all(&side_bytes)?;
 
-        let mut block = tables_block(&last);
+        let mut writer = tables_block(&last);
         for extension in self.tables.losses.to_extensions() {
-            block.extension(last.tick, &extension);
+            writer.extension(last.tick, &extension);
         }
-        out.write_all(&block.finish())
+        out.write_all(&writer.finish())
     }
 
     /// Gives each thread a block at the log's first tick, named or not. `llvm-xray account` begins
@@ -105,8 +102,8 @@ impl Log {
                 .thread_name(pid, tid, incarnation)
                 .unwrap_or_default()
                 .as_bytes();
-            let mut block = tables_block(&Preamble { pid, tid, ..*first });
-            block.extension(
+            let mut writer = tables_block(&Preamble { pid, tid, ..*first });
+            writer.extension(
                 first.tick,
                 &Extension::ThreadName {
                     pid,
@@ -115,7 +112,7 @@ impl Log {
                     name,
                 },
             );
-            out.write_all(&block.finish())
+            out.write_all(&writer.finish())
         })
     }
 
@@ -146,7 +143,7 @@ impl Log {
             }
         });
 
-        let mut block = tables_block(preamble);
+        let mut writer = tables_block(preamble);
         let triggers = triggers.iter().map(|trigger| trigger.to_extension());
         let missed = (*missed_triggers > 0).then_some(Extension::MissedTriggers {
             count: *missed_triggers,
@@ -162,12 +159,12 @@ impl Log {
             .chain(functions)
             .chain(self.tables.code.extensions())
         {
-            if block.size() > TABLES_BLOCK {
-                out.write_all(&std::mem::replace(&mut block, tables_block(preamble)).finish())?;
+            if writer.size() > TABLES_BLOCK {
+                out.write_all(&std::mem::replace(&mut writer, tables_block(preamble)).finish())?;
             }
-            block.extension(preamble.tick, &extension);
+            writer.extension(preamble.tick, &extension);
         }
-        out.write_all(&block.finish())
+        out.write_all(&writer.finish())
     }
 }
 

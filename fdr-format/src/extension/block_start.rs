@@ -1,4 +1,4 @@
-//! What lets one of our blocks stand alone.
+//! The BlockStart extension, with which a block can be read without those before it.
 
 use byteorder::{ByteOrder, LE};
 use nom::Parser;
@@ -6,8 +6,8 @@ use nom::bytes::complete::take;
 use nom::combinator::cond;
 use nom::number::complete::{le_u32, le_u64};
 
+use crate::arguments::Arguments;
 use crate::error::Fields;
-use crate::record::Arguments;
 
 const TABLES: u32 = 1;
 const GAP_BEFORE: u32 = 2;

@@ -156,7 +156,7 @@ impl Extension<'_> {
             Self::Stretch(stretch) => {
                 let payload = match stretch.slack_ticks {
                     0 => Payload::begin(out, kind::STRETCH),
-                    _ => Payload::begin(out, kind::LOOSE_STRETCH),
+                    _ => Payload::begin(out, kind::STRETCH_WITH_SLACK),
                 };
                 stretch.encode(payload.0);
                 payload

@@ -20,7 +20,8 @@ pub use side::{SideKind, ThreadInterval};
 pub use span::SpanEnd;
 pub use stretch::{Stretch, ThreadState};
 
-use crate::record::{Arguments, FunctionKind};
+use crate::arguments::Arguments;
+use crate::record::FunctionKind;
 
 /// The first bytes of every extension. No UTF-8 text holds `0xFF`, so no text is taken for one.
 pub const MAGIC: [u8; 4] = *b"FDR\xFF";
@@ -48,7 +49,7 @@ mod kind {
     pub(super) const SPAN_END: u16 = 17;
     pub(super) const EVENT_COST: u16 = 32;
     pub(super) const STRETCH: u16 = 22;
-    pub(super) const LOOSE_STRETCH: u16 = 23;
+    pub(super) const STRETCH_WITH_SLACK: u16 = 23;
     pub(super) const FUNCTION_OFF: u16 = 20;
     pub(super) const RECORD_FILTER: u16 = 31;
 }

@@ -8,8 +8,9 @@ use super::{
     BlockStart, Extension, ExtensionError, Frame, MAGIC, Phase, Sample, SideKind, SpanEnd, Stretch,
     VERSION, kind,
 };
+use crate::arguments::Arguments;
 use crate::error::Fields;
-use crate::record::{Arguments, FunctionKind};
+use crate::record::FunctionKind;
 
 fn bytes(input: &[u8]) -> Fields<'_, &[u8]> {
     length_data(le_u32).parse(input)
@@ -139,7 +140,7 @@ impl<'a> Extension<'a> {
             (VERSION, kind::SAMPLE) => Sample::parse.map(Self::Sample).parse(input),
             (VERSION, kind::PHASE) => Phase::parse.map(Self::Phase).parse(input),
             (VERSION, kind::STRETCH) => Stretch::parse.map(Self::Stretch).parse(input),
-            (VERSION, kind::LOOSE_STRETCH) => {
+            (VERSION, kind::STRETCH_WITH_SLACK) => {
                 Stretch::parse_with_slack.map(Self::Stretch).parse(input)
             }
             (VERSION, kind::SPAN_END) => SpanEnd::parse.map(Self::SpanEnd).parse(input),

@@ -42,7 +42,7 @@ impl PhaseKind {
 
 /// A cycle or a phase. Start from `Phase::default()`.
 ///
-/// It says by itself where it belongs and whether it counts, so it stays right when others are lost.
+/// It names its own cycle and level, and says if it is inside a pause, so it stays right when others are lost.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Phase<'a> {
@@ -68,7 +68,7 @@ pub struct Phase<'a> {
     pub unfinished: bool,
     /// A pause was open on its thread when it began.
     pub inside_pause: bool,
-    /// How many phases its cycle had begun by its end, recorded or not; at least those by its start.
+    /// How many phases its cycle had begun, recorded or not. They were counted between its start and its end.
     pub phases_so_far: u64,
     /// The program's name for it.
     pub name: &'a [u8],

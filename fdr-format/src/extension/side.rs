@@ -1,4 +1,6 @@
-//! What the records of side blocks, which stand beside the calls, have in common.
+//! What samples, phases and stretches have in common.
+//!
+//! They are side records: each names its own thread and time, and they lie in side blocks, apart from the calls.
 
 use super::Extension;
 

@@ -53,9 +53,12 @@ impl ThreadState {
     }
 }
 
-/// A thread was in one state for all of this time but its slack. Of time that no stretch covers, nothing is known.
+/// An interval in which a thread was in one state: on a CPU, preempted or blocked.
+///
+/// Nothing is known of the time that no stretch covers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
+#[doc(alias = "off-CPU", alias = "context switch")]
 pub struct Stretch {
     /// The process.
     pub pid: u32,
@@ -69,8 +72,8 @@ pub struct Stretch {
     pub end_tick: u64,
     /// What the thread was doing.
     pub state: ThreadState,
-    /// For up to this many ticks it did something else, within as many of either end. A stretch with
-    /// slack may overlap others, and the time in its state is part of no other.
+    /// The uncertainty of its ends: for up to this many ticks, near its start or its end, the thread
+    /// was in another state. A stretch with slack may overlap others, but no time in its state counts twice.
     pub slack_ticks: u64,
 }
 

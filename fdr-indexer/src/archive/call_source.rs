@@ -14,14 +14,14 @@ use crate::log_set::LogSet;
 /// A log of this size is worth splitting among the cores.
 const LARGE_BYTES: u64 = 4 << 20;
 
-/// What an analysis can read that needs no more than one log's calls at a time.
+/// A [`LogSet`] or an [`Archive`], for an analysis that needs only one log's calls at a time.
 pub trait CallSource: Sync {
     /// The common names and clock, and each log's name and threads.
     fn outline(&self) -> &LogSet;
 
     /// Visits all calls on all cores, in any order, and gathers the results in a few states.
     ///
-    /// `begin` makes a state the visitor of a share of the log with that index, and `end` takes it back.
+    /// `begin` wraps a state in a visitor for a part of the log with the given index, and `end` unwraps it.
     fn gather<S, V>(
         &self,
         new_state: impl Fn() -> S + Sync,
@@ -70,7 +70,7 @@ impl CallSource for Archive<'_> {
     {
         let before = self.remaining();
         let mut failure = None;
-        let is_open = |member: &Member| member.path.is_none() && member.share.is_empty();
+        let is_open = |member: &Member| member.path.is_none() && member.partition.is_empty();
         if before == self.members.len() && self.members.iter().all(is_open) {
             match self.outline.gather(&new_state, &begin, &end) {
                 // Reading them one by one shows which log it is.

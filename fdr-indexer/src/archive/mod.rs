@@ -19,15 +19,15 @@ use crate::log::Log;
 use crate::log_set::LogSet;
 use crate::overlap::{self, Coverage};
 use crate::threads::Partition;
-use names::Builds;
+use names::CommonIds;
 
-/// The first logs stay open within these limits, which spares decompressing them again.
-const MOST_KEPT: usize = 8;
-const MOST_KEPT_BYTES: u64 = 1 << 30;
+/// The first logs stay open within these limits, which avoids decompressing them again.
+const MAX_KEPT_OPEN: usize = 8;
+const MAX_KEPT_OPEN_BYTES: u64 = 1 << 30;
 
 /// Small logs are opened many at a time, within these limits.
-const MOST_IN_WAVE: usize = 512;
-const WAVE_BYTES: u64 = 16 << 20;
+const MAX_BATCH_LOGS: usize = 512;
+const MAX_BATCH_BYTES: u64 = 16 << 20;
 
 /// Why a file gives no log.
 pub type OpenError = Box<dyn std::error::Error + Send + Sync>;
@@ -44,7 +44,7 @@ pub struct Archive<'o> {
     outline: LogSet,
     members: Vec<Member>,
     open: Opener<'o>,
-    /// Otherwise a bad log is an error.
+    /// Whether a bad log is left out with a warning. Otherwise it is an error.
     leaves_out: bool,
 }
 
@@ -55,7 +55,7 @@ struct Member {
     /// When the file was last written, before it was first opened.
     written: Option<SystemTime>,
     /// What it keeps of the records that other snapshots of its run have too.
-    share: Partition,
+    partition: Partition,
     is_left_out: AtomicBool,
 }
 
@@ -65,7 +65,7 @@ impl From<LogSet> for Archive<'_> {
             path: None,
             bytes: log.size(),
             written: None,
-            share: Partition::new(),
+            partition: Partition::new(),
             is_left_out: AtomicBool::new(false),
         });
         Self {
@@ -78,7 +78,7 @@ impl From<LogSet> for Archive<'_> {
 }
 
 impl<'o> Archive<'o> {
-    /// Surveys the files on all cores. `open` has to give the same log each time, as [`Log::open`] does.
+    /// Opens the files on all cores. `open` has to give the same log each time, as [`Log::open`] does.
     ///
     /// A file that it cannot open goes to `leave_out`. If that is every file, there is no archive.
     pub fn new(
@@ -86,10 +86,11 @@ impl<'o> Archive<'o> {
         open: impl Fn(&Path) -> Result<Log, OpenError> + Sync + 'o,
         mut leave_out: impl FnMut(&Path, OpenError),
     ) -> Option<Self> {
-        let (mut logs, mut members, mut builds) = (Vec::new(), Vec::new(), Builds::default());
-        let (mut bytes_so_far, mut extents) = (0, Vec::new());
-        for wave in paths.chunks(logs_at_once()) {
-            let survey = |path: &PathBuf| {
+        let (mut logs, mut members, mut common_ids) =
+            (Vec::new(), Vec::new(), CommonIds::default());
+        let (mut bytes_so_far, mut coverages) = (0, Vec::new());
+        for batch in paths.chunks(logs_at_once()) {
+            let scan = |path: &PathBuf| {
                 let written = last_written(path);
                 open(path).map(|log| {
                     (
@@ -100,22 +101,22 @@ impl<'o> Archive<'o> {
                     )
                 })
             };
-            for (path, opened) in wave
+            for (path, opened) in batch
                 .iter()
-                .zip(wave.par_iter().map(survey).collect::<Vec<_>>())
+                .zip(batch.par_iter().map(scan).collect::<Vec<_>>())
             {
-                let (fingerprint, written, extent, log) = match opened {
+                let (fingerprint, written, coverage, log) = match opened {
                     Ok(opened) => opened,
                     Err(error) => {
                         leave_out(path, error);
                         continue;
                     }
                 };
-                builds.add(fingerprint, &log);
-                extents.push(extent);
+                common_ids.add(fingerprint, &log);
+                coverages.push(coverage);
                 bytes_so_far += log.size();
                 let can_reopen = path.is_file() && path.as_os_str() != "-";
-                let has_room = logs.len() < MOST_KEPT && bytes_so_far <= MOST_KEPT_BYTES;
+                let has_room = logs.len() < MAX_KEPT_OPEN && bytes_so_far <= MAX_KEPT_OPEN_BYTES;
                 let path = (can_reopen && !has_room && !logs.is_empty()).then(|| path.clone());
                 let bytes = log.size();
                 logs.push(if path.is_some() {
@@ -127,22 +128,22 @@ impl<'o> Archive<'o> {
                     path,
                     bytes,
                     written,
-                    share: Partition::new(),
+                    partition: Partition::new(),
                     is_left_out: AtomicBool::new(false),
                 });
             }
         }
-        let shares = overlap::partition(&extents);
-        for ((log, member), share) in logs.iter_mut().zip(&mut members).zip(shares) {
+        let partitions = overlap::partition(&coverages);
+        for ((log, member), partition) in logs.iter_mut().zip(&mut members).zip(partitions) {
             // If this fails, it does so again when the log is read, which reports it.
-            let is_cut_now = member.path.is_none() && !share.is_empty();
-            match is_cut_now.then(|| log.clone().keep_partition(&share, false)) {
+            let is_cut_now = member.path.is_none() && !partition.is_empty();
+            match is_cut_now.then(|| log.clone().keep_partition(&partition, false)) {
                 Some(Ok(kept)) => *log = kept,
-                _ => member.share = share,
+                _ => member.partition = partition,
             }
         }
         let clock = common_clock(&logs)?;
-        let (symbols, new_ids) = builds.finish();
+        let (symbols, new_ids) = common_ids.finish();
         let outline = LogSet::from_parts(logs, new_ids, symbols, clock);
         Some(Self {
             outline,
@@ -166,9 +167,9 @@ impl<'o> Archive<'o> {
     ) -> Result<(), E> {
         let mut start = 0;
         while start < self.members.len() {
-            let wave = self.wave_from(start);
-            start = wave.end;
-            let logs = wave
+            let batch = self.batch_from(start);
+            start = batch.end;
+            let logs = batch
                 .into_par_iter()
                 .filter(|&index| !self.members[index].is_left_out.load(Relaxed))
                 .filter_map(|index| match self.reopen(index) {
@@ -243,12 +244,15 @@ impl<'o> Archive<'o> {
         Ok(())
     }
 
-    fn wave_from(&self, start: usize) -> Range<usize> {
+    fn batch_from(&self, start: usize) -> Range<usize> {
         let mut bytes = 0;
-        let members = self.members[start..].iter().take(MOST_IN_WAVE).enumerate();
+        let members = self.members[start..]
+            .iter()
+            .take(MAX_BATCH_LOGS)
+            .enumerate();
         let fitting = members.take_while(|(index, member)| {
             bytes += member.bytes;
-            bytes <= WAVE_BYTES || *index < logs_at_once()
+            bytes <= MAX_BATCH_BYTES || *index < logs_at_once()
         });
         start..start + fitting.count()
     }
@@ -256,11 +260,11 @@ impl<'o> Archive<'o> {
     fn reopen(&self, index: usize) -> Result<Cow<'_, Log>, Error> {
         let (member, outline) = (&self.members[index], &self.outline.logs()[index]);
         let Some(path) = &member.path else {
-            if member.share.is_empty() {
+            if member.partition.is_empty() {
                 return Ok(Cow::Borrowed(outline));
             }
             return Ok(Cow::Owned(
-                outline.clone().keep_partition(&member.share, false)?,
+                outline.clone().keep_partition(&member.partition, false)?,
             ));
         };
         let changed = |cause| Error::Changed {
@@ -278,7 +282,7 @@ impl<'o> Archive<'o> {
         if last_written(path) != member.written {
             return Err(changed("it was written over".into()));
         }
-        Ok(Cow::Owned(log.keep_partition(&member.share, false)?))
+        Ok(Cow::Owned(log.keep_partition(&member.partition, false)?))
     }
 }
 

@@ -22,7 +22,7 @@ pub(super) fn fingerprint(symbols: &Symbols) -> u64 {
 }
 
 #[derive(Default)]
-pub(super) struct Builds {
+pub(super) struct CommonIds {
     /// `None` before the first log.
     common: Option<Symbols>,
     by_fingerprint: FxHashMap<u64, Build>,
@@ -35,7 +35,7 @@ struct Build {
     new_ids: NewIds,
 }
 
-impl Builds {
+impl CommonIds {
     pub(super) fn add(&mut self, fingerprint: u64, log: &Log) {
         let symbols = log.symbols();
         self.of_logs.push(fingerprint);
@@ -56,7 +56,7 @@ impl Builds {
     /// The common names, and for each log the ids that change.
     pub(super) fn finish(mut self) -> (Symbols, Vec<NewIds>) {
         let mut common = self.common.take().unwrap_or_default();
-        // A log without names may use any id, so the named functions make way.
+        // A log without names may use any id, so the named functions move to ids that no record can have.
         if self.has_nameless_calls {
             let mut moved = Symbols::default();
             common

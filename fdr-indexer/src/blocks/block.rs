@@ -35,17 +35,17 @@ pub struct Block {
     pub dropped_events: u64,
     /// It holds our tables of names and losses, and no calls.
     pub is_tables: bool,
-    /// If it holds samples and phases, which may be any thread's, their first and last tick.
+    /// In a side block, the first and last tick of its samples, phases and stretches, which may be any thread's.
     pub side_span: Option<(u64, u64)>,
     /// Its stacks.
     pub samples: u64,
     pub(crate) cpu: u16,
-    pub(crate) own: Option<OwnBlock>,
+    pub(crate) block_start: Option<BlockStartInfo>,
 }
 
-/// What only our blocks say about themselves.
+/// What the BlockStart extension says. Our blocks open with one, and LLVM's have none.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct OwnBlock {
+pub(crate) struct BlockStartInfo {
     pub incarnation: u64,
     pub sequence: u64,
     pub gap_before: bool,

@@ -1,4 +1,4 @@
-//! A block, and the bytes that hold it.
+//! A handle to a block, through which it is decoded.
 
 use std::ops::{Deref, DerefMut, Range};
 use std::sync::Arc;
@@ -7,14 +7,17 @@ use fdr_format::{Record, RecordKind, RecordVisitor};
 
 use super::block::Block;
 use super::indexer::BlockIndexer;
-use super::store::Store;
+use super::store::BlockStore;
 use crate::diagnostics::WarningKind;
 
-/// A block, and its place among its thread's. It is small, since a large log's are copied into several lists.
+/// A block, and where it stands among the blocks of its thread.
+///
+/// A large log has many, in several lists, so the bulk is shared behind an `Arc` and copied on write.
 #[derive(Clone)]
-pub(crate) struct Segment {
+pub(crate) struct BlockRef {
     stored: Arc<StoredBlock>,
-    /// The bytes of all the log's segments before this one. It makes each record's place unique.
+    /// The total size of the blocks before this one, thread after thread. Added to a record's offset
+    /// in the block, it gives a number that is unique in the log.
     pub position: u64,
     pub gap_before: bool,
     /// The size of the first record after the preamble in the thread's next block.
@@ -24,11 +27,11 @@ pub(crate) struct Segment {
 /// A block, with what it takes to decode it.
 #[derive(Clone)]
 pub(crate) struct StoredBlock {
-    pub store: Arc<Store>,
+    pub store: Arc<BlockStore>,
     pub range: Range<usize>,
     /// Only what the preamble tells; the counts are not filled in. The offset is the file's.
-    pub block: Block,
-    /// The size of the preamble, which is where the records that take time begin.
+    pub info: Block,
+    /// The size of the preamble, after which the events begin.
     pub preamble_size: usize,
     pub is_cut_short: bool,
     pub first_record_size: usize,
@@ -36,7 +39,7 @@ pub(crate) struct StoredBlock {
     pub source_records: Option<u64>,
 }
 
-impl Deref for Segment {
+impl Deref for BlockRef {
     type Target = StoredBlock;
 
     fn deref(&self) -> &StoredBlock {
@@ -44,20 +47,20 @@ impl Deref for Segment {
     }
 }
 
-impl DerefMut for Segment {
+impl DerefMut for BlockRef {
     fn deref_mut(&mut self) -> &mut StoredBlock {
         Arc::make_mut(&mut self.stored)
     }
 }
 
-impl Segment {
+impl BlockRef {
     /// Reads the preamble of the block at `range`, and its BlockStart if it has one.
-    pub(crate) fn open(store: &Arc<Store>, range: Range<usize>) -> Self {
+    pub(crate) fn open(store: &Arc<BlockStore>, range: Range<usize>) -> Self {
         Self::from_head(store, range.clone(), &store.bytes[range])
     }
 
-    /// The same from a copy of the block's first bytes, as far as they go.
-    pub(crate) fn from_head(store: &Arc<Store>, range: Range<usize>, head: &[u8]) -> Self {
+    /// Like [`Self::open`], but reads from `head`, a copy of the block's first bytes, wherever that is long enough.
+    pub(crate) fn from_head(store: &Arc<BlockStore>, range: Range<usize>, head: &[u8]) -> Self {
         let (head, whole) = (
             &head[..head.len().min(range.len())],
             &store.bytes[range.clone()],
@@ -83,7 +86,7 @@ impl Segment {
         }
         let stored = StoredBlock {
             store: Arc::clone(store),
-            block: Block {
+            info: Block {
                 bytes: range.len() as u64,
                 ..indexer.into_block()
             },
@@ -106,20 +109,20 @@ impl Segment {
     }
 
     pub(crate) fn first_tick(&self) -> u64 {
-        self.block.first_tick.unwrap_or(0)
+        self.info.first_tick.unwrap_or(0)
     }
 
-    /// Notes a problem of this block as a whole.
-    pub(crate) fn note(&self, kind: WarningKind, message: impl Into<String>) {
-        self.store.notes.at(kind, self.block.offset, message);
+    /// Warns of a problem of this block as a whole.
+    pub(crate) fn warn(&self, kind: WarningKind, message: impl Into<String>) {
+        self.store.warnings.at(kind, self.info.offset, message);
     }
 
     #[cold]
-    pub(crate) fn note_clock_went_backwards(&self) {
+    pub(crate) fn warn_clock_went_backwards(&self) {
         let message = format!(
             "the clock of thread {} goes backwards in this block; calls that span the step have no duration",
-            self.block.tid
+            self.info.tid
         );
-        self.note(WarningKind::ClockWentBackwards, message);
+        self.warn(WarningKind::ClockWentBackwards, message);
     }
 }

@@ -1,50 +1,49 @@
-//! From a file's bytes to blocks, and from blocks to threads.
+//! Lists a file's blocks, and warns of the damage between them.
 
 use std::sync::Arc;
 
-use super::block_ref::Segment;
+use super::block_ref::BlockRef;
 use super::pread;
 use super::scan::{Region, Scanner};
-use super::store::Store;
+use super::store::BlockStore;
 use crate::diagnostics::WarningKind;
 
 /// A file's blocks in file order, and the offsets at which whole blocks may have been lost.
-pub(crate) fn find_blocks(store: &Arc<Store>) -> (Vec<Segment>, Vec<u64>) {
+pub(crate) fn find_blocks(store: &Arc<BlockStore>) -> (Vec<BlockRef>, Vec<u64>) {
     /// Fewer stray bytes than a preamble and one record cannot have been a block.
-    const SMALLEST_BLOCK: usize = 56;
+    const MIN_BLOCK_BYTES: usize = 56;
 
-    let (mut segments, mut holes) = (Vec::new(), Vec::new());
-    let mut note_hole = |kind, offset: usize, is_hole: bool, message: String| {
-        store.notes.at(kind, offset as u64, message);
+    let (mut blocks, mut holes) = (Vec::new(), Vec::new());
+    let mut report = |kind, offset: usize, is_hole: bool, message: String| {
+        store.warnings.at(kind, offset as u64, message);
         holes.extend(is_hole.then_some(offset as u64));
     };
     let length = store.bytes.len();
-    let chains = pread::sound_blocks(store);
-    segments.reserve(chains.iter().map(Vec::len).sum::<usize>() + 16);
+    let chains = pread::chains_of_blocks(store);
+    blocks.reserve(chains.iter().map(Vec::len).sum::<usize>() + 16);
     let mut known = chains.into_iter().flatten().peekable();
     let mut scanner = Scanner::new(&store.bytes, &store.header);
     loop {
-        while let Some(segment) = known.next_if(|segment| segment.range.start <= scanner.position())
-        {
-            if segment.range.start == scanner.position() {
-                scanner.pass_block(segment.range.end);
-                segments.push(segment);
+        while let Some(block) = known.next_if(|block| block.range.start <= scanner.position()) {
+            if block.range.start == scanner.position() {
+                scanner.pass_block(block.range.end);
+                blocks.push(block);
             }
         }
         let Some(region) = scanner.next() else { break };
         match region {
             Region::Block { range, missing } => {
-                let mut segment = Segment::open(store, range.clone());
-                segment.is_cut_short = missing > 0;
-                segments.push(segment);
+                let mut block = BlockRef::open(store, range.clone());
+                block.is_cut_short = missing > 0;
+                blocks.push(block);
                 if missing > 0 && range.end == length {
                     let message =
                         format!("the log ends {missing} bytes before the end of its last block");
-                    note_hole(WarningKind::Truncated, length, true, message);
+                    report(WarningKind::Truncated, length, true, message);
                 } else if missing > 0 {
                     let message =
                         "a block's length runs into the next block, so its end may be missing";
-                    note_hole(
+                    report(
                         WarningKind::DamagedBlock,
                         range.start,
                         false,
@@ -55,18 +54,18 @@ pub(crate) fn find_blocks(store: &Arc<Store>) -> (Vec<Segment>, Vec<u64>) {
             Region::UnusedBuffer(_) | Region::Padding(_) => {}
             Region::CutPreamble(range) => {
                 let message = "the log ends inside the first records of a block";
-                note_hole(WarningKind::Truncated, range.start, true, message.into());
+                report(WarningKind::Truncated, range.start, true, message.into());
             }
             Region::Stray(range) => {
                 let message = format!("skipped {} bytes that belong to no block", range.len());
-                note_hole(
+                report(
                     WarningKind::SkippedBytes,
                     range.start,
-                    range.len() >= SMALLEST_BLOCK,
+                    range.len() >= MIN_BLOCK_BYTES,
                     message,
                 );
             }
         }
     }
-    (segments, holes)
+    (blocks, holes)
 }

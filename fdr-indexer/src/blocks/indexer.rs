@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use fdr_format::{EventTime, Extension, FunctionRun, Record, RecordVisitor};
 
-use super::block::{Block, OwnBlock};
+use super::block::{Block, BlockStartInfo};
 
 /// A visitor that groups records into blocks, and blocks by process and thread.
 #[derive(Clone, Debug, Default)]
@@ -82,7 +82,7 @@ impl OpenBlock {
                 block.overwritten_events = start.overwritten_events;
                 block.is_tables = start.tables;
                 block.side_span = start.side_span.filter(|_| start.tables);
-                block.own = Some(OwnBlock {
+                block.block_start = Some(BlockStartInfo {
                     incarnation: start.incarnation,
                     sequence: start.sequence,
                     gap_before: start.gap_before,
@@ -91,7 +91,7 @@ impl OpenBlock {
                         .is_some_and(|open| open.iter().len() == open.depth() as usize),
                 });
             }
-            _ if block.own.is_none() => block.user_events += 1,
+            _ if block.block_start.is_none() => block.user_events += 1,
             None | Some(Ok(Extension::UserEvent { .. })) => block.user_events += 1,
             Some(Ok(Extension::WideFunction { .. })) => block.function_records += 1,
             Some(Ok(Extension::Sample(_))) => block.samples += 1,

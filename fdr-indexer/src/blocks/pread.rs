@@ -1,6 +1,6 @@
-//! Reads the preambles of a large log without touching its mapping.
+//! Reads the preambles of a large log with `pread`, without touching its mapping.
 //!
-//! A look at a mapped byte makes the kernel map 64 KB around it, so a look at each preamble maps the
+//! A page fault makes the kernel map 64 KB around it, so reading each preamble there maps the
 //! whole file. That is several times the cost of a short read, and a time window needs none of it.
 
 use std::sync::Arc;
@@ -8,36 +8,38 @@ use std::sync::Arc;
 use fdr_format::{Header, Record};
 use rayon::prelude::*;
 
-use super::block_ref::Segment;
+use super::block_ref::BlockRef;
 use super::scan::Scanner;
-use super::store::Store;
+use super::store::BlockStore;
 
 /// Enough for a preamble and, most of the time, the list of open calls.
 const HEAD_BYTES: usize = 640;
 /// Smaller blocks are cheaper to see through the mapping.
-const SMALLEST_MEAN_BLOCK: usize = 16 << 10;
+const MIN_MEAN_BLOCK_BYTES: usize = 16 << 10;
 
-/// Blocks whose length leads to another block, in file order. Each core follows the lengths from a
-/// guess, so a block counts only once the scanner has arrived at its start.
-pub(super) fn sound_blocks(store: &Arc<Store>) -> Vec<Vec<Segment>> {
+/// For each core, a chain of blocks in which each length leads to the next block.
+///
+/// A core begins at the first thing in its part of the file that looks like a preamble. So the caller
+/// accepts a block only if its own scan arrives at that offset.
+pub(super) fn chains_of_blocks(store: &Arc<BlockStore>) -> Vec<Vec<BlockRef>> {
     if !store.bytes.has_file() || store.header.version < 2 {
         return Vec::new();
     }
     let length = store.bytes.len();
-    let share = length.div_ceil(rayon::current_num_threads());
-    let starts: Vec<_> = (Header::SIZE..length).step_by(share).collect();
+    let per_core = length.div_ceil(rayon::current_num_threads());
+    let starts: Vec<_> = (Header::SIZE..length).step_by(per_core).collect();
     starts
         .into_par_iter()
-        .map(|start| follow(store, start, length.min(start + share)))
+        .map(|start| follow_lengths(store, start, length.min(start + per_core)))
         .collect()
 }
 
-fn follow(store: &Arc<Store>, from: usize, to: usize) -> Vec<Segment> {
+fn follow_lengths(store: &Arc<BlockStore>, from: usize, to: usize) -> Vec<BlockRef> {
     let scanner = Scanner::new(&store.bytes, &store.header);
     let Some(first) = scanner.search(from..to) else {
         return Vec::new();
     };
-    let mut chain = Vec::with_capacity((to - from) / (4 * SMALLEST_MEAN_BLOCK));
+    let mut chain = Vec::with_capacity((to - from) / (4 * MIN_MEAN_BLOCK_BYTES));
     let (mut start, mut buffer) = (first, [0; HEAD_BYTES]);
     loop {
         let head = store
@@ -54,7 +56,7 @@ fn follow(store: &Arc<Store>, from: usize, to: usize) -> Vec<Segment> {
         else {
             return chain;
         };
-        let is_dense = chain.len() > 64 && start - first < chain.len() * SMALLEST_MEAN_BLOCK;
+        let is_dense = chain.len() > 64 && start - first < chain.len() * MIN_MEAN_BLOCK_BYTES;
         if start >= to
             || is_dense
             || !(3 * Record::METADATA_SIZE..store.bytes.len() - start).contains(&(size as usize))
@@ -65,7 +67,7 @@ fn follow(store: &Arc<Store>, from: usize, to: usize) -> Vec<Segment> {
             .bytes
             .len()
             .min(start + Record::METADATA_SIZE + size as usize);
-        chain.push(Segment::from_head(store, start..end, head));
+        chain.push(BlockRef::from_head(store, start..end, head));
         start = end;
     }
 }

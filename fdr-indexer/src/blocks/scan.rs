@@ -6,7 +6,7 @@ use fdr_format::{Header, Record, RecordKind};
 
 const RECORD: usize = Record::METADATA_SIZE;
 
-/// A stretch of the file.
+/// A range of the file's bytes, and what it holds.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Region {
     /// A block, which is `missing` bytes shorter than it claims.
@@ -72,7 +72,7 @@ impl<'a> Scanner<'a> {
         self.position
     }
 
-    /// Steps over the block at that place, which is known to be sound and to end at `end`.
+    /// Steps over the block at [`Self::position`], which is known to be valid and to end at `end`.
     pub(super) fn pass_block(&mut self, end: usize) {
         self.last_block = Some(std::mem::replace(&mut self.position, end));
     }
@@ -97,8 +97,8 @@ impl<'a> Scanner<'a> {
 
     /// The first block that starts within `range`.
     ///
-    /// Stricter than a look at a place where a length points, because ordinary records hold the
-    /// three tags by chance.
+    /// This checks more than [`Self::block_size`] does at an offset that a length points to, because
+    /// ordinary records can hold the three tags by chance.
     pub(super) fn search(&self, range: Range<usize>) -> Option<usize> {
         let preamble = RecordKind::preamble(self.version);
         let wallclock = (self.signature().len() - 1) * RECORD;

@@ -4,26 +4,26 @@ use std::sync::Arc;
 
 use fdr_format::Header;
 
-use crate::diagnostics::{Notes, Progress};
+use crate::diagnostics::{Progress, WarningSet};
 use crate::input::Bytes;
 
-/// Where a [`Store`]'s bytes came from.
+/// Where a [`BlockStore`]'s bytes came from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Provenance {
     /// They are the file's, so their offsets mean something to the user.
     File,
     /// They were made from a log in another format.
     Transcoded,
-    /// They were copied out of blocks whose problems have been noted already.
+    /// They were copied out of blocks whose problems have been reported already.
     Cut,
 }
 
 /// Bytes that hold FDR blocks.
-pub(crate) struct Store {
+pub(crate) struct BlockStore {
     pub name: Arc<str>,
     pub bytes: Bytes,
     pub header: Header,
     pub provenance: Provenance,
-    pub notes: Arc<Notes>,
+    pub warnings: Arc<WarningSet>,
     pub progress: Progress,
 }

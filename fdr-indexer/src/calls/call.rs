@@ -72,7 +72,7 @@ impl Call<'_> {
         (self.status == CallStatus::Complete).then(|| self.elapsed_ticks())
     }
 
-    /// The time from the start to the end, whatever they are worth; 0 if the clock ran backwards.
+    /// The time from the start to the end, whatever the status; 0 if the clock ran backwards.
     #[inline]
     pub fn elapsed_ticks(&self) -> u64 {
         self.end_tick.saturating_sub(self.start_tick)

@@ -3,48 +3,52 @@
 use rayon::prelude::*;
 
 use super::pairer::{Pairer, check_depth, pair};
-use super::stack_effect::Digest;
-use crate::blocks::Segment;
+use super::stack_effect::StackEffect;
+use crate::blocks::BlockRef;
 use crate::diagnostics::Error;
 
 fn replay<'a>(
     pairer: &mut Pairer<'a, ()>,
-    segments: &'a [Segment],
-    digest: Option<Digest<'a>>,
+    blocks: &'a [BlockRef],
+    effect: Option<StackEffect<'a>>,
 ) -> Result<(), Error> {
-    let (Some(digest), Some(last)) = (digest, segments.last()) else {
-        return pair(pairer, segments, &mut ());
+    let (Some(effect), Some(last)) = (effect, blocks.last()) else {
+        return pair(pairer, blocks, &mut ());
     };
-    digest.replay(pairer);
+    effect.replay(pairer);
     check_depth(pairer, last)
 }
 
-/// Brings the stack past `segments` without visiting their calls.
-pub(super) fn skim<'a>(pairer: &mut Pairer<'a, ()>, segments: &'a [Segment]) -> Result<(), Error> {
-    let digest = Digest::of(segments, pairer.schedule());
-    replay(pairer, segments, digest)
+/// Brings the stack past `blocks` without visiting their calls.
+pub(super) fn fast_forward<'a>(
+    pairer: &mut Pairer<'a, ()>,
+    blocks: &'a [BlockRef],
+) -> Result<(), Error> {
+    let effect = StackEffect::of(blocks, pairer.off_index());
+    replay(pairer, blocks, effect)
 }
 
-/// [`skim`] on all cores.
-pub(crate) fn skim_in_parallel<'a>(
+/// [`fast_forward`] on all cores.
+pub(crate) fn fast_forward_in_parallel<'a>(
     pairer: &mut Pairer<'a, ()>,
-    segments: &'a [Segment],
+    blocks: &'a [BlockRef],
 ) -> Result<(), Error> {
-    const DIGEST_BYTES: usize = 256 << 10;
-    /// Bounds the memory of the digests that wait for their turn.
-    const DIGESTS_PER_CORE: usize = 8;
+    const CHUNK_BYTES: usize = 256 << 10;
+    /// Bounds the memory of the effects that wait for their turn.
+    const CHUNKS_PER_CORE: usize = 8;
 
-    let off = pairer.schedule();
-    let size: usize = segments.iter().map(|segment| segment.range.len()).sum();
-    let per_digest = (segments.len() * DIGEST_BYTES / size.max(1)).max(1);
-    for wave in segments.chunks(per_digest * DIGESTS_PER_CORE * rayon::current_num_threads()) {
-        let digests: Vec<_> = wave
-            .par_chunks(per_digest)
-            .map(|chunk| Digest::of(chunk, off))
+    let off = pairer.off_index();
+    let size: usize = blocks.iter().map(|block| block.range.len()).sum();
+    let per_chunk = (blocks.len() * CHUNK_BYTES / size.max(1)).max(1);
+    for batch in blocks.chunks(per_chunk * CHUNKS_PER_CORE * rayon::current_num_threads()) {
+        let effects: Vec<_> = batch
+            .par_chunks(per_chunk)
+            .map(|chunk| StackEffect::of(chunk, off))
             .collect();
-        wave.chunks(per_digest)
-            .zip(digests)
-            .try_for_each(|(chunk, digest)| replay(pairer, chunk, digest))?;
+        batch
+            .chunks(per_chunk)
+            .zip(effects)
+            .try_for_each(|(chunk, effect)| replay(pairer, chunk, effect))?;
     }
     Ok(())
 }

@@ -6,7 +6,7 @@ use super::call::{Call, CallStatus, Entry};
 use super::pairer::Pairer;
 use super::stack::Stack;
 use super::visitor::CallVisitor;
-use crate::blocks::Segment;
+use crate::blocks::BlockRef;
 use crate::steps::steps_of;
 use crate::threads::Thread;
 
@@ -23,8 +23,13 @@ impl Thread {
     ///
     /// In our logs this reads from the last block that lists them all, so their self times cover only that.
     pub fn unfinished_calls(&self) -> Vec<Call<'_>> {
-        let lists = |segment: &Segment| segment.block.own.is_some_and(|own| own.lists_open_calls);
-        let calls = self.calls_from(self.segments.iter().rposition(lists).unwrap_or(0));
+        let lists = |block: &BlockRef| {
+            block
+                .info
+                .block_start
+                .is_some_and(|block_start| block_start.lists_open_calls)
+        };
+        let calls = self.calls_from(self.blocks.iter().rposition(lists).unwrap_or(0));
         let mut open: Vec<_> = calls
             .filter(|call| call.status == CallStatus::Unfinished)
             .collect();
@@ -32,14 +37,14 @@ impl Thread {
         open
     }
 
-    fn calls_from(&self, first_segment: usize) -> impl Iterator<Item = Call<'_>> {
+    fn calls_from(&self, first_block: usize) -> impl Iterator<Item = Call<'_>> {
         let mut ended = Ended(VecDeque::new());
         let mut pairer = Some(Pairer::resume(self, Stack::new(), &mut ended));
-        let mut steps = steps_of(&self.segments[first_segment..]);
+        let mut steps = steps_of(&self.blocks[first_block..]);
         std::iter::from_fn(move || {
             while ended.0.is_empty() {
                 match steps.next() {
-                    Some((segment, step)) => pairer.as_mut()?.apply(segment, step, &mut ended),
+                    Some((block, step)) => pairer.as_mut()?.apply(block, step, &mut ended),
                     None => pairer.take()?.finish(&mut ended),
                 }
             }

@@ -15,7 +15,7 @@ mod stack_effect;
 mod visitor;
 
 pub use call::{Call, CallStatus, Entry, EntryOrigin};
-pub(crate) use fast_forward::skim_in_parallel;
+pub(crate) use fast_forward::fast_forward_in_parallel;
 pub(crate) use pairer::Pairer;
 pub use parts::CallPart;
 pub(crate) use parts::{fold_calls, visit_thread};

@@ -2,37 +2,37 @@
 
 use rayon::prelude::*;
 
-use super::fast_forward::{skim, skim_in_parallel};
+use super::fast_forward::{fast_forward, fast_forward_in_parallel};
 use super::pairer::{Pairer, pair};
 use super::stack::Stack;
 use super::visitor::CallVisitor;
-use crate::blocks::Segment;
+use crate::blocks::BlockRef;
 use crate::diagnostics::Error;
 use crate::threads::Thread;
 
 /// Consecutive blocks of one thread, and the calls that are open before them.
-struct Stretch<'a> {
+struct ThreadChunk<'a> {
     thread: &'a Thread,
-    segments: &'a [Segment],
+    blocks: &'a [BlockRef],
     stack: Stack<'a>,
     ends_thread: bool,
 }
 
-/// A share of a log's calls, from [`Log::call_parts`](crate::Log::call_parts).
-pub struct CallPart<'a>(Vec<Stretch<'a>>);
+/// A consecutive part of a log's calls, from [`Log::call_parts`](crate::Log::call_parts).
+pub struct CallPart<'a>(Vec<ThreadChunk<'a>>);
 
 impl<'a> CallPart<'a> {
     /// Pairs the part's entries and exits.
     pub fn visit(self, visitor: &mut impl CallVisitor<'a>) -> Result<(), Error> {
-        for Stretch {
+        for ThreadChunk {
             thread,
-            segments,
+            blocks,
             stack,
             ends_thread,
         } in self.0
         {
             let mut pairer = Pairer::resume(thread, stack, visitor);
-            pair(&mut pairer, segments, visitor)?;
+            pair(&mut pairer, blocks, visitor)?;
             if ends_thread {
                 pairer.finish(visitor);
             }
@@ -50,10 +50,10 @@ where
     V: CallVisitor<'a> + Send,
 {
     let size: usize = threads.iter().map(Thread::size).sum();
-    let share = size.div_ceil(rayon::current_num_threads());
-    let mut parts = Parts::new(threads, share, skim_in_parallel);
-    // Splitting a thread costs a second look at its start, which a little imbalance does not.
-    parts.slack = share / 16;
+    let part_size = size.div_ceil(rayon::current_num_threads());
+    let mut parts = Parts::new(threads, part_size, fast_forward_in_parallel);
+    // Splitting a thread means reading its start twice, so a little imbalance is cheaper.
+    parts.slack = part_size / 16;
     parts.collect::<Result<Vec<_>, _>>().and_then(|parts| {
         let visited = parts.into_par_iter().with_max_len(1).map(|part| {
             let mut visitor = new_visitor();
@@ -69,69 +69,69 @@ impl Thread {
         threads: &[Self],
         bytes: usize,
     ) -> impl Iterator<Item = Result<CallPart<'_>, Error>> + Send {
-        Parts::new(threads, bytes, skim)
+        Parts::new(threads, bytes, fast_forward)
     }
 }
 
-type Skim = for<'a> fn(&mut Pairer<'a, ()>, &'a [Segment]) -> Result<(), Error>;
+type FastForward = for<'a> fn(&mut Pairer<'a, ()>, &'a [BlockRef]) -> Result<(), Error>;
 
 struct Parts<'a> {
     threads: &'a [Thread],
     /// The first thread's blocks that are in no part yet, and its stack before them.
-    next_segment: usize,
+    next_block: usize,
     stack: Stack<'a>,
-    /// The first thread's size from `next_segment` on.
+    /// The first thread's size from `next_block` on.
     thread_left: usize,
     size: usize,
+    /// A part may miss its size by this many bytes, if that avoids splitting a thread.
     slack: usize,
-    /// How far the parts so far fall short of their size in all.
-    owed: isize,
-    skim: Skim,
+    /// How many bytes the parts so far lack in all. The next part makes up for them.
+    shortfall: isize,
+    fast_forward: FastForward,
 }
 
 impl<'a> Parts<'a> {
-    fn new(threads: &'a [Thread], size: usize, skim: Skim) -> Self {
+    fn new(threads: &'a [Thread], size: usize, fast_forward: FastForward) -> Self {
         let thread_left = threads.first().map_or(0, Thread::size);
         Self {
             threads,
-            next_segment: 0,
+            next_block: 0,
             stack: Stack::new(),
             thread_left,
             size,
             slack: 0,
-            owed: 0,
-            skim,
+            shortfall: 0,
+            fast_forward,
         }
     }
 
     /// Takes about `wanted` bytes of the first thread, and says how many.
-    fn take(&mut self, wanted: usize) -> Result<(Stretch<'a>, usize), Error> {
+    fn take(&mut self, wanted: usize) -> Result<(ThreadChunk<'a>, usize), Error> {
         let thread = &self.threads[0];
-        let rest = &thread.segments[self.next_segment..];
+        let rest = &thread.blocks[self.next_block..];
         let (mut count, mut size) = (0, 0);
         while count < rest.len() && (size < wanted || self.thread_left - size <= self.slack) {
             size += rest[count].range.len();
             count += 1;
         }
-        let (segments, ends_thread) = (&rest[..count], count == rest.len());
+        let (blocks, ends_thread) = (&rest[..count], count == rest.len());
         let stack = std::mem::replace(&mut self.stack, Stack::new());
         if ends_thread {
             self.threads = &self.threads[1..];
-            (self.next_segment, self.thread_left) =
-                (0, self.threads.first().map_or(0, Thread::size));
+            (self.next_block, self.thread_left) = (0, self.threads.first().map_or(0, Thread::size));
         } else {
             let mut pairer = Pairer::resume(thread, stack.clone(), &mut ());
-            (self.skim)(&mut pairer, segments)?;
-            (self.stack, self.next_segment, self.thread_left) = (
+            (self.fast_forward)(&mut pairer, blocks)?;
+            (self.stack, self.next_block, self.thread_left) = (
                 pairer.stack,
-                self.next_segment + count,
+                self.next_block + count,
                 self.thread_left - size,
             );
         }
         Ok((
-            Stretch {
+            ThreadChunk {
                 thread,
-                segments,
+                blocks,
                 stack,
                 ends_thread,
             },
@@ -147,14 +147,14 @@ impl<'a> Iterator for Parts<'a> {
         // Each part copies the stack, so a deep stack calls for large parts.
         let wanted = self
             .size
-            .saturating_add_signed(self.owed)
+            .saturating_add_signed(self.shortfall)
             .max(self.stack.depth() * 8)
             .max(self.slack + 1);
-        let (mut stretches, mut size) = (Vec::new(), 0);
+        let (mut chunks, mut size) = (Vec::new(), 0);
         while !self.threads.is_empty() && size + self.slack < wanted {
             match self.take(wanted - size) {
-                Ok((stretch, taken)) => {
-                    stretches.push(stretch);
+                Ok((chunk, taken)) => {
+                    chunks.push(chunk);
                     size += taken;
                 }
                 Err(error) => {
@@ -163,8 +163,8 @@ impl<'a> Iterator for Parts<'a> {
                 }
             }
         }
-        self.owed = wanted.saturating_sub(size) as isize;
-        (!stretches.is_empty()).then_some(Ok(CallPart(stretches)))
+        self.shortfall = wanted.saturating_sub(size) as isize;
+        (!chunks.is_empty()).then_some(Ok(CallPart(chunks)))
     }
 }
 
@@ -173,9 +173,9 @@ pub(crate) fn visit_thread<'a>(
     thread: &'a Thread,
     visitor: &mut impl CallVisitor<'a>,
 ) -> Result<(), Error> {
-    CallPart(vec![Stretch {
+    CallPart(vec![ThreadChunk {
         thread,
-        segments: &thread.segments,
+        blocks: &thread.blocks,
         stack: Stack::new(),
         ends_thread: true,
     }])

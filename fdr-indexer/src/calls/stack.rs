@@ -30,9 +30,10 @@ pub(super) struct GivenUp {
 pub(crate) struct Stack<'a, T = ()> {
     /// `frames[0]` stands for the thread, so there always is a top.
     pub(super) frames: Vec<Frame<T>>,
-    /// Those of the frames that have any, in the same order.
+    /// The arguments of the frames that have any, in the same order.
     pub(super) arguments: Vec<Arguments<'a>>,
-    /// Frames from here up are ordinary, so that the common exit needs one comparison. At least 1.
+    /// Frames from this index up are ordinary: trusted, without arguments and not in `counts`. The fast
+    /// loop closes only those, which it tells by one comparison. At least 1.
     pub(super) ordinary_from: usize,
     /// The time of the last step.
     pub(super) tick: u64,

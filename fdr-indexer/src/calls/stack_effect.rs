@@ -1,36 +1,38 @@
-//! Boils blocks down to their effect on the stack, without knowing the stack.
+//! Reduces blocks to their effect on the stack, without knowing the stack.
 //!
 //! An entry directly followed by its own exit leaves any stack as it was, so such pairs cancel, from
-//! the inside out. What remains is short, and the pairer replays it. Digests can be made in
+//! the inside out. What remains is short, and the pairer replays it. Effects can be found in
 //! parallel, which lets many cores share one thread and still get exactly the same calls.
 
 use fdr_format::{FunctionRecord, FunctionRun};
 
 use super::pairer::Pairer;
-use crate::blocks::Segment;
+use crate::blocks::BlockRef;
 use crate::steps::{Action, Step, prefetch_next_run, steps_of};
-use crate::tables::{OnTimes, Schedule};
+use crate::tables::{OffIndex, OnTimeCache};
 
-/// Beyond this many steps, a digest saves too little to be worth its memory.
-const MOST_REMAINING: usize = 1 << 14;
+/// Beyond this many steps, a [`StackEffect`] saves too little to be worth its memory.
+const MAX_UNMATCHED: usize = 1 << 14;
 const RECORD: u64 = FunctionRecord::SIZE as u64;
 
 /// A step that did not cancel.
-struct Remaining<'a> {
-    segment: &'a Segment,
+struct Unmatched<'a> {
+    block: &'a BlockRef,
     step: Step<'a>,
-    /// Cancelled calls took the time up to here; the rest, up to the step, is the top's own.
+    /// Cancelled calls account for the time up to this tick. From there to the step, it is the
+    /// innermost call's self time.
     resume_tick: Option<u64>,
 }
 
-pub(super) struct Digest<'a> {
-    remaining: Vec<Remaining<'a>>,
+/// The steps of some blocks that are left once all matching pairs are removed.
+pub(super) struct StackEffect<'a> {
+    unmatched: Vec<Unmatched<'a>>,
 }
 
-impl<'a> Digest<'a> {
+impl<'a> StackEffect<'a> {
     /// `None` if too little cancels.
-    pub(super) fn of(segments: &'a [Segment], off: Option<&Schedule>) -> Option<Self> {
-        let mut on_times = OnTimes::default();
+    pub(super) fn of(blocks: &'a [BlockRef], off: Option<&OffIndex>) -> Option<Self> {
+        let mut on_times = OnTimeCache::default();
         // Where a call may be given up, the pairer must see the whole run.
         let mut pairs_cancel = |run: FunctionRun<'_>, from, to| {
             off.is_none_or(|off| {
@@ -40,44 +42,44 @@ impl<'a> Digest<'a> {
                         .all(|word| on_times.is_on(off, word.id(), from, to))
             })
         };
-        let mut canceller = Canceller::new(segments.first()?);
-        for (segment, step) in steps_of(segments) {
+        let mut canceller = Canceller::new(blocks.first()?);
+        for (block, step) in steps_of(blocks) {
             match step.action {
                 Action::Run { run, last_tick } if pairs_cancel(run, step.tick, last_tick) => {
-                    canceller.take_run(segment, step, run)
+                    canceller.take_run(block, step, run)
                 }
                 Action::Other(_) | Action::Dropped { .. } => {}
                 _ => {
-                    canceller.end_stretch();
-                    canceller.remaining.push(Remaining {
-                        segment,
+                    canceller.end_sequence();
+                    canceller.unmatched.push(Unmatched {
+                        block,
                         step,
                         resume_tick: None,
                     });
                 }
             }
-            if canceller.remaining.len() + canceller.place.open > MOST_REMAINING {
+            if canceller.unmatched.len() + canceller.cursor.open > MAX_UNMATCHED {
                 return None;
             }
         }
-        canceller.end_stretch();
+        canceller.end_sequence();
         Some(Self {
-            remaining: canceller.remaining,
+            unmatched: canceller.unmatched,
         })
     }
 
     /// Does to the pairer's stack what the blocks would have done.
     pub(super) fn replay(self, pairer: &mut Pairer<'a, ()>) {
-        for Remaining {
-            segment,
+        for Unmatched {
+            block,
             step,
             resume_tick,
-        } in self.remaining
+        } in self.unmatched
         {
             if let Some(tick) = resume_tick {
                 pairer.skip_to(tick);
             }
-            pairer.apply(segment, step, &mut ());
+            pairer.apply(block, step, &mut ());
         }
     }
 }
@@ -94,7 +96,7 @@ struct Candidate {
 
 /// How far the cancelling has come.
 #[derive(Clone, Copy, Default)]
-struct Place {
+struct Cursor {
     position: u64,
     tick: u64,
     /// How many candidates there are.
@@ -103,83 +105,83 @@ struct Place {
     self_ticks: u64,
 }
 
-/// Cancels pairs within each stretch of adjacent runs.
+/// Cancels pairs within each sequence of adjacent runs.
 ///
-/// A stretch's first and last records stay, so that the pairer sees its true span of time.
+/// A sequence's first and last records stay, so that the pairer sees its true span of time.
 struct Canceller<'a> {
-    remaining: Vec<Remaining<'a>>,
-    segment: &'a Segment,
+    unmatched: Vec<Unmatched<'a>>,
+    block: &'a BlockRef,
     cpu: u16,
-    place: Place,
+    cursor: Cursor,
     candidates: Vec<Candidate>,
-    /// The record at `place`, if it may turn out to be the stretch's last.
+    /// The record at `cursor`, if it may turn out to be the sequence's last.
     held: FunctionRun<'a>,
 }
 
 impl<'a> Canceller<'a> {
-    fn new(segment: &'a Segment) -> Self {
+    fn new(block: &'a BlockRef) -> Self {
         Self {
-            remaining: Vec::new(),
-            segment,
+            unmatched: Vec::new(),
+            block,
             cpu: 0,
-            place: Place::default(),
+            cursor: Cursor::default(),
             candidates: Vec::new(),
             held: FunctionRun::default(),
         }
     }
 
-    fn take_run(&mut self, segment: &'a Segment, step: Step<'a>, mut run: FunctionRun<'a>) {
-        if !self.held.is_empty() && step.position == self.place.position + RECORD {
+    fn take_run(&mut self, block: &'a BlockRef, step: Step<'a>, mut run: FunctionRun<'a>) {
+        if !self.held.is_empty() && step.position == self.cursor.position + RECORD {
             self.cancel_all(self.held);
         } else {
-            self.end_stretch();
+            self.end_sequence();
             let (first, rest) = run.split_at(1);
-            (self.segment, self.cpu, run) = (segment, step.cpu, rest);
-            self.place.tick = step.tick.wrapping_add(first.ticks());
-            self.place.position = step.position + RECORD;
-            self.keep(step.position, self.place.tick, None);
+            (self.block, self.cpu, run) = (block, step.cpu, rest);
+            self.cursor.tick = step.tick.wrapping_add(first.ticks());
+            self.cursor.position = step.position + RECORD;
+            self.keep(step.position, self.cursor.tick, None);
         }
         let (middle, last) = run.split_at(run.len().saturating_sub(1));
         self.cancel_all(middle);
         self.held = last;
     }
 
-    fn end_stretch(&mut self) {
+    fn end_sequence(&mut self) {
         if let Some((last, _)) = std::mem::take(&mut self.held).split_first() {
             self.keep_all_through(last.delta());
         }
     }
 
     fn cancel_all(&mut self, mut records: FunctionRun<'a>) {
-        let room = self.candidates.len().max(self.place.open + records.len());
+        let room = self.candidates.len().max(self.cursor.open + records.len());
         self.candidates.resize(room, Candidate::default());
         while let Some((exit, rest)) =
-            cancel(records, &mut self.place, &mut self.candidates).split_first()
+            cancel(records, &mut self.cursor, &mut self.candidates).split_first()
         {
             self.keep_all_through(exit.delta());
             records = rest;
         }
     }
 
-    /// Keeps the candidates, and the record at `place`, which has this `delta`.
+    /// Keeps the candidates, and the record at `cursor`, which has this `delta`.
     fn keep_all_through(&mut self, delta: u32) {
-        let (place, delta) = (self.place, u64::from(delta));
-        for index in 0..place.open {
+        let (cursor, delta) = (self.cursor, u64::from(delta));
+        for index in 0..cursor.open {
             let entry = self.candidates[index];
             self.keep(entry.position, entry.tick, Some(entry.caller_ticks));
         }
-        let tick = place.tick.wrapping_add(delta);
-        self.keep(place.position, tick, Some(place.self_ticks + delta));
-        self.place = Place {
-            position: place.position + RECORD,
+        let tick = cursor.tick.wrapping_add(delta);
+        self.keep(cursor.position, tick, Some(cursor.self_ticks + delta));
+        self.cursor = Cursor {
+            position: cursor.position + RECORD,
             tick,
-            ..Place::default()
+            ..Cursor::default()
         };
     }
 
     fn keep(&mut self, position: u64, tick: u64, self_ticks: Option<u64>) {
-        let offset = (position - self.segment.position) as usize;
-        let run = FunctionRun::scan(&self.segment.bytes()[offset..][..FunctionRecord::SIZE]);
+        let offset = (position - self.block.position) as usize;
+        let run = FunctionRun::scan(&self.block.bytes()[offset..][..FunctionRecord::SIZE]);
         let step = Step {
             tick: tick.wrapping_sub(run.ticks()),
             cpu: self.cpu,
@@ -189,8 +191,8 @@ impl<'a> Canceller<'a> {
                 last_tick: tick,
             },
         };
-        self.remaining.push(Remaining {
-            segment: self.segment,
+        self.unmatched.push(Unmatched {
+            block: self.block,
             step,
             resume_tick: self_ticks.map(|own| tick.wrapping_sub(own)),
         });
@@ -201,12 +203,12 @@ impl<'a> Canceller<'a> {
 #[inline(never)]
 fn cancel<'a>(
     mut records: FunctionRun<'a>,
-    place: &mut Place,
+    cursor: &mut Cursor,
     candidates: &mut [Candidate],
 ) -> FunctionRun<'a> {
-    let end = place.position + records.as_bytes().len() as u64;
+    let end = cursor.position + records.as_bytes().len() as u64;
     let position = |rest: FunctionRun<'_>| end - rest.as_bytes().len() as u64;
-    let (mut tick, mut open, mut self_ticks) = (place.tick, place.open, place.self_ticks);
+    let (mut tick, mut open, mut self_ticks) = (cursor.tick, cursor.open, cursor.self_ticks);
     while let Some((word, rest)) = records.split_first() {
         prefetch_next_run(records);
         let delta = u64::from(word.delta());
@@ -234,7 +236,7 @@ fn cancel<'a>(
         }
         (records, tick) = (rest, tick.wrapping_add(delta));
     }
-    *place = Place {
+    *cursor = Cursor {
         position: position(records),
         tick,
         open,

@@ -33,7 +33,7 @@ pub trait CallVisitor<'a> {
     fn gap(&mut self, _tick: u64) {}
 }
 
-/// For those who want only the open calls at the end.
+/// Ignores every call, where only the stack at the end is wanted.
 impl<'a> CallVisitor<'a> for () {
     type Frame = ();
 

@@ -4,7 +4,7 @@ use fdr_format::extension::{BlockStart, OpenCall, OpenCalls};
 use fdr_format::{Arguments, BlockWriter, Extension, FunctionKind, Preamble};
 
 use super::new_blocks::{Kept, NewBlocks};
-use crate::blocks::Segment;
+use crate::blocks::BlockRef;
 use crate::calls::{Call, CallStatus, Entry};
 use crate::diagnostics::Error;
 use crate::threads::Thread;
@@ -12,10 +12,10 @@ use crate::threads::Thread;
 const BLOCK_SIZE: usize = 64 << 10;
 
 /// Writes the selected calls into blocks.
-pub(super) struct Output<'a, 'b> {
+pub(super) struct CallWriter<'a, 'b> {
     thread: &'a Thread,
-    blocks: &'b NewBlocks,
-    block: Option<BlockWriter>,
+    new_blocks: &'b NewBlocks,
+    writer: Option<BlockWriter>,
     /// When the next block of the source begins.
     next_source_tick: u64,
     kept: Result<Vec<Kept<'a>>, Error>,
@@ -25,12 +25,12 @@ pub(super) struct Output<'a, 'b> {
     unwound: u32,
 }
 
-impl<'a, 'b> Output<'a, 'b> {
-    pub(super) fn new(thread: &'a Thread, blocks: &'b NewBlocks) -> Self {
+impl<'a, 'b> CallWriter<'a, 'b> {
+    pub(super) fn new(thread: &'a Thread, new_blocks: &'b NewBlocks) -> Self {
         Self {
             thread,
-            blocks,
-            block: None,
+            new_blocks,
+            writer: None,
             next_source_tick: 0,
             kept: Ok(Vec::new()),
             open: Vec::new(),
@@ -52,7 +52,7 @@ impl<'a, 'b> Output<'a, 'b> {
     /// Marks the open calls as spanning a gap.
     pub(super) fn gap(&mut self, tick: u64) {
         if !self.open.is_empty() {
-            let cpu = self.block.as_ref().map_or(0, |block| block.cpu());
+            let cpu = self.writer.as_ref().map_or(0, |writer| writer.cpu());
             self.block_at(tick, cpu).extension(
                 tick,
                 &Extension::Dropped {
@@ -64,21 +64,21 @@ impl<'a, 'b> Output<'a, 'b> {
     }
 
     /// The block of the source that `tick` lies in, near enough for a wallclock and an offset.
-    fn source(&self, tick: u64) -> &'a Segment {
-        let segments = &self.thread.segments;
-        &segments[segments
-            .partition_point(|segment| segment.first_tick() <= tick)
+    fn source(&self, tick: u64) -> &'a BlockRef {
+        let blocks = &self.thread.blocks;
+        &blocks[blocks
+            .partition_point(|block| block.first_tick() <= tick)
             .saturating_sub(1)]
     }
 
     fn end_block(&mut self) {
-        let Some(block) = self.block.take() else {
+        let Some(writer) = self.writer.take() else {
             return;
         };
-        let source = self.source(block.tick());
+        let source = self.source(writer.tick());
         if let Ok(kept) = &mut self.kept {
-            match self.blocks.add(&block.finish(), source) {
-                Ok(block) => kept.push(block),
+            match self.new_blocks.add(&writer.finish(), source) {
+                Ok(new) => kept.push(new),
                 Err(error) => self.kept = Err(error),
             }
         }
@@ -86,26 +86,29 @@ impl<'a, 'b> Output<'a, 'b> {
 
     fn begin_block(&mut self, tick: u64, cpu: u16, start: &BlockStart<'_>) {
         self.end_block();
-        self.block = Some(BlockWriter::new(
+        self.writer = Some(BlockWriter::new(
             &Preamble {
                 tick,
                 cpu,
-                ..self.source(tick).block.preamble()
+                ..self.source(tick).info.preamble()
             },
             start,
         ));
     }
 
-    /// Begins a block when the recorder's did. By these ticks, other logs of the run know a copy.
+    /// Begins a block when the recorder's did. Overlapping snapshots are matched by these ticks.
     #[cold]
     fn follow_source(&mut self, tick: u64, cpu: u16) {
-        let segments = &self.thread.segments;
-        let next = segments.partition_point(|segment| segment.first_tick() <= tick);
-        self.next_source_tick = segments.get(next).map_or(u64::MAX, Segment::first_tick);
+        let blocks = &self.thread.blocks;
+        let next = blocks.partition_point(|block| block.first_tick() <= tick);
+        self.next_source_tick = blocks.get(next).map_or(u64::MAX, BlockRef::first_tick);
         let source = self.source(tick);
         let first = source.first_tick();
-        let is_later = self.block.as_ref().is_none_or(|block| block.tick() < first);
-        if source.block.own.is_some() && is_later && first <= tick {
+        let is_later = self
+            .writer
+            .as_ref()
+            .is_none_or(|writer| writer.tick() < first);
+        if source.info.block_start.is_some() && is_later && first <= tick {
             self.begin_block(first, cpu, &BlockStart::default());
         }
     }
@@ -116,15 +119,15 @@ impl<'a, 'b> Output<'a, 'b> {
             self.follow_source(tick, cpu);
         }
         if self
-            .block
+            .writer
             .as_ref()
-            .is_none_or(|block| block.size() > BLOCK_SIZE)
+            .is_none_or(|writer| writer.size() > BLOCK_SIZE)
         {
             self.begin_block(tick, cpu, &BlockStart::default());
         }
-        let block = self.block.as_mut().expect("a block has just been begun");
-        block.set_cpu(tick, cpu);
-        block
+        let writer = self.writer.as_mut().expect("a block has just been begun");
+        writer.set_cpu(tick, cpu);
+        writer
     }
 
     fn note_open(&mut self, entry: &Entry<'_>) {
@@ -140,7 +143,7 @@ impl<'a, 'b> Output<'a, 'b> {
         let open = self.open.clone();
         let mut start = BlockStart::default();
         (start.gap_before, start.open_calls) =
-            (self.block.is_some(), Some(OpenCalls::new(0, &open)));
+            (self.writer.is_some(), Some(OpenCalls::new(0, &open)));
         self.begin_block(first.seen_tick, first.cpu, &start);
     }
 

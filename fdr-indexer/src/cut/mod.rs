@@ -14,7 +14,7 @@ use std::time::Duration;
 use fdr_format::Header;
 use rayon::prelude::*;
 
-use crate::blocks::{Provenance, Segment, Store};
+use crate::blocks::{BlockRef, BlockStore, Provenance};
 use crate::calls::CallStatus;
 use crate::clock::TickRanges;
 use crate::diagnostics::Error;
@@ -52,38 +52,40 @@ impl Log {
             self.threads
                 .retain(|thread| filter.threads.contains(&thread.tid()));
             self.side.keep_threads(&filter.threads);
-            self.listed
-                .retain(|segment| filter.threads.contains(&segment.block.tid));
+            self.file_blocks
+                .retain(|block| filter.threads.contains(&block.info.tid));
         }
         if filter.from.is_some() || filter.to.is_some() {
             let tick = |time| clock.start_tick().saturating_add(ticks(time));
             let span = filter.from.map_or(0, tick)..=filter.to.map_or(u64::MAX, tick);
-            self.rebuild(|thread, blocks| window::cut(thread, span.clone(), false, blocks))?;
-            self.side.keep_span(&span);
-            self.tables.off.keep_span(&span);
+            self.rebuild(|thread, new_blocks| {
+                window::cut(thread, span.clone(), false, new_blocks)
+            })?;
+            self.side.keep_window(&span);
+            self.tables.off.keep_window(&span);
             let mut kept: Vec<u64> = self
                 .threads
                 .iter()
-                .flat_map(|thread| &thread.segments)
-                .chain(&self.side.segments)
-                .map(|segment| segment.block.offset)
+                .flat_map(|thread| &thread.blocks)
+                .chain(&self.side.blocks)
+                .map(|block| block.info.offset)
                 .collect();
             kept.sort_unstable();
-            self.listed
-                .retain(|segment| kept.binary_search(&segment.block.offset).is_ok());
+            self.file_blocks
+                .retain(|block| kept.binary_search(&block.info.offset).is_ok());
         }
         if !filter.functions.is_empty() || filter.min_duration.is_some() {
             let min_ticks = filter.min_duration.map_or(0, ticks);
             let threshold = &mut self.tables.filter.min_duration;
             *threshold = filter.min_duration.unwrap_or_default().max(*threshold);
-            self.rebuild(|thread, blocks| {
-                select::cut(thread, &filter.functions, min_ticks, blocks)
+            self.rebuild(|thread, new_blocks| {
+                select::cut(thread, &filter.functions, min_ticks, new_blocks)
             })?;
             self.note_call_filter(&filter.functions, filter.min_duration.unwrap_or_default());
         }
         if let Some(side) = whole_side {
             self.side = side;
-        } else if !filter.functions.is_empty() && !self.side.segments.is_empty() {
+        } else if !filter.functions.is_empty() && !self.side.blocks.is_empty() {
             let calls = (self.threads.iter()).map(|thread| (thread.key(), outermost_calls(thread)));
             self.side.keep_inside_calls(calls.collect());
         }
@@ -109,13 +111,18 @@ impl Log {
         &mut self,
         windows: impl Fn(&Thread) -> Option<&'w TickRanges> + Sync,
     ) -> Result<(), Error> {
-        self.rebuild(|thread, blocks| {
+        self.rebuild(|thread, new_blocks| {
             let Some(windows) = windows(thread) else {
-                return Ok(thread.segments.iter().map(Kept::Whole).collect());
+                return Ok(thread.blocks.iter().map(Kept::Whole).collect());
             };
             let mut kept = Vec::new();
             for &(from, to) in windows {
-                kept.extend(window::cut(thread, from..=to, !kept.is_empty(), blocks)?);
+                kept.extend(window::cut(
+                    thread,
+                    from..=to,
+                    !kept.is_empty(),
+                    new_blocks,
+                )?);
             }
             Ok(kept)
         })
@@ -126,40 +133,43 @@ impl Log {
     where
         F: for<'a> Fn(&'a Thread, &NewBlocks) -> Result<Vec<Kept<'a>>, Error> + Sync,
     {
-        let blocks = NewBlocks {
+        let new_blocks = NewBlocks {
             name: Arc::clone(&self.store.name),
             spool: Mutex::new(Spool::new()),
         };
         let kept: Vec<_> = self
             .threads
             .par_iter()
-            .map(|thread| cut(thread, &blocks))
+            .map(|thread| cut(thread, &new_blocks))
             .collect::<Result<_, _>>()?;
-        let spool = blocks
+        let spool = new_blocks
             .spool
             .into_inner()
             .unwrap_or_else(PoisonError::into_inner);
-        let store = Arc::new(Store {
+        let store = Arc::new(BlockStore {
             bytes: spool.finish().map_err(|cause| Error::Spool {
                 name: self.name().to_owned(),
                 cause,
             })?,
-            name: blocks.name,
+            name: new_blocks.name,
             header: Header::fdr(5, 0, 0),
             provenance: Provenance::Cut,
-            notes: Arc::clone(&self.store.notes),
+            warnings: Arc::clone(&self.store.warnings),
             progress: self.progress(),
         });
-        let segment = |kept| match kept {
-            Kept::Whole(segment) => Segment::clone(segment),
+        let block = |kept| match kept {
+            Kept::Whole(block) => BlockRef::clone(block),
             Kept::New {
                 range,
                 source_offset,
             } => {
-                let mut segment = Segment::open(&store, range);
-                segment.block.offset = source_offset;
-                segment.gap_before = segment.block.own.is_some_and(|own| own.gap_before);
-                segment
+                let mut block = BlockRef::open(&store, range);
+                block.info.offset = source_offset;
+                block.gap_before = block
+                    .info
+                    .block_start
+                    .is_some_and(|block_start| block_start.gap_before);
+                block
             }
         };
         let threads = self
@@ -167,8 +177,8 @@ impl Log {
             .iter()
             .zip(kept)
             .filter(|(_, kept)| !kept.is_empty());
-        let threads = threads
-            .map(|(thread, kept)| thread.with_segments(kept.into_iter().map(segment).collect()));
+        let threads =
+            threads.map(|(thread, kept)| thread.with_blocks(kept.into_iter().map(block).collect()));
         self.set_threads(threads.collect());
         Ok(())
     }

@@ -4,13 +4,13 @@ use std::io::Write;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use crate::blocks::Segment;
+use crate::blocks::BlockRef;
 use crate::diagnostics::Error;
 use crate::input::Spool;
 
 /// A block of the narrowed log.
 pub(super) enum Kept<'a> {
-    Whole(&'a Segment),
+    Whole(&'a BlockRef),
     New {
         range: Range<usize>,
         source_offset: u64,
@@ -25,7 +25,7 @@ pub(super) struct NewBlocks {
 
 impl NewBlocks {
     /// Stores `block`, which was made from `source`.
-    pub(super) fn add(&self, block: &[u8], source: &Segment) -> Result<Kept<'static>, Error> {
+    pub(super) fn add(&self, block: &[u8], source: &BlockRef) -> Result<Kept<'static>, Error> {
         let mut spool = self.spool.lock().unwrap_or_else(PoisonError::into_inner);
         let start = spool.len() as usize;
         spool.write_all(block).map_err(|cause| Error::Spool {
@@ -34,7 +34,7 @@ impl NewBlocks {
         })?;
         Ok(Kept::New {
             range: start..start + block.len(),
-            source_offset: source.block.offset,
+            source_offset: source.info.offset,
         })
     }
 }

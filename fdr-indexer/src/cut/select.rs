@@ -2,7 +2,7 @@
 
 use fdr_format::Extension;
 
-use super::call_writer::Output;
+use super::call_writer::CallWriter;
 use super::new_blocks::{Kept, NewBlocks};
 use crate::calls::{Call, CallStatus, CallVisitor, Entry, EntryOrigin, Span, visit_thread};
 use crate::diagnostics::Error;
@@ -13,14 +13,14 @@ pub(super) fn cut<'a>(
     thread: &'a Thread,
     functions: &[u32],
     min_ticks: u64,
-    blocks: &NewBlocks,
+    new_blocks: &NewBlocks,
 ) -> Result<Vec<Kept<'a>>, Error> {
     let mut selector = Selector {
         functions,
         min_ticks,
         pending: Vec::new(),
         depth: 0,
-        output: Output::new(thread, blocks),
+        output: CallWriter::new(thread, new_blocks),
     };
     visit_thread(thread, &mut selector)?;
     selector.output.finish()
@@ -42,7 +42,7 @@ struct Selector<'a, 'b> {
     pending: Vec<Pending<'a>>,
     /// How many selected calls are open, written or pending.
     depth: usize,
-    output: Output<'a, 'b>,
+    output: CallWriter<'a, 'b>,
 }
 
 impl<'a> Selector<'a, '_> {
@@ -85,8 +85,8 @@ impl<'a> Selector<'a, '_> {
                 }
                 Pending::UserEvent(_) => {}
                 Pending::Span(span) => {
-                    let block = self.output.block_at(span.end_tick, span.cpu);
-                    block.extension(span.end_tick, &Extension::SpanEnd(span.record()));
+                    let writer = self.output.block_at(span.end_tick, span.cpu);
+                    writer.extension(span.end_tick, &Extension::SpanEnd(span.record()));
                 }
             }
         }
@@ -94,7 +94,7 @@ impl<'a> Selector<'a, '_> {
 }
 
 impl<'a> CallVisitor<'a> for Selector<'a, '_> {
-    /// For a selected call, its place among the pending items.
+    /// For a selected call, its index among the pending items.
     type Frame = Option<usize>;
 
     fn begin_thread(&mut self, _: &'a Thread) -> Option<usize> {

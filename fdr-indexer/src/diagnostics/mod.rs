@@ -8,4 +8,4 @@ mod warning_set;
 pub use error::{Error, MAX_DEPTH};
 pub use progress::Progress;
 pub use warning::{Warning, WarningKind};
-pub(crate) use warning_set::Notes;
+pub(crate) use warning_set::WarningSet;

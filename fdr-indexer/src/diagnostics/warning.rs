@@ -1,4 +1,4 @@
-//! What a reader has to tell about a log that it could still read.
+//! Problems that do not stop a log from being read.
 
 use std::fmt;
 
@@ -48,7 +48,7 @@ pub enum WarningKind {
     FunctionsOff,
 }
 
-/// All problems of one kind: the first in words, and how many there are.
+/// All problems of one kind: the message of the first, and how many there are.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Warning {

@@ -7,13 +7,13 @@ use rustc_hash::FxHashSet;
 
 use super::warning::{Warning, WarningKind};
 
-/// One warning of each kind. A problem counts once, however often its place is read.
+/// One warning of each kind. A problem counts once, however often its offset is read.
 #[derive(Debug, Default)]
-pub(crate) struct Notes(Mutex<Kinds>);
+pub(crate) struct WarningSet(Mutex<Kinds>);
 
 type Kinds = BTreeMap<WarningKind, (Warning, FxHashSet<u64>)>;
 
-impl Notes {
+impl WarningSet {
     pub(crate) fn add(&self, mut warning: Warning) {
         let mut kinds = self.lock();
         let Some((first, places)) = kinds.get_mut(&warning.kind) else {
@@ -22,7 +22,7 @@ impl Notes {
             return;
         };
         if warning.offset.is_none_or(|offset| places.insert(offset)) {
-            // The earliest is the one put in words, so that the text does not depend on timing.
+            // The message is that of the lowest offset, so that the text does not depend on timing.
             if warning.offset < first.offset {
                 std::mem::swap(first, &mut warning);
             }

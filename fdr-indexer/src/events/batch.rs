@@ -6,13 +6,13 @@ use super::event::{Event, EventKind};
 use crate::steps::{Action, Step};
 use crate::threads::Thread;
 
-/// A step that holds events, with what they need of their thread's past.
+/// A step that holds events, with the state of its thread just before it.
 #[derive(Clone, Copy)]
 pub(super) struct Piece<'a> {
     pub thread: &'a Thread,
     pub step: Step<'a>,
     /// The thread's largest tick before this piece.
-    pub least_key: u64,
+    pub min_key: u64,
     pub last_function: u32,
 }
 
@@ -110,8 +110,8 @@ impl<'a> EventBatch<'a> {
         }
     }
 
-    /// How many gaps, unwindings and lists of open calls lie about here. Events cannot express
-    /// them, so pairing the events alone would give other calls.
+    /// How many gaps, unwindings and lists of open calls were passed to make this batch. No event
+    /// stands for them, so pairing the events alone would give other calls.
     pub fn omissions(&self) -> u64 {
         self.omissions
     }
@@ -141,7 +141,7 @@ impl<'a> EventBatch<'a> {
         let (mut slots, mut order) = (Vec::with_capacity(count), Vec::with_capacity(count));
         for (index, piece) in self.pieces.iter().enumerate() {
             piece.for_each(|tick, word| {
-                order.push((tick.max(piece.least_key), slots.len() as u32));
+                order.push((tick.max(piece.min_key), slots.len() as u32));
                 slots.push(Slot {
                     tick,
                     word,

@@ -1,4 +1,4 @@
-//! A place in one thread's events.
+//! A position in one thread's events.
 
 use super::batch::Piece;
 use crate::steps::{Action, Step, Steps};
@@ -11,12 +11,12 @@ use crate::threads::Thread;
 #[derive(Clone)]
 pub(super) struct Cursor<'a> {
     thread: &'a Thread,
-    next_segment: usize,
+    next_block: usize,
     steps: Option<Steps<'a>>,
     /// The next step that holds events; `None` at the thread's end.
     ahead: Option<Step<'a>>,
     last_key: u64,
-    /// Of the last entry or exit.
+    /// The tick of the last entry or exit.
     last_tick: u64,
     last_function: u32,
     is_at_start: bool,
@@ -28,7 +28,7 @@ impl<'a> Cursor<'a> {
     pub(super) fn new(thread: &'a Thread) -> Self {
         let mut cursor = Self {
             thread,
-            next_segment: 0,
+            next_block: 0,
             steps: None,
             ahead: None,
             last_key: 0,
@@ -60,7 +60,7 @@ impl<'a> Cursor<'a> {
         while let Some(step) = self.ahead.filter(|_| taken <= budget) {
             let (early, late) = step.split(|tick| tick <= horizon);
             if let Some(early) = early {
-                taken += self.hand_out(early, pieces);
+                taken += self.push_piece(early, pieces);
             }
             self.ahead = late;
             if late.is_some() {
@@ -71,11 +71,11 @@ impl<'a> Cursor<'a> {
         taken
     }
 
-    fn hand_out(&mut self, step: Step<'a>, pieces: &mut Vec<Piece<'a>>) -> usize {
+    fn push_piece(&mut self, step: Step<'a>, pieces: &mut Vec<Piece<'a>>) -> usize {
         let piece = Piece {
             thread: self.thread,
             step,
-            least_key: self.last_key,
+            min_key: self.last_key,
             last_function: self.last_function,
         };
         pieces.push(piece);
@@ -87,7 +87,7 @@ impl<'a> Cursor<'a> {
         };
         if let Some(function) = function {
             if step.first_tick() < self.last_tick {
-                self.thread.segments[self.next_segment - 1].note_clock_went_backwards();
+                self.thread.blocks[self.next_block - 1].warn_clock_went_backwards();
             }
             (self.last_function, self.last_tick) = (function, step.last_tick());
         }
@@ -98,11 +98,10 @@ impl<'a> Cursor<'a> {
         let mut is_after_gap = false;
         self.ahead = loop {
             let Some(step) = self.steps.as_mut().and_then(Iterator::next) else {
-                let Some(segment) = self.thread.segments.get(self.next_segment) else {
+                let Some(block) = self.thread.blocks.get(self.next_block) else {
                     break None;
                 };
-                (self.steps, self.next_segment) =
-                    (Some(Steps::new(segment)), self.next_segment + 1);
+                (self.steps, self.next_block) = (Some(Steps::new(block)), self.next_block + 1);
                 continue;
             };
             match step.action {

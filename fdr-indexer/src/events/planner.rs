@@ -8,7 +8,7 @@ use super::cursor::Cursor;
 use super::event::EventOrder;
 use crate::threads::Thread;
 
-/// The aim for a batch, in events. Its text then still fits a core's cache.
+/// The target size of a batch, in events. Its text then still fits a core's cache.
 const BATCH: usize = 3000;
 
 pub(crate) struct Planner<'a> {

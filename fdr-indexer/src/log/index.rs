@@ -6,7 +6,7 @@ use fdr_format::{EventTime, FunctionRun, Record, RecordVisitor, visit_records};
 use rayon::prelude::*;
 
 use super::Log;
-use crate::blocks::{Block, BlockIndexer, Segment};
+use crate::blocks::{Block, BlockIndexer, BlockRef};
 use crate::steps::{Action, Steps};
 use crate::tables::Losses;
 
@@ -39,7 +39,7 @@ impl Log {
     ///
     /// Basic-mode and YAML logs have no blocks. Their records are listed in groups of one thread's.
     pub fn index(&self) -> Index {
-        let blocks: Vec<Block> = self.listed.par_iter().map(count_records).collect();
+        let blocks: Vec<Block> = self.file_blocks.par_iter().map(count_records).collect();
         let mut by_thread = BTreeMap::<_, Vec<Block>>::new();
         for block in blocks {
             by_thread
@@ -69,7 +69,7 @@ impl Log {
     }
 }
 
-/// Counts a block's records, and sees whether the decoder could make anything else of them.
+/// Counts a block's records, and notes whether the block is too plain for the decoder to count differently.
 struct Counter {
     indexer: BlockIndexer,
     body_offset: u64,
@@ -98,51 +98,51 @@ impl<'a> RecordVisitor<'a> for Counter {
     }
 }
 
-fn count_records(segment: &Segment) -> Block {
+fn count_records(block: &BlockRef) -> Block {
     let mut counter = Counter {
         indexer: BlockIndexer::new(),
-        body_offset: segment.block.offset + segment.preamble_size as u64,
-        has_block_start: segment.block.own.is_some(),
+        body_offset: block.info.offset + block.preamble_size as u64,
+        has_block_start: block.info.block_start.is_some(),
         is_after_entry: false,
         // From a later start the clock might pass the largest tick.
-        is_plain: segment.block.first_tick.is_some_and(|tick| tick < 1 << 63),
+        is_plain: block.info.first_tick.is_some_and(|tick| tick < 1 << 63),
     };
-    let header = &segment.store.header;
+    let header = &block.store.header;
     let whole = visit_records(
-        segment.bytes(),
-        segment.block.offset,
+        block.bytes(),
+        block.info.offset,
         header.version,
         &mut counter,
     );
-    let mut block = counter.indexer.into_block();
-    let may_overrun = block.own.is_none()
-        && block.bytes
+    let mut counted = counter.indexer.into_block();
+    let may_overrun = counted.block_start.is_none()
+        && counted.bytes
             > header
                 .buffer_capacity
                 .saturating_add(Record::METADATA_SIZE as u64);
-    if whole.is_err() || !counter.is_plain || block.bytes != segment.block.bytes || may_overrun {
-        check(segment, &mut block);
+    if whole.is_err() || !counter.is_plain || counted.bytes != block.info.bytes || may_overrun {
+        check(block, &mut counted);
     }
-    block.bytes = segment.block.bytes;
-    block.records = segment.source_records.unwrap_or(block.records);
-    block
+    counted.bytes = block.info.bytes;
+    counted.records = block.source_records.unwrap_or(counted.records);
+    counted
 }
 
-/// Corrects `block` by the decoder, which warns of damage and knows garbage that looks like records.
-fn check(segment: &Segment, block: &mut Block) {
+/// Corrects `counted` by the decoder, which warns of damage and knows garbage that looks like records.
+fn check(block: &BlockRef, counted: &mut Block) {
     let (mut functions, mut function_tick) = (0, 0);
-    block.last_tick = segment.block.last_tick;
-    for step in Steps::new(segment) {
-        block.last_tick = block.last_tick.max(step.last_tick());
+    counted.last_tick = block.info.last_tick;
+    for step in Steps::new(block) {
+        counted.last_tick = counted.last_tick.max(step.last_tick());
         functions += match step.action {
             Action::Run { run, .. } => run.len() as u64,
             Action::Function { .. } => 1,
             _ => continue,
         };
         if step.first_tick() < std::mem::replace(&mut function_tick, step.last_tick()) {
-            segment.note_clock_went_backwards();
+            block.warn_clock_went_backwards();
         }
     }
-    block.records -= block.function_records.saturating_sub(functions);
-    block.function_records = functions;
+    counted.records -= counted.function_records.saturating_sub(functions);
+    counted.function_records = functions;
 }

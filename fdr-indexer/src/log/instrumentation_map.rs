@@ -13,7 +13,7 @@ use crate::steps::{Action, Steps};
 /// The check reads about this much, spread over the log, so that it costs little beside the real work.
 const SAMPLE_BYTES: usize = 2 << 20;
 /// Larger ids belong to shared objects, which the executable's map does not cover.
-const LAST_EXECUTABLE_ID: u32 = (1 << 24) - 1;
+const MAX_EXECUTABLE_ID: u32 = (1 << 24) - 1;
 
 impl Log {
     /// Names functions by `symbols`, which come from `map`. Names in the log itself take precedence.
@@ -21,7 +21,7 @@ impl Log {
     /// Warns if the map does not fit: if the log names a function differently, or has a function or
     /// a kind of sled that the map lacks. A large log is only sampled for that.
     pub fn use_map(&mut self, map: &InstrumentationMap, mut symbols: Symbols) {
-        let mut misfits = BTreeSet::new();
+        let mut mismatches = BTreeSet::new();
         for (id, own) in self.symbols().iter() {
             match symbols.get(id) {
                 Some(mapped)
@@ -30,7 +30,7 @@ impl Log {
                     continue;
                 }
                 Some(mapped) => {
-                    misfits.insert((
+                    mismatches.insert((
                         id,
                         format!(
                             "is {} in the log and {} in the map",
@@ -49,19 +49,20 @@ impl Log {
             sleds.entry(sled.id).or_default().push(sled.kind);
         }
         for (id, kind) in self.sample_functions() {
-            if self.symbols().get(id).is_none() && id <= LAST_EXECUTABLE_ID {
-                misfits.extend(misfit(kind, sleds.get(&id)).map(|reason| (id, reason.to_owned())));
+            if self.symbols().get(id).is_none() && id <= MAX_EXECUTABLE_ID {
+                mismatches
+                    .extend(mismatch(kind, sleds.get(&id)).map(|reason| (id, reason.to_owned())));
             }
         }
 
         *self.symbols_mut() = symbols;
-        if let Some((id, reason)) = misfits.first() {
+        if let Some((id, reason)) = mismatches.first() {
             let message = format!(
                 "the map does not fit this log, so its names may be wrong: function {id} {reason}; \
                  use the binary that wrote the log"
             );
-            let count = misfits.len() as u64;
-            self.store.notes.add(Warning {
+            let count = mismatches.len() as u64;
+            self.store.warnings.add(Warning {
                 count,
                 ..Warning::new(WarningKind::MapMismatch, None, message)
             });
@@ -70,12 +71,9 @@ impl Log {
 
     fn sample_functions(&self) -> FxHashSet<(u32, FunctionKind)> {
         let size: usize = self.threads.iter().map(|thread| thread.size()).sum();
-        let segments = self.threads.iter().flat_map(|thread| &thread.segments);
+        let blocks = self.threads.iter().flat_map(|thread| &thread.blocks);
         let mut seen = FxHashSet::default();
-        for step in segments
-            .step_by(size / SAMPLE_BYTES + 1)
-            .flat_map(Steps::new)
-        {
+        for step in blocks.step_by(size / SAMPLE_BYTES + 1).flat_map(Steps::new) {
             match step.action {
                 Action::Run { run, .. } => run
                     .iter()
@@ -89,7 +87,7 @@ impl Log {
 }
 
 /// Why a function with these sleds cannot have written a record of this kind.
-fn misfit(kind: FunctionKind, sleds: Option<&Vec<SledKind>>) -> Option<&'static str> {
+fn mismatch(kind: FunctionKind, sleds: Option<&Vec<SledKind>>) -> Option<&'static str> {
     let Some(sleds) = sleds else {
         return Some("is not in the map");
     };

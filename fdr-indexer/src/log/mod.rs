@@ -20,31 +20,30 @@ use fdr_format::Header;
 use fdr_format::extension::Frame;
 use fdr_symbols::Symbols;
 
-use crate::blocks::{Segment, Store};
+use crate::blocks::{BlockRef, BlockStore};
 use crate::clock::Clock;
 use crate::diagnostics::{Progress, Warning, WarningKind};
 use crate::input::{Bytes, SourceFormat, Watch};
 use crate::steps::take_block_start;
 use crate::tables::{CodeName, EventCost, Losses, Module, RecordFilter, Snapshot, Tables};
-use crate::threads::{Side, Thread};
+use crate::threads::{SideRecords, Thread};
 
 /// A log in any format that `fdr` reads, ready to give its threads' events and calls.
 ///
-/// The file is mapped. Clones share it, and their warnings. If it is written over while the log is open, what is read
-/// is void, which [`Self::watch`] tells. If it is cut short, a read raises `SIGBUS`, unless
+/// The file is mapped. Clones share it, and their warnings. If it is written over while the log is open, what is read is invalid, which [`Self::watch`] tells. If it is cut short, a read raises `SIGBUS`, unless
 /// [`catch_bus_errors`](crate::catch_bus_errors) was called.
 #[derive(Clone)]
 pub struct Log {
     /// The FDR blocks: the file's, or those made from it.
-    pub(crate) store: Arc<Store>,
+    pub(crate) store: Arc<BlockStore>,
     /// The file, where it is not FDR.
     pub(crate) original: Option<Arc<Bytes>>,
     format: SourceFormat,
     header: Header,
     /// The file's blocks, in file order.
-    pub(crate) listed: Vec<Segment>,
+    pub(crate) file_blocks: Vec<BlockRef>,
     pub(crate) threads: Vec<Thread>,
-    pub(crate) side: Side,
+    pub(crate) side: SideRecords,
     pub(crate) tables: Tables,
     clock: Clock,
 }
@@ -54,35 +53,35 @@ impl Log {
     pub(crate) fn set_threads(&mut self, threads: Vec<Thread>) {
         self.threads = threads;
         let mut position = 0;
-        for segment in self
+        for block in self
             .threads
             .iter_mut()
-            .flat_map(|thread| &mut thread.segments)
+            .flat_map(|thread| &mut thread.blocks)
         {
-            segment.position = position;
-            position += segment.range.len() as u64;
+            block.position = position;
+            position += block.range.len() as u64;
         }
     }
 
-    /// The log's name, threads, clock and warnings, in next to no memory.
+    /// A copy with the log's name, threads, clock and warnings but no records, which takes little memory.
     pub(crate) fn without_records(&self) -> Self {
-        let store = Store {
+        let store = BlockStore {
             name: Arc::clone(&self.store.name),
             bytes: Vec::new().into(),
-            notes: Arc::clone(&self.store.notes),
+            warnings: Arc::clone(&self.store.warnings),
             progress: Progress::default(),
             ..*self.store
         };
         let threads = self
             .threads
             .iter()
-            .map(|thread| thread.with_segments(Vec::new()));
+            .map(|thread| thread.with_blocks(Vec::new()));
         Self {
             store: Arc::new(store),
             original: None,
-            listed: Vec::new(),
+            file_blocks: Vec::new(),
             threads: threads.collect(),
-            side: Side::new(&[]),
+            side: SideRecords::new(&[]),
             tables: Tables {
                 event_cost: self.tables.event_cost,
                 off: self.tables.off.clone(),
@@ -94,16 +93,16 @@ impl Log {
         }
     }
 
-    /// Keeps what was found in `again`, which is the same file opened once more.
+    /// Takes over the warnings of `again`, which is the same file opened once more.
     pub(crate) fn take_warnings_of(&self, again: &Self) {
-        for warning in again.store.notes.to_vec() {
-            self.store.notes.remove(warning.kind);
-            self.store.notes.add(warning);
+        for warning in again.store.warnings.to_vec() {
+            self.store.warnings.remove(warning.kind);
+            self.store.warnings.add(warning);
         }
     }
 
     pub(crate) fn add_warning(&self, warning: Warning) {
-        self.store.notes.add(warning);
+        self.store.warnings.add(warning);
     }
 
     /// The bytes of the whole log as FDR blocks, decompressed.
@@ -163,9 +162,8 @@ impl Log {
         let first_blocks = self
             .threads
             .iter()
-            .filter_map(|thread| thread.segments.first());
-        let outermost =
-            first_blocks.filter_map(|segment| take_block_start(segment).0?.iter().next());
+            .filter_map(|thread| thread.blocks.first());
+        let outermost = first_blocks.filter_map(|block| take_block_start(block).0?.iter().next());
         outermost
             .map(|call| call.start_tick)
             .fold(self.clock.start_tick(), u64::min)
@@ -174,7 +172,7 @@ impl Log {
     /// Overrides the tick rate, both the header's and a measured one.
     pub fn set_tick_rate(&mut self, ticks_per_second: u64) {
         self.clock = Clock::new(ticks_per_second, self.clock.start_tick());
-        self.store.notes.remove(WarningKind::TickRate);
+        self.store.warnings.remove(WarningKind::TickRate);
     }
 
     /// The functions' names: the log's own, and those from [`Self::use_map`].
@@ -216,7 +214,7 @@ impl Log {
     ///
     /// Opening reads only each block's preamble, so ask after reading the events or calls.
     pub fn warnings(&self) -> Vec<Warning> {
-        let mut warnings = self.store.notes.to_vec();
+        let mut warnings = self.store.warnings.to_vec();
         warnings.extend(self.off_warning());
         warnings
     }

@@ -8,11 +8,11 @@ use fdr_format::Header;
 
 use super::Log;
 use super::tick_rate::read_clock;
-use crate::blocks::{Provenance, Store, find_blocks};
-use crate::diagnostics::{Error, Notes, Progress};
+use crate::blocks::{BlockStore, Provenance, find_blocks};
+use crate::diagnostics::{Error, Progress, WarningSet};
 use crate::input::{InputError, Source, Watch};
-use crate::tables::{Schedule, Tables};
-use crate::threads::{Side, into_threads};
+use crate::tables::{OffIndex, Tables};
+use crate::threads::{SideRecords, into_threads};
 
 impl Log {
     /// Opens an FDR, basic-mode or YAML log, plain or compressed with gzip or zstd.
@@ -40,20 +40,22 @@ impl Log {
             format,
             header,
             transcoded,
-            warnings,
+            warnings: input_warnings,
         } = source.map_err(|cause| Error::Input {
             name: name.to_owned(),
             cause,
         })?;
-        let notes = Arc::new(Notes::default());
-        warnings.into_iter().for_each(|warning| notes.add(warning));
+        let warnings = Arc::new(WarningSet::default());
+        input_warnings
+            .into_iter()
+            .for_each(|warning| warnings.add(warning));
         let store = |bytes, header, provenance| {
-            Arc::new(Store {
+            Arc::new(BlockStore {
                 name: name.into(),
                 bytes,
                 header,
                 provenance,
-                notes,
+                warnings,
                 progress: Progress::default(),
             })
         };
@@ -79,29 +81,29 @@ impl Log {
                 )
             }
         };
-        let (mut listed, holes) = find_blocks(&store);
-        for (segment, origin) in listed.iter_mut().zip(origins) {
-            (segment.block.offset, segment.block.bytes) = (origin.offset, origin.bytes);
-            segment.source_records = Some(origin.records);
+        let (mut file_blocks, holes) = find_blocks(&store);
+        for (block, origin) in file_blocks.iter_mut().zip(origins) {
+            (block.info.offset, block.info.bytes) = (origin.offset, origin.bytes);
+            block.source_records = Some(origin.records);
         }
-        let mut tables = Tables::read(&listed);
+        let mut tables = Tables::read(&file_blocks);
         if let Some(symbols) = symbols {
             tables.symbols = symbols;
         }
-        let mut threads = into_threads(&listed, &holes);
-        let off = Schedule::of(&tables.off).map(Arc::new);
+        let mut threads = into_threads(&file_blocks, &holes);
+        let off = OffIndex::of(&tables.off).map(Arc::new);
         for thread in &mut threads {
             thread.off.clone_from(&off);
             thread.name = tables.thread_names.get(&thread.key()).cloned();
         }
-        let clock = read_clock(&header, &listed, &store.notes);
+        let clock = read_clock(&header, &file_blocks, &store.warnings);
         let mut log = Self {
             store,
             original,
             format,
             header,
-            side: Side::new(&listed),
-            listed,
+            side: SideRecords::new(&file_blocks),
+            file_blocks,
             threads: Vec::new(),
             tables,
             clock,

@@ -20,7 +20,7 @@ impl Log {
     }
 
     /// Pairs all calls on all cores. Each core's visitor comes from `new_visitor` and gets a
-    /// consecutive share of the log; they are returned in that order.
+    /// consecutive part of the log; they are returned in that order.
     pub fn fold_calls<'a, V>(&'a self, new_visitor: impl Fn() -> V + Sync) -> Result<Vec<V>, Error>
     where
         V: CallVisitor<'a> + Send,

@@ -43,11 +43,11 @@ impl Log {
 
     /// The pid, tid and incarnation of each thread that has side records, in order. It reads them all.
     pub fn side_threads(&self) -> Vec<(u32, u32, u64)> {
-        let places = self
+        let intervals = self
             .side_records()
             .filter_map(|record| record.thread_interval());
         let mut keys = BTreeSet::new();
-        keys.extend(places.map(|place| (place.pid, place.tid, place.incarnation)));
+        keys.extend(intervals.map(|interval| (interval.pid, interval.tid, interval.incarnation)));
         keys.into_iter().collect()
     }
 }

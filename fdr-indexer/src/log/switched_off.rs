@@ -9,9 +9,9 @@ use crate::diagnostics::{Warning, WarningKind};
 use crate::tables::OffStretch;
 
 /// The warning names this many functions.
-const MOST_NAMED: usize = 8;
+const MAX_NAMED: usize = 8;
 /// It stops at the name that passes this length.
-const MOST_NAME_BYTES: usize = 160;
+const MAX_NAME_BYTES: usize = 160;
 
 /// The functions whose counts are partial, because they were off for some of the time.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -55,7 +55,7 @@ impl Log {
     /// Just the names that [`Self::off_warning`] needs.
     pub(super) fn off_symbols(&self) -> Symbols {
         let mut symbols = Symbols::default();
-        for id in self.switched_off().functions.into_iter().take(MOST_NAMED) {
+        for id in self.switched_off().functions.into_iter().take(MAX_NAMED) {
             if let Some(symbol) = self.symbols().get(id) {
                 symbols.insert(id, symbol.clone());
             }
@@ -71,12 +71,12 @@ impl Log {
             parts.push("recording was paused for a time, so all counts are partial".to_owned());
         }
         if !functions.is_empty() {
-            let names = functions.iter().take(MOST_NAMED);
+            let names = functions.iter().take(MAX_NAMED);
             let mut bytes = 0;
             let names = names.map(|&id| self.symbols().name(id)).take_while(|name| {
                 let before = bytes;
                 bytes += name.len();
-                before < MOST_NAME_BYTES
+                before < MAX_NAME_BYTES
             });
             let mut names = Vec::from_iter(names);
             let (unnamed, mut seen) = (

@@ -4,26 +4,31 @@ use std::ops::RangeInclusive;
 
 use fdr_format::{Header, Preamble};
 
-use crate::blocks::Segment;
+use crate::blocks::BlockRef;
 use crate::clock::Clock;
-use crate::diagnostics::{Notes, Warning, WarningKind};
+use crate::diagnostics::{Warning, WarningKind, WarningSet};
 
-pub(super) fn read_clock(header: &Header, listed: &[Segment], notes: &Notes) -> Clock {
-    let timed = listed
+pub(super) fn read_clock(
+    header: &Header,
+    file_blocks: &[BlockRef],
+    warnings: &WarningSet,
+) -> Clock {
+    let timed = file_blocks
         .iter()
-        .map(|segment| &segment.block)
-        .filter(|block| block.first_tick.is_some());
+        .map(|block| &block.info)
+        .filter(|info| info.first_tick.is_some());
     let start_tick = timed
         .clone()
-        .filter_map(|block| match block.side_span {
+        .filter_map(|info| match info.side_span {
             Some((first_tick, _)) => Some(first_tick),
-            None => block.first_tick.filter(|_| !block.is_tables),
+            None => info.first_tick.filter(|_| !info.is_tables),
         })
         .min();
     let claimed = header.ticks_per_second;
     // Our recorder has measured the rate itself; its wallclocks matter only if the header is lost.
-    let witnesses = timed.filter(|block| block.own.is_none() || claimed == 0 && !block.is_tables);
-    let measured = disprove_rate(claimed, witnesses.map(|block| block.preamble()));
+    let with_wallclocks =
+        timed.filter(|info| info.block_start.is_none() || claimed == 0 && !info.is_tables);
+    let measured = corrected_rate(claimed, with_wallclocks.map(|info| info.preamble()));
     let message = match measured {
         Some(measured) => Some(format!(
             "the header claims {claimed} ticks per second, but the log's wallclock records show {measured}; \
@@ -36,7 +41,7 @@ pub(super) fn read_clock(header: &Header, listed: &[Segment], notes: &Notes) -> 
         None => None,
     };
     if let Some(message) = message {
-        notes.add(Warning::new(WarningKind::TickRate, None, message));
+        warnings.add(Warning::new(WarningKind::TickRate, None, message));
     }
     Clock::new(measured.unwrap_or(claimed), start_tick.unwrap_or(0))
 }
@@ -46,18 +51,18 @@ pub(super) fn read_clock(header: &Header, listed: &[Segment], notes: &Notes) -> 
 /// A thread can be preempted between reading the two clocks, and the time of day can be set. So a
 /// proof needs readings well apart, and three in four of them in agreement. Where all rests on one
 /// reading, the difference must also be more than a preemption explains.
-fn disprove_rate(claimed: u64, preambles: impl Iterator<Item = Preamble>) -> Option<u64> {
-    const SHORTEST_SPAN_MICROSECONDS: i128 = 10_000;
+fn corrected_rate(claimed: u64, preambles: impl Iterator<Item = Preamble>) -> Option<u64> {
+    const MIN_SPAN_MICROSECONDS: i128 = 10_000;
     /// One tick of a 250 Hz scheduler.
     const PREEMPTION_MICROSECONDS: f64 = 4_000.0;
     /// Anything else means that the wallclock records were made up.
     const REAL_RATES: RangeInclusive<f64> = 1e6..=2e10;
 
     let mut readings: Vec<(i128, i128)> = preambles
-        .map(|block| {
-            let time = i128::from(block.wallclock.seconds) * 1_000_000
-                + i128::from(block.wallclock.microseconds);
-            (time, i128::from(block.tick))
+        .map(|preamble| {
+            let time = i128::from(preamble.wallclock.seconds) * 1_000_000
+                + i128::from(preamble.wallclock.microseconds);
+            (time, i128::from(preamble.tick))
         })
         .collect();
     readings.sort_unstable();
@@ -68,7 +73,7 @@ fn disprove_rate(claimed: u64, preambles: impl Iterator<Item = Preamble>) -> Opt
         .iter()
         .map(|reading| (reading, last))
         .chain(later.iter().map(|reading| (first, reading)));
-    let apart = |(a, b): &(&(i128, i128), &(i128, i128))| b.0 - a.0 >= SHORTEST_SPAN_MICROSECONDS;
+    let apart = |(a, b): &(&(i128, i128), &(i128, i128))| b.0 - a.0 >= MIN_SPAN_MICROSECONDS;
     let halves: Vec<_> = earlier.iter().zip(later).filter(apart).collect();
     let is_corroborated = halves.len() > 1;
     let pairs = if halves.is_empty() {
@@ -94,7 +99,7 @@ fn disprove_rate(claimed: u64, preambles: impl Iterator<Item = Preamble>) -> Opt
         let span = pairs.iter().map(|(a, b)| b.0 - a.0).min()?;
         (PREEMPTION_MICROSECONDS / span as f64).max(0.01)
     };
-    // The share of the time that the claimed rate leaves unexplained; infinite if there is no claim.
+    // The fraction of the time that the claimed rate leaves unexplained; infinite if there is no claim.
     let error = (median / claimed as f64 - 1.0).abs();
     (is_proof && error > tolerance).then(|| median.round() as u64)
 }
@@ -111,7 +116,7 @@ mod tests {
             wallclock: Wallclock::from_nanoseconds(milliseconds * 1_000_000),
             ..Preamble::default()
         };
-        disprove_rate(claimed, readings.iter().map(preamble))
+        corrected_rate(claimed, readings.iter().map(preamble))
     }
 
     #[test]

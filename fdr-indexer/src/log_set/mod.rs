@@ -89,7 +89,7 @@ impl LogSet {
     /// Those then repeat another log's, so the result is only good for taking that function's calls apart.
     pub fn with_whole_calls_of(&self, function: u32) -> Result<Cow<'_, Self>, Error> {
         let mut threads = self.logs.iter().flat_map(Log::threads);
-        if threads.all(|thread| thread.undivided.is_none()) {
+        if threads.all(|thread| thread.unpartitioned.is_none()) {
             return Ok(Cow::Borrowed(self));
         }
         let mut set = self.clone();

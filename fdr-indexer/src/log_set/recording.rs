@@ -7,7 +7,7 @@ use crate::log::{Log, SwitchedOff};
 use crate::tables::EventCost;
 
 impl LogSet {
-    /// The least cost among the logs, so that no time of a program's is taken for the recorder's.
+    /// The least cost among the logs, so that none of the program's own time is counted as overhead.
     pub fn event_cost(&self) -> EventCost {
         let costs = (0..self.logs().len()).map(|index| self.event_cost_in(index));
         costs.min().unwrap_or_default()

@@ -1,4 +1,4 @@
-//! Cuts a log to its share.
+//! Cuts a log to its partition.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -7,36 +7,40 @@ use crate::calls::CallStatus;
 use crate::clock::TickRanges;
 use crate::diagnostics::Error;
 use crate::log::Log;
-use crate::threads::{CALLS, Partition, SharedCall, Thread, Undivided};
+use crate::threads::{CALLS, Partition, SharedCall, Thread, Unpartitioned};
 
 impl Log {
     /// Drops what other logs count. With `only_calls`, samples and phases stay, as in a [`Filter`](crate::Filter).
-    pub fn keep_partition(mut self, share: &Partition, only_calls: bool) -> Result<Self, Error> {
-        if share.is_empty() {
+    pub fn keep_partition(
+        mut self,
+        partition: &Partition,
+        only_calls: bool,
+    ) -> Result<Self, Error> {
+        if partition.is_empty() {
             return Ok(self);
         }
-        let mut undivided = BTreeMap::new();
+        let mut unpartitioned = BTreeMap::new();
         for thread in &mut self.threads {
-            let Some((windows, calls)) = share.get(&(thread.key(), CALLS)) else {
+            let Some((windows, calls)) = partition.get(&(thread.key(), CALLS)) else {
                 continue;
             };
             thread.shared_calls = calls.as_slice().into();
             if let Some(windows) = windows.clone().filter(|_| only_calls) {
                 let thread = thread.clone();
-                undivided.insert(thread.key(), Arc::new(Undivided { thread, windows }));
+                unpartitioned.insert(thread.key(), Arc::new(Unpartitioned { thread, windows }));
             }
         }
-        self.keep_windows(|thread| share.get(&(thread.key(), CALLS))?.0.as_ref())?;
+        self.keep_windows(|thread| partition.get(&(thread.key(), CALLS))?.0.as_ref())?;
         for thread in &mut self.threads {
-            thread.undivided = undivided.remove(&thread.key());
+            thread.unpartitioned = unpartitioned.remove(&thread.key());
         }
         if !only_calls {
-            self.side.share = Some(share.clone().into());
+            self.side.partition = Some(partition.clone().into());
         }
         Ok(self)
     }
 
-    /// Takes back what the log has of the complete calls of `functions` that began in another log's share.
+    /// Widens the partition to hold whole the complete calls of `functions` that began in another log's.
     pub(crate) fn restore_calls(&mut self, functions: impl Fn(u32) -> bool) -> Result<(), Error> {
         let mut widened = BTreeMap::new();
         for thread in &mut self.threads {
@@ -53,9 +57,9 @@ impl Log {
 }
 
 impl Thread {
-    /// The undivided thread, and windows that reach back as far as it has the calls of `functions` that end in them.
+    /// The unpartitioned thread, and windows that reach back as far as it has the calls of `functions` that end in them.
     fn widen(&self, functions: impl Fn(u32) -> bool) -> Option<(Self, TickRanges)> {
-        let Undivided { thread, windows } = self.undivided.as_deref()?;
+        let Unpartitioned { thread, windows } = self.unpartitioned.as_deref()?;
         let is_wanted =
             |&((_, function), _, continued): &SharedCall| !continued && functions(function);
         let wanted = self.shared_calls.iter().filter(|it| is_wanted(it)).count();
@@ -70,7 +74,7 @@ impl Thread {
         {
             let index = windows.iter().position(|&(_, to)| call.end_tick <= to)?;
             // A gap would cost the call its duration.
-            let after_gaps = thread.segments.iter().filter(|it| it.gap_before);
+            let after_gaps = thread.blocks.iter().filter(|it| it.gap_before);
             let after_gap =
                 (after_gaps.map(|it| it.first_tick())).rfind(|&tick| tick <= windows[index].0);
             let after_window = windows[..index].last().map(|&(_, to)| to.saturating_add(1));

@@ -1,4 +1,4 @@
-//! Turns the extents of logs into their shares.
+//! Assigns each time of each thread to one of the logs that cover it.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -10,7 +10,7 @@ use crate::clock::TickRanges;
 use crate::threads::{CallKey, Partition, Track};
 
 /// A time that one log keeps, and the calls that are open around it.
-struct Piece {
+struct OwnedInterval {
     log: usize,
     from: u64,
     to: u64,
@@ -19,67 +19,71 @@ struct Piece {
 }
 
 /// What each of these logs keeps. It is empty for one that has nothing in common with another.
-pub fn partition(extents: &[Coverage]) -> Vec<Partition> {
+pub fn partition(coverages: &[Coverage]) -> Vec<Partition> {
     let mut tracks = BTreeMap::<_, Vec<usize>>::new();
-    let ends = Vec::from_iter(extents.iter().map(|extent| {
-        let intervals = extent.tracks.values().flatten();
+    let ends = Vec::from_iter(coverages.iter().map(|coverage| {
+        let intervals = coverage.tracks.values().flatten();
         intervals.map(|interval| interval.last).max()
     }));
-    for (log, run) in runs(extents).into_iter().enumerate() {
-        for &track in extents[log].tracks.keys() {
+    for (log, run) in runs(coverages).into_iter().enumerate() {
+        for &track in coverages[log].tracks.keys() {
             tracks.entry((run, track)).or_default().push(log);
         }
     }
-    let (mut shares, mut numbered) = (vec![Partition::new(); extents.len()], 0);
+    let (mut partitions, mut numbered) = (vec![Partition::new(); coverages.len()], 0);
     for ((_, track), logs) in tracks.into_iter().filter(|(_, logs)| logs.len() > 1) {
-        // Only logs with the same filter can stand in for each other.
+        // Only logs with the same filter can replace each other.
         let mut peers = BTreeMap::<_, Vec<_>>::new();
         for &log in &logs {
-            let intervals = beyond_fuller_logs(extents, log, &logs, track).into_iter();
-            let all = peers.entry(&extents[log].filter).or_default();
+            let intervals = not_in_less_filtered_logs(coverages, log, &logs, track).into_iter();
+            let all = peers.entry(&coverages[log].filter).or_default();
             all.extend(intervals.map(|interval| (log, interval)));
         }
-        let pieces = Vec::from_iter(peers.into_values().flat_map(|all| divide(all, &ends)));
+        let all_owned = Vec::from_iter(
+            peers
+                .into_values()
+                .flat_map(|all| assign_intervals(all, &ends)),
+        );
 
         let mut kept = FxHashMap::<usize, TickRanges>::default();
-        for piece in &pieces {
-            let ranges = kept.entry(piece.log).or_default();
-            ranges.push((piece.from, piece.to));
+        for owned in &all_owned {
+            let ranges = kept.entry(owned.log).or_default();
+            ranges.push((owned.from, owned.to));
         }
         for &log in &logs {
             let ranges = kept.remove(&log).unwrap_or_default();
-            let whole = extents[log].tracks[&track].iter();
+            let whole = coverages[log].tracks[&track].iter();
             let mut whole = Vec::from_iter(whole.map(|it| (it.first, it.last)));
             whole.sort_unstable_by_key(|&(first, last)| (first, Reverse(last)));
             if ranges != whole {
-                shares[log].entry(track).or_default().0 = Some(ranges);
+                partitions[log].entry(track).or_default().0 = Some(ranges);
             }
         }
-        for (call, last, others) in shared_calls(&pieces) {
+        for (call, last, others) in shared_calls(&all_owned) {
             for log in others.into_iter().chain([last]) {
-                let calls = &mut shares[log].entry(track).or_default().1;
+                let calls = &mut partitions[log].entry(track).or_default().1;
                 calls.push((call, numbered, log != last));
             }
             numbered += 1;
         }
     }
-    shares
+    partitions
 }
 
-/// The intervals of `log`, less the times of which one of `logs` has more calls.
-fn beyond_fuller_logs(
-    extents: &[Coverage],
+/// The intervals of `log`, without the times that one of `logs` covers with a weaker filter.
+fn not_in_less_filtered_logs(
+    coverages: &[Coverage],
     log: usize,
     logs: &[usize],
     track: Track,
 ) -> Vec<Interval> {
-    let extent = &extents[log];
-    let mut left = extent.tracks[&track].clone();
-    if extent.filter.is_empty() {
+    let coverage = &coverages[log];
+    let mut left = coverage.tracks[&track].clone();
+    if coverage.filter.is_empty() {
         return left;
     }
-    let others = logs.iter().map(|&other| &extents[other]);
-    let fuller = others.filter(|other| other.filter.keeps_more_than(&extent.filter));
+    let others = logs.iter().map(|&other| &coverages[other]);
+    let fuller = others.filter(|other| other.filter.keeps_more_than(&coverage.filter));
     for full in fuller.flat_map(|other| &other.tracks[&track]) {
         for it in std::mem::take(&mut left) {
             if it.last < full.first || it.first > full.last {
@@ -87,7 +91,7 @@ fn beyond_fuller_logs(
                 continue;
             }
             if it.first < full.first {
-                let open = extent.passing(&full.open_before_first, u64::MAX);
+                let open = coverage.passing(&full.open_before_first, u64::MAX);
                 left.push(Interval {
                     last: full.first - 1,
                     open_before_last: open.clone(),
@@ -98,7 +102,7 @@ fn beyond_fuller_logs(
             if it.last > full.last {
                 left.push(Interval {
                     first: full.last + 1,
-                    open_before_first: extent.passing(&full.open_after_last, full.last),
+                    open_before_first: coverage.passing(&full.open_after_last, full.last),
                     ..it
                 });
             }
@@ -108,12 +112,15 @@ fn beyond_fuller_logs(
 }
 
 /// Gives each time to one of the intervals that hold it. `ends` has the last tick of each log.
-fn divide(mut intervals: Vec<(usize, Interval)>, ends: &[Option<u64>]) -> Vec<Piece> {
+fn assign_intervals(
+    mut intervals: Vec<(usize, Interval)>,
+    ends: &[Option<u64>],
+) -> Vec<OwnedInterval> {
     // Of equal intervals, the latest snapshot's is kept, so that threads stay together.
     intervals.sort_by_key(|(log, it)| (it.first, Reverse((it.last, ends[*log])), *log));
-    let mut kept: Vec<(&Interval, Piece)> = Vec::new();
+    let mut kept: Vec<(&Interval, OwnedInterval)> = Vec::new();
     for (log, interval) in &intervals {
-        let mut piece = Piece {
+        let mut owned = OwnedInterval {
             log: *log,
             from: interval.first,
             to: interval.last,
@@ -126,33 +133,33 @@ fn divide(mut intervals: Vec<(usize, Interval)>, ends: &[Option<u64>]) -> Vec<Pi
             if earlier.last >= interval.last {
                 continue;
             }
-            piece.from = earlier.seam(interval.first.max(before.from));
-            piece.open_before = earlier.open_before_last.clone();
-            piece.open_before.retain(|&(start, _)| start < piece.from);
-            before.to = piece.from.saturating_sub(1);
-            before.open_after = piece.open_before.clone();
+            owned.from = earlier.handover_tick(interval.first.max(before.from));
+            owned.open_before = earlier.open_before_last.clone();
+            owned.open_before.retain(|&(start, _)| start < owned.from);
+            before.to = owned.from.saturating_sub(1);
+            before.open_after = owned.open_before.clone();
         }
-        kept.push((interval, piece));
+        kept.push((interval, owned));
     }
-    let pieces = kept.into_iter().map(|(_, piece)| piece);
-    pieces.filter(|piece| piece.from <= piece.to).collect()
+    let all_owned = kept.into_iter().map(|(_, owned)| owned);
+    all_owned.filter(|owned| owned.from <= owned.to).collect()
 }
 
 /// In order, each call that has parts in several logs, with the log of its last part and the others.
-fn shared_calls(pieces: &[Piece]) -> Vec<(CallKey, usize, BTreeSet<usize>)> {
-    let mut calls = BTreeMap::<CallKey, (&Piece, BTreeSet<usize>)>::new();
-    for piece in pieces {
-        for &call in &piece.open_before {
-            let (last, _) = calls.entry(call).or_insert((piece, BTreeSet::new()));
-            if piece.from > last.from {
-                *last = piece;
+fn shared_calls(all_owned: &[OwnedInterval]) -> Vec<(CallKey, usize, BTreeSet<usize>)> {
+    let mut calls = BTreeMap::<CallKey, (&OwnedInterval, BTreeSet<usize>)>::new();
+    for owned in all_owned {
+        for &call in &owned.open_before {
+            let (last, _) = calls.entry(call).or_insert((owned, BTreeSet::new()));
+            if owned.from > last.from {
+                *last = owned;
             }
         }
     }
-    for piece in pieces {
-        for call in &piece.open_after {
-            if let Some((_, others)) = calls.get_mut(call).filter(|it| it.0.log != piece.log) {
-                others.insert(piece.log);
+    for owned in all_owned {
+        for call in &owned.open_after {
+            if let Some((_, others)) = calls.get_mut(call).filter(|it| it.0.log != owned.log) {
+                others.insert(owned.log);
             }
         }
     }
@@ -161,7 +168,7 @@ fn shared_calls(pieces: &[Piece]) -> Vec<(CallKey, usize, BTreeSet<usize>)> {
 }
 
 /// For each log, the first of the logs that are linked to it by common records.
-fn runs(extents: &[Coverage]) -> Vec<usize> {
+fn runs(coverages: &[Coverage]) -> Vec<usize> {
     fn root(links: &mut [usize], mut log: usize) -> usize {
         while links[log] != log {
             links[log] = links[links[log]];
@@ -169,10 +176,10 @@ fn runs(extents: &[Coverage]) -> Vec<usize> {
         }
         log
     }
-    let mut links = Vec::from_iter(0..extents.len());
+    let mut links = Vec::from_iter(0..coverages.len());
     let mut seen = FxHashMap::default();
-    for (log, extent) in extents.iter().enumerate() {
-        for &fingerprint in &extent.fingerprints {
+    for (log, coverage) in coverages.iter().enumerate() {
+        for &fingerprint in &coverage.fingerprints {
             let other = *seen.entry(fingerprint).or_insert(log);
             let (one, other) = (root(&mut links, log), root(&mut links, other));
             links[one.max(other)] = one.min(other);

@@ -1,24 +1,24 @@
-//! Which times of which threads a log holds, and by what other logs of its run know it.
+//! Which times of which threads a log holds, and the hashes that match it with other logs of its run.
 
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use crate::blocks::Segment;
+use crate::blocks::BlockRef;
 use crate::calls::{Pairer, Stack};
 use crate::log::Log;
 use crate::steps::{Action, Steps};
 use crate::tables::RecordFilter;
-use crate::threads::{CALLS, CallKey, OPEN_PHASES, PHASES, SAMPLES, Thread, Track, locate};
+use crate::threads::{CALLS, CallKey, OPEN_PHASES, PHASES, SAMPLES, Thread, Track, track_and_tick};
 
 /// Which times of which threads a log holds.
 #[derive(Default)]
 pub struct Coverage {
-    /// Hashes of some records, by which other logs of the run are known.
+    /// Hashes of some records, by which logs of one run are matched.
     pub(super) fingerprints: Vec<u64>,
     pub(super) tracks: BTreeMap<Track, Vec<Interval>>,
     /// Which calls a filtered copy keeps. It is empty for any other log.
     pub(super) filter: RecordFilter,
-    /// That filter in the log's own terms.
+    /// That filter in the log's ticks and function ids.
     min_ticks: u64,
     functions: Vec<u32>,
 }
@@ -41,15 +41,15 @@ impl Coverage {
         else {
             return Self::default();
         };
-        let blocks = log.listed.iter().map(|segment| &segment.block);
-        let blocks = blocks.filter(|block| !block.is_tables).filter_map(|block| {
-            let thread = (block.pid, block.tid, block.own?.incarnation);
-            Some(fingerprint((thread, CALLS), block.first_tick?))
+        let infos = log.file_blocks.iter().map(|block| &block.info);
+        let infos = infos.filter(|info| !info.is_tables).filter_map(|info| {
+            let thread = (info.pid, info.tid, info.block_start?.incarnation);
+            Some(fingerprint((thread, CALLS), info.first_tick?))
         });
         let filter = log.tables.copy_filter.clone().unwrap_or_default();
         let functions = (filter.only.iter()).filter_map(|name| log.symbols().find(name).ok());
-        let mut extent = Self {
-            fingerprints: blocks.collect(),
+        let mut coverage = Self {
+            fingerprints: infos.collect(),
             tracks: BTreeMap::new(),
             min_ticks: log.clock().ticks(filter.min_duration.as_nanos() as u64),
             functions: functions.collect(),
@@ -57,17 +57,18 @@ impl Coverage {
         };
         for thread in log.threads() {
             let track = (thread.key(), CALLS);
-            let unbroken = thread.segments.chunk_by(|_, next| !next.gap_before);
+            let unbroken = thread.blocks.chunk_by(|_, next| !next.gap_before);
             let intervals = Vec::from_iter(unbroken.map(|it| Interval::of(thread, it)));
-            // Snapshots may have nothing in common but an open call, and a copy nothing but the time of writing.
+            // Two snapshots may have only an open call in common, and a filtered copy and its source only
+            // the time of writing.
             let open = (intervals.iter())
                 .flat_map(|it| [it.open_before_first.first(), it.open_after_last.first()]);
             let hashes = open.flatten().map(|call| fingerprint(track, call));
-            (extent.fingerprints).extend(hashes.chain([fingerprint(track, written)]));
-            extent.tracks.insert(track, intervals);
+            (coverage.fingerprints).extend(hashes.chain([fingerprint(track, written)]));
+            coverage.tracks.insert(track, intervals);
         }
-        extent.add_side_records(log);
-        extent
+        coverage.add_side_records(log);
+        coverage
     }
 
     /// Those of the calls that are `open` at `tick` which are sure to pass the log's filter.
@@ -85,7 +86,10 @@ impl Coverage {
         /// About this many fingerprints are kept each time the distance from an end of the records doubles.
         const DENSITY: usize = 16;
         let mut hashes = [Vec::new(), Vec::new()];
-        for (track, tick) in log.side_records().filter_map(|record| locate(&record)) {
+        for (track, tick) in log
+            .side_records()
+            .filter_map(|record| track_and_tick(&record))
+        {
             let intervals = self.tracks.entry(track).or_default();
             match intervals.first_mut() {
                 Some(it) => (it.first, it.last) = (it.first.min(tick), it.last.max(tick)),
@@ -108,7 +112,8 @@ impl Coverage {
                 ..Interval::default()
             }];
         }
-        // Snapshots overlap at their ends, where the same hashes pass this test in both.
+        // Hashes are kept densely near both ends, where snapshots overlap. The choice depends on the hash,
+        // so both snapshots keep the same ones.
         for hashes in hashes {
             let kept = hashes.iter().enumerate().filter(|&(index, hash)| {
                 let distance = index.min(hashes.len() - 1 - index);
@@ -120,36 +125,36 @@ impl Coverage {
 }
 
 impl Interval {
-    fn of(thread: &Thread, segments: &[Segment]) -> Self {
-        let (first, segment) = (segments[0].first_tick(), &segments[segments.len() - 1]);
-        let ticks = Steps::new(segment).map(|step| step.last_tick());
+    fn of(thread: &Thread, blocks: &[BlockRef]) -> Self {
+        let (first, block) = (blocks[0].first_tick(), &blocks[blocks.len() - 1]);
+        let ticks = Steps::new(block).map(|step| step.last_tick());
         let last = ticks.fold(first, u64::max);
         Self {
             first,
             last,
-            open_before_first: open_calls(thread, &segments[0], |_| false),
-            // A later log may have more records of the last tick, so that tick is not this log's if they overlap.
-            open_before_last: open_calls(thread, segment, |tick| tick < last),
-            open_after_last: open_calls(thread, segment, |_| true),
+            open_before_first: open_calls(thread, &blocks[0], |_| false),
+            // A later log may have more records of the last tick, so it owns that tick if they overlap.
+            open_before_last: open_calls(thread, block, |tick| tick < last),
+            open_after_last: open_calls(thread, block, |_| true),
         }
     }
 
-    /// The tick from which an overlapping interval takes over that begins at `next` and ends later. No call that
-    /// either of them holds whole is split.
-    pub(super) fn seam(&self, next: u64) -> u64 {
+    /// Another interval begins at `next`, inside this one, and ends later. This is the tick from which it
+    /// takes over, chosen so that no call is split that either of them holds whole.
+    pub(super) fn handover_tick(&self, next: u64) -> u64 {
         let mut starts = self.open_before_last.iter().map(|&(start, _)| start);
         starts.find(|&start| start >= next).unwrap_or(self.last)
     }
 }
 
 /// The calls that are open after a block's early records. Our blocks list the open calls, so one is enough.
-fn open_calls(thread: &Thread, segment: &Segment, is_early: impl Fn(u64) -> bool) -> Vec<CallKey> {
+fn open_calls(thread: &Thread, block: &BlockRef, is_early: impl Fn(u64) -> bool) -> Vec<CallKey> {
     let mut pairer = Pairer::resume(thread, Stack::new(), &mut ());
-    let early = Steps::new(segment).map_while(|step| match step.action {
+    let early = Steps::new(block).map_while(|step| match step.action {
         Action::Gap | Action::OpenCalls(_) => Some(step),
         _ => step.split(&is_early).0,
     });
-    early.for_each(|step| pairer.apply(segment, step, &mut ()));
+    early.for_each(|step| pairer.apply(block, step, &mut ()));
     pairer.stack.open_calls().collect()
 }
 

@@ -1,4 +1,4 @@
-//! Decodes one block into steps with absolute ticks. Every reader of events or calls starts here.
+//! Records to steps. This is where damage inside a block is found.
 
 use fdr_format::extension::{ExtensionError, OpenCalls};
 use fdr_format::{
@@ -8,23 +8,23 @@ use fdr_format::{
 
 use super::capacity::check_against_capacity;
 use super::step::{Action, Step};
-use crate::blocks::{Provenance, Segment};
+use crate::blocks::{BlockRef, Provenance};
 use crate::diagnostics::{Warning, WarningKind};
 use crate::input::prefetch;
 
 /// A run is cut after this many records, so that it is still in the cache when it is used.
-const LONGEST_RUN: usize = 1024;
+const MAX_RUN_RECORDS: usize = 1024;
 
 /// Called along a run, this lets the next one arrive from memory while this one is worked on.
 #[inline(always)]
 pub(crate) fn prefetch_next_run(rest: FunctionRun<'_>) {
-    prefetch(rest.as_bytes(), LONGEST_RUN * FunctionRecord::SIZE);
+    prefetch(rest.as_bytes(), MAX_RUN_RECORDS * FunctionRecord::SIZE);
 }
 
-/// The steps of one block. Problems go to the log's warnings; after damage comes a gap, and the end.
+/// The steps of one block. Problems go to the log's warnings; damage yields a gap as the last step.
 #[derive(Clone)]
 pub(crate) struct Steps<'a> {
-    segment: &'a Segment,
+    block: &'a BlockRef,
     input: &'a [u8],
     /// The time base.
     tick: u64,
@@ -37,15 +37,15 @@ pub(crate) struct Steps<'a> {
 }
 
 impl<'a> Steps<'a> {
-    pub(crate) fn new(segment: &'a Segment) -> Self {
-        segment.store.progress.add(segment.range.len());
+    pub(crate) fn new(block: &'a BlockRef) -> Self {
+        block.store.progress.add(block.range.len());
         Self {
-            segment,
-            input: &segment.bytes()[segment.preamble_size..],
-            tick: segment.first_tick(),
-            cpu: segment.block.cpu,
+            block,
+            input: &block.bytes()[block.preamble_size..],
+            tick: block.first_tick(),
+            cpu: block.info.cpu,
             is_idle: false,
-            gap_is_next: segment.gap_before,
+            gap_is_next: block.gap_before,
             is_finished: false,
             typed_events: 0,
         }
@@ -53,14 +53,14 @@ impl<'a> Steps<'a> {
 
     /// How far into the block `rest` begins.
     fn consumed(&self, rest: &[u8]) -> u64 {
-        (self.segment.range.len() - rest.len()) as u64
+        (self.block.range.len() - rest.len()) as u64
     }
 
     fn parse(&self, rest: &'a [u8]) -> Result<Record<'a>, ParseError> {
         Record::parse(
             rest,
-            self.segment.block.offset + self.consumed(rest),
-            self.segment.store.header.version,
+            self.block.info.offset + self.consumed(rest),
+            self.block.store.header.version,
         )
     }
 
@@ -68,22 +68,22 @@ impl<'a> Steps<'a> {
         Step {
             tick: self.tick,
             cpu: self.cpu,
-            position: self.segment.position + self.consumed(self.input),
+            position: self.block.position + self.consumed(self.input),
             action,
         }
     }
 
-    fn note(&self, kind: WarningKind, count: u64, message: impl Into<String>) {
-        let store = &self.segment.store;
+    fn warn(&self, kind: WarningKind, count: u64, message: impl Into<String>) {
+        let store = &self.block.store;
         if store.provenance != Provenance::Cut {
             let within = if store.provenance == Provenance::File {
                 self.consumed(self.input)
             } else {
                 0
             };
-            store.notes.add(Warning {
+            store.warnings.add(Warning {
                 count,
-                ..Warning::new(kind, Some(self.segment.block.offset + within), message)
+                ..Warning::new(kind, Some(self.block.info.offset + within), message)
             });
         }
     }
@@ -93,30 +93,31 @@ impl<'a> Steps<'a> {
             "skipped the last {} bytes of a damaged block: {cause}",
             self.input.len()
         );
-        self.note(WarningKind::DamagedBlock, 1, message);
+        self.warn(WarningKind::DamagedBlock, 1, message);
         self.is_finished = true;
         Some(self.step(Action::Gap))
     }
 
-    /// The function records at the start of the input, less those that are really garbage, and their ticks.
-    fn sound_run(&self) -> (FunctionRun<'a>, u64) {
+    /// The function records at the start of the input, without trailing garbage, and the sum of their deltas.
+    fn valid_run(&self) -> (FunctionRun<'a>, u64) {
         let (run, ticks) = FunctionRun::scan_with_ticks(
-            &self.input[..self.input.len().min(LONGEST_RUN * FunctionRecord::SIZE)],
+            &self.input[..self.input.len().min(MAX_RUN_RECORDS * FunctionRecord::SIZE)],
         );
-        let odd = run
+        let implausible = run
             .iter()
             .rev()
             .take(8)
-            .take_while(|&word| is_odd(word))
+            .take_while(|&word| is_implausible(word))
             .count();
-        if odd > 0 && self.is_garbage(&self.input[run.as_bytes().len()..]) {
-            let (sound, garbage) = run.split_at(run.len() - odd);
-            return (sound, ticks - garbage.ticks());
+        if implausible > 0 && self.is_garbage(&self.input[run.as_bytes().len()..]) {
+            let (valid, garbage) = run.split_at(run.len() - implausible);
+            return (valid, ticks - garbage.ticks());
         }
         (run, ticks)
     }
 
-    /// One random word in four is a valid function record, but hardly ever several in a row.
+    /// Whether `rest` fails to parse within a few records. One random word in four is a valid function
+    /// record, but hardly ever several in a row.
     #[cold]
     fn is_garbage(&self, mut rest: &'a [u8]) -> bool {
         for _ in 0..8 {
@@ -163,9 +164,9 @@ impl<'a> Steps<'a> {
 
     fn custom_event(&mut self, payload: &'a [u8]) -> Result<Option<Action<'a>>, ExtensionError> {
         let Some(extension) = self
-            .segment
             .block
-            .own
+            .info
+            .block_start
             .and_then(|_| Extension::parse(payload))
         else {
             return Ok(Some(Action::UserEvent {
@@ -195,7 +196,7 @@ impl<'a> Steps<'a> {
             Ok(Extension::Dropped { events, gap }) => {
                 self.gap_is_next = gap;
                 (events > 0).then(|| {
-                    self.note(
+                    self.warn(
                         WarningKind::Dropped,
                         events,
                         "the recorder could not keep an event",
@@ -205,7 +206,7 @@ impl<'a> Steps<'a> {
             }
             Ok(other) => Some(Action::Other(other)),
             Err(unknown @ ExtensionError::Unknown { .. }) => {
-                self.note(
+                self.warn(
                     WarningKind::UnknownExtension,
                     1,
                     format!("{unknown}; upgrade fdr to read it"),
@@ -249,7 +250,7 @@ impl<'a> Steps<'a> {
                 let action = self.custom_event(payload);
                 let action = action.map_err(|error| error.to_string())?;
                 let is_at_start =
-                    delta == 0 && self.consumed(self.input) == self.segment.preamble_size as u64;
+                    delta == 0 && self.consumed(self.input) == self.block.preamble_size as u64;
                 if matches!(action, Some(Action::OpenCalls(_))) && !is_at_start {
                     return Err("a list of open calls is not at the block's start".into());
                 }
@@ -273,13 +274,13 @@ impl<'a> Steps<'a> {
         Ok(action.map(|action| self.step(action)))
     }
 
-    /// The last step, after all whole records. `is_cut`: part of another one is left.
+    /// The last step, after all whole records. With `is_cut`, part of another one is left.
     fn end(&mut self, is_cut: bool) -> Option<Step<'a>> {
         self.is_finished = true;
         self.typed_events += usize::from(self.input.first() == Some(&RecordKind::TypedEvent.tag()));
-        let is_foreign = self.segment.block.own.is_none();
-        if is_foreign && check_against_capacity(self.segment, self.typed_events, is_cut)
-            || self.segment.is_cut_short
+        let is_from_llvm = self.block.info.block_start.is_none();
+        if is_from_llvm && check_against_capacity(self.block, self.typed_events, is_cut)
+            || self.block.is_cut_short
         {
             return Some(self.step(Action::Gap));
         }
@@ -291,7 +292,7 @@ impl<'a> Steps<'a> {
 }
 
 /// Whether a function record would be a rare one in a real log, as nearly all random ones are.
-fn is_odd(word: FunctionWord) -> bool {
+fn is_implausible(word: FunctionWord) -> bool {
     word.id() & 0x00E0_0000 != 0 || word.delta() >= 1 << 26
 }
 
@@ -309,10 +310,10 @@ impl<'a> Iterator for Steps<'a> {
             if self.input.is_empty() {
                 return self.end(false);
             }
-            if self.segment.block.first_tick.is_none() && !self.segment.is_cut_short {
+            if self.block.info.first_tick.is_none() && !self.block.is_cut_short {
                 return self.damaged("it has no time base");
             }
-            let (run, ticks) = self.sound_run();
+            let (run, ticks) = self.valid_run();
             if !run.is_empty() {
                 return self.functions(run, ticks);
             }
@@ -336,16 +337,16 @@ impl<'a> Iterator for Steps<'a> {
 }
 
 /// The steps of consecutive blocks, each with its block.
-pub(crate) fn steps_of(segments: &[Segment]) -> impl Iterator<Item = (&Segment, Step<'_>)> + Clone {
-    segments
+pub(crate) fn steps_of(blocks: &[BlockRef]) -> impl Iterator<Item = (&BlockRef, Step<'_>)> + Clone {
+    blocks
         .iter()
-        .flat_map(|segment| Steps::new(segment).map(move |step| (segment, step)))
+        .flat_map(|block| Steps::new(block).map(move |step| (block, step)))
 }
 
 /// Splits off the steps that a BlockStart stands for, and returns the open calls that it lists.
-pub(crate) fn take_block_start<'a>(segment: &'a Segment) -> (Option<OpenCalls<'a>>, Steps<'a>) {
-    let mut steps = Steps::new(segment);
-    if segment.gap_before {
+pub(crate) fn take_block_start<'a>(block: &'a BlockRef) -> (Option<OpenCalls<'a>>, Steps<'a>) {
+    let mut steps = Steps::new(block);
+    if block.gap_before {
         steps.next();
     }
     let mut after_list = steps.clone();

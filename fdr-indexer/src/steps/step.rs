@@ -9,7 +9,7 @@ pub(crate) struct Step<'a> {
     /// For a run, the time base of its first record.
     pub tick: u64,
     pub cpu: u16,
-    /// Unique in the log. The records of a run, and listed calls, lie 8 apart from here.
+    /// Unique in the log. Each further record of a run, or call of a list, adds 8.
     pub position: u64,
     pub action: Action<'a>,
 }

@@ -30,12 +30,12 @@ pub struct CodeName {
 }
 
 #[derive(Clone, Default)]
-pub(crate) struct Code {
+pub(crate) struct CodeTable {
     modules: BTreeMap<u16, Module>,
     names: BTreeMap<Frame, CodeName>,
 }
 
-impl Code {
+impl CodeTable {
     pub(crate) fn add(&mut self, extension: Extension<'_>) {
         let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
         match extension {

@@ -2,7 +2,7 @@
 
 use fdr_format::Extension;
 
-/// The recorder's time in each step from one entry or exit to the next. The default is none.
+/// The recorder's overhead between one entry or exit and the next. The default is zero, for unknown.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct EventCost {
     pub(crate) milliticks: u64,
@@ -14,13 +14,13 @@ impl EventCost {
         self.milliticks > 0
     }
 
-    /// The ticks of one step.
+    /// The cost of one event, in ticks.
     pub fn ticks(self) -> f64 {
         self.milliticks as f64 / 1000.0
     }
 
-    /// How much of `ticks`, which were measured over so many `steps`, is the recorder's.
-    /// The cost is an estimate and no call is free, so a twentieth always stays the program's.
+    /// How much of `ticks`, which were measured across `steps` events, is overhead.
+    /// The cost is an estimate and no call is free, so the result is at most 95% of `ticks`.
     #[inline]
     pub fn part_of(self, ticks: u64, steps: u64) -> u64 {
         (steps.saturating_mul(self.milliticks) / 1000).min(ticks - ticks.div_ceil(20))

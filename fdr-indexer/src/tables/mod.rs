@@ -11,7 +11,7 @@ mod snapshot;
 pub use code::{CodeName, Module};
 pub use event_cost::EventCost;
 pub use losses::Losses;
-pub(crate) use off_index::{OnTimes, Schedule};
+pub(crate) use off_index::{OffIndex, OnTimeCache};
 pub use off_table::OffStretch;
 pub use record_filter::RecordFilter;
 pub use snapshot::{Snapshot, Trigger};
@@ -22,58 +22,59 @@ use fdr_format::Extension;
 use fdr_format::extension::SideKind;
 use fdr_symbols::{Symbol, Symbols};
 
-use crate::blocks::{Segment, ThreadKey};
+use crate::blocks::{BlockRef, ThreadKey};
 use crate::diagnostics::{Warning, WarningKind};
 use crate::steps::{Action, Steps};
-use code::Code;
+use code::CodeTable;
 use off_table::OffTable;
 
+/// All that a log's tables hold. They are small, and are read whole when the log is opened.
 #[derive(Clone, Default)]
 pub(crate) struct Tables {
     pub snapshot: Option<Snapshot>,
     pub symbols: Symbols,
-    pub code: Code,
+    pub code: CodeTable,
     pub event_cost: EventCost,
     pub thread_names: BTreeMap<ThreadKey, String>,
     pub losses: Losses,
     pub off: OffTable,
     pub filter: RecordFilter,
-    /// For a filtered copy, the part of `filter` that the recorder's log did not have.
+    /// If the file was written from a cut log, the filter of that cut. `filter` includes it.
     pub copy_filter: Option<RecordFilter>,
-    /// The same for a copy that is written now, if calls have been cut since the log was opened.
+    /// If calls have been cut since the log was opened, the `copy_filter` of a file that is written now.
     pub cut_filter: Option<RecordFilter>,
 }
 
 impl Tables {
-    pub(crate) fn read(segments: &[Segment]) -> Self {
+    pub(crate) fn read(blocks: &[BlockRef]) -> Self {
         let mut tables = Self::default();
         let mut has_end = false;
-        for segment in segments
+        for block in blocks
             .iter()
-            .filter(|segment| segment.block.is_tables && segment.block.side_span.is_none())
+            .filter(|block| block.info.is_tables && block.info.side_span.is_none())
         {
-            for step in Steps::new(segment) {
+            for step in Steps::new(block) {
                 let Action::Other(extension) = step.action else {
                     continue;
                 };
                 has_end |= matches!(extension, Extension::LogEnd { .. });
-                tables.add(segment, extension);
+                tables.add(block, extension);
             }
         }
         tables.off.finish(tables.snapshot.is_some() && !has_end);
-        if let Some(last) = segments
+        if let Some(last) = blocks
             .last()
             .filter(|last| tables.snapshot.is_some() && !has_end && !last.is_cut_short)
         {
             let message = "the log lacks its closing block, so others may be missing too";
             last.store
-                .notes
+                .warnings
                 .at(WarningKind::Truncated, last.range.end as u64, message);
         }
         tables
     }
 
-    fn add(&mut self, segment: &Segment, extension: Extension<'_>) {
+    fn add(&mut self, block: &BlockRef, extension: Extension<'_>) {
         let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
         match extension {
             Extension::LogStart {
@@ -169,8 +170,8 @@ impl Tables {
                     dropped_names,
                     ..self.losses
                 };
-                note_dropped(segment, dropped_events, "an event");
-                note_dropped(segment, dropped_names, "a name");
+                warn_dropped(block, dropped_events, "an event");
+                warn_dropped(block, dropped_names, "a name");
             }
             Extension::Lost {
                 kind,
@@ -198,17 +199,17 @@ impl Tables {
                 };
                 *all_overwritten = all_overwritten.saturating_add(overwritten);
                 *all_dropped = all_dropped.saturating_add(dropped);
-                note_dropped(segment, dropped, what);
+                warn_dropped(block, dropped, what);
             }
             _ => self.code.add(extension),
         }
     }
 }
 
-fn note_dropped(segment: &Segment, count: u64, what: &str) {
+fn warn_dropped(block: &BlockRef, count: u64, what: &str) {
     if count > 0 {
         let message = format!("the recorder could not keep {what}");
-        segment.store.notes.add(Warning {
+        block.store.warnings.add(Warning {
             count,
             ..Warning::new(WarningKind::Dropped, None, message)
         });

@@ -6,9 +6,9 @@ use super::off_table::{OffStretch, OffTable};
 
 /// First and last ticks, in order and without overlaps.
 #[derive(Default)]
-struct Spans(Vec<(u64, u64)>);
+struct Intervals(Vec<(u64, u64)>);
 
-impl Spans {
+impl Intervals {
     fn add(&mut self, stretch: &OffStretch) {
         match self.0.last_mut() {
             Some((_, to)) if stretch.from_tick <= *to => *to = stretch.last_tick().max(*to),
@@ -22,40 +22,42 @@ impl Spans {
     }
 }
 
-/// The stretches as the pairer needs them.
+/// An [`OffTable`], merged and sorted for binary search by function and time.
 #[derive(Default)]
-pub(crate) struct Schedule {
-    of_all: Spans,
-    of_any: Spans,
-    by_function: FxHashMap<u32, Spans>,
+pub(crate) struct OffIndex {
+    of_all: Intervals,
+    of_any: Intervals,
+    by_function: FxHashMap<u32, Intervals>,
     starts: Vec<u64>,
 }
 
-impl Schedule {
+impl OffIndex {
     /// `None` if nothing was ever off.
     pub(crate) fn of(table: &OffTable) -> Option<Self> {
-        let mut schedule = Self::default();
+        let mut index = Self::default();
         for stretch in &table.stretches {
             match stretch.function {
-                Some(function) => schedule.by_function.entry(function).or_default(),
-                None => &mut schedule.of_all,
+                Some(function) => index.by_function.entry(function).or_default(),
+                None => &mut index.of_all,
             }
             .add(stretch);
-            schedule.of_any.add(stretch);
-            schedule.starts.push(stretch.from_tick);
+            index.of_any.add(stretch);
+            index.starts.push(stretch.from_tick);
         }
-        schedule.starts.dedup();
-        (!table.stretches.is_empty()).then_some(schedule)
+        index.starts.dedup();
+        (!table.stretches.is_empty()).then_some(index)
     }
 
     /// The first tick from `from` to `to` at which `function` is off.
     pub(crate) fn first_off(&self, function: u32, from: u64, to: u64) -> Option<u64> {
-        let spans = self
+        let intervals = self
             .by_function
             .get(&function)
             .into_iter()
             .chain([&self.of_all]);
-        spans.filter_map(|spans| spans.first_within(from, to)).min()
+        intervals
+            .filter_map(|intervals| intervals.first_within(from, to))
+            .min()
     }
 
     /// Whether any function is off at some tick from `from` to `to`.
@@ -70,9 +72,9 @@ impl Schedule {
     }
 }
 
-/// Remembers how long functions stay on, so that most records need no search of the [`Schedule`].
+/// Remembers how long functions stay on, so that most records need no search of the [`OffIndex`].
 #[derive(Default)]
-pub(crate) struct OnTimes(Vec<OnTime>);
+pub(crate) struct OnTimeCache(Vec<OnTime>);
 
 #[derive(Clone, Copy, Default)]
 struct OnTime {
@@ -82,23 +84,23 @@ struct OnTime {
     until: u64,
 }
 
-impl OnTimes {
+impl OnTimeCache {
     const SLOTS: usize = 2048;
 
     /// Whether `function` is on at every tick from `from` to `to`. It may say no at the very last tick of the clock.
     #[inline]
-    pub(crate) fn is_on(&mut self, schedule: &Schedule, function: u32, from: u64, to: u64) -> bool {
+    pub(crate) fn is_on(&mut self, index: &OffIndex, function: u32, from: u64, to: u64) -> bool {
         match self.0.get(function as usize % Self::SLOTS) {
             Some(known) if known.function == function && known.from <= from && to < known.until => {
                 true
             }
-            _ => to < self.look_up(schedule, function, from),
+            _ => to < self.look_up(index, function, from),
         }
     }
 
     #[cold]
-    fn look_up(&mut self, schedule: &Schedule, function: u32, from: u64) -> u64 {
-        let until = schedule
+    fn look_up(&mut self, index: &OffIndex, function: u32, from: u64) -> u64 {
+        let until = index
             .first_off(function, from, u64::MAX)
             .unwrap_or(u64::MAX);
         let slot = function as usize % Self::SLOTS;

@@ -1,4 +1,4 @@
-//! The stretches of time in which functions were switched off.
+//! The intervals in which functions were switched off.
 
 use std::cmp::Reverse;
 use std::ops::RangeInclusive;
@@ -31,7 +31,7 @@ impl OffStretch {
 pub(crate) struct OffTable {
     /// Sorted by their start.
     pub(super) stretches: Vec<OffStretch>,
-    /// Where the chosen part of the log begins. Earlier stretches matter only to the calls that are open there.
+    /// Where the time window begins. Earlier stretches matter only to the calls that are open there.
     first_tick: u64,
 }
 
@@ -46,19 +46,20 @@ impl OffTable {
     }
 
     /// Sorts the stretches. Of those that differ only in their end, the longest holds.
-    pub(crate) fn finish(&mut self, breaks_off: bool) {
+    pub(crate) fn finish(&mut self, is_truncated: bool) {
         let identity = |stretch: &OffStretch| (stretch.from_tick, stretch.function, stretch.reason);
         self.stretches
             .sort_unstable_by_key(|stretch| (identity(stretch), Reverse(stretch.last_tick())));
         self.stretches.dedup_by_key(|stretch| identity(stretch));
-        // A stream announces a stretch by its first tick, and tells the rest when it knows it.
-        for stretch in self.stretches.iter_mut().filter(|_| breaks_off) {
+        // A streamed log first writes a stretch as one tick long, and again when it ends. If the log
+        // is truncated, such a stretch may never have ended.
+        for stretch in self.stretches.iter_mut().filter(|_| is_truncated) {
             let from_tick = stretch.from_tick;
             stretch.to_tick.take_if(|to_tick| *to_tick - from_tick == 1);
         }
     }
 
-    pub(crate) fn keep_span(&mut self, span: &RangeInclusive<u64>) {
+    pub(crate) fn keep_window(&mut self, span: &RangeInclusive<u64>) {
         self.first_tick = self.first_tick.max(*span.start());
         self.stretches
             .retain(|stretch| stretch.from_tick <= *span.end());

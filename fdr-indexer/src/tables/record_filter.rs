@@ -38,7 +38,7 @@ impl RecordFilter {
         })
     }
 
-    /// The records of a copy's filter. An empty one sets them off from the recorder's.
+    /// The records of a copy's filter, after an empty one that separates them from the recorder's.
     pub(crate) fn copy_extensions(&self) -> impl Iterator<Item = Extension<'_>> {
         let empty = Extension::RecordFilter {
             min_duration_ns: 0,

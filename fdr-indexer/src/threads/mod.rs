@@ -8,8 +8,8 @@ mod thread;
 pub(crate) use order::into_threads;
 pub use partition::Partition;
 pub(crate) use partition::{
-    CALLS, CallKey, OPEN_PHASES, PHASES, SAMPLES, SharedCall, Track, locate,
+    CALLS, CallKey, OPEN_PHASES, PHASES, SAMPLES, SharedCall, Track, track_and_tick,
 };
-pub(crate) use side_records::Side;
+pub(crate) use side_records::SideRecords;
 pub use thread::Thread;
-pub(crate) use thread::Undivided;
+pub(crate) use thread::Unpartitioned;

@@ -5,90 +5,92 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashSet;
 
 use super::thread::Thread;
-use crate::blocks::Segment;
+use crate::blocks::BlockRef;
 use crate::diagnostics::WarningKind;
 
-/// Sorts `segments`, which are in file order, into threads. `holes` are the offsets, ascending, at
+/// Sorts `blocks`, which are in file order, into threads. `holes` are the offsets, ascending, at
 /// which whole blocks may have been lost.
-pub(crate) fn into_threads(segments: &[Segment], holes: &[u64]) -> Vec<Thread> {
-    let mut by_thread = BTreeMap::<_, Vec<&Segment>>::new();
-    let mut foreign = BTreeMap::<_, Vec<&Segment>>::new();
-    for segment in segments.iter().filter(|segment| !segment.block.is_tables) {
-        let block = &segment.block;
-        let (pid, tid) = (block.pid, block.tid);
-        match block.own {
-            Some(own) => by_thread.entry((pid, tid, own.incarnation)).or_default(),
-            None => foreign.entry((pid, tid)).or_default(),
+pub(crate) fn into_threads(blocks: &[BlockRef], holes: &[u64]) -> Vec<Thread> {
+    let mut by_thread = BTreeMap::<_, Vec<&BlockRef>>::new();
+    let mut from_llvm = BTreeMap::<_, Vec<&BlockRef>>::new();
+    for block in blocks.iter().filter(|block| !block.info.is_tables) {
+        let info = &block.info;
+        let (pid, tid) = (info.pid, info.tid);
+        match info.block_start {
+            Some(block_start) => by_thread
+                .entry((pid, tid, block_start.incarnation))
+                .or_default(),
+            None => from_llvm.entry((pid, tid)).or_default(),
         }
-        .push(segment);
+        .push(block);
     }
     // Blocks without a BlockStart are a thread of their own, which must not share another's key.
-    for ((pid, tid), segments) in foreign {
+    for ((pid, tid), blocks) in from_llvm {
         let mut key = (pid, tid, 0);
         while by_thread.contains_key(&key) {
             key.2 += 1;
         }
-        by_thread.insert(key, segments);
+        by_thread.insert(key, blocks);
     }
     let threads = by_thread
         .into_iter()
-        .map(|((pid, tid, incarnation), mut segments)| {
-            segments.sort_by_key(|segment| sort_key(segment));
-            let mut segments = without_duplicates(&segments);
-            mark_gaps(&mut segments, holes);
-            Thread::new(pid, tid, incarnation, segments)
+        .map(|((pid, tid, incarnation), mut blocks)| {
+            blocks.sort_by_key(|block| sort_key(block));
+            let mut blocks = without_duplicates(&blocks);
+            mark_gaps(&mut blocks, holes);
+            Thread::new(pid, tid, incarnation, blocks)
         });
     threads.collect()
 }
 
-fn sort_key(segment: &Segment) -> (u64, u32, Option<u64>) {
-    let block = &segment.block;
-    match block.own {
-        Some(own) => (own.sequence, 0, None),
+fn sort_key(block: &BlockRef) -> (u64, u32, Option<u64>) {
+    let info = &block.info;
+    match info.block_start {
+        Some(block_start) => (block_start.sequence, 0, None),
         None => (
-            block.wallclock.seconds,
-            block.wallclock.microseconds,
-            block.first_tick,
+            info.wallclock.seconds,
+            info.wallclock.microseconds,
+            info.first_tick,
         ),
     }
 }
 
-fn without_duplicates(sorted: &[&Segment]) -> Vec<Segment> {
+fn without_duplicates(sorted: &[&BlockRef]) -> Vec<BlockRef> {
     let mut kept = Vec::with_capacity(sorted.len());
     for tied in sorted.chunk_by(|a, b| sort_key(a) == sort_key(b)) {
         let mut seen = FxHashSet::default();
-        for &segment in tied {
+        for &block in tied {
             // Only ties are read whole, so that opening a log stays cheap.
-            if tied.len() == 1 || seen.insert(segment.bytes()) {
-                kept.push(segment.clone());
+            if tied.len() == 1 || seen.insert(block.bytes()) {
+                kept.push(block.clone());
             } else {
                 let message = "a block repeats an earlier one and counts once; \
                                LLVM's runtime has lost another buffer in its place, often an idle thread's";
-                segment.note(WarningKind::DuplicateBlock, message);
+                block.warn(WarningKind::DuplicateBlock, message);
             }
         }
     }
     kept
 }
 
-fn mark_gaps(segments: &mut [Segment], holes: &[u64]) {
-    let wraps = segments
+fn mark_gaps(blocks: &mut [BlockRef], holes: &[u64]) {
+    let wraps = blocks
         .windows(2)
         .filter(|pair| pair[1].range.start < pair[0].range.start)
         .count();
-    for index in 1..segments.len() {
-        let (earlier, later) = (&segments[index - 1], &segments[index]);
-        let gap_before = match (earlier.block.own, later.block.own) {
+    for index in 1..blocks.len() {
+        let (earlier, later) = (&blocks[index - 1], &blocks[index]);
+        let gap_before = match (earlier.info.block_start, later.info.block_start) {
             (Some(earlier), Some(later)) => {
                 later.gap_before || earlier.sequence.checked_add(1) != Some(later.sequence)
             }
-            // A hole does not say whose block it was. LLVM's files follow the order of a ring, so
-            // it came between the blocks that surround it. In any other order it may be anywhere.
+            // A hole does not say which thread lost a block. LLVM writes its buffers in ring order, so the
+            // lost block came between those around the hole. In any other order it may belong anywhere.
             _ if wraps > 1 => !holes.is_empty(),
             _ => has_hole_between(holes, earlier.range.start as u64, later.range.start as u64),
         };
-        segments[index].gap_before = gap_before;
-        segments[index - 1].next_record_size = Some(segments[index].first_record_size);
+        blocks[index].gap_before = gap_before;
+        blocks[index - 1].next_record_size = Some(blocks[index].first_record_size);
     }
 }
 

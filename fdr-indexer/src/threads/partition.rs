@@ -24,28 +24,31 @@ pub(crate) type CallKey = (u64, u32);
 /// A call with parts in several logs, its number among all such, and whether a later log counts it.
 pub(crate) type SharedCall = (CallKey, u64, bool);
 
-/// For a track: the first and last ticks of the parts that a log keeps, unless it keeps all, and its shared
-/// calls in order. These are plain tuples, so that Python can send them to Spark's workers.
+/// What one log owns of the records that other snapshots of its run hold too.
+///
+/// The key is a thread (pid, tid and incarnation) and a kind of record. The value has the time ranges that
+/// the log keeps (`None` for all), and its calls that have parts in other logs, in order.
+/// These are plain tuples, so that Python can send them to Spark's workers.
 pub type Partition = BTreeMap<Track, (Option<TickRanges>, Vec<SharedCall>)>;
 
 /// The track and the tick of a sample or a phase.
-pub(crate) fn locate(record: &Extension<'_>) -> Option<(Track, u64)> {
+pub(crate) fn track_and_tick(record: &Extension<'_>) -> Option<(Track, u64)> {
     let kind = match record {
         Extension::Sample(sample) => SAMPLES + sample.kind as u8,
         Extension::Phase(phase) if phase.unfinished => OPEN_PHASES,
         Extension::Phase(_) => PHASES,
         _ => return None,
     };
-    let place = record.thread_interval()?;
-    let thread = (place.pid, place.tid, place.incarnation);
-    Some(((thread, kind), place.last_tick))
+    let interval = record.thread_interval()?;
+    let thread = (interval.pid, interval.tid, interval.incarnation);
+    Some(((thread, kind), interval.last_tick))
 }
 
-/// Whether a side record is part of `share`.
-pub(crate) fn owns(share: &Partition, record: &Extension<'_>) -> bool {
-    let Some((track, tick)) = locate(record) else {
+/// Whether a side record is part of `partition`.
+pub(crate) fn owns(partition: &Partition, record: &Extension<'_>) -> bool {
+    let Some((track, tick)) = track_and_tick(record) else {
         return true;
     };
-    let kept = share.get(&track).and_then(|(kept, _)| kept.as_ref());
+    let kept = partition.get(&track).and_then(|(kept, _)| kept.as_ref());
     kept.is_none_or(|kept| kept.iter().any(|&(from, to)| (from..=to).contains(&tick)))
 }

@@ -1,4 +1,4 @@
-//! Reads the side blocks, which hold samples, phases and stretches.
+//! The side blocks, which hold the samples, phases and stretches of all threads.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -8,34 +8,32 @@ use fdr_format::Extension;
 use fdr_format::extension::ThreadInterval;
 
 use super::partition::{Partition, owns};
-use crate::blocks::{Segment, ThreadKey};
+use crate::blocks::{BlockRef, ThreadKey};
 use crate::clock::TickRanges;
 use crate::steps::{Action, Steps};
 
-/// A log's side blocks, and what its cuts have left of them.
+/// A log's side blocks, and the filters that are applied to their records as they are read.
 #[derive(Clone)]
-pub(crate) struct Side {
+pub(crate) struct SideRecords {
     /// In file order.
-    pub segments: Vec<Segment>,
+    pub blocks: Vec<BlockRef>,
     tids: Option<Vec<u32>>,
-    span: RangeInclusive<u64>,
+    window: RangeInclusive<u64>,
     /// If given, samples count only inside these.
     calls: Option<Arc<BTreeMap<ThreadKey, TickRanges>>>,
-    /// If given, other logs count the rest.
-    pub share: Option<Arc<Partition>>,
+    /// If given, only the records that this log owns count.
+    pub partition: Option<Arc<Partition>>,
 }
 
-impl Side {
-    pub(crate) fn new(listed: &[Segment]) -> Self {
-        let segments = listed
-            .iter()
-            .filter(|segment| segment.block.side_span.is_some());
+impl SideRecords {
+    pub(crate) fn new(listed: &[BlockRef]) -> Self {
+        let blocks = listed.iter().filter(|block| block.info.side_span.is_some());
         Self {
-            segments: segments.cloned().collect(),
+            blocks: blocks.cloned().collect(),
             tids: None,
-            span: 0..=u64::MAX,
+            window: 0..=u64::MAX,
             calls: None,
-            share: None,
+            partition: None,
         }
     }
 
@@ -44,15 +42,15 @@ impl Side {
         kept.retain(|tid| tids.contains(tid));
     }
 
-    pub(crate) fn keep_span(&mut self, span: &RangeInclusive<u64>) {
+    pub(crate) fn keep_window(&mut self, window: &RangeInclusive<u64>) {
         let (from, to) = (
-            *span.start().max(self.span.start()),
-            *span.end().min(self.span.end()),
+            *window.start().max(self.window.start()),
+            *window.end().min(self.window.end()),
         );
-        self.span = from..=to;
-        self.segments.retain(|segment| {
-            segment
-                .block
+        self.window = from..=to;
+        self.blocks.retain(|block| {
+            block
+                .info
                 .side_span
                 .is_some_and(|(first, last)| first <= to && last >= from)
         });
@@ -65,40 +63,38 @@ impl Side {
 
     /// The records that are kept, in file order.
     pub(crate) fn iter(&self) -> impl Iterator<Item = Extension<'_>> + Send {
-        self.segments
-            .iter()
-            .flat_map(|segment| self.records(segment))
+        self.blocks.iter().flat_map(|block| self.records(block))
     }
 
     fn keeps(&self, extension: &Extension<'_>) -> bool {
-        extension.thread_interval().is_some_and(|place| {
+        extension.thread_interval().is_some_and(|interval| {
             self.tids
                 .as_ref()
-                .is_none_or(|tids| tids.contains(&place.tid))
-                && !self.span.is_empty()
-                && place.first_tick <= *self.span.end()
-                && place.last_tick >= *self.span.start()
-                && (!matches!(extension, Extension::Sample(_)) || self.is_inside_calls(&place))
-                && (self.share.as_ref()).is_none_or(|share| owns(share, extension))
+                .is_none_or(|tids| tids.contains(&interval.tid))
+                && !self.window.is_empty()
+                && interval.first_tick <= *self.window.end()
+                && interval.last_tick >= *self.window.start()
+                && (!matches!(extension, Extension::Sample(_)) || self.is_inside_calls(&interval))
+                && (self.partition.as_ref()).is_none_or(|partition| owns(partition, extension))
         })
     }
 
-    fn is_inside_calls(&self, place: &ThreadInterval) -> bool {
+    fn is_inside_calls(&self, interval: &ThreadInterval) -> bool {
         let Some(calls) = &self.calls else {
             return true;
         };
         calls
-            .get(&(place.pid, place.tid, place.incarnation))
+            .get(&(interval.pid, interval.tid, interval.incarnation))
             .is_some_and(|ranges| {
-                let begun = ranges.partition_point(|&(start, _)| start <= place.first_tick);
+                let begun = ranges.partition_point(|&(start, _)| start <= interval.first_tick);
                 ranges[..begun]
                     .last()
-                    .is_some_and(|&(_, end)| place.first_tick <= end)
+                    .is_some_and(|&(_, end)| interval.first_tick <= end)
             })
     }
 
-    fn records<'a>(&'a self, segment: &'a Segment) -> impl Iterator<Item = Extension<'a>> + Send {
-        Steps::new(segment).filter_map(|step| match step.action {
+    fn records<'a>(&'a self, block: &'a BlockRef) -> impl Iterator<Item = Extension<'a>> + Send {
+        Steps::new(block).filter_map(|step| match step.action {
             Action::Other(extension) => self.keeps(&extension).then_some(extension),
             _ => None,
         })

@@ -4,10 +4,10 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::partition::SharedCall;
-use crate::blocks::{Provenance, Segment, ThreadKey};
+use crate::blocks::{BlockRef, Provenance, ThreadKey};
 use crate::clock::TickRanges;
 use crate::steps::Steps;
-use crate::tables::Schedule;
+use crate::tables::OffIndex;
 
 /// One thread's life in a log. A reused tid makes two threads, where the log can tell.
 #[derive(Clone)]
@@ -17,41 +17,41 @@ pub struct Thread {
     incarnation: u64,
     pub(crate) name: Option<String>,
     /// In the order in which they were written.
-    pub(crate) segments: Vec<Segment>,
+    pub(crate) blocks: Vec<BlockRef>,
     /// When functions were off, if any ever was.
-    pub(crate) off: Option<Arc<Schedule>>,
+    pub(crate) off: Option<Arc<OffIndex>>,
     /// The calls of which other logs have parts too.
     pub(crate) shared_calls: Arc<[SharedCall]>,
-    pub(crate) undivided: Option<Arc<Undivided>>,
+    pub(crate) unpartitioned: Option<Arc<Unpartitioned>>,
 }
 
-/// A thread before it was cut to its share, and the times that it was cut to.
-pub(crate) struct Undivided {
+/// A thread before it was cut to its partition, and the times that it was cut to.
+pub(crate) struct Unpartitioned {
     pub thread: Thread,
     pub windows: TickRanges,
 }
 
 impl Thread {
-    pub(crate) fn new(pid: u32, tid: u32, incarnation: u64, segments: Vec<Segment>) -> Self {
+    pub(crate) fn new(pid: u32, tid: u32, incarnation: u64, blocks: Vec<BlockRef>) -> Self {
         Self {
             pid,
             tid,
             incarnation,
             name: None,
-            segments,
+            blocks,
             off: None,
             shared_calls: Arc::default(),
-            undivided: None,
+            unpartitioned: None,
         }
     }
 
     /// The same thread with other records.
-    pub(crate) fn with_segments(&self, segments: Vec<Segment>) -> Self {
+    pub(crate) fn with_blocks(&self, blocks: Vec<BlockRef>) -> Self {
         Self {
             name: self.name.clone(),
             off: self.off.clone(),
             shared_calls: Arc::clone(&self.shared_calls),
-            ..Self::new(self.pid, self.tid, self.incarnation, segments)
+            ..Self::new(self.pid, self.tid, self.incarnation, blocks)
         }
     }
 
@@ -79,15 +79,16 @@ impl Thread {
 
     /// The thread's events that the ring overwrote before the log was written.
     pub fn overwritten_events(&self) -> u64 {
-        self.segments.iter().fold(0, |sum, segment| {
-            sum.saturating_add(segment.block.overwritten_events)
+        self.blocks.iter().fold(0, |sum, block| {
+            sum.saturating_add(block.info.overwritten_events)
         })
     }
 
-    /// Whether its blocks show that the ring of LLVM's runtime had wrapped. That writes its buffers in
-    /// the order of their slots, and counts no losses.
+    /// Whether the ring of LLVM's runtime had wrapped, and so lost the thread's oldest events.
+    ///
+    /// That runtime counts no losses. It writes its buffers in slot order, so a wrap shows as blocks out of order.
     pub fn has_wrapped_in_xray(&self) -> bool {
-        !(self.xray_blocks()).is_sorted_by_key(|segment| segment.range.start)
+        !(self.xray_blocks()).is_sorted_by_key(|block| block.range.start)
     }
 
     /// Whether it has blocks from the ring of LLVM's runtime, as they are in the file.
@@ -95,15 +96,15 @@ impl Thread {
         self.xray_blocks().next().is_some()
     }
 
-    fn xray_blocks(&self) -> impl Iterator<Item = &Segment> {
-        self.segments.iter().filter(|segment| {
-            segment.store.provenance == Provenance::File && segment.block.own.is_none()
+    fn xray_blocks(&self) -> impl Iterator<Item = &BlockRef> {
+        self.blocks.iter().filter(|block| {
+            block.store.provenance == Provenance::File && block.info.block_start.is_none()
         })
     }
 
     /// The tick of the thread's last record.
     pub fn last_tick(&self) -> u64 {
-        let Some(last) = self.segments.last() else {
+        let Some(last) = self.blocks.last() else {
             return 0;
         };
         Steps::new(last)
@@ -139,10 +140,7 @@ impl Thread {
 
     /// The bytes in its blocks, which is known without reading them.
     pub fn size(&self) -> usize {
-        self.segments
-            .iter()
-            .map(|segment| segment.range.len())
-            .sum()
+        self.blocks.iter().map(|block| block.range.len()).sum()
     }
 }
 

@@ -27,8 +27,8 @@ fn blocks(log: &Log) -> Vec<Block> {
 }
 
 /// Every complete call is true, and those that lie within one of the `intact` blocks are all there.
-fn check_calls(log: &Log, truth: &[Seen], intact: &[&Block], context: &str) {
-    let key = |call: &Seen| (call.tid, call.start, call.end, *call.path.last().unwrap());
+fn check_calls(log: &Log, truth: &[SeenCall], intact: &[&Block], context: &str) {
+    let key = |call: &SeenCall| (call.tid, call.start, call.end, *call.path.last().unwrap());
     let complete: Vec<_> = calls(log)
         .iter()
         .filter(|call| call.status == CallStatus::Complete)
@@ -66,7 +66,7 @@ fn a_cut_at_any_byte() {
                 .collect();
             let context = format!("version {version}, cut at {end}");
             check_calls(&log, &truth, &intact, &context);
-            // A cut between blocks leaves a sound log, and so does one right after an EndOfBuffer.
+            // A cut between blocks leaves a valid log, and so does one right after an EndOfBuffer.
             let is_clean = blocks.iter().any(|block| block.offset == end as u64);
             assert!(
                 is_clean != (log.warnings().len() == 1)
@@ -187,7 +187,7 @@ fn random_changes_cause_no_panic() {
 fn garbage_that_looks_like_records_is_dropped_and_our_large_ids_are_not() {
     let id = 1 << 20;
     let block = with(
-        own_block(0, 0, 0, &[]),
+        block_listing(0, 0, 0, &[]),
         &[(1, id), (2, -id), (1 << 30, 0x0ABC_DEF0), (1 << 30, 1)],
     );
     let mut bytes = [
@@ -198,7 +198,7 @@ fn garbage_that_looks_like_records_is_dropped_and_our_large_ids_are_not() {
     let last_record = bytes.len() - 8;
     bytes[last_record] = 0x0E;
     let log = open(&bytes);
-    assert_eq!(outline(&log), [(1 << 20, 1, 2, CallStatus::Complete)]);
+    assert_eq!(call_times(&log), [(1 << 20, 1, 2, CallStatus::Complete)]);
     assert_eq!(
         (blocks(&log)[0].function_records, blocks(&log)[0].last_tick),
         (2, 1 << 30)
@@ -253,7 +253,7 @@ fn the_index_finds_an_argument_that_follows_no_entry() {
 #[test]
 fn a_block_start_that_moves_the_clock_is_damage() {
     for delta in [-10i32, 4096] {
-        let mut block = with(own_block(0, 5, 1, &[(1, 2)]), &[(105, -1)]).finish();
+        let mut block = with(block_listing(0, 5, 1, &[(1, 2)]), &[(105, -1)]).finish();
         // The delta of the first record after the preamble.
         block[5 * Record::METADATA_SIZE + 5..][..4].copy_from_slice(&delta.to_le_bytes());
         let header = Header::fdr(5, 1_000_000_000, 1 << 16).to_bytes();

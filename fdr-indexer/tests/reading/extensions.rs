@@ -10,12 +10,12 @@ use crate::support::*;
 
 #[test]
 fn a_listed_call_is_complete_and_cut_short() {
-    let log = own_log([with(
-        own_block(9, 100, 2, &[(1, 10), (2, 20)]),
+    let log = log_from([with(
+        block_listing(9, 100, 2, &[(1, 10), (2, 20)]),
         &[(110, -2), (115, 3), (120, -3)],
     )]);
     assert_eq!(
-        outline(&log),
+        call_times(&log),
         [
             (2, 20, 110, Complete),
             (3, 115, 120, Complete),
@@ -35,12 +35,12 @@ fn a_listed_call_is_complete_and_cut_short() {
 
 #[test]
 fn exits_of_unlisted_calls_do_not_close_listed_ones() {
-    let log = own_log([with(
-        own_block(0, 100, 3, &[(1, 10)]),
+    let log = log_from([with(
+        block_listing(0, 100, 3, &[(1, 10)]),
         &[(110, -1), (120, -1), (130, -1)],
     )]);
     assert_eq!(
-        outline(&log),
+        call_times(&log),
         [
             (1, 110, 110, EntryLost),
             (1, 120, 120, EntryLost),
@@ -52,26 +52,29 @@ fn exits_of_unlisted_calls_do_not_close_listed_ones() {
 #[test]
 fn a_missing_sequence_number_is_a_gap() {
     let later = with(
-        own_block(2, 100, 2, &[(1, 10), (2, 90)]),
+        block_listing(2, 100, 2, &[(1, 10), (2, 90)]),
         &[(110, -2), (120, -1)],
     );
-    let log = own_log([later, with(own_block(0, 10, 0, &[]), &[(10, 1), (20, 2)])]);
+    let log = log_from([
+        later,
+        with(block_listing(0, 10, 0, &[]), &[(10, 1), (20, 2)]),
+    ]);
     let expected = [
         (2, 20, 20, Untrusted),
         (2, 90, 110, Complete),
         (1, 10, 120, Untrusted),
     ];
-    assert_eq!(outline(&log), expected);
-    assert_eq!(outline(&rewritten(&log)), expected);
+    assert_eq!(call_times(&log), expected);
+    assert_eq!(call_times(&rewritten(&log)), expected);
 }
 
 #[test]
 fn a_call_after_an_unwinding_has_its_true_parent() {
-    let mut block = with(own_block(0, 0, 0, &[]), &[(1, 1), (2, 2), (3, 3)]);
+    let mut block = with(block_listing(0, 0, 0, &[]), &[(1, 1), (2, 2), (3, 3)]);
     block.extension(5, &Extension::Unwound { frames: 2 });
-    let log = own_log([with(block, &[(5, 4), (6, -4), (7, -1)])]);
+    let log = log_from([with(block, &[(5, 4), (6, -4), (7, -1)])]);
     assert_eq!(
-        outline(&log),
+        call_times(&log),
         [
             (3, 3, 5, Unwound),
             (2, 2, 5, Unwound),
@@ -84,12 +87,12 @@ fn a_call_after_an_unwinding_has_its_true_parent() {
 }
 
 #[test]
-fn dropped_events_are_counted_and_spoil_calls_only_with_a_gap() {
+fn dropped_events_are_counted_and_make_calls_untrusted_only_with_a_gap() {
     for (gap, status) in [(false, Complete), (true, Untrusted)] {
-        let mut block = with(own_block(0, 0, 0, &[]), &[(1, 1)]);
+        let mut block = with(block_listing(0, 0, 0, &[]), &[(1, 1)]);
         block.extension(2, &Extension::Dropped { events: 5, gap });
-        let log = own_log([with(block, &[(3, -1)])]);
-        assert_eq!(outline(&log), [(1, 1, 3, status)]);
+        let log = log_from([with(block, &[(3, -1)])]);
+        assert_eq!(call_times(&log), [(1, 1, 3, status)]);
         assert_eq!(log.index().threads[0].blocks[0].dropped_events, 5);
         assert_eq!(
             log.warnings()
@@ -108,8 +111,11 @@ fn a_reused_tid_is_another_thread() {
         start.incarnation = incarnation;
         with(BlockWriter::new(&Preamble::default(), &start), records)
     };
-    let log = own_log([block(2, &[(9, -1)]), block(1, &[(1, 1)])]);
-    assert_eq!(outline(&log), [(1, 1, 1, Unfinished), (1, 9, 9, EntryLost)]);
+    let log = log_from([block(2, &[(9, -1)]), block(1, &[(1, 1)])]);
+    assert_eq!(
+        call_times(&log),
+        [(1, 1, 1, Unfinished), (1, 9, 9, EntryLost)]
+    );
     assert_eq!((log.threads().len(), log.index().threads.len()), (2, 1));
 }
 
@@ -146,7 +152,7 @@ fn a_programs_event_is_never_taken_for_an_extension() {
 #[test]
 fn a_log_that_lacks_its_closing_block_is_cut_short() {
     let mut bytes = Vec::new();
-    own_log([with(own_block(0, 0, 0, &[]), &[(1, 1), (2, -1)])])
+    log_from([with(block_listing(0, 0, 0, &[]), &[(1, 1), (2, -1)])])
         .write_fdr(&mut bytes)
         .unwrap();
     let whole: Log = open(&bytes);
@@ -163,24 +169,24 @@ fn blocks_with_and_without_a_block_start_stay_apart_when_rewritten() {
     let mut builder = LogBuilder::new(Header::fdr(5, 1_000_000_000, 1 << 16));
     builder.begin_block(1, 1, 10).enter(1, 0);
     let mut bytes = builder.finish();
-    bytes.extend(with(own_block(0, 100, 0, &[]), &[(110, 2), (120, -2)]).finish());
+    bytes.extend(with(block_listing(0, 100, 0, &[]), &[(110, 2), (120, -2)]).finish());
     let log = open(&bytes);
     let expected = [(2, 110, 120, Complete), (1, 10, 10, Unfinished)];
-    assert_eq!(outline(&log), expected);
-    assert_eq!(outline(&rewritten(&log)), expected);
+    assert_eq!(call_times(&log), expected);
+    assert_eq!(call_times(&rewritten(&log)), expected);
 }
 
 #[test]
-fn an_exit_with_arguments_spoils_no_rewritten_block() {
-    let mut block = with(own_block(0, 100, 0, &[]), &[(110, 1)]);
+fn an_exit_with_arguments_damages_no_rewritten_block() {
+    let mut block = with(block_listing(0, 100, 0, &[]), &[(110, 1)]);
     let exit = Extension::WideFunction {
         kind: fdr_format::FunctionKind::Exit,
         id: 1,
         arguments: fdr_format::Arguments::packed(&[[7; 8]]),
     };
     block.extension(120, &exit);
-    let log = own_log([with(block, &[(130, 2), (140, -2)])]);
+    let log = log_from([with(block, &[(130, 2), (140, -2)])]);
     let expected = [(1, 110, 120, Complete), (2, 130, 140, Complete)];
-    assert_eq!(outline(&log), expected);
-    assert_eq!(outline(&rewritten(&log)), expected);
+    assert_eq!(call_times(&log), expected);
+    assert_eq!(call_times(&rewritten(&log)), expected);
 }

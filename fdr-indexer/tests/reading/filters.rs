@@ -10,7 +10,7 @@ use crate::generated::truth;
 use crate::support::*;
 
 /// The calls of the cut log, which must be those of the file written from it.
-fn cut(log: &Log, choose: impl FnOnce(&mut Filter)) -> Vec<Seen> {
+fn cut(log: &Log, choose: impl FnOnce(&mut Filter)) -> Vec<SeenCall> {
     let mut filter = Filter::default();
     choose(&mut filter);
     let cut = log.clone().cut(&filter).unwrap();
@@ -19,11 +19,11 @@ fn cut(log: &Log, choose: impl FnOnce(&mut Filter)) -> Vec<Seen> {
     sorted(calls(&cut))
 }
 
-fn without_self_time(calls: impl IntoIterator<Item = Seen>) -> Vec<Seen> {
+fn without_self_time(calls: impl IntoIterator<Item = SeenCall>) -> Vec<SeenCall> {
     sorted(
         calls
             .into_iter()
-            .map(|call| Seen {
+            .map(|call| SeenCall {
                 self_ticks: 0,
                 ..call
             })
@@ -58,7 +58,7 @@ fn a_window_keeps_true_starts_and_leaves_later_ends_unfinished() {
             .filter(|call| call.end >= from && call.start <= to);
         let expected = overlapping.map(|call| {
             if call.end > to {
-                Seen {
+                SeenCall {
                     end: to,
                     status: CallStatus::Unfinished,
                     ..call
@@ -92,7 +92,7 @@ fn a_function_keeps_its_calls_and_all_beneath_them() {
             .into_iter()
             .filter(|call| call.tid == PID)
             .filter_map(|call| {
-                Some(Seen {
+                Some(SeenCall {
                     path: call.path[call.path.iter().position(|&id| id == 1)?..].to_vec(),
                     ..call
                 })
@@ -105,11 +105,12 @@ fn a_function_keeps_its_calls_and_all_beneath_them() {
 }
 
 #[test]
-fn a_least_duration_drops_the_shorter_calls() {
+fn a_minimum_duration_drops_the_shorter_calls() {
     for recipe in (0..48).map(Recipe::mixed) {
         let generated = generate(&recipe);
-        let is_kept =
-            |call: &Seen| call.end - call.start >= 20_000 || call.status == CallStatus::EntryLost;
+        let is_kept = |call: &SeenCall| {
+            call.end - call.start >= 20_000 || call.status == CallStatus::EntryLost
+        };
         let found = cut(&open(&generated.bytes), |filter| {
             filter.min_duration = Some(Duration::from_micros(20))
         });
@@ -124,23 +125,23 @@ fn a_least_duration_drops_the_shorter_calls() {
 #[test]
 fn a_window_of_our_own_log_reads_no_earlier_block() {
     // The first block would make function 9 the outermost call, if it were read.
-    let earlier = with(own_block(0, 0, 0, &[]), &[(1, 9)]);
-    let log = own_log([
+    let earlier = with(block_listing(0, 0, 0, &[]), &[(1, 9)]);
+    let log = log_from([
         earlier,
         with(
-            own_block(1, 100, 1, &[(1, 50)]),
+            block_listing(1, 100, 1, &[(1, 50)]),
             &[(110, 2), (130, -2), (140, -1)],
         ),
     ]);
     let found = cut(&log, |filter| {
         (filter.from, filter.functions) = (Some(Duration::from_nanos(120)), vec![1])
     });
-    let outline: Vec<_> = found
+    let call_times: Vec<_> = found
         .iter()
         .map(|call| (call.path.clone(), call.start, call.end, call.self_ticks))
         .collect();
     assert_eq!(
-        outline,
+        call_times,
         [(vec![1], 50, 140, 10), (vec![1, 2], 110, 130, 10)]
     );
 }

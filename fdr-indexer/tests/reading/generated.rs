@@ -6,7 +6,7 @@ use pretty_assertions::assert_eq;
 
 use crate::support::*;
 
-pub fn truth(generated: &Generated) -> Vec<Seen> {
+pub fn truth(generated: &Generated) -> Vec<SeenCall> {
     let seen = generated.calls.iter().cloned().map(|call| {
         let status = match call.fate {
             Fate::Complete => CallStatus::Complete,
@@ -23,7 +23,7 @@ pub fn truth(generated: &Generated) -> Vec<Seen> {
             argument,
             ..
         } = call;
-        Seen {
+        SeenCall {
             tid,
             start,
             path,

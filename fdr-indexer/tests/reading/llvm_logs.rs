@@ -54,7 +54,7 @@ fn complete_calls_are_the_expected_ones_also_after_rewriting() {
 }
 
 #[test]
-fn each_fault_gets_its_warning_and_sound_logs_get_none() {
+fn each_fault_gets_its_warning_and_valid_logs_get_none() {
     for (path, expected) in [
         ("call-args/basic.xray", &[][..]),
         ("clock-and-padding/log.xray", &[]),

@@ -1,4 +1,4 @@
-//! Records in any order at all, against the rules written in the plainest way.
+//! Random records, against a reference pairer that applies the rules in the plainest way.
 
 use fdr_format::{FunctionKind, FunctionRecord, Header, LogBuilder, Record, Wallclock};
 use fdr_indexer::{CallStatus, Error, MAX_DEPTH};
@@ -7,17 +7,17 @@ use pretty_assertions::assert_eq;
 use crate::support::*;
 
 #[derive(Default)]
-struct PlainRules {
-    open: Vec<Seen>,
-    ended: Vec<Seen>,
+struct ReferencePairer {
+    open: Vec<SeenCall>,
+    ended: Vec<SeenCall>,
     tick: u64,
 }
 
-impl PlainRules {
+impl ReferencePairer {
     fn end(&mut self, status: CallStatus) {
         let call = self.open.pop().unwrap();
         let is_untrusted = call.status == CallStatus::Untrusted && status != CallStatus::Unfinished;
-        self.ended.push(Seen {
+        self.ended.push(SeenCall {
             end: self.tick,
             status: if is_untrusted { call.status } else { status },
             ..call
@@ -49,7 +49,7 @@ impl PlainRules {
             .chain([id])
             .collect();
         let status = CallStatus::Complete;
-        self.open.push(Seen {
+        self.open.push(SeenCall {
             tid: 1,
             start: tick,
             path,
@@ -65,13 +65,13 @@ impl PlainRules {
 }
 
 #[test]
-fn every_way_of_reading_follows_the_plain_rules() {
+fn every_way_of_reading_agrees_with_the_reference_pairer() {
     for seed in 0..60 {
         let mut random = fastrand::Rng::with_seed(seed);
         let (functions, disorder, entries) =
             (random.u32(2..200), random.u32(1..30), random.u32(45..60));
         let mut builder = LogBuilder::new(Header::fdr(5, 1_000_000_000, 1 << 20));
-        let (mut rules, mut tick) = (PlainRules::default(), 1_000_000);
+        let (mut reference, mut tick) = (ReferencePairer::default(), 1_000_000);
         // Some blocks are so long that they are decoded in several runs.
         let (records, per_block, entries) = match seed % 5 {
             0 => (9000, 3000, 48),
@@ -94,7 +94,7 @@ fn every_way_of_reading_follows_the_plain_rules() {
                 builder.add(Record::TscWrap { tick });
             }
             let is_entry = random.u32(..100) < entries;
-            let innermost = rules
+            let innermost = reference
                 .open
                 .last()
                 .filter(|_| !is_entry && random.u32(..100) >= disorder);
@@ -112,18 +112,18 @@ fn every_way_of_reading_follows_the_plain_rules() {
             );
             builder.add(Record::Function(FunctionRecord { kind, id, delta }));
             tick += u64::from(delta);
-            rules.record(tick, is_entry, id);
+            reference.record(tick, is_entry, id);
         }
-        (0..rules.open.len()).for_each(|_| rules.end(CallStatus::Unfinished));
+        (0..reference.open.len()).for_each(|_| reference.end(CallStatus::Unfinished));
 
         let log = open(&builder.finish());
-        assert!(calls(&log) == rules.ended, "seed {seed}");
-        assert!(calls_on(5, &log) == rules.ended, "seed {seed}");
+        assert!(calls(&log) == reference.ended, "seed {seed}");
+        assert!(calls_on(5, &log) == reference.ended, "seed {seed}");
         let mut in_parts = Collector::default();
         log.call_parts(100)
             .for_each(|part| part.unwrap().visit(&mut in_parts).unwrap());
-        assert!(in_parts.calls == rules.ended, "seed {seed}");
-        assert!(calls(&rewritten(&log)) == rules.ended, "seed {seed}");
+        assert!(in_parts.calls == reference.ended, "seed {seed}");
+        assert!(calls(&rewritten(&log)) == reference.ended, "seed {seed}");
     }
 }
 

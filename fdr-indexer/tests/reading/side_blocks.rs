@@ -12,7 +12,7 @@ use crate::support::*;
 /// Thread 1 calls function 7 from tick 100 to 200. Each sample is a tid and a tick.
 fn log_bytes(samples: &[(u32, u64)]) -> Vec<u8> {
     let mut bytes = Header::fdr(5, 1_000_000_000, 1 << 16).to_bytes().to_vec();
-    bytes.extend(with(own_block(0, 100, 0, &[]), &[(100, 7), (200, -7)]).finish());
+    bytes.extend(with(block_listing(0, 100, 0, &[]), &[(100, 7), (200, -7)]).finish());
     let mut side = SideWriter::new(&Preamble {
         pid: 1,
         tid: 1,
@@ -67,7 +67,7 @@ fn side_blocks_leave_the_calls_alone() {
     let many: Vec<_> = (0..3000).map(|tick| (2, tick)).collect();
     let log = open(&log_bytes(&many));
     assert_eq!(samples(&log), many);
-    assert_eq!(outline(&log), outline(&open(&log_bytes(&[]))));
+    assert_eq!(call_times(&log), call_times(&open(&log_bytes(&[]))));
     assert_eq!((log.threads().len(), warning_kinds(&log)), (1, vec![]));
 }
 

@@ -28,7 +28,7 @@ pub fn warning_kinds(log: &Log) -> Vec<WarningKind> {
 
 /// A call with its thread and its path, and without what depends on its place in the file.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Seen {
+pub struct SeenCall {
     pub tid: u32,
     pub start: u64,
     pub path: Vec<u32>,
@@ -41,7 +41,7 @@ pub struct Seen {
 #[derive(Default)]
 pub struct Collector {
     tid: u32,
-    pub calls: Vec<Seen>,
+    pub calls: Vec<SeenCall>,
 }
 
 impl<'a> CallVisitor<'a> for Collector {
@@ -66,7 +66,7 @@ impl<'a> CallVisitor<'a> for Collector {
             ..
         } = call;
         let argument = call.arguments.iter().next();
-        self.calls.push(Seen {
+        self.calls.push(SeenCall {
             tid: self.tid,
             start,
             path,
@@ -79,7 +79,7 @@ impl<'a> CallVisitor<'a> for Collector {
 }
 
 /// All calls in the order in which they end, paired on this many cores.
-pub fn calls_on(cores: usize, log: &Log) -> Vec<Seen> {
+pub fn calls_on(cores: usize, log: &Log) -> Vec<SeenCall> {
     let pool = rayon::ThreadPoolBuilder::new()
         .num_threads(cores)
         .build()
@@ -91,20 +91,20 @@ pub fn calls_on(cores: usize, log: &Log) -> Vec<Seen> {
         .collect()
 }
 
-pub fn calls(log: &Log) -> Vec<Seen> {
+pub fn calls(log: &Log) -> Vec<SeenCall> {
     let mut collector = Collector::default();
     log.call_parts(usize::MAX >> 1)
         .for_each(|part| part.unwrap().visit(&mut collector).unwrap());
     collector.calls
 }
 
-pub fn sorted(mut calls: Vec<Seen>) -> Vec<Seen> {
+pub fn sorted(mut calls: Vec<SeenCall>) -> Vec<SeenCall> {
     calls.sort();
     calls
 }
 
 /// Function, start, end and status of each call.
-pub fn outline(log: &Log) -> Vec<(u32, u64, u64, CallStatus)> {
+pub fn call_times(log: &Log) -> Vec<(u32, u64, u64, CallStatus)> {
     calls(log)
         .iter()
         .map(|call| {
@@ -119,7 +119,7 @@ pub fn outline(log: &Log) -> Vec<(u32, u64, u64, CallStatus)> {
 }
 
 /// One of our blocks, of thread 1, that lists `open` of `depth` open calls.
-pub fn own_block(sequence: u64, tick: u64, depth: u32, open: &[(u32, u64)]) -> BlockWriter {
+pub fn block_listing(sequence: u64, tick: u64, depth: u32, open: &[(u32, u64)]) -> BlockWriter {
     let listed: Vec<_> = open
         .iter()
         .map(|&(id, start)| OpenCall::new(id, start).to_bytes())
@@ -150,7 +150,7 @@ pub fn with(mut block: BlockWriter, records: &[(u64, i32)]) -> BlockWriter {
     block
 }
 
-pub fn own_log(blocks: impl IntoIterator<Item = BlockWriter>) -> Log {
+pub fn log_from(blocks: impl IntoIterator<Item = BlockWriter>) -> Log {
     let mut bytes = Header::fdr(5, 1_000_000_000, 1 << 16).to_bytes().to_vec();
     bytes.extend(blocks.into_iter().flat_map(BlockWriter::finish));
     open(&bytes)

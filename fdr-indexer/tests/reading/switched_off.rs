@@ -9,13 +9,13 @@ use fdr_indexer::{Filter, Log, OffReason, WarningKind};
 use pretty_assertions::assert_eq;
 
 use crate::support::{
-    Seen, calls, calls_on, outline, own_block, own_log, rewritten, warning_kinds, with,
+    SeenCall, block_listing, call_times, calls, calls_on, log_from, rewritten, warning_kinds, with,
 };
 
 /// A function, and the first and last tick at which it is off.
-type Stretch = (u32, u64, u64);
+type Interval = (u32, u64, u64);
 
-fn tables(stretches: &[Stretch]) -> BlockWriter {
+fn tables(stretches: &[Interval]) -> BlockWriter {
     let mut start = BlockStart::default();
     start.tables = true;
     let mut block = BlockWriter::new(&Preamble::default(), &start);
@@ -32,8 +32,11 @@ fn tables(stretches: &[Stretch]) -> BlockWriter {
     block
 }
 
-fn log_of(records: &[(u64, i32)], stretches: &[Stretch]) -> Log {
-    own_log([tables(stretches), with(own_block(0, 0, 0, &[]), records)])
+fn log_of(records: &[(u64, i32)], stretches: &[Interval]) -> Log {
+    log_from([
+        tables(stretches),
+        with(block_listing(0, 0, 0, &[]), records),
+    ])
 }
 
 fn window(log: &Log, from: u64, to: u64) -> Log {
@@ -71,21 +74,21 @@ fn an_entry_is_not_paired_with_the_exit_of_a_later_call() {
 
 #[test]
 fn the_recorder_may_unwind_or_list_calls_that_were_given_up() {
-    let mut block = with(own_block(0, 0, 0, &[]), &[(0, 1), (10, 2), (30, 3)]);
+    let mut block = with(block_listing(0, 0, 0, &[]), &[(0, 1), (10, 2), (30, 3)]);
     block.extension(60, &Extension::Unwound { frames: 2 });
-    let log = own_log([tables(&[(2, 20, 50)]), with(block, &[(80, -1)])]);
+    let log = log_from([tables(&[(2, 20, 50)]), with(block, &[(80, -1)])]);
     let rest = [(3, 30, 60, Unwound), (1, 0, 80, Complete)];
     assert_eq!(
-        outline(&log),
+        call_times(&log),
         [&[(2, 10, 20, Untrusted)][..], &rest].concat()
     );
     let cut = window(&log, 55, 100);
-    assert_eq!(outline(&cut), rest);
-    assert_eq!(outline(&rewritten(&cut)), rest);
+    assert_eq!(call_times(&cut), rest);
+    assert_eq!(call_times(&rewritten(&cut)), rest);
 }
 
 #[test]
-fn only_stretches_in_the_chosen_part_are_told() {
+fn only_stretches_in_the_time_window_are_reported() {
     let records = [(0, 1), (100, -1)];
     let log = log_of(&records, &[(2, 20, 21), (3, 70, u64::MAX), (2, 20, 50)]);
     let off = |log: &Log| Vec::from_iter(log.switched_off().functions);
@@ -113,13 +116,13 @@ fn a_stretch_that_a_broken_stream_only_announced_lasts_to_the_end() {
         reason: b"",
     };
     block.extension(0, &start);
-    let log = own_log([block, with(own_block(0, 0, 0, &[]), &[(0, 1)])]);
+    let log = log_from([block, with(block_listing(0, 0, 0, &[]), &[(0, 1)])]);
     let ends = log.off_stretches().map(|stretch| stretch.to_tick);
     assert_eq!(Vec::from_iter(ends), [Some(30), None]);
 }
 
 /// A random program's records, and its true calls.
-fn program(random: &mut fastrand::Rng) -> (Vec<(u64, i32)>, Vec<Stretch>) {
+fn program(random: &mut fastrand::Rng) -> (Vec<(u64, i32)>, Vec<Interval>) {
     let (mut records, mut truth, mut open) = (Vec::new(), Vec::new(), Vec::new());
     for tick in (10..).step_by(10) {
         if tick < 4000 && (open.is_empty() || open.len() < 7 && random.bool()) {
@@ -136,7 +139,7 @@ fn program(random: &mut fastrand::Rng) -> (Vec<(u64, i32)>, Vec<Stretch>) {
     (records, truth)
 }
 
-fn in_blocks(records: &[(u64, i32)], length: usize, stretches: &[Stretch]) -> Log {
+fn in_blocks(records: &[(u64, i32)], length: usize, stretches: &[Interval]) -> Log {
     let blocks = records
         .chunks(length)
         .enumerate()
@@ -152,10 +155,10 @@ fn in_blocks(records: &[(u64, i32)], length: usize, stretches: &[Stretch]) -> Lo
             };
             with(BlockWriter::new(&preamble, &start), records)
         });
-    own_log(blocks.chain([tables(stretches)]))
+    log_from(blocks.chain([tables(stretches)]))
 }
 
-fn complete(calls: &[Seen]) -> Vec<Stretch> {
+fn complete(calls: &[SeenCall]) -> Vec<Interval> {
     let calls = calls.iter().filter(|call| call.status == Complete);
     calls
         .map(|call| (*call.path.last().unwrap(), call.start, call.end))
@@ -172,7 +175,7 @@ fn exactly_the_calls_that_no_stretch_touches_are_complete() {
             (random.u32(..5), from, from + random.u64(..500))
         };
         let stretches = Vec::from_iter((0..5).map(stretch));
-        let is_touched = |(function, start, end): Stretch| {
+        let is_touched = |(function, start, end): Interval| {
             let mut all = stretches.iter();
             all.any(|&(id, from, to)| [0, function].contains(&id) && from <= end && start <= to)
         };
@@ -198,7 +201,7 @@ fn exactly_the_calls_that_no_stretch_touches_are_complete() {
         }
         // Blocks of one record leave no room for any shortcut.
         let singly = calls(&in_blocks(&records, 1, &stretches));
-        let figures = |calls: &[Seen]| {
+        let figures = |calls: &[SeenCall]| {
             let calls = calls.iter();
             Vec::from_iter(
                 calls.map(|it| (it.path.clone(), it.start, it.end, it.self_ticks, it.status)),

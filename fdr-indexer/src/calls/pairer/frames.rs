@@ -122,7 +122,7 @@ impl<'a, T> Pairer<'a, T> {
         frame.close(end, self.top(), visitor);
     }
 
-    /// Opens a call that may be out of the ordinary.
+    /// Opens a call on the slow path, which handles arguments and listed calls.
     pub(super) fn enter<V>(
         &mut self,
         function: u32,
@@ -141,7 +141,7 @@ impl<'a, T> Pairer<'a, T> {
         self.stack.ordinary_from = self.stack.frames.len();
     }
 
-    /// Closes the innermost call, which may be out of the ordinary.
+    /// Closes the innermost call on the slow path, which handles every kind of frame.
     pub(super) fn close<V: CallVisitor<'a, Frame = T>>(&mut self, ending: Ending, visitor: &mut V) {
         let &mut Frame {
             function,

@@ -15,10 +15,10 @@ use super::call::{Entry, EntryOrigin};
 use super::span::Span;
 use super::stack::{Frame, Stack};
 use super::visitor::CallVisitor;
-use crate::blocks::Segment;
+use crate::blocks::BlockRef;
 use crate::events::{Event, EventKind};
 use crate::steps::{Action, Step};
-use crate::tables::{OnTimes, Schedule};
+use crate::tables::{OffIndex, OnTimeCache};
 use crate::threads::Thread;
 
 /// How a call came to its end.
@@ -34,7 +34,7 @@ pub(crate) struct Pairer<'a, T> {
     pub stack: Stack<'a, T>,
     thread: &'a Thread,
     cpu: u16,
-    on_times: OnTimes,
+    on_times: OnTimeCache,
 }
 
 impl<'a, T> Pairer<'a, T> {
@@ -121,7 +121,7 @@ impl<'a, T> Pairer<'a, T> {
             stack,
             thread,
             cpu: 0,
-            on_times: OnTimes::default(),
+            on_times: OnTimeCache::default(),
         }
     }
 
@@ -132,36 +132,36 @@ impl<'a, T> Pairer<'a, T> {
 
     pub(crate) fn apply<V: CallVisitor<'a, Frame = T>>(
         &mut self,
-        segment: &Segment,
+        block: &BlockRef,
         step: Step<'a>,
         visitor: &mut V,
     ) {
-        match self.schedule() {
-            None => self.apply_plain(segment, step, visitor),
-            Some(off) => self.apply_switched(off, segment, step, visitor),
+        match self.off_index() {
+            None => self.apply_step(block, step, visitor),
+            Some(off) => self.apply_with_off_times(off, block, step, visitor),
         }
     }
 
     /// When functions were off, if any ever was.
-    pub(super) fn schedule(&self) -> Option<&'a Schedule> {
+    pub(super) fn off_index(&self) -> Option<&'a OffIndex> {
         self.thread.off.as_deref()
     }
 
-    fn apply_plain<V: CallVisitor<'a, Frame = T>>(
+    fn apply_step<V: CallVisitor<'a, Frame = T>>(
         &mut self,
-        segment: &Segment,
+        block: &BlockRef,
         step: Step<'a>,
         visitor: &mut V,
     ) {
         self.cpu = step.cpu;
         match step.action {
-            Action::Run { run, .. } => self.run(segment, step, run, visitor),
+            Action::Run { run, .. } => self.run(block, step, run, visitor),
             Action::Function {
                 kind,
                 id,
                 arguments,
             } => {
-                self.advance(segment, step.tick, visitor);
+                self.advance(block, step.tick, visitor);
                 if kind.is_entry() {
                     self.enter(
                         id,
@@ -181,7 +181,7 @@ impl<'a, T> Pairer<'a, T> {
             } => {
                 // Before version 5 an event has a clock reading of its own, which may be out of step.
                 if step.tick >= self.stack.tick {
-                    self.advance(segment, step.tick, visitor);
+                    self.advance(block, step.tick, visitor);
                 }
                 let function = self.top().function;
                 visitor.user_event(&Event::new(
@@ -195,13 +195,13 @@ impl<'a, T> Pairer<'a, T> {
                 ));
             }
             Action::Unwound { frames } => {
-                self.advance(segment, step.tick, visitor);
+                self.advance(block, step.tick, visitor);
                 self.unwind(frames, visitor);
             }
-            Action::Idle if step.tick >= self.stack.tick => {
-                self.advance(segment, step.tick, visitor)
+            Action::Idle if step.tick >= self.stack.tick => self.advance(block, step.tick, visitor),
+            Action::OpenCalls(list) if self.stack.needs_list => {
+                self.adopt_open_calls(list, step, visitor)
             }
-            Action::OpenCalls(list) if self.stack.needs_list => self.adopt(list, step, visitor),
             Action::Other(Extension::SpanEnd(end)) => {
                 visitor.span(&Span::new(&end, step.tick, step.cpu));
             }
@@ -231,7 +231,7 @@ impl<'a, T> Pairer<'a, T> {
     /// Charges the time up to `tick` to the innermost call.
     fn advance<V: CallVisitor<'a, Frame = T>>(
         &mut self,
-        segment: &Segment,
+        block: &BlockRef,
         tick: u64,
         visitor: &mut V,
     ) {
@@ -240,7 +240,7 @@ impl<'a, T> Pairer<'a, T> {
             _ if is_after_gap => {}
             Some(elapsed) => self.top().self_ticks = self.top().self_ticks.wrapping_add(elapsed),
             None => {
-                segment.note_clock_went_backwards();
+                block.warn_clock_went_backwards();
                 self.distrust(visitor);
             }
         }

@@ -11,7 +11,7 @@ use crate::steps::Step;
 
 impl<'a, T> Pairer<'a, T> {
     /// Makes the stack agree with a block's list. Calls that the list lacks ended in the gap.
-    pub(super) fn adopt<V: CallVisitor<'a, Frame = T>>(
+    pub(super) fn adopt_open_calls<V: CallVisitor<'a, Frame = T>>(
         &mut self,
         list: OpenCalls<'a>,
         step: Step<'a>,
@@ -35,7 +35,7 @@ impl<'a, T> Pairer<'a, T> {
             self.top().untrusted = true;
             self.close(Ending::Unwound { uncertain: false }, visitor);
         }
-        // A gap that is another log's share does not cost the calls around it their durations.
+        // If another log owns the records in the gap, the calls that span it keep their durations.
         let is_bridged = |call: OpenCall<'_>| {
             !call.untrusted && self.thread.shared_call(call.start_tick, call.id).is_some()
         };

@@ -4,14 +4,14 @@ use fdr_format::{Arguments, FunctionKind, FunctionRecord, FunctionRun, FunctionW
 
 use super::frames::End;
 use super::{Ending, Pairer};
-use crate::blocks::Segment;
+use crate::blocks::BlockRef;
 use crate::calls::call::{CallStatus, Entry, EntryOrigin};
 use crate::calls::stack::Frame;
 use crate::calls::visitor::CallVisitor;
 use crate::steps::{Step, prefetch_next_run};
 
-/// A place in a run.
-struct Place<'a> {
+/// A position in a run.
+struct Cursor<'a> {
     rest: FunctionRun<'a>,
     /// The time base of the next record.
     tick: u64,
@@ -23,18 +23,18 @@ impl<'a, T> Pairer<'a, T> {
     #[inline]
     pub(super) fn run<V: CallVisitor<'a, Frame = T>>(
         &mut self,
-        segment: &Segment,
+        block: &BlockRef,
         step: Step<'a>,
         run: FunctionRun<'a>,
         visitor: &mut V,
     ) {
         let first_delta = run.iter().next().map_or(0, |word| word.delta());
-        self.advance(segment, step.tick.wrapping_add(first_delta.into()), visitor);
-        // The loop charges every delta to the top, and the first has just been dealt with.
+        self.advance(block, step.tick.wrapping_add(first_delta.into()), visitor);
+        // The loop charges every delta to the top, and `advance` has just charged the first.
         let top = self.top();
         top.self_ticks = top.self_ticks.wrapping_sub(first_delta.into());
 
-        let mut place = Place {
+        let mut cursor = Cursor {
             rest: run,
             tick: step.tick,
             position: step.position,
@@ -43,18 +43,18 @@ impl<'a, T> Pairer<'a, T> {
         loop {
             let stack = &mut self.stack;
             stack.frames.reserve(1);
-            pair_ordinary(&mut stack.frames, stack.ordinary_from, &mut place, visitor);
-            stack.tick = place.tick;
-            let Some((word, rest)) = place.rest.split_first() else {
+            pair_ordinary(&mut stack.frames, stack.ordinary_from, &mut cursor, visitor);
+            stack.tick = cursor.tick;
+            let Some((word, rest)) = cursor.rest.split_first() else {
                 return;
             };
             if !word.is_entry() {
-                place.tick = place.tick.wrapping_add(word.delta().into());
-                self.advance(segment, place.tick, visitor);
+                cursor.tick = cursor.tick.wrapping_add(word.delta().into());
+                self.advance(block, cursor.tick, visitor);
                 let tail = word.kind() == FunctionKind::TailExit;
-                self.exit(word.id(), place.position, tail, visitor);
-                place.rest = rest;
-                place.position += FunctionRecord::SIZE as u64;
+                self.exit(word.id(), cursor.position, tail, visitor);
+                cursor.rest = rest;
+                cursor.position += FunctionRecord::SIZE as u64;
             }
         }
     }
@@ -63,16 +63,16 @@ impl<'a, T> Pairer<'a, T> {
 /// The loop that nearly every record goes through. It stops at an entry for which `frames` has no
 /// room, and at an exit that is not that of a top at `floor` or above.
 ///
-/// It stands apart, and grows nothing, so that its state stays in registers.
+/// It is not inlined, and never allocates, so that its state stays in registers.
 #[inline(never)]
 fn pair_ordinary<'a, V: CallVisitor<'a>>(
     frames: &mut Vec<Frame<V::Frame>>,
     floor: usize,
-    place: &mut Place<'a>,
+    cursor: &mut Cursor<'a>,
     visitor: &mut V,
 ) {
-    let (mut rest, mut tick, cpu) = (place.rest, place.tick, place.cpu);
-    let end_position = place.position + rest.as_bytes().len() as u64;
+    let (mut rest, mut tick, cpu) = (cursor.rest, cursor.tick, cursor.cpu);
+    let end_position = cursor.position + rest.as_bytes().len() as u64;
     let position = |rest: FunctionRun<'_>| end_position - rest.as_bytes().len() as u64;
     let end = |exit: FunctionWord, tick, depth: usize| End {
         tick,
@@ -139,5 +139,5 @@ fn pair_ordinary<'a, V: CallVisitor<'a>>(
     if let Some(top) = frames.last_mut() {
         top.self_ticks = own;
     }
-    (place.rest, place.tick, place.position) = (rest, tick, position(rest));
+    (cursor.rest, cursor.tick, cursor.position) = (rest, tick, position(rest));
 }

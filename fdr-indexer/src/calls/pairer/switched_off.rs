@@ -7,27 +7,27 @@ use fdr_format::extension::OpenCalls;
 use fdr_format::{Arguments, FunctionKind, FunctionRecord, FunctionRun};
 
 use super::{Ending, Pairer};
-use crate::blocks::Segment;
+use crate::blocks::BlockRef;
 use crate::calls::call::{CallStatus, EntryOrigin};
 use crate::calls::stack::{Frame, GivenUp};
 use crate::calls::visitor::CallVisitor;
 use crate::steps::{Action, Step};
-use crate::tables::Schedule;
+use crate::tables::OffIndex;
 
 /// An exit is compared with this many given-up calls, so that no log takes quadratic time.
-const MOST_SEARCHED: usize = 256;
+const MAX_SEARCHED: usize = 256;
 
 impl<'a, T> Pairer<'a, T> {
     #[inline(never)]
-    pub(super) fn apply_switched<V: CallVisitor<'a, Frame = T>>(
+    pub(super) fn apply_with_off_times<V: CallVisitor<'a, Frame = T>>(
         &mut self,
-        off: &Schedule,
-        segment: &Segment,
+        off: &OffIndex,
+        block: &BlockRef,
         mut step: Step<'a>,
         visitor: &mut V,
     ) {
         let Action::Run { mut run, last_tick } = step.action else {
-            return self.apply_with_care(off, segment, step, visitor);
+            return self.apply_checking_off(off, block, step, visitor);
         };
         loop {
             let Some(word) = run.iter().next() else {
@@ -39,7 +39,7 @@ impl<'a, T> Pairer<'a, T> {
                 id: word.id(),
                 arguments: Arguments::default(),
             };
-            self.apply_with_care(off, segment, step, visitor);
+            self.apply_checking_off(off, block, step, visitor);
             run = run.split_at(1).1;
             step.position += FunctionRecord::SIZE as u64;
 
@@ -53,14 +53,14 @@ impl<'a, T> Pairer<'a, T> {
         }
     }
 
-    /// Pairs the calls that begin in `run`, until a record needs more care, and says how many records it took.
+    /// Pairs the calls that begin in `run`, until a record needs the slow path, and says how many records it took.
     ///
     /// The innermost call's function, and each that is entered here, stays on until `last_tick`. So
     /// nothing is given up, and no call that was open before ends.
     #[inline]
     fn run_while_on<V: CallVisitor<'a, Frame = T>>(
         &mut self,
-        off: &Schedule,
+        off: &OffIndex,
         run: FunctionRun<'a>,
         position: u64,
         last_tick: u64,
@@ -101,10 +101,10 @@ impl<'a, T> Pairer<'a, T> {
 
     /// Takes a step that is no run, and gives up calls before and after it.
     #[inline(never)]
-    fn apply_with_care<V: CallVisitor<'a, Frame = T>>(
+    fn apply_checking_off<V: CallVisitor<'a, Frame = T>>(
         &mut self,
-        off: &Schedule,
-        segment: &Segment,
+        off: &OffIndex,
+        block: &BlockRef,
         step: Step<'a>,
         visitor: &mut V,
     ) {
@@ -112,7 +112,7 @@ impl<'a, T> Pairer<'a, T> {
             Action::Function { .. }
             | Action::UserEvent { .. }
             | Action::Unwound { .. }
-            | Action::Idle => self.give_up(off, segment, step.tick, visitor),
+            | Action::Idle => self.give_up(off, block, step.tick, visitor),
             _ => {}
         }
         match step.action {
@@ -120,20 +120,20 @@ impl<'a, T> Pairer<'a, T> {
                 kind: FunctionKind::Exit | FunctionKind::TailExit,
                 id,
                 ..
-            } if self.forget_given_up(id) => self.advance(segment, step.tick, visitor),
-            _ => self.apply_plain(segment, step, visitor),
+            } if self.forget_given_up(id) => self.advance(block, step.tick, visitor),
+            _ => self.apply_step(block, step, visitor),
         }
         let depth = self.stack.depth();
         let given_up = &mut self.stack.given_up;
         while given_up.pop_if(|call| call.depth > depth).is_some() {}
-        self.give_up(off, segment, self.stack.tick, visitor);
+        self.give_up(off, block, self.stack.tick, visitor);
     }
 
     /// Ends the innermost calls whose functions have been off by `tick`.
     fn give_up<V: CallVisitor<'a, Frame = T>>(
         &mut self,
-        off: &Schedule,
-        segment: &Segment,
+        off: &OffIndex,
+        block: &BlockRef,
         tick: u64,
         visitor: &mut V,
     ) {
@@ -146,7 +146,7 @@ impl<'a, T> Pairer<'a, T> {
                 break;
             };
             if !self.stack.is_after_gap && off_tick > self.stack.tick {
-                self.advance(segment, off_tick, visitor);
+                self.advance(block, off_tick, visitor);
             }
             self.top().untrusted = true;
             self.close(Ending::Unwound { uncertain: false }, visitor);
@@ -171,7 +171,7 @@ impl<'a, T> Pairer<'a, T> {
     fn forget_given_up(&mut self, function: u32) -> bool {
         let depth = self.stack.depth();
         let given_up = &mut self.stack.given_up;
-        let innermost = given_up.iter().rev().take(MOST_SEARCHED);
+        let innermost = given_up.iter().rev().take(MAX_SEARCHED);
         let found = innermost
             .take_while(|call| call.depth == depth)
             .position(|call| call.function == function);
@@ -195,7 +195,7 @@ impl<'a, T> Pairer<'a, T> {
         let Some(off) = &self.thread.off else {
             return places;
         };
-        // A call was the innermost last when the nearest call above it that stays began.
+        // Each call was the innermost until the start of the next call above it that is not given up.
         let mut innermost_until = tick;
         let calls = Vec::from_iter(list.iter());
         for (place, call) in calls.iter().enumerate().rev() {
