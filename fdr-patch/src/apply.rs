@@ -1,4 +1,4 @@
-//! Makes a module's sleds do as wished, in steps that are safe while threads run.
+//! Patches a module's sleds, in steps that are safe while threads run.
 
 use std::io;
 
@@ -23,7 +23,7 @@ pub trait Memory {
 
 /// What one function's sleds should record.
 #[derive(Clone, Copy)]
-pub struct Wish {
+pub struct FunctionPatch {
     pub id: u32,
     pub is_on: bool,
     pub events: bool,
@@ -35,9 +35,9 @@ pub struct Wish {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Outcome {
     /// Functions that stay off, because their sleds hold unknown code.
-    pub strange_functions: usize,
+    pub unknown_functions: usize,
     /// Event sleds that stay off, because they would overwrite a return address.
-    pub harmful_events: usize,
+    pub unsafe_events: usize,
 }
 
 /// A sled's new bytes.
@@ -48,35 +48,36 @@ struct Change {
     code: [u8; MAX_SLED_BYTES],
 }
 
-/// Patches the sleds of some functions. `adjust` has the last word on each sled, given our own call.
+/// Patches the sleds of some functions. `adjust` gets the call that we would write into each sled, and may replace
+/// it.
 pub fn apply<'a>(
     cpu: Cpu,
     memory: &mut impl Memory,
-    functions: impl Iterator<Item = (&'a [Sled], Wish)>,
+    functions: impl Iterator<Item = (&'a [Sled], FunctionPatch)>,
     mut adjust: impl FnMut(&Sled, Option<Call>) -> Option<Call>,
 ) -> io::Result<Outcome> {
     let (mut outcome, mut changes, mut found) = (Outcome::default(), Vec::new(), Vec::new());
-    for (sleds, wish) in functions {
+    for (sleds, wanted) in functions {
         found.clear();
         found.extend(sleds.iter().map(|sled| read(cpu, memory, sled)));
-        // All of a function's sleds or none, lest its entries have no exits.
+        // Patch all of a function's sleds or none, so that every entry has its exit.
         if (sleds.iter().zip(&found)).any(|(sled, found)| found.is_none() && !sled.kind.is_event())
         {
-            outcome.strange_functions += usize::from(wish.is_on);
+            outcome.unknown_functions += usize::from(wanted.is_on);
             continue;
         }
         for (sled, found) in sleds.iter().zip(found.drain(..)) {
             let Some((mut change, present)) = found else {
                 continue;
             };
-            let is_wanted = wish.is_on && (wish.events || !sled.kind.is_event());
+            let is_wanted = wanted.is_on && (wanted.events || !sled.kind.is_event());
             let is_harmful =
                 is_wanted && sled.kind.is_event() && !survives_event(cpu, memory, sled);
-            outcome.harmful_events += usize::from(is_harmful);
+            outcome.unsafe_events += usize::from(is_harmful);
             let ours = (is_wanted && !is_harmful).then_some(Call {
-                id: if sled.kind.is_event() { 0 } else { wish.id },
-                target: wish.targets[sled.kind as usize],
-                is_llvms: false,
+                id: if sled.kind.is_event() { 0 } else { wanted.id },
+                target: wanted.targets[sled.kind as usize],
+                is_llvm_form: false,
             });
             let call = adjust(sled, ours);
             let code = &mut change.code[..change.length];

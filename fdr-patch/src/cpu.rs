@@ -15,7 +15,7 @@ pub struct Call {
     pub id: u32,
     pub target: u64,
     /// Whether it has the form that LLVM's own runtime gives it.
-    pub is_llvms: bool,
+    pub is_llvm_form: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -113,7 +113,7 @@ mod tests {
                 let call = Call {
                     id: if kind.is_event() { 0 } else { 0xab_cdef },
                     target: 0x20_0000,
-                    is_llvms: false,
+                    is_llvm_form: false,
                 };
                 assert_eq!(
                     cpu.read(&code, address, kind),

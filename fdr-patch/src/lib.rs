@@ -1,4 +1,4 @@
-//! No part of the API: switches XRay's sleds, also while threads run through them.
+//! Internal: switches XRay's sleds, also while threads run through them.
 //!
 //! A [`Cpu`] knows the bytes of a sled. [`apply`] works out the changes to a module and makes them, in any [`Memory`]:
 //! a program's own as it loads the module, or later that of a [`Process`], which lists its modules in a [`List`].
@@ -14,7 +14,7 @@ mod list;
 mod process;
 mod x86_64;
 
-pub use apply::{Memory, Outcome, Wish, apply};
+pub use apply::{FunctionPatch, Memory, Outcome, apply};
 pub use cpu::{Call, Cpu, JUMP_BYTES, MAX_SLED_BYTES, STUB_BYTES};
 pub use list::{Entry, List, Patchable};
 #[cfg(unix)]

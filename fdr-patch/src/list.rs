@@ -36,7 +36,7 @@ pub struct Entry {
 pub struct Patchable {
     /// Where its map starts and ends.
     pub map: [u64; 2],
-    /// Likewise for all of the module.
+    /// Where the whole module starts and ends.
     pub extent: [u64; 2],
     pub first_id: u32,
     pub events: bool,

@@ -10,7 +10,7 @@ use std::os::unix::fs::FileExt;
 use fdr_elf::Sled;
 
 use crate::list::{FIELDS, MAGIC};
-use crate::{Cpu, Memory, Patchable, Wish, apply};
+use crate::{Cpu, FunctionPatch, Memory, Patchable, apply};
 
 const PAGE: u64 = 4096;
 const MAX_MODULES: usize = 1 << 16;
@@ -82,13 +82,13 @@ impl Process {
         Ok(listed)
     }
 
-    /// Brings a module to `version`. `wish` says of each id whether it is on, or nothing if it has not changed.
+    /// Brings a module to `version`. `wanted` says of each id whether it is on, or nothing if it has not changed.
     /// `may_write` is asked before each write.
     pub fn patch(
         &self,
         listed: &Listed,
         version: u64,
-        wish: impl Fn(u32) -> Option<bool>,
+        wanted: impl Fn(u32) -> Option<bool>,
         may_write: &dyn Fn() -> bool,
     ) -> io::Result<()> {
         let Patchable {
@@ -103,10 +103,10 @@ impl Process {
         let sleds = Sled::read_map(&map, start).ok_or(ErrorKind::InvalidData)?;
         let functions =
             (Sled::by_function(&sleds).zip(first_id..u32::MAX)).filter_map(|(sleds, id)| {
-                let is_on = wish(id)?;
+                let is_on = wanted(id)?;
                 Some((
                     sleds,
-                    Wish {
+                    FunctionPatch {
                         id,
                         is_on,
                         events,

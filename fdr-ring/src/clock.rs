@@ -22,7 +22,8 @@ pub enum Clock {
     Counter,
     /// `CLOCK_MONOTONIC_RAW`, where there is no such counter.
     Raw,
-    /// The clock of perf's records, and the stand-in for the counter in an older recorder's ring.
+    /// `CLOCK_MONOTONIC`: the clock of perf's records, and of the first release's rings on a machine without a
+    /// counter.
     Monotonic,
     Scripted(ScriptedClock),
 }

@@ -9,11 +9,11 @@ use crate::ring::{BufferCopy, Record};
 const STEPS: u32 = 4;
 /// What an event costs in a tight loop, at the least and at the most, in readings of the clock.
 const TIGHT_COST: (f64, f64) = (1.2, 3.0);
-/// The records of a stretch fill a page, so it has its share of cache misses and page faults.
-const STRETCH_RECORDS: usize = 513;
-/// A stretch with fewer steps tells nothing of those.
-const MIN_STRETCH_STEPS: u32 = 64;
-/// A stretch whose mean step is this many times the shortest holds work of the program's.
+/// Records are timed in chunks that fill a page, so that each has its share of cache misses and page faults.
+const CHUNK_RECORDS: usize = 513;
+/// A shorter chunk says nothing about those.
+const MIN_CHUNK_STEPS: u32 = 64;
+/// A chunk whose mean step is this many times the shortest includes the program's own work.
 const MAX_SPREAD: f64 = 2.0;
 const BINS: usize = 128;
 
@@ -35,7 +35,7 @@ pub fn clock_cost(clock: Clock) -> f64 {
 pub struct EventCost {
     clock_cost: f64,
     shortest: f64,
-    /// A histogram of the stretches' mean steps, up to [`Self::most`].
+    /// A histogram of the chunks' mean steps, up to [`Self::ceiling`].
     bins: [u64; BINS],
 }
 
@@ -59,11 +59,11 @@ impl EventCost {
         });
         let mut ticks = ticks.peekable();
         while ticks.peek().is_some() {
-            self.add_stretch(ticks.by_ref().take(STRETCH_RECORDS));
+            self.add_chunk(ticks.by_ref().take(CHUNK_RECORDS));
         }
     }
 
-    fn add_stretch(&mut self, ticks: impl Iterator<Item = u64>) {
+    fn add_chunk(&mut self, ticks: impl Iterator<Item = u64>) {
         let mut laps = ticks.step_by(STEPS as usize);
         let Some(first) = laps.next() else {
             return;
@@ -76,32 +76,32 @@ impl EventCost {
             (last, steps) = (tick, steps + STEPS);
         }
         let mean = last.saturating_sub(first) as f64 / f64::from(steps);
-        if steps >= MIN_STRETCH_STEPS && mean > 0.0 && mean < self.most() {
-            self.bins[((mean / self.most() * BINS as f64) as usize).min(BINS - 1)] += 1;
+        if steps >= MIN_CHUNK_STEPS && mean > 0.0 && mean < self.ceiling() {
+            self.bins[((mean / self.ceiling() * BINS as f64) as usize).min(BINS - 1)] += 1;
         }
     }
 
-    fn most(&self) -> f64 {
+    fn ceiling(&self) -> f64 {
         TIGHT_COST.1 * self.clock_cost
     }
 
     /// The cost in a tight loop that nothing disturbs.
-    pub fn least(&self) -> f64 {
-        // A longer step tells of the program, which has no short function.
-        let seen = Some(self.shortest).filter(|&step| step <= self.most());
+    pub fn minimum(&self) -> f64 {
+        // A longer step is mostly the program's own work: it has no short function.
+        let seen = Some(self.shortest).filter(|&step| step <= self.ceiling());
         seen.unwrap_or(0.0).max(TIGHT_COST.0 * self.clock_cost)
     }
 
-    /// The cost in the median stretch that is a tight loop, or else [`Self::least`].
+    /// The cost in the median chunk that is a tight loop, or else [`Self::minimum`].
     pub fn typical(&self) -> f64 {
-        let middle = |bin: usize| (bin as f64 + 0.5) / BINS as f64 * self.most();
-        let mut tight = (0..BINS).filter(|&bin| middle(bin) <= MAX_SPREAD * self.least());
+        let middle = |bin: usize| (bin as f64 + 0.5) / BINS as f64 * self.ceiling();
+        let mut tight = (0..BINS).filter(|&bin| middle(bin) <= MAX_SPREAD * self.minimum());
         let (all, mut below) = (tight.clone().map(|bin| self.bins[bin]).sum::<u64>(), 0);
         let median = tight.find(|&bin| {
             below += self.bins[bin];
             2 * below > all
         });
-        median.map_or(self.least(), middle)
+        median.map_or(self.minimum(), middle)
     }
 }
 
@@ -110,13 +110,13 @@ mod tests {
     use super::EventCost;
 
     #[test]
-    fn stretches_that_hold_work_do_not_count() {
+    fn chunks_that_hold_work_do_not_count() {
         let mut cost = EventCost::new(10.0);
-        cost.add_stretch((0..200).map(|event| event * 500));
-        assert_eq!((cost.least(), cost.typical()), (12.0, 12.0));
+        cost.add_chunk((0..200).map(|event| event * 500));
+        assert_eq!((cost.minimum(), cost.typical()), (12.0, 12.0));
         for step in [13, 17, 17, 29, 29, 29, 29] {
-            cost.add_stretch((0..200).map(|event| event * step));
+            cost.add_chunk((0..200).map(|event| event * step));
         }
-        assert_eq!((cost.least(), cost.typical().round()), (13.0, 17.0));
+        assert_eq!((cost.minimum(), cost.typical().round()), (13.0, 17.0));
     }
 }

@@ -1,8 +1,9 @@
-//! No part of the API: the shared memory into which `fdr` records.
+//! Internal: the shared memory into which `fdr` records.
 //!
 //! A [`Ring`] is a view of a [`mapping`], which [`storage`] makes from [`Settings`]. Programs append to it, the
 //! supervisor steers them through it, and a [`snapshot`] turns it into a log. Nothing here knows of a global recorder.
-
+//!
+#![doc = include_str!("../README.md")]
 #![allow(missing_docs, reason = "only our own crates use it")]
 
 mod error;

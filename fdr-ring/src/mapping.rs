@@ -12,20 +12,20 @@ use memmap2::{MmapOptions, MmapRaw};
 
 use crate::ring::Word;
 
-/// A core dump leaves it out.
+/// A shared mapping of a ring. Core dumps leave it out.
 pub struct Mapping {
     map: MmapRaw,
 }
 
-/// A second mapping of some of a ring, for a process that has no descriptor of it any more.
+/// A second mapping of a part of a ring, for a process that has closed the ring's descriptor.
 pub struct Duplicate {
     start: *mut libc::c_void,
     bytes: usize,
 }
 
-// SAFETY: a mapping belongs to no thread, and holds only atomics.
+// SAFETY: a mapping is valid on every thread of the process, and any of them may unmap it.
 unsafe impl Send for Duplicate {}
-// SAFETY: likewise.
+// SAFETY: shared references reach the memory only as atomics.
 unsafe impl Sync for Duplicate {}
 
 impl Duplicate {
@@ -46,7 +46,8 @@ impl Duplicate {
     }
 
     pub fn words(&self) -> &[Word] {
-        // SAFETY: as for a `Mapping`.
+        // SAFETY: the mapping is page-aligned, `bytes` long, and lives as long as `self`. Any bits are a valid
+        // atomic.
         unsafe { std::slice::from_raw_parts(self.start.cast(), self.bytes / size_of::<Word>()) }
     }
 }
@@ -66,7 +67,7 @@ fn check(result: libc::c_int) -> io::Result<libc::c_int> {
     }
 }
 
-/// Growing a file beyond the process's limit, even a memfd, raises a signal that kills it.
+/// The process's `RLIMIT_FSIZE`. Growing a file beyond it, even a memfd, raises a signal that kills the process.
 pub fn file_size_limit() -> u64 {
     let mut limit = libc::rlimit64 {
         rlim_cur: u64::MAX,

@@ -153,7 +153,7 @@ pub fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
     // SAFETY: errno's location is valid on this thread.
     let errno = unsafe { *libc::__errno_location() };
     let result = work();
-    // SAFETY: as above.
+    // SAFETY: errno's location is valid on this thread.
     unsafe { *libc::__errno_location() = errno };
     result
 }
@@ -161,7 +161,8 @@ pub fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
 /// How much of a `sigset_t` the kernel uses.
 pub const SIGNAL_SET_BYTES: usize = 8;
 
-/// `pthread_sigmask`, past the stand-in by which `libfdr_runtime` keeps the sampler's signal open.
+/// Like `pthread_sigmask`, but bypasses the interposer by which `libfdr_runtime` keeps the sampler's signal
+/// unblocked.
 pub fn change_signal_mask(how: libc::c_int, set: Option<&libc::sigset_t>) -> libc::sigset_t {
     let set = set.map_or(ptr::null(), ptr::from_ref);
     // SAFETY: zeros are the empty set. The call only reads `set`, and writes only `before`.
@@ -178,14 +179,15 @@ pub fn change_signal_mask(how: libc::c_int, set: Option<&libc::sigset_t>) -> lib
     }
 }
 
-/// With those that `sigfillset` leaves out: the C library's own, which cancel a thread or change its user.
-pub fn every_signal() -> libc::sigset_t {
-    // SAFETY: a set is plain bits.
+/// Every signal, including the two that `sigfillset` leaves out: those by which the C library cancels a thread or
+/// changes its user.
+pub fn full_signal_set() -> libc::sigset_t {
+    // SAFETY: `sigset_t` is an array of integers, so any bytes are a valid one.
     unsafe { std::mem::transmute([u8::MAX; size_of::<libc::sigset_t>()]) }
 }
 
 /// Blocks all signals but the C library's own, and returns the mask before.
-pub fn hold_signals() -> libc::sigset_t {
+pub fn block_signals() -> libc::sigset_t {
     // SAFETY: zeros are a valid set, and the call writes only that.
     let all = unsafe {
         let mut all = zeroed();
@@ -195,7 +197,8 @@ pub fn hold_signals() -> libc::sigset_t {
     change_signal_mask(libc::SIG_BLOCK, Some(&all))
 }
 
-/// For a thread that reads a ring file, which may be cut short. With the signal blocked, that kills past any handler.
+/// Unblocks `SIGBUS`. A ring file may be truncated under its reader, and a blocked `SIGBUS` kills the process without
+/// running the handler.
 pub fn unblock_bus_errors() {
     // SAFETY: zeros are the empty set, and the call writes only that.
     let only = unsafe {
@@ -206,9 +209,9 @@ pub fn unblock_bus_errors() {
     change_signal_mask(libc::SIG_UNBLOCK, Some(&only));
 }
 
-/// Runs `work` with signals held back, and leaves `errno` as it was.
-pub fn undisturbed<T>(work: impl FnOnce() -> T) -> T {
-    let before = hold_signals();
+/// Runs `work` with signals blocked, and leaves `errno` as it was.
+pub fn with_signals_blocked<T>(work: impl FnOnce() -> T) -> T {
+    let before = block_signals();
     let result = keeping_errno(work);
     change_signal_mask(libc::SIG_SETMASK, Some(&before));
     result

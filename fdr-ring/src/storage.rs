@@ -5,7 +5,7 @@ use std::io;
 
 use crate::clock::Clock;
 use crate::mapping::Mapping;
-use crate::ring::switches::{Change, Field, Reason};
+use crate::ring::toggles::{Change, Field, Reason};
 use crate::ring::{Geometry, MAX_SETTINGS_BYTES, Ring};
 use crate::{Error, Settings};
 
@@ -21,7 +21,8 @@ pub struct Storage {
 }
 
 impl Storage {
-    /// What allocates the buffers' memory, at about a millisecond for each megabyte. It often calls its argument.
+    /// Returns a function that faults the buffers' pages in, at about a millisecond for each megabyte. That function
+    /// calls its argument between short steps, so that the caller can yield the CPU.
     pub fn prefaulter(&self) -> impl Fn(&dyn Fn()) + Send + Sync + use<> {
         let (mapping, ring) = (self.mapping, self.ring);
         let end = ring.head().words_for_calls();
@@ -38,8 +39,8 @@ impl Storage {
 pub fn create(settings: &Settings, token: u64, symbols_size: usize) -> Result<Storage, Error> {
     settings.check()?;
     let (geometry, text) = (geometry(settings, symbols_size)?, settings.to_text());
-    let (bytes, most) = (text.len() as u64, MAX_SETTINGS_BYTES as u64);
-    Error::check_range("the length of all patterns and rules", bytes, 0, most)?;
+    let (bytes, max) = (text.len() as u64, MAX_SETTINGS_BYTES as u64);
+    Error::check_range("the length of all patterns and rules", bytes, 0, max)?;
     let failed = |cause| Error::Io {
         action: "create the ring",
         cause,
@@ -75,15 +76,15 @@ pub fn create(settings: &Settings, token: u64, symbols_size: usize) -> Result<St
 }
 
 fn start_paused(ring: &Ring) {
-    if let Some((switches, flags)) = ring.switches().zip(ring.flags()) {
-        switches.add_change(Change {
+    if let Some((toggles, flags)) = ring.toggles().zip(ring.flags()) {
+        toggles.add_change(Change {
             first_id: 0,
             count: 1,
             reason: Reason::Pause as u32,
             is_on: false,
             tick: ring.calibration().tick,
         });
-        switches.set(Field::RulesFrom, u64::MAX);
+        toggles.set(Field::RulesFrom, u64::MAX);
         flags.set_paused(true);
     }
 }

@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
-use fdr_ring::os::{self, undisturbed};
+use fdr_ring::os::{self, with_signals_blocked};
 use fdr_writer::internal::hooks;
 
 const PTHREAD_CANCEL_DISABLE: c_int = 1;
@@ -17,7 +17,7 @@ unsafe extern "C" {
 /// Runs `work` with signals and cancellation held back, and with no events from what it calls.
 /// It leaves `errno` as it was. A panic ends here, and gives `None`.
 pub fn unnoticed<T>(work: impl FnOnce() -> T) -> Option<T> {
-    undisturbed(|| {
+    with_signals_blocked(|| {
         let mut before = 0;
         // SAFETY: the call writes only `before`.
         unsafe { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &mut before) };

@@ -4,7 +4,7 @@
 
 use std::ptr;
 
-use fdr_ring::os::{change_signal_mask, hold_signals};
+use fdr_ring::os::{block_signals, change_signal_mask};
 use fdr_writer::internal::{LentThread, active_recorder};
 
 /// What the parent needs back. It is on the heap, because the child writes over the stack.
@@ -18,7 +18,7 @@ pub extern "C" fn before() -> *mut Loan {
     if active_recorder().is_none() {
         return ptr::null_mut();
     }
-    let signals = hold_signals();
+    let signals = block_signals();
     Box::into_raw(Box::new(Loan {
         thread: LentThread::before_vfork(),
         signals,

@@ -6,7 +6,7 @@ use fdr_ring::{FunctionFlags, MAX_TEXT_BYTES, ModuleEntry, Ring};
 use crate::names::{Matcher, Names};
 
 /// Gives its functions their flags, lets the process go on, and then copies their names into the ring.
-pub fn admit(ring: &Ring, names: &Names, module: ModuleEntry, tell: impl Fn(&str)) {
+pub fn admit(ring: &Ring, names: &Names, module: ModuleEntry, warn: impl Fn(&str)) {
     names.hold(module);
     let embeds_writer = names.embeds_writer(module);
     let beyond = ring.with_steady_settings(|| {
@@ -28,7 +28,7 @@ pub fn admit(ring: &Ring, names: &Names, module: ModuleEntry, tell: impl Fn(&str
     });
     module.admit();
     if beyond > 0 {
-        tell(&format!(
+        warn(&format!(
             "{beyond} functions are recorded whatever the patterns say, and break no rule: their ids are too high for \
              a ring of this size"
         ));

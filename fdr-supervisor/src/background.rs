@@ -12,7 +12,7 @@ use rustix::process::WaitOptions;
 use crate::supervisor::Context;
 use crate::{Supervisor, procfs, reaper};
 
-const PATIENCE: Duration = Duration::from_secs(5);
+const START_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Returns once it runs. It ends with the recording, or after `pid` and all else that records. The caller must have one thread.
 pub fn start(context: Context, pid: u32) -> io::Result<()> {
@@ -29,7 +29,7 @@ pub fn start(context: Context, pid: u32) -> io::Result<()> {
     let start = Instant::now();
     while !context.ring.is_supervised(context.clock) {
         let has_ended = rustix::process::wait(WaitOptions::NOHANG)?.is_some();
-        if has_ended || start.elapsed() > PATIENCE {
+        if has_ended || start.elapsed() > START_TIMEOUT {
             return Err(io::Error::other(format!(
                 "cannot start a process that saves {} as the program's user",
                 context.ring.settings().snapshots.path.display()
@@ -50,7 +50,7 @@ fn supervise(context: Context, pid: u32) -> io::Result<()> {
         libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0);
     }
     if rustix::process::geteuid().is_root() {
-        become_like(pid)?;
+        adopt_credentials(pid)?;
     }
     std::env::set_current_dir("/")?;
     let (ring, snapshots) = (context.ring, context.ring.settings().snapshots);
@@ -71,7 +71,7 @@ fn supervise(context: Context, pid: u32) -> io::Result<()> {
 }
 
 /// The program has chosen the snapshots' path, so they are written only where it could write them.
-fn become_like(pid: u32) -> io::Result<()> {
+fn adopt_credentials(pid: u32) -> io::Result<()> {
     let ids = |name| procfs::status(pid, name).ok_or(io::ErrorKind::NotFound);
     let effective = |ids: Vec<u32>| ids.get(1).copied().ok_or(io::ErrorKind::InvalidData);
     let (user, group, groups) = (

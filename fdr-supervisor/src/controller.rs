@@ -4,23 +4,23 @@ use std::fmt;
 use std::str::FromStr;
 
 use fdr_ring::pattern::{Pattern, Rule};
-use fdr_ring::switches::Reason;
+use fdr_ring::toggles::Reason;
 use fdr_ring::{Flags, FunctionFlags, Ring, Settings};
 
-use crate::board::Board;
+use crate::enable_table::EnableTable;
 use crate::names::{Matcher, Names};
 
 /// What a recorder can be told. As text, it is a verb and a line for each pattern or rule.
 #[derive(Clone, Debug)]
 pub enum Command {
-    /// Asks how the budget stands.
+    /// Asks for the budget's status.
     Status,
     /// Switches every function off.
     Pause,
     Resume,
     /// Replaces the patterns of the last such command.
     Only(Vec<Pattern>),
-    /// Likewise.
+    /// Replaces the patterns of the last such command.
     Skip(Vec<Pattern>),
     /// Adds rules.
     When(Vec<Rule>),
@@ -66,19 +66,21 @@ impl FromStr for Command {
 
 impl Command {
     /// Returns once it holds in every process, with warnings for the user.
-    pub(crate) fn carry_out(
+    pub(crate) fn apply(
         self,
         ring: &Ring,
         names: &Names,
-        board: &mut Board,
+        table: &mut EnableTable,
     ) -> Result<Vec<String>, String> {
-        let (mut settings, flags) = (ring.settings(), board.flags());
+        let (mut settings, flags) = (ring.settings(), table.flags());
         let new = match self {
             Self::Status => return Ok(Vec::new()),
-            _ if settings.is_fixed => return Err("it was started without live control".into()),
+            _ if settings.refuses_control => {
+                return Err("it was started without live control".into());
+            }
             Self::Pause | Self::Resume => {
-                board.set_paused(matches!(self, Self::Pause));
-                return Ok(board.settle_everywhere().into_iter().collect());
+                table.set_paused(matches!(self, Self::Pause));
+                return Ok(table.settle_everywhere().into_iter().collect());
             }
             Self::Only(patterns) => {
                 settings.later_only.clone_from(&patterns);
@@ -98,7 +100,7 @@ impl Command {
         if !ring.set_settings(&settings) {
             return Err("the ring has no room for more patterns and rules".into());
         }
-        let beyond = apply(&settings, names, board);
+        let beyond = update_flags(&settings, names, table);
         let unmatched = names.unmatched(new.iter(), |id| !is_excluded(flags, id));
         let unmatched = (unmatched.iter()).map(|it| {
             format!("`{it}` matches no function so far, or only ones that the start left out")
@@ -107,7 +109,7 @@ impl Command {
             .then(|| format!("functions whose ids are too high to be switched: {beyond}"));
         Ok(unmatched
             .chain(beyond)
-            .chain(board.settle_everywhere())
+            .chain(table.settle_everywhere())
             .collect())
     }
 }
@@ -117,8 +119,8 @@ fn is_excluded(flags: Flags, id: u32) -> bool {
 }
 
 /// Makes the flags agree with the patterns. Returns for how many functions they cannot.
-fn apply(settings: &Settings, names: &Names, board: &mut Board) -> usize {
-    let (matcher, flags) = (Matcher::new(settings), board.flags());
+fn update_flags(settings: &Settings, names: &Names, table: &mut EnableTable) -> usize {
+    let (matcher, flags) = (Matcher::new(settings), table.flags());
     let (mut on, mut off, mut beyond) = (Vec::new(), Vec::new(), 0);
     names.for_each(|id, raw| {
         if !is_excluded(flags, id) {
@@ -132,7 +134,7 @@ fn apply(settings: &Settings, names: &Names, board: &mut Board) -> usize {
             .push(id);
         }
     });
-    board.set(Reason::Request, &off, false);
-    board.set(Reason::Request, &on, true);
+    table.set(Reason::Request, &off, false);
+    table.set(Reason::Request, &on, true);
     beyond
 }

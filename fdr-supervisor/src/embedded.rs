@@ -15,7 +15,7 @@ use crate::supervisor::Context;
 use crate::{Host, Names, Supervisor, admission, off_cpu};
 
 /// How long the program's end waits for the snapshots of a rule that `fdr ctl` has added.
-const PATIENCE: Duration = Duration::from_secs(10);
+const SNAPSHOT_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Embedded {
     /// A forked child has neither the threads nor a lock that it can trust.
@@ -72,7 +72,7 @@ impl Embedded {
 
     /// Takes in a module that the caller has just added to the ring.
     pub fn admit(&self, module: ModuleEntry) {
-        (self.resolvers()).admit(self.context.ring, module, self.context.host.tell);
+        (self.resolvers()).admit(self.context.ring, module, self.context.host.warn);
     }
 
     /// Saves the snapshots that rules have asked for, and ends the threads.
@@ -92,12 +92,12 @@ impl Embedded {
             return wait_for_snapshots(&ring, clock);
         };
         if let missed @ 1.. = supervisor.finish().missed_triggers {
-            (host.tell)(&format!("slow calls that got no snapshot: {missed}"));
+            (host.warn)(&format!("slow calls that got no snapshot: {missed}"));
         }
         let settings = ring.settings();
         let patterns = settings.patterns().map(|(_, pattern)| pattern);
         for pattern in names.unmatched(patterns.filter(|_| !settings.rules.is_empty()), |_| true) {
-            (host.tell)(&format!("no function that ran matches `{pattern}`"));
+            (host.warn)(&format!("no function that ran matches `{pattern}`"));
         }
     }
 
@@ -112,7 +112,7 @@ impl Embedded {
 
 fn wait_for_snapshots(ring: &Ring, clock: Clock) {
     if ring.has_unsaved_triggers() {
-        ring.ask_supervisor(clock, PATIENCE, || !ring.has_unsaved_triggers());
+        ring.ask_supervisor(clock, SNAPSHOT_TIMEOUT, || !ring.has_unsaved_triggers());
     }
 }
 
@@ -126,8 +126,8 @@ impl Resolvers {
     }
 
     /// Takes in a module on the thread that has loaded it.
-    pub fn admit(self, ring: Ring, module: ModuleEntry, tell: fn(&str)) {
-        admission::admit(&ring, &self.names(ring), module, tell);
+    pub fn admit(self, ring: Ring, module: ModuleEntry, warn: fn(&str)) {
+        admission::admit(&ring, &self.names(ring), module, warn);
     }
 
     pub fn names(self, ring: Ring<'_>) -> Names<'_> {

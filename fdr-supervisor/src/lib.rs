@@ -1,4 +1,4 @@
-//! No part of the API: all that a recording needs besides appending to the ring.
+//! Internal: all that a recording needs besides appending to the ring.
 //!
 //! The supervisor is `fdr record`, with a [`Session`]; or `fdr ctl`, with a [`Remote`]; or a thread of an [`embedded`]
 //! recorder. It gives functions their [`Names`] and flags, patches sleds from outside, holds the overhead budget and
@@ -9,11 +9,11 @@
 
 mod admission;
 mod background;
-mod board;
 pub mod budget;
 mod controller;
-pub mod door;
+mod cpu_sampler;
 pub mod embedded;
+mod enable_table;
 mod names;
 mod namespaces;
 mod observers;
@@ -24,8 +24,8 @@ mod perf_queue;
 mod procfs;
 mod reaper;
 mod remote;
+pub mod rendezvous;
 mod ring_file;
-mod sampler;
 mod session;
 mod supervisor;
 mod survivors;
@@ -33,14 +33,14 @@ mod threads;
 mod watcher;
 
 pub use controller::Command;
+pub use cpu_sampler::Sampler;
 pub use names::{Names, VDSO};
 pub use observers::Observers;
 pub use off_cpu::OffCpu;
 pub use remote::{Remote, Status};
 pub use ring_file::RingFile;
-pub use sampler::Sampler;
 pub use session::Session;
 pub use supervisor::{Supervisor, Suspended};
 pub use survivors::Survivors;
 pub use threads::Host;
-pub use watcher::{Outcome, Saved, earlier};
+pub use watcher::{Outcome, Saved, previous_runs};

@@ -41,7 +41,7 @@ impl Namespaces {
 
     /// The live threads that can be found, with our ids for them.
     pub fn threads(&mut self) -> Vec<(ThreadSummary, Ids)> {
-        let earlier = std::mem::take(&mut self.known);
+        let previous = std::mem::take(&mut self.known);
         let (mut processes, mut found) = (HashMap::new(), Vec::new());
         // Before the search, so that it misses none of them.
         let live: Vec<_> = self.ring.threads().filter(|it| it.is_live).collect();
@@ -51,14 +51,18 @@ impl Namespaces {
                 found.push((thread, (owner.pid, owner.tid)));
                 continue;
             }
-            let ids = earlier.get(&owner.incarnation).copied().unwrap_or_else(|| {
-                if processes.is_empty() {
-                    self.list();
-                }
-                let process = processes.entry((thread.namespace, owner.pid));
-                let tids = process.or_insert_with(|| self.threads_of(thread.namespace, owner.pid));
-                tids.get(&owner.tid).copied()
-            });
+            let ids = previous
+                .get(&owner.incarnation)
+                .copied()
+                .unwrap_or_else(|| {
+                    if processes.is_empty() {
+                        self.list();
+                    }
+                    let process = processes.entry((thread.namespace, owner.pid));
+                    let tids =
+                        process.or_insert_with(|| self.threads_of(thread.namespace, owner.pid));
+                    tids.get(&owner.tid).copied()
+                });
             self.known.insert(owner.incarnation, ids);
             found.extend(ids.map(|ids| (thread, ids)));
         }
@@ -70,11 +74,11 @@ impl Namespaces {
     }
 
     fn list(&mut self) {
-        let mut earlier = std::mem::take(&mut self.inner_pids);
+        let mut previous = std::mem::take(&mut self.inner_pids);
         if std::mem::replace(&mut self.listed_at, Instant::now()).elapsed() > LISTING_LIFE {
-            earlier.clear();
+            previous.clear();
         }
-        let inner = |pid| earlier.get(&pid).copied().or_else(|| innermost(pid));
+        let inner = |pid| previous.get(&pid).copied().or_else(|| innermost(pid));
         self.inner_pids = (procfs::all().filter_map(|pid| Some((pid, inner(pid)?)))).collect();
     }
 

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use fdr_patch::Process;
 use fdr_ring::clock::Clock;
-use fdr_ring::switches::{Field, Switches};
+use fdr_ring::toggles::{Field, Toggles};
 use fdr_ring::{Access, Flags, FunctionFlags, Ring, os};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
@@ -20,29 +20,30 @@ use crate::procfs::{self, RingIdentity};
 /// A program waits no longer for a supervisor that has been stopped in mid-patch.
 const LEASE: Duration = Duration::from_secs(1);
 /// How many versions back it is known which functions have changed.
-const REMEMBERED: usize = 64;
+const MAX_VERSIONS: usize = 64;
 /// The version of sleds that are all on, and stay so.
-const FOR_GOOD: u64 = u64::MAX;
+const ALWAYS_ON: u64 = u64::MAX;
 
 pub struct Patcher {
     ring: Ring<'static>,
-    switches: Switches<'static>,
+    toggles: Toggles<'static>,
     flags: Flags<'static>,
     clock: Clock,
     identity: RingIdentity,
-    most_held: usize,
+    max_held: usize,
     /// By the serial numbers of their slots.
-    processes: HashMap<u64, Followed>,
+    processes: HashMap<u64, TrackedProcess>,
     /// The latest versions, each with the ids that it changed, in order; or with `None` if it concerned all.
     changes: VecDeque<(u64, Option<Vec<u32>>)>,
 }
 
-struct Followed {
+struct TrackedProcess {
     pid: u32,
     list: u64,
-    /// Its memory, while there are descriptors to spare. That stays open to us whatever the process becomes.
+    /// Its `/proc/PID/mem`, while there are descriptors to spare. An open one stays usable after the process has
+    /// changed its user.
     held: Option<Process>,
-    /// Why it follows by the flags alone.
+    /// Why it cannot be patched, so that only the flags switch its functions.
     refusal: Option<io::Error>,
     /// No module of it was older at the last look.
     version: Option<u64>,
@@ -62,7 +63,7 @@ fn spare_descriptors(host: Host) -> usize {
             ..limit
         },
     );
-    (getrlimit(Resource::Nofile).current).map_or(usize::MAX, |most| most as usize / 2)
+    (getrlimit(Resource::Nofile).current).map_or(usize::MAX, |max| max as usize / 2)
 }
 
 fn is_absent(cause: &io::Error) -> bool {
@@ -79,11 +80,11 @@ impl Patcher {
     ) -> Option<Self> {
         Some(Self {
             ring,
-            switches: ring.switches()?,
+            toggles: ring.toggles()?,
             flags: ring.flags()?,
             clock,
             identity,
-            most_held: spare_descriptors(host),
+            max_held: spare_descriptors(host),
             processes: HashMap::new(),
             changes: VecDeque::new(),
         })
@@ -91,8 +92,8 @@ impl Patcher {
 
     /// Says that the flags of some functions have changed, or of all.
     pub fn announce(&mut self, ids: Option<Vec<u32>>) {
-        let before = self.switches.word(Field::Version).fetch_add(1, SeqCst);
-        if self.changes.len() == REMEMBERED {
+        let before = self.toggles.word(Field::Version).fetch_add(1, SeqCst);
+        if self.changes.len() == MAX_VERSIONS {
             self.changes.pop_front();
         }
         self.changes.push_back((before.wrapping_add(1), ids));
@@ -113,7 +114,7 @@ impl Patcher {
         for slot in self.ring.processes() {
             let new = || {
                 let pid = procfs::translate(slot.process.pid, slot.process.namespace)?;
-                Some(Followed {
+                Some(TrackedProcess {
                     pid,
                     list: slot.process.list,
                     held: None,
@@ -128,7 +129,7 @@ impl Patcher {
             };
             let (access, was_held) = (slot.access(), process.held.is_some());
             if process.refusal.is_none() {
-                match self.tend(&mut process, access, held < self.most_held) {
+                match self.update_process(&mut process, access, held < self.max_held) {
                     Err(cause) if cause.kind() == ErrorKind::TimedOut => {}
                     Err(cause) if is_absent(&cause) || process.is_gone() => {
                         slot.free();
@@ -148,9 +149,15 @@ impl Patcher {
         }
     }
 
-    /// Brings a process up to date. If it, or a child to come, may be closed to us, all its sleds go on for good.
-    fn tend(&self, process: &mut Followed, access: Access, may_hold: bool) -> io::Result<()> {
-        let version = self.switches.get(Field::Version);
+    /// Brings a process up to date. If we may lose access to it, or to a later child, all its sleds go on
+    /// permanently.
+    fn update_process(
+        &self,
+        process: &mut TrackedProcess,
+        access: Access,
+        may_hold: bool,
+    ) -> io::Result<()> {
+        let version = self.toggles.get(Field::Version);
         if process.version == Some(version) && access == Access::Granted {
             return Ok(());
         }
@@ -170,7 +177,7 @@ impl Patcher {
             }
         };
         if let Some(refusal) = refusal {
-            return self.patch(&memory, FOR_GOOD).and(Err(refusal));
+            return self.patch(&memory, ALWAYS_ON).and(Err(refusal));
         }
         let patched = self.patch(&memory, version);
         process.held = keeps.then_some(memory);
@@ -194,7 +201,7 @@ impl Patcher {
 
     fn patch(&self, process: &Process, version: u64) -> io::Result<()> {
         let (word, renewed) = (
-            self.switches.word(Field::PatchLease),
+            self.toggles.word(Field::PatchLease),
             std::cell::Cell::new(Instant::now()),
         );
         let renew = || {
@@ -207,8 +214,8 @@ impl Patcher {
         let patched = process.modules().and_then(|modules| {
             (modules.iter().filter(|it| it.version != version)).try_for_each(|module| {
                 let changed = self.changed_between(module.version, version);
-                let wish = |id| {
-                    if version == FOR_GOOD {
+                let wanted = |id| {
+                    if version == ALWAYS_ON {
                         return Some(
                             !self
                                 .flags
@@ -220,7 +227,7 @@ impl Patcher {
                     let has_changed = changed.as_ref().is_none_or(|ids| ids.contains(&id));
                     has_changed.then(|| !self.flags.is_off(id))
                 };
-                process.patch(module, version, wish, &may_write)
+                process.patch(module, version, wanted, &may_write)
             })
         });
         word.store(0, SeqCst);
@@ -253,7 +260,7 @@ impl Patcher {
 
     /// Whether every process that can be patched has been.
     pub fn is_settled(&self) -> bool {
-        let version = Some(self.switches.get(Field::Version));
+        let version = Some(self.toggles.get(Field::Version));
         (self.processes.values()).all(|it| it.refusal.is_some() || it.version == version)
     }
 
@@ -269,7 +276,7 @@ impl Patcher {
     }
 }
 
-impl Followed {
+impl TrackedProcess {
     fn is_gone(&self) -> bool {
         match &self.held {
             Some(memory) => memory.is_gone(),

@@ -71,7 +71,7 @@ pub(crate) struct ClockOptions {
     pub registers: u64,
     pub stack_bytes: u32,
     /// A reader is woken after so many bytes.
-    pub watermark: u32,
+    pub wakeup_bytes: u32,
     pub has_kernel: bool,
     /// For [`Descriptor::lost`].
     pub counts_losses: bool,
@@ -111,7 +111,7 @@ impl Descriptor {
 
     /// Reports the context switches on `cpu`, and the starts and ends, of this thread and all that it starts.
     /// With a `program`, it is that process instead, from its next `exec` on.
-    pub fn switches(cpu: c_int, program: Option<u32>) -> io::Result<Self> {
+    pub fn context_switches(cpu: c_int, program: Option<u32>) -> io::Result<Self> {
         let when = u64::from(program.is_some()) * (DISABLED | ENABLE_ON_EXEC);
         let whom = when | INHERIT | EXCLUDE_KERNEL | EXCLUDE_HYPERVISOR;
         Self::open(
@@ -149,7 +149,7 @@ impl Descriptor {
                     | records
                     | WATERMARK
                     | USE_CLOCK_ID,
-                wakeup_watermark: options.watermark,
+                wakeup_watermark: options.wakeup_bytes,
                 user_registers: options.registers,
                 user_stack_bytes: options.stack_bytes,
                 clock: libc::CLOCK_MONOTONIC,
@@ -243,28 +243,28 @@ impl Drop for Event {
 }
 
 /// Whether an event sent the signal, as far as can be told.
-pub fn has_sent(info: &libc::siginfo_t) -> bool {
+pub fn is_overflow_signal(info: &libc::siginfo_t) -> bool {
     info.si_code == POLL_IN
 }
 
 /// Whether a seccomp filter is in place. Some, such as systemd's, answer `perf_event_open` by killing the process.
-pub fn may_be_fatal() -> bool {
+pub fn has_seccomp_filter() -> bool {
     // SAFETY: this request touches no memory.
     unsafe { libc::prctl(libc::PR_GET_SECCOMP) > 0 }
 }
 
 /// Whether a filter does kill for `perf_event_open`. A child finds out, so this is not for a recorded program.
-pub(crate) fn is_fatal() -> bool {
-    if !may_be_fatal() {
+pub(crate) fn is_killed_by_seccomp() -> bool {
+    if !has_seccomp_filter() {
         return false;
     }
     // SAFETY: with no flags, `clone` is a fork whose end sends no signal. The child makes only system calls.
-    os::undisturbed(|| unsafe {
+    os::with_signals_blocked(|| unsafe {
         let child = libc::syscall(libc::SYS_clone, 0usize, 0usize, 0usize, 0usize, 0usize);
         if child == 0 {
             // It is to leave no core dump.
             libc::prctl(libc::PR_SET_DUMPABLE, 0usize);
-            _ = Descriptor::switches(0, Some(THIS_THREAD));
+            _ = Descriptor::context_switches(0, Some(THIS_THREAD));
             libc::syscall(libc::SYS_exit_group, 0);
         }
         let mut status = 0;
@@ -274,7 +274,7 @@ pub(crate) fn is_fatal() -> bool {
 
 /// The source that `wanted` comes to on this thread, or why it cannot be had.
 pub fn choose(wanted: Source) -> io::Result<Source> {
-    if wanted == Source::Timer || wanted == Source::Auto && may_be_fatal() {
+    if wanted == Source::Timer || wanted == Source::Auto && has_seccomp_filter() {
         return Ok(Source::Timer);
     }
     // So long that it never overflows.

@@ -1,4 +1,4 @@
-//! Frees the buffers of threads that have died without a word, as by `_exit`, `exec` or a signal.
+//! Frees the buffers of threads that died without running their destructors, as by `_exit`, `exec` or a signal.
 
 use std::collections::{BTreeSet, HashSet};
 

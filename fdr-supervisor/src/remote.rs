@@ -1,4 +1,4 @@
-//! Finds a running recorder's ring, and has its supervisor carry out commands. If it has none, this stands in.
+//! Finds a running recorder's ring, and has its supervisor carry out commands. If it has none, this process does so.
 //!
 //! The kernel decides who gets in: it shows a process's mappings and descriptors only to its user and to root.
 
@@ -11,24 +11,24 @@ use std::time::{Duration, Instant};
 use fdr_ring::clock::Clock;
 use fdr_ring::mapping::Mapping;
 use fdr_ring::snapshot::{self, Request, Summary};
-use fdr_ring::switches::{Field, MAX_MESSAGE_BYTES, Message, Switches};
+use fdr_ring::toggles::{Field, MAX_MESSAGE_BYTES, Message, Toggles};
 use fdr_ring::{Flags, FunctionFlags, MAGIC, Ring, Settings, os};
 
-use crate::board::Board;
-use crate::budget::Standing;
+use crate::budget::BudgetStatus;
+use crate::enable_table::EnableTable;
 use crate::procfs;
 use crate::supervisor::Context;
 use crate::{Command, Host, Names, background};
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
-/// How a recording stands.
+/// The state of a recording.
 pub struct Status {
     /// Whether every function is off.
     pub is_paused: bool,
     pub settings: Settings,
-    /// How the overhead budget stands, if there is one; or why the recorder takes no commands.
-    pub budget: io::Result<Option<Standing>>,
+    /// The status of the overhead budget, if there is one; or why the recorder takes no commands.
+    pub budget: io::Result<Option<BudgetStatus>>,
     /// How many functions have ids.
     pub functions: usize,
     /// How many of them have been switched off one by one.
@@ -97,7 +97,7 @@ impl Remote {
                 libc::_exit(1);
             }
         }
-        // SAFETY: the handler may run at any time.
+        // SAFETY: the handler makes only async-signal-safe calls, and touches no shared data.
         unsafe { libc::signal(libc::SIGBUS, exit as *const () as libc::sighandler_t) };
     }
 
@@ -143,14 +143,14 @@ impl Remote {
     /// Returns once the command is carried out, with warnings. For a rule, it may leave a process behind that saves
     /// the snapshots, so the caller must have one thread.
     pub fn command(&self, command: Command) -> io::Result<Vec<String>> {
-        let answer = self.ask(command)?;
-        let warnings = answer
+        let response = self.request(command)?;
+        let warnings = response
             .lines()
             .filter_map(|line| line.strip_prefix("warning "));
         Ok(warnings.map(str::to_owned).collect())
     }
 
-    /// One that is stopped counts.
+    /// Whether a supervisor exists, even if it is stopped.
     fn has_supervisor(&self) -> bool {
         let Context {
             ring, clock, names, ..
@@ -165,22 +165,22 @@ impl Remote {
         }
     }
 
-    fn budget(&self) -> io::Result<Option<Standing>> {
-        let (answer, ring) = (self.ask(Command::Status)?, self.context.ring);
+    fn budget(&self) -> io::Result<Option<BudgetStatus>> {
+        let (response, ring) = (self.request(Command::Status)?, self.context.ring);
         if ring.has_had_supervisor() && !self.has_supervisor() {
             return Err(io::Error::other(
                 "the supervisor has ended, so nothing saves snapshots, holds a budget or takes perf's samples",
             ));
         }
-        Ok(Standing::from_answer(&answer))
+        Ok(BudgetStatus::from_response(&response))
     }
 
-    /// Whoever has the lock may be stopped.
-    fn take_turn(&self) -> io::Result<()> {
+    /// Locks the ring's file, with a timeout, since the lock's holder may be stopped.
+    fn lock_mailbox(&self) -> io::Result<()> {
         let start = Instant::now();
         loop {
             match self.file.try_lock() {
-                Err(TryLockError::WouldBlock) if start.elapsed() < PATIENCE => {
+                Err(TryLockError::WouldBlock) if start.elapsed() < TIMEOUT => {
                     std::thread::sleep(Duration::from_millis(2));
                 }
                 Err(TryLockError::WouldBlock) => {
@@ -191,34 +191,34 @@ impl Remote {
         }
     }
 
-    fn ask(&self, command: Command) -> io::Result<String> {
+    fn request(&self, command: Command) -> io::Result<String> {
         let ring = self.context.ring;
-        if ring.settings().is_fixed {
+        if ring.settings().refuses_control {
             return Err(io::Error::other("it was started without live control"));
         }
         if ring.head().has_stopped() {
             return Err(io::Error::other("the recording is over"));
         }
-        self.take_turn()?;
-        let answer = self.ask_in_turn(command);
+        self.lock_mailbox()?;
+        let response = self.request_locked(command);
         self.file.unlock()?;
-        answer
+        response
     }
 
-    fn ask_in_turn(&self, command: Command) -> io::Result<String> {
+    fn request_locked(&self, command: Command) -> io::Result<String> {
         let Context {
             ring,
             clock,
             names,
             host,
         } = self.context;
-        let board = Board::new(ring, clock, names.identity(), host);
+        let table = EnableTable::new(ring, clock, names.identity(), host);
         // The process that made a ring of the first release takes the same requests.
-        if let Some(mut board) = board.filter(|_| !self.has_supervisor()) {
+        if let Some(mut table) = table.filter(|_| !self.has_supervisor()) {
             ring.end_supervisor_lease();
             if !matches!(command, Command::When(_)) {
                 let warnings = command
-                    .carry_out(&ring, names, &mut board)
+                    .apply(&ring, names, &mut table)
                     .map_err(io::Error::other)?;
                 return Ok(warnings
                     .iter()
@@ -227,9 +227,9 @@ impl Remote {
             }
             background::start(self.context, self.pid)?;
         }
-        let (request, switches) = (
+        let (request, toggles) = (
             command.to_string(),
-            ring.switches().ok_or(ErrorKind::InvalidData)?,
+            ring.toggles().ok_or(ErrorKind::InvalidData)?,
         );
         if request.len() > MAX_MESSAGE_BYTES {
             return Err(io::Error::other(format!(
@@ -237,15 +237,18 @@ impl Remote {
             )));
         }
         // The supervisor may still be reading the request of someone who gave up.
-        wait_for_answer(switches)?;
-        switches.write(Message::Request, &request);
-        switches.set(Field::Asked, switches.get(Field::Asked).wrapping_add(1));
-        ring.head().ring_doorbell();
-        wait_for_answer(switches)?;
-        let answer = switches.read(Message::Answer);
-        match answer.strip_prefix("error ") {
+        wait_for_response(toggles)?;
+        toggles.write(Message::Request, &request);
+        toggles.set(
+            Field::Requests,
+            toggles.get(Field::Requests).wrapping_add(1),
+        );
+        ring.head().wake_supervisor();
+        wait_for_response(toggles)?;
+        let response = toggles.read(Message::Response);
+        match response.strip_prefix("error ") {
             Some(why) => Err(io::Error::other(why.trim_end().to_owned())),
-            None => Ok(answer),
+            None => Ok(response),
         }
     }
 }
@@ -260,21 +263,21 @@ fn open(path: PathBuf, inode: u64) -> Option<File> {
     (first == MAGIC.to_ne_bytes()).then_some(file)
 }
 
-fn wait_for_answer(switches: Switches) -> io::Result<()> {
+fn wait_for_response(toggles: Toggles) -> io::Result<()> {
     let start = Instant::now();
     loop {
-        let answered = switches.get(Field::Answered);
-        if answered == switches.get(Field::Asked) {
+        let responses = toggles.get(Field::Responses);
+        if responses == toggles.get(Field::Requests) {
             return Ok(());
         }
-        let left = PATIENCE.checked_sub(start.elapsed()).ok_or_else(|| {
+        let left = TIMEOUT.checked_sub(start.elapsed()).ok_or_else(|| {
             io::Error::other(
                 "no answer: the supervisor is stopped or dead; if it goes on, it may still obey",
             )
         })?;
         os::wait(
-            switches.word(Field::Answered),
-            answered,
+            toggles.word(Field::Responses),
+            responses,
             left.min(Duration::from_millis(100)),
         );
     }

@@ -14,9 +14,9 @@ use fdr_ring::storage::{self, Storage};
 use fdr_ring::{Error, Settings};
 
 use crate::budget::Plan;
-use crate::door::{self, Door};
+use crate::rendezvous::{self, RingSocket};
 use crate::supervisor::Context;
-use crate::{Host, Names, OffCpu, Sampler, Supervisor, Survivors, reaper, sampler, watcher};
+use crate::{Host, Names, OffCpu, Sampler, Supervisor, Survivors, cpu_sampler, reaper, watcher};
 
 /// The room for copies of names, which serve `fdr recover` and `fdr ctl snapshot` if a module's file is gone.
 /// No program maps it.
@@ -33,11 +33,11 @@ pub struct Session {
 }
 
 impl Session {
-    /// Makes the ring. `tell` hears the warnings of the supervisor and of the programs.
-    pub fn create(mut settings: Settings, tell: fn(&str)) -> Result<Self, Error> {
+    /// Makes the ring. `warn` hears the warnings of the supervisor and of the programs.
+    pub fn create(mut settings: Settings, warn: fn(&str)) -> Result<Self, Error> {
         let failed = |action| move |cause| Error::Io { action, cause };
         if let Some(sampling) = &mut settings.sampling {
-            sampling.source = sampler::choose(*sampling, settings.off_cpu)?;
+            sampling.source = cpu_sampler::choose(*sampling, settings.off_cpu)?;
             settings.is_sampled_from_outside = sampling.source == Source::Perf;
         }
         let outside = settings
@@ -55,7 +55,7 @@ impl Session {
         let storage = storage::create(&settings, RandomState::new().hash_one(0), SYMBOLS_SIZE)?;
         let (ring, clock) = (storage.ring, storage.clock);
         let names = Names::new(ring, &storage.file).map_err(failed("create the ring"))?;
-        let (names, host) = (&*Box::leak(Box::new(names)), Host::command(tell));
+        let (names, host) = (&*Box::leak(Box::new(names)), Host::command(warn));
         // The program may start before the threads that serve it.
         watcher::renew_lease(&ring, clock);
         ring.renew_supervisor_lease(clock);
@@ -102,17 +102,20 @@ impl Session {
     /// The environment variable that leads a program to the ring.
     pub fn environment(&self) -> (&'static str, OsString) {
         let token = self.context.ring.head().token();
-        (door::VARIABLE, door::variable(token, &self.path))
+        (
+            rendezvous::VARIABLE,
+            rendezvous::variable(token, &self.path),
+        )
     }
 
     /// Lets in the programs that cannot open the ring's path. `folder` is that of the preloaded library.
-    pub fn open_door(&self, folder: &Path) -> io::Result<Door> {
+    pub fn listen(&self, folder: &Path) -> io::Result<RingSocket> {
         // Not a duplicate: `fdr ctl` takes turns by locking the file.
         let own = format!("/proc/self/fd/{}", self.storage.file.as_raw_fd());
         let file = fdr_ring::mapping::Mapping::open(own.as_ref())
             .or_else(|_| fdr_ring::mapping::Mapping::open(&self.path))?;
         let Context { ring, host, .. } = self.context;
-        Door::open(folder, ring.head().token(), file, host)
+        RingSocket::open(folder, ring.head().token(), file, host)
     }
 
     /// Watches for the end of the process `program` and of all that it starts. It has to be alive.
@@ -206,7 +209,7 @@ impl Session {
             ring, clock, names, ..
         } = self.context;
         reaper::reap(&ring);
-        snapshot::tend(&ring, clock);
+        snapshot::reap_and_recalibrate(&ring, clock);
         snapshot::write(&ring, &Request::new(reason, names).of_live_process(), out)
     }
 }

@@ -11,17 +11,17 @@ use std::time::{Duration, Instant};
 
 use fdr_ring::clock::Clock;
 use fdr_ring::settings::SnapshotSettings;
-use fdr_ring::switches::{Field, Message};
+use fdr_ring::toggles::{Field, Message};
 use fdr_ring::{Ring, os};
 
-use crate::board::Board;
 use crate::budget::{Governor, Plan};
+use crate::enable_table::EnableTable;
 use crate::namespaces::Namespaces;
 use crate::watcher::{Outcome, Pacer, Watcher};
 use crate::{Command, Host, Names, OffCpu, admission, reaper};
 
 /// A preemption makes reaping seem slow.
-const LONGEST_REAPING_PAUSE: Duration = Duration::from_millis(500);
+const MAX_REAPING_PAUSE: Duration = Duration::from_millis(500);
 
 const ROUND: Duration = Duration::from_millis(100);
 
@@ -73,12 +73,12 @@ struct Worker {
     context: Context,
     shared: Arc<Shared>,
     snapshots: SnapshotSettings,
-    board: Board,
+    table: EnableTable,
     governor: Option<Governor>,
     newest_module: u64,
     next_reaping: Instant,
 
-    told: HashSet<Vec<u8>>,
+    warned: HashSet<Vec<u8>>,
 }
 
 impl Supervisor {
@@ -99,13 +99,13 @@ impl Supervisor {
             context,
             shared: Arc::default(),
             snapshots,
-            board: Board::new(ring, clock, names.identity(), host)
+            table: EnableTable::new(ring, clock, names.identity(), host)
                 .ok_or(io::ErrorKind::InvalidData)?,
             governor: budget.map(|plan| Governor::new(plan, context)),
             newest_module: 0,
             next_reaping: Instant::now(),
 
-            told: HashSet::new(),
+            warned: HashSet::new(),
         };
         worker.start(watches)
     }
@@ -131,7 +131,7 @@ impl Supervisor {
         self.stop().map(|(outcome, _)| outcome).unwrap_or_default()
     }
 
-    /// Likewise, but later triggers wait for it to resume, with what is left of the limits on snapshots.
+    /// Like [`Self::finish`], but later triggers wait for it to resume, with what is left of the limits on snapshots.
     pub fn suspend(self) -> (Outcome, Option<Suspended>) {
         let Some((outcome, mut worker)) = self.stop() else {
             return Default::default();
@@ -145,8 +145,10 @@ impl Supervisor {
 
     fn stop(self) -> Option<(Outcome, Worker)> {
         self.shared.is_ending.store(true, SeqCst);
-        self.ring.head().ring_doorbell();
-        // SAFETY: the call has no arguments. As a program's last thread, ours runs its exit handlers.
+        self.ring.head().wake_supervisor();
+        // When ours is the program's last thread, it runs the exit handlers, and must not join itself.
+        // SAFETY:
+        // `pthread_self` has no preconditions.
         if self.thread.as_pthread_t() as libc::pthread_t == unsafe { libc::pthread_self() } {
             return None;
         }
@@ -187,16 +189,16 @@ impl Worker {
         let Context {
             ring, clock, host, ..
         } = self.context;
-        while let Some(doorbell) = ring.head().doorbell() {
-            let rung = doorbell.load(SeqCst);
-            let is_last = self.shared.is_ending.load(SeqCst) || host.is_left_alone();
+        while let Some(supervisor_futex) = ring.head().supervisor_futex() {
+            let wakeups = supervisor_futex.load(SeqCst);
+            let is_last = self.shared.is_ending.load(SeqCst) || host.has_only_our_threads();
             ring.renew_supervisor_lease(clock);
             self.round();
             if is_last {
                 break;
             }
             let rest = self.governor.as_ref().map_or(ROUND, Governor::rest);
-            os::wait(doorbell, rung, rest.min(ROUND));
+            os::wait(supervisor_futex, wakeups, rest.min(ROUND));
         }
         (self.shared.end(ring), self)
     }
@@ -209,26 +211,26 @@ impl Worker {
         let newest = ring.newest_module();
         if std::mem::replace(&mut self.newest_module, newest) != newest && !host.is_program {
             for module in ring.modules().filter(|module| !module.is_admitted()) {
-                admission::admit(&ring, names, module, host.tell);
+                admission::admit(&ring, names, module, host.warn);
             }
         }
-        self.board.settle();
-        self.answer();
+        self.table.settle();
+        self.serve_request();
         if let Some(governor) = &mut self.governor {
-            governor.work(&mut self.board);
+            governor.work(&mut self.table);
         }
         if ring.is_short_of_buffers() && Instant::now() >= self.next_reaping {
             let start = Instant::now();
             reaper::reap(&ring);
             // Then the owners are alive, and there may be thousands to ask about.
             if ring.is_short_of_buffers() {
-                self.next_reaping = start + (50 * start.elapsed()).min(LONGEST_REAPING_PAUSE);
+                self.next_reaping = start + (50 * start.elapsed()).min(MAX_REAPING_PAUSE);
             }
         }
         for message in ring.head().messages() {
-            if self.told.insert(message.clone()) {
+            if self.warned.insert(message.clone()) {
                 let text = String::from_utf8_lossy(&message);
-                (host.tell)(&text.replace(char::is_control, "\u{fffd}"));
+                (host.warn)(&text.replace(char::is_control, "\u{fffd}"));
             }
         }
     }
@@ -243,39 +245,35 @@ impl Worker {
     }
 
     /// Each line of an answer starts with its kind.
-    fn answer(&mut self) {
-        let switches = self.board.switches();
-        let asked = switches.get(Field::Asked);
-        if asked != switches.get(Field::Answered) {
-            let command = switches
-                .read(Message::Request)
-                .parse()
-                .map_err(String::from);
-            let answer = command.and_then(|command| self.obey(command));
-            switches.write(
-                Message::Answer,
-                &answer.unwrap_or_else(|why| format!("error {why}\n")),
+    fn serve_request(&mut self) {
+        let toggles = self.table.toggles();
+        let requests = toggles.get(Field::Requests);
+        if requests != toggles.get(Field::Responses) {
+            let command = toggles.read(Message::Request).parse().map_err(String::from);
+            let response = command.and_then(|command| self.execute(command));
+            toggles.write(
+                Message::Response,
+                &response.unwrap_or_else(|why| format!("error {why}\n")),
             );
-            switches.set(Field::Answered, asked);
-            os::wake(switches.word(Field::Answered));
+            toggles.set(Field::Responses, requests);
+            os::wake(toggles.word(Field::Responses));
         }
     }
 
-    fn obey(&mut self, command: Command) -> Result<String, String> {
+    fn execute(&mut self, command: Command) -> Result<String, String> {
         match command {
             Command::Status => {
-                let standing = self.governor.as_ref().map(Governor::standing);
-                return Ok(standing.map(|it| it.to_line()).unwrap_or_default());
+                let status = self.governor.as_ref().map(Governor::status);
+                return Ok(status.map(|it| it.to_line()).unwrap_or_default());
             }
             Command::When(_) => self
                 .watch()
                 .map_err(|cause| format!("cannot start a thread: {cause}"))?,
             _ => {}
         }
-        let warnings =
-            command.carry_out(&self.context.ring, self.context.names, &mut self.board)?;
+        let warnings = command.apply(&self.context.ring, self.context.names, &mut self.table)?;
         if let Some(governor) = &mut self.governor {
-            governor.notice_command(&mut self.board);
+            governor.notice_command(&mut self.table);
         }
         Ok(warnings
             .iter()

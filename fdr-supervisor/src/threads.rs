@@ -15,7 +15,7 @@ static RUNNING: AtomicU64 = AtomicU64::new(0);
 #[derive(Clone, Copy)]
 pub struct Host {
     /// Gives the user a warning.
-    pub tell: fn(&str),
+    pub warn: fn(&str),
     /// Runs all of a thread's work. A program keeps that out of its recording.
     pub run: fn(&mut dyn FnMut()),
     /// Whether it is the recorded program.
@@ -24,9 +24,9 @@ pub struct Host {
 
 impl Host {
     /// The `fdr` command.
-    pub fn command(tell: fn(&str)) -> Self {
+    pub fn command(warn: fn(&str)) -> Self {
         Self {
-            tell,
+            warn,
             run: |work| work(),
             is_program: false,
         }
@@ -56,12 +56,12 @@ impl Host {
             });
             result
         };
-        os::undisturbed(|| thread::Builder::new().spawn(body))
+        os::with_signals_blocked(|| thread::Builder::new().spawn(body))
     }
 
     /// A program whose main thread has called `pthread_exit` ends with its last thread, so ours must end then.
     /// This opens nothing, since the program may count on the numbers of its descriptors.
-    pub(crate) fn is_left_alone(self) -> bool {
+    pub(crate) fn has_only_our_threads(self) -> bool {
         let is_missing = |error: io::Error| error.kind() == io::ErrorKind::NotFound;
         if !self.is_program || !std::fs::read_link("/proc/self/exe").is_err_and(is_missing) {
             return false;

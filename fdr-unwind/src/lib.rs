@@ -1,4 +1,4 @@
-//! No part of the API: the stack unwinder.
+//! Internal: the stack unwinder.
 //!
 //! [`walk()`] goes up a stack from some [`Registers`]. It reads the stack through a [`Memory`], and asks
 //! [`Modules`] what lies at each address. The answer holds a [`Rule`], which is one word that is worked out

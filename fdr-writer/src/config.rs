@@ -156,7 +156,7 @@ impl Config {
 
     /// Refuses the commands of `fdr ctl`, which can then only look.
     pub fn no_control(mut self) -> Self {
-        self.settings.is_fixed = true;
+        self.settings.refuses_control = true;
         self
     }
 

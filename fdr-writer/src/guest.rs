@@ -8,8 +8,8 @@ use std::sync::atomic::{AtomicBool, AtomicPtr};
 
 use fdr_ring::mapping::{Duplicate, Mapping};
 use fdr_ring::{Head, ModuleEntry, Ring, Word, os};
-use fdr_supervisor::door;
 use fdr_supervisor::embedded::Resolvers;
+use fdr_supervisor::rendezvous;
 
 use crate::error::warn;
 use crate::{process, recorder, thread};
@@ -32,9 +32,9 @@ pub struct Entrance {
 pub fn enter() {
     // SAFETY: getauxval only reads the auxiliary vector.
     let is_privileged = unsafe { libc::getauxval(libc::AT_SECURE) } != 0;
-    if let Some(variable) = std::env::var_os(door::VARIABLE).filter(|_| !is_privileged)
+    if let Some(variable) = std::env::var_os(rendezvous::VARIABLE).filter(|_| !is_privileged)
         && let variable = variable.into_vec()
-        && let Some((file, head)) = door::enter(&variable)
+        && let Some((file, head)) = rendezvous::open_ring(&variable)
         && let Ok(resolvers) = Resolvers::of(&file)
     {
         // Later, a sandbox may forbid this, and a key beyond the first 32 would make events allocate.
@@ -105,7 +105,7 @@ impl Entrance {
             Ok(duplicate) => Ok(Box::leak(Box::new(duplicate)).words()),
             // Emulators refuse that, and would refuse the rest later.
             Err(cause) => {
-                let (file, _) = door::enter(&self.variable).ok_or(cause)?;
+                let (file, _) = rendezvous::open_ring(&self.variable).ok_or(cause)?;
                 let whole = Mapping::of(&file)?;
                 Ok(self.whole.get_or_init(|| whole).words())
             }

@@ -54,7 +54,7 @@ impl Logs {
         }
         if let Some(path) = &self.on_panic {
             let max_bytes = fdr_ring::Settings::default().snapshots.bytes_limit();
-            unobserved(|| fdr_supervisor::earlier::set_aside_crash_log(path, max_bytes));
+            unobserved(|| fdr_supervisor::previous_runs::set_aside_crash_log(path, max_bytes));
         }
         // Changing the hook during a panic would abort.
         if self.on_panic.is_some() && !std::thread::panicking() {

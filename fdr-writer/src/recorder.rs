@@ -120,7 +120,7 @@ fn warn_of_overruled(settings: &Settings, recorder: &Recorder) {
 fn start_own(settings: &Settings) -> Result<(), Error> {
     static AT_EXIT: Once = Once::new();
     const HOST: Host = Host {
-        tell: |message| warn(format_args!("{message}")),
+        warn: |message| warn(format_args!("{message}")),
         run: |work| hooks::suspended(|| unobserved(work)),
         is_program: true,
     };
@@ -256,7 +256,7 @@ fn with_ring(
         let ring = whole
             .unwrap_or(Ok(recorder.ring))
             .map_err(io::Error::other)?;
-        snapshot::tend(&ring, recorder.clock);
+        snapshot::reap_and_recalibrate(&ring, recorder.clock);
         let names = recorder.names(ring);
         let request = Request::new(reason, &names).of_live_process();
         work(

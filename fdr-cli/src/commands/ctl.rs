@@ -5,7 +5,7 @@ use std::io::Write;
 use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
 use fdr_ring::pattern::{Pattern, Rule};
-use fdr_supervisor::budget::Standing;
+use fdr_supervisor::budget::BudgetStatus;
 use fdr_supervisor::{Command, Status};
 
 use crate::commands::shared::remote::reach;
@@ -96,16 +96,16 @@ impl Ctl {
     }
 }
 
-fn describe(standing: &Standing) -> String {
-    let off = count(standing.functions_off as u64);
-    let Some(estimate) = standing.estimate else {
+fn describe(budget: &BudgetStatus) -> String {
+    let off = count(budget.functions_off as u64);
+    let Some(estimate) = budget.estimate else {
         return format!("not measured yet; {off} switched off for it");
     };
     format!(
         "about {:.1}%, of which {:.1}% kept, at {:.0} ns an event; {off} switched off for it",
         100.0 * estimate,
-        100.0 * standing.kept,
-        standing.event_nanoseconds
+        100.0 * budget.kept,
+        budget.event_nanoseconds
     )
 }
 

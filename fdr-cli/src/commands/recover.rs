@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use clap::Args;
 use fdr_indexer::{Warning, WarningKind};
 use fdr_ring::Settings;
-use fdr_supervisor::earlier::{RECOVERED, set_aside_crash_log};
+use fdr_supervisor::previous_runs::{RECOVERED, set_aside_crash_log};
 use fdr_supervisor::{Remote, RingFile};
 
 use crate::commands::shared::summary;

@@ -206,7 +206,7 @@ fn create(path: &Path) -> io::Result<(File, Option<Staged>)> {
         return Ok((File::options().write(true).open(path)?, None));
     }
     #[cfg(target_os = "linux")]
-    fdr_ring::snapshot::spare_ring(path)?;
+    fdr_ring::snapshot::refuse_ring_file(path)?;
     let (file, staged) = Staged::create(path)?;
     Ok((file, Some(staged)))
 }

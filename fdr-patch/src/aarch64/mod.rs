@@ -96,7 +96,7 @@ impl Layout {
 
     /// LLVM moves an event's arguments to `x0` and up one by one, even if an earlier move has overwritten
     /// the source. Such a move becomes a load of the copy that the sled has pushed.
-    fn mend_arguments(&mut self, count: u32) {
+    fn fix_argument_order(&mut self, count: u32) {
         let (call, words) = (self.call, &mut self.words);
         let index = |register: u32| call - (count - register) as usize;
         for to in 1..count {
@@ -118,7 +118,7 @@ pub fn read(code: &[u8], address: u64, kind: Kind) -> Option<Option<Call>> {
     let sled = (address.is_multiple_of(4)).then(|| Layout::of(code, address, kind))?;
     let is_laid = || kind.is_event() || sled.moves().all(|(index, word)| sled.words[index] == word);
     let target = sled.target().filter(|_| is_laid());
-    let (id, is_llvms) = match sled.words[0] {
+    let (id, is_llvm_form) = match sled.words[0] {
         off if off == Layout::switch_to(sled.end) => {
             let is_padding = !kind.is_event()
                 && sled.words[1..sled.end].iter().all(|&word| word == NOP)
@@ -134,7 +134,7 @@ pub fn read(code: &[u8], address: u64, kind: Kind) -> Option<Option<Call>> {
         Some(Call {
             id,
             target,
-            is_llvms,
+            is_llvm_form,
         })
     })
 }
@@ -147,12 +147,14 @@ pub fn write(code: &mut [u8], address: u64, kind: Kind, call: Option<Call>) {
     let mut sled = Layout::of(code, address, kind);
     sled.words[0] = match call {
         None => Layout::switch_to(sled.end),
-        Some(Call { is_llvms: true, .. }) => NOP,
+        Some(Call {
+            is_llvm_form: true, ..
+        }) => NOP,
         Some(_) => Layout::switch_to(sled.start),
     };
     if let Some(Call { id, target, .. }) = call {
         if kind.is_event() {
-            sled.mend_arguments(if kind == Kind::TypedEvent { 3 } else { 2 });
+            sled.fix_argument_order(if kind == Kind::TypedEvent { 3 } else { 2 });
         } else {
             sled.words[sled.id()] = id;
             (sled.moves()).for_each(|(index, word)| sled.words[index] = word);

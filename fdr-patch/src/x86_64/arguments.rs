@@ -1,4 +1,4 @@
-//! Mends the moves by which an event's sled puts its arguments in place.
+//! Corrects the order of the moves by which an event's sled puts its arguments in place.
 //!
 //! For each argument the sled has a push and, after all pushes, a move; or four bytes of no-op if the argument
 //! is in place. LLVM makes the moves one by one, even if an earlier one has overwritten the source.
@@ -8,7 +8,7 @@ const ARGUMENTS: [u8; 3] = [7, 6, 2];
 const PUSH: u8 = 0x50;
 const LONG_NO_OP: [u8; 2] = [0x0f, 0x1f];
 const MOVE_SIZE: usize = 3;
-/// LLVM's moves have this opcode, and ours the other two. So a sled is mended only once.
+/// LLVM's moves have this opcode, and ours the other two. So a sled is corrected only once.
 const MOVE_FROM_REGISTER: u8 = 0x89;
 const MOVE_TO_REGISTER: u8 = 0x8b;
 const EXCHANGE: u8 = 0x87;
@@ -38,7 +38,7 @@ impl Move {
 }
 
 /// `code` is what lies between the switch and the call of a sled with `count` arguments.
-pub fn mend(code: &mut [u8], count: usize) {
+pub fn fix_order(code: &mut [u8], count: usize) {
     let mut start = 0;
     for register in &ARGUMENTS[..count] {
         start += match code.get(start..) {

@@ -49,11 +49,11 @@ fn is_of_no_op(byte: u8) -> bool {
 }
 
 /// Where a sled's call or jump is, and its opcode.
-fn branch(kind: Kind, is_llvms: bool) -> (usize, u8) {
+fn branch(kind: Kind, is_llvm_form: bool) -> (usize, u8) {
     match kind {
         Kind::CustomEvent => (10, CALL),
         Kind::TypedEvent => (14, CALL),
-        _ if !is_llvms => (5, CALL),
+        _ if !is_llvm_form => (5, CALL),
         Kind::Exit => (6, JUMP),
         _ => (6, CALL),
     }
@@ -70,8 +70,8 @@ fn branch_target(code: &[u8], address: u64, at: usize) -> u64 {
 pub fn read(code: &[u8], address: u64, kind: Kind) -> Option<Option<Call>> {
     let (&switch, rest) = code.split_first_chunk::<2>()?;
     (address.is_multiple_of(2) && code.len() == sled_bytes(kind)).then_some(())?;
-    let has_branch = |is_llvms| {
-        let (at, opcode) = branch(kind, is_llvms);
+    let has_branch = |is_llvm_form| {
+        let (at, opcode) = branch(kind, is_llvm_form);
         code[at] == opcode
     };
     let is_off = match kind {
@@ -82,18 +82,18 @@ pub fn read(code: &[u8], address: u64, kind: Kind) -> Option<Option<Call>> {
         let is_padding = || !kind.is_event() && rest.iter().all(|&byte| is_of_no_op(byte));
         return (has_branch(false) || has_branch(true) || is_padding()).then_some(None);
     }
-    let (id, is_llvms) = match (switch, kind.is_event()) {
+    let (id, is_llvm_form) = match (switch, kind.is_event()) {
         (JUMP_TO_NEXT, true) => (0, false),
         (LONG_NO_OP, true) => (0, true),
         (TEST, false) => (word_at(code, 1) >> 8, false),
         (MOVE_TO_R10D, false) => (word_at(code, 2), true),
         _ => return None,
     };
-    let target = branch_target(code, address, branch(kind, is_llvms).0);
-    has_branch(is_llvms).then_some(Some(Call {
+    let target = branch_target(code, address, branch(kind, is_llvm_form).0);
+    has_branch(is_llvm_form).then_some(Some(Call {
         id,
         target,
-        is_llvms,
+        is_llvm_form,
     }))
 }
 
@@ -105,7 +105,7 @@ pub fn write(code: &mut [u8], address: u64, kind: Kind, call: Option<Call>) {
     let Some(Call {
         id,
         target,
-        is_llvms,
+        is_llvm_form,
     }) = call
     else {
         match kind {
@@ -114,15 +114,19 @@ pub fn write(code: &mut [u8], address: u64, kind: Kind, call: Option<Call>) {
         }
         return;
     };
-    let (at, opcode) = branch(kind, is_llvms);
+    let (at, opcode) = branch(kind, is_llvm_form);
     let switch = if kind.is_event() {
         let count = if kind == Kind::TypedEvent { 3 } else { 2 };
-        arguments::mend(&mut code[2..at], count);
-        if is_llvms { LONG_NO_OP } else { JUMP_TO_NEXT }
+        arguments::fix_order(&mut code[2..at], count);
+        if is_llvm_form {
+            LONG_NO_OP
+        } else {
+            JUMP_TO_NEXT
+        }
     } else {
         code[2..at].copy_from_slice(&id.to_le_bytes()[..at - 2]);
         code[10] = if kind == Kind::Exit { RETURN } else { NO_OP };
-        if is_llvms { MOVE_TO_R10D } else { TEST }
+        if is_llvm_form { MOVE_TO_R10D } else { TEST }
     };
     code[..2].copy_from_slice(&switch);
     code[at] = opcode;

@@ -33,7 +33,8 @@ const SLICE: usize = 13;
 const RELEASE: usize = 14;
 /// One more than the index of the owner's buffer after this one, or 0.
 const NEXT: usize = 15;
-/// In the second slice of a buffer, while nobody has had it: the fresh slices that come after this buffer's.
+/// In the second slice of a buffer that was just split, until that slice is used: the link to the next buffer in the
+/// stack of unused slices.
 pub(super) const MORE_FRESH: usize = NEXT;
 const HEADER_WORDS: usize = 16;
 const CALL_WORDS: usize = 3;
@@ -76,7 +77,7 @@ impl OpenCall {
     pub const UNTRUSTED: u32 = 2;
 }
 
-/// What lets a buffer stand alone.
+/// What a reader needs to decode a buffer without the ones before it.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct BufferHeader {
     pub owner: Owner,
@@ -181,7 +182,7 @@ impl Buffer<'_> {
     }
 
     /// The owner's buffer before this one, if it survives and may hold a record of `tick`.
-    pub(super) fn earlier<'a>(&self, ring: &Ring<'a>, tick: u64) -> Option<Buffer<'a>> {
+    pub(super) fn previous_since<'a>(&self, ring: &Ring<'a>, tick: u64) -> Option<Buffer<'a>> {
         let previous = ring.buffer(self.word(PREVIOUS) as usize)?;
         let follows = previous.word(INCARNATION) == self.word(INCARNATION)
             && previous.word(SEQUENCE).wrapping_add(1) == self.word(SEQUENCE);

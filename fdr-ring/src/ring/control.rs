@@ -129,16 +129,17 @@ impl Ring<'_> {
         clock.is_before(self.head.get(Control::SupervisorLease))
     }
 
-    /// Wakes the supervisor, and waits until it `is_done`, is gone, or has had `patience`. Says whether it is done.
+    /// Wakes the supervisor, and waits until `is_done` holds, the supervisor is gone, or the `timeout` is over.
+    /// Returns `is_done()`.
     pub fn ask_supervisor(
         &self,
         clock: Clock,
-        patience: Duration,
+        timeout: Duration,
         is_done: impl Fn() -> bool,
     ) -> bool {
-        self.head.ring_doorbell();
+        self.head.wake_supervisor();
         let mut waited = Duration::ZERO;
-        while !is_done() && self.is_supervised(clock) && waited < patience {
+        while !is_done() && self.is_supervised(clock) && waited < timeout {
             waited += os::pause();
         }
         fence(Acquire);

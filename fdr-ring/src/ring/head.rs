@@ -16,8 +16,8 @@ pub(super) enum Control {
     /// Odd while the settings are being replaced.
     SettingsVersion = 3,
     EveryProgramJoins = 4,
-    /// Raised to wake the supervisor, which sleeps on it.
-    Doorbell = 5,
+    /// The futex word on which the supervisor sleeps. It is incremented for each wake-up.
+    SupervisorFutex = 5,
     /// The tick until which a supervisor may be counted on.
     SupervisorLease = 6,
     HasPatterns = 7,
@@ -39,7 +39,7 @@ pub struct Head<'a> {
     pub(super) header: &'a [Word],
     /// Empty in a ring that has no such region.
     pub(super) control: &'a [Word],
-    /// Likewise.
+    /// Empty in a ring that has no such region.
     pub(super) messages: &'a [Word],
 }
 
@@ -90,7 +90,7 @@ impl<'a> Head<'a> {
         }
     }
 
-    /// Returns once any program has.
+    /// Returns once any program has called [`Self::join`].
     pub fn wait_for_member(&self) {
         while let Some(word) = self.word(Control::HasMembers).filter(|it| acquire(it) == 0) {
             os::wait(word, 0, Duration::from_secs(3600));
@@ -107,16 +107,16 @@ impl<'a> Head<'a> {
     }
 
     /// Wakes the supervisor.
-    pub fn ring_doorbell(&self) {
-        if let Some(doorbell) = self.word(Control::Doorbell) {
-            doorbell.fetch_add(1, SeqCst);
-            os::wake(doorbell);
+    pub fn wake_supervisor(&self) {
+        if let Some(supervisor_futex) = self.word(Control::SupervisorFutex) {
+            supervisor_futex.fetch_add(1, SeqCst);
+            os::wake(supervisor_futex);
         }
     }
 
-    /// The word that [`Self::ring_doorbell`] raises.
-    pub fn doorbell(&self) -> Option<&'a Word> {
-        self.word(Control::Doorbell)
+    /// The futex word that [`Self::wake_supervisor`] increments.
+    pub fn supervisor_futex(&self) -> Option<&'a Word> {
+        self.word(Control::SupervisorFutex)
     }
 
     fn message_entries(&self) -> Option<Entries<'a>> {
@@ -140,7 +140,7 @@ impl<'a> Head<'a> {
         {
             store_all(&entry[1..], words_of(&message));
             Entries::finish(entry, MESSAGE);
-            self.ring_doorbell();
+            self.wake_supervisor();
         }
     }
 

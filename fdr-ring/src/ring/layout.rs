@@ -4,8 +4,8 @@ use std::ops::RangeInclusive;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use super::{
-    Counter, Head, Items, Ring, Word, acquire, buffer, control, flags, forgotten, head, join,
-    off_cpu, phases, pool, processes, samples, slices, split, store_all, switches, threads,
+    Counter, Head, Items, Ring, Word, acquire, buffer, control, evicted_toggles, flags, head, join,
+    off_cpu, phases, pool, processes, samples, slices, split, store_all, threads, toggles,
     triggers,
 };
 
@@ -36,9 +36,9 @@ enum Region {
     Triggers = 8,
     Samples = 9,
     Phases = 10,
-    Switches = 11,
+    Toggles = 11,
     OffCpu = 12,
-    Forgotten = 13,
+    EvictedToggles = 13,
     Flags = 14,
     Processes = 15,
     Messages = 16,
@@ -88,7 +88,7 @@ impl Geometry {
                 pool::CONTROL_WORDS + cells
             }
         };
-        let [middle, small] = slices::most_slices(self.buffers, self.buffer_words);
+        let [middle, small] = slices::max_slices(self.buffers, self.buffer_words);
         let mut end = HEADER_WORDS;
         // loom makes every word anew for each of its many runs.
         let one = usize::from(!cfg!(loom));
@@ -104,7 +104,7 @@ impl Geometry {
                 threads::SLOT_WORDS,
             ),
             (Region::Names, self.name_words, 1),
-            (Region::Switches, one, switches::WORDS),
+            (Region::Toggles, one, toggles::WORDS),
             (Region::Flags, one * flags::words(self.flagged_ids), 1),
             (Region::Processes, processes::SLOTS, processes::SLOT_WORDS),
             (Region::Pool, self.buffers, 1),
@@ -122,7 +122,11 @@ impl Geometry {
                 off_cpu::CONTROL_WORDS + self.off_cpu_words,
                 1,
             ),
-            (Region::Forgotten, one, forgotten::words(self.flagged_ids)),
+            (
+                Region::EvictedToggles,
+                one,
+                evicted_toggles::words(self.flagged_ids),
+            ),
             (Region::Symbols, self.symbol_words, 1),
         ]
         .map(|(region, items, item_words)| {
@@ -247,13 +251,15 @@ impl<'a> Ring<'a> {
                 buffer::MIN_WORDS..=Geometry::MAX_BUFFER_WORDS,
             )?,
             triggers: part.items(Region::Triggers, triggers::PLACE_WORDS),
-            switches: part.items(Region::Switches, switches::WORDS).words,
+            toggles: part.items(Region::Toggles, toggles::WORDS).words,
             flags: part.plain(Region::Flags),
             processes: part.items(Region::Processes, processes::SLOT_WORDS),
             phases: part.items(Region::Phases, phases::ITEM_WORDS),
             samples: part.plain(Region::Samples),
             off_cpu: part.plain(Region::OffCpu),
-            forgotten: part.items(Region::Forgotten, forgotten::words(0)).words,
+            evicted_toggles: part
+                .items(Region::EvictedToggles, evicted_toggles::words(0))
+                .words,
             symbols: part.plain(Region::Symbols),
             is_cut_short: words.len() < head.words(),
         })

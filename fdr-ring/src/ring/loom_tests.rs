@@ -92,7 +92,7 @@ fn loom_a_reused_slot_is_never_half_of_each_thread() {
             for thread in ring.threads() {
                 let tid = u64::from(thread.owner.tid);
                 assert_eq!((thread.owner.incarnation, thread.namespace), (tid, tid));
-                assert!(retired + thread.at_stake.dropped <= 5);
+                assert!(retired + thread.potential_losses.dropped <= 5);
             }
         };
         race(read, || assert!(claim(2).is_some()));

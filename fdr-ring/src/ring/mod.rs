@@ -9,9 +9,8 @@ mod buffer;
 mod calibration;
 mod control;
 mod entries;
+mod evicted_toggles;
 pub mod flags;
-mod forgotten;
-mod handover;
 mod head;
 mod labels;
 mod layout;
@@ -25,11 +24,12 @@ mod placeholder;
 mod pool;
 mod processes;
 mod record;
+mod reuse;
 mod sample_reader;
 mod samples;
 mod slices;
-pub mod switches;
 mod threads;
+pub mod toggles;
 mod triggers;
 pub mod writer;
 
@@ -49,9 +49,8 @@ pub use buffer::{Buffer, BufferCopy, OpenCall, Owner};
 pub use calibration::{Calibration, NANOSECONDS_PER_SECOND};
 pub use control::MAX_SETTINGS_BYTES;
 pub use entries::MAX_TEXT_BYTES;
+pub use evicted_toggles::EvictedToggles;
 pub use flags::{Flags, FunctionFlags};
-pub use forgotten::Forgotten;
-pub use handover::LEASE;
 pub use head::Head;
 pub use labels::Labels;
 pub use layout::{Geometry, LayoutError, MAGIC};
@@ -63,6 +62,7 @@ pub use placeholder::Placeholder;
 pub use pool::Pool;
 pub use processes::{Access, Process, ProcessSlot};
 pub use record::{Record, Records, entry_word, exit_word, tail_exit_word};
+pub use reuse::LEASE;
 pub use sample_reader::SampleReader;
 pub use samples::{SampleCopies, SampleHeader, SampleRing, mix};
 pub use slices::POOLS;
@@ -88,14 +88,14 @@ pub struct Ring<'a> {
 
     threads: Items<'a>,
     triggers: Items<'a>,
-    switches: &'a [Word],
+    toggles: &'a [Word],
     flags: &'a [Word],
     processes: Items<'a>,
     buffers: Items<'a>,
     phases: Items<'a>,
     samples: &'a [Word],
     off_cpu: &'a [Word],
-    forgotten: &'a [Word],
+    evicted_toggles: &'a [Word],
     symbols: &'a [Word],
     is_cut_short: bool,
 }

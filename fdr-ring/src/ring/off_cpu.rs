@@ -11,7 +11,7 @@ pub(super) const CONTROL_WORDS: usize = 16;
 const PLACE_WORDS: usize = 2;
 
 const HEAD: usize = 0;
-const HORIZON: usize = 1;
+const WATERMARK: usize = 1;
 const DROPPED: usize = 2;
 const NAMESPACE: usize = 3;
 const IS_ON: usize = 4;
@@ -104,7 +104,7 @@ impl StateQueue<'_> {
 
     fn put(&self, ticks: u64, (pid, tid): (u32, u32), code: u32) {
         let head = self.control[HEAD].load(Relaxed);
-        // A reader that sees the new words also sees the head that condemns the old ones.
+        // A reader that sees the new words also sees the head that marks the old ones as overwritten.
         fence(Release);
         store_all(
             self.place(head),
@@ -114,12 +114,12 @@ impl StateQueue<'_> {
     }
 
     /// Says that every change up to `tick` has been pushed.
-    pub fn set_horizon(&self, tick: u64) {
-        self.control[HORIZON].store(tick, Release);
+    pub fn set_watermark(&self, tick: u64) {
+        self.control[WATERMARK].store(tick, Release);
     }
 
-    pub fn horizon(&self) -> u64 {
-        acquire(&self.control[HORIZON])
+    pub fn watermark(&self) -> u64 {
+        acquire(&self.control[WATERMARK])
     }
 
     pub fn count_dropped(&self, changes: u64) {
@@ -144,10 +144,10 @@ impl StateQueue<'_> {
         };
         let places: Vec<_> = (first..head).map(read).collect();
         fence(Acquire);
-        let spoiled = oldest(self.control[HEAD].load(Relaxed))
+        let overwritten = oldest(self.control[HEAD].load(Relaxed))
             .saturating_sub(first)
             .min(places.len() as u64);
-        let (mut rest, mut copy) = (&places[spoiled as usize..], StateCopy::default());
+        let (mut rest, mut copy) = (&places[overwritten as usize..], StateCopy::default());
         loop {
             rest = match *rest {
                 [] | [(.., DELAY_LENGTH)] | [(.., DELAY_LENGTH), (.., DELAY_SLACK)] => break,
@@ -177,7 +177,7 @@ impl StateQueue<'_> {
                 }
             };
         }
-        copy.positions = first + spoiled..first + (places.len() - rest.len()) as u64;
+        copy.positions = first + overwritten..first + (places.len() - rest.len()) as u64;
         copy
     }
 }
@@ -211,16 +211,16 @@ mod loom_tests {
     }
 
     #[test]
-    fn loom_a_copy_of_states_is_never_torn_and_reaches_the_horizon() {
+    fn loom_a_copy_of_states_is_never_torn_and_reaches_the_watermark() {
         model(|| {
             let queue = queue(2);
-            let reader = loom::thread::spawn(move || (queue.horizon(), queue.copy(0)));
+            let reader = loom::thread::spawn(move || (queue.watermark(), queue.copy(0)));
             for position in 0..3 {
                 queue.push(change(position));
-                queue.set_horizon(position + 1);
+                queue.set_watermark(position + 1);
             }
-            let (horizon, copy) = reader.join().unwrap();
-            assert!(copy.positions.end >= horizon);
+            let (watermark, copy) = reader.join().unwrap();
+            assert!(copy.positions.end >= watermark);
             assert_eq!(copy.changes, Vec::from_iter(copy.positions.map(change)));
         });
     }

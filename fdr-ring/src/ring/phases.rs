@@ -92,7 +92,7 @@ impl PhaseRecord {
     }
 
     /// Lends it in the log's form, unless it is damaged.
-    pub fn lend<T>(&self, work: impl FnOnce(Phase) -> T) -> Option<T> {
+    pub fn with_phase<T>(&self, work: impl FnOnce(Phase) -> T) -> Option<T> {
         let (words, shape, owner) = (self.0, self.0[SHAPE], self.owner());
         let bytes = words.map(u64::to_le_bytes);
         let mut phase = Phase::default();

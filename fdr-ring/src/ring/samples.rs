@@ -14,7 +14,7 @@ const HEAD: usize = 0;
 const FINISHED: usize = 1;
 const DROPPED: usize = 2;
 const DRAINED: usize = 3;
-const HORIZON: usize = 4;
+const WATERMARK: usize = 4;
 pub(super) const NEWEST_CODE: usize = 8;
 pub(super) const NEWEST_CLASS: usize = 9;
 
@@ -170,12 +170,12 @@ impl<'a> SampleRing<'a> {
     }
 
     /// Says that the supervisor has written all samples up to `tick`, or that it takes none.
-    pub fn set_horizon(&self, tick: Option<u64>) {
-        self.control[HORIZON].store(tick.unwrap_or(0), Release);
+    pub fn set_watermark(&self, tick: Option<u64>) {
+        self.control[WATERMARK].store(tick.unwrap_or(0), Release);
     }
 
-    pub fn horizon(&self) -> Option<u64> {
-        Some(acquire(&self.control[HORIZON])).filter(|&tick| tick != 0)
+    pub fn watermark(&self) -> Option<u64> {
+        Some(acquire(&self.control[WATERMARK])).filter(|&tick| tick != 0)
     }
 
     /// Adds the whole samples that start in `range` to `into`, oldest first, until it holds

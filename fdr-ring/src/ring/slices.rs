@@ -29,22 +29,22 @@ fn slices_in(buffers: usize, buffer_words: usize, slice_words: usize) -> usize {
 }
 
 /// How many slices of each size a ring may come to have. An eighth of its buffers always stay whole.
-pub(super) fn most_slices(buffers: usize, buffer_words: usize) -> [usize; 2] {
+pub(super) fn max_slices(buffers: usize, buffer_words: usize) -> [usize; 2] {
     let [middle, small] = SLICE_WORDS.map(|words| slices_in(buffers, buffer_words, words));
     let for_small = (WANTED_SLICES / small.max(1)).clamp(buffers / 4, buffers * 5 / 8);
     [middle * (buffers / 4), small * for_small]
 }
 
-/// What a thread asks for.
+/// What a thread needs of its next buffer.
 #[derive(Clone, Copy)]
-pub(super) struct Need {
+pub(super) struct BufferRequest {
     pub incarnation: u64,
     pub events: u64,
-    /// Those of the record that has to fit.
+    /// The words of the record that has to fit.
     pub words: usize,
     /// The calls that are open, which the buffer is to list.
     pub depth: usize,
-    /// Those of the buffer that it gives back, or 0.
+    /// The words of the buffer that it gives back, or 0.
     pub own_words: usize,
 }
 
@@ -68,7 +68,7 @@ impl<'a> Ring<'a> {
         !self.slices[1].is_empty()
     }
 
-    /// That of the buffers with so many words.
+    /// The pool of the buffers that have so many words.
     pub(super) fn pool_for(&self, words: usize) -> Pool<'a> {
         let mut pools = self.pools().into_iter();
         (pools.find(|it| it.exists() && it.buffer_words == words)).unwrap_or(self.whole_pool())
@@ -100,7 +100,8 @@ impl<'a> Ring<'a> {
         members.saturating_sub(pool.free() as usize)
     }
 
-    /// Whether threads own so much of a pool that too little of the past would be left in it, and `more` sixteenths beyond.
+    /// Whether threads own so much of a pool that its free buffers hold too little history. The threshold rises by
+    /// `more` sixteenths of the pool.
     fn is_crowded(&self, pool: &Pool, more: usize) -> bool {
         let share = if self.is_whole(pool) && self.has_slices() {
             4
@@ -116,53 +117,60 @@ impl<'a> Ring<'a> {
     }
 
     /// The pools that can serve a thread, the best first.
-    pub(super) fn pools_for(&self, need: Need) -> impl Iterator<Item = Pool<'a>> + Clone {
+    pub(super) fn pools_for(
+        &self,
+        request: BufferRequest,
+    ) -> impl Iterator<Item = Pool<'a>> + Clone {
         let pools = self.pools();
         // A program with few threads never splits a buffer.
-        let is_early = need.incarnation <= self.pool.len() as u64 / 32;
+        let is_early = request.incarnation <= self.pool.len() as u64 / 32;
         let suits = |&size: &usize| {
             let pool = &pools[size];
             // Whole buffers that are too small for the middle size take its place.
             let events = EVENTS_FOR_POOL[size.max(usize::from(!pools[1].exists()))];
-            // So a busy thread gets past those that were only a little busy before they idled.
+            // A thread with many events may exceed the threshold, so that threads which idle on large buffers do not
+            // keep it on slices.
             let more = [8, 64]
                 .iter()
-                .filter(|&&times| need.events >= times * events)
+                .filter(|&&times| request.events >= times * events)
                 .count();
-            let has_one = need.own_words >= pool.buffer_words;
+            let has_one = request.own_words >= pool.buffer_words;
             pool.exists()
-                && (has_one || (is_early || need.events >= events) && !self.is_crowded(pool, more))
+                && (has_one
+                    || (is_early || request.events >= events) && !self.is_crowded(pool, more))
         };
         let best = (0..POOLS).find(suits).unwrap_or(POOLS - 1);
         // A forked child has no earlier buffer, so a call that is not listed would be missing from all its stacks.
         let lists_stack = |&size: &usize| {
             let pool = &pools[size];
-            let has_room = size == 0 || need.depth <= listable_calls(pool.buffer_words);
+            let has_room = size == 0 || request.depth <= listable_calls(pool.buffer_words);
             pool.exists() && has_room && (size == best || !self.is_crowded(pool, 2))
         };
         let best = (0..=best).rev().find(lists_stack).unwrap_or(best);
         let order = (best..POOLS).chain((0..best).rev());
         order.filter_map(move |size| {
             let pool = pools[size];
-            (pool.exists() && (size == 0 || need.words <= pool.buffer_words / 2)).then_some(pool)
+            (pool.exists() && (size == 0 || request.words <= pool.buffer_words / 2)).then_some(pool)
         })
     }
 
     /// The pool of slices, if any, whose oldest data is older than that of the whole buffers. Without this, busy threads
     /// would never get the room back that short ones once took.
-    pub(super) fn staler_slices(&self, need: Need) -> Option<Pool<'a>> {
+    pub(super) fn staler_slices(&self, request: BufferRequest) -> Option<Pool<'a>> {
         let [whole, slices @ ..] = self.pools();
         let released =
             |pool: &Pool| Some(self.buffer(pool.free_at(pool.head())?)?.release_number());
         let fitting = slices.into_iter().filter(|pool| {
-            need.words <= pool.buffer_words / 2 && need.depth <= listable_calls(pool.buffer_words)
+            request.words <= pool.buffer_words / 2
+                && request.depth <= listable_calls(pool.buffer_words)
         });
         let dated = fitting.filter_map(|pool| Some((released(&pool)?, pool)));
         let (oldest, pool) = dated.min_by_key(|&(number, _)| number)?;
         (whole.head() >= whole.len() as u64 && oldest < released(&whole)?).then_some(pool)
     }
 
-    /// A slice that nobody has had. `take_whole` is called if a buffer is better split than the pool's oldest overwritten.
+    /// Takes a slice that has never been used. If there is none, it splits the buffer that `take_whole` gives, unless
+    /// overwriting the pool's oldest slice loses less.
     pub(super) fn fresh_slice(
         &self,
         pool: &Pool,
@@ -181,7 +189,7 @@ impl<'a> Ring<'a> {
             let (buffer, left) = split(word);
             return Some(buffer as usize + buffers * left as usize);
         }
-        let most = match self.oldest_generation(pool) {
+        let max = match self.oldest_generation(pool) {
             None => pool.len() / slices.max(1),
             // Idle threads own most of them.
             Some(_) if !self.is_streamed() && (pool.free() as usize) < self.owned(pool) / 4 => {
@@ -196,7 +204,7 @@ impl<'a> Ring<'a> {
             }
             Some(_) => 0,
         };
-        reserve(count, most)?;
+        reserve(count, max)?;
         let Some(whole) = take_whole().and_then(|index| self.buffer(index)) else {
             count.fetch_sub(1, Relaxed);
             return None;
@@ -212,7 +220,7 @@ impl<'a> Ring<'a> {
         Some(whole.index)
     }
 
-    /// That of the buffer which has been free the longest. It is 0 for one that is unused.
+    /// The generation of the buffer that has been free the longest. It is 0 for one that is unused.
     fn oldest_generation(&self, pool: &Pool) -> Option<u64> {
         let position = pool.head();
         // Its position says so even if another thread begins that buffer meanwhile.
@@ -224,9 +232,9 @@ impl<'a> Ring<'a> {
     }
 }
 
-fn reserve(count: &Word, most: usize) -> Option<u64> {
+fn reserve(count: &Word, max: usize) -> Option<u64> {
     (count.fetch_update(Relaxed, Relaxed, |count| {
-        (count < most as u64).then(|| count + 1)
+        (count < max as u64).then(|| count + 1)
     }))
     .ok()
 }

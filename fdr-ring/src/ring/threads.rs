@@ -70,7 +70,7 @@ pub struct ThreadSummary {
     pub is_live: bool,
     pub has_buffer: bool,
     /// What is lost if none of the thread's finished buffers reaches the log.
-    pub at_stake: Losses,
+    pub potential_losses: Losses,
 }
 
 /// Where a live thread is writing. It changes with each record.
@@ -142,7 +142,7 @@ impl<'a> ThreadSlot<'a> {
         self.words[EXIT].store(if is_exiting { newest << 1 } else { 0 }, Relaxed);
     }
 
-    /// Whether the thread has ended, by its own word or by that of whoever found it gone.
+    /// Whether the thread has marked itself as ended, or has been reaped.
     pub fn has_ended(&self) -> bool {
         ![LIVE, REAPING]
             .map(|phase| self.state(phase))
@@ -350,7 +350,7 @@ impl<'a> Ring<'a> {
                     name,
                     is_live: phase == LIVE,
                     has_buffer: slot.last_buffer(self).is_some(),
-                    at_stake: Losses {
+                    potential_losses: Losses {
                         overwritten: word(EVENTS),
                         dropped: word(DROPPED),
                     },

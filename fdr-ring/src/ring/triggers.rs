@@ -81,13 +81,13 @@ impl<'a> Ring<'a> {
         Some((ticket, self.place(ticket)?))
     }
 
-    /// The buffers that seem to hold the call, newest first, as far as they survive.
+    /// The surviving buffers that hold the call, newest first. They may be overwritten at any time.
     pub fn buffers_of(&self, trigger: &Trigger) -> impl Iterator<Item = Buffer<'a>> {
         let (ring, Trigger { owner, start, .. }) = (*self, *trigger);
         let last = self
             .buffer(trigger.buffer)
             .filter(|buffer| buffer.is_of(owner));
-        std::iter::successors(last, move |buffer| buffer.earlier(&ring, start))
+        std::iter::successors(last, move |buffer| buffer.previous_since(&ring, start))
             .take(super::pool::MAX_BUFFERS)
     }
 
@@ -100,11 +100,11 @@ impl<'a> Ring<'a> {
         {
             return true;
         }
-        let (words, most) = (
+        let (words, max) = (
             buffer.words.len() as u64,
             (self.buffers.count() / 2 * self.buffers.item_words) as u64,
         );
-        let one_more = |pinned: u64| pinned.checked_add(words).filter(|&sum| sum <= most);
+        let one_more = |pinned: u64| pinned.checked_add(words).filter(|&sum| sum <= max);
         let has_room = pinned.fetch_update(Relaxed, Relaxed, one_more).is_ok();
         if has_room && pin.swap(ticket, Release) != 0 {
             pinned.fetch_sub(words, Relaxed);

@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use super::buffer::{Buffer, BufferHeader, CURSOR, REWINDS, SETTLED};
-use super::slices::Need;
+use super::slices::BufferRequest;
 use super::{OpenCall, Record, Ring, ThreadSlot, Word, fence, join, record, split};
 
 /// A longer step, or one backwards, takes a [`Record::Tick`].
@@ -108,7 +108,8 @@ impl Room<'_> {
             writer.base.get(),
             cursor + 1 + usize::from(argument.is_some()),
         );
-        // SAFETY: `end` was within the limit, and so is the header before the cursor.
+        // SAFETY: `room` checked that `end <= limit`, and `base` points to `limit` words. `CURSOR` is in the header,
+        // which lies below `cursor`.
         unsafe {
             (*base.add(cursor)).store(join(first, delta), Relaxed);
             if let Some(value) = argument {
@@ -324,7 +325,7 @@ impl Writer {
         tick: u64,
         words: usize,
     ) {
-        let need = Need {
+        let request = BufferRequest {
             incarnation: slot.owner.incarnation,
             events: self.events(),
             words,
@@ -333,7 +334,7 @@ impl Writer {
         };
         let release_own = || self.finish(slot).map(|own| own.release(ring)).is_some();
         let free = ring
-            .take_buffer(tick, need, release_own)
+            .take_buffer(tick, request, release_own)
             .and_then(|index| ring.buffer(index));
         let Some(next) = free.or(self.buffer.get()) else {
             self.gap.set(true);

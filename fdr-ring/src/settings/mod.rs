@@ -44,7 +44,7 @@ pub struct Settings {
     /// Whether every function is off at first.
     pub is_paused: bool,
     /// Whether commands that would change the recording are refused.
-    pub is_fixed: bool,
+    pub refuses_control: bool,
     pub overhead_percent: Option<f64>,
     /// A function that matches one of them is never off for the budget.
     pub keep: Vec<Pattern>,
@@ -135,7 +135,7 @@ impl Default for Settings {
             events: false,
             stream: false,
             is_paused: false,
-            is_fixed: false,
+            refuses_control: false,
             overhead_percent: None,
             keep: Vec::new(),
             choice_file: None,
@@ -169,10 +169,10 @@ impl Settings {
         self.sampling.map(CpuSampling::check).transpose()?;
         let rate = self.clock.map_or(1, |(_, rate)| rate);
         Error::check_range("the clock's rate", rate, 1, u64::MAX)?;
-        let (frames, most) = (self.stack_depth.unwrap_or(1), Self::MAX_STACK_DEPTH);
-        Error::check_range("the depth of stacks", frames as u64, 1, most as u64)?;
-        let (rules, most) = (self.rules.len(), Self::MAX_RULES);
-        Error::check_range("the number of rules", rules as u64, 0, most as u64).map(drop)
+        let (frames, max) = (self.stack_depth.unwrap_or(1), Self::MAX_STACK_DEPTH);
+        Error::check_range("the depth of stacks", frames as u64, 1, max as u64)?;
+        let (rules, max) = (self.rules.len(), Self::MAX_RULES);
+        Error::check_range("the number of rules", rules as u64, 0, max as u64).map(drop)
     }
 
     /// Those that decide a function's flags.

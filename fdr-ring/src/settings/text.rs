@@ -59,7 +59,7 @@ impl Settings {
             ("events", self.events),
             ("stream", self.stream),
             ("paused", self.is_paused),
-            ("fixed", self.is_fixed),
+            ("fixed", self.refuses_control),
         ] {
             add(&mut text, name, is_on.then_some(true));
         }
@@ -100,7 +100,7 @@ impl Settings {
                 "events" => it.events = is_on,
                 "stream" => it.stream = is_on,
                 "paused" => it.is_paused = is_on,
-                "fixed" => it.is_fixed = is_on,
+                "fixed" => it.refuses_control = is_on,
                 "snapshot-path" => it.snapshots.path = path_of(value).unwrap_or_default(),
                 _ => {}
             }

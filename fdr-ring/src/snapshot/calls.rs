@@ -6,7 +6,7 @@ use std::mem;
 use fdr_format::extension::{self, BlockStart, OpenCalls};
 use fdr_format::{Arguments, BlockWriter, Extension, FunctionKind, FunctionRun};
 
-use super::names::Mentioned;
+use super::names::ReferencedIds;
 use super::{Summary, tables};
 use crate::event_cost::EventCost;
 use crate::ring::{BufferCopy, Calibration, Losses, OpenCall, Owner, Record, Ring};
@@ -21,13 +21,13 @@ pub fn max_block_bytes(ring: &Ring) -> usize {
 }
 
 /// What every thread had recorded or dropped at one moment.
-pub struct Census {
+pub struct LossCounts {
     retired: Losses,
     newest_incarnation: u64,
     threads: HashMap<Owner, Losses>,
 }
 
-impl Census {
+impl LossCounts {
     pub fn take(ring: &Ring) -> Self {
         // In this order, a slot that is reused in between cannot count twice.
         let take = || Self {
@@ -35,13 +35,13 @@ impl Census {
             retired: ring.retired_losses(),
             threads: ring
                 .threads()
-                .map(|thread| (thread.owner, thread.at_stake))
+                .map(|thread| (thread.owner, thread.potential_losses))
                 .collect(),
         };
-        // Nor is it left out, unless that happens every time.
+        // Try again if a slot was reused meanwhile, since its counts would be missing.
         let steady = (0..4)
             .map(|_| take())
-            .find(|census| census.retired == ring.retired_losses());
+            .find(|loss_counts| loss_counts.retired == ring.retired_losses());
         steady.unwrap_or_else(take)
     }
 
@@ -55,14 +55,14 @@ impl Census {
 #[derive(Clone, Copy, Default)]
 struct Progress {
     next_sequence: u64,
-    /// Kept or overwritten.
+    /// In the log, or counted there as overwritten.
     events: u64,
     dropped: u64,
     latest_tick: u64,
 }
 
 pub struct CallBlocks {
-    pub mentioned: Mentioned,
+    pub referenced: ReferencedIds,
     clock: Calibration,
     event_cost: EventCost,
     buffers: u64,
@@ -77,7 +77,7 @@ pub struct CallBlocks {
 impl CallBlocks {
     pub fn new(clock: Calibration, clock_cost: f64) -> Self {
         Self {
-            mentioned: Mentioned::default(),
+            referenced: ReferencedIds::default(),
             clock,
             event_cost: EventCost::new(clock_cost),
             buffers: 0,
@@ -114,7 +114,7 @@ impl CallBlocks {
             self.event_cost.add(copy);
         }
         self.buffers += 1;
-        let open_calls = open_calls.inspect(|call| self.mentioned.add(call.id));
+        let open_calls = open_calls.inspect(|call| self.referenced.add(call.id));
         let listed: Vec<_> = open_calls.map(listed_call).collect();
         let mut start = BlockStart::default();
         start.incarnation = header.owner.incarnation;
@@ -128,7 +128,7 @@ impl CallBlocks {
         let (mut events, mut dropped, mut latest_tick) = (0, 0u64, header.base_tick);
         loop {
             let run = records.plain_run();
-            self.mentioned.add_run(run);
+            self.referenced.add_run(run);
             let run = FunctionRun::scan(run.as_flattened());
             block.run(run);
             events += run.len() as u64;
@@ -136,7 +136,7 @@ impl CallBlocks {
             let Some((tick, record)) = records.next() else {
                 break;
             };
-            record.function().inspect(|&id| self.mentioned.add(id));
+            record.function().inspect(|&id| self.referenced.add(id));
             events += u64::from(record.is_event());
             latest_tick = latest_tick.max(tick);
             if let Record::Dropped { events, .. } = record {
@@ -194,10 +194,10 @@ impl CallBlocks {
     }
 
     /// Keeps only a sum of the threads that have left the ring.
-    pub fn retire(&mut self, census: &Census) {
+    pub fn retire(&mut self, loss_counts: &LossCounts) {
         for (_, seen) in self
             .threads
-            .extract_if(|owner, _| census.has_retired(owner))
+            .extract_if(|owner, _| loss_counts.has_retired(owner))
         {
             self.retired.events = self.retired.events.saturating_add(seen.events);
             self.retired.dropped = self.retired.dropped.saturating_add(seen.dropped);
@@ -205,22 +205,22 @@ impl CallBlocks {
     }
 
     /// The losses that no block mentions.
-    pub fn unseen_losses(&mut self, census: &Census) -> Losses {
-        self.retire(census);
+    pub fn unseen_losses(&mut self, loss_counts: &LossCounts) -> Losses {
+        self.retire(loss_counts);
         let seen = |owner| self.threads.get(owner).copied().unwrap_or_default();
-        let threads = census
+        let threads = loss_counts
             .threads
             .iter()
-            .map(|(owner, &at_stake)| (at_stake, seen(owner)));
-        threads.chain([(census.retired, self.retired)]).fold(
+            .map(|(owner, &potential_losses)| (potential_losses, seen(owner)));
+        threads.chain([(loss_counts.retired, self.retired)]).fold(
             Losses::default(),
-            |sum, (at_stake, seen)| Losses {
+            |sum, (potential_losses, seen)| Losses {
                 overwritten: sum
                     .overwritten
-                    .saturating_add(at_stake.overwritten.saturating_sub(seen.events)),
+                    .saturating_add(potential_losses.overwritten.saturating_sub(seen.events)),
                 dropped: sum
                     .dropped
-                    .saturating_add(at_stake.dropped.saturating_sub(seen.dropped)),
+                    .saturating_add(potential_losses.dropped.saturating_sub(seen.dropped)),
             },
         )
     }

@@ -21,13 +21,17 @@ pub struct Capture<'a> {
     spare: BufferCopy,
     /// With their generations, newest first.
     held: Vec<(u64, BufferCopy)>,
-    /// Copies that were made before, by generation. They stand in for what is overwritten by now.
-    earlier: Peekable<btree_map::Iter<'a, u64, BufferCopy>>,
+    /// The watcher's copies of slow calls' buffers, by generation. They replace those that are overwritten by now.
+    precopied: Peekable<btree_map::Iter<'a, u64, BufferCopy>>,
 }
 
 impl<'a> Capture<'a> {
     /// `pause` is called between buffers.
-    pub fn take(ring: &Ring<'a>, earlier: &'a BTreeMap<u64, BufferCopy>, pause: &dyn Fn()) -> Self {
+    pub fn take(
+        ring: &Ring<'a>,
+        precopied: &'a BTreeMap<u64, BufferCopy>,
+        pause: &dyn Fn(),
+    ) -> Self {
         let is_whole = |bytes| bytes == ring.buffer_bytes();
         let in_use = || {
             ring.buffers()
@@ -93,7 +97,7 @@ impl<'a> Capture<'a> {
         Self {
             ring: *ring,
             older,
-            earlier: earlier.iter().peekable(),
+            precopied: precopied.iter().peekable(),
             spare: BufferCopy::for_ring(ring),
             held,
         }
@@ -102,7 +106,7 @@ impl<'a> Capture<'a> {
     /// The buffers that have been copied already.
     pub fn held(&self) -> impl Iterator<Item = &BufferCopy> {
         let held = self.held.iter().map(|(_, copy)| copy);
-        held.chain(self.earlier.clone().map(|(_, copy)| copy))
+        held.chain(self.precopied.clone().map(|(_, copy)| copy))
     }
 
     pub fn earliest_held_tick(&self) -> Option<u64> {
@@ -116,10 +120,10 @@ impl<'a> Capture<'a> {
         loop {
             let own = self.older.last().map(|&(generation, _)| generation);
             let own = own.or(self.held.last().map(|&(generation, _)| generation));
-            let earlier = self
-                .earlier
+            let precopied = self
+                .precopied
                 .next_if(|&(&generation, _)| own.is_none_or(|own| generation <= own));
-            let found = match earlier {
+            let found = match precopied {
                 Some((&generation, copy)) if Some(generation) != own => visit(copy),
                 _ => match self.older.pop() {
                     Some((generation, index))
@@ -127,7 +131,7 @@ impl<'a> Capture<'a> {
                     {
                         visit(&self.spare)
                     }
-                    Some(_) => earlier.and_then(|(_, copy)| visit(copy)),
+                    Some(_) => precopied.and_then(|(_, copy)| visit(copy)),
                     None => visit(&self.held.pop()?.1),
                 },
             };
@@ -148,12 +152,12 @@ fn leave_out_stale(ring: &Ring, buffers: &mut Vec<(u64, usize)>) -> usize {
     buffers.reverse();
     buffers.retain(|&(_, index)| {
         ring.buffer(index).is_some_and(|buffer| {
-            let (is_any_kept, is_stale) = later.entry(buffer.place().0).or_default();
-            let may_precede_gap = *is_any_kept && buffer.bytes() == ring.buffer_bytes();
+            let (is_any_retained, is_stale) = later.entry(buffer.place().0).or_default();
+            let may_precede_gap = *is_any_retained && buffer.bytes() == ring.buffer_bytes();
             *is_stale = !may_precede_gap
                 && !buffer.is_pinned()
                 && (*is_stale || buffer.has_lost_its_next(ring));
-            *is_any_kept |= !*is_stale;
+            *is_any_retained |= !*is_stale;
             !*is_stale
         })
     });

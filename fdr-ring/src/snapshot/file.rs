@@ -15,7 +15,7 @@ use crate::os;
 use crate::ring::{MAGIC, Ring};
 
 /// Fails if `path` is a ring file, which may be all that is left of a run.
-pub fn spare_ring(path: &Path) -> io::Result<()> {
+pub fn refuse_ring_file(path: &Path) -> io::Result<()> {
     let mut first = [0; size_of_val(&MAGIC)];
     let read = |first: &mut [u8]| File::open(path)?.read_exact(first);
     if path.is_file() && read(&mut first).is_ok() && first == MAGIC.to_ne_bytes() {
@@ -65,7 +65,7 @@ pub fn write_whole<T>(
     }
     // Nor must a link: the log goes where it leads.
     let path = fs::canonicalize(path).unwrap_or_else(|_| path.into());
-    spare_ring(&path)?;
+    refuse_ring_file(&path)?;
     let (temporary, written) = if let Some(file) = create_unnamed(&path) {
         let summary = write(&file, file_size_limit())?;
         let ((), temporary) = name_beside(&path, |name| link(&file, name))?;

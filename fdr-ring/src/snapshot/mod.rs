@@ -3,29 +3,29 @@
 mod calls;
 mod capture;
 mod file;
-mod history;
-mod horizon;
 #[cfg(all(loom, test))]
 pub(crate) mod loom_tests;
 mod names;
+mod off_cpu;
 mod phases;
 mod samples;
 mod slow_calls;
 mod stream;
-mod stretches;
 mod tables;
+mod toggle_history;
+mod watermark;
 
 use std::collections::HashSet;
 use std::io::{self, Write};
 
 use fdr_format::{Extension, Header};
 
-pub use file::{spare_ring, write_file, write_file_making_room, write_whole};
-pub use history::{History, Stretch};
+pub use file::{refuse_ring_file, write_file, write_file_making_room, write_whole};
 pub use names::{CodeName, NoResolver, Resolver};
+pub use off_cpu::Alias;
 pub use slow_calls::SlowCalls;
 pub use stream::{Stream, Streamed, SuspendedStream};
-pub use stretches::Alias;
+pub use toggle_history::{OffInterval, ToggleHistory};
 
 use crate::clock::Clock;
 use crate::os;
@@ -35,9 +35,9 @@ use crate::ring::{
 
 use calls::CallBlocks;
 use capture::Capture;
+use off_cpu::StateIntervals;
 use phases::PhaseCopies;
-use samples::{SampleBlocks, SampleCensus};
-use stretches::Stretches;
+use samples::{SampleBlocks, SampleCounts};
 use tables::Tables;
 
 /// The samples are copied in pieces of 32 MiB.
@@ -129,9 +129,9 @@ pub struct Summary {
 
 impl Summary {
     /// Counts the samples that the ring has had and the log lacks.
-    fn after(self, census: SampleCensus) -> Self {
+    fn after(self, loss_counts: SampleCounts) -> Self {
         Self {
-            lost_samples: census.lost(self.samples),
+            lost_samples: loss_counts.lost(self.samples),
             ..self
         }
     }
@@ -145,8 +145,8 @@ impl Summary {
     }
 }
 
-/// Frees the buffers of threads that have died without a word, and refines the tick rate and the date.
-pub fn tend(ring: &Ring, clock: Clock) {
+/// Frees the buffers of threads that died without running their destructors, and refines the tick rate and the date.
+pub fn reap_and_recalibrate(ring: &Ring, clock: Clock) {
     ring.reap(os::identity().namespace, usize::MAX, |it| {
         os::is_gone(it.pid, it.tid)
     });
@@ -158,15 +158,15 @@ pub fn tend(ring: &Ring, clock: Clock) {
 
 pub fn write(ring: &Ring, request: &Request, out: &mut dyn Write) -> io::Result<Summary> {
     // Counted before the buffers are chosen, so that nothing too new for the log is taken for lost.
-    let census = calls::Census::take(ring);
+    let loss_counts = calls::LossCounts::take(ring);
     let none = SlowCalls::default();
     let slow = request.slow.unwrap_or(&none);
     let mut capture = Capture::take(ring, &slow.copies, request.pause);
     let mut phases = PhaseCopies::take(ring, request.is_live && !request.has_stopped);
     if request.is_live {
-        horizon::wait_for(ring, || ring.samples()?.horizon());
+        watermark::wait_for(ring, || ring.samples()?.watermark());
     }
-    let sample_census = SampleCensus::take(ring);
+    let sample_counts = SampleCounts::take(ring);
     let samples_end = ring.samples().map_or(0, |samples| samples.end());
     let copy_samples = |start: u64, into: &mut SampleCopies| {
         into.clear();
@@ -176,7 +176,7 @@ pub fn write(ring: &Ring, request: &Request, out: &mut dyn Write) -> io::Result<
     };
     let mut samples = SampleCopies::default();
     let mut samples_copied = copy_samples(0, &mut samples);
-    let mut stretches = Stretches::take(ring, request.is_live);
+    let mut state_intervals = StateIntervals::take(ring, request.is_live);
     let clock = ring.calibration();
     out.write_all(&header(ring, &clock))?;
 
@@ -185,7 +185,7 @@ pub fn write(ring: &Ring, request: &Request, out: &mut dyn Write) -> io::Result<
     // Their names come first, for a log that is cut short.
     capture.held().for_each(|copy| {
         (request.pause)();
-        blocks.mentioned.add_all(copy);
+        blocks.referenced.add_all(copy);
     });
     let mut next_block = |blocks: &mut CallBlocks| {
         capture.find_map(|copy: &BufferCopy| {
@@ -204,7 +204,7 @@ pub fn write(ring: &Ring, request: &Request, out: &mut dyn Write) -> io::Result<
     opening.add(&log_start(&clock, tick, request.reason))?;
     opening.add_filter(&ring.settings())?;
     for call in &slow.calls {
-        blocks.mentioned.add(call.trigger.id);
+        blocks.referenced.add(call.trigger.id);
         let Owner {
             pid,
             tid,
@@ -223,9 +223,9 @@ pub fn write(ring: &Ring, request: &Request, out: &mut dyn Write) -> io::Result<
     }
     // A ring of the first release gives every name that was stored in it.
     if ring.flags().is_none() {
-        ring.names().for_each(|it| blocks.mentioned.add(it.id));
+        ring.names().for_each(|it| blocks.referenced.add(it.id));
     }
-    (blocks.mentioned).write_names(ring, request.resolver, &mut opening)?;
+    (blocks.referenced).write_names(ring, request.resolver, &mut opening)?;
     opening.finish()?;
     // A slow call's thread may have nothing left in the ring, and not even a slot.
     let mut threads: Vec<_> = ring.threads().collect();
@@ -260,7 +260,7 @@ pub fn write(ring: &Ring, request: &Request, out: &mut dyn Write) -> io::Result<
         sample_blocks.write(&samples, (&clock, tick), out)?;
     }
 
-    stretches.write(ring, (&clock, tick), out)?;
+    state_intervals.write(ring, (&clock, tick), out)?;
 
     phases.extend_open(ring, &blocks);
     phases.write(
@@ -268,17 +268,17 @@ pub fn write(ring: &Ring, request: &Request, out: &mut dyn Write) -> io::Result<
         out,
     )?;
 
-    let unseen = blocks.unseen_losses(&census);
+    let unseen = blocks.unseen_losses(&loss_counts);
     let mut closing = Tables::new(out, &clock, owner, blocks.latest_tick().max(tick));
-    let switched_off = History::default().finish(ring);
-    (switched_off.iter()).for_each(|stretch| blocks.mentioned.add(stretch.id));
-    (blocks.mentioned).write_names(ring, request.resolver, &mut closing)?;
-    for stretch in switched_off {
-        closing.add(&stretch.entry())?;
+    let switched_off = ToggleHistory::default().finish(ring);
+    (switched_off.iter()).for_each(|interval| blocks.referenced.add(interval.id));
+    (blocks.referenced).write_names(ring, request.resolver, &mut closing)?;
+    for interval in switched_off {
+        closing.add(&interval.entry())?;
     }
-    sample_census.add_losses(sample_blocks.count, &mut closing)?;
+    sample_counts.add_losses(sample_blocks.count, &mut closing)?;
     phases.add_losses(phases.written(), &mut closing)?;
-    stretches.add_losses(ring, &mut closing)?;
+    state_intervals.add_losses(ring, &mut closing)?;
     blocks.add_event_cost(&mut closing)?;
     close(closing, ring, request, unseen)?;
     out.flush()?;
@@ -287,11 +287,11 @@ pub fn write(ring: &Ring, request: &Request, out: &mut dyn Write) -> io::Result<
     summary.damaged_buffers += ring.missing_buffers() as u64;
     summary.phases = phases.written();
     summary.samples = sample_blocks.count;
-    let horizon = ring.samples().and_then(|samples| samples.horizon());
-    summary.is_end_unsampled =
-        horizon.is_some_and(|it| blocks.latest_tick().saturating_sub(it) > clock.ticks_per_second);
+    let watermark = ring.samples().and_then(|samples| samples.watermark());
+    summary.is_end_unsampled = watermark
+        .is_some_and(|it| blocks.latest_tick().saturating_sub(it) > clock.ticks_per_second);
 
-    Ok(summary.after(sample_census))
+    Ok(summary.after(sample_counts))
 }
 
 fn header(ring: &Ring, clock: &Calibration) -> [u8; Header::SIZE] {

@@ -39,13 +39,13 @@ impl Resolver for NoResolver {
 
 /// The functions that a log mentions.
 #[derive(Default)]
-pub struct Mentioned {
+pub struct ReferencedIds {
     /// A bit for each id.
     seen: Vec<u64>,
     unnamed: BTreeSet<u32>,
 }
 
-impl Mentioned {
+impl ReferencedIds {
     #[inline(always)]
     pub fn add(&mut self, id: u32) {
         let (index, bit) = (id as usize / 64, 1 << (id % 64));

@@ -15,7 +15,7 @@ use crate::os;
 use crate::ring::{Calibration, Owner, PhaseRecord, Queued, Ring, ThreadSummary};
 
 /// How long a stream waits for a record that is half written.
-const PATIENCE: Duration = Duration::from_millis(500);
+const HALF_WRITTEN_TIMEOUT: Duration = Duration::from_millis(500);
 /// About a block.
 const BATCH: usize = 512;
 
@@ -80,7 +80,7 @@ impl PhaseCopies {
                         .awaited_since
                         .get_or_insert_with(Instant::now)
                         .elapsed()
-                        < PATIENCE =>
+                        < HALF_WRITTEN_TIMEOUT =>
                 {
                     break;
                 }
@@ -143,7 +143,7 @@ impl PhaseCopies {
     pub fn write(&mut self, preamble: &Preamble, out: &mut dyn Write) -> io::Result<()> {
         let (mut side, mut bytes) = (SideWriter::new(preamble), Vec::new());
         for record in self.ended.drain(..).chain(self.open.drain(..)) {
-            let added = record.lend(|phase| side.add(&Extension::Phase(phase), &mut bytes));
+            let added = record.with_phase(|phase| side.add(&Extension::Phase(phase), &mut bytes));
             self.written += u64::from(added.is_some());
             out.write_all(&bytes)?;
             bytes.clear();
@@ -156,9 +156,9 @@ impl PhaseCopies {
         self.written
     }
 
-    /// Counts those that a log with `kept` of them lacks.
-    pub fn add_losses(&self, kept: u64, tables: &mut Tables) -> io::Result<()> {
-        let (overwritten, dropped) = (self.begun.saturating_sub(kept), self.dropped);
+    /// Counts those that a log with `in_log` of them lacks.
+    pub fn add_losses(&self, in_log: u64, tables: &mut Tables) -> io::Result<()> {
+        let (overwritten, dropped) = (self.begun.saturating_sub(in_log), self.dropped);
         if overwritten == 0 && dropped == 0 {
             return Ok(());
         }
@@ -175,7 +175,7 @@ fn present_tick(clock: &Calibration) -> Option<u64> {
     (clock.source != Calibration::SCRIPTED).then(|| Clock::of(clock).now())
 }
 
-/// Whether the kernel vouches for the thread. The ring takes a zombie for live.
+/// Whether the kernel shows the thread as alive. The ring takes a zombie for live.
 fn is_running(thread: &ThreadSummary) -> bool {
     let Owner { pid, tid, .. } = thread.owner;
     let state = || {
@@ -230,7 +230,9 @@ fn a_copy_has_whole_phases_with_their_cycles_and_counts_no_loss() {
             );
             phase.id
         };
-        let mut ids: Vec<_> = records.map(|record| record.lend(check).unwrap()).collect();
+        let mut ids: Vec<_> = records
+            .map(|record| record.with_phase(check).unwrap())
+            .collect();
         ids.sort_unstable();
         assert!(
             [1, 2].starts_with(&ids) && ids.len() as u64 >= copies.begun,

@@ -145,12 +145,12 @@ impl<'a> SampleBlocks<'a> {
 
 /// How many samples a ring has had, at one moment.
 #[derive(Clone, Copy, Default)]
-pub struct SampleCensus {
+pub struct SampleCounts {
     finished: u64,
     dropped: u64,
 }
 
-impl SampleCensus {
+impl SampleCounts {
     /// Take it before the samples are copied, so that none too new for the log is taken for lost.
     pub fn take(ring: &Ring) -> Self {
         ring.samples().map_or_else(Self::default, |samples| Self {
@@ -159,21 +159,21 @@ impl SampleCensus {
         })
     }
 
-    /// How many a log with `kept` samples lacks.
-    pub fn lost(&self, kept: u64) -> u64 {
+    /// How many a log with `in_log` samples lacks.
+    pub fn lost(&self, in_log: u64) -> u64 {
         self.finished
-            .saturating_sub(kept)
+            .saturating_sub(in_log)
             .saturating_add(self.dropped)
     }
 
     /// Says so in the log's tables, if it lacks any.
-    pub fn add_losses(&self, kept: u64, tables: &mut Tables) -> io::Result<()> {
-        if self.lost(kept) == 0 {
+    pub fn add_losses(&self, in_log: u64, tables: &mut Tables) -> io::Result<()> {
+        if self.lost(in_log) == 0 {
             return Ok(());
         }
         tables.add(&Extension::Lost {
             kind: SideKind::Sample,
-            overwritten: self.finished.saturating_sub(kept),
+            overwritten: self.finished.saturating_sub(in_log),
             dropped: self.dropped,
         })
     }

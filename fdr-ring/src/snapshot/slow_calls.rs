@@ -95,9 +95,9 @@ impl SlowCalls {
         let is_before =
             |call: &mut SlowCall| call.trigger.owner == owner && call.sequences.1 < first;
         let calls: Vec<_> = self.calls.extract_if(.., is_before).collect();
-        let (kept, copies) =
+        let (retained, copies) =
             (std::mem::take(&mut self.copies).into_iter()).partition(|(_, copy)| self.admits(copy));
-        self.copies = kept;
+        self.copies = retained;
         (!calls.is_empty()).then(|| Self {
             calls,
             copies,

@@ -7,7 +7,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use fdr_patch::{Cpu, Entry, List};
-use fdr_ring::switches::Field;
+use fdr_ring::toggles::Field;
 use fdr_ring::{Access, Process, ProcessSlot, os};
 use fdr_writer::internal::{Recorder, active_recorder, process};
 
@@ -58,11 +58,11 @@ fn entries() -> impl Iterator<Item = &'static Entry> {
 pub fn close(entry: &Entry) {
     if entry.close()
         && let Some(recorder) = active_recorder()
-        && let Some(switches) = recorder.ring.switches()
+        && let Some(toggles) = recorder.ring.toggles()
     {
         fence(SeqCst);
         let mut waited = Duration::ZERO;
-        while recorder.clock.is_before(switches.get(Field::PatchLease)) && waited < LONGEST_PATCH {
+        while recorder.clock.is_before(toggles.get(Field::PatchLease)) && waited < LONGEST_PATCH {
             waited += os::pause();
         }
     }
@@ -71,7 +71,7 @@ pub fn close(entry: &Entry) {
 /// The version of the ring's flags.
 pub fn version(recorder: &Recorder) -> u64 {
     fence(SeqCst);
-    (recorder.ring.switches()).map_or(0, |switches| switches.get(Field::Version))
+    (recorder.ring.toggles()).map_or(0, |toggles| toggles.get(Field::Version))
 }
 
 fn own_process() -> Process {

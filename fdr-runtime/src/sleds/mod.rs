@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use code::Code;
 use fdr_elf::Sled;
-use fdr_patch::{Call, Cpu, Outcome, Patchable, Wish};
+use fdr_patch::{Call, Cpu, FunctionPatch, Outcome, Patchable};
 use fdr_ring::FunctionFlags;
 use fdr_writer::internal::Recorder;
 use listing::Listing;
@@ -94,7 +94,7 @@ impl Sleds {
             self.listing.0.open(&self.module, version);
             // The supervisor passes over a closed entry.
             if listing::version(recorder) == version {
-                recorder.ring.head().ring_doorbell();
+                recorder.ring.head().wake_supervisor();
                 return result;
             }
             listing::close(self.listing.0);
@@ -156,7 +156,7 @@ impl Sleds {
         sleds: &'a [Sled],
         recorder: &Recorder,
         wanted: Wanted,
-    ) -> impl Iterator<Item = (&'a [Sled], Wish)> + use<'a> {
+    ) -> impl Iterator<Item = (&'a [Sled], FunctionPatch)> + use<'a> {
         let (
             Patchable {
                 first_id,
@@ -179,7 +179,7 @@ impl Sleds {
             .map(move |(sleds, id)| {
                 (
                     sleds,
-                    Wish {
+                    FunctionPatch {
                         id,
                         is_on: is_on(id),
                         events,
@@ -208,11 +208,11 @@ impl Sleds {
         let outcome = fdr_patch::apply(cpu, &mut Code::of(image, count), functions, adjust);
         match outcome.map_err(Problem::Protected)? {
             Outcome {
-                strange_functions: count @ 1..,
+                unknown_functions: count @ 1..,
                 ..
             } => Err(Problem::StrangeSleds(count)),
             Outcome {
-                harmful_events: count @ 1..,
+                unsafe_events: count @ 1..,
                 ..
             } => Err(Problem::HarmfulEvents(count)),
             _ if stubs.has_combined => Err(Problem::SharedWithLlvm),

@@ -55,7 +55,7 @@ impl Shared {
                 *self.event_targets[kind as usize].get_or_insert(cpu.target(code, address, kind))
             });
             match present {
-                Some(call) if call.is_llvms => {
+                Some(call) if call.is_llvm_form => {
                     let target = compiled.unwrap_or(call.target);
                     self.theirs.insert(address, Call { target, ..call });
                 }

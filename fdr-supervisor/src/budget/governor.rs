@@ -8,22 +8,22 @@ use super::choice::{self, Choice};
 use super::meter::Meter;
 use super::names::Names;
 use super::policy::{Decision, MEASURING, Policy};
-use super::{Plan, Standing};
+use super::{BudgetStatus, Plan};
 use fdr_ring::pattern::Pattern;
-use fdr_ring::switches::Reason;
+use fdr_ring::toggles::Reason;
 use fdr_ring::{Ring, Settings, os};
 
-use crate::board::Board;
+use crate::enable_table::EnableTable;
 use crate::supervisor::Context;
 
 /// The time between two looks after a cut, and during a trial.
-const SHORTEST_PERIOD: Duration = Duration::from_millis(5);
-/// That once all is calm. It grows up to the second if measuring would cost too much.
+const MIN_PERIOD: Duration = Duration::from_millis(5);
+/// The bounds of that time in a steady state. It grows beyond the first if measuring would cost too much.
 const CALM_PERIOD: (Duration, Duration) = (Duration::from_millis(100), Duration::from_secs(1));
 /// What switching is taken to cost until it has been measured.
 const FIRST_SWITCH: Duration = Duration::from_millis(20);
 
-const LONGEST_UNSAVED: Duration = Duration::from_secs(10);
+const MAX_SAVE_PERIOD: Duration = Duration::from_secs(10);
 /// Functions of the loaded choice that this run has not met are saved again, unless they have piled up.
 const MAX_UNMET: usize = 1 << 14;
 
@@ -41,15 +41,15 @@ pub struct Governor {
     start: Instant,
     next_look: Instant,
     /// The last cut or command. Looks are frequent after it, and after the start of a trial.
-    unrest: Instant,
+    last_disturbance: Instant,
     switched: Instant,
     /// What the period has cost so far, in nanoseconds.
     measuring_cost: f64,
     /// The least time that switching has taken. Any more was spent waiting for a CPU.
     quickest_switch: Duration,
 
-    tell: fn(&str),
-    told: Vec<Complaint>,
+    warn: fn(&str),
+    warned: Vec<Warning>,
 }
 
 struct ChoiceFile {
@@ -62,9 +62,9 @@ struct ChoiceFile {
     next_saving: Instant,
 }
 
-/// Each is told once.
+/// Each is given once.
 #[derive(PartialEq)]
-enum Complaint {
+enum Warning {
     Overrun,
     Refusal,
     Unsaved,
@@ -72,7 +72,7 @@ enum Complaint {
 
 impl Governor {
     pub fn new(plan: Plan, context: Context) -> Self {
-        let (ring, tell) = (context.ring, context.host.tell);
+        let (ring, warn) = (context.ring, context.host.warn);
         let start = Instant::now();
         Self {
             ring,
@@ -92,13 +92,13 @@ impl Governor {
             }),
             start,
             next_look: start,
-            unrest: start,
+            last_disturbance: start,
             switched: start,
             measuring_cost: 0.0,
             quickest_switch: FIRST_SWITCH,
 
-            tell,
-            told: Vec::new(),
+            warn,
+            warned: Vec::new(),
         }
     }
 
@@ -107,8 +107,8 @@ impl Governor {
         self.next_look.saturating_duration_since(Instant::now())
     }
 
-    pub fn standing(&self) -> Standing {
-        Standing {
+    pub fn status(&self) -> BudgetStatus {
+        BudgetStatus {
             estimate: self.policy.estimate(),
             kept: self.policy.kept_share(),
             functions_off: self.policy.functions_off().count(),
@@ -117,27 +117,27 @@ impl Governor {
     }
 
     /// Takes in a command. It may have added a rule, whose functions come on at once, or changed the load.
-    pub fn notice_command(&mut self, board: &mut Board) {
-        (self.unrest, self.next_look) = (Instant::now(), Instant::now() + SHORTEST_PERIOD);
+    pub fn notice_command(&mut self, table: &mut EnableTable) {
+        (self.last_disturbance, self.next_look) = (Instant::now(), Instant::now() + MIN_PERIOD);
         let keep = patterns_to_keep(&self.ring);
         if keep.len() != self.keep.len() {
             self.keep = keep;
             self.is_kept.clear();
-            self.read_names(board);
+            self.read_names(table);
             let is_kept = |id| self.names.is_named_by(id, &self.keep) != Some(false);
-            board.set(Reason::Budget, &self.policy.keep(is_kept), true);
+            table.set(Reason::Budget, &self.policy.keep(is_kept), true);
         }
     }
 
-    pub fn work(&mut self, board: &mut Board) {
+    pub fn work(&mut self, table: &mut EnableTable) {
         if !self.rest().is_zero() {
             return;
         }
         let before = os::nanoseconds(libc::CLOCK_THREAD_CPUTIME_ID);
         if self.file.is_some() || !self.keep.is_empty() {
-            self.read_names(board);
+            self.read_names(table);
         }
-        let decision = if board.flags().is_paused() {
+        let decision = if table.flags().is_paused() {
             self.meter.restart();
             Decision::default()
         } else {
@@ -145,7 +145,7 @@ impl Governor {
         };
         let cost = os::nanoseconds(libc::CLOCK_THREAD_CPUTIME_ID).saturating_sub(before);
         self.measuring_cost += cost as f64;
-        self.carry_out(&decision, board);
+        self.apply(&decision, table);
 
         self.save();
 
@@ -154,9 +154,9 @@ impl Governor {
         let since = if self.policy.has_trial() {
             self.switched
         } else {
-            self.unrest
+            self.last_disturbance
         };
-        self.next_look = Instant::now() + (since.elapsed() / 2).clamp(SHORTEST_PERIOD, calm);
+        self.next_look = Instant::now() + (since.elapsed() / 2).clamp(MIN_PERIOD, calm);
     }
 
     fn decide(&mut self) -> Decision {
@@ -172,12 +172,12 @@ impl Governor {
         let had_trial = self.policy.has_trial();
         let decision = self.policy.step(&period);
         if !had_trial && !decision.off.is_empty() {
-            self.unrest = Instant::now();
+            self.last_disturbance = Instant::now();
         }
         if self.policy.is_overrun() {
             let (kept, budget) = (100.0 * self.policy.kept_share(), 100.0 * self.budget);
-            self.complain(
-                Complaint::Overrun,
+            self.warn_once(
+                Warning::Overrun,
                 format_args!(
                     "the overhead budget of {}% cannot be held: the functions that have a rule or are to be kept cost about {kept:.1}% by themselves",
                     budget as f32
@@ -187,7 +187,7 @@ impl Governor {
         decision
     }
 
-    /// One that has no name yet may turn out to have a rule.
+    /// Whether the function must stay on. One that has no name yet must, since it may turn out to have a rule.
     fn must_keep(&mut self, id: u32) -> bool {
         if id == 0 || self.keep.is_empty() {
             return id == 0;
@@ -195,21 +195,21 @@ impl Governor {
         let known = self.is_kept.get(&id).copied();
         let found = known.or_else(|| self.names.is_named_by(id, &self.keep));
         if found.is_none() && self.ring.dropped_names() == 0 {
-            self.names.doubt();
+            self.names.invalidate();
         }
         found.is_none_or(|is_kept| *self.is_kept.entry(id).or_insert(is_kept))
     }
 
-    fn carry_out(&mut self, decision: &Decision, board: &mut Board) {
+    fn apply(&mut self, decision: &Decision, table: &mut EnableTable) {
         if *decision == Decision::default() {
             return;
         }
         let start = Instant::now();
-        board.set(Reason::Budget, &decision.off, false);
-        board.set(Reason::Budget, &decision.on, true);
-        board.settle();
-        if let Some(refusal) = board.refusal() {
-            self.complain(Complaint::Refusal, format_args!("{refusal}"));
+        table.set(Reason::Budget, &decision.off, false);
+        table.set(Reason::Budget, &decision.on, true);
+        table.settle();
+        if let Some(refusal) = table.refusal() {
+            self.warn_once(Warning::Refusal, format_args!("{refusal}"));
         }
         self.quickest_switch = self.quickest_switch.min(start.elapsed());
         self.meter.restart();
@@ -217,15 +217,15 @@ impl Governor {
     }
 
     /// Switches off the new functions that the loaded choice names.
-    fn read_names(&mut self, board: &mut Board) {
+    fn read_names(&mut self, table: &mut EnableTable) {
         let mut recalled = Vec::new();
         for id in self.names.update(&self.ring, self.resolver) {
             if let Some(file) = self.file.as_mut().filter(|file| !file.loaded.is_empty())
-                && let Some(name) = self.names.lasting(id)
+                && let Some(name) = self.names.stable_name(id)
                 && let Some(&profile) = file.loaded.get(&name)
             {
                 file.unmet.remove(&name);
-                if board.flags().get(id).is_some() && !self.must_keep(id) {
+                if table.flags().get(id).is_some() && !self.must_keep(id) {
                     self.policy.recall(id, profile, self.start.elapsed());
                     recalled.push(id);
                 }
@@ -235,10 +235,10 @@ impl Governor {
             off: recalled,
             on: Vec::new(),
         };
-        self.carry_out(&decision, board);
+        self.apply(&decision, table);
     }
 
-    /// Saves each change soon, since the process may end without a word.
+    /// Saves each change soon, since the process may be killed at any time.
     fn save(&mut self) {
         let now = Instant::now();
         let is_due = |file: &&mut ChoiceFile| now >= file.next_saving && !self.policy.has_trial();
@@ -249,29 +249,29 @@ impl Governor {
         if file.saved.as_ref() == Some(&off) || self.policy.estimate().is_none() {
             return;
         }
-        if file.unmet.len() > MAX_UNMET && self.start.elapsed() > LONGEST_UNSAVED {
+        if file.unmet.len() > MAX_UNMET && self.start.elapsed() > MAX_SAVE_PERIOD {
             file.unmet.clear();
         }
-        let named = |(id, profile)| Some((self.names.lasting(id)?, profile));
+        let named = |(id, profile)| Some((self.names.stable_name(id)?, profile));
         let mut choice = file.unmet.clone();
         choice.extend(self.policy.functions_off().filter_map(named));
-        file.next_saving = now + (self.start.elapsed() / 8).min(LONGEST_UNSAVED);
+        file.next_saving = now + (self.start.elapsed() / 8).min(MAX_SAVE_PERIOD);
         match choice::save(&file.path, &choice) {
             Ok(()) => file.saved = Some(off),
             Err(cause) => {
                 let path = file.path.display().to_string();
-                self.complain(
-                    Complaint::Unsaved,
+                self.warn_once(
+                    Warning::Unsaved,
                     format_args!("cannot save the choice to {path}: {cause}"),
                 );
             }
         }
     }
 
-    fn complain(&mut self, complaint: Complaint, message: std::fmt::Arguments) {
-        if !self.told.contains(&complaint) {
-            self.told.push(complaint);
-            (self.tell)(&message.to_string());
+    fn warn_once(&mut self, warning: Warning, message: std::fmt::Arguments) {
+        if !self.warned.contains(&warning) {
+            self.warned.push(warning);
+            (self.warn)(&message.to_string());
         }
     }
 }

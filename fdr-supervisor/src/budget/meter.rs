@@ -15,9 +15,9 @@ use fdr_ring::{BufferCopy, Flags, NANOSECONDS_PER_SECOND, POOLS, Progress, Ring}
 /// One look reads so much of the buffers that were filled, and as much of those in use, but at least one of each.
 const SAMPLE_BYTES: usize = 256 << 10;
 /// With less CPU time than this, in nanoseconds, a period goes on.
-const LEAST_TIME: f64 = 2e6;
+const MIN_CPU_TIME: f64 = 2e6;
 /// Going to sleep and waking take at least so many nanoseconds of CPU time.
-const LONGEST_RUN: f64 = 2e3;
+const MAX_RUN: f64 = 2e3;
 /// In a program an event costs so much more than in a tight loop: it meets cold caches and branches, and leaves them colder.
 const COLD_COST: f64 = 1.5;
 
@@ -104,7 +104,7 @@ impl Meter {
 
     /// In nanoseconds.
     pub fn event_cost(&self) -> f64 {
-        COLD_COST * self.cost.least() * self.tick_nanoseconds()
+        COLD_COST * self.cost.minimum() * self.tick_nanoseconds()
     }
 
     /// Takes in what has happened since the last look, and ends the period if that is enough to go by.
@@ -128,7 +128,7 @@ impl Meter {
         let cost = self.tally.events * event_cost;
         // A CPU clock lags while its thread runs, and there is none for a process that has come and gone.
         let own_time = (self.cpu_time - cost).max(self.tally.running_time * tick_time);
-        if own_time + cost < LEAST_TIME {
+        if own_time + cost < MIN_CPU_TIME {
             return None;
         }
         let activities = self.tally.counts.iter().map(|count| Activity {
@@ -200,13 +200,13 @@ impl Meter {
         ticks: std::ops::Range<u64>,
         index_of: impl Fn(u64) -> Option<usize>,
     ) {
-        let most = (SAMPLE_BYTES / buffer_bytes).max(1) as u64;
-        let (taken, tick_time) = (count.min(most), self.tick_nanoseconds());
+        let max = (SAMPLE_BYTES / buffer_bytes).max(1) as u64;
+        let (taken, tick_time) = (count.min(max), self.tick_nanoseconds());
         let reading = Reading {
             ticks,
             weight: all as f64 / taken.max(1) as f64,
             event_cost: (self.event_cost() / tick_time) as f32,
-            longest_run: (LONGEST_RUN / tick_time) as f32,
+            max_run: (MAX_RUN / tick_time) as f32,
         };
         for part in 0..taken {
             let place = (self.random).u64(part * count / taken..(part + 1) * count / taken);

@@ -48,7 +48,7 @@ impl Plan {
         if !Settings::OVERHEAD_PERCENTS.contains(&percent) {
             return refuse(&format!("it is {percent}%, but must be from 0.1% to 1000%"));
         }
-        if settings.is_fixed {
+        if settings.refuses_control {
             return refuse("it needs live control");
         }
         if settings.clock.is_some() {
@@ -74,9 +74,9 @@ impl Plan {
     }
 }
 
-/// How a budget stands. The shares are of the program's own time.
+/// The state of a budget. The shares are of the program's own time.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Standing {
+pub struct BudgetStatus {
     /// What recording adds at present, if anything has been measured.
     pub estimate: Option<f64>,
     /// The part of it that functions with a rule or a `keep` pattern cause.
@@ -87,16 +87,18 @@ pub struct Standing {
     pub event_nanoseconds: f64,
 }
 
-impl Standing {
-    /// A line of the supervisor's answer.
+impl BudgetStatus {
+    /// A line of the supervisor's response. Older releases read it too, so its first word is fixed.
     pub(crate) fn to_line(self) -> String {
         let estimate = self.estimate.map_or("-".into(), |share| share.to_string());
         let (kept, off, cost) = (self.kept, self.functions_off, self.event_nanoseconds);
         format!("standing {estimate} {kept} {off} {cost}\n")
     }
 
-    pub(crate) fn from_answer(answer: &str) -> Option<Self> {
-        let line = answer.lines().find_map(|it| it.strip_prefix("standing "))?;
+    pub(crate) fn from_response(response: &str) -> Option<Self> {
+        let line = response
+            .lines()
+            .find_map(|it| it.strip_prefix("standing "))?;
         let mut words = line.split(' ');
         Some(Self {
             estimate: words.next()?.parse().ok(),

@@ -33,12 +33,12 @@ impl Names {
     }
 
     /// Has the next update read the names in any case, because one was missing that may be finished by then.
-    pub fn doubt(&mut self) {
+    pub fn invalidate(&mut self) {
         self.sizes_seen[0] = u64::MAX;
     }
 
     /// The name that outlasts a rebuild, which changes the hashes in Rust's symbols.
-    pub fn lasting(&self, id: u32) -> Option<String> {
+    pub fn stable_name(&self, id: u32) -> Option<String> {
         let raw = self.raw.get(&id)?;
         Some(demangle(raw).unwrap_or_else(|| raw.clone()).trim().into())
     }

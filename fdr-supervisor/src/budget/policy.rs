@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 /// The own time over which rates are averaged, and for which unused budget is saved up.
-const HORIZON: f64 = 1e9;
+const AVERAGING_WINDOW: f64 = 1e9;
 
 // Parts of the budget.
 /// What the functions that are on may use. The rest pays for measuring and for trials.
@@ -25,9 +25,9 @@ const TRIAL: f64 = 4.0;
 
 const MAX_ON_TRIAL: usize = 64;
 const FIRST_WAIT: Duration = Duration::from_secs(1);
-const LONGEST_WAIT: Duration = Duration::from_secs(256);
+const MAX_WAIT: Duration = Duration::from_secs(256);
 /// A function on trial takes another's place only if it is better by this factor.
-const LOYALTY: f64 = 2.0;
+const HYSTERESIS: f64 = 2.0;
 /// For so much own time the kept functions must exceed the budget before that is believed.
 const EXCESS_TIME: f64 = 20e6;
 
@@ -51,7 +51,7 @@ pub struct Period {
     pub own_time: f64,
     pub event_cost: f64,
     pub measuring_cost: f64,
-    /// What one change of the switches costs. A trial makes two.
+    /// What toggling functions once costs. A trial does it twice.
     pub switching_cost: f64,
     pub activities: Vec<Activity>,
 }
@@ -71,7 +71,7 @@ pub struct Decision {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Place {
+enum State {
     Kept,
     On,
     /// On for one period, to see whether it has cooled down.
@@ -80,7 +80,7 @@ enum Place {
 }
 
 struct Function {
-    place: Place,
+    state: State,
     /// Its events, and the own time in which it was on. Both fade.
     events: f64,
     watched: f64,
@@ -98,12 +98,12 @@ impl Function {
     }
 
     fn is_free(&self) -> bool {
-        matches!(self.place, Place::On | Place::OnTrial)
+        matches!(self.state, State::On | State::OnTrial)
     }
 
-    fn loyalty(&self) -> f64 {
-        if self.place == Place::On {
-            LOYALTY
+    fn hysteresis(&self) -> f64 {
+        if self.state == State::On {
+            HYSTERESIS
         } else {
             1.0
         }
@@ -137,12 +137,12 @@ impl Policy {
 
     /// The overhead at present, trials aside.
     pub fn estimate(&self) -> Option<f64> {
-        let functions = self.share_of(&[Place::Kept, Place::On]);
+        let functions = self.share_of(&[State::Kept, State::On]);
         (self.watched > 0.0).then(|| functions + self.other_cost / self.watched)
     }
 
     pub fn kept_share(&self) -> f64 {
-        self.share_of(&[Place::Kept])
+        self.share_of(&[State::Kept])
     }
 
     /// Whether the functions that must stay on exceed the budget by themselves.
@@ -152,11 +152,11 @@ impl Policy {
 
     /// Whether the next period should be short, because some functions are on trial.
     pub fn has_trial(&self) -> bool {
-        (self.functions.values()).any(|function| function.place == Place::OnTrial)
+        (self.functions.values()).any(|function| function.state == State::OnTrial)
     }
 
     pub fn functions_off(&self) -> impl Iterator<Item = (u32, Profile)> {
-        let off = (self.functions.iter()).filter(|(_, function)| function.place == Place::Off);
+        let off = (self.functions.iter()).filter(|(_, function)| function.state == State::Off);
         off.map(|(&id, function)| {
             let (rate, duration) = (function.rate(), function.duration);
             (id, Profile { rate, duration })
@@ -166,9 +166,9 @@ impl Policy {
     /// Takes a function as off, because an earlier run found it so.
     pub fn recall(&mut self, id: u32, profile: Profile, now: Duration) {
         let function = Function {
-            place: Place::Off,
-            events: profile.rate * HORIZON,
-            watched: HORIZON,
+            state: State::Off,
+            events: profile.rate * AVERAGING_WINDOW,
+            watched: AVERAGING_WINDOW,
             duration: profile.duration,
             since: now,
             wait: 4 * FIRST_WAIT,
@@ -180,7 +180,7 @@ impl Policy {
     pub fn keep(&mut self, mut is_kept: impl FnMut(u32) -> bool) -> Vec<u32> {
         let kept = self.functions.iter_mut().filter(|(id, _)| is_kept(**id));
         kept.filter_map(|(&id, function)| {
-            (std::mem::replace(&mut function.place, Place::Kept) == Place::Off).then_some(id)
+            (std::mem::replace(&mut function.state, State::Kept) == State::Off).then_some(id)
         })
         .collect()
     }
@@ -196,24 +196,24 @@ impl Policy {
         };
 
         let mut decision = Decision::default();
-        let share = self.share_of(&[Place::Kept, Place::On, Place::OnTrial]);
+        let share = self.share_of(&[State::Kept, State::On, State::OnTrial]);
         if (is_spent || had_trial) && share > LIMIT * self.budget {
-            decision.off = self.losers(is_spent);
+            decision.off = self.over_budget(is_spent);
         }
         for id in &decision.off {
             self.functions.entry(*id).and_modify(|function| {
                 let has_relapsed = period.end.saturating_sub(function.since) < 8 * function.wait;
                 let wait = function.wait * 2 * u32::from(has_relapsed);
-                function.wait = wait.clamp(FIRST_WAIT, LONGEST_WAIT);
-                (function.place, function.since) = (Place::Off, period.end);
+                function.wait = wait.clamp(FIRST_WAIT, MAX_WAIT);
+                (function.state, function.since) = (State::Off, period.end);
             });
         }
         self.functions.retain(|_, function| {
-            if function.place == Place::OnTrial {
-                function.place = Place::On;
+            if function.state == State::OnTrial {
+                function.state = State::On;
             }
-            let is_forgiven = period.end.saturating_sub(function.since) >= 8 * function.wait;
-            !(function.place == Place::On && function.events < 0.01 && is_forgiven)
+            let is_backoff_over = period.end.saturating_sub(function.since) >= 8 * function.wait;
+            !(function.state == State::On && function.events < 0.01 && is_backoff_over)
         });
         if decision.off.is_empty()
             && self.credit > 0.0
@@ -228,22 +228,25 @@ impl Policy {
         function.rate() * self.event_cost
     }
 
-    fn share_of(&self, places: &[Place]) -> f64 {
-        let chosen = (self.functions.values()).filter(|function| places.contains(&function.place));
+    fn share_of(&self, states: &[State]) -> f64 {
+        let chosen = (self.functions.values()).filter(|function| states.contains(&function.state));
         chosen.fold(0.0, |sum, function| sum + self.share(function))
     }
 
     /// Pays for a period, and takes it into the averages. Returns whether the savings did not suffice.
     fn account(&mut self, period: &Period) -> bool {
-        let (mut steady, mut tried, mut disobeyed) = (0.0, 0.0, 0.0);
+        let (mut steady, mut tried, mut while_off) = (0.0, 0.0, 0.0);
         for activity in &period.activities {
-            *match self.functions.get(&activity.id).map(|it| it.place) {
-                Some(Place::OnTrial) => &mut tried,
-                Some(Place::Off) => &mut disobeyed,
+            *match self.functions.get(&activity.id).map(|it| it.state) {
+                Some(State::OnTrial) => &mut tried,
+                Some(State::Off) => &mut while_off,
                 _ => &mut steady,
             } += activity.events * period.event_cost;
         }
-        let (earned, most) = (self.budget * period.own_time, self.budget * HORIZON);
+        let (earned, max) = (
+            self.budget * period.own_time,
+            self.budget * AVERAGING_WINDOW,
+        );
         // A program that is nearly idle is not slowed by our looking at it.
         let measuring = period.measuring_cost.min(MEASURING * earned);
         let switching = if self.has_trial() {
@@ -252,20 +255,20 @@ impl Policy {
             0.0
         };
         let left = (1.0 - LIMIT) * earned - measuring - tried - switching;
-        self.credit = (self.credit + left).min((1.0 - LIMIT) * most);
+        self.credit = (self.credit + left).min((1.0 - LIMIT) * max);
         let savings = self.savings + LIMIT * earned - steady;
-        self.savings = savings.clamp(0.0, LIMIT * most);
+        self.savings = savings.clamp(0.0, LIMIT * max);
 
-        let fading = if savings < 0.0 && steady > SURGE * earned {
+        let decay = if savings < 0.0 && steady > SURGE * earned {
             0.0
         } else {
-            HORIZON / (HORIZON + period.own_time)
+            AVERAGING_WINDOW / (AVERAGING_WINDOW + period.own_time)
         };
-        self.watched = self.watched * fading + period.own_time;
-        self.other_cost = self.other_cost * fading + measuring + disobeyed;
-        for function in (self.functions.values_mut()).filter(|it| it.place != Place::Off) {
-            function.events *= fading;
-            function.watched = function.watched * fading + period.own_time;
+        self.watched = self.watched * decay + period.own_time;
+        self.other_cost = self.other_cost * decay + measuring + while_off;
+        for function in (self.functions.values_mut()).filter(|it| it.state != State::Off) {
+            function.events *= decay;
+            function.watched = function.watched * decay + period.own_time;
         }
         period.activities.iter().for_each(|it| self.learn(it));
         savings < 0.0
@@ -273,17 +276,17 @@ impl Policy {
 
     fn learn(&mut self, activity: &Activity) {
         let function = self.functions.entry(activity.id).or_insert(Function {
-            place: Place::On,
+            state: State::On,
             events: 0.0,
             watched: self.watched,
             duration: f64::INFINITY,
             since: Duration::ZERO,
             wait: Duration::ZERO,
         });
-        match (function.place, activity.is_kept) {
-            (Place::Off, _) => return,
-            (_, true) => function.place = Place::Kept,
-            (Place::Kept, false) => function.place = Place::On,
+        match (function.state, activity.is_kept) {
+            (State::Off, _) => return,
+            (_, true) => function.state = State::Kept,
+            (State::Kept, false) => function.state = State::On,
             _ => {}
         }
         function.events += activity.events;
@@ -297,11 +300,11 @@ impl Policy {
         }
     }
 
-    /// The functions that find no room. The rarest get theirs first, and then the longest: a caller
-    /// takes longer than what it calls.
-    fn losers(&self, is_spent: bool) -> Vec<u32> {
+    /// The functions that do not fit the budget. The rarest get their share first, and then the longest, since a
+    /// caller takes longer than what it calls.
+    fn over_budget(&self, is_spent: bool) -> Vec<u32> {
         let mut free: Vec<_> = (self.functions.iter().filter(|(_, it)| it.is_free())).collect();
-        let rarity = |function: &Function| self.share(function) / function.loyalty();
+        let rarity = |function: &Function| self.share(function) / function.hysteresis();
         free.sort_by(|a, b| rarity(a.1).total_cmp(&rarity(b.1)));
         let mut rare = 0.0;
         free.retain(|(_, function)| {
@@ -311,13 +314,13 @@ impl Policy {
             !fits
         });
 
-        let length = |function: &Function| function.duration * function.loyalty();
+        let length = |function: &Function| function.duration * function.hysteresis();
         free.sort_by(|a, b| length(b.1).total_cmp(&length(a.1)));
         let mut used = self.kept_share() + rare;
         free.retain(|(_, function)| {
             let share = self.share(function);
             // A failed trial is no reason to cut others.
-            let is_settled = function.place == Place::On && !is_spent;
+            let is_settled = function.state == State::On && !is_spent;
             let fits = used + share <= LIMIT * self.budget
                 && (is_settled || used + share / 2.0 <= TARGET * self.budget);
             used += if fits { share } else { 0.0 };
@@ -330,7 +333,7 @@ impl Policy {
     fn begin_trial(&mut self, now: Duration) -> Vec<u32> {
         let due = |function: &Function| function.since + function.wait;
         let mut waiting: Vec<_> = (self.functions.iter_mut())
-            .filter(|(_, function)| function.place == Place::Off && due(function) <= now)
+            .filter(|(_, function)| function.state == State::Off && due(function) <= now)
             .collect();
         waiting
             .sort_by(|(_, a), (_, b)| due(a).cmp(&due(b)).then(b.duration.total_cmp(&a.duration)));
@@ -338,7 +341,7 @@ impl Policy {
         for (&id, function) in waiting {
             let with_it = expected + function.rate() * self.event_cost;
             if chosen.is_empty() || chosen.len() < MAX_ON_TRIAL && with_it <= TRIAL * self.budget {
-                (function.place, function.since) = (Place::OnTrial, now);
+                (function.state, function.since) = (State::OnTrial, now);
                 (function.events, function.watched) = (0.0, 0.0);
                 (expected, self.last_trial) = (with_it, now);
                 chosen.push(id);

@@ -6,7 +6,7 @@ use fdr_ring::flags::table_index;
 use fdr_ring::{BufferCopy, Record};
 
 /// So much of a step is the program's own, even if an event is thought to cost all of it.
-const LEAST_OWN: f32 = 0.25;
+const MIN_OWN_SHARE: f32 = 0.25;
 
 #[derive(Clone, Copy, Default)]
 pub struct Count {
@@ -45,7 +45,7 @@ pub struct Reading {
     pub weight: f64,
     pub event_cost: f32,
     /// Of a longer step, only so much is sure to have been spent running.
-    pub longest_run: f32,
+    pub max_run: f32,
 }
 
 impl Tally {
@@ -95,7 +95,7 @@ impl Tally {
             (header.base_tick, 0.0, 0.0, 0);
         for (tick, record) in records {
             let step = tick.saturating_sub(std::mem::replace(&mut last, tick)) as i64 as f32;
-            let own = (step - reading.event_cost).max(step * LEAST_OWN);
+            let own = (step - reading.event_cost).max(step * MIN_OWN_SHARE);
             own_time += f64::from(own);
             let (id, duration) = match record {
                 Record::Entry { id, .. } => {
@@ -121,7 +121,7 @@ impl Tally {
                 count.calls += 1;
                 count.duration_bits += u64::from((duration as f32).max(1.0).to_bits());
             }
-            running_time += f64::from(own.min(reading.longest_run));
+            running_time += f64::from(own.min(reading.max_run));
             events += 1;
         }
         self.events += f64::from(events) * reading.weight;

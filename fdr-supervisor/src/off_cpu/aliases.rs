@@ -42,7 +42,7 @@ impl Aliases {
         let newest = self.ring.newest_incarnation();
         if self.listed != [newest; 2] {
             self.listed = [self.listed[1], newest];
-            let earlier = std::mem::take(&mut self.incarnations);
+            let previous = std::mem::take(&mut self.incarnations);
             for (thread, ids) in self.namespaces.threads() {
                 if !self.namespaces.is_own(thread.namespace) {
                     // The slot from before an `exec` may still count as live.
@@ -51,7 +51,7 @@ impl Aliases {
                 }
             }
             let all = self.incarnations.iter().map(|(&ids, &it)| (ids, it));
-            due.extend(all.filter(|(ids, it)| earlier.get(ids) != Some(it)));
+            due.extend(all.filter(|(ids, it)| previous.get(ids) != Some(it)));
         }
         for (thread, incarnation) in due {
             queue.push(

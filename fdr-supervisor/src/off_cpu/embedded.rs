@@ -5,7 +5,7 @@ use std::io;
 use fdr_ring::clock::Clock;
 
 use super::OffCpu;
-use super::switches::OwnThreads;
+use super::context_switches::OwnThreads;
 use crate::supervisor::Context;
 
 /// Follows the threads that record into the ring, or says why not.
@@ -15,12 +15,12 @@ pub fn start(context: Context) -> Option<OffCpu> {
         Clock::Scripted(_) => Err(io::Error::other("the clock is scripted")),
         _ => OffCpu::start(context, unshare_descriptors),
     };
-    let refused = |cause| (host.tell)(&format!("off-CPU time is not recorded: {cause}"));
+    let refused = |cause| (host.warn)(&format!("off-CPU time is not recorded: {cause}"));
     let off_cpu = started.map_err(refused).ok()?;
     let follow = || OwnThreads::open(context).map(|source| off_cpu.follow(source));
     off_cpu
-        .or_clocks(crate::perf::may_be_fatal(), follow)
-        .inspect(|warning| (host.tell)(warning));
+        .or_clocks(crate::perf::has_seccomp_filter(), follow)
+        .inspect(|warning| (host.warn)(warning));
     Some(off_cpu)
 }
 

@@ -1,14 +1,14 @@
 //! Follows the states of a program's threads from a thread of its own, and writes their changes into the ring.
 //!
-//! [`switches`] has every context switch from the kernel. Where that is not allowed, [`polling`] looks
-//! at the scheduler's account of each thread now and then.
+//! [`context_switches`] gets every context switch from the kernel. Where that is not allowed, [`polling`] reads each
+//! thread's `schedstat` now and then.
 
 mod aliases;
+mod context_switches;
 pub mod embedded;
 mod perf;
 mod polling;
 pub(crate) mod proc;
-mod switches;
 
 use std::io;
 use std::mem::ManuallyDrop;
@@ -33,7 +33,7 @@ trait Source: Send {
     }
 }
 
-/// What the thread is told. It ends when nothing more can be.
+/// A message to the thread. The thread ends when the channel closes.
 enum Message {
     Follow(Box<dyn Source>),
     /// It ends, and gives its source back.
@@ -65,7 +65,7 @@ impl OffCpu {
             thread: None,
             source: None,
         };
-        (ring.state_queue().iter()).for_each(|queue| queue.set_horizon(clock.now()));
+        (ring.state_queue().iter()).for_each(|queue| queue.set_watermark(clock.now()));
         off_cpu.spawn(prepare)?;
         Ok(off_cpu)
     }
@@ -83,9 +83,9 @@ impl OffCpu {
             prepare();
             let mut aliases = Aliases::new(context);
             let mut round = || {
-                let (horizon, pause) = source.round(queue);
+                let (watermark, pause) = source.round(queue);
                 aliases.push(queue);
-                queue.set_horizon(horizon);
+                queue.set_watermark(watermark);
                 pause
             };
             let last = loop {
@@ -121,8 +121,12 @@ impl OffCpu {
 
     /// Follows the process `program` from its next `exec` on, with all its threads and children.
     pub fn follow_switches(&self, program: u32) -> io::Result<()> {
-        switches::Switches::of_program(self.context.ring, self.context.clock, program)
-            .map(|source| self.follow(source))
+        context_switches::ContextSwitches::of_program(
+            self.context.ring,
+            self.context.clock,
+            program,
+        )
+        .map(|source| self.follow(source))
     }
 
     /// Follows the threads that record into the ring, as well as can be done without their switches.
@@ -132,7 +136,9 @@ impl OffCpu {
 
     /// Does [`Self::follow_switches`] if it can, and otherwise [`Self::follow_clocks`], with a warning to pass on.
     pub fn follow_best(&self, program: u32) -> Option<String> {
-        self.or_clocks(crate::perf::is_fatal(), || self.follow_switches(program))
+        self.or_clocks(crate::perf::is_killed_by_seccomp(), || {
+            self.follow_switches(program)
+        })
     }
 
     fn or_clocks(

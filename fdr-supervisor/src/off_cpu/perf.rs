@@ -17,7 +17,7 @@ const MISC_PREEMPT: u16 = 1 << 14;
 
 /// A change of state at a time of `CLOCK_MONOTONIC`. A thread that has ended has no state.
 #[derive(Clone, Copy)]
-pub struct Switch {
+pub struct ContextSwitch {
     pub nanoseconds: u64,
     pub thread: (u32, u32),
     pub state: Option<ThreadState>,
@@ -57,7 +57,7 @@ impl CpuQueue {
         'sizes: for bytes in DATA_BYTES {
             let mut queues = Vec::new();
             for &cpu in &cpus {
-                let event = Descriptor::switches(cpu, program).map_err(refused)?;
+                let event = Descriptor::context_switches(cpu, program).map_err(refused)?;
                 match event.queue(bytes) {
                     Ok(queue) => queues.push(Self(queue, program.and(Some(event)))),
                     Err(_) => continue 'sizes,
@@ -76,13 +76,13 @@ impl CpuQueue {
         event.remap(&mut self.0)
     }
 
-    pub fn read(&mut self, into: &mut Vec<Switch>) -> Reading {
+    pub fn read(&mut self, into: &mut Vec<ContextSwitch>) -> Reading {
         let (mut records, mut latest, mut reading) = (self.0.unread(), 0, Reading::default());
         for record in &mut records {
             let [ids, nanoseconds] = record.trailer();
             let thread = (ids as u32, (ids >> 32) as u32);
             let mut add = |state| {
-                into.push(Switch {
+                into.push(ContextSwitch {
                     nanoseconds,
                     thread,
                     state,

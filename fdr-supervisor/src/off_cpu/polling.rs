@@ -1,7 +1,7 @@
-//! Tells states from the scheduler's account of each thread, where switches cannot be had.
+//! Infers states from each thread's `schedstat`, where context switches are not available.
 //!
-//! A state is given only to the time between two looks in which the thread cannot have changed it. Of the
-//! waits for a CPU the account has the sum, which is passed on with the time in which they must have ended.
+//! The time between two polls gets a state only if the thread cannot have changed it in between. For the waits for a
+//! CPU, `schedstat` has only a sum, which is passed on with the window in which they must have ended.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -9,7 +9,7 @@ use std::time::Duration;
 use fdr_format::extension::ThreadState;
 
 use super::Source;
-use super::proc::{self, Account};
+use super::proc::{self, SchedStat};
 use crate::namespaces::Namespaces;
 use crate::supervisor::Context;
 use fdr_ring::clock::Clock;
@@ -19,16 +19,16 @@ use fdr_ring::{Delay, Ring, StateChange, StateQueue};
 const PERIOD: Duration = Duration::from_millis(2);
 /// With many threads the looks grow rarer, and take about this share of a CPU.
 const IDLE_FOR_EACH_BUSY: u32 = 20;
-const LONGEST_PERIOD: Duration = Duration::from_millis(200);
+const MAX_PERIOD: Duration = Duration::from_millis(200);
 /// Shorter ones are not worth their room in the ring.
-const SHORTEST_DELAY: Duration = Duration::from_micros(50);
+const MIN_DELAY: Duration = Duration::from_micros(50);
 
-struct Look {
+struct Observation {
     /// The ticks before and after it.
     began: u64,
     ended: u64,
-    account: Account,
-    departures: u64,
+    schedstat: SchedStat,
+    context_switches: u64,
     /// No wait for a CPU that a later look finds began before this tick, or it is of no interest.
     delays_from: u64,
     is_waiting: bool,
@@ -42,7 +42,7 @@ pub struct Polling {
     ring: Ring<'static>,
     clock: Clock,
     namespaces: Namespaces,
-    looks: HashMap<(u32, u32), Look>,
+    observations: HashMap<(u32, u32), Observation>,
 }
 
 impl Polling {
@@ -51,18 +51,18 @@ impl Polling {
             ring: context.ring,
             clock: context.clock,
             namespaces: context.namespaces(),
-            looks: HashMap::new(),
+            observations: HashMap::new(),
         }
     }
 
-    fn look(&self, thread: (u32, u32), last: Option<&Look>) -> Option<Look> {
+    fn observe(&self, thread: (u32, u32), last: Option<&Observation>) -> Option<Observation> {
         let began = self.clock.now();
-        let (departures, is_waiting) = proc::departures_and_is_waiting(thread)?;
-        let account = proc::account(thread)?;
+        let (context_switches, is_waiting) = proc::switch_count_and_is_waiting(thread)?;
+        let schedstat = proc::schedstat(thread)?;
         let ended = self.clock.now();
-        let unmoved = last.filter(|last| last.departures == departures);
+        let unmoved = last.filter(|last| last.context_switches == context_switches);
         let has_run =
-            unmoved.is_some_and(|last| last.account.cpu_nanoseconds != account.cpu_nanoseconds);
+            unmoved.is_some_and(|last| last.schedstat.cpu_nanoseconds != schedstat.cpu_nanoseconds);
         let state = unmoved.and_then(|last| {
             if last.is_on_cpu {
                 Some(ThreadState::Running)
@@ -75,15 +75,15 @@ impl Polling {
         // Some kernels count a part of a sleep as a delay.
         let delays_from = match last {
             _ if is_waiting => began,
-            Some(last) if last.account.arrivals == account.arrivals => last.delays_from,
+            Some(last) if last.schedstat.timeslices == schedstat.timeslices => last.delays_from,
             Some(last) => last.began,
             None => 0,
         };
-        Some(Look {
+        Some(Observation {
             began,
             ended,
-            account,
-            departures,
+            schedstat,
+            context_switches,
             delays_from,
             is_waiting,
             is_on_cpu: has_run || state == Some(ThreadState::Running),
@@ -91,20 +91,25 @@ impl Polling {
         })
     }
 
-    fn delay(&self, thread: (u32, u32), last: &Look, look: &Look) -> Option<Delay> {
-        let [before, after] = [last, look].map(|it| it.account.delay_nanoseconds);
+    fn delay(
+        &self,
+        thread: (u32, u32),
+        last: &Observation,
+        current: &Observation,
+    ) -> Option<Delay> {
+        let [before, after] = [last, current].map(|it| it.schedstat.delay_nanoseconds);
         let waited = Duration::from_nanos(after.saturating_sub(before));
-        let longest = look.ended.saturating_sub(last.delays_from);
-        (waited >= SHORTEST_DELAY).then(|| Delay {
+        let longest = current.ended.saturating_sub(last.delays_from);
+        (waited >= MIN_DELAY).then(|| Delay {
             thread,
             ticks: self.ring.calibration().ticks(waited).min(longest),
-            slack: look.ended.saturating_sub(last.began),
-            end: look.ended,
+            slack: current.ended.saturating_sub(last.began),
+            end: current.ended,
         })
     }
 
     /// Looks at the recording threads that are wanted, and says how long to wait for the next time.
-    pub fn look_at(
+    pub fn poll(
         &mut self,
         is_wanted: impl Fn(&(u32, u32)) -> bool,
         queue: &StateQueue,
@@ -118,36 +123,39 @@ impl Polling {
                 state,
             });
         };
-        let mut earlier = std::mem::take(&mut self.looks);
+        let mut previous = std::mem::take(&mut self.observations);
         for (_, ids) in self.namespaces.threads() {
-            if !is_wanted(&ids) || self.looks.contains_key(&ids) {
+            if !is_wanted(&ids) || self.observations.contains_key(&ids) {
                 continue;
             }
-            let Some(look) = self.look(ids, earlier.get(&ids)) else {
+            let Some(current) = self.observe(ids, previous.get(&ids)) else {
                 continue;
             };
-            if let Some(last) = earlier.remove(&ids) {
-                if last.state != look.state && last.state.is_some() {
+            if let Some(last) = previous.remove(&ids) {
+                if last.state != current.state && last.state.is_some() {
                     push(last.began, ids, None);
                 }
-                if last.state != look.state && look.state.is_some() {
-                    push(last.ended, ids, look.state);
+                if last.state != current.state && current.state.is_some() {
+                    push(last.ended, ids, current.state);
                 }
-                if let Some(delay) = self.delay(ids, &last, &look) {
+                if let Some(delay) = self.delay(ids, &last, &current) {
                     queue.push_delay(delay);
                 }
             }
-            self.looks.insert(ids, look);
+            self.observations.insert(ids, current);
         }
-        for (ids, last) in earlier.into_iter().filter(|(_, last)| last.state.is_some()) {
+        for (ids, last) in previous
+            .into_iter()
+            .filter(|(_, last)| last.state.is_some())
+        {
             push(last.began, ids, None);
         }
-        (cpu_time().saturating_sub(start) * IDLE_FOR_EACH_BUSY).clamp(PERIOD, LONGEST_PERIOD)
+        (cpu_time().saturating_sub(start) * IDLE_FOR_EACH_BUSY).clamp(PERIOD, MAX_PERIOD)
     }
 }
 
 impl Source for Polling {
     fn round(&mut self, queue: &StateQueue) -> (u64, Duration) {
-        (self.clock.now(), self.look_at(|_| true, queue))
+        (self.clock.now(), self.poll(|_| true, queue))
     }
 }

@@ -36,29 +36,29 @@ pub fn wait_of(thread: (u32, u32)) -> Option<ThreadState> {
     }
 }
 
-/// The scheduler's account of a thread.
+/// A thread's `/proc/PID/task/TID/schedstat`.
 #[derive(Clone, Copy, Default)]
-pub struct Account {
+pub struct SchedStat {
     /// While the thread runs, this lags by up to a tick of the scheduler.
     pub cpu_nanoseconds: u64,
     /// How long it has waited for a CPU. A wait is added as it ends, or as the thread is moved to another CPU.
     pub delay_nanoseconds: u64,
     /// How often it has got a CPU.
-    pub arrivals: u64,
+    pub timeslices: u64,
 }
 
-pub fn account(thread: (u32, u32)) -> Option<Account> {
+pub fn schedstat(thread: (u32, u32)) -> Option<SchedStat> {
     let text = read(thread, "schedstat")?;
     let mut numbers = text.split_whitespace().map_while(|word| word.parse().ok());
-    Some(Account {
+    Some(SchedStat {
         cpu_nanoseconds: numbers.next()?,
         delay_nanoseconds: numbers.next()?,
-        arrivals: numbers.next()?,
+        timeslices: numbers.next()?,
     })
 }
 
 /// How often a thread has left a CPU, and whether it is waiting for anything but a CPU.
-pub fn departures_and_is_waiting(thread: (u32, u32)) -> Option<(u64, bool)> {
+pub fn switch_count_and_is_waiting(thread: (u32, u32)) -> Option<(u64, bool)> {
     let status = read(thread, "status")?;
     let field = |name| status.lines().find_map(|line| line.strip_prefix(name));
     let count = |name| first_number::<u64>(field(name)?);

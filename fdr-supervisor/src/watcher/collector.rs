@@ -7,7 +7,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use super::pacing::Pacer;
-use super::{SHARING, Shared, Work};
+use super::{BATCH_WINDOW, Shared, Work};
 use fdr_ring::clock::Clock;
 use fdr_ring::{LEASE, Ring, Trigger};
 
@@ -17,7 +17,7 @@ const POLL: Duration = Duration::from_millis(2);
 /// Without rules, there is only the lease to renew.
 const IDLE_POLL: Duration = Duration::from_millis(100);
 /// How long a thread may take to finish writing its trigger, before it is taken for dead.
-const PATIENCE: Duration = Duration::from_millis(500);
+const HALF_WRITTEN_TIMEOUT: Duration = Duration::from_millis(500);
 /// Copying a call of this size may delay others.
 const LONG_COPY_BYTES: usize = 512 << 10;
 const MAX_TRIGGERS_IN_SNAPSHOT: usize = 4096;
@@ -33,7 +33,7 @@ struct Collector {
     ring: Ring<'static>,
     pacer: Arc<Pacer>,
     limit_ticks: Vec<u64>,
-    sharing_ticks: u64,
+    batch_ticks: u64,
     round: u64,
     /// Since when the oldest trigger has been half written.
     stuck_since: Option<Instant>,
@@ -44,7 +44,7 @@ pub(super) fn run(shared: &Shared, ring: Ring<'static>, clock: Clock, pacer: Arc
         pacer,
         ring,
         limit_ticks: limit_ticks(&ring),
-        sharing_ticks: ring.calibration().ticks(SHARING),
+        batch_ticks: ring.calibration().ticks(BATCH_WINDOW),
         round: 0,
         stuck_since: None,
     };
@@ -116,7 +116,7 @@ impl Collector {
     fn next_trigger(&mut self) -> Option<Option<Trigger>> {
         let trigger = self.ring.next_trigger();
         if trigger.is_none()
-            && self.stuck_since.get_or_insert_with(Instant::now).elapsed() < PATIENCE
+            && self.stuck_since.get_or_insert_with(Instant::now).elapsed() < HALF_WRITTEN_TIMEOUT
         {
             return None;
         }
@@ -136,7 +136,7 @@ impl Collector {
             work.self_inflicted += 1;
             return false;
         }
-        let shares = |batch: &mut SlowCalls| batch.span_with(trigger.end) < self.sharing_ticks;
+        let shares = |batch: &mut SlowCalls| batch.span_with(trigger.end) < self.batch_ticks;
         let mut batch = work.batches.pop_back_if(shares).unwrap_or_default();
         let is_kept = batch.calls.len() < MAX_TRIGGERS_IN_SNAPSHOT
             && batch.add(&self.ring, trigger, limit_ticks, self.round);

@@ -4,8 +4,8 @@
 //! ring within milliseconds, so that pins are short however slow the disk is. The saver writes.
 
 mod collector;
-pub mod earlier;
 mod pacing;
+pub mod previous_runs;
 mod rotation;
 mod run_delays;
 mod series;
@@ -30,7 +30,7 @@ pub(crate) use pacing::Pacer;
 use series::Series;
 
 /// Triggers closer together than this may share a snapshot.
-const SHARING: Duration = Duration::from_millis(100);
+const BATCH_WINDOW: Duration = Duration::from_millis(100);
 
 /// What is waiting to be saved.
 #[derive(Default)]
@@ -76,19 +76,19 @@ impl Watcher {
             ring, clock, host, ..
         } = context;
         if host.is_program && settings.disk_budget.is_none() {
-            earlier::set_aside_earlier(&settings);
+            previous_runs::set_aside_previous_run(&settings);
         }
         let shared = Arc::new(Shared::default());
         let (collecting, saving) = (Arc::clone(&shared), Arc::clone(&shared));
         let pacer = Arc::new(Pacer::new(context));
-        let (series, judge) = (
+        let (series, collectors_pacer) = (
             Series::new(context, settings, Arc::clone(&pacer)),
             Arc::clone(&pacer),
         );
         renew_lease(&ring, clock);
         let saver = host.spawn(c"fdr-saver", move || save(&saving, ring, series))?;
         let collector = (host.spawn(c"fdr-collector", move || {
-            collector::run(&collecting, ring, clock, judge)
+            collector::run(&collecting, ring, clock, collectors_pacer)
         }))
         .inspect_err(|_| shared.change(|work| work.is_collected = true))?;
         Ok(Self {
@@ -110,7 +110,7 @@ impl Watcher {
 
     /// Saves what is still waiting. Later triggers are missed.
     pub fn finish(self) -> Outcome {
-        self.pacer.hurry();
+        self.pacer.stop_pacing();
         self.shared.change(|work| work.is_ending = true);
         self.collector.thread().unpark();
         let _ = self.collector.join();
@@ -132,7 +132,7 @@ fn save(shared: &Shared, ring: Ring, mut series: Series) -> Outcome {
             && let Some(batch) = work.batches.pop_front()
         {
             drop(work);
-            next_turn = Instant::now() + SHARING;
+            next_turn = Instant::now() + BATCH_WINDOW;
             series.save(batch);
         } else if work.is_collected {
             return Outcome {

@@ -31,7 +31,7 @@ const REST: Duration = Duration::from_micros(100);
 const MAX_SLICE: Duration = Duration::from_millis(12);
 /// The scheduler's default, which it notices only at a timer tick.
 const BASE_SLICE: Duration = Duration::from_millis(3);
-const MAX_REMEMBERED: usize = 4096;
+const MAX_BURSTS: usize = 4096;
 
 /// A time in which a thread of ours worked and did not sleep.
 #[derive(Clone, Copy, PartialEq)]
@@ -127,14 +127,14 @@ impl Pacer {
     }
 
     /// From now on the work does not sleep, since somebody waits for it.
-    pub fn hurry(&self) {
+    pub fn stop_pacing(&self) {
         self.lock().is_ending = true;
     }
 
     fn begin_burst(&self) -> Burst {
         let mut state = self.lock();
         state.delays.read_all();
-        if state.bursts.len() == MAX_REMEMBERED {
+        if state.bursts.len() == MAX_BURSTS {
             state.bursts.pop_front();
         }
         let clock = own_cpu_clock();

@@ -7,7 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::earlier::{self, Found, LATEST, may_delete};
+use super::previous_runs::{self, Found, LATEST, may_delete};
 
 /// Tells a file from another that later has its name.
 #[derive(PartialEq)]
@@ -32,8 +32,8 @@ impl Identity {
 pub struct Rotation {
     budget: u64,
     /// Oldest first. Nothing else is ever deleted.
-    kept: VecDeque<(PathBuf, Identity)>,
-    /// The bytes of `kept`.
+    files: VecDeque<(PathBuf, Identity)>,
+    /// The bytes of `files`.
     used: u64,
     deleted: u64,
 }
@@ -44,12 +44,12 @@ impl Rotation {
     pub fn resume(log: &Path, budget: u64) -> (Self, u64) {
         let mut rotation = Self {
             budget,
-            kept: VecDeque::new(),
+            files: VecDeque::new(),
             used: 0,
             deleted: 0,
         };
         let (mut snapshots, mut crashes): (Vec<_>, Vec<_>) =
-            (earlier::find(log).into_iter()).partition(|found| found.number.is_some());
+            (previous_runs::find(log).into_iter()).partition(|found| found.number.is_some());
         snapshots.sort_by_key(|it| (it.generation.is_none(), it.generation, it.number));
         let highest = snapshots.iter().filter_map(|found| found.number).max();
         crashes.retain(|it| it.generation.is_some_and(|it| it != LATEST));
@@ -61,26 +61,26 @@ impl Rotation {
         for snapshot in snapshots {
             let goes_first = |it: &Found| is_large(it) || modified(it) < modified(&snapshot);
             while let Some(crash) = crashes.next_if(goes_first) {
-                rotation.keep(crash.path);
+                rotation.add(crash.path);
             }
-            rotation.keep(snapshot.path);
+            rotation.add(snapshot.path);
         }
-        crashes.for_each(|crash| rotation.keep(crash.path));
+        crashes.for_each(|crash| rotation.add(crash.path));
         // The budget may have been lowered. A failure is told when it stops a snapshot.
         let _ = rotation.make_room(0);
         (rotation, highest.unwrap_or(0))
     }
 
-    pub fn keep(&mut self, path: PathBuf) {
+    pub fn add(&mut self, path: PathBuf) {
         if let Some(identity) = Identity::of(&path) {
             self.used += identity.bytes;
-            self.kept.push_back((path, identity));
+            self.files.push_back((path, identity));
         }
     }
 
     /// Stops counting the files that somebody has removed or replaced.
     pub fn refresh(&mut self) {
-        self.kept.retain_mut(|(path, identity)| {
+        self.files.retain_mut(|(path, identity)| {
             Identity::of(path).is_some_and(|now| {
                 // It may only have been touched.
                 let is_ours = now == *identity || may_delete(path);
@@ -88,7 +88,7 @@ impl Rotation {
                 is_ours
             })
         });
-        self.used = self.kept.iter().map(|(_, identity)| identity.bytes).sum();
+        self.used = self.files.iter().map(|(_, identity)| identity.bytes).sum();
     }
 
     /// Deletes snapshots until a new one of `bytes` fits.
@@ -102,7 +102,7 @@ impl Rotation {
             return Err(io::Error::other(why));
         }
         while self.used > self.budget - bytes
-            && let Some((path, identity)) = self.kept.front()
+            && let Some((path, identity)) = self.files.front()
         {
             if Identity::of(path).as_ref() == Some(identity) && may_delete(path) {
                 match fs::remove_file(path) {
@@ -115,14 +115,14 @@ impl Rotation {
                 }
             }
             self.used -= identity.bytes;
-            self.kept.pop_front();
+            self.files.pop_front();
         }
         Ok(())
     }
 
     /// How many snapshots there are.
     pub fn count(&self) -> usize {
-        self.kept.len()
+        self.files.len()
     }
 
     /// How many it has deleted.

@@ -1,6 +1,6 @@
-//! Tells how long a call waited for a CPU, from readings of the scheduler's account of its thread.
+//! Tells how long a call waited for a CPU, from readings of its thread's `schedstat`.
 //!
-//! The account is a sum, to which each wait is added as it ends. No wait spans a call's entry or exit, since the
+//! That file has a sum, to which each wait is added as it ends. No wait spans a call's entry or exit, since the
 //! thread runs then. So the closer the readings lie to those two, the better the call's share is known.
 
 use std::collections::{HashMap, VecDeque};
@@ -17,7 +17,7 @@ use crate::supervisor::Context;
 /// Those that have broken a rule come first.
 const MAX_THREADS: usize = 64;
 const MAX_READINGS: usize = 2048;
-/// Reading the accounts takes about one part in so many of the time, and so does listing the threads.
+/// Reading the files may take one part in so many of the time, and so may listing the threads.
 const READING_SHARE: u64 = 4;
 const LISTING_SHARE: u64 = 20;
 
@@ -29,7 +29,7 @@ struct Reading {
     waited: u64,
 }
 
-struct Account {
+struct SchedStat {
     ids: Ids,
     /// Open only while there is work, and never inside the program, which may count on its descriptors.
     file: Option<File>,
@@ -41,7 +41,7 @@ pub struct RunDelays {
     context: Context,
     namespaces: Namespaces,
     /// By incarnation.
-    accounts: HashMap<u64, Account>,
+    schedstats: HashMap<u64, SchedStat>,
     /// The incarnations of the threads that have broken a rule, the latest last.
     slow: VecDeque<u64>,
     /// The ring's newest incarnation at the last two listings. A slot may be half claimed at the first.
@@ -55,7 +55,7 @@ impl RunDelays {
         Self {
             context,
             namespaces: context.namespaces(),
-            accounts: HashMap::new(),
+            schedstats: HashMap::new(),
             slow: VecDeque::new(),
             listed: [0; 2],
             next_listing: 0,
@@ -76,9 +76,9 @@ impl RunDelays {
         let start = clock.now();
         if start >= self.next_reading {
             let keeps_file = !self.context.host.is_program;
-            (self.accounts).retain(|_, it| it.read(self.context, keeps_file).is_some());
+            (self.schedstats).retain(|_, it| it.read(self.context, keeps_file).is_some());
             // A preemption among the readings must not put the next ones off.
-            let longest = Duration::from_micros(40) * self.accounts.len() as u32;
+            let longest = Duration::from_micros(40) * self.schedstats.len() as u32;
             let latest = start + self.context.ring.calibration().ticks(longest);
             self.next_reading = after(start, READING_SHARE).min(latest);
         }
@@ -87,21 +87,21 @@ impl RunDelays {
     fn list(&mut self) {
         let mut threads = self.namespaces.threads();
         threads.sort_by_key(|(it, _)| !self.slow.contains(&it.owner.incarnation));
-        let mut earlier = std::mem::take(&mut self.accounts);
+        let mut previous = std::mem::take(&mut self.schedstats);
         for (thread, ids) in threads.into_iter().take(MAX_THREADS) {
             let incarnation = thread.owner.incarnation;
-            let account = earlier.remove(&incarnation).unwrap_or(Account {
+            let schedstat = previous.remove(&incarnation).unwrap_or(SchedStat {
                 ids,
                 file: None,
                 readings: VecDeque::new(),
             });
-            self.accounts.insert(incarnation, account);
+            self.schedstats.insert(incarnation, schedstat);
         }
     }
 
     /// Closes the files. The next work begins with a new listing.
     pub fn rest(&mut self) {
-        self.accounts.values_mut().for_each(|it| it.file = None);
+        self.schedstats.values_mut().for_each(|it| it.file = None);
         (self.listed, self.next_listing) = ([0; 2], 0);
     }
 
@@ -113,7 +113,7 @@ impl RunDelays {
             self.slow.pop_front();
         }
         self.slow.push_back(incarnation);
-        let ids = self.accounts.get(&incarnation).map(|it| it.ids);
+        let ids = self.schedstats.get(&incarnation).map(|it| it.ids);
         if ids.is_none() {
             self.listed = [0; 2];
         }
@@ -122,21 +122,21 @@ impl RunDelays {
 
     /// The ticks for which the trigger's call waited. `taken` says how many the supervisor took from it within a range.
     pub fn of_call(&mut self, trigger: &Trigger, taken: impl Fn(Range<u64>) -> u64) -> u64 {
-        let Some(account) = self.accounts.get_mut(&trigger.owner.incarnation) else {
+        let Some(schedstat) = self.schedstats.get_mut(&trigger.owner.incarnation) else {
             return 0;
         };
-        if (account.readings.back()).is_some_and(|last| last.began < trigger.end) {
-            account.read(self.context, false);
+        if (schedstat.readings.back()).is_some_and(|last| last.began < trigger.end) {
+            schedstat.read(self.context, false);
         }
         waits_in(
-            account.readings.make_contiguous(),
+            schedstat.readings.make_contiguous(),
             trigger.start..trigger.end,
             taken,
         )
     }
 }
 
-impl Account {
+impl SchedStat {
     fn read(&mut self, context: Context, keeps_file: bool) -> Option<()> {
         let ((pid, tid), mut text) = (self.ids, [0; 64]);
         let open = || File::open(format!("/proc/{pid}/task/{tid}/schedstat")).ok();

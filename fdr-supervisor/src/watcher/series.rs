@@ -5,8 +5,8 @@ use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::earlier::{BY_HAND, BY_RULE, numbered};
 use super::pacing::Pacer;
+use super::previous_runs::{BY_HAND, BY_RULE, numbered};
 use super::rotation::Rotation;
 use crate::Names;
 use crate::supervisor::Context;
@@ -38,7 +38,7 @@ pub struct Outcome {
     pub deleted: u64,
     /// How much of the limit on their number the rules have used.
     pub count_used: u64,
-    /// Likewise of that on their bytes.
+    /// How much of the limit on their bytes the rules have used.
     pub bytes_used: u64,
     /// Whether a rule has asked for a snapshot.
     pub was_triggered: bool,
@@ -64,7 +64,7 @@ pub struct Series {
     rotation: Option<Rotation>,
     pacer: Arc<Pacer>,
     number: u64,
-    tell: Option<fn(&str)>,
+    warn: Option<fn(&str)>,
     outcome: Outcome,
 }
 
@@ -89,7 +89,7 @@ impl Series {
             rotation,
             pacer,
             number: highest.unwrap_or(0).wrapping_add(1),
-            tell: Some(host.tell),
+            warn: Some(host.warn),
             outcome: Outcome::default(),
         };
         series.check_limits();
@@ -164,7 +164,7 @@ impl Series {
         }
         let path = numbered(&self.log, self.number);
         let written = self.pacer.pace(|pause| {
-            snapshot::tend(&self.ring, self.clock);
+            snapshot::reap_and_recalibrate(&self.ring, self.clock);
             let request = Request::new(&reason, self.names)
                 .pausing(pause)
                 .of_live_process()
@@ -182,7 +182,7 @@ impl Series {
             let gone = self.outcome.saved.len().saturating_sub(rotation.count());
             self.outcome.saved.drain(..gone);
             if written.is_ok() {
-                rotation.keep(path.clone());
+                rotation.add(path.clone());
             }
         }
         match written {
@@ -204,8 +204,8 @@ impl Series {
                 self.outcome.is_out_of_bytes = true;
             }
             Err(error) => {
-                if let Some(tell) = self.tell.take() {
-                    tell(&format!(
+                if let Some(warn) = self.warn.take() {
+                    warn(&format!(
                         "cannot write the snapshot {}: {error}",
                         path.display()
                     ));

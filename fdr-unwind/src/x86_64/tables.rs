@@ -46,7 +46,7 @@ struct Reader {
     cache: CacheNative<MustNotAllocateDuringUnwind>,
 }
 
-// SAFETY: every clone of its windows is inside it.
+// SAFETY: no clone of its windows' `Rc`s lives outside it, so they all move to another thread together.
 unsafe impl Send for Reader {}
 
 /// Sets up what [`Rule::find`](crate::Rule::find) needs. It allocates.

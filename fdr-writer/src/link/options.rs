@@ -101,7 +101,7 @@ impl Options {
                 .unwrap_or(u64::MAX),
 
             flags: (u64::from(settings.is_paused) * START_PAUSED)
-                | (u64::from(settings.is_fixed) * NO_CONTROL)
+                | (u64::from(settings.refuses_control) * NO_CONTROL)
                 | (u64::from(settings.off_cpu) * OFF_CPU),
             samples_size: settings.samples_size.max(1),
             stack_depth: settings
@@ -150,7 +150,7 @@ impl Options {
             min_duration: Duration::from_nanos(options.min_duration_ns),
             events: options.flags & XRAY_EVENTS != 0,
             is_paused: options.flags & START_PAUSED != 0,
-            is_fixed: options.flags & NO_CONTROL != 0,
+            refuses_control: options.flags & NO_CONTROL != 0,
             off_cpu: options.flags & OFF_CPU != 0,
             overhead_percent: given(options.overhead_percent),
             keep: parse_lines(bytes(options.keep))?,

@@ -60,5 +60,5 @@ pub unsafe fn on_side_stack(
     function: unsafe extern "C" fn(*mut std::ffi::c_void),
 ) {
     // SAFETY: it accepts the argument.
-    fdr_ring::os::undisturbed(|| unsafe { function(argument) });
+    fdr_ring::os::with_signals_blocked(|| unsafe { function(argument) });
 }

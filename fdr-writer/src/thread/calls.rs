@@ -2,7 +2,7 @@
 
 use crate::{arch, flags};
 use fdr_ring::Trigger;
-use fdr_ring::switches::Field;
+use fdr_ring::toggles::Field;
 
 use super::Thread;
 use super::queue::Event;
@@ -188,7 +188,7 @@ impl Thread {
     ) {
         let ring = &recorder.ring;
         // Across a pause, the entry and the exit may be those of two calls.
-        if (ring.switches()).is_some_and(|switches| start < switches.get(Field::RulesFrom)) {
+        if (ring.toggles()).is_some_and(|toggles| start < toggles.get(Field::RulesFrom)) {
             return;
         }
         let slot = self.life.claimed_slot();

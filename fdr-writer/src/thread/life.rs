@@ -229,7 +229,7 @@ impl Thread {
         life.name.set(self.given.name());
         if let Some(scratch) = life.scratch.get() {
             match recorder.ring.is_short_of_buffers() {
-                true if recorder.is_guest() => recorder.ring.head().ring_doorbell(),
+                true if recorder.is_guest() => recorder.ring.head().wake_supervisor(),
                 true => (recorder.ring).reap(identity.namespace, THREADS_TO_REAP, |it| {
                     os::is_gone(it.pid, it.tid)
                 }),
@@ -302,7 +302,7 @@ impl Thread {
     fn notice_fork(&self) {
         let life = &self.life;
         if life.phase.get() != Phase::New && life.identity.get().pid != std::process::id() {
-            os::undisturbed(|| {
+            os::with_signals_blocked(|| {
                 self.forget_ring();
                 life.identity.set(process::identity());
                 life.phase.set(Phase::New);

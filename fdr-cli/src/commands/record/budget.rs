@@ -32,7 +32,7 @@ fn parse_percent(text: &str) -> Result<f64, &'static str> {
 
 impl BudgetFlags {
     /// Fails if saving the choice would replace one of the files that the run writes.
-    pub fn spare<'a>(&self, files: impl IntoIterator<Item = &'a Path>) -> Result<()> {
+    pub fn check_distinct_from<'a>(&self, files: impl IntoIterator<Item = &'a Path>) -> Result<()> {
         let place = |file: &Path| path::absolute(file).ok();
         match self.choice.as_deref().map(place) {
             Some(choice) if files.into_iter().any(|file| place(file) == choice) => {

@@ -7,7 +7,7 @@ use std::{fs, io};
 
 use anyhow::{Context, Result};
 use fdr_ring::snapshot::{Stream, SuspendedStream};
-use fdr_supervisor::{Observers, Session, Supervisor, Survivors, Suspended, earlier};
+use fdr_supervisor::{Observers, Session, Supervisor, Survivors, Suspended, previous_runs};
 
 use super::Record;
 use super::launch::Background;
@@ -79,7 +79,7 @@ impl Record {
                 let lost = "samples or context switches end with the program";
                 say("warning", format_args!("{lost}: {cause}"));
             }
-            let door = library_folder.and_then(|it| session.open_door(it).ok());
+            let socket = library_folder.and_then(|it| session.listen(it).ok());
             let stream = handover.stream.and_then(|stream| match streams {
                 true => stream.resume().ok(),
                 false => {
@@ -88,9 +88,9 @@ impl Record {
                 }
             });
             let supervisor = handover.supervisor.resume();
-            (door, supervisor, handover.observers, stream)
+            (socket, supervisor, handover.observers, stream)
         };
-        let work = |background: Background, (door, supervisor, observers, stream)| {
+        let work = |background: Background, (socket, supervisor, observers, stream)| {
             let supervisor: io::Result<Supervisor> = supervisor;
             let written = (supervisor.context("cannot start a thread")).and_then(|supervisor| {
                 background.wait(|| survivors.any().is_some(), supervisor.requester());
@@ -102,7 +102,7 @@ impl Record {
                     None => self.write_last_log(session, &self.last_log(first_log)),
                 }
             });
-            drop(door);
+            drop(socket);
             written.unwrap_or_else(|error| say("error", format_args!("{error:#}")));
         };
         let pid = background.fork(handover, start, work);
@@ -131,7 +131,7 @@ impl Record {
             super::snapshots::base_path(&self.output),
             identity(&self.output),
         );
-        let is_replaceable = now == first_log && !self.stream && !earlier::is_crash_log(log);
+        let is_replaceable = now == first_log && !self.stream && !previous_runs::is_crash_log(log);
         if self.output == Path::new("/dev/null") {
             self.output.clone()
         } else if log == self.output && (now.is_none() || is_replaceable) {
@@ -145,8 +145,8 @@ impl Record {
     /// It does not read the log back, since the readers' threads have not survived the fork.
     fn write_last_log(&self, session: &Session, log: &Path) -> Result<()> {
         let output = OutputFlags::to(log).open([])?;
-        let max_bytes = self.snapshots.room_for_earlier_runs();
-        summary::say_set_aside(&earlier::set_aside_crash_log(log, max_bytes));
+        let max_bytes = self.snapshots.room_for_previous_runs();
+        summary::say_set_aside(&previous_runs::set_aside_crash_log(log, max_bytes));
         let ending = self.ending_of_daemons();
         let written = output.write(|out| Ok(session.snapshot_to(&ending, out)?))?;
         summary::say_written(log, &written, None);

@@ -8,7 +8,7 @@ use std::process::ExitStatus;
 use anyhow::{Result, anyhow};
 use fdr_indexer::{Log, Warning, WarningKind};
 use fdr_ring::snapshot::Summary;
-use fdr_supervisor::{Outcome, Session, earlier};
+use fdr_supervisor::{Outcome, Session, previous_runs};
 
 use super::{Destination, Record, allocations, diagnosis, launch, snapshots};
 use crate::commands::shared::summary;
@@ -78,14 +78,17 @@ impl Record {
         let (written, failure) = match destination? {
             Destination::AtEnd(output) => {
                 // The daemon of an earlier run may have ended meanwhile.
-                let max_bytes = self.snapshots.room_for_earlier_runs();
-                summary::say_set_aside(&earlier::set_aside_crash_log(&self.output, max_bytes));
+                let max_bytes = self.snapshots.room_for_previous_runs();
+                summary::say_set_aside(&previous_runs::set_aside_crash_log(
+                    &self.output,
+                    max_bytes,
+                ));
                 let written = output.write(|out| Ok(session.snapshot_to(&ending, out)?))?;
                 (written, None)
             }
             Destination::Stream(stream) => {
                 let finished = stream.finish();
-                earlier::note_end_of_stream(&self.output, &ending);
+                previous_runs::note_end_of_stream(&self.output, &ending);
                 finished
             }
             Destination::Later => {

@@ -27,7 +27,7 @@ pub fn relax(library: &[u8]) -> Option<Vec<u8>> {
     let (mut files, _) = sections.gnu_verneed(NE, library).ok()??;
     let (file, mut versions) = std::iter::from_fn(|| files.next().ok()?)
         .find(|(file, _)| file.file(NE, names) == Ok(LIBC))?;
-    let kept: Vec<_> = std::iter::from_fn(|| versions.next().ok()?)
+    let required: Vec<_> = std::iter::from_fn(|| versions.next().ok()?)
         .filter(|version| version.name(NE, names).is_ok_and(stays_required))
         .copied()
         .collect();
@@ -36,11 +36,11 @@ pub fn relax(library: &[u8]) -> Option<Vec<u8>> {
     write_requirements(
         contents(&mut copy, section(elf::SHT_GNU_VERNEED)?)?,
         *file,
-        &kept,
+        &required,
     )?;
     for Versym(index) in contents::<Versym<NE>>(&mut copy, section(elf::SHT_GNU_VERSYM)?)? {
-        let is_kept = |version: &Vernaux<NE>| version.vna_other.get(NE).0 == index.get(NE).0;
-        if index.get(NE).0 > elf::VER_NDX_GLOBAL.0 && !kept.iter().any(is_kept) {
+        let is_required = |version: &Vernaux<NE>| version.vna_other.get(NE).0 == index.get(NE).0;
+        if index.get(NE).0 > elf::VER_NDX_GLOBAL.0 && !required.iter().any(is_required) {
             index.set(NE, elf::VER_NDX_GLOBAL.into());
         }
     }

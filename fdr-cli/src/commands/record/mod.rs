@@ -164,7 +164,8 @@ impl Record {
             let message = "standard output is the program's; name a file for the log with -o";
             bail!(wrong_usage(message));
         }
-        (self.budget).spare(self.ring.as_deref().into_iter().chain([&*self.output]))?;
+        (self.budget)
+            .check_distinct_from(self.ring.as_deref().into_iter().chain([&*self.output]))?;
         let name = Path::new(&self.command[0]);
         let program = which::which(name).unwrap_or_else(|_| name.into());
         diagnosis::check_cpu(&program).unwrap_or_else(|error| cannot_run(name, &error));
@@ -189,7 +190,7 @@ impl Record {
         let mut survivors = session.survivors(first_pid);
 
         // Without it, only programs that can open the ring by its path are recorded.
-        let door = preload.folder().and_then(|it| session.open_door(it).ok());
+        let socket = preload.folder().and_then(|it| session.listen(it).ok());
         let preloaded =
             (!diagnosis::is_32_bit(&program)).then(|| ("LD_PRELOAD", preload.variable()));
         let variables = preloaded.into_iter().chain([session.environment()]);
@@ -251,8 +252,8 @@ impl Record {
             self.finish(&session, end, destination, &program, diagnostics)
         });
         let background = running.into_background();
-        // Until this process ends, its path to the ring serves in place of the door.
-        drop(door);
+        // Until this process ends, programs open the ring by its path in `/proc`, and need no socket.
+        drop(socket);
         if let Some(supervisor) = suspended {
             let stream = stream.map(Stream::suspend);
             if let Some(cause) = stream.as_ref().and_then(|it| it.failure()) {
@@ -288,7 +289,7 @@ impl Record {
             events: self.events,
             stream: self.stream,
             is_paused: self.paused,
-            is_fixed: self.no_control,
+            refuses_control: self.no_control,
             off_cpu: self.off_cpu.is_on(),
             sampling: self.sample.map(|hz| CpuSampling { hz, source }),
             stack_depth: self.stack_depth.map(usize::from),

@@ -5,7 +5,7 @@ use std::path::Path;
 use clap::Args;
 use fdr_ring::pattern::{Pattern, Rule};
 use fdr_ring::settings::SnapshotSettings;
-use fdr_supervisor::earlier::set_aside_earlier;
+use fdr_supervisor::previous_runs::set_aside_previous_run;
 use fdr_supervisor::{Outcome, Session};
 use fdr_symbols::{Symbol, Symbols};
 
@@ -46,7 +46,7 @@ pub fn base_path(log: &Path) -> &Path {
 
 impl SnapshotFlags {
     /// The bytes that crash logs may take where no rotation deletes them.
-    pub fn room_for_earlier_runs(&self) -> u64 {
+    pub fn room_for_previous_runs(&self) -> u64 {
         (self.disk_budget).unwrap_or_else(|| self.settings(Path::new("")).bytes_limit())
     }
 
@@ -55,7 +55,7 @@ impl SnapshotFlags {
         let path = base_path(log);
         let settings = self.settings(path);
         if path == log || !self.rules.is_empty() {
-            summary::say_set_aside(&set_aside_earlier(&settings));
+            summary::say_set_aside(&set_aside_previous_run(&settings));
         }
         settings
     }

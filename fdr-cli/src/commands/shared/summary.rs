@@ -7,7 +7,7 @@ use std::path::Path;
 use fdr_analysis::phases::Phases;
 use fdr_indexer::{Call, Log, SampleKind, Thread};
 use fdr_ring::snapshot::Summary;
-use fdr_supervisor::earlier::SetAside;
+use fdr_supervisor::previous_runs::SetAside;
 
 use crate::diagnostics::say;
 use crate::text::{self, count, counted};

@@ -5,16 +5,16 @@ use std::os::unix::fs::FileExt;
 
 use super::{CLOSING_BYTES, Drainer, Mark, unwritten};
 use crate::ring::{Losses, Owner};
-use crate::snapshot::calls::Census;
-use crate::snapshot::samples::SampleCensus;
+use crate::snapshot::calls::LossCounts;
+use crate::snapshot::samples::SampleCounts;
 use crate::snapshot::tables::Tables;
 use crate::snapshot::{self, Request, Summary};
 
 impl Drainer {
     /// Has `add` take each buffer that is still held back or owned. Returns the counts from before.
-    fn take_rest(&mut self, add: impl Fn(&mut Self) -> io::Result<()>) -> io::Result<Census> {
-        snapshot::tend(&self.ring, self.clock);
-        let census = Census::take(&self.ring);
+    fn take_rest(&mut self, add: impl Fn(&mut Self) -> io::Result<()>) -> io::Result<LossCounts> {
+        snapshot::reap_and_recalibrate(&self.ring, self.clock);
+        let loss_counts = LossCounts::take(&self.ring);
         let (ring, newest) = (self.ring, self.ring.newest_generation());
         let rest = ring
             .buffers()
@@ -31,13 +31,13 @@ impl Drainer {
                 add(self)?;
             }
         }
-        Ok(census)
+        Ok(loss_counts)
     }
 
     /// The stream is still on, so no thread overwrites a buffer meanwhile.
     pub(super) fn close(&mut self) -> io::Result<Summary> {
-        let (ring, census) = (self.ring, self.take_rest(Self::add_block)?);
-        let samples = SampleCensus::take(&ring);
+        let (ring, loss_counts) = (self.ring, self.take_rest(Self::add_block)?);
+        let samples = SampleCounts::take(&ring);
         self.sample_reader.finish();
         while self.drain_samples()? {}
         self.phases.take_rest(&ring, true);
@@ -45,18 +45,18 @@ impl Drainer {
         self.add_phases()?;
         self.add_date()?;
         self.open(Owner::default())?;
-        self.add_stretches()?;
+        self.add_state_intervals()?;
         let owner = self.owner.unwrap_or_default();
 
-        let stretches = std::mem::take(&mut self.history).finish(&ring);
-        self.add_switched_off(&stretches)?;
+        let intervals = std::mem::take(&mut self.history).finish(&ring);
+        self.add_switched_off(&intervals)?;
         self.add_names()?;
         // A thread may have changed its name since its first block.
         let known = ring.threads().filter(|thread| {
             self.blocks.knows(thread.owner) || self.side_threads.contains(&thread.owner)
         });
         self.add_thread_names(known.collect())?;
-        let unseen = self.blocks.unseen_losses(&census);
+        let unseen = self.blocks.unseen_losses(&loss_counts);
         let summary = self.summary().with(unseen).after(samples);
         self.add_end(owner, unseen, samples, &summary)?;
         self.flush()?;
@@ -67,14 +67,14 @@ impl Drainer {
         &mut self,
         owner: Owner,
         unseen: Losses,
-        samples: SampleCensus,
-        kept: &Summary,
+        samples: SampleCounts,
+        in_log: &Summary,
     ) -> io::Result<()> {
         let tick = self.blocks.latest_tick().max(self.calibration.tick);
         let mut tables = Tables::new(&mut self.batch, &self.calibration, owner, tick);
-        samples.add_losses(kept.samples, &mut tables)?;
-        self.phases.add_losses(kept.phases, &mut tables)?;
-        self.stretches.add_losses(&self.ring, &mut tables)?;
+        samples.add_losses(in_log.samples, &mut tables)?;
+        self.phases.add_losses(in_log.phases, &mut tables)?;
+        self.state_intervals.add_losses(&self.ring, &mut tables)?;
         self.blocks.add_event_cost(&mut tables)?;
         snapshot::close(
             tables,
@@ -87,12 +87,12 @@ impl Drainer {
     /// After a failed write, gives up the last blocks to make room for tables that count the losses.
     pub(super) fn close_early(&mut self) -> Summary {
         // Only the buffers themselves say how much is in those that are still owned.
-        let census = self.take_rest(|drainer| {
+        let loss_counts = self.take_rest(|drainer| {
             drainer.blocks.encode(&drainer.copy);
             Ok(())
         });
         self.phases.take_rest(&self.ring, false);
-        let unseen = census.map(|census| self.blocks.unseen_losses(&census));
+        let unseen = loss_counts.map(|loss_counts| self.blocks.unseen_losses(&loss_counts));
         let all = self.blocks.summary().with(unseen.unwrap_or_default());
         let length = self
             .file
@@ -104,21 +104,21 @@ impl Drainer {
             .iter()
             .rfind(|mark| mark.offset + CLOSING_BYTES <= length)
             .copied();
-        let kept = mark.map_or(Summary::default(), |mark| mark.summary);
+        let in_log = mark.map_or(Summary::default(), |mark| mark.summary);
         let unseen = Losses {
-            overwritten: (all.events - kept.events)
-                .saturating_add(all.overwritten_events - kept.overwritten_events),
-            dropped: all.dropped_events - kept.dropped_events,
+            overwritten: (all.events - in_log.events)
+                .saturating_add(all.overwritten_events - in_log.overwritten_events),
+            dropped: all.dropped_events - in_log.dropped_events,
         };
-        let samples = SampleCensus::take(&self.ring);
+        let samples = SampleCounts::take(&self.ring);
         self.batch.clear();
         if let Some(Mark { offset, owner, .. }) = mark.filter(|_| self.is_own_file) {
             // If this fails too, readers see that the log was cut short.
             let _ = self
-                .add_end(owner, unseen, samples, &kept)
+                .add_end(owner, unseen, samples, &in_log)
                 .and_then(|()| self.file.write_all_at(&self.batch, offset))
                 .and_then(|()| self.file.set_len(offset + self.batch.len() as u64));
         }
-        kept.with(unseen).after(samples)
+        in_log.with(unseen).after(samples)
     }
 }

@@ -16,11 +16,11 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use super::calls::{CallBlocks, Census};
+use super::calls::{CallBlocks, LossCounts};
+use super::off_cpu::StateIntervals;
 use super::phases::PhaseCopies;
 use super::samples::SampleBlocks;
-use super::stretches::Stretches;
-use super::{History, Resolver, Summary};
+use super::{Resolver, Summary, ToggleHistory};
 use crate::clock::Clock;
 use crate::ring::{
     Buffer, BufferCopy, Calibration, Owner, Ring, SampleCopies, SampleReader, ThreadSummary,
@@ -29,10 +29,10 @@ use crate::ring::{
 const BATCH_BYTES: usize = 256 << 10;
 /// More than the closing tables take.
 const CLOSING_BYTES: u64 = 512;
-const SHORTEST_SLEEP: Duration = Duration::from_micros(50);
-const LONGEST_SLEEP: Duration = Duration::from_millis(2);
+const MIN_SLEEP: Duration = Duration::from_micros(50);
+const MAX_SLEEP: Duration = Duration::from_millis(2);
 /// How often new names are written, and dead threads looked for.
-const CHORES: Duration = Duration::from_millis(250);
+const HOUSEKEEPING_PERIOD: Duration = Duration::from_millis(250);
 
 /// The thread that streams a ring.
 pub struct Stream {
@@ -165,8 +165,8 @@ struct Drainer {
     sample_copies: SampleCopies,
     sample_blocks: SampleBlocks<'static>,
     phases: PhaseCopies,
-    history: History,
-    stretches: Stretches,
+    history: ToggleHistory,
+    state_intervals: StateIntervals,
     /// The threads that have samples or phases in the log.
     side_threads: HashSet<Owner>,
 }
@@ -202,8 +202,8 @@ impl Drainer {
             sample_copies: SampleCopies::default(),
             sample_blocks: SampleBlocks::new(ring, resolver),
             phases: PhaseCopies::default(),
-            history: History::default(),
-            stretches: Stretches::default(),
+            history: ToggleHistory::default(),
+            state_intervals: StateIntervals::default(),
             side_threads: HashSet::new(),
         }
     }
@@ -214,7 +214,7 @@ impl Drainer {
     }
 
     fn follow(&mut self, is_over: &AtomicBool) -> io::Result<()> {
-        let (mut sleep, mut last_chores) = (SHORTEST_SLEEP, Instant::now());
+        let (mut sleep, mut last_housekeeping) = (MIN_SLEEP, Instant::now());
         while !is_over.load(Acquire) {
             let had_samples =
                 self.sample_reader.is_behind(BATCH_BYTES / 8) && self.drain_samples()?;
@@ -223,30 +223,30 @@ impl Drainer {
                 self.add_phases()?;
             }
             if self.drain_one()? || had_samples || had_phases {
-                sleep = SHORTEST_SLEEP;
+                sleep = MIN_SLEEP;
             } else {
                 thread::park_timeout(sleep);
-                sleep = LONGEST_SLEEP.min(sleep * 2);
+                sleep = MAX_SLEEP.min(sleep * 2);
             }
-            if last_chores.elapsed() > CHORES {
-                self.do_chores()?;
-                last_chores = Instant::now();
+            if last_housekeeping.elapsed() > HOUSEKEEPING_PERIOD {
+                self.do_housekeeping()?;
+                last_housekeeping = Instant::now();
             }
         }
         Ok(())
     }
 
-    fn do_chores(&mut self) -> io::Result<()> {
-        super::tend(&self.ring, self.clock);
+    fn do_housekeeping(&mut self) -> io::Result<()> {
+        super::reap_and_recalibrate(&self.ring, self.clock);
         self.add_date()?;
-        self.blocks.retire(&Census::take(&self.ring));
+        self.blocks.retire(&LossCounts::take(&self.ring));
         self.sample_reader.settle();
         self.drain_samples()?;
         self.add_phases()?;
-        self.add_stretches()?;
+        self.add_state_intervals()?;
         if self.owner.is_some() {
-            let stretches = self.history.read(&self.ring);
-            self.add_switched_off(&stretches)?;
+            let intervals = self.history.read(&self.ring);
+            self.add_switched_off(&intervals)?;
         }
         self.add_names()?;
         self.flush()
@@ -254,13 +254,13 @@ impl Drainer {
 
     /// Writes the buffers that wait by now, however fast new ones come.
     fn catch_up(&mut self) -> io::Result<()> {
-        super::tend(&self.ring, self.clock);
+        super::reap_and_recalibrate(&self.ring, self.clock);
         for _ in 0..self.ring.buffers().count() {
             if !self.drain_one()? {
                 break;
             }
         }
-        self.do_chores()
+        self.do_housekeeping()
     }
 
     /// Returns whether there was a buffer.
@@ -310,7 +310,7 @@ impl Drainer {
         }
         self.blocks.encode(&self.copy);
         // Before the block, for a log that breaks off.
-        if self.blocks.mentioned.unnamed() > self.unnamed {
+        if self.blocks.referenced.unnamed() > self.unnamed {
             self.add_names()?;
         }
         self.batch.extend_from_slice(self.blocks.bytes());

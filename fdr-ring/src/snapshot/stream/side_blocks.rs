@@ -48,10 +48,11 @@ impl Drainer {
     }
 
     /// They wait in the ring until the log has been opened.
-    pub(super) fn add_stretches(&mut self) -> io::Result<()> {
-        if self.owner.is_some() && self.stretches.drain(&self.ring) {
+    pub(super) fn add_state_intervals(&mut self) -> io::Result<()> {
+        if self.owner.is_some() && self.state_intervals.drain(&self.ring) {
             let start = (&self.calibration, self.calibration.tick);
-            self.stretches.write(&self.ring, start, &mut self.batch)?;
+            self.state_intervals
+                .write(&self.ring, start, &mut self.batch)?;
             self.mark();
         }
         Ok(())

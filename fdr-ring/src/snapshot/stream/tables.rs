@@ -4,16 +4,16 @@ use std::io;
 
 use super::Drainer;
 use crate::ring::{Owner, ThreadSummary};
-use crate::snapshot::Stretch;
+use crate::snapshot::OffInterval;
 use crate::snapshot::tables::Tables;
 use crate::{os, snapshot};
 
 const REASON: &str = "stream";
 /// The date also drifts a little, as the rate is refined and the clock is slewed.
-const LEAST_STEP_NANOSECONDS: u64 = 10_000_000;
+const MIN_STEP_NANOSECONDS: u64 = 10_000_000;
 
 impl Drainer {
-    /// The opening tables wait for a thread that they can borrow.
+    /// Writes the opening tables, unless that is done. Their block needs a real thread as its `owner`.
     pub(super) fn open(&mut self, owner: Owner) -> io::Result<()> {
         if self.owner.is_none() {
             self.owner = Some(owner);
@@ -30,7 +30,7 @@ impl Drainer {
     /// Repeats the log's start with another date, if a step of the clock or a suspend has moved that.
     pub(super) fn add_date(&mut self) -> io::Result<()> {
         let unix = self.ring.calibration().unix;
-        if unix.abs_diff(self.calibration.unix) < LEAST_STEP_NANOSECONDS {
+        if unix.abs_diff(self.calibration.unix) < MIN_STEP_NANOSECONDS {
             return Ok(());
         }
         self.calibration.unix = unix;
@@ -56,26 +56,26 @@ impl Drainer {
 
     /// The block belongs to no real thread, since `llvm-xray` misorders one that has many.
     pub(super) fn add_names(&mut self) -> io::Result<()> {
-        let (mentioned, clock) = (&mut self.blocks.mentioned, &self.calibration);
-        let (before, length) = (mentioned.unnamed(), self.batch.len());
+        let (referenced, clock) = (&mut self.blocks.referenced, &self.calibration);
+        let (before, length) = (referenced.unnamed(), self.batch.len());
         let mut tables = Tables::new(&mut self.batch, clock, Owner::default(), clock.tick);
-        mentioned.write_names(&self.ring, self.resolver, &mut tables)?;
+        referenced.write_names(&self.ring, self.resolver, &mut tables)?;
         tables.finish()?;
-        self.unnamed = mentioned.unnamed();
+        self.unnamed = referenced.unnamed();
         if self.unnamed == before {
             self.batch.truncate(length);
         }
         Ok(())
     }
 
-    pub(super) fn add_switched_off(&mut self, stretches: &[Stretch]) -> io::Result<()> {
-        if stretches.is_empty() {
+    pub(super) fn add_switched_off(&mut self, intervals: &[OffInterval]) -> io::Result<()> {
+        if intervals.is_empty() {
             return Ok(());
         }
-        (stretches.iter()).for_each(|stretch| self.blocks.mentioned.add(stretch.id));
+        (intervals.iter()).for_each(|interval| self.blocks.referenced.add(interval.id));
         let (owner, clock) = (self.owner.unwrap_or_default(), &self.calibration);
         let mut tables = Tables::new(&mut self.batch, clock, owner, clock.tick);
-        (stretches.iter()).try_for_each(|stretch| tables.add(&stretch.entry()))?;
+        (intervals.iter()).try_for_each(|interval| tables.add(&interval.entry()))?;
         tables.finish()
     }
 }

@@ -62,7 +62,7 @@ fn cpu_time() -> u64 {
 
 /// Starts a perf event on this thread, unless `source` rules it out.
 pub fn open_event(period: u64, source: Source) -> io::Result<Event> {
-    if source == Source::Timer || source == Source::Auto && perf::may_be_fatal() {
+    if source == Source::Timer || source == Source::Auto && perf::has_seccomp_filter() {
         return Err(io::ErrorKind::Unsupported.into());
     }
     let descriptor = Descriptor::user_clock(period)?;
@@ -122,7 +122,9 @@ impl Member {
     /// The first tick then stands for the time in between. Signals need not be held back.
     pub fn unpark(&self) {
         if self.is_parked.replace(false) {
-            os::undisturbed(|| self.with_sources(|sources| sources.as_mut().map(Sources::resume)));
+            os::with_signals_blocked(|| {
+                self.with_sources(|sources| sources.as_mut().map(Sources::resume))
+            });
         }
     }
 

@@ -78,7 +78,7 @@ pub fn is_on() -> bool {
 /// Has the calling thread interrupted whenever the interrupter is on, until it unregisters or ends.
 pub fn register() -> io::Result<()> {
     let key = prepare()?;
-    os::undisturbed(|| match member() {
+    os::with_signals_blocked(|| match member() {
         Some(_) => Ok(()),
         None => MEMBER.with(|member| {
             member.join()?;
@@ -103,7 +103,7 @@ pub fn unregister() {
 
 fn leave(member: &Member) {
     if member.is_own() {
-        os::undisturbed(|| member.leave());
+        os::with_signals_blocked(|| member.leave());
         if seeming::still(member.block.replace(None), &program::real_mask()).is_some() {
             signal::block(true);
         }
@@ -137,7 +137,7 @@ fn member() -> Option<&'static Member> {
 
 fn with_own_member(work: fn(&Member)) {
     if let Some(member) = member().filter(|member| member.is_own()) {
-        os::undisturbed(|| work(member));
+        os::with_signals_blocked(|| work(member));
     }
 }
 
@@ -162,7 +162,7 @@ pub extern "C" fn in_forked_child() {
     signal::unlock();
     timer::forget_all();
     if let Some(member) = member() {
-        os::undisturbed(|| {
+        os::with_signals_blocked(|| {
             member.forget_sources();
             _ = member.join();
         });
@@ -177,7 +177,7 @@ unsafe extern "C-unwind" fn on_signal(_: c_int, info: *mut libc::siginfo_t, cont
     // SAFETY: the kernel gives both, and they last until we return.
     let cause = match unsafe { &*info } {
         info if timer::has_sent(info) => Cause::Tick,
-        info if perf::has_sent(info) => Cause::Overflow,
+        info if perf::is_overflow_signal(info) => Cause::Overflow,
         // SAFETY: as above.
         _ => return unsafe { program::receive(member, info, context) },
     };

@@ -142,7 +142,7 @@ pub(super) unsafe fn receive(
                     // A source may have fired since this handler began, and the program would get that signal.
                     if let Some(other) = signal::take_pending()
                         && !timer::has_sent(&other)
-                        && !perf::has_sent(&other)
+                        && !perf::is_overflow_signal(&other)
                     {
                         signal::put_back(&other, mask);
                     }

@@ -40,7 +40,7 @@ static KEPT: Kept = Kept {
 };
 
 fn with_kept<T>(work: impl FnOnce(&mut Action) -> T) -> T {
-    os::undisturbed(|| with_lock(work))
+    os::with_signals_blocked(|| with_lock(work))
 }
 
 /// Signals must be held back.
@@ -95,7 +95,7 @@ fn install_beside(program: &Action) -> io::Result<()> {
         ours.sa_sigaction = super::on_signal as Handler as usize;
         ours.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | restart;
         // A cancellation cannot unwind our frames.
-        ours.sa_mask = os::every_signal();
+        ours.sa_mask = os::full_signal_set();
         checked(real_sigaction(SIGNAL, &ours, ptr::null_mut())).map(drop)
     }
 }

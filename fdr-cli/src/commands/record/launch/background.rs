@@ -9,13 +9,13 @@ use std::time::Duration;
 
 use rustix::fs::{FileType, fstat};
 
-use super::signals::{Held, SNAPSHOT_SIGNAL};
+use super::signals::{BlockedSignals, SNAPSHOT_SIGNAL};
 use super::{detached, helper};
 
 const POLL_PERIOD: Duration = Duration::from_millis(100);
 
 /// This process, once the program is gone. Its signals stay blocked.
-pub struct Background(pub(super) Held);
+pub struct Background(pub(super) BlockedSignals);
 
 impl Background {
     /// Runs `start` and then `work` in a new process, in a session of its own. Returns its pid once `start` is done.
@@ -34,7 +34,7 @@ impl Background {
         };
         if let Some(mut process) = process {
             std::mem::forget(state);
-            process.spare();
+            process.detach();
             drop(starting);
             let _ = started.read_to_end(&mut Vec::new());
             return Ok(process.pid().as_raw_pid() as u32);
@@ -55,11 +55,15 @@ impl Background {
     }
 }
 
-pub(super) fn wait(held: &Held, mut is_alive: impl FnMut() -> bool, on_snapshot_signal: impl Fn()) {
+pub(super) fn wait(
+    blocked: &BlockedSignals,
+    mut is_alive: impl FnMut() -> bool,
+    on_snapshot_signal: impl Fn(),
+) {
     release_standard_error();
     let mut misses = 0;
-    while misses < 2 && held.wait([], Some(POLL_PERIOD)).is_ok() {
-        let requests = held.take().filter(|it| it.number() == SNAPSHOT_SIGNAL);
+    while misses < 2 && blocked.wait([], Some(POLL_PERIOD)).is_ok() {
+        let requests = blocked.take().filter(|it| it.number() == SNAPSHOT_SIGNAL);
         requests.for_each(|_| on_snapshot_signal());
         misses = if is_alive() { 0 } else { misses + 1 };
     }

@@ -6,41 +6,41 @@ use std::process::ExitStatus;
 
 use rustix::process::Pid;
 
+use super::exec_barrier::{ExecBarrier, PendingExec};
 use super::forward::Forwarder;
-use super::gate::{Gate, Waiter};
 use super::helper::{self, Forked};
-use super::identity;
 use super::notify::{self, Proxy};
-use super::signals::{self, Held};
-use super::witness::Witnesses;
+use super::pid_variables;
+use super::signal_probe::SignalProbes;
+use super::signals::{self, BlockedSignals};
 
 /// Dropping it reaps the program, whose use of CPU and memory then counts as ours, as for `time`.
 pub struct Child {
     // First, because it passes on the program's last messages.
     notify: Option<Proxy>,
-    witnesses: Witnesses,
+    probes: SignalProbes,
     process: Forked,
 }
 
 impl Child {
     pub fn fork(
-        gate: Gate,
-        waiter: Waiter,
-        held: &Held,
+        barrier: ExecBarrier,
+        pending: PendingExec,
+        blocked: &BlockedSignals,
         command: &[OsString],
-    ) -> io::Result<(Gate, Self)> {
+    ) -> io::Result<(ExecBarrier, Self)> {
         let Some(process) = helper::fork()? else {
-            held.release();
-            waiter.wait_and_exec(gate)
+            blocked.release();
+            pending.wait_and_exec(barrier)
         };
-        drop(waiter);
+        drop(pending);
         signals::keep_exit_statuses();
         let child = Self {
-            witnesses: Witnesses::start(command),
+            probes: SignalProbes::start(command),
             notify: Proxy::bind(),
             process,
         };
-        Ok((gate, child))
+        Ok((barrier, child))
     }
 
     pub fn pid(&self) -> Pid {
@@ -48,9 +48,9 @@ impl Child {
     }
 
     /// Prepares for the program to talk to the service manager, and returns the variables that it needs for that.
-    pub fn take_our_place(&mut self) -> io::Result<Vec<(&'static str, OsString)>> {
+    pub fn prepare_for_service_manager(&mut self) -> io::Result<Vec<(&'static str, OsString)>> {
         let program = self.pid();
-        let mut variables = identity::variables_for(program);
+        let mut variables = pid_variables::variables_for(program);
         if let Some(proxy) = &mut self.notify {
             variables.push((notify::VARIABLE, proxy.start(program)?));
         }
@@ -58,10 +58,14 @@ impl Child {
     }
 
     /// Leaves the program a zombie, so that its pid stays its own while the log is written.
-    pub fn wait(&mut self, held: &Held, on_snapshot_signal: &dyn Fn()) -> io::Result<ExitStatus> {
-        let ended = Forwarder::new(self.pid(), held, &mut self.witnesses).run(on_snapshot_signal);
+    pub fn wait(
+        &mut self,
+        blocked: &BlockedSignals,
+        on_snapshot_signal: &dyn Fn(),
+    ) -> io::Result<ExitStatus> {
+        let ended = Forwarder::new(self.pid(), blocked, &mut self.probes).run(on_snapshot_signal);
         if ended.is_err() {
-            self.process.spare();
+            self.process.detach();
         }
         ended
     }

@@ -13,8 +13,8 @@ use anyhow::{Context, Result, ensure};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{self, Pid, PidfdFlags};
 
-use super::gate::{Gate, Waiter};
-use super::signals::{self, Held, SNAPSHOT_SIGNAL};
+use super::exec_barrier::{ExecBarrier, PendingExec};
+use super::signals::{self, BlockedSignals, SNAPSHOT_SIGNAL};
 use super::{helper, procfs};
 
 pub(super) const NAME: &CStr = c"fdr-supervisor";
@@ -31,8 +31,12 @@ pub struct Detached {
 }
 
 impl Detached {
-    /// Makes this process wait at the gate, and returns in its grandchild.
-    pub fn fork(gate: Gate, waiter: Waiter, held: &Held) -> Result<(Gate, Self)> {
+    /// Makes this process wait at the barrier, and returns in its grandchild.
+    pub fn fork(
+        barrier: ExecBarrier,
+        pending: PendingExec,
+        blocked: &BlockedSignals,
+    ) -> Result<(ExecBarrier, Self)> {
         let pid = process::getpid();
         ensure!(
             !pid.is_init(),
@@ -52,17 +56,17 @@ impl Detached {
             if subreaper.is_some() {
                 let _ = process::set_child_subreaper(subreaper);
             }
-            held.release();
-            waiter.wait_and_exec(gate);
+            blocked.release();
+            pending.wait_and_exec(barrier);
         }
-        drop(waiter);
+        drop(pending);
         process::setsid()?;
         let _ = rustix::thread::set_name(NAME);
         if let Some(_supervisor) = helper::fork().context("cannot start a process")? {
             helper::exit(0);
         }
         signals::keep_exit_statuses();
-        Ok((gate, Self { pid, pidfd }))
+        Ok((barrier, Self { pid, pidfd }))
     }
 
     pub fn pid(&self) -> Pid {
@@ -72,11 +76,11 @@ impl Detached {
     /// Other signals are dropped: a manager that ends the service waits until the log is written.
     pub fn wait(
         &self,
-        held: &Held,
+        blocked: &BlockedSignals,
         on_snapshot_signal: &dyn Fn(),
     ) -> io::Result<Option<ExitStatus>> {
-        while !held.wait([self.pidfd.as_fd()], None)? {
-            let requests = held.take().filter(|it| it.number() == SNAPSHOT_SIGNAL);
+        while !blocked.wait([self.pidfd.as_fd()], None)? {
+            let requests = blocked.take().filter(|it| it.number() == SNAPSHOT_SIGNAL);
             requests.for_each(|_| on_snapshot_signal());
         }
         let status = self

@@ -1,7 +1,7 @@
 //! Passes on each signal that has reached the supervisor and not the program, and stops when the program's job does.
 //!
-//! A signal waits in a queue for a moment. If a [witness](super::witness) reports the same one meanwhile, the
-//! program has its own. Otherwise it goes on, in the order in which it came.
+//! A signal waits in a queue for a moment. If a [probe](super::signal_probe) reports the same one meanwhile, the
+//! program has got it too. Otherwise it is forwarded, in the order of arrival.
 
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind};
@@ -14,16 +14,16 @@ use libc::{
 };
 use rustix::process::{Pid, WaitId, WaitIdOptions, WaitIdStatus, child_subreaper, getpid, waitid};
 
-use super::signals::{self, Fingerprint, Held, Received, SNAPSHOT_SIGNAL};
-use super::witness::Witnesses;
+use super::signal_probe::SignalProbes;
+use super::signals::{self, BlockedSignals, Fingerprint, Received, SNAPSHOT_SIGNAL};
 use super::{disposition, helper, procfs};
 
 /// systemd signals the main process first, and then the others one by one.
 const MIN_DELAY: Duration = Duration::from_millis(20);
-/// On a loaded machine that takes longer, so a signal waits up to this long for its sender to rest.
+/// On a loaded machine that takes longer, so a signal waits up to this long for its sender to go idle.
 const MAX_DELAY: Duration = Duration::from_millis(250);
-/// A witness is never busy for long, unless it gets no CPU.
-const MAX_WITNESS_DELAY: Duration = Duration::from_secs(2);
+/// A probe is never busy for long, unless it gets no CPU.
+const MAX_PROBE_DELAY: Duration = Duration::from_secs(2);
 /// How long a program may take to tidy up before it stops.
 const MAX_TIME_TO_STOP: Duration = Duration::from_secs(5);
 /// How long a signal waits for room in the program's queue, and holds up those behind it.
@@ -41,8 +41,8 @@ struct Queued {
 
 pub struct Forwarder<'a> {
     program: Pid,
-    held: &'a Held,
-    witnesses: &'a mut Witnesses,
+    blocked: &'a BlockedSignals,
+    probes: &'a mut SignalProbes,
     queue: VecDeque<Queued>,
     /// Reports that came before our own copy of their signal.
     early_reports: Vec<(Fingerprint, Instant)>,
@@ -52,11 +52,11 @@ pub struct Forwarder<'a> {
 }
 
 impl<'a> Forwarder<'a> {
-    pub fn new(program: Pid, held: &'a Held, witnesses: &'a mut Witnesses) -> Self {
+    pub fn new(program: Pid, blocked: &'a BlockedSignals, probes: &'a mut SignalProbes) -> Self {
         Self {
             program,
-            held,
-            witnesses,
+            blocked,
+            probes,
             queue: VecDeque::new(),
             early_reports: Vec::new(),
             last_sent: [None; 32],
@@ -68,13 +68,14 @@ impl<'a> Forwarder<'a> {
     pub fn run(mut self, on_snapshot_signal: &dyn Fn()) -> io::Result<ExitStatus> {
         let gets_orphans = getpid().is_init() || matches!(child_subreaper(), Ok(Some(_)));
         loop {
-            // The order matters: whoever rests now has sent and reported all that is read below.
+            // Look at who is idle first. A sender or probe that is idle now has already delivered all that is read
+            // below.
             let due = self.last_due();
             let is_in_group = signals::shares_our_group(self.program);
-            let reports = self.witnesses.take_reports(is_in_group);
+            let reports = self.probes.take_reports(is_in_group);
             self.early_reports
                 .retain(|(_, since)| since.elapsed() < MIN_DELAY);
-            for signal in self.held.take() {
+            for signal in self.blocked.take() {
                 if signal.number() == SNAPSHOT_SIGNAL {
                     on_snapshot_signal();
                 }
@@ -97,7 +98,7 @@ impl<'a> Forwarder<'a> {
                 }
             }
             let timeout = self.queue.front().map(|_| POLL_PERIOD);
-            self.held.wait(self.witnesses.sockets(), timeout)?;
+            self.blocked.wait(self.probes.sockets(), timeout)?;
         }
     }
 
@@ -132,7 +133,7 @@ impl<'a> Forwarder<'a> {
         let is_copy = |it: &Queued| it.signal.fingerprint() == report;
         match self.queue.iter().position(is_copy) {
             Some(at) if self.queue[at].signal.is_real_time() => drop(self.queue.remove(at)),
-            // Several may have merged into one for the witness, and not for us.
+            // Several may have merged into one for the probe, and not for us.
             Some(_) => self.queue.retain(|it| !is_copy(it)),
             None => self.early_reports.push((report, Instant::now())),
         }
@@ -154,8 +155,8 @@ impl<'a> Forwarder<'a> {
             age >= MIN_DELAY
         };
         let last = self.queue.iter().take_while(is_due).last()?.since;
-        if self.witnesses.are_busy() {
-            return Some(last.min(now.checked_sub(MAX_WITNESS_DELAY)?));
+        if self.probes.are_busy() {
+            return Some(last.min(now.checked_sub(MAX_PROBE_DELAY)?));
         }
         Some(last)
     }
@@ -179,7 +180,7 @@ impl<'a> Forwarder<'a> {
                     return;
                 }
                 if signal.number() == SIGCONT {
-                    self.witnesses.resume();
+                    self.probes.resume();
                 }
                 if let Some(last_sent) = last_sent {
                     *last_sent = Some((*since, Instant::now()));
@@ -210,8 +211,8 @@ impl<'a> Forwarder<'a> {
         let is_continuing = self.queue.iter().any(|it| it.signal.number() == SIGCONT);
         if !is_continuing && (is_asked || has_suspended_itself()) {
             let is_stopped = || matches!(self.program_state(), Ok(Some(state)) if state.stopped());
-            let can_be_held = STOP_SIGNALS.contains(&signal);
-            signals::stop(if can_be_held { signal } else { SIGTSTP }, is_stopped);
+            let can_be_blocked = STOP_SIGNALS.contains(&signal);
+            signals::stop(if can_be_blocked { signal } else { SIGTSTP }, is_stopped);
         }
     }
 }

@@ -18,7 +18,7 @@ use super::{descriptors, procfs};
 /// A child of this process. Dropping it kills it, if it still runs, and reaps it.
 pub struct Forked {
     pid: Pid,
-    is_spared: bool,
+    is_detached: bool,
 }
 
 /// Returns `None` in the child. No other thread may hold a lock that the child needs.
@@ -29,7 +29,7 @@ pub fn fork() -> io::Result<Option<Forked>> {
         -1 => Err(io::Error::last_os_error()),
         pid => Ok(Pid::from_raw(pid).map(|pid| Forked {
             pid,
-            is_spared: false,
+            is_detached: false,
         })),
     }
 }
@@ -69,13 +69,13 @@ impl Forked {
     }
 
     /// Lets it outlive this process.
-    pub fn spare(&mut self) {
-        self.is_spared = true;
+    pub fn detach(&mut self) {
+        self.is_detached = true;
     }
 
     /// Waits until it ends of its own accord.
     pub fn join(mut self) {
-        self.spare();
+        self.detach();
         self.reap();
     }
 
@@ -86,7 +86,7 @@ impl Forked {
 
 impl Drop for Forked {
     fn drop(&mut self) {
-        if !self.is_spared {
+        if !self.is_detached {
             let _ = process::kill_process(self.pid, Signal::KILL);
             self.reap();
         }

@@ -1,23 +1,23 @@
 //! Starts the program so that neither it nor whoever started `fdr` can tell that a supervisor is there.
 //!
-//! [`Launch::fork`] makes two processes of one. The future program waits at the [`gate`], just before its
+//! [`Launch::fork`] makes two processes of one. The future program waits at the [`exec_barrier`], just before its
 //! `exec`, while the supervisor sets up. Usually the supervisor is the process that was started, and acts for its
 //! [`child`]. With `--exec` the program is, and the supervisor is [`detached`].
 
+mod abort_handler;
 mod background;
 mod child;
 mod descriptors;
 mod detached;
 mod disposition;
+mod exec_barrier;
 mod forward;
-mod gate;
 mod helper;
-mod identity;
-mod last_resort;
 mod notify;
+mod pid_variables;
 mod procfs;
+mod signal_probe;
 mod signals;
-mod witness;
 
 use std::ffi::OsString;
 use std::io;
@@ -26,28 +26,28 @@ use std::process::ExitStatus;
 
 use anyhow::{Context, Result};
 
+pub use abort_handler::exit_on_failure_like;
 pub use background::Background;
 use child::Child;
 use descriptors::Inherited;
 use detached::Detached;
 pub(crate) use detached::supervisor_of;
-use gate::Gate;
-pub use gate::exit_status_for;
-pub use last_resort::exit_on_failure_like;
-use signals::Held;
+use exec_barrier::ExecBarrier;
+pub use exec_barrier::exit_status_for;
+use signals::BlockedSignals;
 pub use signals::exit_like;
 pub(crate) use signals::forget_sigpipe;
 
 /// A process that waits to become the program. If this is dropped, it never does.
 pub struct Launch {
     program: Program,
-    gate: Gate,
+    barrier: ExecBarrier,
     inherited: Inherited,
 }
 
 /// The running program.
 pub struct Program {
-    signals: Held,
+    signals: BlockedSignals,
     relation: Relation,
 }
 
@@ -62,19 +62,19 @@ impl Launch {
     /// Call it before any other thread exists, and before opening anything that the program must not get.
     pub fn fork(command: &[OsString], keeps_pid: bool) -> Result<Self> {
         let inherited = Inherited::list();
-        let (gate, waiter) = gate::pair(command).context("cannot make a socket")?;
-        let signals = Held::hold().context("cannot take signals")?;
-        let (gate, relation) = if keeps_pid {
-            let (gate, detached) = Detached::fork(gate, waiter, &signals)?;
-            (gate, Relation::Detached(detached))
+        let (barrier, pending) = exec_barrier::pair(command).context("cannot make a socket")?;
+        let signals = BlockedSignals::block().context("cannot take signals")?;
+        let (barrier, relation) = if keeps_pid {
+            let (barrier, detached) = Detached::fork(barrier, pending, &signals)?;
+            (barrier, Relation::Detached(detached))
         } else {
-            let (gate, child) =
-                Child::fork(gate, waiter, &signals, command).context("cannot start a process")?;
-            (gate, Relation::Child(child))
+            let (barrier, child) = Child::fork(barrier, pending, &signals, command)
+                .context("cannot start a process")?;
+            (barrier, Relation::Child(child))
         };
         Ok(Self {
             program: Program { signals, relation },
-            gate,
+            barrier,
             inherited,
         })
     }
@@ -102,10 +102,10 @@ impl Launch {
     ) -> io::Result<Program> {
         let mut variables: Vec<_> = variables.into_iter().collect();
         if let Relation::Child(child) = &mut self.program.relation {
-            variables.extend(child.take_our_place()?);
+            variables.extend(child.prepare_for_service_manager()?);
         }
         self.inherited.release(log);
-        self.gate.open(&variables)?;
+        self.barrier.open(&variables)?;
         Ok(self.program)
     }
 }

@@ -64,22 +64,22 @@ pub fn keep_exit_statuses() {
 }
 
 /// The signals that this thread blocks, and so do the threads and processes that it starts.
-pub struct Held {
+pub struct BlockedSignals {
     before: sigset_t,
     /// A signalfd, which is only polled: what is read from one cannot be queued again as it is.
     pending: OwnedFd,
 }
 
-impl Held {
-    pub fn hold() -> io::Result<Self> {
+impl BlockedSignals {
+    pub fn block() -> io::Result<Self> {
         // SAFETY: the call only reads the set, and gives a descriptor that nobody else owns.
         let pending = unsafe {
-            match libc::signalfd(-1, &held_set(), libc::SFD_CLOEXEC) {
+            match libc::signalfd(-1, &blocked_set(), libc::SFD_CLOEXEC) {
                 -1 => return Err(io::Error::last_os_error()),
                 descriptor => OwnedFd::from_raw_fd(descriptor),
             }
         };
-        let before = mask(libc::SIG_BLOCK, &held_set());
+        let before = mask(libc::SIG_BLOCK, &blocked_set());
         Ok(Self { before, pending })
     }
 
@@ -91,13 +91,13 @@ impl Held {
     pub fn released<T>(&self, step: impl FnOnce() -> T) -> T {
         self.release();
         let result = step();
-        mask(libc::SIG_BLOCK, &held_set());
+        mask(libc::SIG_BLOCK, &blocked_set());
         result
     }
 
     /// Takes the signals that are pending.
     pub fn take(&self) -> impl Iterator<Item = Received> {
-        std::iter::from_fn(|| take(&held_set(), false))
+        std::iter::from_fn(|| take(&blocked_set(), false))
     }
 
     /// Waits for a signal, for one of `others` to be readable, or for the timeout. Says whether one is readable.
@@ -126,9 +126,9 @@ pub struct Received(siginfo_t);
 pub type Fingerprint = [u8; 32];
 
 impl Received {
-    /// Waits for a held signal. A stop of this process may end the wait without one.
+    /// Waits for a blocked signal. A stop of this process may end the wait without one.
     pub fn next() -> Option<Self> {
-        take(&held_set(), true)
+        take(&blocked_set(), true)
     }
 
     pub fn number(&self) -> c_int {
@@ -185,7 +185,7 @@ pub fn shares_our_group(pid: Pid) -> bool {
     unsafe { libc::getpgid(pid.as_raw_pid()) == libc::getpgrp() }
 }
 
-/// Stops this process by the held `signal` until it is continued, provided that `is_still_due`.
+/// Stops this process by the blocked `signal` until it is continued, provided that `is_still_due`.
 pub fn stop(signal: c_int, is_still_due: impl FnOnce() -> bool) {
     // From here on, a SIGCONT cancels the stop.
     raise(signal);
@@ -197,7 +197,7 @@ pub fn stop(signal: c_int, is_still_due: impl FnOnce() -> bool) {
     }
 }
 
-/// Takes the held `signal` if it is pending.
+/// Takes the blocked `signal` if it is pending.
 pub fn discard(signal: c_int) {
     take(&set_of(signal), false);
 }
@@ -225,7 +225,7 @@ pub fn exit_like(status: ExitStatus) -> ! {
 }
 
 /// All but `SIGBUS`, whose handler reports a mapped file that was cut short. Another fault kills us, blocked or not.
-fn held_set() -> sigset_t {
+fn blocked_set() -> sigset_t {
     // SAFETY: zeros are a valid set, which is all that the calls write.
     unsafe {
         let mut set = zeroed();

@@ -1,4 +1,4 @@
-//! Turns the changes of threads' states into stretches, in side blocks.
+//! Turns the changes of threads' states into intervals, and writes those as side blocks.
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -38,9 +38,9 @@ impl Alias {
     }
 }
 
-/// The stretches of one log.
+/// The intervals of running, blocked and preempted time in one log.
 #[derive(Default)]
-pub struct Stretches {
+pub struct StateIntervals {
     position: u64,
     overwritten: u64,
     /// Each thread's state, and the tick up to which that has been noted.
@@ -50,15 +50,15 @@ pub struct Stretches {
     aliases: BTreeMap<u64, (u32, u32)>,
 }
 
-impl Stretches {
+impl StateIntervals {
     /// Takes all that the ring has. If it is live, that includes the present moment.
     pub fn take(ring: &Ring, is_live: bool) -> Self {
         if let Some(queue) = ring.state_queue().filter(|_| is_live) {
-            super::horizon::wait_for(ring, || queue.is_on().then(|| queue.horizon()));
+            super::watermark::wait_for(ring, || queue.is_on().then(|| queue.watermark()));
         }
-        let mut stretches = Self::default();
-        stretches.drain(ring);
-        stretches
+        let mut intervals = Self::default();
+        intervals.drain(ring);
+        intervals
     }
 
     /// Takes what is new, and returns whether there is anything to write.
@@ -66,14 +66,14 @@ impl Stretches {
         let Some(queue) = ring.state_queue() else {
             return false;
         };
-        let horizon = queue.horizon();
+        let watermark = queue.watermark();
         let copy = queue.copy(self.position);
-        self.follow(copy.positions, &copy.changes, horizon);
+        self.follow(copy.positions, &copy.changes, watermark);
         self.ended.extend(copy.delays.into_iter().map(preempted));
         !self.ended.is_empty()
     }
 
-    fn follow(&mut self, positions: Range<u64>, changes: &[StateChange], horizon: u64) {
+    fn follow(&mut self, positions: Range<u64>, changes: &[StateChange], watermark: u64) {
         if positions.start > self.position {
             self.overwritten += positions.start - self.position;
             self.open.clear();
@@ -99,7 +99,7 @@ impl Stretches {
                 self.open.insert(change.thread, (state, since));
             }
         }
-        self.note_all(horizon);
+        self.note_all(watermark);
     }
 
     fn note_all(&mut self, tick: u64) {
@@ -170,7 +170,7 @@ fn preempted(delay: Delay) -> Stretch {
     stretch
 }
 
-/// The part of an open stretch up to `tick` that has not been noted yet.
+/// The part of an open interval up to `tick` that has not been noted yet.
 fn advance(
     thread: (u32, u32),
     (state, since): &mut (ThreadState, u64),
@@ -198,34 +198,34 @@ mod tests {
         }
     }
 
-    fn listed(stretches: &Stretches) -> Vec<(u64, u64, ThreadState)> {
-        let ended = stretches.ended.iter();
+    fn listed(intervals: &StateIntervals) -> Vec<(u64, u64, ThreadState)> {
+        let ended = intervals.ended.iter();
         ended
             .map(|it| (it.start_tick, it.end_tick, it.state))
             .collect()
     }
 
     #[test]
-    fn no_stretch_spans_a_loss() {
-        let mut stretches = Stretches::default();
+    fn no_interval_spans_a_loss() {
+        let mut intervals = StateIntervals::default();
         let changes = [
             change(10, 1, Some(Running)),
             change(20, 0, None),
             change(30, 1, Some(Blocked)),
         ];
-        stretches.follow(0..3, &changes, 40);
-        stretches.follow(8..9, &[change(70, 1, Some(Running))], 80);
+        intervals.follow(0..3, &changes, 40);
+        intervals.follow(8..9, &[change(70, 1, Some(Running))], 80);
         let expected = [(10, 20, Running), (30, 40, Blocked), (70, 80, Running)];
-        assert_eq!(listed(&stretches), expected);
-        assert_eq!(stretches.overwritten, 5);
+        assert_eq!(listed(&intervals), expected);
+        assert_eq!(intervals.overwritten, 5);
     }
 
     #[test]
     fn a_reason_that_comes_late_counts_no_time_twice() {
-        let mut stretches = Stretches::default();
-        stretches.follow(0..1, &[change(10, 1, Some(Blocked))], 15);
+        let mut intervals = StateIntervals::default();
+        intervals.follow(0..1, &[change(10, 1, Some(Blocked))], 15);
         let changes = [change(10, 1, Some(Sleeping)), change(30, 1, None)];
-        stretches.follow(1..3, &changes, 40);
-        assert_eq!(listed(&stretches), [(10, 15, Blocked), (15, 30, Sleeping)]);
+        intervals.follow(1..3, &changes, 40);
+        assert_eq!(listed(&intervals), [(10, 15, Blocked), (15, 30, Sleeping)]);
     }
 }

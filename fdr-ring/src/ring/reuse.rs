@@ -6,14 +6,14 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Duration;
 
 use super::buffer::{Buffer, BufferCopy};
-use super::slices::Need;
+use super::slices::BufferRequest;
 use super::{Counter, Pool, Ring, Word};
 use crate::os;
 
 /// How long a watcher may be silent before it is taken for dead.
 pub const LEASE: Duration = Duration::from_secs(2);
 /// How long a thread that has given its buffer to the stream waits while others own all of them.
-const PATIENCE: Duration = Duration::from_millis(100);
+const FREE_BUFFER_TIMEOUT: Duration = Duration::from_millis(100);
 
 /// One thread's wait for the stream.
 #[derive(Default)]
@@ -53,13 +53,13 @@ impl<'a> Ring<'a> {
     pub(super) fn take_buffer(
         &self,
         tick: u64,
-        need: Need,
+        request: BufferRequest,
         release_own: impl Fn() -> bool,
     ) -> Option<usize> {
         let lease = self.counter(Counter::Lease);
-        let (mut wait, mut patience) = (Wait::default(), None);
+        let (mut wait, mut timeout) = (Wait::default(), None);
         loop {
-            let (is_streamed, mut pools) = (self.is_streamed(), self.pools_for(need));
+            let (is_streamed, mut pools) = (self.is_streamed(), self.pools_for(request));
             let take = |pool: &Pool| {
                 let end = is_streamed.then(|| drained_position(pool)).flatten();
                 self.take_unpinned(pool, tick, end.unwrap_or(u64::MAX))
@@ -67,7 +67,7 @@ impl<'a> Ring<'a> {
             let taken = pools.clone().find_map(|pool| {
                 let in_its_place = match self.is_whole(&pool) {
                     true if is_streamed => None,
-                    true => self.staler_slices(need).and_then(|it| take(&it)),
+                    true => self.staler_slices(request).and_then(|it| take(&it)),
                     false => self.fresh_slice(&pool, || take(&self.whole_pool())),
                 };
                 in_its_place.or_else(|| take(&pool))
@@ -77,13 +77,13 @@ impl<'a> Ring<'a> {
             }
             let is_empty = pools.all(|pool| pool.free() == 0);
             if is_empty && release_own() {
-                patience = Some(PATIENCE);
-            } else if is_empty && patience.is_none() {
+                timeout = Some(FREE_BUFFER_TIMEOUT);
+            } else if is_empty && timeout.is_none() {
                 return None;
             }
             let slept = wait.pause(lease);
             if is_empty {
-                patience = patience.and_then(|left| left.checked_sub(slept));
+                timeout = timeout.and_then(|left| left.checked_sub(slept));
             }
         }
     }

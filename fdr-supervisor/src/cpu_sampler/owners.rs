@@ -52,7 +52,7 @@ impl Owners {
     }
 
     /// For a thread or a program that has begun since the last round.
-    pub fn newcomer(&self) -> Identity {
+    pub fn new_identity(&self) -> Identity {
         Identity::above(self.newest[1])
     }
 

@@ -1,7 +1,7 @@
 //! How a program gets the ring of an `fdr record`.
 //!
-//! It opens the path in `FDR_RING`. That fails for another user, and in other namespaces. Then it knocks at a Unix
-//! socket beside the preloaded library, gives the ring's token, which only the recorded programs have, and gets a
+//! It opens the path in `FDR_RING`. That fails for another user, and in other namespaces. Then it connects to a Unix
+//! socket beside the preloaded library, sends the ring's token, which only the recorded programs have, and gets a
 //! descriptor back.
 
 use std::ffi::{OsStr, OsString};
@@ -28,7 +28,7 @@ use crate::{Host, procfs};
 /// Holds the ring's token, a colon and its path.
 pub const VARIABLE: &str = "FDR_RING";
 /// How long either side waits for the other.
-const PATIENCE: Duration = Duration::from_secs(1);
+const TIMEOUT: Duration = Duration::from_secs(1);
 const MAX_ADDRESS_BYTES: usize = 107;
 
 pub(crate) fn variable(token: u64, path: &Path) -> OsString {
@@ -42,7 +42,8 @@ pub(crate) fn variable(token: u64, path: &Path) -> OsString {
 fn socket_name(token: u64) -> String {
     let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(token) >> 16;
     let count = |name| procfs::status("self", name)?.first().copied();
-    let filters = count("Seccomp_filters").unwrap_or_else(|| crate::perf::may_be_fatal().into());
+    let filters =
+        count("Seccomp_filters").unwrap_or_else(|| crate::perf::has_seccomp_filter().into());
     format!("{hash:012x}-{filters}.sock")
 }
 
@@ -64,15 +65,15 @@ fn with_address<T>(
 }
 
 /// The socket, which is removed when this is dropped.
-pub struct Door(PathBuf);
+pub struct RingSocket(PathBuf);
 
-impl Door {
+impl RingSocket {
     pub(crate) fn open(folder: &Path, token: u64, ring: File, host: Host) -> io::Result<Self> {
         remove_dead_sockets(folder);
         let name = socket_name(token);
         let listener = with_address(folder, &name, |path| UnixListener::bind(path))?;
-        let door = Self(folder.join(name));
-        fs::set_permissions(&door.0, Permissions::from_mode(0o666))?;
+        let socket = Self(folder.join(name));
+        fs::set_permissions(&socket.0, Permissions::from_mode(0o666))?;
         host.spawn(c"fdr-door", move || {
             for caller in listener.incoming() {
                 match caller {
@@ -81,11 +82,11 @@ impl Door {
                 }
             }
         })?;
-        Ok(door)
+        Ok(socket)
     }
 }
 
-impl Drop for Door {
+impl Drop for RingSocket {
     fn drop(&mut self) {
         let _ = fs::remove_file(&self.0);
     }
@@ -94,7 +95,7 @@ impl Drop for Door {
 fn serve(mut caller: UnixStream, token: u64, ring: &File) -> io::Result<()> {
     let mut given = [0; 8];
     // Anyone can connect, and must not keep the programs waiting.
-    caller.set_read_timeout(Some(PATIENCE / 4))?;
+    caller.set_read_timeout(Some(TIMEOUT / 4))?;
     if caller.read(&mut given)? == given.len() && u64::from_le_bytes(given) == token {
         let (mut space, files) = (
             [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))],
@@ -112,7 +113,7 @@ fn serve(mut caller: UnixStream, token: u64, ring: &File) -> io::Result<()> {
     Ok(())
 }
 
-/// Those of supervisors that were killed. A new one may not be listening yet.
+/// Removes the sockets of supervisors that were killed. A recent one stays, since its owner may not be listening yet.
 fn remove_dead_sockets(folder: &Path) {
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
         let age = entry
@@ -123,7 +124,7 @@ fn remove_dead_sockets(folder: &Path) {
             .file_name()
             .to_str()
             .filter(|name| name.ends_with(".sock"))
-            && age > Some(10 * PATIENCE)
+            && age > Some(10 * TIMEOUT)
             && with_address(folder, name, connect)
                 .is_err_and(|it| it.kind() == ErrorKind::ConnectionRefused)
         {
@@ -132,7 +133,7 @@ fn remove_dead_sockets(folder: &Path) {
     }
 }
 
-/// It does not wait if the supervisor is stopped and its queue is full.
+/// Connects with a timeout, since the supervisor may be stopped with its backlog full.
 fn connect(path: &Path) -> io::Result<UnixStream> {
     use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
     let socket = rustix::net::socket_with(
@@ -142,13 +143,13 @@ fn connect(path: &Path) -> io::Result<UnixStream> {
         None,
     )?;
     let socket = UnixStream::from(socket);
-    socket.set_write_timeout(Some(PATIENCE))?;
-    socket.set_read_timeout(Some(PATIENCE))?;
+    socket.set_write_timeout(Some(TIMEOUT))?;
+    socket.set_read_timeout(Some(TIMEOUT))?;
     rustix::net::connect(&socket, &SocketAddrUnix::new(path)?)?;
     Ok(socket)
 }
 
-fn knock(token: u64) -> Option<File> {
+fn receive_ring(token: u64) -> Option<File> {
     let preloaded = std::env::var_os("LD_PRELOAD")?;
     let libraries = preloaded.as_bytes().split(|byte| b": ".contains(byte));
     let mut folders =
@@ -173,7 +174,7 @@ fn knock(token: u64) -> Option<File> {
 }
 
 /// Opens the ring that a value of [`VARIABLE`] names, and maps its head. `None` if its `fdr record` has ended.
-pub fn enter(value: &[u8]) -> Option<(File, Mapping)> {
+pub fn open_ring(value: &[u8]) -> Option<(File, Mapping)> {
     let (token, path) = value.split_at_checked(17)?;
     let token = u64::from_str_radix(str::from_utf8(&token[..16]).ok()?, 16).ok()?;
     let check = |file: File| {
@@ -189,5 +190,5 @@ pub fn enter(value: &[u8]) -> Option<(File, Mapping)> {
     let by_path = Mapping::open(Path::new(OsStr::from_bytes(path))).ok();
     by_path
         .and_then(check)
-        .or_else(|| knock(token).and_then(check))
+        .or_else(|| receive_ring(token).and_then(check))
 }

@@ -17,20 +17,23 @@ use super::{helper, signals};
 
 /// The supervisor's end. After a failure it stays open until the supervisor has ended, so that the waiting
 /// process does not end before the error is printed.
-pub struct Gate(ManuallyDrop<UnixStream>);
+pub struct ExecBarrier(ManuallyDrop<UnixStream>);
 
 /// The future program's end.
-pub struct Waiter {
+pub struct PendingExec {
     socket: UnixStream,
     command: Command,
 }
 
-pub fn pair(words: &[OsString]) -> io::Result<(Gate, Waiter)> {
+pub fn pair(words: &[OsString]) -> io::Result<(ExecBarrier, PendingExec)> {
     let (ours, socket) = UnixStream::pair()?;
     let mut command = Command::new(&words[0]);
     command.args(&words[1..]);
     signals::pass_on_sigpipe(&mut command);
-    Ok((Gate(ManuallyDrop::new(ours)), Waiter { socket, command }))
+    Ok((
+        ExecBarrier(ManuallyDrop::new(ours)),
+        PendingExec { socket, command },
+    ))
 }
 
 /// What a shell ends with if it cannot run a program.
@@ -41,7 +44,7 @@ pub fn exit_status_for(error: &io::Error) -> i32 {
     }
 }
 
-impl Gate {
+impl ExecBarrier {
     /// Returns once the program runs, or a signal has killed the waiting process.
     pub fn open(mut self, variables: &[(&str, OsString)]) -> io::Result<()> {
         let entries = variables
@@ -67,10 +70,10 @@ impl Gate {
     }
 }
 
-impl Waiter {
-    /// Becomes the program once the supervisor opens its copy of `gate`.
-    pub fn wait_and_exec(mut self, gate: Gate) -> ! {
-        gate.close();
+impl PendingExec {
+    /// Becomes the program once the supervisor opens its copy of `barrier`.
+    pub fn wait_and_exec(mut self, barrier: ExecBarrier) -> ! {
+        barrier.close();
         let Ok(supervisor) = self.receive() else {
             helper::exit(1)
         };

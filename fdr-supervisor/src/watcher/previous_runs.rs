@@ -1,4 +1,4 @@
-//! What earlier runs have left beside a log: their snapshots, and the logs of their crashes.
+//! What previous runs have left beside a log: their snapshots, and the logs of their crashes.
 //!
 //! The latest that were set aside have `.old` added to their names. Those before them have `.old.1`, `.old.2`
 //! and so on, the oldest first. A file counts only if it has both the name and the content of one of ours.
@@ -36,7 +36,7 @@ pub(super) struct Found {
     pub bytes: u64,
 }
 
-/// What [`set_aside_earlier`] did.
+/// What [`set_aside_previous_run`] did.
 #[derive(Default)]
 pub struct SetAside {
     pub snapshots: u64,
@@ -111,7 +111,7 @@ pub(super) fn find(log: &Path) -> Vec<Found> {
 
 /// Frees the names that a new run needs: that of the log, if it holds a crash, and without a disk budget those of
 /// the snapshots. Under a budget, it is left to the rotation to delete what does not fit.
-pub fn set_aside_earlier(settings: &SnapshotSettings) -> SetAside {
+pub fn set_aside_previous_run(settings: &SnapshotSettings) -> SetAside {
     let mut found = find(&settings.path);
     if settings.disk_budget.is_some() {
         found.retain(|it| it.number.is_none());

@@ -1,14 +1,14 @@
-//! What is left of the changes of flags once they are overwritten: which functions they concerned.
+//! A bitmap of the functions whose toggles have been evicted from the history.
 //!
-//! So a reader need not doubt the functions that were never off. Only the supervisor writes here.
+//! With it, a reader still trusts the calls of functions that were never off. Only the supervisor writes here.
 
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use super::layout::FIRST_ALLOCATED_ID;
-use super::switches::Change;
+use super::toggles::Change;
 use super::{Ring, Word, acquire};
 
-/// The tick of the latest forgotten change that concerned every function.
+/// The tick of the latest evicted change that concerned every function.
 const LAST_PAUSE: usize = 0;
 const MARKS: usize = 16;
 const ALLOCATED: u32 = FIRST_ALLOCATED_ID as u32;
@@ -22,7 +22,7 @@ pub(super) const fn words(ids: usize) -> usize {
 const WAS_OFF: u64 = 1;
 const STAYED_OFF: u64 = 2;
 
-/// A function that was off in a change that is forgotten.
+/// A function that an evicted change had switched off.
 pub struct Mark {
     /// 0 stands for every function.
     pub id: u32,
@@ -32,15 +32,15 @@ pub struct Mark {
 }
 
 #[derive(Clone, Copy)]
-pub struct Forgotten<'a>(&'a [Word]);
+pub struct EvictedToggles<'a>(&'a [Word]);
 
 impl<'a> Ring<'a> {
-    pub fn forgotten(&self) -> Option<Forgotten<'a>> {
-        (!self.forgotten.is_empty()).then_some(Forgotten(self.forgotten))
+    pub fn evicted_toggles(&self) -> Option<EvictedToggles<'a>> {
+        (!self.evicted_toggles.is_empty()).then_some(EvictedToggles(self.evicted_toggles))
     }
 }
 
-impl Forgotten<'_> {
+impl EvictedToggles<'_> {
     /// How many ids of each range it has marks for.
     fn ids(self) -> u32 {
         ((self.0.len() - MARKS) * 16 / 2).min(ALLOCATED as usize) as u32

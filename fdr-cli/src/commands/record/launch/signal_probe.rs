@@ -1,8 +1,8 @@
 //! Finds out whether a signal to the supervisor has reached the program too.
 //!
-//! A signal does not say whether it was for one process, a process group or a whole cgroup. A witness is an idle
-//! process that nobody has a reason to single out, and that reports each signal it gets. One stays in our process
-//! group. The other leaves it, and speaks for a program that has done the same.
+//! A signal does not say whether it was for one process, a process group or a whole cgroup. A probe is an idle
+//! process that nobody has a reason to signal alone, and that reports each signal it gets. One stays in our process
+//! group. The other leaves it, and so gets what a program that has left the group gets.
 
 use std::ffi::{CStr, OsString};
 use std::os::fd::BorrowedFd;
@@ -15,13 +15,13 @@ use super::helper::Helper;
 use super::procfs;
 use super::signals::{Fingerprint, Received};
 
-/// Without "fdr" in it, or `pkill fdr` would seem to have reached everybody.
+/// What `ps` shows. It must not contain "fdr", or `pkill fdr` would seem to have reached the program too.
 const NAME: &CStr = c"witness";
 
 /// The one in our group, then the other. One that is missing reports nothing, so a signal may arrive twice.
-pub struct Witnesses([Option<Helper>; 2]);
+pub struct SignalProbes([Option<Helper>; 2]);
 
-impl Witnesses {
+impl SignalProbes {
     /// They show the program's `command` as their arguments, so that `pkill -f` finds them when it finds the program.
     pub fn start(command: &[OsString]) -> Self {
         let start = |leaves_group| Helper::start(NAME, command, |to| report(to, leaves_group));
@@ -39,8 +39,8 @@ impl Witnesses {
 
     /// A `SIGSTOP` to the whole group may be undone for us alone.
     pub fn resume(&self) {
-        for witness in self.0.iter().flatten() {
-            let _ = kill_process(witness.pid(), Signal::CONT);
+        for probe in self.0.iter().flatten() {
+            let _ = kill_process(probe.pid(), Signal::CONT);
         }
     }
 
@@ -64,14 +64,14 @@ fn report(socket: BorrowedFd, leaves_group: bool) {
     }
 }
 
-fn read_reports(witness: &mut Option<Helper>) -> Vec<Fingerprint> {
+fn read_reports(probe: &mut Option<Helper>) -> Vec<Fingerprint> {
     let mut reports = Vec::new();
-    while let Some(helper) = witness {
+    while let Some(helper) = probe {
         let mut report = Fingerprint::default();
         match recv(helper.socket(), &mut report, RecvFlags::DONTWAIT) {
             Ok((1.., _)) => reports.push(report),
             Err(Errno::AGAIN) => break,
-            _ => *witness = None,
+            _ => *probe = None,
         }
     }
     reports

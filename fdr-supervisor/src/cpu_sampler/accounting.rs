@@ -25,7 +25,7 @@ impl Balance {
 pub struct Accounting {
     period: i64,
     /// How late a sample may come.
-    patience: i64,
+    max_lateness: i64,
     has_kernel: bool,
     /// The part of a period that the next thread to end inherits, so that threads shorter than one add up too.
     carried: i64,
@@ -35,7 +35,7 @@ impl Accounting {
     pub fn new(period: u64, has_kernel: bool) -> Self {
         Self {
             period: period as i64,
-            patience: (period as i64 / 2).clamp(200_000, 2_000_000),
+            max_lateness: (period as i64 / 2).clamp(200_000, 2_000_000),
             has_kernel,
             carried: 0,
         }
@@ -67,9 +67,9 @@ impl Accounting {
         *owed += run.end.saturating_sub(run.start) as i64;
         let (began, missed) = (
             run.end as i64 - *owed,
-            (*owed - self.patience).max(0) / period,
+            (*owed - self.max_lateness).max(0) / period,
         );
-        // Without a cause, the interrupt was late, as when a hypervisor has the CPU. That time is nobody's.
+        // Without a cause, the interrupt was late, as when a hypervisor has the CPU. That time is not attributed.
         *owed -= missed * period;
         let ends = (1..=missed).map(move |count| (began + count * period) as u64);
         ends.map_while(move |end| Some((cause?, end.max(run.start))))

@@ -13,7 +13,7 @@ use super::owners::Identity;
 use super::records::{self, Ids, Name};
 
 /// A few samples and switches may follow the record of its exit, within this many nanoseconds.
-const LINGERING: u64 = 200_000_000;
+const EXIT_GRACE: u64 = 200_000_000;
 
 pub struct Thread {
     pub ids: Ids,
@@ -115,7 +115,7 @@ impl Threads {
 
     /// Forgets the threads of which no more records will come.
     pub fn forget_ended(&mut self, now: u64) {
-        while let Some((time, tid)) = self.ended.pop_front_if(|it| it.0 + LINGERING < now) {
+        while let Some((time, tid)) = self.ended.pop_front_if(|it| it.0 + EXIT_GRACE < now) {
             if self
                 .by_tid
                 .get(&tid)
@@ -127,7 +127,7 @@ impl Threads {
     }
 
     /// After records were lost, forgets what those may have changed.
-    pub fn distrust(&mut self, now: u64) {
+    pub fn invalidate(&mut self, now: u64) {
         for ids in self.all_ids() {
             self.get(ids).space.replace(AddressSpace::stale());
             if os::is_gone(ids.0, ids.1) {

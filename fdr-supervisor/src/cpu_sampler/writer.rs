@@ -24,7 +24,7 @@ pub struct Writer {
 /// However the writing ends, no snapshot may wait for it.
 impl Drop for Writer {
     fn drop(&mut self) {
-        self.samples.set_horizon(None);
+        self.samples.set_watermark(None);
     }
 }
 
@@ -56,12 +56,12 @@ impl Writer {
 
     /// Tells snapshots that the ring has the samples up to the round's moment.
     pub fn end_round(&self) {
-        self.samples.set_horizon(Some(self.rounds[2].0));
+        self.samples.set_watermark(Some(self.rounds[2].0));
     }
 
     /// For a thread or a program that has begun since the last round.
-    pub fn newcomer(&self) -> Identity {
-        self.owners.newcomer()
+    pub fn new_identity(&self) -> Identity {
+        self.owners.new_identity()
     }
 
     pub fn count_dropped(&self, samples: u64) {

@@ -24,7 +24,7 @@ const MAX_DESCRIPTORS: usize = 1024;
 pub enum Source {
     Memory(&'static [u8]),
     File {
-        kept: Option<(File, Rc<()>)>,
+        open_file: Option<(File, Rc<()>)>,
         path: Vec<u8>,
         status: Box<Metadata>,
     },
@@ -86,7 +86,7 @@ impl Source {
             let found = open_if_same(&path, map.inode);
             let (file, status) = found.filter(|it| is_link || is_old_enough(it))?;
             Some(Self::File {
-                kept: (Rc::strong_count(open) <= MAX_OPEN_FILES).then(|| (file, open.clone())),
+                open_file: (Rc::strong_count(open) <= MAX_OPEN_FILES).then(|| (file, open.clone())),
                 path,
                 status: status.into(),
             })
@@ -94,11 +94,16 @@ impl Source {
     }
 
     pub fn with_file<T>(&self, work: impl FnOnce(&File) -> Option<T>) -> Option<T> {
-        let Self::File { kept, path, status } = self else {
+        let Self::File {
+            open_file,
+            path,
+            status,
+        } = self
+        else {
             return None;
         };
         let reopened;
-        let file = match kept {
+        let file = match open_file {
             Some((file, _)) => file,
             None => {
                 reopened = open_if_same(path, status.ino())?.0;

@@ -1,4 +1,4 @@
-//! Keeps a failure of `fdr` itself, such as a lack of memory, from passing for the program's.
+//! Keeps a failure of `fdr` itself, such as a lack of memory, from being reported as the program's exit status.
 
 #![allow(unsafe_code)]
 

@@ -1,4 +1,4 @@
-//! The supervisor's region: when functions went off and on, and the mailbox for `fdr ctl`.
+//! The toggles region: when functions went off and on, and the mailbox for `fdr ctl`.
 //!
 //! One supervisor at a time writes the changes.
 
@@ -18,21 +18,21 @@ pub enum Field {
     /// The tick of the first change.
     FirstChange = 18,
     /// The latest tick of a change that has been overwritten.
-    Forgotten = 19,
-    /// 1 while something is on again, but its change is not written yet.
+    LastEvicted = 19,
+    /// 1 while a function is on again, but some process is yet to be patched, so its change is not logged yet.
     Settling = 20,
-    Asked = 21,
-    Answered = 22,
+    Requests = 21,
+    Responses = 22,
     /// The tick until which a supervisor may be writing to the programs' code, or 0.
     PatchLease = 23,
 }
 
-pub const CHANGES: u64 = 4096;
+pub const MAX_CHANGES: u64 = 4096;
 pub const MAX_MESSAGE_BYTES: usize = (MESSAGE_WORDS - 1) * 8;
 const REQUEST: usize = 160;
 const MESSAGE_WORDS: usize = 1024;
 const HISTORY: usize = 6304;
-pub const WORDS: usize = HISTORY + CHANGES as usize * 3;
+pub const WORDS: usize = HISTORY + MAX_CHANGES as usize * 3;
 
 /// Why a function is off. It is on only if no reason holds it off.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -68,19 +68,19 @@ pub struct Change {
 #[derive(Clone, Copy)]
 pub enum Message {
     Request,
-    Answer,
+    Response,
 }
 
 #[derive(Clone, Copy)]
-pub struct Switches<'a>(&'a [Word; WORDS]);
+pub struct Toggles<'a>(&'a [Word; WORDS]);
 
 impl<'a> Ring<'a> {
-    pub fn switches(&self) -> Option<Switches<'a>> {
-        self.switches.first_chunk().map(Switches)
+    pub fn toggles(&self) -> Option<Toggles<'a>> {
+        self.toggles.first_chunk().map(Toggles)
     }
 }
 
-impl<'a> Switches<'a> {
+impl<'a> Toggles<'a> {
     pub fn word(self, field: Field) -> &'a Word {
         &self.0[field as usize]
     }
@@ -94,16 +94,16 @@ impl<'a> Switches<'a> {
     }
 
     fn change_words(self, position: u64) -> &'a [Word] {
-        &self.0[HISTORY + (position % CHANGES) as usize * 3..][..3]
+        &self.0[HISTORY + (position % MAX_CHANGES) as usize * 3..][..3]
     }
 
-    /// The change that readers will pass over once another is added.
-    pub fn next_to_forget(self) -> Option<Change> {
+    /// The change that the next [`Self::add_change`] evicts.
+    pub fn next_to_evict(self) -> Option<Change> {
         let next = self.get(Field::Changes).wrapping_add(1);
-        (next >= CHANGES).then(|| self.change(next))
+        (next >= MAX_CHANGES).then(|| self.change(next))
     }
 
-    /// Overwrites the change at `position - CHANGES`, which readers therefore pass over.
+    /// Logs a change. Once the history is full, this evicts the oldest.
     pub fn add_change(self, change: Change) {
         let position = self.get(Field::Changes);
         if position == 0 {
@@ -117,8 +117,8 @@ impl<'a> Switches<'a> {
         ];
         store_all(self.change_words(position), words);
         let next = position.wrapping_add(1);
-        if next >= CHANGES {
-            self.word(Field::Forgotten)
+        if next >= MAX_CHANGES {
+            self.word(Field::LastEvicted)
                 .fetch_max(self.change(next).tick, Release);
         }
         self.set(Field::Changes, next);

@@ -7,9 +7,9 @@ use std::time::Duration;
 use fdr_format::extension::ThreadState;
 
 use super::Source;
-use super::perf::{CpuQueue, Switch};
+use super::perf::{ContextSwitch, CpuQueue};
 use super::polling::Polling;
-use super::proc::{self, Account};
+use super::proc::{self, SchedStat};
 use crate::supervisor::Context;
 use fdr_ring::clock::{Clock, tick_between};
 use fdr_ring::os;
@@ -19,36 +19,37 @@ const PERIOD: Duration = Duration::from_millis(5);
 /// After a round with this many switches the next comes sooner, lest the kernel's queues fill up.
 const MANY_SWITCHES: usize = 1000;
 const SHORT_PERIOD: Duration = Duration::from_millis(1);
-/// How many blocked threads are asked for their reason in one round, and how many for their delay.
-const MOST_QUESTIONS: usize = 32;
+/// One round looks up the wait reasons of so many blocked threads in `/proc`, and the run delays of as many.
+const MAX_LOOKUPS: usize = 32;
 
-/// A thread's account, which was read after the tick at which it `blocked` and before the tick `asked`.
+/// A thread's `schedstat`, read between the ticks `blocked` and `read_at`.
 struct Sleeper {
     blocked: u64,
-    account: Account,
-    asked: u64,
+    schedstat: SchedStat,
+    read_at: u64,
 }
 
-pub struct Switches {
+pub struct ContextSwitches {
     ring: Ring<'static>,
     clock: Clock,
     cpus: Vec<CpuQueue>,
     /// The start of the last round, as a tick and in nanoseconds. All before it has been pushed.
     last: (u64, u64),
-    pending: Vec<Switch>,
+    pending: Vec<ContextSwitch>,
     /// Up to this time some switches may be missing, so that the others prove nothing.
-    blind_until: u64,
-    /// The blocked threads that have not been asked why, and the ticks at which they blocked.
-    unasked: HashMap<(u32, u32), u64>,
-    /// The last round's answers. Each holds if its thread had not moved by the time beside it.
-    answers: HashMap<(u32, u32), (StateChange, u64)>,
-    /// For the threads that were asked and have not run since.
+    gap_end: u64,
+    /// The blocked threads whose reason has not been looked up, and the ticks at which they blocked.
+    newly_blocked: HashMap<(u32, u32), u64>,
+    /// The reasons that the last round found, each with the time of the lookup. One holds only if its thread had not
+    /// run by then.
+    wait_reasons: HashMap<(u32, u32), (StateChange, u64)>,
+    /// For the threads that were looked up and have not run since.
     sleepers: HashMap<(u32, u32), Sleeper>,
     /// The live threads that the kernel has reported, if there may be others.
     reported: Option<HashSet<(u32, u32)>>,
 }
 
-impl Switches {
+impl ContextSwitches {
     /// Follows the process `program` from its next `exec` on.
     pub fn of_program(ring: Ring<'static>, clock: Clock, program: u32) -> io::Result<Self> {
         Ok(Self::new(ring, clock, CpuQueue::open_all(Some(program))?))
@@ -65,9 +66,9 @@ impl Switches {
             cpus,
             last: clock.with_monotonic(),
             pending: Vec::new(),
-            blind_until: 0,
-            unasked: HashMap::new(),
-            answers: HashMap::new(),
+            gap_end: 0,
+            newly_blocked: HashMap::new(),
+            wait_reasons: HashMap::new(),
             sleepers: HashMap::new(),
             reported: None,
         }
@@ -85,30 +86,30 @@ impl Switches {
         full_since
     }
 
-    fn push_answers(&mut self, queue: &StateQueue) {
-        if self.answers.is_empty() {
+    fn push_wait_reasons(&mut self, queue: &StateQueue) {
+        if self.wait_reasons.is_empty() {
             return;
         }
         for switch in &self.pending {
-            let answer = self.answers.get(&switch.thread);
-            if answer.is_some_and(|&(_, asked)| switch.nanoseconds <= asked) {
-                self.answers.remove(&switch.thread);
+            let reason = self.wait_reasons.get(&switch.thread);
+            if reason.is_some_and(|&(_, read_at)| switch.nanoseconds <= read_at) {
+                self.wait_reasons.remove(&switch.thread);
             }
         }
-        for (_, (change, _)) in self.answers.drain() {
+        for (_, (change, _)) in self.wait_reasons.drain() {
             queue.push(change);
         }
     }
 
-    fn ask(&mut self) {
-        for (thread, tick) in self.unasked.extract_if(|_, _| true).take(MOST_QUESTIONS) {
-            if let Some(account) = proc::account(thread) {
+    fn look_up_blocked(&mut self) {
+        for (thread, tick) in self.newly_blocked.extract_if(|_, _| true).take(MAX_LOOKUPS) {
+            if let Some(schedstat) = proc::schedstat(thread) {
                 self.sleepers.insert(
                     thread,
                     Sleeper {
                         blocked: tick,
-                        account,
-                        asked: self.clock.now(),
+                        schedstat,
+                        read_at: self.clock.now(),
                     },
                 );
             }
@@ -118,7 +119,7 @@ impl Switches {
                     thread,
                     state,
                 };
-                self.answers
+                self.wait_reasons
                     .insert(thread, (change, Clock::Monotonic.now()));
             }
         }
@@ -127,14 +128,14 @@ impl Switches {
     /// When a thread that got a CPU at `tick` had been woken, at the latest. No record tells, but the growth
     /// of its delays does.
     fn wake_up(&self, thread: (u32, u32), tick: u64, sleeper: Sleeper) -> Option<StateChange> {
-        let before = (sleeper.asked < tick).then_some(sleeper.account)?;
-        let after = proc::account(thread)?;
+        let before = (sleeper.read_at < tick).then_some(sleeper.schedstat)?;
+        let after = proc::schedstat(thread)?;
         let delay = after
             .delay_nanoseconds
             .checked_sub(before.delay_nanoseconds)?;
         let delay = self.ring.calibration().ticks(Duration::from_nanos(delay));
         // If it has got a CPU again, all the time since may be in that sum too.
-        let end = if after.arrivals == before.arrivals + 1 {
+        let end = if after.timeslices == before.timeslices + 1 {
             tick
         } else {
             self.clock.now()
@@ -147,24 +148,24 @@ impl Switches {
         })
     }
 
-    fn push(&mut self, change: StateChange, questions: &mut usize, queue: &StateQueue) {
+    fn push(&mut self, change: StateChange, lookups: &mut usize, queue: &StateQueue) {
         let StateChange {
             tick,
             thread,
             state,
         } = change;
         let sleeper = self.sleepers.remove(&thread);
-        if let Some(sleeper) = sleeper.filter(|_| *questions < MOST_QUESTIONS) {
-            *questions += 1;
+        if let Some(sleeper) = sleeper.filter(|_| *lookups < MAX_LOOKUPS) {
+            *lookups += 1;
             if let Some(wake_up) = self.wake_up(thread, tick, sleeper) {
                 queue.push(wake_up);
             }
         }
         queue.push(change);
         if state == Some(ThreadState::Blocked) {
-            self.unasked.insert(thread, tick);
+            self.newly_blocked.insert(thread, tick);
         } else {
-            self.unasked.remove(&thread);
+            self.newly_blocked.remove(&thread);
         }
         if let Some(reported) = &mut self.reported {
             match state {
@@ -175,7 +176,7 @@ impl Switches {
     }
 }
 
-impl Source for Switches {
+impl Source for ContextSwitches {
     fn remap(&mut self) -> io::Result<()> {
         self.cpus.iter_mut().try_for_each(CpuQueue::remap)
     }
@@ -185,13 +186,13 @@ impl Source for Switches {
         let (last, now) = (self.last, self.clock.with_monotonic());
         let full_since = self.read(queue).map(|time| time.max(last.1).min(now.1));
         if full_since.is_none() {
-            self.push_answers(queue);
+            self.push_wait_reasons(queue);
         }
         let end = full_since.unwrap_or(now.1);
         let ready = self.pending.partition_point(|it| it.nanoseconds <= end);
-        let (mut pending, mut questions) = (std::mem::take(&mut self.pending), 0);
+        let (mut pending, mut lookups) = (std::mem::take(&mut self.pending), 0);
         for switch in pending.drain(..ready) {
-            if switch.nanoseconds <= self.blind_until {
+            if switch.nanoseconds <= self.gap_end {
                 queue.count_dropped(1);
                 continue;
             }
@@ -200,7 +201,7 @@ impl Source for Switches {
                 thread: switch.thread,
                 state: switch.state,
             };
-            self.push(change, &mut questions, queue);
+            self.push(change, &mut lookups, queue);
         }
         self.pending = pending;
         if full_since.is_some() {
@@ -209,13 +210,13 @@ impl Source for Switches {
                 thread: StateChange::EVERY_THREAD,
                 state: None,
             });
-            self.blind_until = Clock::Monotonic.now();
-            self.unasked.clear();
-            self.answers.clear();
+            self.gap_end = Clock::Monotonic.now();
+            self.newly_blocked.clear();
+            self.wait_reasons.clear();
             self.sleepers.clear();
         }
         self.last = now;
-        self.ask();
+        self.look_up_blocked();
         let is_busy = ready >= MANY_SWITCHES;
         (now.0, if is_busy { SHORT_PERIOD } else { PERIOD })
     }
@@ -224,16 +225,16 @@ impl Source for Switches {
 /// The threads of this process. The kernel reports the one that opens this and those that it starts
 /// from now on, with all of theirs. The others are polled.
 pub struct OwnThreads {
-    switches: Switches,
+    switches: ContextSwitches,
     polling: Polling,
 }
 
 impl OwnThreads {
     pub fn open(context: Context) -> io::Result<Self> {
         let Context { ring, clock, .. } = context;
-        let mut switches = Switches::new(ring, clock, CpuQueue::open_all(None)?);
+        let mut switches = ContextSwitches::new(ring, clock, CpuQueue::open_all(None)?);
         switches.reported = Some(HashSet::new());
-        switches.pending.push(Switch {
+        switches.pending.push(ContextSwitch {
             nanoseconds: Clock::Monotonic.now(),
             thread: (std::process::id(), os::tid() as u32),
             state: Some(ThreadState::Running),
@@ -247,10 +248,10 @@ impl OwnThreads {
 
 impl Source for OwnThreads {
     fn round(&mut self, queue: &StateQueue) -> (u64, Duration) {
-        // Every round looks, since the horizon vouches for the polled threads too.
-        let (horizon, pause) = self.switches.round(queue);
+        // Every round polls, since the watermark covers the polled threads too.
+        let (watermark, pause) = self.switches.round(queue);
         let reported = self.switches.reported.as_ref();
         let is_left_out = |thread: &_| !reported.is_some_and(|all| all.contains(thread));
-        (horizon, pause.max(self.polling.look_at(is_left_out, queue)))
+        (watermark, pause.max(self.polling.poll(is_left_out, queue)))
     }
 }

@@ -92,7 +92,8 @@ struct Layout {
 
 impl Layout {
     fn bytes(&mut self) -> &mut [u8] {
-        // SAFETY: the mapping is private and writable, and no image of it is left while it is borrowed mutably.
+        // SAFETY: the mapping is private and writable. Every `Image` of it borrows the `Layout`, so `&mut self` is
+        // exclusive.
         unsafe { std::slice::from_raw_parts_mut(self.memory.as_mut_ptr(), self.memory.len()) }
     }
 }

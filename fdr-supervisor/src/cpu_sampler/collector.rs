@@ -43,10 +43,11 @@ pub struct Collector {
     files: CodeFiles,
     accounting: Accounting,
     /// In this time any record may be missing, so that samples could get another program's frames.
-    blind: Range<u64>,
+    gap: Range<u64>,
 }
 
-// SAFETY: every clone of its `Rc`s is inside it, so that all move to another thread together. Its pointers are to its own mappings.
+// SAFETY: no clone of its `Rc`s lives outside it, so their counts are never touched by two threads. Its raw pointers
+// point into mappings that it owns.
 unsafe impl Send for Collector {}
 
 impl Collector {
@@ -57,7 +58,7 @@ impl Collector {
             threads: Threads::default(),
             files,
             accounting: Accounting::new(events.options.period, events.options.has_kernel),
-            blind: 0..0,
+            gap: 0..0,
             events: Rc::new(events),
         }
     }
@@ -81,7 +82,7 @@ impl Collector {
             .filter_map(|it| it.clone().last().map(records::time))
             .min()
         {
-            self.go_blind(last + 1..u64::MAX);
+            self.mark_gap(last + 1..u64::MAX);
         }
         self.take_in_order(&mut queues, now);
         let mut has_gap = false;
@@ -95,9 +96,9 @@ impl Collector {
         }
         (0..self.cpus.len()).for_each(|cpu| self.account(cpu, now));
         if has_gap {
-            self.go_blind(now..Clock::Monotonic.now());
+            self.mark_gap(now..Clock::Monotonic.now());
             self.cpus.iter_mut().for_each(|cpu| cpu.running = None);
-            self.threads.distrust(now);
+            self.threads.invalidate(now);
         }
         self.threads.forget_ended(now);
         self.writer.end_round();
@@ -115,10 +116,10 @@ impl Collector {
         }
     }
 
-    fn go_blind(&mut self, time: Range<u64>) {
-        let is_joined = self.blind.end >= time.start;
-        self.blind = if is_joined {
-            self.blind.start.min(time.start)
+    fn mark_gap(&mut self, time: Range<u64>) {
+        let is_joined = self.gap.end >= time.start;
+        self.gap = if is_joined {
+            self.gap.start.min(time.start)
         } else {
             time.start
         }..time.end;
@@ -143,7 +144,7 @@ impl Collector {
 
     fn take(&mut self, event: Event, cpu: usize, time: u64) {
         match event {
-            Event::Sample(..) if self.blind.contains(&time) => self.writer.count_dropped(1),
+            Event::Sample(..) if self.gap.contains(&time) => self.writer.count_dropped(1),
             Event::Sample(ids, sample) => {
                 self.switch(cpu, Some(ids), time);
                 self.take_sample(ids, sample, cpu, time);
@@ -167,9 +168,9 @@ impl Collector {
             Event::Rename(ids, name) => self.threads.get(ids).name = name,
             Event::Exec(ids, name) => {
                 self.switch(cpu, Some(ids), time);
-                self.threads.exec(ids, name, self.writer.newcomer());
+                self.threads.exec(ids, name, self.writer.new_identity());
             }
-            Event::Fork(ids, parent) => self.threads.fork(ids, parent, self.writer.newcomer()),
+            Event::Fork(ids, parent) => self.threads.fork(ids, parent, self.writer.new_identity()),
             Event::Exit(ids) => {
                 self.switch(cpu, None, time);
                 self.close(ids, time);
@@ -192,8 +193,8 @@ impl Collector {
             return;
         };
         let start = std::mem::replace(since, time.max(*since));
-        let end = if self.blind.end > start {
-            time.min(self.blind.start)
+        let end = if self.gap.end > start {
+            time.min(self.gap.start)
         } else {
             time
         };

@@ -30,7 +30,7 @@ pub struct Events {
 impl Events {
     /// Whether [`Self::open`] can be expected to work, also after the queues for off-CPU time have had their share.
     pub fn probe(has_off_cpu: bool) -> io::Result<()> {
-        if perf::is_fatal() {
+        if perf::is_killed_by_seccomp() {
             return Err(io::Error::other("a seccomp filter forbids it"));
         }
         let _switches = has_off_cpu.then(crate::off_cpu::reserve_queues);
@@ -51,13 +51,13 @@ impl Events {
             period: NANOSECONDS_PER_SECOND / u64::from(hz),
             registers: Registers::PERF_MASK,
             stack_bytes: 0,
-            watermark: 0,
+            wakeup_bytes: 0,
             has_kernel: true,
             counts_losses: true,
         };
         'sizes: while bytes >= smallest {
             let stack_bytes = (bytes / SAMPLES_IN_QUEUE).clamp(MIN_STACK_BYTES, MAX_STACK_BYTES);
-            (options.stack_bytes, options.watermark) = (stack_bytes as u32, bytes as u32 / 2);
+            (options.stack_bytes, options.wakeup_bytes) = (stack_bytes as u32, bytes as u32 / 2);
             let mut queues = Vec::new();
             for &cpu in &cpus {
                 let event = open_clock(pid, cpu, &mut options)?;
