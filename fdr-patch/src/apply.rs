@@ -4,7 +4,8 @@ use std::io;
 
 use fdr_elf::{Kind, Sled};
 
-use crate::cpu::{Call, Cpu, MAX_SLED_BYTES};
+use crate::code::{Call, MAX_SLED_BYTES};
+use crate::cpu::Cpu;
 
 /// So many sleds are changed together, which bounds the memory that it takes.
 const BATCH: usize = 1024;

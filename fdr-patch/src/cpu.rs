@@ -2,21 +2,8 @@
 
 use fdr_elf::Kind;
 
+use crate::code::{Call, JUMP_BYTES, STUB_BYTES};
 use crate::{aarch64, x86_64};
-
-pub const MAX_SLED_BYTES: usize = 36;
-pub const JUMP_BYTES: usize = 24;
-pub const STUB_BYTES: usize = 48;
-
-/// What a sled that is on does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Call {
-    /// The function's id. An event's sled has none.
-    pub id: u32,
-    pub target: u64,
-    /// Whether it has the form that LLVM's own runtime gives it.
-    pub is_llvm_form: bool,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cpu {
@@ -71,12 +58,6 @@ impl Cpu {
     } else {
         None
     };
-}
-
-/// The bytes, followed by zeros.
-pub(crate) fn padded<const N: usize>(bytes: impl IntoIterator<Item = u8>) -> [u8; N] {
-    let mut bytes = bytes.into_iter();
-    std::array::from_fn(|_| bytes.next().unwrap_or_default())
 }
 
 #[cfg(test)]

@@ -8,6 +8,7 @@
 
 mod aarch64;
 mod apply;
+mod code;
 mod cpu;
 mod list;
 #[cfg(unix)]
@@ -15,7 +16,8 @@ mod process;
 mod x86_64;
 
 pub use apply::{FunctionPatch, Memory, Outcome, apply};
-pub use cpu::{Call, Cpu, JUMP_BYTES, MAX_SLED_BYTES, STUB_BYTES};
+pub use code::{Call, JUMP_BYTES, MAX_SLED_BYTES, STUB_BYTES};
+pub use cpu::Cpu;
 pub use list::{Entry, List, Patchable};
 #[cfg(unix)]
 pub use process::Process;

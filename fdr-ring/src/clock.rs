@@ -1,10 +1,8 @@
 //! The source of ticks, and the measurement of its rate.
 
-use std::time::Duration;
-
+use crate::calibration::{Calibration, NANOSECONDS_PER_SECOND};
 pub use crate::counter::counter;
 use crate::os;
-use crate::ring::{Calibration, NANOSECONDS_PER_SECOND, Ring};
 use crate::settings::ScriptedClock;
 
 /// How long the first measurement takes. It is good to about 0.01%.
@@ -53,14 +51,6 @@ impl Clock {
             Self::Raw => os::nanoseconds(RATE_CLOCK),
             Self::Monotonic => os::nanoseconds(libc::CLOCK_MONOTONIC),
             Self::Scripted((now, _)) => now(),
-        }
-    }
-
-    /// The tick at which a lease ends that begins now. Reading a script's clock could move it on, so there it never does.
-    pub fn end_of(self, lease: Duration, ring: &Ring) -> u64 {
-        match self {
-            Self::Scripted(_) => u64::MAX,
-            _ => self.now().saturating_add(ring.calibration().ticks(lease)),
         }
     }
 
@@ -116,35 +106,8 @@ impl Clock {
         calibration
     }
 
-    /// Measures the rate and reads the date again each time the recording has doubled in length, so that
-    /// the ring holds good ones whenever the process dies.
-    pub fn refine(self, ring: &Ring, tick: u64) {
-        if matches!(self, Self::Counter) && ring.claim_measurement(tick) {
-            let known = ring.calibration();
-            let rate = counter_rate_since((known.tick, known.raw));
-            // A large change means that the machine slept in between.
-            if known.raw != 0
-                && rate.abs_diff(known.ticks_per_second) < known.ticks_per_second / 500
-            {
-                ring.set_tick_rate(rate);
-            }
-            self.read_date(ring);
-        }
-    }
-
-    /// Ties the ticks to the present date, which a step of the clock or a suspend has moved against them.
-    pub fn read_date(self, ring: &Ring) {
-        let (tick, unix) = match self {
-            Self::Scripted(_) => return,
-            _ => self.paired_with(libc::CLOCK_REALTIME),
-        };
-        if ring.calibration().source != Calibration::SCRIPTED {
-            ring.set_date(tick, unix);
-        }
-    }
-
     /// Reads both clocks at one moment: the least disturbed of a few tries.
-    fn paired_with(self, clock: libc::clockid_t) -> (u64, u64) {
+    pub(crate) fn paired_with(self, clock: libc::clockid_t) -> (u64, u64) {
         let (mut narrowest, mut pair) = (u64::MAX, (0, 0));
         for _ in 0..5 {
             let before = self.now();
@@ -165,7 +128,8 @@ pub fn tick_between(from: (u64, u64), to: (u64, u64), nanoseconds: u64) -> u64 {
     from.0 + (ticks * u128::from(nanoseconds.saturating_sub(from.1)) / whole) as u64
 }
 
-fn counter_rate_since(start: (u64, u64)) -> u64 {
+/// The counter's ticks per second, measured from a tick and the `CLOCK_MONOTONIC_RAW` of that moment.
+pub(crate) fn counter_rate_since(start: (u64, u64)) -> u64 {
     let (tick, raw) = Clock::Counter.paired_with(RATE_CLOCK);
     let ticks = u128::from(tick.saturating_sub(start.0));
     let nanoseconds = raw.saturating_sub(start.1).max(1);

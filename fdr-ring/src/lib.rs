@@ -15,6 +15,8 @@ pub use settings::Settings;
 
 cfg_if::cfg_if! {
     if #[cfg(all(feature = "record", target_os = "linux"))] {
+        mod atomic;
+        mod calibration;
         pub mod clock;
         mod counter;
         pub mod event_cost;
@@ -24,6 +26,8 @@ cfg_if::cfg_if! {
         pub mod snapshot;
         pub mod storage;
 
+        pub use calibration::{Calibration, NANOSECONDS_PER_SECOND};
+        pub use os::{Identity, ThreadName};
         pub use ring::*;
     }
 }

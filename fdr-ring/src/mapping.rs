@@ -10,7 +10,7 @@ use std::path::Path;
 
 use memmap2::{MmapOptions, MmapRaw};
 
-use crate::ring::Word;
+use crate::atomic::Word;
 
 /// A shared mapping of a ring. Core dumps leave it out.
 pub struct Mapping {

@@ -7,7 +7,26 @@ use std::ops::Range;
 use std::ptr;
 use std::time::Duration;
 
-use crate::ring::{Identity, ThreadName, Word};
+use crate::atomic::Word;
+
+/// A thread's ids.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Identity {
+    pub pid: u32,
+    pub tid: u32,
+    /// The pid namespace in which the two numbers hold.
+    pub namespace: u64,
+}
+
+/// A name, followed by zeros.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ThreadName(pub [u8; 32]);
+
+impl ThreadName {
+    pub fn as_bytes(&self) -> &[u8] {
+        self.0.split(|&byte| byte == 0).next().unwrap_or_default()
+    }
+}
 
 pub fn nanoseconds(clock: libc::clockid_t) -> u64 {
     // SAFETY: zeros are a valid timespec, and clock_gettime writes only that.

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use fdr_ring::os;
 use rustix::process::WaitOptions;
 
-use crate::supervisor::Context;
+use crate::context::Context;
 use crate::{Supervisor, procfs, reaper};
 
 const START_TIMEOUT: Duration = Duration::from_secs(5);

@@ -10,8 +10,8 @@ use fdr_ring::storage::{self, Storage};
 use fdr_ring::{Error, ModuleEntry, Ring, Settings};
 
 use crate::budget::Plan;
+use crate::context::Context;
 use crate::procfs::RingIdentity;
-use crate::supervisor::Context;
 use crate::{Host, Names, Supervisor, admission, off_cpu};
 
 /// How long the program's end waits for the snapshots of a rule that `fdr ctl` has added.

@@ -206,7 +206,7 @@ impl Patcher {
         );
         let renew = || {
             renewed.set(Instant::now());
-            word.store(self.clock.end_of(LEASE, &self.ring), SeqCst);
+            word.store(self.ring.lease_end(self.clock, LEASE), SeqCst);
         };
         // After a stop that outlasted the lease, what we have read of the process no longer holds.
         let may_write = || (renewed.get().elapsed() < LEASE / 2).then(renew).is_some();

@@ -1,9 +1,12 @@
 //! What `/proc` says of other processes.
 
+use std::fmt::Display;
 use std::fs::{self, File};
 use std::io;
 use std::ops::Range;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
+use std::str::FromStr;
 
 use fdr_ring::os;
 
@@ -81,38 +84,112 @@ pub fn maps(pid: u32) -> io::Result<Vec<Region>> {
         .collect())
 }
 
+/// Reads a file in which a process's name may be any bytes.
+pub fn read(path: &str) -> Option<String> {
+    Some(String::from_utf8_lossy(&fs::read(path).ok()?).into_owned())
+}
+
+/// The value in the line `name: value`.
+pub fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
+    let value = |line: &'a str| line.strip_prefix(name)?.strip_prefix(':');
+    text.lines().find_map(value).map(str::trim)
+}
+
+/// A line of `/proc/PID/stat`, from the field after the name.
+pub struct Stat(String);
+
+impl Stat {
+    /// `process` is a pid, a tid, or `PID/task/TID`.
+    pub fn of(process: impl Display) -> Option<Self> {
+        let text = read(&format!("/proc/{process}/stat"))?;
+        Some(Self(text.rsplit_once(')')?.1.to_owned()))
+    }
+
+    /// The letter that `ps` shows.
+    pub fn state(&self) -> Option<char> {
+        self.field(3)
+    }
+
+    /// Whether its process group is the one that its terminal listens to.
+    pub fn is_in_foreground(&self) -> bool {
+        self.field::<i32>(5) == self.field(8)
+    }
+
+    /// Whether all of its threads have ended.
+    pub(crate) fn has_ended(&self) -> bool {
+        matches!(self.state(), Some('Z' | 'X')) && self.field::<u64>(20) <= Some(1)
+    }
+
+    /// In clock ticks since the boot.
+    pub(crate) fn start_time(&self) -> u64 {
+        self.field(22).unwrap_or(0)
+    }
+
+    pub(crate) fn last_cpu(&self) -> Option<usize> {
+        self.field(39)
+    }
+
+    /// The addresses of the command line.
+    pub fn arguments(&self) -> Option<Range<u64>> {
+        Some(self.field(48)?..self.field(49)?)
+    }
+
+    /// As `waitpid` gives it, or 0 for a reader who may not trace the process.
+    pub fn exit_status(&self) -> Option<i32> {
+        self.field(52)
+    }
+
+    /// Numbered as in proc(5).
+    fn field<T: FromStr>(&self, number: usize) -> Option<T> {
+        self.0.split_whitespace().nth(number - 3)?.parse().ok()
+    }
+}
+
 /// Whether a thread has ended, and has yet to be waited for.
 pub fn is_zombie(tid: u32) -> bool {
-    let line = fs::read(format!("/proc/{tid}/stat")).unwrap_or_default();
-    // The state follows the name, which may hold anything.
-    (line.rsplit(|&byte| byte == b')').next()).is_some_and(|rest| rest.starts_with(b" Z"))
+    Stat::of(tid).is_some_and(|stat| stat.state() == Some('Z'))
+}
+
+/// Whether a process is running or in an uninterruptible wait, as opposed to idle.
+pub fn is_busy(pid: impl Display) -> bool {
+    Stat::of(pid).is_some_and(|stat| matches!(stat.state(), Some('R' | 'D')))
 }
 
 /// The numbers in a line of `/proc/PID/status`.
-pub fn status(process: impl std::fmt::Display, name: &str) -> Option<Vec<u32>> {
-    let text = fs::read(format!("/proc/{process}/status")).ok()?;
-    let text = String::from_utf8_lossy(&text);
-    let line = text
-        .lines()
-        .find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?;
-    line.split_whitespace()
-        .map(|number| number.parse().ok())
-        .collect()
+pub fn status(process: impl Display, name: &str) -> Option<Vec<u32>> {
+    let text = read(&format!("/proc/{process}/status"))?;
+    let numbers = field(&text, name)?.split_whitespace();
+    numbers.map(|number| number.parse().ok()).collect()
 }
 
-fn numbered(folder: String) -> impl Iterator<Item = u32> {
+/// The value of a field in each of a process's descriptors that has it.
+pub fn descriptor_fields(pid: impl Display, name: &str) -> impl Iterator<Item = String> {
+    numbered::<u32>(&format!("/proc/{pid}/fdinfo")).filter_map(move |descriptor| {
+        let info = read(&format!("/proc/{pid}/fdinfo/{descriptor}"))?;
+        field(&info, name).map(str::to_owned)
+    })
+}
+
+/// The pid behind one of our pidfds, which is -1 once the process is reaped.
+pub fn pid_of_pidfd(pidfd: &OwnedFd) -> Option<i32> {
+    let info = read(&format!("/proc/self/fdinfo/{}", pidfd.as_raw_fd()))?;
+    field(&info, "Pid")?.parse().ok()
+}
+
+/// The entries of a folder that are numbers: processes, threads or descriptors.
+pub fn numbered<T: FromStr>(folder: &str) -> impl Iterator<Item = T> + use<T> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
 }
 
 /// Every process.
 pub fn all() -> impl Iterator<Item = u32> {
-    numbered("/proc".into())
+    numbered("/proc")
 }
 
 /// The tids of a process's threads.
-pub fn threads(pid: u32) -> impl Iterator<Item = u32> {
-    numbered(format!("/proc/{pid}/task"))
+pub fn threads(pid: impl Display) -> impl Iterator<Item = u32> {
+    numbered(&format!("/proc/{pid}/task"))
 }
 
 /// Each process in a nested pid namespace, with the pid that it has there.

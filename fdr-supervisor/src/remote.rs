@@ -15,10 +15,10 @@ use fdr_ring::toggles::{Field, MAX_MESSAGE_BYTES, Message, Toggles};
 use fdr_ring::{Flags, FunctionFlags, MAGIC, Ring, Settings, os};
 
 use crate::budget::BudgetStatus;
+use crate::context::Context;
 use crate::enable_table::EnableTable;
 use crate::procfs;
-use crate::supervisor::Context;
-use crate::{Command, Host, Names, background};
+use crate::{Command, Host, Names, PROCESS_NAME, background};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -73,6 +73,13 @@ impl Remote {
             }
         }
         Err(io::Error::other(why))
+    }
+
+    /// The pid of the supervisor that `fdr record --exec` has put beside the process `pid`. It holds a pidfd of that.
+    pub fn supervisor_beside(pid: u32) -> Option<u32> {
+        background_supervisors().find(|supervisor| {
+            procfs::descriptor_fields(supervisor, "Pid").any(|it| it.parse() == Ok(pid))
+        })
     }
 
     fn of(pid: u32, file: File) -> io::Result<Self> {
@@ -283,6 +290,13 @@ fn wait_for_response(toggles: Toggles) -> io::Result<()> {
     }
 }
 
+fn background_supervisors() -> impl Iterator<Item = u32> {
+    procfs::all().filter(|pid| {
+        let name = procfs::read(&format!("/proc/{pid}/comm"));
+        name.is_some_and(|name| name.trim_end().as_bytes() == PROCESS_NAME.to_bytes())
+    })
+}
+
 /// The descriptors that may be a process's ring: its own, its ancestors', and the one that its environment names.
 fn holders(pid: u32) -> impl Iterator<Item = PathBuf> {
     let parent = |pid: &u32| procfs::status(pid, "PPid")?.first().copied();
@@ -295,10 +309,8 @@ fn holders(pid: u32) -> impl Iterator<Item = PathBuf> {
             ))
         });
     // A daemon's supervisor is no ancestor of it.
-    let is_supervisor =
-        |pid: &u32| fs::read(format!("/proc/{pid}/comm")).is_ok_and(|it| it == b"fdr-supervisor\n");
     let open = std::iter::successors(Some(pid), parent)
-        .chain(procfs::all().filter(is_supervisor))
+        .chain(background_supervisors())
         .filter_map(|pid| fs::read_dir(format!("/proc/{pid}/fd")).ok())
         .flat_map(|entries| entries.flatten().map(|entry| entry.path()));
     let is_ring = |path: &PathBuf| {

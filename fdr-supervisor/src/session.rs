@@ -14,8 +14,8 @@ use fdr_ring::storage::{self, Storage};
 use fdr_ring::{Error, Settings};
 
 use crate::budget::Plan;
+use crate::context::Context;
 use crate::rendezvous::{self, RingSocket};
-use crate::supervisor::Context;
 use crate::{Host, Names, OffCpu, Sampler, Supervisor, Survivors, cpu_sampler, reaper, watcher};
 
 /// The room for copies of names, which serve `fdr recover` and `fdr ctl snapshot` if a module's file is gone.

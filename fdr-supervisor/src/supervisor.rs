@@ -1,6 +1,7 @@
 //! The supervisor's main thread: it admits modules, follows processes, takes commands and holds the budget.
 
 use std::collections::HashSet;
+use std::ffi::CStr;
 use std::io;
 use std::os::unix::thread::JoinHandleExt;
 use std::sync::atomic::AtomicBool;
@@ -9,36 +10,22 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use fdr_ring::clock::Clock;
 use fdr_ring::settings::SnapshotSettings;
 use fdr_ring::toggles::{Field, Message};
 use fdr_ring::{Ring, os};
 
 use crate::budget::{Governor, Plan};
+use crate::context::Context;
 use crate::enable_table::EnableTable;
-use crate::namespaces::Namespaces;
 use crate::watcher::{Outcome, Pacer, Watcher};
-use crate::{Command, Host, Names, OffCpu, admission, reaper};
+use crate::{Command, OffCpu, admission, reaper};
 
+/// What `ps` shows for the main thread of a supervisor, and for one that runs in the background.
+pub const PROCESS_NAME: &CStr = c"fdr-supervisor";
 /// A preemption makes reaping seem slow.
 const MAX_REAPING_PAUSE: Duration = Duration::from_millis(500);
 
 const ROUND: Duration = Duration::from_millis(100);
-
-/// A ring, and what every part of its supervisor needs with it.
-#[derive(Clone, Copy)]
-pub struct Context {
-    pub ring: Ring<'static>,
-    pub clock: Clock,
-    pub names: &'static Names<'static>,
-    pub host: Host,
-}
-
-impl Context {
-    pub(crate) fn namespaces(self) -> Namespaces {
-        Namespaces::new(self.ring, self.names.identity())
-    }
-}
 
 /// The threads that supervise a ring, until they are finished.
 pub struct Supervisor {
@@ -176,7 +163,7 @@ impl Worker {
         }
         ring.set_supervisor(std::process::id(), os::pid_namespace());
         ring.renew_supervisor_lease(clock);
-        let thread = host.spawn(c"fdr-supervisor", move || Some(self.run()));
+        let thread = host.spawn(PROCESS_NAME, move || Some(self.run()));
         let thread = thread.inspect_err(|_| _ = shared.end(ring))?;
         Ok(Supervisor {
             ring,

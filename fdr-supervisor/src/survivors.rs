@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use fdr_ring::{Ring, os};
 
-use crate::procfs::{self, RingIdentity};
+use crate::procfs::{self, RingIdentity, Stat};
 
 /// On a machine that starts processes all the time, every listing has something new.
 const MAX_LISTINGS: usize = 16;
@@ -29,31 +29,6 @@ pub struct Survivors {
     known: Option<u32>,
 }
 
-struct Stat {
-    state: char,
-    threads: u64,
-    start_time: u64,
-}
-
-impl Stat {
-    fn of(pid: u32) -> Option<Self> {
-        let text = fs::read(format!("/proc/{pid}/stat")).ok()?;
-        let text = String::from_utf8_lossy(&text);
-        let fields: Vec<_> = text.rsplit_once(')')?.1.split_whitespace().collect();
-        // Numbered as in proc(5).
-        let field = |number: usize| fields.get(number - 3);
-        Some(Self {
-            state: field(3)?.parse().ok()?,
-            threads: field(20)?.parse().ok()?,
-            start_time: field(22)?.parse().ok()?,
-        })
-    }
-
-    fn has_ended(&self) -> bool {
-        matches!(self.state, 'Z' | 'X') && self.threads <= 1
-    }
-}
-
 impl Survivors {
     /// Looks among the processes that are no older than `first`.
     pub(crate) fn new(
@@ -66,7 +41,7 @@ impl Survivors {
             ring,
             identity,
             variable: [name.as_bytes(), b"=", &value.into_vec()].concat(),
-            since: Stat::of(first).map_or(0, |it| it.start_time),
+            since: Stat::of(first).map_or(0, |it| it.start_time()),
             known: None,
         }
     }
@@ -95,7 +70,7 @@ impl Survivors {
         let Some(stat) = Stat::of(pid) else {
             return false;
         };
-        if stat.has_ended() || stat.start_time < self.since || pid == std::process::id() {
+        if stat.has_ended() || stat.start_time() < self.since || pid == std::process::id() {
             return false;
         }
         let Ok(maps) = procfs::maps(pid) else {
@@ -109,7 +84,7 @@ impl Survivors {
             return file(&pid.to_string()) != file("self") || self.has_variable(pid);
         }
         // Between an `exec` and the recorder's start, only the environment tells.
-        !maps.is_empty() && matches!(stat.state, 'R' | 'D') && self.has_variable(pid)
+        !maps.is_empty() && matches!(stat.state(), Some('R' | 'D')) && self.has_variable(pid)
     }
 
     fn has_variable(&self, pid: u32) -> bool {

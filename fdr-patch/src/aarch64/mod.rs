@@ -15,7 +15,7 @@ mod encoding;
 use encoding::{B, BL, BR_X16, BR_X17, NOP, branch, branch_target, is_breakpoint, mov};
 use fdr_elf::Kind;
 
-use crate::cpu::{Call, JUMP_BYTES, STUB_BYTES, padded};
+use crate::code::{Call, JUMP_BYTES, STUB_BYTES, padded};
 
 pub fn reach() -> usize {
     (1 << 27) - (1 << 16)

@@ -12,7 +12,7 @@ mod arguments;
 
 use fdr_elf::Kind;
 
-use crate::cpu::{Call, JUMP_BYTES, STUB_BYTES, padded};
+use crate::code::{Call, JUMP_BYTES, STUB_BYTES, padded};
 
 const TEST: [u8; 2] = [0xa9, 9];
 const MOVE_TO_R10D: [u8; 2] = [0x41, 0xba];

@@ -6,7 +6,6 @@
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use super::pool::MAX_BUFFERS;
-use super::slices::SLICE_WORDS;
 use super::{Counter, Records, Ring, Word, acquire, fence, join, record, split, store_all};
 
 const STATE: usize = 0;
@@ -36,6 +35,8 @@ const NEXT: usize = 15;
 /// In the second slice of a buffer that was just split, until that slice is used: the link to the next buffer in the
 /// stack of unused slices.
 pub(super) const MORE_FRESH: usize = NEXT;
+/// The words of a slice of each size, from the larger down.
+pub(super) const SLICE_WORDS: [usize; 2] = [1024, 128];
 const HEADER_WORDS: usize = 16;
 const CALL_WORDS: usize = 3;
 pub(super) const MIN_WORDS: usize = HEADER_WORDS + 4;

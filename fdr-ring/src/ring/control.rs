@@ -117,7 +117,7 @@ impl Ring<'_> {
 
     /// Says that a supervisor is at work.
     pub fn renew_supervisor_lease(&self, clock: Clock) {
-        (self.head).set(Control::SupervisorLease, clock.end_of(LEASE, self));
+        (self.head).set(Control::SupervisorLease, self.lease_end(clock, LEASE));
     }
 
     pub fn end_supervisor_lease(&self) {

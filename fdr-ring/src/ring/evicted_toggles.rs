@@ -4,7 +4,7 @@
 
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
-use super::layout::FIRST_ALLOCATED_ID;
+use super::names::FIRST_ALLOCATED_ID;
 use super::toggles::Change;
 use super::{Ring, Word, acquire};
 

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
-use super::layout::FIRST_ALLOCATED_ID;
+use super::names::FIRST_ALLOCATED_ID;
 use super::{Ring, Word, acquire, fence};
 use crate::Settings;
 use crate::settings::List;

@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
+use super::names::FIRST_ALLOCATED_ID;
 use super::{
     Counter, Head, Items, Ring, Word, acquire, buffer, control, evicted_toggles, flags, head, join,
     off_cpu, phases, pool, processes, samples, slices, split, store_all, threads, toggles,
@@ -21,8 +22,6 @@ const COUNTER_WORDS: usize = 64;
 const CLOCK_WORDS: usize = 16;
 /// Regions start on a pair of cache lines.
 const ALIGNMENT_WORDS: usize = 16;
-/// Lower ids are left to the sleds of the first executable, which LLVM numbers from 1.
-pub(super) const FIRST_ALLOCATED_ID: u64 = 1 << 20;
 
 #[derive(Clone, Copy)]
 enum Region {

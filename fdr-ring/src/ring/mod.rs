@@ -6,7 +6,7 @@
 //! any point, or scribbled on it.
 
 mod buffer;
-mod calibration;
+mod clock_region;
 mod control;
 mod entries;
 mod evicted_toggles;
@@ -33,20 +33,12 @@ pub mod toggles;
 mod triggers;
 pub mod writer;
 
-#[cfg(all(loom, test))]
-use loom::{
-    hint::spin_loop,
-    sync::atomic::{AtomicU64, fence},
-};
-use std::sync::atomic::Ordering::{Acquire, Relaxed};
-#[cfg(not(all(loom, test)))]
-use std::{
-    hint::spin_loop,
-    sync::atomic::{AtomicU64, fence},
-};
+use std::sync::atomic::Ordering::Relaxed;
 
+use crate::atomic::{acquire, fence, spin_loop};
+
+pub use crate::atomic::Word;
 pub use buffer::{Buffer, BufferCopy, OpenCall, Owner};
-pub use calibration::{Calibration, NANOSECONDS_PER_SECOND};
 pub use control::MAX_SETTINGS_BYTES;
 pub use entries::MAX_TEXT_BYTES;
 pub use evicted_toggles::EvictedToggles;
@@ -66,11 +58,9 @@ pub use reuse::LEASE;
 pub use sample_reader::SampleReader;
 pub use samples::{SampleCopies, SampleHeader, SampleRing, mix};
 pub use slices::POOLS;
-pub use threads::{Identity, Losses, Progress, ThreadName, ThreadSlot, ThreadSummary};
+pub use threads::{Losses, Progress, ThreadSlot, ThreadSummary};
 pub use triggers::Trigger;
 pub use writer::{Stack, Writer};
-
-pub type Word = AtomicU64;
 
 /// Bounds each retry loop. In a sound ring, a retry means that another thread made progress.
 const MAX_RETRIES: usize = 1 << 16;
@@ -168,13 +158,6 @@ impl<'a> Items<'a> {
         let start = index.checked_mul(self.item_words)?;
         self.words.get(start..)?.get(..self.item_words)
     }
-}
-
-/// An acquiring load that is also allowed on a read-only mapping.
-fn acquire(word: &Word) -> u64 {
-    let value = word.load(Relaxed);
-    fence(Acquire);
-    value
 }
 
 #[inline(always)]

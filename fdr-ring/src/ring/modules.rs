@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use super::entries::{Entries, PREVIOUS, texts, words_of};
-use super::layout::FIRST_ALLOCATED_ID;
+use super::names::FIRST_ALLOCATED_ID;
 use super::{Counter, MAX_RETRIES, Ring, Word, acquire, join, split, store_all};
 
 const MODULE: u32 = 4;

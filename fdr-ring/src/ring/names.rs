@@ -6,11 +6,12 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::entries::{Entries, MAX_TEXT_BYTES, take_text};
-use super::layout::FIRST_ALLOCATED_ID;
 use super::{Counter, Ring, Word, join, pack, split, store_all};
 
 const FUNCTION: u32 = 1;
 const FIXED_WORDS: usize = 3;
+/// Lower ids are left to the sleds of the first executable, which LLVM numbers from 1.
+pub(super) const FIRST_ALLOCATED_ID: u64 = 1 << 20;
 /// A sled has 24 bits for the id.
 const ID_END: u64 = 1 << 24;
 

@@ -8,7 +8,7 @@ use super::{Counter, Ring, Word, acquire, join, split, store_all};
 pub(super) const SLOTS: usize = if cfg!(loom) { 0 } else { 4096 };
 pub(super) const SLOT_WORDS: usize = 4;
 
-/// `pid:standing`, or 0 while the slot is free.
+/// `pid:access`, or 0 while the slot is free.
 const STATE: usize = 0;
 const NAMESPACE: usize = 1;
 const LIST: usize = 2;

@@ -4,12 +4,10 @@
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
-use super::buffer::{MORE_FRESH, listable_calls};
+use super::buffer::{MORE_FRESH, SLICE_WORDS, listable_calls};
 use super::pool::{CONTROL_WORDS, MAX_BUFFERS, Pool};
 use super::{Ring, Word, join, split};
 
-/// The words of a slice of each size, from the larger down.
-pub(super) const SLICE_WORDS: [usize; 2] = [1024, 128];
 /// The whole buffers, and each size of slice.
 pub const POOLS: usize = 1 + SLICE_WORDS.len();
 /// A thread goes on to a larger size after so many events, so that its last buffer wastes little beside them.
@@ -245,7 +243,8 @@ mod tests {
     use std::thread;
 
     use super::*;
-    use crate::ring::{Geometry, Identity, OpenCall, Record, Stack, ThreadName, Writer};
+    use crate::os::{Identity, ThreadName};
+    use crate::ring::{Geometry, OpenCall, Record, Stack, Writer};
 
     struct NoCalls;
 

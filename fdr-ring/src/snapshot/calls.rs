@@ -8,8 +8,9 @@ use fdr_format::{Arguments, BlockWriter, Extension, FunctionKind, FunctionRun};
 
 use super::names::ReferencedIds;
 use super::{Summary, tables};
+use crate::calibration::Calibration;
 use crate::event_cost::EventCost;
-use crate::ring::{BufferCopy, Calibration, Losses, OpenCall, Owner, Record, Ring};
+use crate::ring::{BufferCopy, Losses, OpenCall, Owner, Record, Ring};
 
 /// All of the first buffers are timed for the cost of an event, and then one in this many.
 const TIMED_BUFFERS: u64 = 32;

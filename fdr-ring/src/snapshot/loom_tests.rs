@@ -6,9 +6,10 @@ use fdr_format::{Header, Record as LogRecord, RecordVisitor, visit_records};
 use loom::thread;
 
 use super::{CallBlocks, Capture, Request, SlowCalls, Summary};
+use crate::os::{Identity, ThreadName};
 use crate::ring::{
-    BufferCopy, Geometry, Identity, OpenCall, Record, Ring, Stack, ThreadName, ThreadSlot, Trigger,
-    Word, Writer, exit_word,
+    BufferCopy, Geometry, OpenCall, Record, Ring, Stack, ThreadSlot, Trigger, Word, Writer,
+    exit_word,
 };
 
 /// A buffer of 20 words has room for 4 function records.

@@ -27,11 +27,10 @@ pub use slow_calls::SlowCalls;
 pub use stream::{Stream, Streamed, SuspendedStream};
 pub use toggle_history::{OffInterval, ToggleHistory};
 
+use crate::calibration::Calibration;
 use crate::clock::Clock;
 use crate::os;
-use crate::ring::{
-    BufferCopy, Calibration, Losses, MAX_TEXT_BYTES, Owner, Ring, SampleCopies, ThreadSummary,
-};
+use crate::ring::{BufferCopy, Losses, MAX_TEXT_BYTES, Owner, Ring, SampleCopies, ThreadSummary};
 
 use calls::CallBlocks;
 use capture::Capture;
@@ -151,9 +150,9 @@ pub fn reap_and_recalibrate(ring: &Ring, clock: Clock) {
         os::is_gone(it.pid, it.tid)
     });
     if matches!(clock, Clock::Counter) {
-        clock.refine(ring, clock.now());
+        ring.refine_calibration(clock, clock.now());
     }
-    clock.read_date(ring);
+    ring.update_date(clock);
 }
 
 pub fn write(ring: &Ring, request: &Request, out: &mut dyn Write) -> io::Result<Summary> {

@@ -8,7 +8,8 @@ use fdr_format::extension::{SideKind, Stretch, ThreadState};
 use fdr_format::{Extension, SideWriter};
 
 use super::tables::{Tables, preamble};
-use crate::ring::{Calibration, Delay, Owner, Ring, StateChange};
+use crate::calibration::Calibration;
+use crate::ring::{Delay, Owner, Ring, StateChange};
 
 /// Says which thread of another pid namespace has these ids in the queue's.
 #[derive(Clone, Copy)]

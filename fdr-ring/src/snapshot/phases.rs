@@ -10,9 +10,10 @@ use fdr_format::{Extension, Preamble, SideWriter};
 
 use super::calls::CallBlocks;
 use super::tables::Tables;
+use crate::calibration::Calibration;
 use crate::clock::Clock;
 use crate::os;
-use crate::ring::{Calibration, Owner, PhaseRecord, Queued, Ring, ThreadSummary};
+use crate::ring::{Owner, PhaseRecord, Queued, Ring, ThreadSummary};
 
 /// How long a stream waits for a record that is half written.
 const HALF_WRITTEN_TIMEOUT: Duration = Duration::from_millis(500);

@@ -8,7 +8,8 @@ use fdr_format::{Extension, SideWriter};
 
 use super::Resolver;
 use super::tables::{Tables, preamble};
-use crate::ring::{Calibration, Labels, MAX_TEXT_BYTES, Owner, Ring, SampleCopies};
+use crate::calibration::Calibration;
+use crate::ring::{Labels, MAX_TEXT_BYTES, Owner, Ring, SampleCopies};
 
 /// A sample with more bytes starts a block, so that no block exceeds the log's capacity.
 const LARGE_SAMPLE_BYTES: usize = 4 << 10;

@@ -5,8 +5,9 @@ use std::io::{self, Write};
 use fdr_format::extension::BlockStart;
 use fdr_format::{BlockWriter, Extension, Preamble, Wallclock};
 
+use crate::calibration::Calibration;
 use crate::pattern::Pattern;
-use crate::ring::{Calibration, MAX_TEXT_BYTES, Owner};
+use crate::ring::{MAX_TEXT_BYTES, Owner};
 use crate::settings::Settings;
 
 pub const MAX_BLOCK_BYTES: usize = 64 << 10;

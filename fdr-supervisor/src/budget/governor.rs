@@ -13,8 +13,8 @@ use fdr_ring::pattern::Pattern;
 use fdr_ring::toggles::Reason;
 use fdr_ring::{Ring, Settings, os};
 
+use crate::context::Context;
 use crate::enable_table::EnableTable;
-use crate::supervisor::Context;
 
 /// The time between two looks after a cut, and during a trial.
 const MIN_PERIOD: Duration = Duration::from_millis(5);

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::policy::{Activity, Period};
 use super::tally::{Reading, Tally};
+use crate::context::Context;
 use crate::namespaces::Namespaces;
-use crate::supervisor::Context;
 use fdr_ring::clock::Clock;
 use fdr_ring::event_cost::{EventCost, clock_cost};
 use fdr_ring::os;

@@ -24,7 +24,7 @@ use fdr_ring::Error;
 use fdr_ring::settings::{CpuSampling, Source};
 
 use crate::Host;
-use crate::supervisor::Context;
+use crate::context::Context;
 use code_file::CodeFiles;
 use collector::Collector;
 use events::Events;

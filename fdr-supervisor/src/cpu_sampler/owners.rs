@@ -7,6 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use fdr_ring::{Owner, Ring, os};
 
 use super::records::Ids;
+use crate::procfs;
 
 /// What is known of one thread, between two `exec`s.
 pub struct Identity {
@@ -105,15 +106,11 @@ impl Identity {
 }
 
 fn inner_ids((pid, tid): Ids) -> Option<(u64, Ids)> {
-    let status = fs::read(format!("/proc/{pid}/task/{tid}/status")).ok()?;
-    let status = String::from_utf8_lossy(&status);
-    let innermost = |field| {
-        let ids = status.lines().find_map(|line| line.strip_prefix(field))?;
+    let status = procfs::read(&format!("/proc/{pid}/task/{tid}/status"))?;
+    let innermost = |name| {
+        let ids = procfs::field(&status, name)?;
         ids.split_whitespace().next_back()?.parse().ok()
     };
     let namespace = fs::metadata(format!("/proc/{pid}/task/{tid}/ns/pid")).ok()?;
-    Some((
-        namespace.ino(),
-        (innermost("NStgid:")?, innermost("NSpid:")?),
-    ))
+    Some((namespace.ino(), (innermost("NStgid")?, innermost("NSpid")?)))
 }

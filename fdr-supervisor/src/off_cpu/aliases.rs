@@ -5,8 +5,8 @@ use std::collections::{HashMap, HashSet};
 use fdr_ring::snapshot::Alias;
 use fdr_ring::{Ring, StateQueue};
 
+use crate::context::Context;
 use crate::namespaces::{Ids, Namespaces};
-use crate::supervisor::Context;
 
 pub struct Aliases {
     ring: Ring<'static>,

@@ -10,7 +10,7 @@ use super::Source;
 use super::perf::{ContextSwitch, CpuQueue};
 use super::polling::Polling;
 use super::proc::{self, SchedStat};
-use crate::supervisor::Context;
+use crate::context::Context;
 use fdr_ring::clock::{Clock, tick_between};
 use fdr_ring::os;
 use fdr_ring::{Ring, StateChange, StateQueue};

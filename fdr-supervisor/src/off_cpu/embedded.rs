@@ -6,7 +6,7 @@ use fdr_ring::clock::Clock;
 
 use super::OffCpu;
 use super::context_switches::OwnThreads;
-use crate::supervisor::Context;
+use crate::context::Context;
 
 /// Follows the threads that record into the ring, or says why not.
 pub fn start(context: Context) -> Option<OffCpu> {

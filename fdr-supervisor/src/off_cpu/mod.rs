@@ -16,7 +16,7 @@ use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use crate::supervisor::Context;
+use crate::context::Context;
 use aliases::Aliases;
 use fdr_ring::StateQueue;
 use fdr_ring::os;

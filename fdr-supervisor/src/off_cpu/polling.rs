@@ -10,8 +10,8 @@ use fdr_format::extension::ThreadState;
 
 use super::Source;
 use super::proc::{self, SchedStat};
+use crate::context::Context;
 use crate::namespaces::Namespaces;
-use crate::supervisor::Context;
 use fdr_ring::clock::Clock;
 use fdr_ring::os;
 use fdr_ring::{Delay, Ring, StateChange, StateQueue};

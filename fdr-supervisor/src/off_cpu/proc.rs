@@ -5,8 +5,7 @@ use std::io;
 use fdr_format::extension::ThreadState;
 
 fn read((pid, tid): (u32, u32), file: &str) -> Option<String> {
-    let bytes = std::fs::read(format!("/proc/{pid}/task/{tid}/{file}")).ok()?;
-    Some(String::from_utf8_lossy(&bytes).into_owned())
+    crate::procfs::read(&format!("/proc/{pid}/task/{tid}/{file}"))
 }
 
 fn first_number<T: std::str::FromStr>(text: &str) -> Option<T> {

@@ -26,7 +26,7 @@ const MAX_WAITING_BYTES: usize = 32 << 20;
 
 /// Tells the ring's threads that a watcher is alive.
 pub fn renew_lease(ring: &Ring, clock: Clock) {
-    ring.renew_lease(clock.end_of(LEASE, ring));
+    ring.renew_lease(ring.lease_end(clock, LEASE));
 }
 
 struct Collector {

@@ -21,7 +21,7 @@ pub use collector::renew_lease;
 
 pub use series::{Outcome, Saved};
 
-use crate::supervisor::Context;
+use crate::context::Context;
 use fdr_ring::settings::SnapshotSettings;
 
 use fdr_ring::Ring;

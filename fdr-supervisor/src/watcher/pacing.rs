@@ -19,8 +19,9 @@ use rustix::thread::sched_getcpu;
 use rustix::time::{ClockId, clock_getres};
 
 use super::run_delays::RunDelays;
+use crate::context::Context;
 use crate::namespaces::Ids;
-use crate::supervisor::Context;
+use crate::procfs::Stat;
 
 /// A burst takes this share of the shortest limit, within these bounds.
 const BURSTS_IN_LIMIT: u32 = 8;
@@ -212,11 +213,7 @@ fn overlap(bursts: &[Burst], range: Range<u64>, cpu: usize, slice: u64) -> u64 {
 
 /// The CPU that a thread ran on last.
 fn last_cpu((pid, tid): Ids) -> Option<usize> {
-    const PROCESSOR: usize = 39;
-    let text = std::fs::read(format!("/proc/{pid}/task/{tid}/stat")).ok()?;
-    let text = String::from_utf8_lossy(&text);
-    let mut from_third = text.rsplit_once(')')?.1.split_whitespace();
-    from_third.nth(PROCESSOR - 3)?.parse().ok()
+    Stat::of(format_args!("{pid}/task/{tid}"))?.last_cpu()
 }
 
 #[cfg(test)]

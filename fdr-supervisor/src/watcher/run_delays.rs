@@ -11,8 +11,8 @@ use std::time::Duration;
 
 use fdr_ring::Trigger;
 
+use crate::context::Context;
 use crate::namespaces::{Ids, Namespaces};
-use crate::supervisor::Context;
 
 /// Those that have broken a rule come first.
 const MAX_THREADS: usize = 64;

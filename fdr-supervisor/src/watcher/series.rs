@@ -9,7 +9,7 @@ use super::pacing::Pacer;
 use super::previous_runs::{BY_HAND, BY_RULE, numbered};
 use super::rotation::Rotation;
 use crate::Names;
-use crate::supervisor::Context;
+use crate::context::Context;
 use fdr_ring::Ring;
 use fdr_ring::clock::Clock;
 use fdr_ring::pattern::Rule;

@@ -63,7 +63,7 @@ impl Target {
         );
         let now = recorder.clock.now();
         // A program may record nothing else that would do it.
-        recorder.clock.refine(&recorder.ring, now);
+        recorder.ring.refine_calibration(recorder.clock, now);
         Some(Self {
             region,
             epoch: recorder.epoch,

@@ -107,7 +107,9 @@ fn record(
             ..SampleHeader::default()
         };
         write(recorder, samples, header, stack);
-        recorder.clock.refine(&recorder.ring, header.tick);
+        recorder
+            .ring
+            .refine_calibration(recorder.clock, header.tick);
     });
 }
 

@@ -165,7 +165,7 @@ impl Thread {
             Some(event) => self.record(recorder, tick, event, Timing::Now),
             None => self.drop_event(recorder),
         };
-        recorder.clock.refine(&recorder.ring, tick);
+        recorder.ring.refine_calibration(recorder.clock, tick);
         self.let_go(self.open_fast_path(recorder));
         kept
     }

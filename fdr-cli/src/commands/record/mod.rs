@@ -35,7 +35,7 @@ use budget::BudgetFlags;
 use daemons::Handover;
 use ending::End;
 use launch::Launch;
-pub(crate) use launch::{forget_sigpipe, supervisor_of};
+pub(crate) use launch::forget_sigpipe;
 use off_cpu::OffCpuFlags;
 use preload::Preload;
 use snapshots::SnapshotFlags;

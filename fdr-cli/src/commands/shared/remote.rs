@@ -6,8 +6,6 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use fdr_supervisor::Remote;
 
-use crate::commands::record::supervisor_of;
-
 /// A process that has just been launched, as in `fdr record ... & fdr ctl $! pause`, has no ring yet.
 const TIME_TO_START: Duration = Duration::from_secs(2);
 
@@ -18,7 +16,7 @@ pub fn reach(pid: u32) -> Result<Remote> {
     let is_visible = || File::open(format!("/proc/{pid}/maps")).is_ok();
     loop {
         // The program of `fdr record --exec` may not have mapped the ring, or not show who holds it.
-        let beside = |error| supervisor_of(pid).map_or(Err(error), Remote::find);
+        let beside = |error| Remote::supervisor_beside(pid).map_or(Err(error), Remote::find);
         match Remote::find(pid).or_else(beside) {
             Err(_) if start.elapsed() < TIME_TO_START && is_visible() => {
                 std::thread::sleep(Duration::from_millis(10));

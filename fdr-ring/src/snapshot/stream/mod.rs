@@ -21,10 +21,9 @@ use super::off_cpu::StateIntervals;
 use super::phases::PhaseCopies;
 use super::samples::SampleBlocks;
 use super::{Resolver, Summary, ToggleHistory};
+use crate::calibration::Calibration;
 use crate::clock::Clock;
-use crate::ring::{
-    Buffer, BufferCopy, Calibration, Owner, Ring, SampleCopies, SampleReader, ThreadSummary,
-};
+use crate::ring::{Buffer, BufferCopy, Owner, Ring, SampleCopies, SampleReader, ThreadSummary};
 
 const BATCH_BYTES: usize = 256 << 10;
 /// More than the closing tables take.

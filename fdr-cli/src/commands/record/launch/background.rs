@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use rustix::fs::{FileType, fstat};
 
+use super::helper;
 use super::signals::{BlockedSignals, SNAPSHOT_SIGNAL};
-use super::{detached, helper};
 
 const POLL_PERIOD: Duration = Duration::from_millis(100);
 
@@ -40,7 +40,7 @@ impl Background {
             return Ok(process.pid().as_raw_pid() as u32);
         }
         let _ = rustix::process::setsid();
-        let _ = rustix::thread::set_name(detached::NAME);
+        let _ = rustix::thread::set_name(fdr_supervisor::PROCESS_NAME);
         let state = start(state);
         drop((started, starting));
         work(self, state);

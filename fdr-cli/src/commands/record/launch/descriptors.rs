@@ -8,7 +8,7 @@ use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use super::procfs;
+use fdr_supervisor::procfs;
 
 /// How far to look without `/proc`.
 const MAX_PROBED: RawFd = 1024;

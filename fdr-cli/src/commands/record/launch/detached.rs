@@ -2,7 +2,6 @@
 
 #![allow(unsafe_code)]
 
-use std::ffi::CStr;
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
@@ -10,14 +9,13 @@ use std::process::ExitStatus;
 use std::{fs, mem};
 
 use anyhow::{Context, Result, ensure};
+use fdr_supervisor::procfs;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{self, Pid, PidfdFlags};
 
 use super::exec_barrier::{ExecBarrier, PendingExec};
+use super::helper;
 use super::signals::{self, BlockedSignals, SNAPSHOT_SIGNAL};
-use super::{helper, procfs};
-
-pub(super) const NAME: &CStr = c"fdr-supervisor";
 
 /// How long the program's parent gets to reap it, if nothing else tells its status.
 const TIME_TO_REAP: Timespec = Timespec {
@@ -61,7 +59,7 @@ impl Detached {
         }
         drop(pending);
         process::setsid()?;
-        let _ = rustix::thread::set_name(NAME);
+        let _ = rustix::thread::set_name(fdr_supervisor::PROCESS_NAME);
         if let Some(_supervisor) = helper::fork().context("cannot start a process")? {
             helper::exit(0);
         }
@@ -117,17 +115,4 @@ impl Detached {
             ask()?
         })
     }
-}
-
-/// The supervisor that `--exec` has put beside the process `pid`.
-pub(crate) fn supervisor_of(pid: u32) -> Option<u32> {
-    let is_supervisor = |candidate: &i32| {
-        let name = procfs::read(&format!("/proc/{candidate}/comm"));
-        name.is_some_and(|name| name.trim_end().as_bytes() == NAME.to_bytes())
-            && Pid::from_raw(*candidate).is_some_and(|candidate| {
-                procfs::descriptor_fields(candidate, "Pid").any(|it| it.parse() == Ok(pid))
-            })
-    };
-    let found = procfs::numbered("/proc").find(is_supervisor)?;
-    Some(found as u32)
 }

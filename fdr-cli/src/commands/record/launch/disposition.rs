@@ -3,10 +3,9 @@
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 
+use fdr_supervisor::procfs;
 use libc::c_int;
 use rustix::process::Pid;
-
-use super::procfs;
 
 /// A thread that blocks more of the 31 standard signals blocks them wholesale, as around a `fork`.
 const MAX_CHOSEN: u32 = 20;
@@ -15,7 +14,7 @@ const MAX_CHOSEN: u32 = 20;
 pub fn is_handled(pid: Pid, signal: c_int) -> bool {
     let bit = 1 << (signal - 1);
     let mut is_wanted = false;
-    for thread in procfs::numbered(&format!("/proc/{pid}/task")) {
+    for thread in procfs::threads(pid) {
         let folder = format!("/proc/{pid}/task/{thread}");
         let Some(status) = procfs::read(&format!("{folder}/status")) else {
             continue;

@@ -9,6 +9,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
+use fdr_supervisor::procfs;
 use libc::{
     SIGCHLD, SIGCONT, SIGINT, SIGQUIT, SIGTSTP, SIGTTIN, SIGTTOU, SIGWINCH, SIGXCPU, c_int,
 };
@@ -16,7 +17,7 @@ use rustix::process::{Pid, WaitId, WaitIdOptions, WaitIdStatus, child_subreaper,
 
 use super::signal_probe::SignalProbes;
 use super::signals::{self, BlockedSignals, Fingerprint, Received, SNAPSHOT_SIGNAL};
-use super::{disposition, helper, procfs};
+use super::{disposition, helper};
 
 /// systemd signals the main process first, and then the others one by one.
 const MIN_DELAY: Duration = Duration::from_millis(20);

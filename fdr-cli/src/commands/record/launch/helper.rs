@@ -9,11 +9,12 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 
+use fdr_supervisor::procfs;
 use rustix::io::retry_on_intr;
 use rustix::net::{AddressFamily, SocketFlags, SocketType, socketpair};
 use rustix::process::{self, DumpableBehavior, Pid, Signal, WaitOptions};
 
-use super::{descriptors, procfs};
+use super::descriptors;
 
 /// A child of this process. Dropping it kills it, if it still runs, and reaps it.
 pub struct Forked {

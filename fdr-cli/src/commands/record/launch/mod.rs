@@ -15,7 +15,6 @@ mod forward;
 mod helper;
 mod notify;
 mod pid_variables;
-mod procfs;
 mod signal_probe;
 mod signals;
 
@@ -31,7 +30,6 @@ pub use background::Background;
 use child::Child;
 use descriptors::Inherited;
 use detached::Detached;
-pub(crate) use detached::supervisor_of;
 use exec_barrier::ExecBarrier;
 pub use exec_barrier::exit_status_for;
 use signals::BlockedSignals;

@@ -14,6 +14,7 @@ use std::path::Path;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
+use fdr_supervisor::procfs;
 use rustix::io::retry_on_intr;
 use rustix::net::{
     self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
@@ -22,7 +23,6 @@ use rustix::net::{
 use rustix::process::{Pid, getpid, getuid};
 
 use super::helper::Helper;
-use super::procfs;
 use crate::diagnostics::say;
 
 pub const VARIABLE: &str = "NOTIFY_SOCKET";

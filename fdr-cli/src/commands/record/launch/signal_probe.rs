@@ -7,12 +7,12 @@
 use std::ffi::{CStr, OsString};
 use std::os::fd::BorrowedFd;
 
+use fdr_supervisor::procfs;
 use rustix::io::Errno;
 use rustix::net::{RecvFlags, SendFlags, recv, send};
 use rustix::process::{Signal, kill_process, setsid};
 
 use super::helper::Helper;
-use super::procfs;
 use super::signals::{Fingerprint, Received};
 
 /// What `ps` shows. It must not contain "fdr", or `pkill fdr` would seem to have reached the program too.

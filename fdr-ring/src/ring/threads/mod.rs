@@ -1,12 +1,16 @@
-//! The table of threads: who they are, what they are called, and how much they recorded.
+//! The table of threads, and the life of a slot in it: claimed, live, then ended or reaped.
 //!
 //! A slot outlives its thread for as long as the thread's last buffer does. When the slot is used
 //! again, its counts move to the ring's, so that no loss is forgotten.
 
-use std::collections::{BTreeSet, HashMap};
+mod exits;
+mod summary;
+
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use super::{Counter, Owner, Ring, Word, acquire, fence, join, pack, split, store_all};
+use crate::os::{Identity, ThreadName};
+pub use summary::{Losses, Progress, ThreadSummary};
 
 const STATE: usize = 0;
 const THREAD: usize = 1;
@@ -19,7 +23,6 @@ const GENERATION: usize = 6;
 /// [`ENDED_ITSELF`], or twice the newest incarnation at the `exit` or `exec` of its process, or 0.
 const EXIT: usize = 7;
 const NAME: usize = 8;
-const NAME_WORDS: usize = 4;
 pub(super) const SLOT_WORDS: usize = 16;
 
 /// More are used only when needed, so that searches stay short.
@@ -35,53 +38,6 @@ const ENDED: u64 = 4;
 const ENDED_ITSELF: u64 = 1;
 const PHASE_MASK: u64 = 0xff;
 const INCARNATION_SHIFT: u32 = 8;
-
-/// What the kernel calls a thread.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Identity {
-    pub pid: u32,
-    pub tid: u32,
-    /// The pid namespace in which the two numbers hold.
-    pub namespace: u64,
-}
-
-/// A name, followed by zeros.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct ThreadName(pub [u8; NAME_WORDS * 8]);
-
-impl ThreadName {
-    pub fn as_bytes(&self) -> &[u8] {
-        self.0.split(|&byte| byte == 0).next().unwrap_or_default()
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Losses {
-    pub overwritten: u64,
-    pub dropped: u64,
-}
-
-/// A slot, as a snapshot sees it.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct ThreadSummary {
-    pub owner: Owner,
-    pub namespace: u64,
-    pub name: ThreadName,
-    pub is_live: bool,
-    pub has_buffer: bool,
-    /// What is lost if none of the thread's finished buffers reaches the log.
-    pub potential_losses: Losses,
-}
-
-/// Where a live thread is writing. It changes with each record.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Progress {
-    pub buffer: usize,
-    generation: u64,
-    cursor: u64,
-    pub pid: u32,
-    pub namespace: u64,
-}
 
 /// A thread's hold on its slot.
 #[derive(Clone, Copy)]
@@ -134,12 +90,6 @@ impl<'a> ThreadSlot<'a> {
     pub fn end(&self) {
         let _ = self.words[EXIT].compare_exchange(0, ENDED_ITSELF, Relaxed, Relaxed);
         self.change(LIVE, ENDED);
-    }
-
-    /// Notes that the thread's process is about to exit or `exec`, or takes that back.
-    pub fn set_exiting(&self, ring: &Ring, is_exiting: bool) {
-        let newest = ring.newest_incarnation();
-        self.words[EXIT].store(if is_exiting { newest << 1 } else { 0 }, Relaxed);
     }
 
     /// Whether the thread has marked itself as ended, or has been reaped.
@@ -255,31 +205,6 @@ impl<'a> Ring<'a> {
             .max_by_key(|it| it.owner.incarnation)
     }
 
-    /// The pid namespace and the pid of each process with a thread that neither ended nor saw an `exit` or an `exec`.
-    /// If no process is left, these were killed.
-    pub fn processes_without_exit(&self) -> BTreeSet<(u64, u32)> {
-        let threads = || {
-            let used = self.slots().filter(|(_, phase)| *phase >= LIVE);
-            used.map(|(slot, _)| {
-                let process = (slot.words[NAMESPACE].load(Relaxed), slot.owner.pid);
-                (
-                    process,
-                    slot.owner.incarnation,
-                    slot.words[EXIT].load(Relaxed),
-                )
-            })
-        };
-        let mut exits = HashMap::new();
-        for (process, _, exit) in threads() {
-            let latest: &mut u64 = exits.entry(process).or_default();
-            *latest = (*latest).max(exit >> 1);
-        }
-        let is_covered = |process, incarnation| exits.get(&process) >= Some(&incarnation);
-        let cut_off =
-            threads().filter(|&(process, it, exit)| exit == 0 && !is_covered(process, it));
-        cut_off.map(|(process, ..)| process).collect()
-    }
-
     /// Counts events that were dropped by a thread with no slot.
     pub fn count_dropped(&self, events: u64) {
         self.counter(Counter::RetiredDrops)
@@ -310,55 +235,5 @@ impl<'a> Ring<'a> {
 
     pub fn newest_incarnation(&self) -> u64 {
         acquire(self.counter(Counter::Incarnations))
-    }
-
-    /// The losses of threads that no longer have a slot.
-    pub fn retired_losses(&self) -> Losses {
-        Losses {
-            overwritten: acquire(self.counter(Counter::RetiredEvents)),
-            dropped: acquire(self.counter(Counter::RetiredDrops)),
-        }
-    }
-
-    pub fn progress(&self) -> impl Iterator<Item = Progress> {
-        self.slots()
-            .filter(|&(_, phase)| phase == LIVE)
-            .filter_map(|(slot, _)| {
-                let buffer = slot.last_buffer(self)?;
-                Some(Progress {
-                    buffer: buffer.index,
-                    generation: buffer.generation()?,
-                    cursor: buffer.words[super::buffer::CURSOR].load(Relaxed),
-                    pid: slot.owner.pid,
-                    namespace: slot.words[NAMESPACE].load(Relaxed),
-                })
-            })
-    }
-
-    pub fn threads(&self) -> impl Iterator<Item = ThreadSummary> {
-        self.slots()
-            .filter(|(_, phase)| (LIVE..=ENDED).contains(phase))
-            .filter_map(|(slot, phase)| {
-                let word = |index: usize| slot.words[index].load(Relaxed);
-                let mut name = ThreadName::default();
-                for (index, bytes) in name.0.as_chunks_mut().0.iter_mut().enumerate() {
-                    *bytes = word(NAME + index).to_le_bytes();
-                }
-                let summary = ThreadSummary {
-                    owner: slot.owner,
-                    namespace: word(NAMESPACE),
-                    name,
-                    is_live: phase == LIVE,
-                    has_buffer: slot.last_buffer(self).is_some(),
-                    potential_losses: Losses {
-                        overwritten: word(EVENTS),
-                        dropped: word(DROPPED),
-                    },
-                };
-                fence(Acquire);
-                (slot.state(LIVE)..=slot.state(ENDED))
-                    .contains(&word(STATE))
-                    .then_some(summary)
-            })
     }
 }
