@@ -9,7 +9,6 @@ use crate::{Bucket, Error, TimedCall};
 /// The complete calls of one function.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-#[doc(hidden)]
 pub struct Distribution {
     /// From the bucket of the fastest to that of the slowest.
     pub histogram: Vec<Bucket>,
@@ -18,7 +17,6 @@ pub struct Distribution {
 }
 
 /// A distribution for each of `functions`, which are distinct, in their order.
-#[doc(hidden)]
 pub fn distributions(logs: &LogSet, functions: &[u32]) -> Result<Vec<Distribution>, Error> {
     let scale = Scale::new(logs.clock());
     let places: FxHashMap<u32, usize> = functions.iter().copied().zip(0..).collect();

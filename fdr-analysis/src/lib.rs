@@ -15,14 +15,14 @@ mod distributions;
 mod error;
 mod explain;
 pub mod frames;
-mod hiding;
+mod merge_functions;
+mod min_duration;
 pub mod off_cpu;
 mod paths;
 pub mod phases;
 mod slowest;
 pub mod spans;
 mod statistics;
-#[doc(hidden)]
 pub mod timeline;
 pub mod tree;
 

@@ -25,7 +25,7 @@ pub struct Split {
     pub locked: u64,
     /// The part of `blocked` that is known to be in I/O.
     pub io: u64,
-    /// Covered by no stretch.
+    /// Covered by no interval.
     pub unknown: u64,
 }
 
@@ -51,7 +51,6 @@ impl Split {
 
     /// The state that holds two thirds or more of the time by which a mean call exceeds a `typical`
     /// one, with its share of that time.
-    #[doc(hidden)]
     pub fn excess_over(&self, typical: &Self) -> Option<(ThreadState, f64)> {
         let mean = |ticks: u64, of: &Self| ticks as f64 / of.calls.max(1) as f64;
         let extra = mean(self.total(), self) - mean(typical.total(), typical);
@@ -101,18 +100,18 @@ impl AddAssign for Split {
 #[derive(Clone, Debug, Default)]
 pub struct Schedule(FxHashMap<(u32, u32), States>);
 
-/// One thread's stretches.
+/// One thread's intervals.
 #[derive(Clone, Debug, Default)]
 struct States {
-    /// In order, and without overlaps. The middle of each stretch with slack is among them.
+    /// In order, and without overlaps. The middle of each interval with slack is among them.
     exact: Vec<Stretch>,
-    /// What those leave of the stretches with slack, by their ends.
-    loose: Vec<Loose>,
+    /// What those leave of the intervals with slack, by their ends.
+    imprecise: Vec<Imprecise>,
 }
 
 /// A thread was in `state` for `ticks`, somewhere between `start` and `end`.
 #[derive(Clone, Copy, Debug)]
-struct Loose {
+struct Imprecise {
     start: u64,
     end: u64,
     ticks: u64,
@@ -120,33 +119,33 @@ struct Loose {
 }
 
 impl States {
-    fn add(&mut self, mut stretch: Stretch) {
-        let (start, end) = (stretch.start_tick, stretch.end_tick);
-        let slack = std::mem::take(&mut stretch.slack_ticks);
+    fn add(&mut self, mut interval: Stretch) {
+        let (start, end) = (interval.start_tick, interval.end_tick);
+        let slack = std::mem::take(&mut interval.slack_ticks);
         if slack > 0 {
-            self.loose.push(Loose {
+            self.imprecise.push(Imprecise {
                 start,
                 end,
                 ticks: end.saturating_sub(start).saturating_sub(slack).min(slack),
-                state: stretch.state,
+                state: interval.state,
             });
-            stretch.start_tick = start.saturating_add(slack);
-            stretch.end_tick = end.saturating_sub(slack);
+            interval.start_tick = start.saturating_add(slack);
+            interval.end_tick = end.saturating_sub(slack);
         }
-        if stretch.start_tick < stretch.end_tick {
-            self.exact.push(stretch);
+        if interval.start_tick < interval.end_tick {
+            self.exact.push(interval);
         }
     }
 
     fn put_in_order(&mut self) {
-        self.loose.sort_by_key(|loose| loose.end);
-        self.exact.sort_by_key(|stretch| stretch.start_tick);
+        self.imprecise.sort_by_key(|imprecise| imprecise.end);
+        self.exact.sort_by_key(|interval| interval.start_tick);
         // A damaged log may have overlaps, which must not count twice.
         let mut covered = 0;
-        self.exact.retain_mut(|stretch| {
-            stretch.start_tick = stretch.start_tick.max(covered);
-            covered = covered.max(stretch.end_tick);
-            stretch.start_tick < stretch.end_tick
+        self.exact.retain_mut(|interval| {
+            interval.start_tick = interval.start_tick.max(covered);
+            covered = covered.max(interval.end_tick);
+            interval.start_tick < interval.end_tick
         });
         self.exact.dedup_by(|next, last| {
             let goes_on = (next.start_tick, next.state) == (last.end_tick, last.state);
@@ -160,54 +159,54 @@ impl States {
     fn split(&self, start: u64, ticks: u64, split: &mut Split) {
         let end = start.saturating_add(ticks);
         let exact = &self.exact[self.exact.partition_point(|it| it.end_tick <= start)..];
-        for stretch in exact.iter().take_while(|it| it.start_tick < end) {
-            let inside = stretch.end_tick.min(end) - stretch.start_tick.max(start);
-            split.add_ticks(stretch.state, inside);
+        for interval in exact.iter().take_while(|it| it.start_tick < end) {
+            let inside = interval.end_tick.min(end) - interval.start_tick.max(start);
+            split.add_ticks(interval.state, inside);
         }
-        let loose = &self.loose[self.loose.partition_point(|it| it.end <= start)..];
-        for loose in loose.iter().take_while(|it| it.start < end) {
+        let imprecise = &self.imprecise[self.imprecise.partition_point(|it| it.end <= start)..];
+        for imprecise in imprecise.iter().take_while(|it| it.start < end) {
             // Only what cannot have been outside the call counts.
-            let outside = start.saturating_sub(loose.start);
-            let outside = outside.saturating_add(loose.end.saturating_sub(end));
-            let inside = loose.ticks.saturating_sub(outside);
-            split.add_ticks(loose.state, inside.min(ticks - split.total()));
+            let outside = start.saturating_sub(imprecise.start);
+            let outside = outside.saturating_add(imprecise.end.saturating_sub(end));
+            let inside = imprecise.ticks.saturating_sub(outside);
+            split.add_ticks(imprecise.state, inside.min(ticks - split.total()));
         }
     }
 }
 
 impl Schedule {
-    /// In the log's own ticks. `None` if it has no stretches.
+    /// In the log's own ticks. `None` if it has no intervals.
     pub fn of(log: &Log) -> Option<Self> {
         Self::new(log.stretches())
     }
 
     /// In the common ticks of `logs`, in which `log` has the place `index`.
-    #[doc(hidden)]
-    pub fn in_set(logs: &LogSet, index: usize, log: &Log) -> Option<Self> {
-        Self::new(log.stretches().map(|mut stretch| {
-            if stretch.slack_ticks > 0 {
-                let [from, to] = [0, stretch.slack_ticks]
-                    .map(|ticks| logs.common_tick(index, stretch.start_tick.saturating_add(ticks)));
-                stretch.slack_ticks = to.saturating_sub(from);
+    pub fn in_common_ticks(logs: &LogSet, index: usize, log: &Log) -> Option<Self> {
+        Self::new(log.stretches().map(|mut interval| {
+            if interval.slack_ticks > 0 {
+                let [from, to] = [0, interval.slack_ticks].map(|ticks| {
+                    logs.common_tick(index, interval.start_tick.saturating_add(ticks))
+                });
+                interval.slack_ticks = to.saturating_sub(from);
             }
-            stretch.start_tick = logs.common_tick(index, stretch.start_tick);
-            stretch.end_tick = logs.common_tick(index, stretch.end_tick);
-            stretch
+            interval.start_tick = logs.common_tick(index, interval.start_tick);
+            interval.end_tick = logs.common_tick(index, interval.end_tick);
+            interval
         }))
     }
 
-    fn new(stretches: impl Iterator<Item = Stretch>) -> Option<Self> {
+    fn new(intervals: impl Iterator<Item = Stretch>) -> Option<Self> {
         let mut threads = FxHashMap::<_, States>::default();
-        for stretch in stretches {
-            let thread = (stretch.pid, stretch.tid);
-            threads.entry(thread).or_default().add(stretch);
+        for interval in intervals {
+            let thread = (interval.pid, interval.tid);
+            threads.entry(thread).or_default().add(interval);
         }
         threads.values_mut().for_each(States::put_in_order);
         (!threads.is_empty()).then_some(Self(threads))
     }
 
-    /// All stretches, by thread and then by time. None has slack, or overlaps another of its thread.
-    pub fn stretches(&self) -> impl Iterator<Item = &Stretch> {
+    /// All intervals, by thread and then by time. None has slack, or overlaps another of its thread.
+    pub fn intervals(&self) -> impl Iterator<Item = &Stretch> {
         let mut threads: Vec<_> = self.0.iter().collect();
         threads.sort_unstable_by_key(|&(thread, _)| thread);
         threads.into_iter().flat_map(|(_, states)| &states.exact)
@@ -238,13 +237,13 @@ mod tests {
     use super::*;
     use ThreadState::{Blocked, Locked, Preempted, Running};
 
-    fn schedule(stretches: &[(u64, u64, ThreadState)]) -> Schedule {
-        let stretches = stretches.iter().map(|&fields| {
-            let mut stretch = Stretch::default();
-            (stretch.start_tick, stretch.end_tick, stretch.state) = fields;
-            stretch
+    fn schedule(intervals: &[(u64, u64, ThreadState)]) -> Schedule {
+        let intervals = intervals.iter().map(|&fields| {
+            let mut interval = Stretch::default();
+            (interval.start_tick, interval.end_tick, interval.state) = fields;
+            interval
         });
-        Schedule::new(stretches).unwrap()
+        Schedule::new(intervals).unwrap()
     }
 
     #[test]
@@ -270,19 +269,19 @@ mod tests {
     }
 
     #[test]
-    fn a_stretch_with_slack_counts_only_for_what_must_lie_in_the_call() {
-        let loose = [(100, 200, 10), (300, 330, 20)].map(|fields| {
-            let mut stretch = Stretch::default();
-            (stretch.start_tick, stretch.end_tick, stretch.slack_ticks) = fields;
-            stretch.state = Preempted;
-            stretch
+    fn an_interval_with_slack_counts_only_for_what_must_lie_in_the_call() {
+        let imprecise = [(100, 200, 10), (300, 330, 20)].map(|fields| {
+            let mut interval = Stretch::default();
+            (interval.start_tick, interval.end_tick, interval.slack_ticks) = fields;
+            interval.state = Preempted;
+            interval
         });
-        let schedule = Schedule::new(loose.into_iter()).unwrap();
+        let schedule = Schedule::new(imprecise.into_iter()).unwrap();
         let preempted = |start, ticks| schedule.split((0, 0), start, ticks).preempted;
         assert_eq!(preempted(0, 400), 90 + 10);
         assert_eq!([preempted(104, 100), preempted(120, 30)], [86, 30]);
         assert_eq!([preempted(300, 26), preempted(305, 20)], [6, 0]);
-        let drawn = schedule.stretches().map(|it| (it.start_tick, it.end_tick));
+        let drawn = schedule.intervals().map(|it| (it.start_tick, it.end_tick));
         assert_eq!(drawn.collect::<Vec<_>>(), [(110, 190)]);
     }
 

@@ -152,15 +152,15 @@ fn find(
     by_lifetime: &FxHashSet<u32>,
 ) -> Result<(Slowest, FxHashSet<u32>), Error> {
     /// Bounds the memory.
-    const MOST_CALLS: usize = 1_000_000;
-    if count > MOST_CALLS {
+    const MAX_CALLS: usize = 1_000_000;
+    if count > MAX_CALLS {
         return Err(Error::TooMany {
             what: "slowest calls to list",
-            limit: MOST_CALLS,
+            limit: MAX_CALLS,
         });
     }
     let scale = Scale::new(logs.outline().clock());
-    let new_finder = || Finder {
+    let new_collector = || Collector {
         function,
         by_lifetime: Some(by_lifetime).filter(|functions| !functions.is_empty()),
         with_spans: FxHashSet::default(),
@@ -171,21 +171,29 @@ fn find(
         thread: (0, 0),
         top: Top::new(count),
     };
-    let finders = logs.gather(
-        new_finder,
-        |log, finder| Finder { log, ..finder },
-        |finder| finder,
+    let collectors = logs.gather(
+        new_collector,
+        |log, collector| Collector { log, ..collector },
+        |collector| collector,
     )?;
 
-    let histogram = histogram(|index| finders.iter().map(|finder| finder.counts[index]).sum());
-    let incomplete = finders.iter().map(|finder| finder.incomplete).sum();
-    let with_spans = finders
+    let histogram = histogram(|index| {
+        collectors
+            .iter()
+            .map(|collector| collector.counts[index])
+            .sum()
+    });
+    let incomplete = collectors
         .iter()
-        .flat_map(|finder| &finder.with_spans)
+        .map(|collector| collector.incomplete)
+        .sum();
+    let with_spans = collectors
+        .iter()
+        .flat_map(|collector| &collector.with_spans)
         .copied()
         .collect();
     let found = Slowest {
-        calls: Top::merge(finders.into_iter().map(|finder| finder.top)),
+        calls: Top::merge(collectors.into_iter().map(|collector| collector.top)),
         histogram,
         incomplete,
     };
@@ -326,7 +334,7 @@ impl Scale {
     }
 }
 
-struct Finder<'s> {
+struct Collector<'s> {
     function: Option<u32>,
     by_lifetime: Option<&'s FxHashSet<u32>>,
     with_spans: FxHashSet<u32>,
@@ -338,7 +346,7 @@ struct Finder<'s> {
     top: Top,
 }
 
-impl<'a> CallVisitor<'a> for Finder<'_> {
+impl<'a> CallVisitor<'a> for Collector<'_> {
     type Frame = ();
 
     fn begin_thread(&mut self, thread: &'a Thread) {

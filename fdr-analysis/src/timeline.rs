@@ -1,18 +1,18 @@
-//! What happened inside one call, in a bounded number of spans.
+//! What happened inside one call, in a bounded number of slices.
 
 use fdr_indexer::{Call, CallStatus, CallVisitor, Entry, Event, LogSet, Thread};
 
 use crate::{Error, TimedCall};
 
 /// Calls that lie this far below the chosen one, or further, are only counted.
-pub const MOST_LEVELS: u32 = 64;
-const MOST_SPANS: usize = 3000;
-const MOST_EVENTS: usize = 100;
+pub const MAX_LEVELS: u32 = 64;
+const MAX_SLICES: usize = 3000;
+const MAX_EVENTS: usize = 100;
 
 /// One call, or a run of short calls with the same caller.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Span {
+pub struct Slice {
     /// `None` for a run of calls of several functions.
     pub function: Option<u32>,
     /// 0 for the chosen call, 1 for its callees.
@@ -32,12 +32,12 @@ pub struct Span {
 #[non_exhaustive]
 pub struct Timeline<'a> {
     /// At most 3,000, by level and then by time.
-    pub spans: Vec<Span>,
+    pub slices: Vec<Slice>,
     /// Calls shorter than this are joined into runs, without their callees. 0 if all calls fit.
     pub resolution_ticks: u64,
     /// The call and all beneath it.
     pub calls: u64,
-    /// Those that are [`MOST_LEVELS`] deep, or deeper.
+    /// Those that are [`MAX_LEVELS`] deep, or deeper.
     pub too_deep: u64,
     /// The first 100 events that the program logged in the call.
     pub events: Vec<Event<'a>>,
@@ -62,10 +62,10 @@ pub fn timeline<'a>(logs: &'a LogSet, call: &TimedCall) -> Result<Timeline<'a>, 
             mut found, is_full, ..
         } = logs.visit_calls(call.log, collector)?;
         if !is_full {
-            found.spans.sort_by_key(|span| span.level);
+            found.slices.sort_by_key(|slice| slice.level);
             return Ok(found);
         }
-        // This ends: once every call is short, there is one span.
+        // This ends: once every call is short, there is one slice.
         resolution_ticks = resolution_ticks
             .saturating_mul(4)
             .max(call.duration_ticks / 2000 + 1);
@@ -82,27 +82,27 @@ struct Collector<'a> {
 /// An open call, which is the chosen one or inside it.
 struct Open {
     level: u32,
-    /// The spans from here on are inside it.
-    first_span: usize,
-    /// The last span is a run of its callees.
+    /// The slices from here on are inside it.
+    first_slice: usize,
+    /// The last slice is a run of its callees.
     has_run: bool,
 }
 
 impl Collector<'_> {
     fn add(&mut self, call: &Call<'_>, open: &Open, parent: Option<&mut Open>) {
         let Timeline {
-            spans,
+            slices,
             resolution_ticks,
             ..
         } = &mut self.found;
         let is_short = call.elapsed_ticks() < *resolution_ticks;
         if is_short {
-            spans.truncate(open.first_span);
+            slices.truncate(open.first_slice);
         }
         let follows_run =
             parent.is_some_and(|parent| std::mem::replace(&mut parent.has_run, is_short));
         // A silence between two short calls may be the very cause, so it ends the run.
-        let run = spans.last_mut().filter(|run| {
+        let run = slices.last_mut().filter(|run| {
             let silence = call.start_tick.saturating_sub(run.end_tick);
             is_short && follows_run && silence <= *resolution_ticks
         });
@@ -113,10 +113,10 @@ impl Collector<'_> {
             if call.status != CallStatus::Complete {
                 run.status = call.status;
             }
-        } else if spans.len() == MOST_SPANS {
+        } else if slices.len() == MAX_SLICES {
             self.is_full = true;
         } else {
-            spans.push(Span {
+            slices.push(Slice {
                 function: Some(call.function),
                 level: open.level,
                 start_tick: call.start_tick,
@@ -145,7 +145,7 @@ impl<'a> CallVisitor<'a> for Collector<'a> {
         self.is_inside = true;
         Some(Open {
             level,
-            first_span: self.found.spans.len(),
+            first_slice: self.found.slices.len(),
             has_run: false,
         })
     }
@@ -155,7 +155,7 @@ impl<'a> CallVisitor<'a> for Collector<'a> {
         let Some(open) = open else { return };
         self.is_inside = parent.is_some();
         self.found.calls += 1;
-        if open.level >= MOST_LEVELS {
+        if open.level >= MAX_LEVELS {
             self.found.too_deep += 1;
         } else if !self.is_full {
             self.add(call, &open, parent.as_mut());
@@ -164,7 +164,7 @@ impl<'a> CallVisitor<'a> for Collector<'a> {
 
     fn user_event(&mut self, event: &Event<'a>) {
         self.found.event_count += u64::from(self.is_inside);
-        if self.is_inside && self.found.events.len() < MOST_EVENTS {
+        if self.is_inside && self.found.events.len() < MAX_EVENTS {
             self.found.events.push(*event);
         }
     }
@@ -174,14 +174,14 @@ impl<'a> CallVisitor<'a> for Collector<'a> {
 ///
 /// A call inside another of the same function is chosen only if there is no other.
 pub fn call_nearest(logs: &LogSet, function: u32, ticks: u64) -> Result<Option<TimedCall>, Error> {
-    let finders = logs.fold_calls(|log| Nearest {
+    let visitors = logs.fold_calls(|log| Nearest {
         function,
         ticks,
         log,
         thread: (0, 0),
         best: None,
     })?;
-    let found = finders.into_iter().filter_map(|finder| finder.best);
+    let found = visitors.into_iter().filter_map(|visitor| visitor.best);
     Ok(found.min_by_key(|(rank, _)| *rank).map(|(_, call)| call))
 }
 

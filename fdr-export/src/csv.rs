@@ -6,7 +6,7 @@ use std::io::Write;
 use fdr_indexer::{Event, EventKind, Log, Warning};
 
 use crate::events::{self, EventEncoder, kind_name};
-use crate::text::{EventKey, Memo, Text, event_key};
+use crate::text::{EventKey, Text, TextCache, event_key};
 use crate::{Error, Options};
 
 pub(crate) fn write(
@@ -19,14 +19,14 @@ pub(crate) fn write(
     )?;
     events::write(log, options, out, || Encoder {
         log,
-        ends: Memo::new(),
+        ends: TextCache::new(),
     })?;
     Ok(events::left_out("CSV", &[events::side_records(log)]))
 }
 
 struct Encoder<'a> {
     log: &'a Log,
-    ends: Memo<EventKey>,
+    ends: TextCache<EventKey>,
 }
 
 impl EventEncoder for Encoder<'_> {
@@ -54,7 +54,7 @@ fn row_end(log: &Log, event: &Event<'_>, out: &mut Vec<u8>) {
     match event.kind {
         EventKind::Function { arguments, .. } => {
             field(
-                &csv_name(&log.symbols().name(event.function)),
+                &escape_csv_formula(&log.symbols().name(event.function)),
                 out.number(event.function).text(","),
             );
             out.text(",").numbers(arguments.iter(), " ").text(",,,");
@@ -78,8 +78,7 @@ fn row_end(log: &Log, event: &Event<'_>, out: &mut Vec<u8>) {
 }
 
 /// `name`, behind an apostrophe if a spreadsheet would run it. A nameless function's `@(2a9d0)` stays.
-#[doc(hidden)]
-pub fn csv_name(name: &str) -> Cow<'_, str> {
+pub fn escape_csv_formula(name: &str) -> Cow<'_, str> {
     let address = name
         .strip_prefix("@(")
         .and_then(|rest| rest.strip_suffix(')'));

@@ -5,7 +5,7 @@ use std::io::Write;
 use fdr_indexer::{Event, EventKind, Log, Warning};
 
 use crate::events::{self, EventEncoder, kind_name};
-use crate::text::{EventKey, Memo, Text, event_key};
+use crate::text::{EventKey, Text, TextCache, event_key};
 use crate::{Error, Options};
 
 pub(crate) fn write(
@@ -15,14 +15,14 @@ pub(crate) fn write(
 ) -> Result<Vec<Warning>, Error> {
     events::write(log, options, out, || Encoder {
         log,
-        ends: Memo::new(),
+        ends: TextCache::new(),
     })?;
     Ok(events::left_out("JSONL", &[events::side_records(log)]))
 }
 
 struct Encoder<'a> {
     log: &'a Log,
-    ends: Memo<EventKey>,
+    ends: TextCache<EventKey>,
 }
 
 impl EventEncoder for Encoder<'_> {

@@ -27,7 +27,6 @@ mod ordered;
 #[cfg(feature = "parquet")]
 mod parquet;
 mod perfetto;
-mod phase_slices;
 mod protobuf;
 mod raw;
 mod speedscope;
@@ -37,8 +36,6 @@ mod text;
 mod timeline;
 mod too_large;
 mod trace_event;
-mod trace_event_phases;
-mod trace_event_stretches;
 mod yaml;
 mod yaml_scalar;
 
@@ -48,7 +45,7 @@ use std::num::NonZeroUsize;
 use fdr_analysis::tree;
 use fdr_indexer::{EventOrder, Log, Warning};
 
-pub use csv::csv_name;
+pub use csv::escape_csv_formula;
 pub use dot::{DotStyle, Scientific, write_graph, write_graph_diff};
 pub use map::write_map;
 #[cfg(feature = "parquet")]

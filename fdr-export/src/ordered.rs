@@ -7,7 +7,7 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use crate::Error;
 
 /// How much finished output may wait for its turn, and how much one job may hold.
-const MOST_PARKED: usize = 16 << 20;
+const MAX_PARKED: usize = 16 << 20;
 /// Output piles up behind any delay. A long run meets longer ones, and its heap must not grow with them.
 const JOBS_PARKED_PER_CORE: usize = 2;
 
@@ -108,7 +108,7 @@ impl Output<'_, '_> {
     /// Keeps a job of any size within bounds: if the output has grown large, waits and writes it.
     #[inline]
     pub(crate) fn spill(&mut self) {
-        if self.bytes.len() > MOST_PARKED {
+        if self.bytes.len() > MAX_PARKED {
             let has_failed = self
                 .queue
                 .wait(|state| state.turn == self.number)
@@ -128,7 +128,7 @@ impl Output<'_, '_> {
         let queue = self.queue;
         let most_jobs = JOBS_PARKED_PER_CORE * rayon::current_num_threads();
         let has_room =
-            |state: &State| state.parked_bytes < MOST_PARKED && state.parked.len() < most_jobs;
+            |state: &State| state.parked_bytes < MAX_PARKED && state.parked.len() < most_jobs;
         let mut state = queue.wait(|state| state.turn == self.number || has_room(state));
         if state.turn != self.number {
             let bytes = std::mem::replace(&mut self.bytes, state.spare.pop().unwrap_or_default());

@@ -8,13 +8,13 @@ use fdr_indexer::{Call, Log, SampleKind, Warning};
 
 use crate::events::left_out;
 use crate::text::Text;
-use crate::timeline::{Pen, Stacks, ThreadKey, Timeline};
+use crate::timeline::{Stacks, ThreadKey, Timeline, TimelineSink};
 use crate::{Error, Options, too_large};
 
 /// Calls and samples. The viewer keeps objects for each in a browser tab's heap.
 const VIEWER_LIMIT: u64 = 2_000_000;
 /// How many samples are gathered in one reading of them all.
-const MOST_GATHERED: u64 = 500_000;
+const MAX_GATHERED: u64 = 500_000;
 
 pub(crate) fn write(
     log: &Log,
@@ -118,7 +118,7 @@ impl Events<'_> {
     }
 }
 
-impl Pen for Events<'_> {
+impl TimelineSink for Events<'_> {
     fn begin_thread(&mut self, thread: ThreadKey, is_continued: bool) {
         self.opening = self.openings.get(&thread).filter(|_| !is_continued);
     }
@@ -165,7 +165,7 @@ fn write_samples(
     let mut totals = totals.into_iter().peekable();
     // The first profile of each round is streamed, so it may have any size.
     while let Some((first, (_, first_sum))) = totals.next() {
-        let (mut gathered, mut room) = (BTreeMap::new(), MOST_GATHERED);
+        let (mut gathered, mut room) = (BTreeMap::new(), MAX_GATHERED);
         while let Some((key, (count, sum))) = totals.next_if(|(_, (count, _))| *count <= room) {
             room -= count;
             gathered.insert(key, (sum, Vec::new()));

@@ -50,19 +50,19 @@ impl Text for Vec<u8> {
 
 /// What a viewer calls a user's event: the start of its text.
 pub(crate) fn event_name(payload: &[u8]) -> &str {
-    const LONGEST: usize = 64;
+    const MAX_BYTES: usize = 64;
     let text = str::from_utf8(payload).ok().filter(|text| !text.is_empty());
-    text.map_or("event", |text| &text[..text.floor_char_boundary(LONGEST)])
+    text.map_or("event", |text| &text[..text.floor_char_boundary(MAX_BYTES)])
 }
 
 /// Text by key, such as a function's escaped name. It forgets everything when it grows large.
-pub(crate) struct Memo<K> {
+pub(crate) struct TextCache<K> {
     places: FxHashMap<K, (u32, u32)>,
     text: Vec<u8>,
 }
 
-impl<K: Hash + Eq> Memo<K> {
-    const LARGEST: usize = 4 << 20;
+impl<K: Hash + Eq> TextCache<K> {
+    const MAX_BYTES: usize = 4 << 20;
 
     pub(crate) fn new() -> Self {
         Self {
@@ -82,7 +82,7 @@ impl<K: Hash + Eq> Memo<K> {
 
     #[cold]
     fn insert(&mut self, key: K, make: impl FnOnce(&mut Vec<u8>)) -> &[u8] {
-        if self.text.len() > Self::LARGEST {
+        if self.text.len() > Self::MAX_BYTES {
             self.places.clear();
             self.text.clear();
         }

@@ -6,7 +6,7 @@ use fdr_indexer::{Event, EventKind, Log, Warning};
 use fdr_symbols::Symbols;
 
 use crate::events::{self, EventEncoder, PAIRING_MARKS, kind_name, left_out};
-use crate::text::{EventKey, Memo, Text, event_key};
+use crate::text::{EventKey, Text, TextCache, event_key};
 use crate::{Error, Options, yaml_scalar};
 
 pub(crate) fn write(
@@ -30,7 +30,7 @@ pub(crate) fn write(
     let symbols = options.symbolize.then(|| log.symbols());
     let omissions = events::write(log, options, out, || Encoder {
         symbols,
-        starts: Memo::new(),
+        starts: TextCache::new(),
     })?;
     out.write_all(b"...\n")?;
     Ok(left_out(
@@ -41,7 +41,7 @@ pub(crate) fn write(
 
 struct Encoder<'a> {
     symbols: Option<&'a Symbols>,
-    starts: Memo<EventKey>,
+    starts: TextCache<EventKey>,
 }
 
 impl EventEncoder for Encoder<'_> {

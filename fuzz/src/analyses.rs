@@ -75,7 +75,7 @@ fn walk_profile(logs: &LogSet, choices: &mut Choices) {
     let Ok(profile) = Profile::of(logs, subject, &options) else {
         return;
     };
-    black_box((profile.total(), profile.cut(), profile.outline(50, 10)));
+    black_box((profile.total(), profile.cut(), profile.pruned(50, 10)));
     let mut walker = profile.walk([Direction::TopDown, Direction::BottomUp][choices.below(2)]);
     // From the bottom, a deep stack has the square of its depth in nodes.
     for _ in 0..1000 {

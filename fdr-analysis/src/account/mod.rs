@@ -21,7 +21,7 @@ use fdr_indexer::{Archive, CallSource, LogSet, SwitchedOff, Thread};
 
 use crate::statistics::measure_with;
 use crate::{Error, Statistics};
-use probe::{Accountant, Group, Key};
+use probe::{Group, Key, RowProbe};
 use recursion::{RecursiveOnly, SplitRecursions};
 
 /// Which calls [`account`] measures, and how.
@@ -113,12 +113,12 @@ pub fn account_archive<'a>(
 fn measure<'a>(logs: &'a impl CallSource, options: &Options) -> Result<Vec<Row<'a>>, Error> {
     let threads = logs.outline().logs().iter().flat_map(|log| log.threads());
     let threads: Vec<_> = threads.filter(|_| options.per_thread).collect();
-    let accountant = |log| Accountant::new(logs.outline(), log, options);
+    let probe = |log| RowProbe::new(logs.outline(), log, options);
     let off = logs.outline().switched_off();
     Ok(if options.recursive_only {
         let split = SplitRecursions::find(logs)?;
         into_rows(
-            measure_with(logs, |log| RecursiveOnly::new(accountant(log), &split, log))?,
+            measure_with(logs, |log| RecursiveOnly::new(probe(log), &split, log))?,
             &threads,
             &off,
             |_, _, _| None,
@@ -139,12 +139,7 @@ fn measure<'a>(logs: &'a impl CallSource, options: &Options) -> Result<Vec<Row<'
             };
             Some((part(sum, in_sum), part(self_ticks, steps.own)))
         };
-        into_rows(
-            measure_with(logs, accountant)?,
-            &threads,
-            &off,
-            recorder_ticks,
-        )
+        into_rows(measure_with(logs, probe)?, &threads, &off, recorder_ticks)
     })
 }
 

@@ -47,7 +47,7 @@ impl Key {
 }
 
 /// Samples one log's calls.
-pub(super) struct Accountant<'a> {
+pub(super) struct RowProbe<'a> {
     options: Options,
     threads: &'a [Thread],
     /// How many threads the logs before this one have.
@@ -56,7 +56,7 @@ pub(super) struct Accountant<'a> {
     thread: u32,
 }
 
-impl<'a> Accountant<'a> {
+impl<'a> RowProbe<'a> {
     pub(super) fn new(logs: &'a LogSet, log: usize, options: &Options) -> Self {
         Self {
             options: options.clone(),
@@ -70,7 +70,7 @@ impl<'a> Accountant<'a> {
     }
 }
 
-impl Probe for Accountant<'_> {
+impl Probe for RowProbe<'_> {
     type Key = Key;
     type Frame = ();
 

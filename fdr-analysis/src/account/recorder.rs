@@ -4,7 +4,7 @@ use fdr_indexer::{Call, CallSource, CallVisitor, Entry, EntryOrigin, LogSet, Thr
 use rustc_hash::FxHashMap;
 
 use super::Options;
-use super::probe::{Accountant, Group, Key};
+use super::probe::{Group, Key, RowProbe};
 use crate::Error;
 use crate::statistics::Probe;
 
@@ -44,14 +44,14 @@ pub(super) fn count(
 ) -> Result<FxHashMap<Key, Steps>, Error> {
     let outline: &LogSet = logs.outline();
     let begin = |log, counts| Counter {
-        accountant: Accountant::new(outline, log, options),
+        probe: RowProbe::new(outline, log, options),
         log,
         counts,
         events: 0,
         open: Vec::new(),
     };
     let end = |mut counter: Counter<'_>| {
-        counter.set_open_calls_aside();
+        counter.save_open_calls();
         counter.counts
     };
     let mut all = Counts::default();
@@ -78,7 +78,7 @@ struct OpenCall {
 }
 
 struct Counter<'a> {
-    accountant: Accountant<'a>,
+    probe: RowProbe<'a>,
     log: usize,
     counts: Counts,
     events: u64,
@@ -103,7 +103,7 @@ impl Counter<'_> {
         }
     }
 
-    fn set_open_calls_aside(&mut self) {
+    fn save_open_calls(&mut self) {
         while let Some(call) = self.open.pop() {
             let piece = ((self.log, call.id), self.steps_of(&call));
             self.counts.pieces.push(piece);
@@ -115,8 +115,8 @@ impl<'a> CallVisitor<'a> for Counter<'_> {
     type Frame = ();
 
     fn begin_thread(&mut self, thread: &'a Thread) {
-        self.set_open_calls_aside();
-        self.accountant.root(thread);
+        self.save_open_calls();
+        self.probe.root(thread);
     }
 
     #[inline]
@@ -135,7 +135,7 @@ impl<'a> CallVisitor<'a> for Counter<'_> {
     #[inline]
     fn leave(&mut self, call: &Call<'a>, (): (), (): &mut ()) {
         self.step();
-        let (open, sample) = (self.open.pop(), self.accountant.leave(call, &(), &()));
+        let (open, sample) = (self.open.pop(), self.probe.leave(call, &(), &()));
         if let (Some(open), Some(sample)) = (open, sample)
             && sample.key.group() == Group::Measured
         {

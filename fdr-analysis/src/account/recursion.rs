@@ -53,12 +53,12 @@ impl OpenFunctions {
 }
 
 /// Adds the recursions that it leaves open to those `found` before.
-struct Finder {
+struct OpenRecursions {
     open: OpenFunctions,
     found: Vec<(usize, u64)>,
 }
 
-impl<'a> CallVisitor<'a> for Finder {
+impl<'a> CallVisitor<'a> for OpenRecursions {
     type Frame = ();
 
     fn begin_thread(&mut self, _: &'a Thread) {}
@@ -77,11 +77,11 @@ pub(super) struct SplitRecursions(FxHashSet<(usize, u64)>);
 
 impl SplitRecursions {
     pub(super) fn find(logs: &impl CallSource) -> Result<Self, Error> {
-        let begin = |log, found| Finder {
+        let begin = |log, found| OpenRecursions {
             open: OpenFunctions::new(log),
             found,
         };
-        let end = |Finder { open, mut found }| {
+        let end = |OpenRecursions { open, mut found }| {
             let recursive = open
                 .outermost
                 .into_values()

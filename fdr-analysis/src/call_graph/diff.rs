@@ -6,7 +6,8 @@ use fdr_indexer::LogSet;
 
 use super::{CallGraph, Options};
 use crate::Error;
-use crate::hiding::{hidden_functions, with_same_min_duration};
+use crate::merge_functions::functions_to_merge;
+use crate::min_duration::with_same_min_duration;
 use crate::statistics::Stat;
 
 /// What a [`GraphDiff`] compares. It keeps no other figures, so that two large graphs fit in memory.
@@ -90,7 +91,7 @@ impl GraphDiff {
             incomplete_calls: [0; 2],
             has_partial_counts: logs.switched_off().all || logs.has_partial_counts(),
         };
-        let off = hidden_functions(logs, &[]);
+        let off = functions_to_merge(logs, &[]);
         for (run, index) in [0, logs.logs().len() - 1].into_iter().enumerate() {
             // Apart from the set, the second log's ticks are not rounded to the first one's.
             let log = logs.logs()[index].clone().into();
@@ -98,28 +99,28 @@ impl GraphDiff {
             // An id without a name is the same in all logs.
             let named = logs.logs()[index].symbols().iter().map(|(id, _)| id);
             let ids = named.chain(off.iter().copied());
-            let hidden = ids
+            let merged = ids
                 .filter(|&id| off.contains(&logs.common_id(index, id)))
                 .collect();
-            let mut graph = CallGraph::without(
+            let mut graph = CallGraph::merging(
                 &log,
                 Options {
                     include_unwound,
                     vertex_percentiles,
                 },
-                &hidden,
+                &merged,
             )?;
             graph.renumber(|id| logs.common_id(index, id));
             diff.incomplete_calls[run] = graph.incomplete_calls();
             for edge in graph.edges().filter(|edge| edge.statistics.count > 0) {
                 diff.edges[run].push((edge.callee, edge.caller), |stat| {
-                    graph.in_units(stat, edge.statistics.get(stat))
+                    graph.count_or_seconds(stat, edge.statistics.get(stat))
                 });
             }
             for vertex in graph.vertices() {
                 let figure = |stat| vertex.get(stat).filter(|_| vertex.statistics.count > 0);
                 diff.vertices[run].push(vertex.function, |stat| {
-                    figure(stat).map_or(f64::NAN, |figure| graph.in_units(stat, figure))
+                    figure(stat).map_or(f64::NAN, |figure| graph.count_or_seconds(stat, figure))
                 });
             }
         }

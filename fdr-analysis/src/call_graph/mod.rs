@@ -10,7 +10,7 @@ pub use diff::{Change, Comparison, DiffOptions, GraphDiff};
 
 use crate::Error;
 use crate::statistics::{Stat, Statistics, measure};
-use samplers::{ByEdge, ByFunction, Link, Without};
+use samplers::{ByEdge, ByEdgeMerging, ByFunction, Link};
 
 /// How to build a [`CallGraph`]. Start from `Options::default()`.
 #[derive(Clone, Copy, Debug, Default)]
@@ -86,17 +86,17 @@ impl Vertex {
 impl CallGraph {
     /// The graph of all threads of all `logs`. An exit whose entry is lost has no place in it.
     pub fn new(logs: &LogSet, options: Options) -> Result<Self, Error> {
-        Self::without(logs, options, &FxHashSet::default())
+        Self::merging(logs, options, &FxHashSet::default())
     }
 
-    /// The graph as if the `hidden` functions had been off all the time.
-    fn without(logs: &LogSet, options: Options, hidden: &FxHashSet<u32>) -> Result<Self, Error> {
+    /// The graph as if the `merged` functions had been off all the time.
+    fn merging(logs: &LogSet, options: Options, merged: &FxHashSet<u32>) -> Result<Self, Error> {
         let include_unwound = options.include_unwound;
         let edges = ByEdge { include_unwound };
-        let mut links = if hidden.is_empty() {
+        let mut links = if merged.is_empty() {
             measure(logs, &edges)?
         } else {
-            measure(logs, &Without { edges, hidden })?
+            measure(logs, &ByEdgeMerging { edges, merged })?
         };
         links.shrink_to_fit();
         let mut graph = Self {
@@ -170,8 +170,7 @@ impl CallGraph {
     }
 
     /// A figure as a number of calls or of seconds. If the clock has no rate, a tick is a second.
-    #[doc(hidden)]
-    pub fn in_units(&self, stat: Stat, figure: u128) -> f64 {
+    pub fn count_or_seconds(&self, stat: Stat, figure: u128) -> f64 {
         match stat {
             Stat::Count => figure as f64,
             _ => figure as f64 / self.ticks_per_second.max(1) as f64,

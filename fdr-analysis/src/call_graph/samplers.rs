@@ -63,13 +63,13 @@ impl Sampler for ByEdge {
     }
 }
 
-/// [`ByEdge`], but the callees of the hidden functions count as their callers'.
-pub(super) struct Without<'h> {
+/// [`ByEdge`], but the callees of the merged functions count as their callers'.
+pub(super) struct ByEdgeMerging<'h> {
     pub edges: ByEdge,
-    pub hidden: &'h FxHashSet<u32>,
+    pub merged: &'h FxHashSet<u32>,
 }
 
-impl Sampler for Without<'_> {
+impl Sampler for ByEdgeMerging<'_> {
     type Key = Link;
     type Frame = Option<u32>;
 
@@ -79,7 +79,7 @@ impl Sampler for Without<'_> {
 
     #[inline]
     fn enter(&self, entry: &Entry<'_>, &caller: &Option<u32>) -> Option<u32> {
-        if self.hidden.contains(&entry.function) {
+        if self.merged.contains(&entry.function) {
             caller
         } else {
             Some(entry.function)
@@ -93,8 +93,8 @@ impl Sampler for Without<'_> {
         frame: &Option<u32>,
         caller: &Option<u32>,
     ) -> Option<(Link, u64)> {
-        let is_shown = *frame == Some(call.function);
-        self.edges.sample(call, frame, caller).filter(|_| is_shown)
+        let is_kept = *frame == Some(call.function);
+        self.edges.sample(call, frame, caller).filter(|_| is_kept)
     }
 }
 

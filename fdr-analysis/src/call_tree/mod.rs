@@ -31,7 +31,7 @@ pub use node::{Mark, Node, Root, Timed};
 pub(crate) use recorder::RECORDER;
 
 /// How many nodes a tree may have. It bounds the memory, on any number of cores.
-pub const MAX_PATHS: usize = 1 << 21;
+pub(crate) const MAX_PATHS: usize = 1 << 21;
 
 /// What kind of [`CallTree`] to make.
 #[derive(Clone, Copy, Debug, Default)]
@@ -61,7 +61,7 @@ pub struct CallTree<'a> {
 }
 
 impl<'a> CallTree<'a> {
-    /// Reads all calls of `logs`. Fails if they have more than [`MAX_PATHS`] paths.
+    /// Reads all calls of `logs`. Fails if they have more than 2,097,152 paths.
     pub fn of(logs: &'a LogSet, options: Options) -> Result<Self, Error> {
         let mut threads: Vec<&Thread> = Vec::new();
         if options.per_thread {

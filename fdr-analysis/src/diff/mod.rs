@@ -30,26 +30,27 @@
 //! # Ok::<(), fdr_analysis::Error>(())
 //! ```
 
-mod census;
+mod changes;
 mod estimate;
 mod plan;
 mod recorder;
 mod slices;
 mod times;
-mod verdict;
+mod totals;
 
 use fdr_indexer::{CallVisitor, LogSet};
 use rustc_hash::FxHashSet;
 
 use crate::Error;
-use crate::hiding::{visit_calls_hiding, with_same_min_duration};
+use crate::merge_functions::visit_calls_merging;
+use crate::min_duration::with_same_min_duration;
 
 /// How many calls a function needs in each run for its times to be compared.
 pub const MIN_CALLS: u64 = 8;
 /// How many functions, and how many paths, are compared: those that take the most time.
 pub const MAX_COMPARED: usize = 10_000;
 /// Longer paths are not compared. Their calls still count for their functions and their callers.
-pub const MAX_PATH_LENGTH: usize = 256;
+const MAX_PATH_LENGTH: usize = 256;
 
 /// What counts as a change.
 #[derive(Clone, Copy, Debug)]
@@ -148,7 +149,8 @@ pub struct Diff {
     pub runs: [Run; 2],
     /// Changes by function, whoever calls it, with the largest cost or saving first.
     pub functions: Vec<Change>,
-    /// Changes by call path, in the same order. What lies under a new or gone path is not listed.
+    /// Changes by call path, in the same order. Paths under a new or gone one, and those of more than
+    /// 256 functions, are not listed.
     pub paths: Vec<Change>,
     /// How many functions' times were compared.
     pub compared: usize,
@@ -165,7 +167,7 @@ pub struct Diff {
 
 impl Diff {
     /// Compares the first two logs of the set, on a core each. Fails if they have more than
-    /// [`MAX_PATHS`](crate::call_tree::MAX_PATHS) paths.
+    /// 2,097,152 paths.
     ///
     /// # Panics
     ///
@@ -182,10 +184,10 @@ impl Diff {
     }
 
     fn of_all_calls(logs: &LogSet, options: Options) -> Result<Self, Error> {
-        let census = census::Census::of(logs)?;
-        let plan = plan::Plan::of(&census);
-        let slices = slices::measure(logs, &census, &plan)?;
-        let mut diff = verdict::judge(logs.clock(), &census, &plan, &slices, options);
+        let totals = totals::Totals::of(logs)?;
+        let plan = plan::Plan::of(&totals);
+        let slices = slices::measure(logs, &totals, &plan)?;
+        let mut diff = changes::detect(logs.clock(), &totals, &plan, &slices, options);
         diff.discount_pauses([0, 1].map(|run| logs.logs()[run].switched_off().all));
         Ok(diff)
     }
@@ -213,13 +215,13 @@ impl Diff {
     }
 }
 
-/// Gives each run's calls but for the `hidden` functions', in order, to a visitor of its own.
+/// Gives each run's calls but for the `merged` functions', in order, to a visitor of its own.
 fn visit_both<'a, V: CallVisitor<'a> + Send>(
     logs: &'a LogSet,
-    hidden: &FxHashSet<u32>,
+    merged: &FxHashSet<u32>,
     new_visitor: impl Fn(usize) -> V + Sync,
 ) -> Result<[V; 2], Error> {
-    let visit = |run| visit_calls_hiding(logs, run, new_visitor(run), hidden);
+    let visit = |run| visit_calls_merging(logs, run, new_visitor(run), merged);
     let (first, second) = rayon::join(|| visit(0), || visit(1));
     Ok([first?, second?])
 }

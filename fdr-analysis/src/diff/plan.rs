@@ -4,12 +4,12 @@ use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
 
-use super::census::{Census, Count, add_pair};
+use super::totals::{Count, Totals, add_pair};
 use super::{MAX_COMPARED, MAX_PATH_LENGTH, MIN_CALLS};
 use crate::paths::Paths;
 
 /// A call that lasts for more than one part in this many of its run grows with the run's length.
-const LONGEST_PART: u64 = 6;
+const MIN_RUN_TO_CALL_RATIO: u64 = 6;
 
 /// What a measurement is about.
 #[derive(Clone, Copy)]
@@ -55,13 +55,13 @@ pub(super) struct Plan {
     pub left_out: usize,
 }
 
-impl Census {
+impl Totals {
     /// Whether these calls are enough, and short enough, to have a typical time.
     pub(super) fn is_comparable(&self, counts: &[Count; 2]) -> bool {
         let mut runs = counts.iter().zip(self.spans);
         runs.all(|(count, span)| {
             let measured = count.total_ticks.saturating_add(count.recorder_ticks);
-            count.calls >= MIN_CALLS && measured / count.calls <= span / LONGEST_PART
+            count.calls >= MIN_CALLS && measured / count.calls <= span / MIN_RUN_TO_CALL_RATIO
         })
     }
 }
@@ -91,8 +91,8 @@ fn is_frequent(counts: &[Count; 2]) -> bool {
 }
 
 impl Plan {
-    pub(super) fn of(census: &Census) -> Self {
-        let paths = &census.paths;
+    pub(super) fn of(totals: &Totals) -> Self {
+        let paths = &totals.paths;
         let mut lengths = vec![0u16; paths.len()];
         for node in 1..paths.len() {
             lengths[node] = lengths[paths.parent(node as u32) as usize].saturating_add(1);
@@ -113,34 +113,34 @@ impl Plan {
                 .collect(),
             left_out: 0,
         };
-        plan.time_functions(census);
-        plan.time_paths(census);
-        plan.rate_paths(census);
-        plan.rate_edges(census);
+        plan.time_functions(totals);
+        plan.time_paths(totals);
+        plan.rate_paths(totals);
+        plan.rate_edges(totals);
         plan
     }
 
-    fn time_functions(&mut self, census: &Census) {
-        let counts = &census.by_function;
-        let comparable = (1..counts.len()).filter(|&index| census.is_comparable(&counts[index]));
+    fn time_functions(&mut self, totals: &Totals) {
+        let counts = &totals.by_function;
+        let comparable = (1..counts.len()).filter(|&index| totals.is_comparable(&counts[index]));
         let mut timings = vec![NONE; counts.len()];
         for index in heaviest(comparable, counts, &mut self.left_out) {
             timings[index] = self.timings.len() as u32;
-            let subject = Subject::Function(census.functions.function(index as u32));
+            let subject = Subject::Function(totals.functions.function(index as u32));
             self.timings.push(Timing {
                 subject,
                 counts: counts[index],
             });
         }
         for (node, route) in (0..).zip(&mut self.routes).skip(1) {
-            route.timings[1] = timings[census.function_index(node)];
+            route.timings[1] = timings[totals.function_index(node)];
         }
     }
 
-    fn time_paths(&mut self, census: &Census) {
-        let counts = &census.by_path;
+    fn time_paths(&mut self, totals: &Totals) {
+        let counts = &totals.by_path;
         let comparable = (1..counts.len())
-            .filter(|&node| self.is_short[node] && census.is_comparable(&counts[node]));
+            .filter(|&node| self.is_short[node] && totals.is_comparable(&counts[node]));
         for node in heaviest(comparable, counts, &mut self.left_out) {
             self.routes[node].timings[0] = self.timings.len() as u32;
             self.timings.push(Timing {
@@ -156,8 +156,8 @@ impl Plan {
     }
 
     /// A path that one run lacks is new or gone, and needs no rate.
-    fn rate_paths(&mut self, census: &Census) {
-        let (paths, counts) = (&census.paths, &census.by_path);
+    fn rate_paths(&mut self, totals: &Totals) {
+        let (paths, counts) = (&totals.paths, &totals.by_path);
         let is_in_both = |node: usize| counts[node].iter().all(|count| count.calls > 0);
         let rated: Vec<_> = (1..counts.len())
             .filter(|&node| self.is_short[node] && self.callers(paths, node)[0] != NONE)
@@ -176,10 +176,10 @@ impl Plan {
     }
 
     /// Only functions that both runs have get one, but either run may lack the edge.
-    fn rate_edges(&mut self, census: &Census) {
-        let paths = &census.paths;
+    fn rate_edges(&mut self, totals: &Totals) {
+        let paths = &totals.paths;
         let is_shared = |node: u32| {
-            census.by_function[census.function_index(node)]
+            totals.by_function[totals.function_index(node)]
                 .iter()
                 .all(|count| count.calls > 0)
         };
@@ -196,7 +196,7 @@ impl Plan {
                         examples.push(node);
                         counts.len() as u32 - 1
                     });
-                add_pair(&mut counts[edge as usize], &census.by_path[node as usize]);
+                add_pair(&mut counts[edge as usize], &totals.by_path[node as usize]);
                 edge_of[node as usize] = edge;
             }
         }

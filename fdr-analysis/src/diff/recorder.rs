@@ -18,7 +18,7 @@ pub(super) fn costs(logs: &LogSet) -> [EventCost; 2] {
 
 /// The ticks by which a call's times may differ between the runs through the recorder alone, once
 /// its cost is out. The call has so many `steps` from one event to the next in each run.
-pub(super) fn doubt(costs: [EventCost; 2], steps: [f64; 2]) -> f64 {
+pub(super) fn uncertainty(costs: [EventCost; 2], steps: [f64; 2]) -> f64 {
     let [before, after] = costs.map(EventCost::ticks);
     // Where the estimates differ, the cost may have changed, or only the estimate.
     let of_shared_step = (after - before).abs() + DRIFT * before.min(after);

@@ -9,8 +9,8 @@ use std::ops::AddAssign;
 use fdr_indexer::{Call, CallStatus, CallVisitor, Entry, EntryOrigin, EventCost, LogSet, Thread};
 use rustc_hash::FxHashSet;
 
-use super::census::Census;
 use super::plan::{Plan, Timing};
+use super::totals::Totals;
 use super::visit_both;
 use crate::Error;
 use crate::paths::Paths;
@@ -71,9 +71,9 @@ pub(super) struct Slices {
     pub cost: EventCost,
 }
 
-pub(super) fn measure(logs: &LogSet, census: &Census, plan: &Plan) -> Result<[Slices; 2], Error> {
-    let (paths, timings) = (&census.paths, plan.timings.len());
-    let [first, second] = visit_both(logs, &census.hidden, |_| Magnitudes {
+pub(super) fn measure(logs: &LogSet, totals: &Totals, plan: &Plan) -> Result<[Slices; 2], Error> {
+    let (paths, timings) = (&totals.paths, plan.timings.len());
+    let [first, second] = visit_both(logs, &totals.merged, |_| BitLengths {
         paths,
         plan,
         counts: vec![[0; BITS]; timings],
@@ -85,9 +85,9 @@ pub(super) fn measure(logs: &LogSet, census: &Census, plan: &Plan) -> Result<[Sl
         .zip(second.counts)
         .map(|(a, b)| cap(&a).max(cap(&b)))
         .collect();
-    // The slicer hides functions itself, since it must count their events.
+    // The slicer merges functions itself, since it must count their events.
     let slicers = visit_both(logs, &FxHashSet::default(), |run| Slicer {
-        hidden: &census.hidden,
+        merged: &totals.merged,
         paths,
         plan,
         caps: &caps,
@@ -101,7 +101,7 @@ pub(super) fn measure(logs: &LogSet, census: &Census, plan: &Plan) -> Result<[Sl
             rates: vec![Default::default(); plan.rates.len()],
             outlier_ticks: 0,
             steps: 0,
-            cost: census.costs[run],
+            cost: totals.costs[run],
         },
     })?;
     Ok(slicers.map(|slicer| slicer.slices))
@@ -121,13 +121,13 @@ fn cap(counts: &[u64; BITS]) -> u64 {
 }
 
 /// Counts self times by their number of bits.
-struct Magnitudes<'p> {
+struct BitLengths<'p> {
     paths: &'p Paths,
     plan: &'p Plan,
     counts: Vec<[u64; BITS]>,
 }
 
-impl<'a> CallVisitor<'a> for Magnitudes<'_> {
+impl<'a> CallVisitor<'a> for BitLengths<'_> {
     type Frame = u32;
 
     fn begin_thread(&mut self, _: &'a Thread) -> u32 {
@@ -198,7 +198,7 @@ struct Slicer<'p> {
     paths: &'p Paths,
     plan: &'p Plan,
     caps: &'p [u64],
-    hidden: &'p FxHashSet<u32>,
+    merged: &'p FxHashSet<u32>,
     cursors: Vec<Cursor>,
     slices: Slices,
 }
@@ -208,8 +208,8 @@ struct Frame {
     /// By path and by function.
     slices: [u8; 2],
     /// Then `node` and `slices` are those of the nearest caller that is not.
-    is_hidden: bool,
-    /// So far: the steps that callees' entries end, and the time of those that are hidden.
+    is_merged: bool,
+    /// So far: the steps that callees' entries end, and the time of those that are merged.
     own: Time,
     callees: Time,
 }
@@ -219,7 +219,7 @@ impl Frame {
         Self {
             node,
             slices: [BETWEEN; 2],
-            is_hidden: false,
+            is_merged: false,
             own: Time::default(),
             callees: Time::default(),
         }
@@ -236,10 +236,10 @@ impl<'a> CallVisitor<'a> for Slicer<'_> {
     #[inline]
     fn enter(&mut self, entry: &Entry<'a>, parent: &mut Frame) -> Frame {
         parent.own.steps += 1;
-        if self.hidden.contains(&entry.function) {
+        if self.merged.contains(&entry.function) {
             return Frame {
                 slices: parent.slices,
-                is_hidden: true,
+                is_merged: true,
                 ..Frame::new(parent.node)
             };
         }
@@ -272,7 +272,7 @@ impl<'a> CallVisitor<'a> for Slicer<'_> {
             ticks: call.self_ticks,
             steps: 1,
         };
-        if frame.is_hidden {
+        if frame.is_merged {
             parent.own += measured;
             parent.callees += frame.callees;
             return;

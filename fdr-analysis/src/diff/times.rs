@@ -11,17 +11,17 @@ pub(super) struct Times {
     pub own: [Estimate; 2],
     pub total: [Estimate; 2],
     /// By how much the recorder alone may have moved each. The second run's intervals allow for it.
-    own_doubt: f64,
-    pub total_doubt: f64,
+    own_uncertainty: f64,
+    pub total_uncertainty: f64,
 }
 
 /// For each run and slice, how much slower the median function is than it typically is in the first run.
-type Paces = [[f64; SLICES]; 2];
+type Slowdowns = [[f64; SLICES]; 2];
 
 /// Fewer functions may well all change together.
 const MIN_FUNCTIONS: usize = 8;
 /// The most that a busy neighbour or a change of frequency is taken to explain.
-const MAX_PACE: f64 = 2.0;
+const MAX_SLOWDOWN: f64 = 2.0;
 /// The most by which the middle half of the functions may differ, if they are to have moved as one.
 const MAX_SCATTER: f64 = 1.5;
 
@@ -31,9 +31,9 @@ pub(super) fn times(
     slices: &[Slices; 2],
     absolute: bool,
 ) -> (Vec<Option<Times>>, Option<f64>) {
-    let all = |paces| {
+    let all = |slowdowns| {
         (0..plan.timings.len())
-            .map(|timing| Times::of(slices, timing, &paces))
+            .map(|timing| Times::of(slices, timing, &slowdowns))
             .collect::<Vec<_>>()
     };
     let times = all([[1.0; SLICES]; 2]);
@@ -43,13 +43,13 @@ pub(super) fn times(
         .filter(is_function)
         .filter_map(|timing| Some((timing, times[timing]?)))
         // What is left of the shortest functions tells more of the estimate than of the machine.
-        .filter(|(_, times)| times.own_doubt <= times.own[0].median / 2.0)
+        .filter(|(_, times)| times.own_uncertainty <= times.own[0].median / 2.0)
         .map(|(timing, times)| (timing, times.own));
     let ratios = functions
         .clone()
         .map(|(_, [before, after])| ratio(before.median, after.median));
     let is_machine = |&[low, common, high]: &[f64; 3]| {
-        common.max(common.recip()) <= MAX_PACE && high / low <= MAX_SCATTER
+        common.max(common.recip()) <= MAX_SLOWDOWN && high / low <= MAX_SCATTER
     };
     let Some([low, common, high]) = quartiles(ratios).filter(|_| !absolute).filter(is_machine)
     else {
@@ -57,7 +57,7 @@ pub(super) fn times(
     };
 
     // In steady work all functions' slices cover the same stretches, so drift within a run cancels too.
-    let pace = |run: usize, index: usize| {
+    let slowdown = |run: usize, index: usize| {
         let ratios = functions.clone().filter_map(|(timing, [before, _])| {
             let slice = &slices[run].timings[timing][index];
             let ticks = slice.own.program_ticks(slices[run].cost);
@@ -65,7 +65,7 @@ pub(super) fn times(
         });
         quartiles(ratios).map_or([1.0, common][run], |[_, median, _]| median)
     };
-    let mut times = all([0, 1].map(|run| std::array::from_fn(|index| pace(run, index))));
+    let mut times = all([0, 1].map(|run| std::array::from_fn(|index| slowdown(run, index))));
     // A machine does not slow all code alike, and the scatter among the functions shows by how much.
     for after in times
         .iter_mut()
@@ -87,33 +87,35 @@ fn quartiles(ratios: impl Iterator<Item = f64>) -> Option<[f64; 3]> {
 }
 
 impl Times {
-    fn of(slices: &[Slices; 2], timing: usize, paces: &Paces) -> Option<Self> {
+    fn of(slices: &[Slices; 2], timing: usize, slowdowns: &Slowdowns) -> Option<Self> {
         let both = |time: fn(&Slice) -> Time| {
             let [before, after] = [0, 1].map(|run| {
                 let timed = slices[run].timings[timing]
                     .iter()
-                    .zip(paces[run])
+                    .zip(slowdowns[run])
                     .filter(|(slice, _)| slice.timed > 0);
-                let ticks = timed.clone().map(|(slice, pace)| {
-                    time(slice).program_ticks(slices[run].cost) as f64 / slice.timed as f64 / pace
+                let ticks = timed.clone().map(|(slice, slowdown)| {
+                    time(slice).program_ticks(slices[run].cost) as f64
+                        / slice.timed as f64
+                        / slowdown
                 });
                 let steps = timed.map(|(slice, _)| time(slice).steps as f64 / slice.timed as f64);
                 Some((Estimate::of(ticks)?, Estimate::of(steps)?.median))
             });
             let [(before, steps_before), (mut after, steps_after)] = [before?, after?];
             let costs = slices.each_ref().map(|run| run.cost);
-            let doubt = recorder::doubt(costs, [steps_before, steps_after]);
-            after.low = (after.low - doubt).max(0.0);
-            after.high += doubt;
-            Some(([before, after], doubt))
+            let uncertainty = recorder::uncertainty(costs, [steps_before, steps_after]);
+            after.low = (after.low - uncertainty).max(0.0);
+            after.high += uncertainty;
+            Some(([before, after], uncertainty))
         };
-        let (own, own_doubt) = both(|slice| slice.own)?;
-        let (total, total_doubt) = both(|slice| slice.total)?;
+        let (own, own_uncertainty) = both(|slice| slice.own)?;
+        let (total, total_uncertainty) = both(|slice| slice.total)?;
         Some(Self {
             own,
             total,
-            own_doubt,
-            total_doubt,
+            own_uncertainty,
+            total_uncertainty,
         })
     }
 }

@@ -3,54 +3,10 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use super::HiddenCalls;
+use super::cause_kind::{CauseKind, RARE_SHARE};
 use super::profile::{PathSums, Sums};
 use super::subtree::{self, Subtree};
 use crate::paths::Paths;
-
-/// A path that fewer of the typical calls take is new.
-pub(super) const RARE_SHARE: f64 = 0.01;
-
-/// Why a path took longer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[non_exhaustive]
-pub enum CauseKind {
-    /// Its function was called more often.
-    MoreCalls,
-    /// Its function's calls took longer.
-    SlowerCalls,
-    /// Typical calls never take it, or fewer than one in a hundred do.
-    NewPath,
-    /// There was one long stretch in which nothing was recorded: a wait, a preemption, or untraced code.
-    Unrecorded,
-    /// Functions were on that are off in most other calls, and tracing them can account for the time.
-    Tracing,
-    /// More of its function's calls are in the log, but a minimum duration or a pattern left others
-    /// out. So they may be new, more or slower.
-    MoreOrSlowerCalls,
-}
-
-impl CauseKind {
-    /// What is left of it if some calls of a function may be missing.
-    pub(super) fn with_partial_counts(self, has_partial_counts: bool) -> Self {
-        match self {
-            Self::MoreCalls | Self::NewPath if has_partial_counts => Self::MoreOrSlowerCalls,
-            _ => self,
-        }
-    }
-
-    /// The word for it in output formats.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::MoreCalls => "more_calls",
-            Self::SlowerCalls => "slower_calls",
-            Self::NewPath => "new_path",
-            Self::Unrecorded => "unrecorded",
-            Self::Tracing => "tracing",
-            Self::MoreOrSlowerCalls => "more_or_slower_calls",
-        }
-    }
-}
 
 /// A call path on which slow calls spent more time. All figures are means over slow or typical calls.
 #[derive(Clone, Debug, PartialEq)]
@@ -88,6 +44,20 @@ pub struct Cause {
     pub hidden_calls: Vec<HiddenCalls>,
 }
 
+/// The recorded calls, within one slow call, of a function that was off at another time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct HiddenCalls {
+    /// The function's id.
+    pub function: u32,
+    /// How many there are.
+    pub calls: u64,
+    /// The sum of their self times, with the cost of tracing them.
+    pub self_ticks: u64,
+    /// It was off for most of the time in which the explained function ran.
+    pub is_mostly_off: bool,
+}
+
 /// One path's figures for one call.
 #[derive(Clone, Copy)]
 pub(super) struct Means {
@@ -108,7 +78,7 @@ impl Means {
         let variance =
             sums.squared_self_ticks as f64 / count.max(1) as f64 - self_ticks * self_ticks;
         Self {
-            share: mean(sums.takers),
+            share: mean(sums.calls_with_path),
             calls: mean(sums.calls),
             recursive_calls: mean(sums.recursive_calls),
             self_ticks,
@@ -188,7 +158,7 @@ impl<'a> Comparison<'a> {
     /// The paths that make `slow` slower than typical calls, the largest first.
     pub(super) fn causes(&self, slow: &Sums) -> Vec<Cause> {
         /// A path with less of the extra time is not worth a line.
-        const LEAST_SHARE: f64 = 0.002;
+        const MIN_SHARE: f64 = 0.002;
         /// The slowest of calls that only jitter lie this many deviations out.
         const NOISE_DEVIATIONS: f64 = 4.0;
 
@@ -225,7 +195,7 @@ impl<'a> Comparison<'a> {
             let extra = slow_means.self_ticks - typical.self_ticks;
             let stands_out =
                 slow_ticks >= 2.0 * typical_ticks || extra > NOISE_DEVIATIONS * typical.deviation;
-            (stands_out && extra >= (LEAST_SHARE * (slow_ticks - typical_ticks)).max(1.0)).then(
+            (stands_out && extra >= (MIN_SHARE * (slow_ticks - typical_ticks)).max(1.0)).then(
                 || Cause {
                     path: self.paths.path(node),
                     kind: self.kind(node, &slow_means),

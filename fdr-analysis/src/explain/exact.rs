@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use fdr_indexer::{Call, CallStatus, CallVisitor, Entry, LogSet, Thread};
 
-use super::population::CallKey;
+use super::CallKey;
 use crate::Error;
 
 /// Returns the call, if the logs have it complete, and those that would hide it.
@@ -14,7 +14,7 @@ pub(super) fn find(
     thread: (u32, u32),
     ticks: RangeInclusive<u64>,
 ) -> Result<(Option<CallKey>, Vec<CallKey>), Error> {
-    let finders = logs.fold_calls(|log| Finder {
+    let visitors = logs.fold_calls(|log| ExactCallSearch {
         log,
         function,
         thread,
@@ -23,21 +23,21 @@ pub(super) fn find(
         exact: Vec::new(),
         around: Vec::new(),
     })?;
-    let exact = finders
+    let exact = visitors
         .iter()
-        .flat_map(|finder| &finder.exact)
+        .flat_map(|visitor| &visitor.exact)
         .min()
         .copied();
     Ok((
         exact,
-        finders
+        visitors
             .into_iter()
-            .flat_map(|finder| finder.around)
+            .flat_map(|visitor| visitor.around)
             .collect(),
     ))
 }
 
-struct Finder {
+struct ExactCallSearch {
     log: usize,
     function: u32,
     thread: (u32, u32),
@@ -47,7 +47,7 @@ struct Finder {
     around: Vec<CallKey>,
 }
 
-impl<'a> CallVisitor<'a> for Finder {
+impl<'a> CallVisitor<'a> for ExactCallSearch {
     type Frame = ();
 
     fn begin_thread(&mut self, thread: &'a Thread) {

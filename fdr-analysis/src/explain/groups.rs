@@ -5,7 +5,8 @@ use std::cmp::Reverse;
 use fdr_indexer::Clock;
 use rustc_hash::FxHashMap;
 
-use super::causes::{Cause, CauseKind, Comparison, Means, RARE_SHARE};
+use super::cause_kind::{CauseKind, RARE_SHARE};
+use super::causes::{Cause, Comparison, Means};
 use super::preemption::{Classifier, Origin};
 use super::profile::{Profile, Sums};
 use super::subtree::Subtree;
@@ -13,7 +14,7 @@ use crate::TimedCall;
 use crate::off_cpu::Schedule;
 
 /// Further groups are lumped together.
-const MOST_GROUPS: usize = 6;
+const MAX_GROUPS: usize = 6;
 
 /// What holds a [`Group`] together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -119,14 +120,14 @@ impl Signature {
     }
 }
 
-type Signed<'p> = (Signature, &'p Profile);
+type SignedProfile<'p> = (Signature, &'p Profile);
 
 /// Calls that resemble the first of them.
 type Cluster<'p> = (Signature, Vec<&'p Profile>);
 
 /// How unlikely it is that `hits` or more of `pauses` strike a place that holds `exposure` of the
 /// time: the Chernoff bound, as a negative natural logarithm.
-pub(super) fn surprise(hits: usize, pauses: usize, exposure: f64) -> f64 {
+pub(super) fn surprisal(hits: usize, pauses: usize, exposure: f64) -> f64 {
     let rate = hits as f64 / pauses as f64;
     if hits == 1 || rate <= exposure {
         return 0.0;
@@ -145,23 +146,23 @@ pub(super) fn surprise(hits: usize, pauses: usize, exposure: f64) -> f64 {
 ///
 /// Preemption strikes each place in proportion to the time spent there, so the busiest function
 /// collects the most pauses without being their cause.
-fn split_off_strays(clusters: Vec<Cluster<'_>>) -> (Vec<Cluster<'_>>, Vec<Cluster<'_>>) {
+fn split_off_scattered(clusters: Vec<Cluster<'_>>) -> (Vec<Cluster<'_>>, Vec<Cluster<'_>>) {
     /// About one chance in a thousand.
-    const MOST_SURPRISE: f64 = 7.0;
+    const MAX_SURPRISAL: f64 = 7.0;
     /// Where most of the time is spent, most real waits are too, and chance cannot be told from them.
-    const MOST_EXPOSURE: f64 = 0.5;
-    const FEWEST_PLACES: usize = 3;
+    const MAX_EXPOSURE: f64 = 0.5;
+    const MIN_PLACES: usize = 3;
 
-    let (mut strays, mut others): (Vec<_>, Vec<_>) = clusters
+    let (mut scattered, mut others): (Vec<_>, Vec<_>) = clusters
         .into_iter()
         .partition(|(first, _)| first.origin == Origin::Chance);
     // A real cause inflates the number of pauses, so the rest are judged again without it.
     loop {
-        let pauses = strays.iter().map(|(_, members)| members.len()).sum();
-        let real: Vec<_> = strays
+        let pauses = scattered.iter().map(|(_, members)| members.len()).sum();
+        let real: Vec<_> = scattered
             .extract_if(.., |(first, members)| {
                 first.pause_exposure.is_some_and(|exposure| {
-                    surprise(members.len(), pauses, exposure) > MOST_SURPRISE
+                    surprisal(members.len(), pauses, exposure) > MAX_SURPRISAL
                 })
             })
             .collect();
@@ -170,34 +171,34 @@ fn split_off_strays(clusters: Vec<Cluster<'_>>) -> (Vec<Cluster<'_>>, Vec<Cluste
         }
         others.extend(real);
     }
-    if strays.len() < FEWEST_PLACES {
-        others.append(&mut strays);
+    if scattered.len() < MIN_PLACES {
+        others.append(&mut scattered);
     }
-    others.extend(strays.extract_if(.., |(first, members)| {
-        members.len() > 1 && first.pause_exposure > Some(MOST_EXPOSURE)
+    others.extend(scattered.extract_if(.., |(first, members)| {
+        members.len() > 1 && first.pause_exposure > Some(MAX_EXPOSURE)
     }));
-    (strays, others)
+    (scattered, others)
 }
 
 /// Splits off the pauses that dwarf the others, and returns them first. `calls` are slowest first.
 ///
 /// Jitter and a long wait have different causes, even at one place.
 fn split_off_long_pauses<'p>(
-    calls: Vec<Signed<'p>>,
+    calls: Vec<SignedProfile<'p>>,
     clock: &Clock,
-) -> (Vec<Signed<'p>>, Vec<Signed<'p>>) {
+) -> (Vec<SignedProfile<'p>>, Vec<SignedProfile<'p>>) {
     /// Preemption by itself lasts anything up to a few time slices.
-    const SHORTEST_NANOSECONDS: u64 = 10_000_000;
-    const LEAST_RATIO: u64 = 10;
+    const MIN_NANOSECONDS: u64 = 10_000_000;
+    const MIN_RATIO: u64 = 10;
 
-    let pause_ticks = |(signature, profile): &Signed<'_>| {
+    let pause_ticks = |(signature, profile): &SignedProfile<'_>| {
         signature
             .pause_exposure
             .map(|_| profile.call.duration_ticks)
     };
     let pauses: Vec<_> = calls.iter().filter_map(pause_ticks).collect();
     let gap = pauses.windows(2).rfind(|pair| {
-        clock.nanoseconds(pair[0]) >= SHORTEST_NANOSECONDS && pair[0] / LEAST_RATIO >= pair[1]
+        clock.nanoseconds(pair[0]) >= MIN_NANOSECONDS && pair[0] / MIN_RATIO >= pair[1]
     });
     calls
         .into_iter()
@@ -205,7 +206,7 @@ fn split_off_long_pauses<'p>(
 }
 
 /// Each call joins the cluster whose first call it resembles most, if they share half their extra time.
-fn cluster(mut calls: Vec<Signed<'_>>) -> Vec<Cluster<'_>> {
+fn cluster(mut calls: Vec<SignedProfile<'_>>) -> Vec<Cluster<'_>> {
     // No call with a cause of its own may join one that is put down to chance.
     calls.sort_by_key(|(signature, _)| signature.origin);
     let mut clusters: Vec<Cluster<'_>> = Vec::new();
@@ -248,14 +249,14 @@ pub(super) fn by_cause(
         groups.push((kind, members.collect::<Vec<_>>()));
     }
     for calls in [long_pauses, others] {
-        let (strays, clusters) = split_off_strays(cluster(calls));
+        let (scattered, clusters) = split_off_scattered(cluster(calls));
         groups.extend(
             clusters
                 .into_iter()
                 .map(|(_, members)| (GroupKind::SameCause, members)),
         );
-        if !strays.is_empty() {
-            let members = strays.into_iter().flat_map(|(_, members)| members);
+        if !scattered.is_empty() {
+            let members = scattered.into_iter().flat_map(|(_, members)| members);
             groups.push((GroupKind::ScatteredPauses, members.collect()));
         }
     }
@@ -269,9 +270,9 @@ pub(super) fn by_cause(
         )
     };
     groups.sort_by_cached_key(|(_, members)| Reverse(members.iter().map(extra).sum::<u128>()));
-    if groups.len() > MOST_GROUPS {
+    if groups.len() > MAX_GROUPS {
         let rest = groups
-            .drain(MOST_GROUPS - 1..)
+            .drain(MAX_GROUPS - 1..)
             .flat_map(|(_, members)| members)
             .collect();
         groups.push((GroupKind::Rest, rest));

@@ -3,10 +3,11 @@
 //! A first pass learns which durations are slow and which typical. A second one splits each such
 //! call's time by call path. The causes are the paths on which the slow calls spent more.
 
+mod cause_kind;
 mod causes;
 mod exact;
 mod groups;
-mod hidden;
+mod hidden_calls;
 mod off_cpu;
 mod pauses;
 mod population;
@@ -18,9 +19,9 @@ mod subtree;
 
 use fdr_indexer::LogSet;
 
-pub use causes::{Cause, CauseKind};
+pub use cause_kind::CauseKind;
+pub use causes::{Cause, HiddenCalls};
 pub use groups::{Group, GroupKind};
-pub use hidden::HiddenCalls;
 pub use off_cpu::Splits;
 pub use pauses::PauseOverlap;
 pub use sampled::{Evidence, Sampled, SampledCause, SampledExplanation, explain_samples};
@@ -32,7 +33,10 @@ use population::Population;
 use profile::Sums;
 
 /// With fewer typical calls there is nothing to compare with.
-const FEWEST_TYPICAL: u64 = 3;
+const MIN_TYPICAL: u64 = 3;
+
+/// A call, by its log and its id there.
+type CallKey = (usize, u64);
 
 /// Which calls [`explain`] explains.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -133,11 +137,11 @@ pub struct Explanation {
 /// Recursion is folded: a path holds each function once, and ends after 256. Any other function that was
 /// [switched off](LogSet::switched_off) is in no path: in all calls, its time counts as its caller's.
 pub fn explain(logs: &LogSet, function: u32, slow: Slow) -> Result<Explanation, Error> {
-    let population = Population::survey(logs, function, slow)?;
+    let population = Population::of(logs, function, slow)?;
     let tally = profiler::tally(logs, &population)?;
     let (slow, profiles) = (&tally.slow, tally.slowest.sorted());
 
-    let can_compare = slow.count > 0 && tally.typical.count >= FEWEST_TYPICAL;
+    let can_compare = slow.count > 0 && tally.typical.count >= MIN_TYPICAL;
     let no_calls = Sums::default();
     let baseline = if can_compare {
         &tally.typical
@@ -153,7 +157,7 @@ pub fn explain(logs: &LogSet, function: u32, slow: Slow) -> Result<Explanation, 
     let verdict = match () {
         () if !causes.is_empty() => Verdict::Explained,
         () if can_compare => Verdict::NoCause,
-        () if slow.count == 0 && population.calls > FEWEST_TYPICAL => Verdict::NoSlowCalls,
+        () if slow.count == 0 && population.calls > MIN_TYPICAL => Verdict::NoSlowCalls,
         () => Verdict::TooFewCalls,
     };
     let schedules = off_cpu::schedules(logs);
@@ -182,6 +186,6 @@ pub fn explain(logs: &LogSet, function: u32, slow: Slow) -> Result<Explanation, 
         splits: None,
     };
     found.splits = off_cpu::splits(logs, &schedules, &population, &found)?;
-    hidden::annotate(logs, function, &mut found)?;
+    hidden_calls::annotate(logs, function, &mut found)?;
     Ok(found)
 }

@@ -24,7 +24,7 @@ pub struct Splits {
 /// One for each log, or none if no log has stretches.
 pub(super) fn schedules(logs: &LogSet) -> Vec<Schedule> {
     let schedules: Vec<_> = (logs.logs().iter().enumerate())
-        .map(|(index, log)| Schedule::in_set(logs, index, log))
+        .map(|(index, log)| Schedule::in_common_ticks(logs, index, log))
         .collect();
     if schedules.iter().all(Option::is_none) {
         return Vec::new();
@@ -54,7 +54,7 @@ pub(super) fn splits(
         groups: found.groups.iter().map(|it| each(&it.slowest)).collect(),
         ..Splits::default()
     };
-    for adder in logs.fold_calls(|log| Adder {
+    for sums in logs.fold_calls(|log| SplitSums {
         population,
         log,
         schedule: &schedules[log],
@@ -62,13 +62,13 @@ pub(super) fn splits(
         slow: Split::default(),
         typical: Split::default(),
     })? {
-        splits.slow += adder.slow;
-        splits.typical += adder.typical;
+        splits.slow += sums.slow;
+        splits.typical += sums.typical;
     }
     Ok(Some(splits))
 }
 
-struct Adder<'p> {
+struct SplitSums<'p> {
     population: &'p Population,
     log: usize,
     schedule: &'p Schedule,
@@ -77,7 +77,7 @@ struct Adder<'p> {
     typical: Split,
 }
 
-impl<'a> CallVisitor<'a> for Adder<'_> {
+impl<'a> CallVisitor<'a> for SplitSums<'_> {
     /// Whether the call is one that counts, or inside one.
     type Frame = bool;
 

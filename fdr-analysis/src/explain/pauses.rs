@@ -35,22 +35,22 @@ pub struct PauseOverlap {
 /// The overlaps, the largest in total first. The slow calls are those cut short, or the others.
 pub(super) fn overlaps(logs: &LogSet, population: &Population) -> Result<Vec<PauseOverlap>, Error> {
     let mut names = BTreeMap::new();
-    let timelines: Vec<_> = (0..logs.logs().len())
-        .map(|log| Timeline::of(logs, log, &mut names))
+    let trees: Vec<_> = (0..logs.logs().len())
+        .map(|log| IntervalTree::of(logs, log, &mut names))
         .collect();
     if names.is_empty() {
         return Ok(Vec::new());
     }
-    let finders = logs.fold_calls(|log| Finder {
+    let visitors = logs.fold_calls(|log| OverlapCounter {
         population,
         log,
-        timeline: &timelines[log],
+        pauses: &trees[log],
         thread: (0, 0),
         hits: Vec::new(),
         sums: FxHashMap::default(),
     })?;
     let mut sums = vec![Sums::default(); names.len()];
-    for (name, part) in finders.into_iter().flat_map(|finder| finder.sums) {
+    for (name, part) in visitors.into_iter().flat_map(|visitor| visitor.sums) {
         sums[name].merge(part);
     }
     let overlaps = names.into_iter().filter_map(|((cycle, name), index)| {
@@ -84,13 +84,13 @@ struct Pause {
     name: usize,
     thread: (u32, u32),
     /// The latest end in the subtree that this is the root of.
-    reach: u64,
+    max_end: u64,
 }
 
 /// One log's outermost pauses in start order. Each slice is a search tree, with its middle as the root.
-struct Timeline(Vec<Pause>);
+struct IntervalTree(Vec<Pause>);
 
-impl Timeline {
+impl IntervalTree {
     fn of(logs: &LogSet, log: usize, names: &mut BTreeMap<(String, String), usize>) -> Self {
         let phases = Phases::of(&logs.logs()[log]);
         let outermost = phases
@@ -106,27 +106,27 @@ impl Timeline {
                     .entry((cycle.name.to_string(), phase.name.to_string()))
                     .or_insert(next),
                 thread: (cycle.pid, cycle.tid),
-                reach: 0,
+                max_end: 0,
             }
         });
         let mut pauses: Vec<_> = pauses.collect();
-        set_reach(&mut pauses);
+        set_max_ends(&mut pauses);
         Self(pauses)
     }
 }
 
-fn set_reach(tree: &mut [Pause]) -> u64 {
+fn set_max_ends(tree: &mut [Pause]) -> u64 {
     let (before, rest) = tree.split_at_mut(tree.len() / 2);
     let [root, after @ ..] = rest else { return 0 };
-    root.reach = root.end.max(set_reach(before)).max(set_reach(after));
-    root.reach
+    root.max_end = root.end.max(set_max_ends(before)).max(set_max_ends(after));
+    root.max_end
 }
 
 /// Adds the parts of pauses that lie between `start` and `end`, in start order.
 fn find(tree: &[Pause], (start, end): (u64, u64), hits: &mut Vec<Pause>) {
     let (before, rest) = tree.split_at(tree.len() / 2);
     let [root, after @ ..] = rest else { return };
-    if root.reach <= start {
+    if root.max_end <= start {
         return;
     }
     find(before, (start, end), hits);
@@ -166,20 +166,20 @@ impl Sums {
     }
 }
 
-struct Finder<'p> {
+struct OverlapCounter<'p> {
     population: &'p Population,
     log: usize,
-    timeline: &'p Timeline,
+    pauses: &'p IntervalTree,
     thread: (u32, u32),
     hits: Vec<Pause>,
     sums: FxHashMap<usize, Sums>,
 }
 
-impl Finder<'_> {
+impl OverlapCounter<'_> {
     fn add(&mut self, call: &Call<'_>, is_slow: bool) {
         self.hits.clear();
         find(
-            &self.timeline.0,
+            &self.pauses.0,
             (call.start_tick, call.end_tick),
             &mut self.hits,
         );
@@ -212,7 +212,7 @@ impl Finder<'_> {
     }
 }
 
-impl<'a> CallVisitor<'a> for Finder<'_> {
+impl<'a> CallVisitor<'a> for OverlapCounter<'_> {
     /// Whether the call is one that counts, or inside one.
     type Frame = bool;
 

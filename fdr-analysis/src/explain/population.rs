@@ -7,27 +7,24 @@ use std::sync::{Mutex, PoisonError};
 use fdr_indexer::{Call, CallStatus, CallVisitor, Entry, LogSet, Thread};
 use rustc_hash::FxHashSet;
 
-use super::{FEWEST_TYPICAL, Slow, exact};
+use super::{CallKey, MIN_TYPICAL, Slow, exact};
 use crate::Error;
 use crate::slowest::{TimedCall, Top};
 use crate::statistics::{Sampler, quantiles};
-
-/// A call, by its log and its id there.
-pub(super) type CallKey = (usize, u64);
 
 /// Tells the calls that count: the function's outermost ones.
 pub(super) struct Roots {
     pub function: u32,
     /// Its incomplete calls, and those around an exact one. An exception can leave a call open for
     /// good, which must not hide all later ones.
-    passed_over: FxHashSet<CallKey>,
+    ignored: FxHashSet<CallKey>,
 }
 
 impl Roots {
     /// Whether this entry, outside any call that counts, begins one.
     #[inline]
     pub(super) fn begin_at(&self, log: usize, entry: &Entry<'_>) -> bool {
-        entry.function == self.function && !self.passed_over.contains(&(log, entry.id))
+        entry.function == self.function && !self.ignored.contains(&(log, entry.id))
     }
 
     #[inline]
@@ -78,7 +75,7 @@ pub(super) enum Class {
 }
 
 impl Population {
-    pub(super) fn survey(logs: &LogSet, function: u32, slow: Slow) -> Result<Self, Error> {
+    pub(super) fn of(logs: &LogSet, function: u32, slow: Slow) -> Result<Self, Error> {
         let asked = if let Slow::AbovePercentile(fraction) = slow {
             fraction.clamp(0.0, 1.0)
         } else {
@@ -96,17 +93,17 @@ impl Population {
         };
         let mut roots = Roots {
             function,
-            passed_over: around.into_iter().collect(),
+            ignored: around.into_iter().collect(),
         };
-        let survey = Survey::new(&roots);
-        let mut found = quantiles(logs, &survey, &fractions)?;
-        let incomplete = survey
+        let sampler = DurationSampler::new(&roots);
+        let mut found = quantiles(logs, &sampler, &fractions)?;
+        let incomplete = sampler
             .incomplete
             .into_inner()
             .unwrap_or_else(PoisonError::into_inner);
-        if survey.has_nested.into_inner() && !incomplete.is_empty() {
-            roots.passed_over.extend(incomplete);
-            found = quantiles(logs, &Survey::new(&roots), &fractions)?;
+        if sampler.has_nested.into_inner() && !incomplete.is_empty() {
+            roots.ignored.extend(incomplete);
+            found = quantiles(logs, &DurationSampler::new(&roots), &fractions)?;
         }
         let (calls, ticks) = found
             .pop()
@@ -132,7 +129,7 @@ impl Population {
         };
         let rule = match slow {
             // So few calls have no outliers, but there is still a slowest one to take apart.
-            Slow::Outliers if (1..=FEWEST_TYPICAL).contains(&calls) => choose(1, &|_, _| true)?,
+            Slow::Outliers if (1..=MIN_TYPICAL).contains(&calls) => choose(1, &|_, _| true)?,
             Slow::Outliers => Rule::Above(outlier),
             Slow::AboveTicks(ticks) => Rule::Above(ticks),
             // In a small sample the percentile is the slowest call itself.
@@ -178,13 +175,13 @@ impl Population {
 }
 
 /// Samples the durations of the calls that count, and notices those that may hide others.
-struct Survey<'r> {
+struct DurationSampler<'r> {
     roots: &'r Roots,
     incomplete: Mutex<FxHashSet<CallKey>>,
     has_nested: AtomicBool,
 }
 
-impl<'r> Survey<'r> {
+impl<'r> DurationSampler<'r> {
     fn new(roots: &'r Roots) -> Self {
         Self {
             roots,
@@ -194,7 +191,7 @@ impl<'r> Survey<'r> {
     }
 }
 
-impl Sampler for Survey<'_> {
+impl Sampler for DurationSampler<'_> {
     type Key = ();
     type Frame = Place;
 

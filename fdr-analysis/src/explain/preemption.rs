@@ -2,18 +2,19 @@
 
 use fdr_indexer::{Clock, ThreadState};
 
-use super::causes::{Comparison, RARE_SHARE};
+use super::cause_kind::RARE_SHARE;
+use super::causes::Comparison;
 use super::profile::{Profile, Usage};
 use crate::off_cpu::{Schedule, Split};
 
 /// A few time slices. A longer pause may be preemption too, but it takes the thread's state to say so.
-const LONGEST_PREEMPTION_NS: u64 = 25_000_000;
+const MAX_PREEMPTION_NS: u64 = 25_000_000;
 /// An interrupt is shorter than this, and a time slice longer.
 const SLICE_NS: u64 = 1_000_000;
 /// The briefest paths, which together hold less of the time than this, are hardly ever struck by chance.
 const NEGLIGIBLE_SHARE: f64 = 0.02;
 /// Among this many slow calls, a brief pause or two will strike those paths all the same.
-const CROWD: usize = 25;
+const MANY_CALLS: usize = 25;
 
 /// What may lie behind a call's extra time. Calls are clustered in this order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,7 +36,7 @@ pub(super) struct Classifier<'a> {
     /// A path on which typical calls spend less has a negligible share.
     least_ticks: f64,
     /// A slow call of at most this is one of a crowd, wherever it paused.
-    crowd_ticks: u64,
+    common_ticks: u64,
 }
 
 impl<'a> Classifier<'a> {
@@ -57,9 +58,9 @@ impl<'a> Classifier<'a> {
         });
         let median = profiles
             .get(profiles.len() / 2)
-            .filter(|_| profiles.len() >= CROWD);
+            .filter(|_| profiles.len() >= MANY_CALLS);
         Self {
-            crowd_ticks: median.map_or(0, |median| median.call.duration_ticks.saturating_mul(2)),
+            common_ticks: median.map_or(0, |median| median.call.duration_ticks.saturating_mul(2)),
             comparison,
             schedules,
             clock,
@@ -79,16 +80,16 @@ impl<'a> Classifier<'a> {
         // A thread that gets the CPU back keeps it for a slice, which is enough to end a brief call.
         let is_repeated = self.clock.nanoseconds(typical_ticks) < SLICE_NS
             && pauses.filter(|&pause| pause >= SLICE_NS).count() > 1;
-        let is_in_crowd = longest < SLICE_NS && profile.call.duration_ticks <= self.crowd_ticks;
+        let is_common = longest < SLICE_NS && profile.call.duration_ticks <= self.common_ticks;
         let least_exposure = self.least_ticks / typical_ticks.max(1) as f64;
         let is_likely_place =
-            exposure.is_some_and(|exposure| is_in_crowd || exposure >= least_exposure);
+            exposure.is_some_and(|exposure| is_common || exposure >= least_exposure);
         let longest_by_chance = match self.state(profile) {
             _ if self.extra_work(profile) > typical_ticks as f64 => return Origin::Code,
             Some(ThreadState::Preempted) => return Origin::Preempted,
             Some(ThreadState::Running) => SLICE_NS,
             Some(_) => return Origin::Code,
-            None => LONGEST_PREEMPTION_NS,
+            None => MAX_PREEMPTION_NS,
         };
         if is_likely_place && !is_repeated && longest <= longest_by_chance {
             Origin::Chance

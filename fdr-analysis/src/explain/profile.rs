@@ -60,7 +60,7 @@ pub(super) struct Profile {
 #[derive(Clone, Copy, Default)]
 pub(super) struct PathSums {
     /// How many of the calls took the path.
-    pub takers: u64,
+    pub calls_with_path: u64,
     pub calls: u64,
     pub recursive_calls: u64,
     pub self_ticks: u64,
@@ -78,7 +78,7 @@ pub(super) struct PathSums {
 impl PathSums {
     #[inline]
     fn add(&mut self, other: &Self) {
-        self.takers += other.takers;
+        self.calls_with_path += other.calls_with_path;
         self.recorder_ticks = self.recorder_ticks.saturating_add(other.recorder_ticks);
         self.unwound |= other.unwound;
         self.tail_silence = self.tail_silence.saturating_add(other.tail_silence);
@@ -118,7 +118,7 @@ impl From<Usage> for PathSums {
         };
         let squared_self_ticks = u128::from(self_ticks).pow(2);
         Self {
-            takers: 1,
+            calls_with_path: 1,
             recorder_ticks,
             calls,
             recursive_calls,
@@ -212,8 +212,8 @@ pub(super) struct SlowestProfiles {
 }
 
 impl SlowestProfiles {
-    const MOST_CALLS: usize = 1000;
-    const MOST_PATHS: usize = 1 << 20;
+    const MAX_CALLS: usize = 1000;
+    const MAX_PATHS: usize = 1 << 20;
 
     /// Whether a call of this duration may still get in.
     #[inline]
@@ -231,7 +231,7 @@ impl SlowestProfiles {
     fn trim(&mut self) {
         while let Some((&rank, last)) = self.profiles.last_key_value() {
             let count = self.profiles.len();
-            let fits = count <= Self::MOST_CALLS && (self.paths <= Self::MOST_PATHS || count == 1);
+            let fits = count <= Self::MAX_CALLS && (self.paths <= Self::MAX_PATHS || count == 1);
             if fits && self.first_refused.is_none_or(|refused| rank < refused) {
                 break;
             }

@@ -7,15 +7,16 @@ use fdr_indexer::{
 };
 use rustc_hash::FxHashMap;
 
-use super::population::{CallKey, Class, Population};
+use super::CallKey;
+use super::population::{Class, Population};
 use super::profile::{Profile, SlowestProfiles, Sums, Usage};
-use crate::hiding::{Hiding, hidden_functions};
+use crate::merge_functions::{MergeFunctions, functions_to_merge};
 use crate::paths::Paths;
 use crate::{Error, TimedCall};
 
 /// Deeper calls count as their caller's.
-const LONGEST_PATH: usize = 256;
-const MOST_PATHS: usize = 1 << 20;
+const MAX_PATH_LENGTH: usize = 256;
+const MAX_PATHS: usize = 1 << 20;
 /// The node of everything outside the calls that count.
 const OUTSIDE: u32 = 0;
 
@@ -38,12 +39,12 @@ pub(super) fn tally(logs: &LogSet, population: &Population) -> Result<Tally, Err
     // The silence after a tail exit may end in the next visitor's share.
     let mut tail_caller = None;
     let new_profiler = |log| Profiler::new(population, log, cost);
-    let hidden = hidden_functions(logs, &[population.roots.function]);
-    let profilers = if hidden.is_empty() {
+    let merged = functions_to_merge(logs, &[population.roots.function]);
+    let profilers = if merged.is_empty() {
         logs.fold_calls(new_profiler)?
     } else {
-        let hiding = logs.fold_calls(|log| Hiding::new(new_profiler(log), &hidden))?;
-        hiding.into_iter().map(|hiding| hiding.visitor).collect()
+        let merging = logs.fold_calls(|log| MergeFunctions::new(new_profiler(log), &merged))?;
+        merging.into_iter().map(|merging| merging.visitor).collect()
     };
     for mut profiler in profilers {
         if let Some(key) = profiler.open_call {
@@ -55,10 +56,10 @@ pub(super) fn tally(logs: &LogSet, population: &Population) -> Result<Tally, Err
             });
         }
         let nodes = all.merge(profiler.tally);
-        if profiler.is_full || all.paths.len() > MOST_PATHS {
+        if profiler.is_full || all.paths.len() > MAX_PATHS {
             return Err(Error::TooMany {
                 what: "call paths under the function",
-                limit: MOST_PATHS,
+                limit: MAX_PATHS,
             });
         }
         if let (Some(function), Some((key, node, silence))) = (tail_caller, profiler.first_silence)
@@ -276,7 +277,7 @@ impl<'p> Profiler<'_, 'p> {
                 .map_or((parent, false), |&node| (node, true));
         }
         let paths = &mut self.tally.paths;
-        self.is_full |= paths.len() > MOST_PATHS;
+        self.is_full |= paths.len() > MAX_PATHS;
         let ancestors = || {
             std::iter::successors(Some(parent), |&node| Some(paths.parent(node)))
                 .take_while(|&node| node != OUTSIDE)
@@ -284,14 +285,14 @@ impl<'p> Profiler<'_, 'p> {
         let folded = match ancestors().find(|&node| paths.function(node) == function) {
             Some(running) => (running, true),
             None if self.is_full => (parent, false),
-            None if ancestors().count() >= LONGEST_PATH => {
+            None if ancestors().count() >= MAX_PATH_LENGTH => {
                 let running = ancestors().map(|node| (paths.function(node), node));
                 self.longest = Some((parent, running.collect()));
                 (parent, false)
             }
             None => return (paths.child(parent, function), false),
         };
-        if self.folded.len() < MOST_PATHS {
+        if self.folded.len() < MAX_PATHS {
             self.folded.insert((parent, function), folded);
         }
         folded

@@ -1,12 +1,11 @@
 //! Finds the one function under which most of the extra time lies.
 
-use super::CauseKind;
-use super::causes::RARE_SHARE;
+use super::cause_kind::{CauseKind, RARE_SHARE};
 use super::profile::Sums;
 use crate::paths::Paths;
 
 /// What counts as most of the time.
-const MOST: f64 = 0.75;
+const MIN_SHARE: f64 = 0.75;
 
 /// A function that holds three quarters of the extra time with its callees, and not by itself.
 /// All figures are means over slow or typical calls.
@@ -61,7 +60,9 @@ pub(super) fn find(
         let by_number = (calls(node, slow) - usual) * typical_ticks[node as usize] / usual;
         match () {
             () if typical.count == 0 => CauseKind::SlowerCalls,
-            () if mean(typical.path(node).takers, typical) < RARE_SHARE => CauseKind::NewPath,
+            () if mean(typical.path(node).calls_with_path, typical) < RARE_SHARE => {
+                CauseKind::NewPath
+            }
             () if by_number >= extra(node) / 2.0 => CauseKind::MoreCalls,
             () => CauseKind::SlowerCalls,
         }
@@ -71,7 +72,7 @@ pub(super) fn find(
     // The explained function holds all of the time, which tells nothing.
     let mut holders: Vec<_> = (1..paths.len() as u32)
         .filter(|&node| paths.parent(node) != Paths::ROOT)
-        .filter(|&node| extra(node) >= (MOST * all_extra).max(1.0))
+        .filter(|&node| extra(node) >= (MIN_SHARE * all_extra).max(1.0))
         .map(|node| (paths.path(node), node))
         .collect();
     holders.sort();
@@ -80,7 +81,7 @@ pub(super) fn find(
         .find(|(_, node)| matches!(kind(*node), CauseKind::NewPath | CauseKind::MoreCalls))
         .or_else(|| holders.iter().max_by_key(|(path, _)| path.len()))?;
     let own = |of: &Sums| mean(of.path(*node).self_ticks, of);
-    (own(slow) - own(typical) < MOST * extra(*node)).then(|| Subtree {
+    (own(slow) - own(typical) < MIN_SHARE * extra(*node)).then(|| Subtree {
         path: path.clone(),
         kind: kind(*node),
         extra_ticks: extra(*node).round() as u64,

@@ -19,7 +19,7 @@
 
 mod allocator;
 mod binaries;
-mod namesakes;
+mod duplicate_names;
 mod site;
 
 use std::collections::BTreeMap;
@@ -35,7 +35,7 @@ use crate::Error;
 pub(crate) use allocator::is_allocator;
 use binaries::Binaries;
 pub use binaries::{Missing, MissingBinary};
-use namesakes::{Namesakes, Place};
+use duplicate_names::{DuplicateName, Place};
 use site::{Site, SiteFunction};
 
 /// Where to look for DWARF, besides each module's recorded path.
@@ -170,7 +170,7 @@ impl FrameTable {
             (!is_mangled(&key.0) && is_mangled(&outermost.name))
                 .then(|| (key, outermost.name.clone()))
         }));
-        let mut namesakes = FxHashMap::<String, Namesakes>::default();
+        let mut same_name = FxHashMap::<String, DuplicateName>::default();
         for site in &mut sites {
             for function in &mut site.functions {
                 let key =
@@ -179,12 +179,12 @@ impl FrameTable {
                     function.name.clone_from(symbol);
                 }
                 if !is_rust_symbol(&function.name) {
-                    let known = namesakes.entry(function.name.clone()).or_default();
+                    let known = same_name.entry(function.name.clone()).or_default();
                     (site.logs.iter()).for_each(|&log| known.add(function.origin.clone(), log));
                 }
             }
         }
-        let places = namesakes.into_iter().map(|(name, it)| (name, it.places()));
+        let places = same_name.into_iter().map(|(name, it)| (name, it.places()));
         let places = FxHashMap::from_iter(places);
         for site in sites {
             let (mut sources, mut place) = (Vec::new(), Place::Anywhere);
@@ -229,8 +229,8 @@ impl FrameTable {
         }
         let symbol = Symbol::new(raw_name);
         let next = self.functions.len() as u32;
-        let namesakes = self.ids.entry(symbol.name().into()).or_default();
-        let id = *namesakes.entry(place.clone()).or_insert(next);
+        let same_name = self.ids.entry(symbol.name().into()).or_default();
+        let id = *same_name.entry(place.clone()).or_insert(next);
         // So that no name is demangled twice.
         self.ids
             .entry(raw_name.into())
@@ -257,13 +257,11 @@ impl FrameTable {
 
     /// Where `frame` stands in [`Self::resolved`].
     #[inline]
-    #[doc(hidden)]
-    pub fn index(&self, log: usize, frame: Frame) -> Option<usize> {
+    pub(crate) fn index(&self, log: usize, frame: Frame) -> Option<usize> {
         Some(*self.indices.get(log)?.get(&frame)? as usize)
     }
 
     /// One item for each address that was looked up.
-    #[doc(hidden)]
     pub fn resolved(&self) -> &[Resolved] {
         &self.resolved
     }

@@ -3,8 +3,8 @@
 use fdr_indexer::{CodeName, Module};
 use fdr_symbols::{Code, Line};
 
-use super::namesakes::Origin;
 use super::original_of_clone;
+use super::duplicate_names::Origin;
 
 pub(super) struct SiteFunction {
     /// Perhaps mangled.

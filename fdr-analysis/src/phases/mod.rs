@@ -177,8 +177,7 @@ impl<'a> Phases<'a> {
     }
 
     /// The last `count` cycles that never ended, with only their open phases. Its memory does not grow with the log.
-    #[doc(hidden)]
-    pub fn left_open(log: &'a Log, count: usize) -> Self {
+    pub fn last_unfinished(log: &'a Log, count: usize) -> Self {
         // Some more, for those that turn out to have ended.
         let (mut cycles, room) = (BTreeSet::new(), count.saturating_mul(4));
         for record in log.phases().filter(|it| it.unfinished) {

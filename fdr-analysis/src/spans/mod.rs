@@ -3,9 +3,9 @@
 //! A first pass chooses the span, and a sample of the others. A second gathers their polls from all
 //! threads, and splits each lifetime by path into running and waiting.
 
-mod census;
-mod meanwhile;
+mod blocking_poll;
 mod polls;
+mod selection;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -13,13 +13,13 @@ use std::collections::BTreeMap;
 use fdr_indexer::LogSet;
 
 use crate::{Error, Slow, TimedCall};
-use census::Census;
 use polls::Lifetime;
+use selection::Selection;
 
 /// With fewer typical spans there is nothing to compare with.
-const FEWEST_TYPICAL: usize = 3;
+const MIN_TYPICAL: usize = 3;
 /// A cause holds at least this part of all the extra time.
-const LEAST_SHARE: u64 = 20;
+const MIN_SHARE: u64 = 20;
 
 /// What a span does in a part of its lifetime.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -62,7 +62,7 @@ pub struct Wait {
     /// The thread of the poll after it.
     pub to_tid: Option<u32>,
     /// One poll of another span that lasted for half of it or more, on a thread that polls spans like this one.
-    pub meanwhile: Option<TimedCall>,
+    pub blocking_poll: Option<TimedCall>,
 }
 
 /// The means of the typical spans.
@@ -105,23 +105,23 @@ pub fn explain_span(
     if logs.logs().iter().all(|log| log.snapshot().is_none()) {
         return Ok(None);
     }
-    let census = Census::take(logs, function, slow)?;
+    let selection = Selection::of(logs, function, slow)?;
     let mut explanation = SpanExplanation {
-        spans: census.spans,
-        slow: census.chosen.clone(),
+        spans: selection.spans,
+        slow: selection.chosen.clone(),
         polls_found: 0,
         typical: None,
         causes: Vec::new(),
         longest_wait: None,
     };
-    let Some(chosen) = &census.chosen else {
-        return Ok((census.spans > 0).then_some(explanation));
+    let Some(chosen) = &selection.chosen else {
+        return Ok((selection.spans > 0).then_some(explanation));
     };
-    let spans = [chosen].into_iter().chain(&census.typical);
-    let mut typical = polls::gather(logs, spans, &census.functions)?;
+    let spans = [chosen].into_iter().chain(&selection.typical);
+    let mut typical = polls::gather(logs, spans, &selection.functions)?;
     let slow = typical.remove(0);
     typical.retain(Lifetime::is_whole);
-    if typical.len() < FEWEST_TYPICAL {
+    if typical.len() < MIN_TYPICAL {
         typical.clear();
     }
 
@@ -141,7 +141,7 @@ pub fn explain_span(
         explanation.longest_wait = slow.longest_wait();
     }
     if let Some(wait) = &mut explanation.longest_wait {
-        wait.meanwhile = meanwhile::find(logs, chosen, wait, &census.functions)?;
+        wait.blocking_poll = blocking_poll::find(logs, chosen, wait, &selection.functions)?;
     }
     Ok(Some(explanation))
 }
@@ -165,7 +165,7 @@ fn causes(slow: &Lifetime<'_>, typical: &[Lifetime<'_>]) -> Vec<SpanCause> {
     let mut causes: Vec<_> = slow.parts().into_iter().map(cause).collect();
     let extra = |cause: &SpanCause| cause.ticks.saturating_sub(cause.typical_ticks);
     let all = causes.iter().map(extra).fold(0, u64::saturating_add);
-    causes.retain(|cause| extra(cause) > all / LEAST_SHARE);
+    causes.retain(|cause| extra(cause) > all / MIN_SHARE);
     causes.sort_by_key(|cause| Reverse(extra(cause)));
     causes
 }

@@ -6,11 +6,11 @@ use fdr_indexer::{Call, CallStatus, CallVisitor, Entry, LogSet, Span, Thread};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Activity, Wait};
-use crate::hiding::{hidden_functions, visit_calls_hiding};
+use crate::merge_functions::{functions_to_merge, visit_calls_merging};
 use crate::{Error, TimedCall};
 
 /// Deeper calls count toward the path that ends here.
-const LONGEST_PATH: usize = 64;
+const MAX_PATH_LENGTH: usize = 64;
 
 /// A function and, for a poll, its span's number.
 type Frame = (u32, Option<u64>);
@@ -76,7 +76,7 @@ impl Lifetime<'_> {
                 ticks: end_tick.checked_sub(start_tick)?,
                 from_tid: before.map(|poll| poll.tid),
                 to_tid: after.map(|poll| poll.tid),
-                meanwhile: None,
+                blocking_poll: None,
             };
             Some((wait, before, after))
         })
@@ -122,7 +122,7 @@ pub(super) fn gather<'c>(
         })
     };
     let mut lifetimes: Vec<_> = spans.filter_map(lifetime).collect();
-    let hidden = hidden_functions(logs, &Vec::from_iter(functions.iter().copied()));
+    let merged = functions_to_merge(logs, &Vec::from_iter(functions.iter().copied()));
     for log in 0..logs.logs().len() {
         let mut wanted = FxHashMap::<_, Vec<usize>>::default();
         for (index, Lifetime { call, span, .. }) in lifetimes.iter().enumerate() {
@@ -140,7 +140,7 @@ pub(super) fn gather<'c>(
                 stack: Vec::new(),
                 open: Vec::new(),
             };
-            visit_calls_hiding(logs, log, gatherer, &hidden)?;
+            visit_calls_merging(logs, log, gatherer, &merged)?;
         }
     }
     for lifetime in &mut lifetimes {
@@ -201,7 +201,7 @@ impl<'a> CallVisitor<'a> for Gatherer<'_, '_> {
 
     fn leave(&mut self, call: &Call<'a>, (): (), (): &mut ()) {
         for open in &mut self.open {
-            let way = &self.stack[open.depth..self.stack.len().min(open.depth + LONGEST_PATH)];
+            let way = &self.stack[open.depth..self.stack.len().min(open.depth + MAX_PATH_LENGTH)];
             let path = way.iter().map(|frame| frame.0).collect();
             let running = &mut self.lifetimes[open.lifetime].running;
             add(running, (Activity::Running, path), call.self_ticks);

@@ -20,8 +20,8 @@ use super::summary::{Summaries, Totals};
 use crate::Error;
 
 /// Eight rounds with this many buckets find any value. With few searches, each gets more.
-const FEWEST_BUCKETS: usize = 1 << 8;
-const MOST_BUCKETS: usize = 1 << 18;
+const MIN_BUCKETS: usize = 1 << 8;
+const MAX_BUCKETS: usize = 1 << 18;
 
 pub(super) fn summarize<P: Probe>(
     logs: &impl CallSource,
@@ -29,14 +29,14 @@ pub(super) fn summarize<P: Probe>(
     fractions: &[f64],
     limits: Limits,
 ) -> Result<Summaries<P::Key>, Error> {
-    let Census { rows, totals } = take_census(logs, new_probe, limits.keys)?;
+    let KeyTotals { rows, totals } = total_by_key(logs, new_probe, limits.keys)?;
     let mut percentiles = vec![0; totals.len() * fractions.len()];
     let mut unsearched = (0..totals.len()).map(|row| Search::of_all(row as u32, &totals[row].1));
     let mut waiting = Vec::new();
     let cell_budget = limits.budget / size_of::<u64>();
     loop {
         let searches_left = waiting.len() + unsearched.len();
-        let buckets = (cell_budget / searches_left.max(1)).clamp(FEWEST_BUCKETS, MOST_BUCKETS);
+        let buckets = (cell_budget / searches_left.max(1)).clamp(MIN_BUCKETS, MAX_BUCKETS);
         let (mut searches, mut cells) = (Vec::new(), 0);
         while cells + searches.len() * Search::COST_IN_CELLS < cell_budget.max(1) {
             let Some(mut search) = waiting.pop().or_else(|| unsearched.next()) else {
@@ -83,44 +83,44 @@ pub(super) fn summarize<P: Probe>(
 }
 
 /// Every key's totals, and its row among them.
-struct Census<K> {
+struct KeyTotals<K> {
     rows: FxHashMap<K, u32>,
     totals: Vec<(K, Totals)>,
 }
 
-fn take_census<P: Probe>(
+fn total_by_key<P: Probe>(
     logs: &impl CallSource,
     new_probe: &(impl Fn(usize) -> P + Sync),
     limit: usize,
-) -> Result<Census<P::Key>, Error> {
-    let shared = Mutex::new(Census {
+) -> Result<KeyTotals<P::Key>, Error> {
+    let shared = Mutex::new(KeyTotals {
         rows: FxHashMap::default(),
         totals: Vec::new(),
     });
     let batches = pass(logs, new_probe, || Batch {
         samples: Vec::new(),
-        census: &shared,
+        by_key: &shared,
         limit,
     })?;
     batches.into_iter().for_each(|mut batch| batch.flush());
-    let mut census = shared.into_inner().unwrap_or_else(PoisonError::into_inner);
-    if census.totals.len() > limit {
+    let mut by_key = shared.into_inner().unwrap_or_else(PoisonError::into_inner);
+    if by_key.totals.len() > limit {
         return Err(Error::TooMany {
             what: "different functions, threads or calling paths to measure",
             limit,
         });
     }
-    census.totals.sort_unstable_by_key(|&(key, _)| Reverse(key));
-    for (row, (key, _)) in (0..).zip(&census.totals) {
-        census.rows.entry(*key).and_modify(|old| *old = row);
+    by_key.totals.sort_unstable_by_key(|&(key, _)| Reverse(key));
+    for (row, (key, _)) in (0..).zip(&by_key.totals) {
+        by_key.rows.entry(*key).and_modify(|old| *old = row);
     }
-    Ok(census)
+    Ok(by_key)
 }
 
-/// One core's samples on their way into the census.
+/// One core's samples on their way into the by_key.
 struct Batch<'a, K> {
     samples: Vec<Sample<K>>,
-    census: &'a Mutex<Census<K>>,
+    by_key: &'a Mutex<KeyTotals<K>>,
     limit: usize,
 }
 
@@ -128,8 +128,8 @@ impl<K: Copy + Hash + Eq> Batch<'_, K> {
     const SIZE: usize = 1 << 13;
 
     fn flush(&mut self) {
-        let Census { rows, totals } =
-            &mut *self.census.lock().unwrap_or_else(PoisonError::into_inner);
+        let KeyTotals { rows, totals } =
+            &mut *self.by_key.lock().unwrap_or_else(PoisonError::into_inner);
         for Sample { key, value, addend } in self.samples.drain(..) {
             if totals.len() > self.limit {
                 return;

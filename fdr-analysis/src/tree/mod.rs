@@ -16,7 +16,7 @@
 //! ```
 
 mod calls;
-mod outline;
+mod pruned;
 pub(crate) mod stacks;
 mod walker;
 
@@ -30,9 +30,9 @@ use crate::Error;
 use crate::call_tree::Mark;
 use crate::frames::{FrameTable, Lookup};
 use calls::Calls;
-pub use outline::{Outline, OutlineNode};
+pub use pruned::{PrunedNode, PrunedTree};
 use stacks::Stacks;
-pub use walker::{Direction, Walker};
+pub use walker::Walker;
 
 /// The name of the outermost frame of a stack whose real ones are missing.
 pub const CUT: &str = "[cut]";
@@ -70,6 +70,15 @@ impl Subject {
                 | (Self::Allocations, SampleKind::Allocation)
         )
     }
+}
+
+/// Which end of the stacks a tree's roots are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    /// The outermost frames; a node's children are its callees.
+    TopDown,
+    /// The innermost frames; a node's children are its callers.
+    BottomUp,
 }
 
 /// Which stacks count, and which of their frames. Only `per_thread` concerns calls.
@@ -221,7 +230,6 @@ impl<'a> Profile<'a> {
     }
 
     /// The cut stacks that were left out for lack of [`Options::root`], though they may have had it.
-    #[doc(hidden)]
     pub fn cut_before_root(&self) -> Amount {
         match &self.content {
             Content::Calls(_) => Amount::default(),

@@ -318,13 +318,13 @@ fn find_root(table: &FrameTable, query: &str) -> Result<Vec<u32>, LookupError> {
         candidates, count, ..
     } = &error
     {
-        let namesakes = candidates
+        let same_name = candidates
             .iter()
             .take(1)
             .flat_map(|(_, name)| table.find(name));
-        let namesakes = Vec::from_iter(namesakes);
-        if namesakes.len() == *count {
-            return Ok(namesakes);
+        let same_name = Vec::from_iter(same_name);
+        if same_name.len() == *count {
+            return Ok(same_name);
         }
     }
     Err(error)

@@ -6,18 +6,9 @@ use std::ops::Range;
 
 use super::calls::{Calls, ticks};
 use super::stacks::{Position, Stacks};
-use super::{Amount, Content, PARTIAL, Profile, Subject, Totals};
+use super::{Amount, Content, Direction, PARTIAL, Profile, Subject, Totals};
 use crate::call_tree::{Mark, Node, Root};
 use crate::frames::Line;
-
-/// Which end of the stacks a tree's roots are.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Direction {
-    /// The outermost frames; a node's children are its callees.
-    TopDown,
-    /// The innermost frames; a node's children are its callers.
-    BottomUp,
-}
 
 /// How far a stack has been read.
 #[derive(Clone, Copy, Debug, Default)]
@@ -208,8 +199,7 @@ impl<'p> Walker<'p> {
     }
 
     /// The name, followed by [`PARTIAL`] if this very function was switched off for a time.
-    #[doc(hidden)]
-    pub fn marked_name(&self) -> Cow<'p, str> {
+    pub fn display_name(&self) -> Cow<'p, str> {
         match self.function() {
             Some(function) if self.profile.off.contains(function) => self.name() + PARTIAL,
             _ => self.name(),

@@ -12,7 +12,7 @@ use super::color::{Color, GROWTH};
 use super::label::Name;
 
 /// Keeps a tooltip, with its two names escaped, under Graphviz's 16 kB for a string.
-const LONGEST_IN_TOOLTIP: usize = 1000;
+const MAX_TOOLTIP_NAME_BYTES: usize = 1000;
 
 /// Writes `diff` as `llvm-xray graph-diff` does: figures are changes in percent.
 ///
@@ -39,7 +39,7 @@ pub fn write_graph_diff(
         let texts = ends.map(|end| end.map_or(Cow::from("F0"), |id| names.name(id)));
         let [caller, callee] = texts.each_ref().map(|text| Name {
             text,
-            longest: LONGEST_IN_TOOLTIP,
+            longest: MAX_TOOLTIP_NAME_BYTES,
             in_record: false,
         });
         let change = |stat| edge.change(stat);

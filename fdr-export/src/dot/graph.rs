@@ -137,14 +137,14 @@ impl<'a, T> Figures<'a, T> {
         {
             None => String::new(),
             Some((Stat::Count, count)) => count.to_string(),
-            Some((stat, ticks)) => Scientific(self.graph.in_units(stat, ticks)).to_string(),
+            Some((stat, ticks)) => Scientific(self.graph.count_or_seconds(stat, ticks)).to_string(),
         }
     }
 
     fn color(&self, item: &T) -> String {
         let attribute = self.color.and_then(|(stat, largest)| {
-            let share = self.graph.in_units(stat, (self.get)(item, stat)?)
-                / self.graph.in_units(stat, largest);
+            let share = self.graph.count_or_seconds(stat, (self.get)(item, stat)?)
+                / self.graph.count_or_seconds(stat, largest);
             Some(format!(" color=\"{}\"", HEAT.at(share.sqrt())))
         });
         attribute.unwrap_or_default()

@@ -44,7 +44,6 @@ impl fmt::Display for Name<'_> {
 }
 
 /// A number as C's `%e` prints it.
-#[doc(hidden)]
 pub struct Scientific(pub f64);
 
 impl fmt::Display for Scientific {

@@ -9,7 +9,7 @@ use super::compact::compact;
 use super::packet::{Edge, Event, Key, Table, event, intern_text};
 use super::tracks::{Lane, Tracks};
 use crate::text::event_name;
-use crate::timeline::{Pen, ThreadKey, Timeline};
+use crate::timeline::{ThreadKey, Timeline, TimelineSink};
 
 /// The size in a log of an argument, or of an event's header.
 const METADATA_BYTES: usize = 16;
@@ -39,7 +39,7 @@ impl<'a> Calls<'a> {
     }
 }
 
-impl Pen for Calls<'_> {
+impl TimelineSink for Calls<'_> {
     fn begin_thread(&mut self, thread: ThreadKey, _: bool) {
         (self.track, self.gaps) = (self.tracks.of_thread(thread), None);
     }

@@ -14,7 +14,7 @@ use crate::protobuf::Fields;
 /// A field of `TracePacket`.
 const COMPRESSED_PACKETS: u32 = 50;
 /// The format asks that a compressed packet stay under 512 KB.
-const LARGEST_DEFLATED: usize = 500_000;
+const MAX_DEFLATED_BYTES: usize = 500_000;
 const CHUNK_BYTES: usize = 256 << 10;
 
 /// Deflates `packets` if they are too large for the `log_bytes` that they stand for.
@@ -33,7 +33,7 @@ pub(super) fn compact(packets: &mut Vec<u8>, log_bytes: usize) {
         let (chunk, later) = rest.split_at(size);
         let mut encoder = ZlibEncoder::new(Vec::new(), Compression::fast());
         match encoder.write_all(chunk).and_then(|()| encoder.finish()) {
-            Ok(deflated) if deflated.len() < chunk.len().min(LARGEST_DEFLATED) => {
+            Ok(deflated) if deflated.len() < chunk.len().min(MAX_DEFLATED_BYTES) => {
                 packet(packets, |out| _ = out.bytes(COMPRESSED_PACKETS, deflated));
             }
             _ => packets.extend_from_slice(chunk),

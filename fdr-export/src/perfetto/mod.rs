@@ -8,7 +8,7 @@ mod compact;
 mod packet;
 mod phases;
 mod samples;
-mod stretches;
+mod thread_states;
 mod tracks;
 
 use std::io::Write;
@@ -25,7 +25,7 @@ const VIEWER_LIMIT: u64 = 5_000_000;
 /// How much of the phases or samples is written at once.
 const BATCH_BYTES: usize = 128 << 10;
 /// The engine drops slices that are nested deeper.
-const DEEPEST: u32 = 512;
+const MAX_DEPTH: u32 = 512;
 
 pub(crate) fn write(
     log: &Log,
@@ -48,15 +48,15 @@ pub(crate) fn write(
     out.write_all(&opening)?;
     timeline.write(out, || Calls::new(&tracks))?;
     let phases = phases::write(log, &timeline, &tracks, out)?;
-    let stretches = stretches::write(log, &timeline, &tracks, out)?;
+    let states = thread_states::write(log, &timeline, &tracks, out)?;
     let samples = samples::write(&stacks, &timeline, &tracks, out)?;
 
-    let count = timeline.calls() + timeline.events() + samples + phases + stretches;
+    let count = timeline.calls() + timeline.events() + samples + phases + states;
     let mut warnings: Vec<_> = timeline.warnings().collect();
     warnings.extend(too_large("Perfetto", "slices", count, VIEWER_LIMIT));
-    if timeline.depth() > DEEPEST {
+    if timeline.depth() > MAX_DEPTH {
         let message = format!(
-            "calls nest {} deep, and Perfetto shows only {DEEPEST} levels; \
+            "calls nest {} deep, and Perfetto shows only {MAX_DEPTH} levels; \
              cut them with --function or --min-duration",
             timeline.depth()
         );

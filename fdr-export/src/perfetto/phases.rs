@@ -8,8 +8,8 @@ use rustc_hash::FxHashMap;
 
 use super::packet::{Edge, Key, event};
 use super::tracks::{Lane, Tracks};
-use crate::phase_slices::{self, Side};
 use crate::timeline::Timeline;
+use crate::timeline::phases::{Side, walk_slices};
 
 /// Returns how many slices there are.
 pub(super) fn write(
@@ -32,7 +32,7 @@ pub(super) fn write(
         });
         lanes[index].1 = cycle.end_tick;
         let lane = lanes[index].0;
-        phase_slices::walk(cycle, |slice, side| match side {
+        walk_slices(cycle, |slice, side| match side {
             Side::Begin => {
                 count += 1;
                 let time = timeline.time(slice.start_tick);

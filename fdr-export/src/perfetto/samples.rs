@@ -21,7 +21,7 @@ const MAPPING: u64 = 1;
 /// What a sample takes in a log without its stack, at least.
 const SAMPLE_BYTES: usize = 64;
 /// Bounds the memory of the interned stacks. One that was forgotten is interned again.
-const MOST_REMEMBERED: usize = 400_000;
+const MAX_CACHED_STACKS: usize = 400_000;
 
 /// Returns the number of samples.
 pub(super) fn write(
@@ -145,7 +145,7 @@ impl<'a> Writer<'a> {
                 mapping.integer(7, 1);
             });
         }
-        if self.callstacks.len() >= MOST_REMEMBERED {
+        if self.callstacks.len() >= MAX_CACHED_STACKS {
             self.callstacks.clear();
         }
         let frames = stack

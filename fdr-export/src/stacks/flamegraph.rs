@@ -19,7 +19,7 @@ const COARSEST: u64 = 625;
 const MAX_FRAMES: usize = 50_000;
 const MAX_TEXT_BYTES: usize = 32 << 20;
 /// inferno adds and subtracts amounts unchecked, and those of a damaged log may have any size.
-const LARGEST_SUM: u64 = i64::MAX as u64;
+const MAX_SUM: u64 = i64::MAX as u64;
 
 /// Two code points that are no characters carry names through inferno, and are taken out of its SVG.
 /// Within `EDGE`s, no name reads as a count, a comment or an annotation.
@@ -31,7 +31,7 @@ pub(super) fn write(
     max_depth: usize,
     out: &mut impl Write,
 ) -> io::Result<Vec<Warning>> {
-    let (flames, warning) = Flames::of(profile, max_depth);
+    let (graph, warning) = FlameGraph::of(profile, max_depth);
     let (what, unit) = match profile.subject() {
         Subject::Calls => ("Time in calls", "ns"),
         Subject::Allocations => ("Allocated bytes", "bytes"),
@@ -45,7 +45,7 @@ pub(super) fn write(
     if profile.subject() == Subject::Allocations {
         options.colors = Palette::Basic(BasicPalette::Mem);
     }
-    flames.draw(options, None, out)?;
+    graph.draw(options, None, out)?;
     Ok(Vec::from_iter(warning))
 }
 
@@ -63,20 +63,20 @@ pub(super) struct Frame {
 }
 
 /// The frames to draw, each directly before those above it. The first is the whole.
-pub(super) struct Flames {
+pub(super) struct FlameGraph {
     pub frames: Vec<Frame>,
     text_bytes: usize,
     is_cut: bool,
 }
 
-impl Flames {
+impl FlameGraph {
     /// A picture that is too large loses its narrowest frames first, and then its highest.
     pub(super) fn of(profile: &Profile<'_>, mut max_depth: usize) -> (Self, Option<Warning>) {
         let (mut parts, mut remedy) = (FINEST, "`fdr convert --max-depth` sets the limit");
         loop {
-            if let Some(flames) = Self::within(profile, parts, max_depth) {
-                let warning = flames.is_cut.then(|| cut_at(max_depth, remedy));
-                return (flames, warning);
+            if let Some(graph) = Self::within(profile, parts, max_depth) {
+                let warning = graph.is_cut.then(|| cut_at(max_depth, remedy));
+                return (graph, warning);
             } else if parts > COARSEST {
                 parts /= 2;
             } else {
@@ -98,7 +98,7 @@ impl Flames {
             text_bytes: 0,
             name: String::new(),
         };
-        let mut flames = Self {
+        let mut graph = Self {
             frames: vec![whole],
             text_bytes: 0,
             is_cut: false,
@@ -108,26 +108,26 @@ impl Flames {
             let mut path = vec![match thread {
                 None => 0,
                 Some(_) if total < least => continue,
-                Some(thread) => flames.add(0, None, &thread_frame(profile, thread), total),
+                Some(thread) => graph.add(0, None, &thread_frame(profile, thread), total),
             }];
             walker.down();
             while let depth @ 1.. = walker.depth() {
                 let total = size(walker.amount());
                 if total < least || depth > max_depth {
-                    flames.is_cut |= total >= least;
+                    graph.is_cut |= total >= least;
                     // The later siblings are no larger.
                     walker.up();
                     walker.skip_branch();
                     continue;
                 }
                 path.truncate(depth);
-                path.push(flames.add(
+                path.push(graph.add(
                     path[depth - 1],
                     walker.function(),
-                    &walker.marked_name(),
+                    &walker.display_name(),
                     total,
                 ));
-                if flames.frames.len() > MAX_FRAMES || flames.text_bytes > MAX_TEXT_BYTES {
+                if graph.frames.len() > MAX_FRAMES || graph.text_bytes > MAX_TEXT_BYTES {
                     return None;
                 }
                 if !walker.down() {
@@ -136,10 +136,10 @@ impl Flames {
             }
         }
         // inferno takes the whole for the sum of the stacks.
-        if let rest @ 1.. = flames.frames[0].own {
-            flames.add(0, None, "[other]", rest);
+        if let rest @ 1.. = graph.frames[0].own {
+            graph.add(0, None, "[other]", rest);
         }
-        Some(flames)
+        Some(graph)
     }
 
     fn add(&mut self, parent: usize, function: Option<u32>, name: &str, total: u64) -> usize {
@@ -169,14 +169,14 @@ impl Flames {
         if self.frames.len() == 1 {
             return out.write_all(EMPTY.as_bytes());
         }
-        let (mut lines, mut stack, mut room) = (Vec::new(), String::new(), LARGEST_SUM);
+        let (mut lines, mut stack, mut room) = (Vec::new(), String::new(), MAX_SUM);
         for (index, frame) in self.frames.iter().enumerate().skip(1) {
             stack.truncate(self.frames[frame.parent].text_bytes);
             stack.push_str(&frame.name);
             let own = frame.own.min(room);
             room -= own;
             lines.push(match before {
-                Some(before) => format!("{stack} {} {own}", before[index].min(LARGEST_SUM)),
+                Some(before) => format!("{stack} {} {own}", before[index].min(MAX_SUM)),
                 None => format!("{stack} {own}"),
             });
             stack.push(';');

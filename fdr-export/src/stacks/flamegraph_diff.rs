@@ -11,7 +11,7 @@ use inferno::flamegraph::Options;
 use rustc_hash::FxHashMap;
 
 use super::DEFAULT_MAX_DEPTH;
-use super::flamegraph::{Flames, Frame};
+use super::flamegraph::{FlameGraph, Frame};
 use crate::Error;
 
 /// Draws `diff`, which was made of `logs`, as SVG. Returns warnings of what is left out.
@@ -27,7 +27,7 @@ pub fn write_flamegraph_diff(
     let [first, second] = [0, 1].map(|run| &logs.logs()[run]);
     let alone = LogSet::from(second.clone());
     let profile = Profile::of(&alone, Subject::Calls, &tree::Options::default())?;
-    let (flames, warning) = Flames::of(&profile, DEFAULT_MAX_DEPTH);
+    let (graph, warning) = FlameGraph::of(&profile, DEFAULT_MAX_DEPTH);
 
     let mut options = Options::default();
     options.title = format!("From {} to {}", first.name(), second.name());
@@ -36,8 +36,8 @@ pub fn write_flamegraph_diff(
             .into(),
     );
     options.count_name = "ns".into();
-    let before = own_times_without_changes(logs, diff, &flames.frames);
-    flames.draw(options, Some(&before), out)?;
+    let before = own_times_without_changes(logs, diff, &graph.frames);
+    graph.draw(options, Some(&before), out)?;
     Ok(Vec::from_iter(warning))
 }
 

@@ -5,9 +5,9 @@ use std::io::{self, Write};
 use fdr_analysis::tree::{Profile, Subject, Walker};
 use fdr_indexer::Warning;
 
-use super::descent::{Own, Path, descend};
+use super::traversal::{Path, SelfAmount, traverse};
 use super::weight;
-use crate::text::{Memo, Text};
+use crate::text::{Text, TextCache};
 
 pub(super) fn write(
     profile: &Profile<'_>,
@@ -16,17 +16,17 @@ pub(super) fn write(
 ) -> io::Result<Vec<Warning>> {
     let mut lines = Lines {
         subject: profile.subject(),
-        names: Memo::new(),
+        names: TextCache::new(),
         stack: Vec::new(),
         starts: Vec::new(),
         out,
     };
-    Ok(Vec::from_iter(descend(profile, max_depth, &mut lines)?))
+    Ok(Vec::from_iter(traverse(profile, max_depth, &mut lines)?))
 }
 
 struct Lines<W> {
     subject: Subject,
-    names: Memo<Option<u32>>,
+    names: TextCache<Option<u32>>,
     /// Each frame is followed by `;`.
     stack: Vec<u8>,
     starts: Vec<usize>,
@@ -41,13 +41,13 @@ impl<W: Write> Path<'_> for Lines<W> {
 
     fn enter(&mut self, walker: &Walker<'_>) {
         let name = self.names.get(walker.function(), |text| {
-            text.text(folded_name(&walker.marked_name()));
+            text.text(folded_name(&walker.display_name()));
         });
         self.starts.push(self.stack.len());
         self.stack.text(name).text(";");
     }
 
-    fn leave(&mut self, _: &Walker<'_>, own: Own) -> io::Result<()> {
+    fn leave(&mut self, _: &Walker<'_>, own: SelfAmount) -> io::Result<()> {
         let weight = weight(self.subject, own.count, own.value);
         if weight > 0 {
             self.stack.pop();

@@ -1,10 +1,10 @@
 //! The formats that hold stacks with their sums, and no times of day.
 
-mod descent;
 mod flamegraph;
 mod flamegraph_diff;
 mod folded;
 mod pprof;
+mod traversal;
 
 use std::io::{self, BufWriter, Write};
 use std::num::NonZeroUsize;

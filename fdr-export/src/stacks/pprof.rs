@@ -12,7 +12,7 @@ use flate2::write::GzEncoder;
 use rustc_hash::FxHashMap;
 
 use super::OFF_REMARK;
-use super::descent::{Own, Path, descend};
+use super::traversal::{Path, SelfAmount, traverse};
 use crate::protobuf::Fields;
 
 // The fields of `Profile`.
@@ -45,7 +45,7 @@ pub(super) fn write(
         thread: None,
     };
     writer.begin();
-    let warning = descend(profile, max_depth, &mut writer)?;
+    let warning = traverse(profile, max_depth, &mut writer)?;
     writer.out.write_all(&writer.batch)?;
     writer.out.finish()?;
     Ok(Vec::from_iter(warning))
@@ -124,7 +124,7 @@ impl<'p, W: Write> Writer<'p, W> {
         }
         let id = self.functions.len() as u64 + 1;
         self.functions.insert((function, file), id);
-        let name = walker.marked_name();
+        let name = walker.display_name();
         let [name, file] = [&*name, file].map(|text| self.string(text));
         self.batch.message(FUNCTION, |function| {
             function.integer(1, id).integer(2, name).integer(4, file);
@@ -177,7 +177,7 @@ impl<'p, W: Write> Path<'p> for Writer<'p, W> {
         self.path.push((location, outer > 0));
     }
 
-    fn leave(&mut self, walker: &Walker<'p>, own: Own) -> io::Result<()> {
+    fn leave(&mut self, walker: &Walker<'p>, own: SelfAmount) -> io::Result<()> {
         let values = match self.profile.subject() {
             Subject::Calls => [walker.complete_calls(), own.count],
             _ => [own.count, own.value],

@@ -41,7 +41,7 @@ pub(super) fn jobs<'a>(log: &'a Log, selection: &'a Selection) -> Jobs<'a> {
     Box::new(parts.map(move |part| -> Job<'a> {
         let off = Arc::clone(&off);
         Box::new(move |rows| {
-            Ok(part?.visit(&mut Lister {
+            Ok(part?.visit(&mut RowWriter {
                 log,
                 selection,
                 off: &off,
@@ -53,7 +53,7 @@ pub(super) fn jobs<'a>(log: &'a Log, selection: &'a Selection) -> Jobs<'a> {
     }))
 }
 
-struct Lister<'a, 'r, 'e> {
+struct RowWriter<'a, 'r, 'e> {
     log: &'a Log,
     selection: &'a Selection,
     off: &'r SwitchedOff,
@@ -63,7 +63,7 @@ struct Lister<'a, 'r, 'e> {
     thread_index: u32,
 }
 
-impl<'a> CallVisitor<'a> for Lister<'a, '_, '_> {
+impl<'a> CallVisitor<'a> for RowWriter<'a, '_, '_> {
     /// The id of the call's row.
     type Frame = i64;
 
@@ -88,7 +88,7 @@ impl<'a> CallVisitor<'a> for Lister<'a, '_, '_> {
     }
 }
 
-impl Lister<'_, '_, '_> {
+impl RowWriter<'_, '_, '_> {
     fn add(&mut self, call: &Call<'_>, id: i64, parent: i64) {
         let Some(thread) = self.thread else { return };
         let (log, clock) = (self.log, self.log.clock());

@@ -6,7 +6,6 @@
     missing_docs,
     reason = "each is the variant of `Values` of the same name"
 )]
-#[doc(hidden)]
 pub enum Type {
     Int,
     Bool,
@@ -19,7 +18,6 @@ pub enum Type {
 /// The name and type of a column.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-#[doc(hidden)]
 pub struct Field {
     /// Unique in its table.
     pub name: &'static str,
@@ -50,7 +48,6 @@ impl Field {
 /// Consecutive rows of a table.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-#[doc(hidden)]
 pub struct Batch {
     /// How many.
     pub rows: usize,
@@ -61,7 +58,6 @@ pub struct Batch {
 /// One field of each row in a batch.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-#[doc(hidden)]
 pub struct Column {
     /// One for each row. That of a null is zero, false or empty.
     pub values: Values,
@@ -72,7 +68,6 @@ pub struct Column {
 /// A column's values. Where there are `offsets`, row `i` has the items `offsets[i]..offsets[i + 1]`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[allow(missing_docs, reason = "the enum describes the fields")]
-#[doc(hidden)]
 pub enum Values {
     /// Numbers.
     Int(Vec<i64>),
@@ -91,7 +86,6 @@ pub enum Values {
 /// Strings that repeat. Each batch has a dictionary of its own.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
-#[doc(hidden)]
 pub struct Texts {
     /// Indices into `words`.
     pub codes: Vec<i32>,

@@ -44,7 +44,6 @@ pub enum Table {
 
 impl Table {
     /// The columns of each of its batches.
-    #[doc(hidden)]
     pub fn fields(self) -> &'static [Field] {
         match self {
             Self::Calls => calls::FIELDS,
@@ -115,7 +114,6 @@ impl Selection {
 /// The batches of one table, in order. None is empty, and an error is the last item.
 ///
 /// Other threads make the next few batches meanwhile, and stop when this is dropped.
-#[doc(hidden)]
 pub struct Stream(Ordered<Batch>, Option<Watch>);
 
 impl Iterator for Stream {
@@ -135,7 +133,6 @@ impl Iterator for Stream {
 }
 
 /// Starts to read `table`. [`Log::warnings`] is complete once the stream has ended.
-#[doc(hidden)]
 pub fn stream(log: Arc<Log>, table: Table, selection: Selection) -> Stream {
     let (producer, batches) = channel();
     let watch = log.watch();
@@ -144,7 +141,6 @@ pub fn stream(log: Arc<Log>, table: Table, selection: Selection) -> Stream {
 }
 
 /// [`stream`] for a process that cannot use rayon's global pool, such as the child of a `fork`.
-#[doc(hidden)]
 pub fn stream_in(
     pool: &'static ThreadPool,
     log: Arc<Log>,

@@ -12,7 +12,7 @@ use super::{Batch, Field, Rows};
 use crate::Error;
 
 /// Each holds a batch or two, so this bounds the memory. One reader cannot keep up with more.
-const MOST_WORKERS: usize = 6;
+const MAX_WORKERS: usize = 6;
 
 /// Gives about a batch of rows.
 pub(crate) type Job<'a> = Box<dyn FnOnce(&mut Rows<'_>) -> Result<(), Error> + Send + 'a>;
@@ -22,7 +22,7 @@ pub(crate) type Jobs<'a> = Box<dyn Iterator<Item = Job<'a>> + Send + 'a>;
 type Results<T> = Receiver<Result<T, Error>>;
 
 pub(crate) fn channel<T>() -> (Producer<T>, Ordered<T>) {
-    let workers = rayon::current_num_threads().min(MOST_WORKERS);
+    let workers = rayon::current_num_threads().min(MAX_WORKERS);
     let (sender, receiver) = sync_channel(workers);
     let ordered = Ordered {
         jobs: Some(receiver),

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::{Batch, Column, Field, Texts, Type, Values};
 
 /// A batch ends when it holds about this much.
-const MOST_BYTES: usize = 16 << 20;
+const MAX_BYTES: usize = 16 << 20;
 
 /// Takes each row's cells in the order of the fields, and then [`Self::end`].
 pub(crate) struct Rows<'e> {
@@ -237,7 +237,7 @@ impl<'e> Rows<'e> {
         debug_assert_eq!(self.next_column, self.fields.len());
         self.next_column = 0;
         self.rows += 1;
-        if self.rows * self.fields.len() * 7 + self.extra_bytes > MOST_BYTES {
+        if self.rows * self.fields.len() * 7 + self.extra_bytes > MAX_BYTES {
             self.flush();
         }
     }

@@ -1,13 +1,14 @@
 //! Calls as the viewers of timelines need them: numbered names, and edges that nest and never go back in time.
 //!
 //! A viewer wants a call's name, which says whether it is complete, when the call begins. So the log
-//! is read twice: a [`survey`] finds the names and the incomplete calls, and then [`Timeline::write`]
-//! gives each part's edges to a [`Pen`].
+//! is read twice: a [`prepass`] finds the names and the incomplete calls, and then [`Timeline::write`]
+//! gives each part's edges to a [`TimelineSink`].
 
+mod emitter;
+pub(crate) mod phases;
+mod prepass;
 mod stacks;
 mod step_back;
-mod survey;
-mod tracer;
 
 use std::io::Write;
 
@@ -16,10 +17,10 @@ use fdr_indexer::{Call, CallStatus, Clock, Log, Thread, Warning, WarningKind};
 
 use crate::Error;
 use crate::ordered;
+use emitter::Emitter;
+use prepass::Prepass;
 pub(crate) use stacks::Stacks;
 pub(crate) use step_back::steps_back;
-use survey::Survey;
-use tracer::Tracer;
 
 /// A job's share of the log. Both readings must cut it alike.
 pub(crate) const PART_BYTES: usize = 128 << 10;
@@ -33,7 +34,7 @@ pub(crate) fn key_of(thread: &Thread) -> ThreadKey {
 
 /// Writes one part of the calls in some format. Times are nanoseconds, and a label is an index into
 /// [`Timeline::labels`].
-pub(crate) trait Pen {
+pub(crate) trait TimelineSink {
     /// What follows is of `thread`. If `is_continued`, an earlier part has had edges of it.
     fn begin_thread(&mut self, thread: ThreadKey, is_continued: bool);
 
@@ -79,24 +80,24 @@ pub(crate) struct Timeline<'a> {
     clock: Clock,
     /// The tick of time 0. Viewers drop negative times.
     origin: u64,
-    survey: Survey,
+    prepass: Prepass,
 }
 
 impl<'a> Timeline<'a> {
     pub(crate) fn of(log: &'a Log) -> Result<Self, Error> {
-        let survey = Survey::of(log)?;
+        let prepass = Prepass::of(log)?;
         let places = log
             .side_records()
             .filter_map(|record| record.thread_interval());
         let origin = places
             .map(|place| place.first_tick)
-            .chain(survey.spans.values().map(|&(first, _)| first))
+            .chain(prepass.spans.values().map(|&(first, _)| first))
             .fold(log.earliest_tick(), u64::min);
         Ok(Self {
             log,
             clock: *log.clock(),
             origin,
-            survey,
+            prepass,
         })
     }
 
@@ -108,7 +109,7 @@ impl<'a> Timeline<'a> {
 
     /// The calls' names, most frequent first. That of an incomplete call ends in its status.
     pub(crate) fn labels(&self) -> impl ExactSizeIterator<Item = String> {
-        self.survey.labels.iter().map(|&(function, status)| {
+        self.prepass.labels.iter().map(|&(function, status)| {
             let name = self.log.symbols().name(function);
             match status {
                 CallStatus::Complete => name.to_string(),
@@ -120,43 +121,43 @@ impl<'a> Timeline<'a> {
     /// The threads that have calls, in the order in which they are written, with the times of their
     /// first and last edges.
     pub(crate) fn spans(&self) -> impl Iterator<Item = (ThreadKey, u64, u64)> {
-        let spans = self.survey.spans.iter();
+        let spans = self.prepass.spans.iter();
         spans.map(|(&thread, &(first, last))| (thread, self.time(first), self.time(last)))
     }
 
     /// For each part of [`PART_BYTES`], where the parts before it left its first thread.
     pub(crate) fn cursors(&self) -> &[Cursor] {
-        &self.survey.cursors
+        &self.prepass.cursors
     }
 
     pub(crate) fn calls(&self) -> u64 {
-        self.survey.counts.calls
+        self.prepass.counts.calls
     }
 
     pub(crate) fn events(&self) -> u64 {
-        self.survey.counts.events
+        self.prepass.counts.events
     }
 
     /// The most calls that are open at once.
     pub(crate) fn depth(&self) -> u32 {
-        self.survey.counts.depth
+        self.prepass.counts.depth
     }
 
-    /// Draws the calls of one thread after another, with a new pen for each part.
-    pub(crate) fn write<P: Pen>(
+    /// Draws the calls of one thread after another, with a new sink for each part.
+    pub(crate) fn write<P: TimelineSink>(
         &self,
         out: &mut (dyn Write + Send),
-        new_pen: impl Fn() -> P + Sync,
+        new_sink: impl Fn() -> P + Sync,
     ) -> Result<(), Error> {
-        let parts = self.log.call_parts(PART_BYTES).zip(&self.survey.cursors);
+        let parts = self.log.call_parts(PART_BYTES).zip(&self.prepass.cursors);
         ordered::write(
             parts,
             out,
             || (),
             |(), (part, &cursor), output| {
-                let mut tracer = Tracer::new(self, cursor, new_pen(), output);
-                part?.visit(&mut tracer)?;
-                tracer.finish();
+                let mut emitter = Emitter::new(self, cursor, new_sink(), output);
+                part?.visit(&mut emitter)?;
+                emitter.finish();
                 Ok(())
             },
         )
@@ -164,11 +165,11 @@ impl<'a> Timeline<'a> {
 
     /// Where the picture departs from the log.
     pub(crate) fn warnings(&self) -> impl Iterator<Item = Warning> {
-        let Survey {
+        let Prepass {
             longest_shift,
             unmarked,
             ..
-        } = self.survey;
+        } = self.prepass;
         let shifted = (longest_shift > 0).then(|| {
             let message = format!(
                 "calls after a step back of their thread's clock are drawn up to {} ns late, with their true durations",

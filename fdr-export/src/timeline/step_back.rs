@@ -1,4 +1,4 @@
-//! Finds out whether any thread's edges go back in time, much more quickly than a survey.
+//! Finds out whether any thread's edges go back in time, much more quickly than a prepass.
 
 use fdr_indexer::{Call, CallVisitor, Entry, EntryOrigin, Log, Thread};
 

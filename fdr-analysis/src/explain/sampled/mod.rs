@@ -1,7 +1,7 @@
 //! What the samples inside slow calls show that those inside typical calls do not.
 
-mod hitters;
-mod inside;
+mod call_samples;
+mod heavy_hitters;
 
 use fdr_indexer::{LogSet, SampleKind};
 
@@ -11,7 +11,7 @@ use crate::Error;
 use crate::frames::{Lookup, MissingBinary};
 use crate::tree::stacks::Expansion;
 use crate::tree::{Amount, Options};
-use inside::Inside;
+use call_samples::CallSamples;
 
 /// Some calls, and the samples that were taken in them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -95,9 +95,9 @@ pub fn explain_samples(
     if logs.logs().iter().all(|log| log.samples().next().is_none()) {
         return Ok(explanation);
     }
-    let population = Population::survey(logs, function, slow)?;
-    let cpu = Inside::of(logs, &population, SampleKind::Cpu)?;
-    let allocations = Inside::of(logs, &population, SampleKind::Allocation)?;
+    let population = Population::of(logs, function, slow)?;
+    let cpu = CallSamples::of(logs, &population, SampleKind::Cpu)?;
+    let allocations = CallSamples::of(logs, &population, SampleKind::Allocation)?;
     let stacks = cpu
         .iter()
         .chain(&allocations)
@@ -109,8 +109,8 @@ pub fn explain_samples(
     let frames = Expansion::of(logs, stacks.map(|&(stack, _)| stack), &options)?;
 
     let name = logs.symbols().name(function);
-    let compare = |inside: Inside<'_>| Sampled {
-        causes: hitters::causes(&inside, &frames, &name, logs.symbols()),
+    let compare = |inside: CallSamples<'_>| Sampled {
+        causes: heavy_hitters::causes(&inside, &frames, &name, logs.symbols()),
         slow: inside.all.slow,
         typical: inside.all.typical,
         uncovered_calls: inside.uncovered_calls,

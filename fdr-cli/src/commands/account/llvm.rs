@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use fdr_analysis::Stat;
 use fdr_analysis::account::Row;
-use fdr_export::{Scientific, csv_name};
+use fdr_export::{Scientific, escape_csv_formula};
 
 use super::Report;
 use crate::partial;
@@ -110,6 +110,6 @@ struct Quoted<'a>(&'a str);
 
 impl fmt::Display for Quoted<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "\"{}\"", csv_name(self.0).replace('"', "\"\""))
+        write!(f, "\"{}\"", escape_csv_formula(self.0).replace('"', "\"\""))
     }
 }

@@ -91,7 +91,7 @@ impl ListedWait {
             from_tid: wait.from_tid,
             to_tid: wait.to_tid,
             meanwhile: wait
-                .meanwhile
+                .blocking_poll
                 .as_ref()
                 .map(|poll| ListedCall::new(logs, poll)),
         }

@@ -48,7 +48,7 @@ pub fn all(draft: &mut Draft<'_>) -> Result<Vec<Value>> {
 }
 
 fn to_json(draft: &mut Draft<'_>, profile: &Profile<'_>, subject: Subject, of: &str) -> Value {
-    let outline = profile.outline(MOST_NODES, MOST_LEVELS);
+    let outline = profile.pruned(MOST_NODES, MOST_LEVELS);
     let mut left_out = Vec::new();
     if let Some(size) = outline.largest_left_out {
         let size = match subject {

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use anyhow::Result;
 use fdr_analysis::phases::Phases;
-use fdr_analysis::timeline::{MOST_LEVELS, call_nearest, timeline};
+use fdr_analysis::timeline::{MAX_LEVELS, call_nearest, timeline};
 use fdr_analysis::{Explanation, TimedCall};
 use fdr_indexer::EventKind;
 use serde_json::{Value, json};
@@ -51,7 +51,7 @@ fn to_json(
     let length = |start: u64, end: u64| clock.nanoseconds(end.saturating_sub(start));
 
     let spans: Vec<_> = found
-        .spans
+        .slices
         .iter()
         .map(|span| {
             json!([
@@ -99,7 +99,7 @@ fn to_json(
     }
     if found.too_deep > 0 {
         let calls = counted(found.too_deep, "call");
-        left_out.push(format!("lacks {calls} below level {MOST_LEVELS}"));
+        left_out.push(format!("lacks {calls} below level {MAX_LEVELS}"));
     }
     if found.event_count > events.len() as u64 {
         let all = count(found.event_count);

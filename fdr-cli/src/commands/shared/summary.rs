@@ -145,7 +145,7 @@ pub fn say_open_calls(log: &Log) {
 
 /// The newest cycles that never ended, each with its open phases.
 fn say_open_phases(log: &Log, most: usize) {
-    for cycle in Phases::left_open(log, most).cycles.iter().rev() {
+    for cycle in Phases::last_unfinished(log, most).cycles.iter().rev() {
         let open = cycle
             .phases
             .iter()

@@ -85,7 +85,8 @@ fn list_with_splits(archive: &Archive<'_>, calls: &[TimedCall]) -> Result<Vec<Li
     archive.read(|wave| -> Result<()> {
         for (index, log) in wave {
             let is_listed = calls.iter().any(|call| call.log == *index);
-            let Some(Some(schedule)) = is_listed.then(|| Schedule::in_set(logs, *index, log))
+            let Some(Some(schedule)) =
+                is_listed.then(|| Schedule::in_common_ticks(logs, *index, log))
             else {
                 continue;
             };

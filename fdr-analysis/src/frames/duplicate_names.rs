@@ -27,9 +27,9 @@ pub(super) enum Place {
 
 /// The logs and origins in which one name occurs.
 #[derive(Default)]
-pub(super) struct Namesakes(FxHashMap<Origin, Vec<usize>>);
+pub(super) struct DuplicateName(FxHashMap<Origin, Vec<usize>>);
 
-impl Namesakes {
+impl DuplicateName {
     pub(super) fn add(&mut self, origin: Origin, log: usize) {
         let logs = self.0.entry(origin).or_default();
         if !logs.contains(&log) {

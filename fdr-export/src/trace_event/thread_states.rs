@@ -5,15 +5,15 @@ use std::io::{self, Write};
 use fdr_analysis::off_cpu::Schedule;
 use fdr_indexer::Log;
 
+use super::{Timeline, element_start};
 use crate::text::Text;
-use crate::trace_event::{Timeline, element_start};
 
 /// Returns how many slices there are.
 pub(crate) fn write(log: &Log, timeline: Timeline, out: &mut impl Write) -> io::Result<u64> {
     let schedule = Schedule::of(log).unwrap_or_default();
-    let stretches: Vec<_> = schedule.stretches().collect();
+    let intervals: Vec<_> = schedule.intervals().collect();
     let mut bytes = Vec::new();
-    for lane in stretches.chunk_by(|a, b| (a.pid, a.tid) == (b.pid, b.tid)) {
+    for lane in intervals.chunk_by(|a, b| (a.pid, a.tid) == (b.pid, b.tid)) {
         let (first, last) = (lane[0], lane[lane.len() - 1]);
         let mut edge = |name: &str, phase, tick| {
             bytes.clear();
@@ -28,11 +28,11 @@ pub(crate) fn write(log: &Log, timeline: Timeline, out: &mut impl Write) -> io::
         // Viewers show an async track under its process, by the name of its first slice.
         let title = format!("states of thread {}", first.tid);
         edge(&title, "b", first.start_tick)?;
-        for stretch in lane {
-            edge(stretch.state.name(), "b", stretch.start_tick)?;
-            edge(stretch.state.name(), "e", stretch.end_tick)?;
+        for interval in lane {
+            edge(interval.state.name(), "b", interval.start_tick)?;
+            edge(interval.state.name(), "e", interval.end_tick)?;
         }
         edge(&title, "e", last.end_tick)?;
     }
-    Ok(stretches.len() as u64)
+    Ok(intervals.len() as u64)
 }

@@ -1,13 +1,13 @@
-//! The second reading of a log: turns one part's calls into strokes of a pen.
+//! The second reading of a log: turns one part's calls into strokes of a sink.
 
 use fdr_indexer::{Call, CallVisitor, Entry, EntryOrigin, Event, EventKind, Thread};
 
-use super::{Cursor, Pen, Timeline, key_of};
+use super::{Cursor, Timeline, TimelineSink, key_of};
 use crate::ordered::Output;
 
-pub(super) struct Tracer<'a, 'q, 'w, P> {
+pub(super) struct Emitter<'a, 'q, 'w, P> {
     timeline: &'a Timeline<'a>,
-    pen: P,
+    sink: P,
     output: &'a mut Output<'q, 'w>,
     /// The cursor of the next thread to begin. Only a part's first can be in mid-thread.
     inherited: Cursor,
@@ -18,16 +18,16 @@ pub(super) struct Tracer<'a, 'q, 'w, P> {
     is_in_list: bool,
 }
 
-impl<'a, 'q, 'w, P: Pen> Tracer<'a, 'q, 'w, P> {
+impl<'a, 'q, 'w, P: TimelineSink> Emitter<'a, 'q, 'w, P> {
     pub(super) fn new(
         timeline: &'a Timeline<'a>,
         inherited: Cursor,
-        pen: P,
+        sink: P,
         output: &'a mut Output<'q, 'w>,
     ) -> Self {
         Self {
             timeline,
-            pen,
+            sink,
             output,
             inherited,
             cursor: inherited,
@@ -38,7 +38,7 @@ impl<'a, 'q, 'w, P: Pen> Tracer<'a, 'q, 'w, P> {
 
     pub(super) fn finish(mut self) {
         self.end_gap(None);
-        self.pen.finish(&mut self.output.bytes);
+        self.sink.finish(&mut self.output.bytes);
     }
 
     /// Notes that the thread has a record at `tick`.
@@ -57,12 +57,12 @@ impl<'a, 'q, 'w, P: Pen> Tracer<'a, 'q, 'w, P> {
         if let Some(start) = self.open_gap.take() {
             let [start, end] = [start, end.unwrap_or(start).max(start)]
                 .map(|tick| self.timeline.time(self.cursor.place(tick)));
-            self.pen.gap(start, end, &mut self.output.bytes);
+            self.sink.gap(start, end, &mut self.output.bytes);
         }
     }
 }
 
-impl<'l, P: Pen> CallVisitor<'l> for Tracer<'_, '_, '_, P> {
+impl<'l, P: TimelineSink> CallVisitor<'l> for Emitter<'_, '_, '_, P> {
     /// The call's label.
     type Frame = u32;
 
@@ -70,18 +70,18 @@ impl<'l, P: Pen> CallVisitor<'l> for Tracer<'_, '_, '_, P> {
         self.end_gap(None);
         self.cursor = std::mem::take(&mut self.inherited);
         let is_continued = self.cursor.last_tick.is_some();
-        self.pen.begin_thread(key_of(thread), is_continued);
+        self.sink.begin_thread(key_of(thread), is_continued);
         0
     }
 
     #[inline(always)]
     fn enter(&mut self, entry: &Entry<'l>, _: &mut u32) -> u32 {
-        let label = self.timeline.survey.label(entry);
+        let label = self.timeline.prepass.label(entry);
         if entry.origin != EntryOrigin::Resumed {
             self.see(entry.seen_tick);
             self.is_in_list = entry.origin == EntryOrigin::Listed;
             let time = self.timeline.time(self.cursor.advance(entry.tick));
-            self.pen
+            self.sink
                 .open(label, time, entry.arguments, &mut self.output.bytes);
         }
         label
@@ -91,7 +91,7 @@ impl<'l, P: Pen> CallVisitor<'l> for Tracer<'_, '_, '_, P> {
     fn leave(&mut self, call: &Call<'l>, label: u32, _: &mut u32) {
         self.see(call.end_tick);
         let time = self.timeline.time(self.cursor.advance(call.end_tick));
-        self.pen.close(label, time, call, &mut self.output.bytes);
+        self.sink.close(label, time, call, &mut self.output.bytes);
     }
 
     fn user_event(&mut self, event: &Event<'l>) {
@@ -103,7 +103,7 @@ impl<'l, P: Pen> CallVisitor<'l> for Tracer<'_, '_, '_, P> {
         {
             self.see(event.tick);
             let time = self.timeline.time(self.cursor.place(event.tick));
-            self.pen
+            self.sink
                 .event(time, event_type, payload, &mut self.output.bytes);
         }
     }

@@ -8,7 +8,7 @@ use rustc_hash::FxHashSet;
 use super::{recorder, visit_both};
 use crate::Error;
 use crate::call_tree::MAX_PATHS;
-use crate::hiding::hidden_functions;
+use crate::merge_functions::functions_to_merge;
 use crate::paths::Paths;
 
 /// The calls of a path or a function in one run, but for those whose entry was lost.
@@ -36,7 +36,7 @@ pub(super) fn add_pair(sum: &mut [Count; 2], other: &[Count; 2]) {
     sum[1] += other[1];
 }
 
-pub(super) struct Census {
+pub(super) struct Totals {
     pub paths: Paths,
     /// The root's is the sum of all.
     pub by_path: Vec<[Count; 2]>,
@@ -49,16 +49,16 @@ pub(super) struct Census {
     pub ticks: [u64; 2],
     pub costs: [EventCost; 2],
     /// The functions that count as part of their callers.
-    pub hidden: FxHashSet<u32>,
+    pub merged: FxHashSet<u32>,
 }
 
-impl Census {
+impl Totals {
     pub(super) fn of(logs: &LogSet) -> Result<Self, Error> {
-        let (hidden, costs) = (hidden_functions(logs, &[]), recorder::costs(logs));
-        let [mut first, mut second] = visit_both(logs, &hidden, |_| Counter::default())?;
+        let (merged, costs) = (functions_to_merge(logs, &[]), recorder::costs(logs));
+        let [mut first, mut second] = visit_both(logs, &merged, |_| Counter::default())?;
         let ticks = [first.ticks(), second.ticks()];
-        first.take_out(costs[0]);
-        second.take_out(costs[1]);
+        first.subtract_recorder_cost(costs[0]);
+        second.subtract_recorder_cost(costs[1]);
         let spans =
             [&first, &second].map(|run| run.last_tick.saturating_sub(logs.clock().start_tick()));
         let mut paths = first.paths;
@@ -97,7 +97,7 @@ impl Census {
             spans,
             ticks,
             costs,
-            hidden,
+            merged,
         })
     }
 
@@ -122,7 +122,7 @@ impl Counter {
         paths.fold(0, |sum, count| sum.saturating_add(count.self_ticks))
     }
 
-    fn take_out(&mut self, cost: EventCost) {
+    fn subtract_recorder_cost(&mut self, cost: EventCost) {
         let mut callee_calls = vec![0; self.counts.len()];
         // Backwards, a node comes after all its children.
         for node in (1..self.counts.len()).rev() {

@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Evidence;
 use crate::Error;
-use crate::explain::FEWEST_TYPICAL;
+use crate::explain::MIN_TYPICAL;
 use crate::explain::population::{Class, Population};
 use crate::off_cpu::Schedule;
 use crate::tree::Amount;
@@ -17,17 +17,17 @@ use crate::tree::stacks::Recorded;
 type ThreadKey = (u32, u32, u64);
 
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Sides {
+pub(super) struct SlowAndTypical {
     pub slow: Evidence,
     pub typical: Evidence,
 }
 
 /// The samples of one kind in the calls that are compared.
-pub(super) struct Inside<'a> {
+pub(super) struct CallSamples<'a> {
     pub kind: SampleKind,
     /// Their `calls` are 0.
-    pub stacks: Vec<(Recorded<'a>, Sides)>,
-    pub all: Sides,
+    pub stacks: Vec<(Recorded<'a>, SlowAndTypical)>,
+    pub all: SlowAndTypical,
     pub uncovered_calls: u64,
     /// No typical call takes longer.
     pub longest_typical_ns: u64,
@@ -35,26 +35,26 @@ pub(super) struct Inside<'a> {
     pub callers: FxHashSet<u32>,
 }
 
-impl<'a> Inside<'a> {
+impl<'a> CallSamples<'a> {
     /// `None` if the logs have no samples of this kind at all.
     pub(super) fn of(
         logs: &'a LogSet,
         population: &Population,
         kind: SampleKind,
     ) -> Result<Option<Self>, Error> {
-        let timelines: Vec<_> = (0..logs.logs().len())
-            .map(|log| Timeline::of(logs, log, kind))
+        let indices: Vec<_> = (0..logs.logs().len())
+            .map(|log| SampleIndex::of(logs, log, kind))
             .collect();
-        if timelines.iter().all(|timeline| timeline.threads.is_empty()) {
+        if indices.iter().all(|by_thread| by_thread.threads.is_empty()) {
             return Ok(None);
         }
         let schedules: Vec<_> = (logs.logs().iter().enumerate())
-            .map(|(index, log)| Schedule::in_set(logs, index, log).unwrap_or_default())
+            .map(|(index, log)| Schedule::in_common_ticks(logs, index, log).unwrap_or_default())
             .collect();
-        let mut finders = logs.fold_calls(|log| Finder {
+        let mut visitors = logs.fold_calls(|log| SampleCollector {
             population,
             log,
-            timeline: &timelines[log],
+            by_thread: &indices[log],
             schedule: &schedules[log],
             ids: (0, 0),
             thread: &[],
@@ -65,16 +65,18 @@ impl<'a> Inside<'a> {
         })?;
 
         // As for traced time, so few calls are not compared with.
-        let typical_calls = finders.iter().map(|finder| finder.classes[TYPICAL].calls);
-        if typical_calls.sum::<u64>() < FEWEST_TYPICAL {
-            for finder in &mut finders {
-                finder.classes[TYPICAL] = Found::default();
+        let typical_calls = visitors
+            .iter()
+            .map(|visitor| visitor.classes[TYPICAL].calls);
+        if typical_calls.sum::<u64>() < MIN_TYPICAL {
+            for visitor in &mut visitors {
+                visitor.classes[TYPICAL] = Found::default();
             }
         }
 
-        let (mut all, mut uncovered_calls) = (Sides::default(), 0);
-        let mut stacks = FxHashMap::<Recorded<'a>, Sides>::default();
-        for Finder { classes, .. } in &finders {
+        let (mut all, mut uncovered_calls) = (SlowAndTypical::default(), 0);
+        let mut stacks = FxHashMap::<Recorded<'a>, SlowAndTypical>::default();
+        for SampleCollector { classes, .. } in &visitors {
             let (slow, typical) = (&classes[SLOW], &classes[TYPICAL]);
             uncovered_calls += slow.calls - slow.covered_calls;
             all.slow.calls += slow.covered_calls;
@@ -98,9 +100,9 @@ impl<'a> Inside<'a> {
         }
         if kind == SampleKind::Cpu {
             let most = |class: usize| {
-                let ticks = finders
+                let ticks = visitors
                     .iter()
-                    .map(|finder| finder.classes[class].on_cpu_ticks);
+                    .map(|visitor| visitor.classes[class].on_cpu_ticks);
                 logs.clock().nanoseconds(ticks.fold(0, u64::saturating_add))
             };
             let slow = stacks.values_mut().map(|sides| &mut sides.slow);
@@ -108,9 +110,9 @@ impl<'a> Inside<'a> {
             let typical = stacks.values_mut().map(|sides| &mut sides.typical);
             scale_down(&mut all.typical, typical, most(TYPICAL));
         }
-        let longest_typical = finders
+        let longest_typical = visitors
             .iter()
-            .map(|finder| finder.longest_typical)
+            .map(|visitor| visitor.longest_typical)
             .max()
             .filter(|&ticks| ticks > 0);
         Ok(Some(Self {
@@ -118,9 +120,9 @@ impl<'a> Inside<'a> {
             stacks: stacks.into_iter().collect(),
             all,
             uncovered_calls,
-            callers: finders
+            callers: visitors
                 .iter()
-                .flat_map(|finder| &finder.callers)
+                .flat_map(|visitor| &visitor.callers)
                 .copied()
                 .collect(),
             longest_typical_ns: longest_typical
@@ -142,41 +144,41 @@ fn scale_down<'e>(all: &mut Evidence, parts: impl Iterator<Item = &'e mut Eviden
 }
 
 /// A sample, with its tick on the logs' common clock.
-type Taken<'a> = (u64, Recorded<'a>, Amount);
+type TimedSample<'a> = (u64, Recorded<'a>, Amount);
 
 /// One log's samples of one kind.
-struct Timeline<'a> {
+struct SampleIndex<'a> {
     /// Each in order of time.
-    threads: FxHashMap<ThreadKey, Vec<Taken<'a>>>,
+    threads: FxHashMap<ThreadKey, Vec<TimedSample<'a>>>,
     /// For each process, when its samples were being taken.
     spans: FxHashMap<u32, RangeInclusive<u64>>,
     /// Older samples were overwritten.
     kept_from: u64,
 }
 
-impl<'a> Timeline<'a> {
+impl<'a> SampleIndex<'a> {
     fn of(logs: &'a LogSet, index: usize, kind: SampleKind) -> Self {
         let log = &logs.logs()[index];
-        let mut timeline = Self {
+        let mut by_thread = Self {
             threads: FxHashMap::default(),
             spans: FxHashMap::default(),
             kept_from: u64::MAX,
         };
         for sample in log.samples() {
             let tick = logs.common_tick(index, sample.tick);
-            timeline.kept_from = timeline.kept_from.min(tick);
+            by_thread.kept_from = by_thread.kept_from.min(tick);
             if sample.kind == kind {
-                timeline.add(logs, index, tick, &sample);
+                by_thread.add(logs, index, tick, &sample);
             }
         }
         if log.losses().overwritten_samples == 0 {
-            timeline.kept_from = 0;
+            by_thread.kept_from = 0;
         }
-        timeline
+        by_thread
             .threads
             .values_mut()
             .for_each(|samples| samples.sort_by_key(|&(tick, ..)| tick));
-        timeline
+        by_thread
     }
 
     fn add(&mut self, logs: &LogSet, log: usize, tick: u64, sample: &Sample<'a>) {
@@ -211,17 +213,17 @@ struct Found<'t, 'a> {
     covered_calls: u64,
     /// Their time, without that in which the thread is known to have been off the CPU.
     on_cpu_ticks: u64,
-    samples: Vec<&'t [Taken<'a>]>,
+    samples: Vec<&'t [TimedSample<'a>]>,
 }
 
-struct Finder<'t, 'a> {
+struct SampleCollector<'t, 'a> {
     population: &'t Population,
     log: usize,
-    timeline: &'t Timeline<'a>,
+    by_thread: &'t SampleIndex<'a>,
     schedule: &'t Schedule,
     /// The thread's pid and tid.
     ids: (u32, u32),
-    thread: &'t [Taken<'a>],
+    thread: &'t [TimedSample<'a>],
     covered: Option<&'t RangeInclusive<u64>>,
     classes: [Found<'t, 'a>; 2],
     longest_typical: u64,
@@ -238,7 +240,7 @@ enum Relation {
     Within,
 }
 
-impl Finder<'_, '_> {
+impl SampleCollector<'_, '_> {
     fn add(&mut self, call: &Call<'_>) {
         let found = &mut self.classes[match self.population.classify(self.log, call) {
             Class::Slow => SLOW,
@@ -252,7 +254,7 @@ impl Finder<'_, '_> {
         let overlaps = |span: &RangeInclusive<u64>| {
             call.start_tick <= *span.end() && call.end_tick >= *span.start()
         };
-        if call.start_tick >= self.timeline.kept_from && self.covered.is_some_and(overlaps) {
+        if call.start_tick >= self.by_thread.kept_from && self.covered.is_some_and(overlaps) {
             found.covered_calls += 1;
             let split = self
                 .schedule
@@ -270,17 +272,17 @@ impl Finder<'_, '_> {
     }
 }
 
-impl<'c> CallVisitor<'c> for Finder<'_, '_> {
+impl<'c> CallVisitor<'c> for SampleCollector<'_, '_> {
     type Frame = Relation;
 
     fn begin_thread(&mut self, thread: &'c Thread) -> Relation {
         let samples =
-            self.timeline
+            self.by_thread
                 .threads
                 .get(&(thread.pid(), thread.tid(), thread.incarnation()));
         self.thread = samples.map_or(&[], Vec::as_slice);
         self.ids = (thread.pid(), thread.tid());
-        self.covered = self.timeline.spans.get(&thread.pid());
+        self.covered = self.by_thread.spans.get(&thread.pid());
         Relation::Apart
     }
 

@@ -12,7 +12,7 @@ use crate::{Error, Slow};
 /// The spans with the lowest hashes are a fair sample, and the same on any number of cores.
 const SAMPLE_SIZE: usize = 256;
 
-pub(super) struct Census {
+pub(super) struct Selection {
     /// All that have spans.
     pub functions: FxHashSet<u32>,
     pub spans: u64,
@@ -21,8 +21,8 @@ pub(super) struct Census {
     pub typical: Vec<TimedCall>,
 }
 
-impl Census {
-    pub(super) fn take(logs: &LogSet, function: u32, slow: Slow) -> Result<Self, Error> {
+impl Selection {
+    pub(super) fn of(logs: &LogSet, function: u32, slow: Slow) -> Result<Self, Error> {
         let rank = if let Slow::Ranked(rank) = slow {
             rank
         } else {

@@ -5,33 +5,16 @@ use std::cmp::Reverse;
 use fdr_indexer::{Call, CallVisitor, Entry, LogSet, Thread};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Cause, CauseKind, Explanation};
-use crate::hiding::hidden_functions;
+use super::{CallKey, Cause, CauseKind, Explanation, HiddenCalls};
+use crate::merge_functions::functions_to_merge;
 use crate::{Error, TimedCall};
 
 /// What tracing a call costs at the most, with cold caches.
 const TRACING_NANOSECONDS: u64 = 100;
 
-/// The recorded calls, within one slow call, of a function that was off at another time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct HiddenCalls {
-    /// The function's id.
-    pub function: u32,
-    /// How many there are.
-    pub calls: u64,
-    /// The sum of their self times, with the cost of tracing them.
-    pub self_ticks: u64,
-    /// It was off for most of the time in which the explained function ran.
-    pub is_mostly_off: bool,
-}
-
-/// A log's index, and a call's id there.
-type CallKey = (usize, u64);
-
 /// Marks the causes, and gives each the hidden calls under its function in the slowest of its calls.
 pub(super) fn annotate(logs: &LogSet, function: u32, found: &mut Explanation) -> Result<(), Error> {
-    let hidden = hidden_functions(logs, &[function]);
+    let hidden = functions_to_merge(logs, &[function]);
     if hidden.is_empty() || found.causes.is_empty() && found.breakdown.is_empty() {
         return Ok(());
     }
@@ -41,7 +24,7 @@ pub(super) fn annotate(logs: &LogSet, function: u32, found: &mut Explanation) ->
     let all = [&mut found.causes, &mut found.breakdown].map(|causes| (key(&found.slowest), causes));
     let lists = Vec::from_iter(all.into_iter().chain(groups));
     let wanted = Vec::from_iter(lists.iter().filter_map(|(key, _)| *key));
-    let finders = logs.fold_calls(|log| Finder {
+    let visitors = logs.fold_calls(|log| HiddenCallCollector {
         log,
         function,
         span: None,
@@ -51,14 +34,14 @@ pub(super) fn annotate(logs: &LogSet, function: u32, found: &mut Explanation) ->
         silences: FxHashMap::default(),
     })?;
 
-    let mostly_off = mostly_off(logs, &finders);
+    let mostly_off = mostly_off(logs, &visitors);
     let mut silences = FxHashMap::<Place, u64>::default();
-    for (&place, &ticks) in finders.iter().flat_map(|finder| &finder.silences) {
+    for (&place, &ticks) in visitors.iter().flat_map(|visitor| &visitor.silences) {
         let longest = silences.entry(place).or_default();
         *longest = ticks.max(*longest);
     }
     let mut by_place = FxHashMap::<Place, Vec<HiddenCalls>>::default();
-    for ((place, function), (calls, self_ticks)) in finders.into_iter().flat_map(|it| it.sums) {
+    for ((place, function), (calls, self_ticks)) in visitors.into_iter().flat_map(|it| it.sums) {
         let known = by_place.entry(place).or_default();
         match known.iter_mut().find(|known| known.function == function) {
             Some(known) => {
@@ -111,11 +94,11 @@ fn is_tracing(logs: &LogSet, cause: &Cause) -> bool {
 }
 
 /// The functions that were off for over half of the time from the explained function's first call to its last.
-fn mostly_off(logs: &LogSet, finders: &[Finder<'_>]) -> FxHashSet<u32> {
+fn mostly_off(logs: &LogSet, visitors: &[HiddenCallCollector<'_>]) -> FxHashSet<u32> {
     let (mut all_ticks, mut off_ticks) = (0, FxHashMap::<u32, u128>::default());
     for (index, log) in logs.logs().iter().enumerate() {
-        let own = finders.iter().filter(|finder| finder.log == index);
-        let Some((first, last)) = own.filter_map(|finder| finder.span).reduce(hull) else {
+        let own = visitors.iter().filter(|visitor| visitor.log == index);
+        let Some((first, last)) = own.filter_map(|visitor| visitor.span).reduce(hull) else {
             continue;
         };
         all_ticks += u128::from(last.saturating_sub(first));
@@ -142,7 +125,7 @@ fn hull(a: (u64, u64), b: (u64, u64)) -> (u64, u64) {
 /// A wanted call, and the innermost function in it that is not hidden.
 type Place = (CallKey, u32);
 
-struct Finder<'f> {
+struct HiddenCallCollector<'f> {
     log: usize,
     function: u32,
     /// From the start of that function's first call to the end of its last.
@@ -155,14 +138,14 @@ struct Finder<'f> {
     silences: FxHashMap<Place, u64>,
 }
 
-impl Finder<'_> {
+impl HiddenCallCollector<'_> {
     fn pass_time(&mut self, (place, last_tick): (Place, u64), tick: u64) {
         let longest = self.silences.entry(place).or_default();
         *longest = tick.saturating_sub(last_tick).max(*longest);
     }
 }
 
-impl<'a> CallVisitor<'a> for Finder<'_> {
+impl<'a> CallVisitor<'a> for HiddenCallCollector<'_> {
     /// With the tick of the call's latest record, or its callee's exit.
     type Frame = Option<(Place, u64)>;
 

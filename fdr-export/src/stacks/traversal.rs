@@ -9,7 +9,7 @@ use super::{cut_at, thread_frame};
 
 /// The part of a node's amount that none of its children has.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Own {
+pub(super) struct SelfAmount {
     pub count: u64,
     pub value: u64,
 }
@@ -23,18 +23,18 @@ pub(super) trait Path<'p> {
     fn enter(&mut self, walker: &Walker<'p>);
 
     /// The path is a stack with this amount, and then loses its last node.
-    fn leave(&mut self, walker: &Walker<'p>, own: Own) -> io::Result<()>;
+    fn leave(&mut self, walker: &Walker<'p>, own: SelfAmount) -> io::Result<()>;
 }
 
 /// A node at `max_depth` stands for all under it, which is a warning.
 ///
 /// Children are subtracted after rounding to nanoseconds, so a viewer's sums are exactly the tree's.
-pub(super) fn descend<'p>(
+pub(super) fn traverse<'p>(
     profile: &'p Profile<'p>,
     max_depth: usize,
     path: &mut impl Path<'p>,
 ) -> io::Result<Option<Warning>> {
-    let (mut is_cut, mut remainders) = (false, Vec::<Own>::new());
+    let (mut is_cut, mut remainders) = (false, Vec::<SelfAmount>::new());
     for (thread, mut walker) in profile.walk_threads() {
         if let Some(thread) = thread {
             path.begin_thread(&thread_frame(profile, thread));
@@ -47,7 +47,7 @@ pub(super) fn descend<'p>(
                     parent.count = parent.count.saturating_sub(count);
                     parent.value = parent.value.saturating_sub(value);
                 }
-                remainders.push(Own { count, value });
+                remainders.push(SelfAmount { count, value });
                 path.enter(&walker);
                 if walker.down() {
                     if walker.depth() <= max_depth {

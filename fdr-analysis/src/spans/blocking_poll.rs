@@ -6,14 +6,14 @@ use rustc_hash::FxHashSet;
 use super::Wait;
 use crate::{Error, TimedCall};
 
-/// See [`Wait::meanwhile`]. Of nested ones, it is the innermost.
+/// See [`Wait::blocking_poll`]. Of nested ones, it is the innermost.
 pub(super) fn find(
     logs: &LogSet,
     span: &TimedCall,
     wait: &Wait,
     functions: &FxHashSet<u32>,
 ) -> Result<Option<TimedCall>, Error> {
-    let finder = Finder {
+    let visitor = LongPolls {
         span,
         wait,
         functions,
@@ -21,11 +21,11 @@ pub(super) fn find(
         workers: FxHashSet::default(),
         long_polls: Vec::new(),
     };
-    let Finder {
+    let LongPolls {
         workers,
         long_polls,
         ..
-    } = logs.visit_calls(span.log, finder)?;
+    } = logs.visit_calls(span.log, visitor)?;
     let on_workers = long_polls
         .into_iter()
         .filter(|poll| workers.contains(&poll.tid));
@@ -33,7 +33,7 @@ pub(super) fn find(
     Ok(on_workers.min_by_key(|poll| (Some(poll.tid) != wait.to_tid, poll.duration_ticks)))
 }
 
-struct Finder<'f> {
+struct LongPolls<'f> {
     span: &'f TimedCall,
     wait: &'f Wait,
     functions: &'f FxHashSet<u32>,
@@ -42,7 +42,7 @@ struct Finder<'f> {
     long_polls: Vec<TimedCall>,
 }
 
-impl<'a> CallVisitor<'a> for Finder<'_> {
+impl<'a> CallVisitor<'a> for LongPolls<'_> {
     type Frame = ();
 
     fn begin_thread(&mut self, thread: &'a Thread) {

@@ -19,7 +19,7 @@ pub(crate) enum Side {
 }
 
 /// Gives both sides of each slice, in order.
-pub(crate) fn walk(cycle: &Cycle<'_>, mut visit: impl FnMut(&Slice<'_>, Side)) {
+pub(crate) fn walk_slices(cycle: &Cycle<'_>, mut visit: impl FnMut(&Slice<'_>, Side)) {
     let whole = (!cycle.implicit).then(|| Slice {
         name: if cycle.name.is_empty() {
             "cycle"

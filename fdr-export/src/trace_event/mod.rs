@@ -6,6 +6,9 @@
 //!
 //! Viewers sort a thread's events by time before they pair them, so its times must never fall.
 
+mod phases;
+mod thread_states;
+
 use std::io::{self, Write};
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -15,7 +18,7 @@ use fdr_indexer::{
 };
 
 use crate::ordered::{self, Output};
-use crate::text::{Memo, Text, event_name};
+use crate::text::{Text, TextCache, event_name};
 use crate::timeline::{self, Cursor};
 use crate::{Error, too_large};
 
@@ -49,17 +52,17 @@ fn write_for(
     };
     elements.write_all(&thread_names(log))?;
     let count = AtomicU64::new(0);
-    let survey = timeline::steps_back(log)?
+    let prepass = timeline::steps_back(log)?
         .then(|| timeline::Timeline::of(log))
         .transpose()?;
-    let (part_bytes, cursors) = match &survey {
-        Some(survey) => (timeline::PART_BYTES, survey.cursors()),
+    let (part_bytes, cursors) = match &prepass {
+        Some(prepass) => (timeline::PART_BYTES, prepass.cursors()),
         None => (PART_BYTES, &[][..]),
     };
     ordered::write(
         log.call_parts(part_bytes).enumerate(),
         &mut elements,
-        Memo::new,
+        TextCache::new,
         |starts, (number, part), output| {
             let mut slices = Slices {
                 log,
@@ -76,14 +79,14 @@ fn write_for(
             Ok(())
         },
     )?;
-    let phases = crate::trace_event_phases::write(log, timeline, &mut elements)?;
-    let stretches = crate::trace_event_stretches::write(log, timeline, &mut elements)?;
+    let phases = phases::write(log, timeline, &mut elements)?;
+    let states = thread_states::write(log, timeline, &mut elements)?;
     out.write_all(b"\n]}\n")?;
     let samples = (log.samples().count() as u64, "samples");
     let mut warnings = crate::events::left_out("Trace Event JSON", &[samples]);
-    let departures = survey.iter().flat_map(|survey| survey.warnings());
+    let departures = prepass.iter().flat_map(|prepass| prepass.warnings());
     warnings.extend(departures.filter(|warning| warning.kind == WarningKind::Shifted));
-    let count = count.into_inner() + phases + stretches;
+    let count = count.into_inner() + phases + states;
     warnings.extend(too_large("a viewer of JSON", "slices", count, viewer_limit));
     Ok(warnings)
 }
@@ -159,7 +162,7 @@ struct Slices<'a, 'q, 'w> {
     log: &'a Log,
     timeline: Timeline,
     /// By thread, function, and whether it begins.
-    starts: &'a mut Memo<(u64, u64)>,
+    starts: &'a mut TextCache<(u64, u64)>,
     output: &'a mut Output<'q, 'w>,
     thread: (u32, u32),
     /// Calls and events so far.

@@ -12,7 +12,7 @@ use super::{Cursor, PART_BYTES, ThreadKey, key_of};
 use crate::Error;
 
 /// Bounds the memory of the incomplete calls, at about 50 MB.
-const MOST_MARKS: usize = 1_800_000;
+const MAX_STATUSES: usize = 1_800_000;
 
 /// A function, and the status of some of its calls.
 type Label = (u32, CallStatus);
@@ -25,11 +25,11 @@ pub(super) struct Counts {
 }
 
 #[derive(Default)]
-pub(super) struct Survey {
+pub(super) struct Prepass {
     pub labels: Vec<Label>,
     indices: FxHashMap<Label, u32>,
     /// The incomplete calls whose entries do not say so, by id.
-    marks: FxHashMap<u64, CallStatus>,
+    statuses: FxHashMap<u64, CallStatus>,
     /// How many did not fit there.
     pub unmarked: u64,
     /// For each part, where the parts before it left its first thread.
@@ -40,33 +40,33 @@ pub(super) struct Survey {
     pub counts: Counts,
 }
 
-impl Survey {
+impl Prepass {
     pub(super) fn of(log: &Log) -> Result<Self, Error> {
         let shared = Mutex::new((Self::default(), FxHashMap::default(), BTreeMap::new()));
         let parts = log.call_parts(PART_BYTES).enumerate().par_bridge();
         parts.try_for_each(|(number, part)| -> Result<(), Error> {
-            let mut found = Surveyor::default();
+            let mut found = PartScan::default();
             part?.visit(&mut found)?;
-            let (survey, uses, stretches) =
+            let (prepass, uses, threads) =
                 &mut *shared.lock().unwrap_or_else(PoisonError::into_inner);
-            survey.add(&found);
+            prepass.add(&found);
             for (label, count) in found.uses {
                 *uses.entry(label).or_default() += count;
             }
-            stretches.insert(number, found.stretches);
+            threads.insert(number, found.threads);
             Ok(())
         })?;
-        let (mut survey, uses, stretches) =
+        let (mut prepass, uses, threads) =
             shared.into_inner().unwrap_or_else(PoisonError::into_inner);
-        survey.number_labels(uses);
-        survey.join(stretches.into_values());
-        Ok(survey)
+        prepass.number_labels(uses);
+        prepass.join(threads.into_values());
+        Ok(prepass)
     }
 
-    fn add(&mut self, found: &Surveyor) {
-        let kept = found.marks.len().min(MOST_MARKS - self.marks.len());
-        self.marks.extend(found.marks[..kept].iter().copied());
-        self.unmarked += found.marked - kept as u64;
+    fn add(&mut self, found: &PartScan) {
+        let kept = found.statuses.len().min(MAX_STATUSES - self.statuses.len());
+        self.statuses.extend(found.statuses[..kept].iter().copied());
+        self.unmarked += found.incomplete - kept as u64;
         self.counts.calls += found.uses.values().sum::<u64>();
         self.counts.events += found.counts.events;
         self.counts.depth = self.counts.depth.max(found.counts.depth);
@@ -86,25 +86,25 @@ impl Survey {
     }
 
     /// Carries each thread's cursor from part to part.
-    fn join(&mut self, parts: impl Iterator<Item = Vec<Stretch>>) {
+    fn join(&mut self, parts: impl Iterator<Item = Vec<ThreadEdges>>) {
         let (mut thread, mut cursor) = (None, Cursor::default());
-        for stretches in parts {
-            for (index, stretch) in stretches.iter().enumerate() {
-                if thread.replace(stretch.thread) != Some(stretch.thread) {
+        for threads in parts {
+            for (index, edges) in threads.iter().enumerate() {
+                if thread.replace(edges.thread) != Some(edges.thread) {
                     cursor = Cursor::default();
                 }
                 if index == 0 {
                     self.cursors.push(cursor);
                 }
-                let Some((first, last)) = stretch.first_tick.zip(stretch.cursor.last_tick) else {
+                let Some((first, last)) = edges.first_tick.zip(edges.cursor.last_tick) else {
                     continue;
                 };
                 let start = cursor.advance(first);
                 cursor = Cursor {
                     last_tick: Some(last),
-                    shift: cursor.shift.saturating_add(stretch.cursor.shift),
+                    shift: cursor.shift.saturating_add(edges.cursor.shift),
                 };
-                let span = self.spans.entry(stretch.thread).or_insert((start, start));
+                let span = self.spans.entry(edges.thread).or_insert((start, start));
                 span.1 = cursor.place(last);
                 self.longest_shift = self.longest_shift.max(cursor.shift);
             }
@@ -116,7 +116,10 @@ impl Survey {
     pub(super) fn label(&self, entry: &Entry<'_>) -> u32 {
         let status = match entry.origin {
             EntryOrigin::Lost => CallStatus::EntryLost,
-            _ => *self.marks.get(&entry.id).unwrap_or(&CallStatus::Complete),
+            _ => *self
+                .statuses
+                .get(&entry.id)
+                .unwrap_or(&CallStatus::Complete),
         };
         // Only a file that changed between the two readings has a label that is not known.
         *self.indices.get(&(entry.function, status)).unwrap_or(&0)
@@ -124,36 +127,36 @@ impl Survey {
 }
 
 /// The edges that one part has of one thread.
-struct Stretch {
+struct ThreadEdges {
     thread: ThreadKey,
     first_tick: Option<u64>,
     cursor: Cursor,
 }
 
 #[derive(Default)]
-struct Surveyor {
+struct PartScan {
     uses: FxHashMap<Label, u64>,
-    marks: Vec<(u64, CallStatus)>,
-    marked: u64,
-    stretches: Vec<Stretch>,
+    statuses: Vec<(u64, CallStatus)>,
+    incomplete: u64,
+    threads: Vec<ThreadEdges>,
     counts: Counts,
 }
 
-impl Surveyor {
+impl PartScan {
     #[inline]
     fn edge(&mut self, tick: u64) {
-        if let Some(stretch) = self.stretches.last_mut() {
-            stretch.first_tick.get_or_insert(tick);
-            stretch.cursor.advance(tick);
+        if let Some(edges) = self.threads.last_mut() {
+            edges.first_tick.get_or_insert(tick);
+            edges.cursor.advance(tick);
         }
     }
 }
 
-impl<'a> CallVisitor<'a> for Surveyor {
+impl<'a> CallVisitor<'a> for PartScan {
     type Frame = ();
 
     fn begin_thread(&mut self, thread: &'a Thread) {
-        self.stretches.push(Stretch {
+        self.threads.push(ThreadEdges {
             thread: key_of(thread),
             first_tick: None,
             cursor: Cursor::default(),
@@ -173,9 +176,9 @@ impl<'a> CallVisitor<'a> for Surveyor {
         *self.uses.entry((call.function, call.status)).or_default() += 1;
         self.counts.depth = self.counts.depth.max(call.depth + 1);
         if !matches!(call.status, CallStatus::Complete | CallStatus::EntryLost) {
-            self.marked += 1;
-            if self.marks.len() < MOST_MARKS {
-                self.marks.push((call.id, call.status));
+            self.incomplete += 1;
+            if self.statuses.len() < MAX_STATUSES {
+                self.statuses.push((call.id, call.status));
             }
         }
     }

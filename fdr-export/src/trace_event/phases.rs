@@ -7,15 +7,15 @@ use std::io::{self, Write};
 use fdr_analysis::phases::Phases;
 use fdr_indexer::Log;
 
-use crate::phase_slices::{self, Side};
+use super::{Timeline, element_start};
 use crate::text::Text;
-use crate::trace_event::{Timeline, element_start};
+use crate::timeline::phases::{Side, walk_slices};
 
 /// Returns how many slices there are.
 pub(crate) fn write(log: &Log, timeline: Timeline, out: &mut impl Write) -> io::Result<u64> {
     let (mut bytes, mut count) = (Vec::new(), 0);
     for cycle in &Phases::of(log).cycles {
-        phase_slices::walk(cycle, |slice, side| {
+        walk_slices(cycle, |slice, side| {
             let (edge, tick) = match side {
                 Side::Begin => ("b", slice.start_tick),
                 Side::End => ("e", slice.end_tick),

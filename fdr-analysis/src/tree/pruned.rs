@@ -5,11 +5,10 @@ use std::collections::{BTreeMap, BinaryHeap};
 
 use super::{Direction, Profile, Subject};
 
-/// A node of [`Profile::outline`].
+/// A node of [`Profile::pruned`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-#[doc(hidden)]
-pub struct OutlineNode {
+pub struct PrunedNode {
     /// The function's id in [`Profile::functions`].
     pub function: u32,
     /// 0 at a root.
@@ -20,13 +19,12 @@ pub struct OutlineNode {
     pub children_size: u64,
 }
 
-/// The result of [`Profile::outline`].
+/// The result of [`Profile::pruned`].
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
-#[doc(hidden)]
-pub struct Outline {
+pub struct PrunedTree {
     /// Each is followed by those under it. Siblings come largest first.
-    pub nodes: Vec<OutlineNode>,
+    pub nodes: Vec<PrunedNode>,
     /// The sum of the roots' sizes, also of those that are left out.
     pub size: u64,
     /// The size of the largest node for which there was no room.
@@ -36,11 +34,10 @@ pub struct Outline {
 }
 
 impl Profile<'_> {
-    /// The `most_nodes` largest nodes within `most_levels` of the top.
-    #[doc(hidden)]
-    pub fn outline(&self, most_nodes: usize, most_levels: usize) -> Outline {
-        let mut outline = Outline::default();
-        let mut kept = BTreeMap::<usize, OutlineNode>::new();
+    /// The `max_nodes` largest nodes within `max_levels` of the top.
+    pub fn pruned(&self, max_nodes: usize, max_levels: usize) -> PrunedTree {
+        let mut pruned = PrunedTree::default();
+        let mut kept = BTreeMap::<usize, PrunedNode>::new();
         // Of equal nodes the later gives way, so a parent never goes before its child.
         let mut smallest = BinaryHeap::<(Reverse<u64>, usize)>::new();
         let mut path = Vec::new();
@@ -58,16 +55,16 @@ impl Profile<'_> {
             path.truncate(level);
             let sum = match path.last() {
                 Some(parent) => kept.get_mut(parent).map(|node| &mut node.children_size),
-                None => Some(&mut outline.size),
+                None => Some(&mut pruned.size),
             };
             if let Some(sum) = sum {
                 *sum = sum.saturating_add(size);
             }
 
-            let mut is_kept = level < most_levels;
-            outline.is_cut_in_depth |= !is_kept;
+            let mut is_kept = level < max_levels;
+            pruned.is_cut_in_depth |= !is_kept;
             if is_kept {
-                let node = OutlineNode {
+                let node = PrunedNode {
                     function,
                     level,
                     size,
@@ -77,16 +74,16 @@ impl Profile<'_> {
                 smallest.push((Reverse(size), order));
                 path.push(order);
             }
-            if smallest.len() > most_nodes
+            if smallest.len() > max_nodes
                 && let Some((Reverse(size), dropped)) = smallest.pop()
             {
                 kept.remove(&dropped);
-                outline.largest_left_out = outline.largest_left_out.max(Some(size));
+                pruned.largest_left_out = pruned.largest_left_out.max(Some(size));
                 is_kept &= dropped != order;
             }
             has_node = (is_kept && walker.down()) || walker.skip_branch();
         }
-        outline.nodes = kept.into_values().collect();
-        outline
+        pruned.nodes = kept.into_values().collect();
+        pruned
     }
 }

@@ -3,11 +3,11 @@
 use fdr_indexer::Clock;
 use rustc_hash::FxHashSet;
 
-use super::census::{Census, Count};
 use super::estimate::{Estimate, ratio};
 use super::plan::{Plan, Rate, Subject, heaviest};
 use super::slices::{SLICES, Slices};
 use super::times::{Times, times};
+use super::totals::{Count, Totals};
 use super::{Change, Diff, Kind, MIN_CALLS, Measure, Options, Run};
 
 /// What only one run has matters from one part in this many of its time, however rare it is.
@@ -15,11 +15,11 @@ const NOTABLE_PART: u64 = 100;
 /// The place of code and data in memory, which differs from run to run, moves a short call by some
 /// nanoseconds and a rare one by hundreds. A change of time counts from the first of these if it
 /// costs one part in [`MATERIAL_PART`] of the run, and else from the second.
-const LEAST_NANOSECONDS: [u64; 2] = [10, 1000];
+const MIN_NANOSECONDS: [u64; 2] = [10, 1000];
 const MATERIAL_PART: f64 = 200.0;
 
-struct Judge<'a> {
-    census: &'a Census,
+struct Detector<'a> {
+    totals: &'a Totals,
     plan: &'a Plan,
     options: Options,
     least_ticks: [f64; 2],
@@ -28,53 +28,53 @@ struct Judge<'a> {
     diff: Diff,
 }
 
-pub(super) fn judge(
+pub(super) fn detect(
     clock: &Clock,
-    census: &Census,
+    totals: &Totals,
     plan: &Plan,
     slices: &[Slices; 2],
     options: Options,
 ) -> Diff {
     let runs = [0, 1].map(|run| {
-        let ticks = census.ticks[run];
+        let ticks = totals.ticks[run];
         Run {
-            calls: census.by_path[0][run].calls,
+            calls: totals.by_path[0][run].calls,
             ticks,
-            recorder_ticks: census.costs[run].part_of(ticks, slices[run].steps),
+            recorder_ticks: totals.costs[run].part_of(ticks, slices[run].steps),
             outlier_ticks: slices[run].outlier_ticks,
         }
     });
     let (times, common_ratio) = times(plan, slices, options.absolute);
-    let least_ticks = LEAST_NANOSECONDS.map(|time| clock.ticks(time) as f64);
+    let least_ticks = MIN_NANOSECONDS.map(|time| clock.ticks(time) as f64);
     let diff = Diff {
         common_ratio,
         runs,
         left_out: plan.left_out,
         ..Diff::default()
     };
-    let mut judge = Judge {
+    let mut detector = Detector {
         least_ticks,
-        census,
+        totals,
         plan,
         options,
         times,
         diff,
     };
-    judge.compare_times();
+    detector.compare_times();
     for (index, rate) in plan.rates.iter().enumerate() {
-        judge.compare_rate(rate, slices, index);
+        detector.compare_rate(rate, slices, index);
     }
-    judge.find_new_and_gone_paths();
-    judge.sort_out_other_functions();
+    detector.find_new_and_gone_paths();
+    detector.classify_other_functions();
 
-    let mut diff = judge.diff;
+    let mut diff = detector.diff;
     for changes in [&mut diff.functions, &mut diff.paths] {
         changes.sort_by(|a, b| b.extra_ticks.abs().total_cmp(&a.extra_ticks.abs()));
     }
     diff
 }
 
-impl Judge<'_> {
+impl Detector<'_> {
     fn function_times(&self) -> impl Iterator<Item = (u32, Option<Times>)> {
         self.plan
             .timings
@@ -91,7 +91,7 @@ impl Judge<'_> {
             let Some(Times {
                 own,
                 total,
-                total_doubt,
+                total_uncertainty,
                 ..
             }) = self.times[index]
             else {
@@ -106,7 +106,7 @@ impl Judge<'_> {
                 let moved = ratio(total[0].median, total[1].median);
                 if !has_changed
                     && moved.max(moved.recip()) > 1.0 + 2.0 * self.options.least_change
-                    && (total[1].median - total[0].median).abs() > total_doubt
+                    && (total[1].median - total[0].median).abs() > total_uncertainty
                 {
                     self.diff.noisy.push(function);
                 }
@@ -225,7 +225,7 @@ impl Judge<'_> {
     }
 
     fn find_new_and_gone_paths(&mut self) {
-        let (plan, Census { paths, by_path, .. }) = (self.plan, self.census);
+        let (plan, Totals { paths, by_path, .. }) = (self.plan, self.totals);
         let lengths = |node: usize| {
             let caller = plan.timings.get(plan.callers(paths, node)[0] as usize);
             caller.map_or(&by_path[0], |caller| &caller.counts)
@@ -250,13 +250,13 @@ impl Judge<'_> {
     }
 
     /// A function whose times were not compared is new, is gone, or has too few calls.
-    fn sort_out_other_functions(&mut self) {
-        let Census {
+    fn classify_other_functions(&mut self) {
+        let Totals {
             functions,
             by_function,
             by_path,
             ..
-        } = self.census;
+        } = self.totals;
         let incomplete: FxHashSet<u32> = self
             .function_times()
             .filter_map(|(function, times)| times.is_none().then_some(function))
@@ -266,7 +266,7 @@ impl Judge<'_> {
             let function = functions.function(index as u32);
             if self.is_new_or_gone(counts, &by_path[0]) {
                 found.push(index);
-            } else if !self.census.is_comparable(counts) || incomplete.contains(&function) {
+            } else if !self.totals.is_comparable(counts) || incomplete.contains(&function) {
                 self.diff.too_few_calls.push(function);
             }
         }
@@ -279,7 +279,7 @@ impl Judge<'_> {
     }
 
     fn report(&mut self, subject: Subject, finding: Finding, counts: &[Count; 2]) {
-        let paths = &self.census.paths;
+        let paths = &self.totals.paths;
         let (changes, callers, function) = match subject {
             Subject::Path(node) => (
                 &mut self.diff.paths,

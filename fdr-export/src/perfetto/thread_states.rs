@@ -18,14 +18,14 @@ pub(super) fn write(
 ) -> io::Result<u64> {
     let (mut bytes, mut count) = (Vec::new(), 0);
     let (mut last_thread, mut lane) = (None, 0);
-    for stretch in Schedule::of(log).unwrap_or_default().stretches() {
-        let thread = (stretch.pid, stretch.tid, stretch.incarnation);
+    for interval in Schedule::of(log).unwrap_or_default().intervals() {
+        let thread = (interval.pid, interval.tid, interval.incarnation);
         if last_thread.replace(thread) != Some(thread) {
             lane = tracks.open(tracks.of_thread(thread), Lane::States, &mut bytes);
         }
-        let [start, end] = [stretch.start_tick, stretch.end_tick].map(|tick| timeline.time(tick));
+        let [start, end] = [interval.start_tick, interval.end_tick].map(|tick| timeline.time(tick));
         event(&mut bytes, lane, Edge::Begin, start, |event| {
-            event.name(stretch.state.name());
+            event.name(interval.state.name());
         });
         event(&mut bytes, lane, Edge::End, end, |_| {});
         count += 1;

@@ -7,24 +7,24 @@ use fdr_indexer::SampleKind;
 use fdr_symbols::Symbols;
 use rustc_hash::FxHashSet;
 
-use super::inside::{Inside, Sides};
+use super::call_samples::{CallSamples, SlowAndTypical};
 use super::{Evidence, SampledCause};
-use crate::explain::groups::surprise;
+use crate::explain::groups::surprisal;
 use crate::paths::Paths;
 use crate::tree::stacks::Expansion;
 
 /// About one chance in a thousand.
-const LEAST_SURPRISE: f64 = 7.0;
+const MIN_SURPRISAL: f64 = 7.0;
 /// A cause has at least this much of all that the slow calls have more.
-const LEAST_SHARE: f64 = 0.05;
+const MIN_SHARE: f64 = 0.05;
 /// Fewer samples of CPU time may fall anywhere.
-const FEWEST_STACKS: u64 = 3;
+const MIN_STACKS: u64 = 3;
 /// Deeper frames count as their caller's.
-const LONGEST_PATH: usize = 256;
+const MAX_PATH_LENGTH: usize = 256;
 
 /// The causes, largest first. Their paths start with `explained`.
 pub(super) fn causes(
-    inside: &Inside<'_>,
+    inside: &CallSamples<'_>,
     frames: &Expansion,
     explained: &str,
     traced: &Symbols,
@@ -48,7 +48,7 @@ pub(super) fn causes(
         calls: all.calls,
         ..Evidence::default()
     };
-    let empty = Sides {
+    let empty = SlowAndTypical {
         slow: no_samples(inside.all.slow),
         typical: no_samples(inside.all.typical),
     };
@@ -77,7 +77,7 @@ pub(super) fn causes(
             {
                 _ if is_explained(step.function) => path.clear(),
                 Some(running) => path.truncate(running + 1),
-                None if path.len() < LONGEST_PATH => {
+                None if path.len() < MAX_PATH_LENGTH => {
                     path.push((step.function, paths.child(parent, step.function)))
                 }
                 None => {}
@@ -117,23 +117,23 @@ pub(super) fn causes(
     causes
 }
 
-fn add(sides: &mut Sides, more: Sides) {
+fn add(sides: &mut SlowAndTypical, more: SlowAndTypical) {
     sides.slow.add_samples(more.slow);
     sides.typical.add_samples(more.typical);
 }
 
-fn stands_out(inside: &Inside<'_>, Sides { slow, typical }: Sides) -> bool {
+fn stands_out(inside: &CallSamples<'_>, SlowAndTypical { slow, typical }: SlowAndTypical) -> bool {
     let is_large = |mean: fn(&Evidence) -> f64| {
         let (extra, all_extra) = (
             mean(&slow) - mean(&typical),
             mean(&inside.all.slow) - mean(&inside.all.typical),
         );
-        extra > mean(&typical) / 2.0 && extra >= all_extra * LEAST_SHARE
+        extra > mean(&typical) / 2.0 && extra >= all_extra * MIN_SHARE
     };
     if typical.calls == 0 {
         // With nothing to compare with, the large paths are where the time or the memory went.
         return match inside.kind {
-            SampleKind::Cpu => slow.stacks >= FEWEST_STACKS && is_large(Evidence::mean_value),
+            SampleKind::Cpu => slow.stacks >= MIN_STACKS && is_large(Evidence::mean_value),
             _ => is_large(Evidence::mean_value) || is_large(Evidence::mean_count),
         };
     }
@@ -141,11 +141,11 @@ fn stands_out(inside: &Inside<'_>, Sides { slow, typical }: Sides) -> bool {
     let exposure = slow.calls as f64 / (slow.calls + typical.calls) as f64;
     let stacks = (slow.stacks + typical.stacks) as usize;
     let is_no_chance =
-        slow.stacks > 0 && surprise(slow.stacks as usize, stacks, exposure) > LEAST_SURPRISE;
+        slow.stacks > 0 && surprisal(slow.stacks as usize, stacks, exposure) > MIN_SURPRISAL;
     if inside.kind == SampleKind::Cpu {
         // Brief calls may have no samples, but they cannot compute for longer than they last.
-        let is_beyond_typical = slow.stacks >= FEWEST_STACKS
-            && slow.mean_value() > 2.0 * inside.longest_typical_ns as f64;
+        let is_beyond_typical =
+            slow.stacks >= MIN_STACKS && slow.mean_value() > 2.0 * inside.longest_typical_ns as f64;
         is_large(Evidence::mean_value) && (is_no_chance || is_beyond_typical)
     } else {
         let is_exact = [slow, typical]
