@@ -3,8 +3,9 @@
 use fdr_indexer::{Call, CallVisitor, Entry, LogSet, Thread};
 use rustc_hash::FxHashMap;
 
-use crate::slowest::{BOUNDS, Scale, Top, histogram};
-use crate::{Bucket, Error, TimedCall};
+use crate::Error;
+use crate::histogram::{Bucket, Histogram, Scale};
+use crate::timed_call::{SlowestCalls, TimedCall};
 
 /// The complete calls of one function.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -19,24 +20,21 @@ pub struct Distribution {
 /// A distribution for each of `functions`, which are distinct, in their order.
 pub fn distributions(logs: &LogSet, functions: &[u32]) -> Result<Vec<Distribution>, Error> {
     let scale = Scale::new(logs.clock());
-    let places: FxHashMap<u32, usize> = functions.iter().copied().zip(0..).collect();
+    let indices: FxHashMap<u32, usize> = functions.iter().copied().zip(0..).collect();
     let mut counters = logs.fold_calls(|log| Counter {
         scale: &scale,
-        places: &places,
+        indices: &indices,
         log,
         thread: (0, 0),
-        counts: vec![[0; BOUNDS]; functions.len()],
-        tops: functions.iter().map(|_| Top::new(1)).collect(),
+        histograms: functions.iter().map(|_| Histogram::EMPTY).collect(),
+        tops: functions.iter().map(|_| SlowestCalls::new(1)).collect(),
     })?;
-    let distribution = |place: usize| Distribution {
-        histogram: histogram(|bucket| {
-            let counts = counters.iter().map(|counter| counter.counts[place][bucket]);
-            counts.sum()
-        }),
-        slowest: Top::merge(
+    let distribution = |index: usize| Distribution {
+        histogram: Histogram::buckets(counters.iter().map(|it| &it.histograms[index])),
+        slowest: SlowestCalls::merge(
             counters
                 .iter_mut()
-                .map(|counter| std::mem::replace(&mut counter.tops[place], Top::new(0))),
+                .map(|counter| std::mem::replace(&mut counter.tops[index], SlowestCalls::new(0))),
         )
         .pop(),
     };
@@ -45,11 +43,11 @@ pub fn distributions(logs: &LogSet, functions: &[u32]) -> Result<Vec<Distributio
 
 struct Counter<'s> {
     scale: &'s Scale,
-    places: &'s FxHashMap<u32, usize>,
+    indices: &'s FxHashMap<u32, usize>,
     log: usize,
     thread: (u32, u32),
-    counts: Vec<[u64; BOUNDS]>,
-    tops: Vec<Top>,
+    histograms: Vec<Histogram>,
+    tops: Vec<SlowestCalls>,
 }
 
 impl<'a> CallVisitor<'a> for Counter<'_> {
@@ -65,10 +63,10 @@ impl<'a> CallVisitor<'a> for Counter<'_> {
     #[inline]
     fn leave(&mut self, call: &Call<'a>, (): (), (): &mut ()) {
         if let Some(ticks) = call.duration_ticks()
-            && let Some(&place) = self.places.get(&call.function)
+            && let Some(&index) = self.indices.get(&call.function)
         {
-            self.counts[place][self.scale.bucket(ticks)] += 1;
-            self.tops[place].offer(self.log, self.thread, call);
+            self.histograms[index].add(self.scale, ticks);
+            self.tops[index].offer(self.log, self.thread, call);
         }
     }
 }

@@ -15,6 +15,7 @@ mod distributions;
 mod error;
 mod explain;
 pub mod frames;
+mod histogram;
 mod merge_functions;
 mod min_duration;
 pub mod off_cpu;
@@ -23,6 +24,7 @@ pub mod phases;
 mod slowest;
 pub mod spans;
 mod statistics;
+mod timed_call;
 pub mod timeline;
 pub mod tree;
 
@@ -33,8 +35,10 @@ pub use explain::{
     Subtree, Verdict, explain,
 };
 pub use explain::{Evidence, Sampled, SampledCause, SampledExplanation, explain_samples};
-pub use slowest::{Bucket, Slowest, TimedCall, slowest, slowest_in_archive, slowest_with_spans};
+pub use histogram::Bucket;
+pub use slowest::{Slowest, slowest, slowest_in_archive, slowest_with_spans};
 pub use statistics::{Stat, Statistics};
+pub use timed_call::TimedCall;
 
 /// The Rust blocks of the manual.
 #[cfg(doctest)]

@@ -30,8 +30,8 @@ pub(crate) fn write<E: EventEncoder>(
             batch.for_each(
                 #[inline(always)]
                 |event| {
-                    encoder.encode(event, &mut output.bytes);
-                    output.spill();
+                    encoder.encode(event, &mut output.buffer);
+                    output.flush_if_large();
                 },
             );
             Ok(())

@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::{BufWriter, Write};
 
-use fdr_format::Arguments;
-use fdr_indexer::{Call, Log, SampleKind, Warning};
+use fdr_indexer::{Call, Entry, Log, SampleKind, Warning};
 
 use crate::events::left_out;
 use crate::text::Text;
@@ -21,7 +20,7 @@ pub(crate) fn write(
     options: &Options,
     out: &mut (dyn Write + Send),
 ) -> Result<Vec<Warning>, Error> {
-    let timeline = Timeline::of(log)?;
+    let timeline = Timeline::with_labels(log)?;
     let stacks = Stacks::of(log, &options.stacks)?;
     let mut text = Vec::new();
     text.text(r#"{"$schema":"https://www.speedscope.app/file-format-schema.json","exporter":"fdr","name":"#)
@@ -61,7 +60,8 @@ pub(crate) fn write(
             (log.stretches().count() as u64, "thread states"),
         ],
     );
-    warnings.extend(timeline.warnings());
+    warnings.extend(timeline.shift_warning());
+    warnings.extend(timeline.label_warning());
     let count = timeline.calls() + samples;
     warnings.extend(too_large(
         "speedscope",
@@ -124,7 +124,7 @@ impl TimelineSink for Events<'_> {
     }
 
     #[inline(always)]
-    fn open(&mut self, label: u32, time: u64, _: Arguments<'_>, out: &mut Vec<u8>) {
+    fn open(&mut self, label: u32, time: u64, _: &Entry<'_>, out: &mut Vec<u8>) {
         self.edge(r#"{"type":"O","frame":"#, label, time, out);
     }
 

@@ -9,8 +9,8 @@ use rustc_hash::FxHashSet;
 
 use super::{CallKey, MIN_TYPICAL, Slow, exact};
 use crate::Error;
-use crate::slowest::{TimedCall, Top};
 use crate::statistics::{Sampler, quantiles};
+use crate::timed_call::{SlowestCalls, TimedCall};
 
 /// Tells the calls that count: the function's outermost ones.
 pub(super) struct Roots {
@@ -119,9 +119,9 @@ impl Population {
                 accepts,
                 log,
                 thread: (0, 0),
-                top: Top::new(rank),
+                top: SlowestCalls::new(rank),
             })?;
-            let ranked = Top::merge(choosers.into_iter().map(|chooser| chooser.top));
+            let ranked = SlowestCalls::merge(choosers.into_iter().map(|chooser| chooser.top));
             let chosen = ranked.last().filter(|_| ranked.len() == rank);
             Ok::<_, Error>(Rule::One(
                 chosen.map(|call: &TimedCall| (call.log, call.id)),
@@ -227,7 +227,7 @@ struct Chooser<'r> {
     accepts: &'r (dyn Fn(u32, &Call<'_>) -> bool + Sync),
     log: usize,
     thread: (u32, u32),
-    top: Top,
+    top: SlowestCalls,
 }
 
 impl<'a> CallVisitor<'a> for Chooser<'_> {

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::{Cycle, Phases};
+use crate::statistics::percentile_rank;
 
 /// The durations of some pauses, in ticks. Without any, every figure is 0.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -34,12 +35,8 @@ impl PauseStatistics {
 
     /// Element `floor(fraction * count)` of the sorted durations, as for calls.
     pub fn percentile(&self, fraction: f64) -> u64 {
-        let rank = (self.sorted.len() as f64 * fraction) as usize;
-        self.sorted
-            .get(rank)
-            .or(self.sorted.last())
-            .copied()
-            .unwrap_or(0)
+        let rank = percentile_rank(self.count(), fraction);
+        self.sorted.get(rank as usize).copied().unwrap_or(0)
     }
 }
 

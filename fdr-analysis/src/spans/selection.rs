@@ -6,7 +6,7 @@ use std::hash::BuildHasher;
 use fdr_indexer::{Call, CallVisitor, Entry, LogSet, Span, Thread};
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
-use crate::slowest::{TimedCall, Top};
+use crate::timed_call::{SlowestCalls, TimedCall};
 use crate::{Error, Slow};
 
 /// The spans with the lowest hashes are a fair sample, and the same on any number of cores.
@@ -35,7 +35,7 @@ impl Selection {
             thread: (0, 0),
             functions: FxHashSet::default(),
             spans: 0,
-            top: Top::new(rank),
+            top: SlowestCalls::new(rank),
             sample: BTreeMap::new(),
         })?;
         let (mut functions, mut spans) = (FxHashSet::default(), 0);
@@ -46,7 +46,7 @@ impl Selection {
             sample.extend(counter.sample);
             tops.push(counter.top);
         }
-        let chosen = Top::merge(tops.into_iter())
+        let chosen = SlowestCalls::merge(tops.into_iter())
             .into_iter()
             .nth(rank.wrapping_sub(1));
 
@@ -73,7 +73,7 @@ struct Counter {
     thread: (u32, u32),
     functions: FxHashSet<u32>,
     spans: u64,
-    top: Top,
+    top: SlowestCalls,
     sample: BTreeMap<u64, TimedCall>,
 }
 

@@ -17,6 +17,7 @@ use fdr_indexer::{CallSource, LogSet};
 use crate::Error;
 use probe::Sampling;
 pub(crate) use probe::{Probe, Sample, Sampler};
+pub(crate) use summary::percentile_rank;
 use summary::{Summaries, Totals};
 
 /// The count, extremes, percentiles and sum of some durations, which are in ticks.

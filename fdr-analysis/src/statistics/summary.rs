@@ -1,5 +1,10 @@
 //! The result of a measurement, in the compact form that both ways of measuring fill in.
 
+/// The index of a percentile among `count` sorted values. The product is rounded as in `llvm-xray`.
+pub(crate) fn percentile_rank(count: u64, fraction: f64) -> u64 {
+    ((count as f64 * fraction) as u64).min(count.saturating_sub(1))
+}
+
 /// All that is known of some values without keeping them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Totals {
@@ -28,9 +33,8 @@ impl Totals {
         self.sum += u128::from(value) * u128::from(times);
     }
 
-    /// The index of a percentile among the sorted values. The product is rounded as in `llvm-xray`.
     pub(super) fn rank(&self, fraction: f64) -> u64 {
-        ((self.count as f64 * fraction) as u64).min(self.count - 1)
+        percentile_rank(self.count, fraction)
     }
 }
 

@@ -189,7 +189,7 @@ impl<'a> Profile<'a> {
         })
     }
 
-    /// A walker that stands above the tree's roots. Top-down, [`Options::per_thread`] repeats the roots of calls.
+    /// A walker that stands above the tree's roots. SlowestCalls-down, [`Options::per_thread`] repeats the roots of calls.
     pub fn walk(&self, direction: Direction) -> Walker<'_> {
         Walker::new(self, direction)
     }

@@ -42,12 +42,17 @@ pub fn write_parquet(
                 chosen.push((&**log, selection));
             }
         }
-        let encode = |batch| row_group::encode(batch, &columns, &properties).map_err(failed);
-        std::thread::scope(|scope| {
-            let (producer, mut groups) = tables::channel();
-            scope.spawn(|| producer.run(jobs(table, &chosen), fields, encode));
-            groups.try_for_each(|group| row_group::append(group?, &mut file).map_err(failed))
-        })
+        tables::run_jobs(
+            jobs(table, &chosen),
+            fields,
+            rayon::current_num_threads(),
+            |batch| row_group::encode(batch, &columns, &properties),
+            |group| {
+                group
+                    .and_then(|group| row_group::append(group, &mut file))
+                    .map_err(failed)
+            },
+        )
     })?;
     Ok(file.close().map_err(failed)?.file_metadata().num_rows() as u64)
 }

@@ -3,7 +3,7 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use fdr_format::{Arguments, FunctionRecord};
-use fdr_indexer::{Call, CallStatus};
+use fdr_indexer::{Call, CallStatus, Entry};
 
 use super::compact::compact;
 use super::packet::{Edge, Event, Key, Table, event, intern_text};
@@ -24,7 +24,7 @@ pub(super) struct Calls<'a> {
     tracks: &'a Tracks,
     track: u64,
     gaps: Option<u64>,
-    /// The size of the records so far, at least.
+    /// A lower bound on the bytes that the part's records so far take in the log.
     log_bytes: usize,
 }
 
@@ -40,18 +40,20 @@ impl<'a> Calls<'a> {
 }
 
 impl TimelineSink for Calls<'_> {
+    const DRAWS_GAPS: bool = true;
+
     fn begin_thread(&mut self, thread: ThreadKey, _: bool) {
         (self.track, self.gaps) = (self.tracks.of_thread(thread), None);
     }
 
     #[inline(always)]
-    fn open(&mut self, label: u32, time: u64, arguments: Arguments<'_>, out: &mut Vec<u8>) {
+    fn open(&mut self, label: u32, time: u64, entry: &Entry<'_>, out: &mut Vec<u8>) {
         self.log_bytes += FunctionRecord::SIZE;
         event(out, self.track, Edge::Begin, time, |slice| {
             slice.interned_name(u64::from(label) + 1);
-            if !arguments.is_empty() {
+            if !entry.arguments.is_empty() {
                 self.log_bytes += METADATA_BYTES;
-                add_arguments(slice, arguments);
+                add_arguments(slice, entry.arguments);
             }
         });
     }
@@ -89,8 +91,8 @@ impl TimelineSink for Calls<'_> {
         event(out, lane, Edge::End, end, |_| {});
     }
 
-    fn finish(&mut self, out: &mut Vec<u8>) {
-        compact(out, self.log_bytes);
+    fn end_part(&mut self, out: &mut Vec<u8>) {
+        compact(out, std::mem::take(&mut self.log_bytes));
     }
 }
 

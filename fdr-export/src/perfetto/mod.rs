@@ -32,7 +32,7 @@ pub(crate) fn write(
     options: &Options,
     out: &mut (dyn Write + Send),
 ) -> Result<Vec<Warning>, Error> {
-    let timeline = Timeline::of(log)?;
+    let timeline = Timeline::with_labels(log)?;
     let stacks = Stacks::of(log, &options.stacks)?;
     let tracks = Tracks::of(log);
 
@@ -52,7 +52,8 @@ pub(crate) fn write(
     let samples = samples::write(&stacks, &timeline, &tracks, out)?;
 
     let count = timeline.calls() + timeline.events() + samples + phases + states;
-    let mut warnings: Vec<_> = timeline.warnings().collect();
+    let mut warnings = Vec::from_iter(timeline.shift_warning());
+    warnings.extend(timeline.label_warning());
     warnings.extend(too_large("Perfetto", "slices", count, VIEWER_LIMIT));
     if timeline.depth() > MAX_DEPTH {
         let message = format!(

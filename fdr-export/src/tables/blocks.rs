@@ -3,7 +3,7 @@
 use fdr_indexer::Log;
 
 use super::Type::{Int, Text};
-use super::pipeline::one_job;
+use super::jobs::one_job;
 use super::{Field, Jobs, Selection};
 
 pub(super) const FIELDS: &[Field] = &[

@@ -4,7 +4,7 @@ use fdr_format::Arguments;
 use fdr_indexer::{Event, EventKind, Log};
 
 use super::Type::{Bytes, Int, IntList, Text};
-use super::pipeline::chunks;
+use super::jobs::chunks;
 use super::{Field, Job, Jobs, Rows, Selection};
 use crate::events::kind_name;
 

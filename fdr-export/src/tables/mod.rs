@@ -8,22 +8,19 @@ mod blocks;
 mod calls;
 mod columns;
 mod events;
+mod jobs;
 mod phases;
-mod pipeline;
 mod rows;
 mod samples;
-
-use std::sync::Arc;
+mod stream;
 
 use fdr_analysis::frames::Lookup;
-use fdr_indexer::{EventOrder, Log, Watch};
-use rayon::ThreadPool;
+use fdr_indexer::{EventOrder, Log};
 
 pub use columns::{Batch, Column, Field, Texts, Type, Values};
-pub(crate) use pipeline::{Job, Jobs, Ordered, channel};
+pub(crate) use jobs::{Job, Jobs, run_jobs};
 pub(crate) use rows::Rows;
-
-use crate::Error;
+pub use stream::{Stream, stream, stream_in};
 
 /// What a row stands for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -109,56 +106,4 @@ impl Selection {
     fn shared_id(number: u64) -> i64 {
         ((1_u64 << 40) - 1).wrapping_sub(number) as i64
     }
-}
-
-/// The batches of one table, in order. None is empty, and an error is the last item.
-///
-/// Other threads make the next few batches meanwhile, and stop when this is dropped.
-pub struct Stream(Ordered<Batch>, Option<Watch>);
-
-impl Iterator for Stream {
-    type Item = Result<Batch, Error>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        let watch = self.1.as_ref()?;
-        let next = self.0.next();
-        match watch.check() {
-            Ok(()) => next,
-            Err(change) => {
-                self.1 = None;
-                Some(Err(change.into()))
-            }
-        }
-    }
-}
-
-/// Starts to read `table`. [`Log::warnings`] is complete once the stream has ended.
-pub fn stream(log: Arc<Log>, table: Table, selection: Selection) -> Stream {
-    let (producer, batches) = channel();
-    let watch = log.watch();
-    std::thread::spawn(move || producer.run(table.jobs(&log, &selection), table.fields(), Ok));
-    Stream(batches, Some(watch))
-}
-
-/// [`stream`] for a process that cannot use rayon's global pool, such as the child of a `fork`.
-pub fn stream_in(
-    pool: &'static ThreadPool,
-    log: Arc<Log>,
-    table: Table,
-    selection: Selection,
-) -> Stream {
-    let (producer, batches) = pool.install(pipeline::channel);
-    let watch = log.watch();
-    std::thread::spawn(move || {
-        // Only the making of jobs uses rayon; the jobs themselves do not.
-        let mut jobs = None;
-        let (log, selection) = (&*log, &selection);
-        let mut next = move || {
-            jobs.get_or_insert_with(|| table.jobs(log, selection))
-                .next()
-        };
-        let jobs = std::iter::from_fn(move || pool.install(&mut next));
-        producer.run(Box::new(jobs), table.fields(), Ok);
-    });
-    Stream(batches, Some(watch))
 }

@@ -4,7 +4,7 @@ use fdr_analysis::phases::{Cycle, Phase, Phases};
 use fdr_indexer::Log;
 
 use super::Type::{Bool, Int, Text};
-use super::pipeline::one_job;
+use super::jobs::one_job;
 use super::{Field, Jobs, Rows, Selection};
 
 pub(super) const FIELDS: &[Field] = &[

@@ -17,9 +17,7 @@ pub(crate) struct Rows<'e> {
     rows: usize,
     /// The size of the words, lists and data.
     extra_bytes: usize,
-    /// Takes a batch, and says whether more are wanted.
-    emit: &'e mut dyn FnMut(Batch) -> bool,
-    is_wanted: bool,
+    emit: &'e mut dyn FnMut(Batch),
 }
 
 /// The codes that a column's words have in this batch.
@@ -99,7 +97,7 @@ fn mismatch() -> ! {
 }
 
 impl<'e> Rows<'e> {
-    pub(super) fn new(fields: &'static [Field], emit: &'e mut dyn FnMut(Batch) -> bool) -> Self {
+    pub(super) fn new(fields: &'static [Field], emit: &'e mut dyn FnMut(Batch)) -> Self {
         Self {
             fields,
             columns: empty_columns(fields),
@@ -107,7 +105,6 @@ impl<'e> Rows<'e> {
             rows: 0,
             extra_bytes: 0,
             emit,
-            is_wanted: true,
         }
     }
 
@@ -249,6 +246,8 @@ impl<'e> Rows<'e> {
         let columns = columns.into_iter().map(|(column, _)| column).collect();
         let rows = std::mem::take(&mut self.rows);
         self.extra_bytes = 0;
-        self.is_wanted = self.is_wanted && (rows == 0 || (self.emit)(Batch { rows, columns }));
+        if rows > 0 {
+            (self.emit)(Batch { rows, columns });
+        }
     }
 }

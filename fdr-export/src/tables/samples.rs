@@ -6,7 +6,7 @@ use fdr_analysis::frames::FrameTable;
 use fdr_indexer::{Log, Sample, SampleKind};
 
 use super::Type::{Bool, Int, Text, TextList};
-use super::pipeline::{chunks, one_job};
+use super::jobs::{chunks, one_job};
 use super::{Field, Job, Jobs, Rows, Selection};
 
 const SAMPLES_IN_JOB: usize = 1 << 15;

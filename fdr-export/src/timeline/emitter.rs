@@ -1,28 +1,28 @@
-//! The second reading of a log: turns one part's calls into strokes of a sink.
+//! Gives one part's edges, events and gaps to a sink.
 
 use fdr_indexer::{Call, CallVisitor, Entry, EntryOrigin, Event, EventKind, Thread};
 
 use super::{Cursor, Timeline, TimelineSink, key_of};
 use crate::ordered::Output;
 
-pub(super) struct Emitter<'a, 'q, 'w, P> {
+pub(super) struct Emitter<'a, 'q, 'w, S> {
     timeline: &'a Timeline<'a>,
-    sink: P,
+    sink: &'a mut S,
     output: &'a mut Output<'q, 'w>,
     /// The cursor of the next thread to begin. Only a part's first can be in mid-thread.
     inherited: Cursor,
     cursor: Cursor,
     /// The last tick before a gap whose end has not been seen yet.
     open_gap: Option<u64>,
-    /// A listed call that is untrusted reports a gap, but that one lies further back.
+    /// The last record was a block's list of open calls. A gap that the list reports lies further back.
     is_in_list: bool,
 }
 
-impl<'a, 'q, 'w, P: TimelineSink> Emitter<'a, 'q, 'w, P> {
+impl<'a, 'q, 'w, S: TimelineSink> Emitter<'a, 'q, 'w, S> {
     pub(super) fn new(
         timeline: &'a Timeline<'a>,
         inherited: Cursor,
-        sink: P,
+        sink: &'a mut S,
         output: &'a mut Output<'q, 'w>,
     ) -> Self {
         Self {
@@ -38,16 +38,16 @@ impl<'a, 'q, 'w, P: TimelineSink> Emitter<'a, 'q, 'w, P> {
 
     pub(super) fn finish(mut self) {
         self.end_gap(None);
-        self.sink.finish(&mut self.output.bytes);
+        self.sink.end_part(&mut self.output.buffer);
     }
 
     /// Notes that the thread has a record at `tick`.
     #[inline(always)]
     fn see(&mut self, tick: u64) {
-        self.output.spill();
+        self.output.flush_if_large();
         self.is_in_list = false;
         // Calls that ended in the gap are closed at its start.
-        if self.open_gap.is_some_and(|start| start != tick) {
+        if S::DRAWS_GAPS && self.open_gap.is_some_and(|start| start != tick) {
             self.end_gap(Some(tick));
         }
     }
@@ -57,12 +57,12 @@ impl<'a, 'q, 'w, P: TimelineSink> Emitter<'a, 'q, 'w, P> {
         if let Some(start) = self.open_gap.take() {
             let [start, end] = [start, end.unwrap_or(start).max(start)]
                 .map(|tick| self.timeline.time(self.cursor.place(tick)));
-            self.sink.gap(start, end, &mut self.output.bytes);
+            self.sink.gap(start, end, &mut self.output.buffer);
         }
     }
 }
 
-impl<'l, P: TimelineSink> CallVisitor<'l> for Emitter<'_, '_, '_, P> {
+impl<'l, S: TimelineSink> CallVisitor<'l> for Emitter<'_, '_, '_, S> {
     /// The call's label.
     type Frame = u32;
 
@@ -76,13 +76,16 @@ impl<'l, P: TimelineSink> CallVisitor<'l> for Emitter<'_, '_, '_, P> {
 
     #[inline(always)]
     fn enter(&mut self, entry: &Entry<'l>, _: &mut u32) -> u32 {
-        let label = self.timeline.prepass.label(entry);
+        let label = if S::USES_LABELS {
+            self.timeline.prepass.label(entry)
+        } else {
+            entry.function
+        };
         if entry.origin != EntryOrigin::Resumed {
             self.see(entry.seen_tick);
             self.is_in_list = entry.origin == EntryOrigin::Listed;
             let time = self.timeline.time(self.cursor.advance(entry.tick));
-            self.sink
-                .open(label, time, entry.arguments, &mut self.output.bytes);
+            self.sink.open(label, time, entry, &mut self.output.buffer);
         }
         label
     }
@@ -91,7 +94,7 @@ impl<'l, P: TimelineSink> CallVisitor<'l> for Emitter<'_, '_, '_, P> {
     fn leave(&mut self, call: &Call<'l>, label: u32, _: &mut u32) {
         self.see(call.end_tick);
         let time = self.timeline.time(self.cursor.advance(call.end_tick));
-        self.sink.close(label, time, call, &mut self.output.bytes);
+        self.sink.close(label, time, call, &mut self.output.buffer);
     }
 
     fn user_event(&mut self, event: &Event<'l>) {
@@ -104,12 +107,12 @@ impl<'l, P: TimelineSink> CallVisitor<'l> for Emitter<'_, '_, '_, P> {
             self.see(event.tick);
             let time = self.timeline.time(self.cursor.place(event.tick));
             self.sink
-                .event(time, event_type, payload, &mut self.output.bytes);
+                .event(time, event_type, payload, &mut self.output.buffer);
         }
     }
 
     fn gap(&mut self, tick: u64) {
-        if !self.is_in_list {
+        if S::DRAWS_GAPS && !self.is_in_list {
             self.open_gap.get_or_insert(tick);
         }
     }

@@ -1,8 +1,10 @@
-//! Calls as the viewers of timelines need them: numbered names, and edges that nest and never go back in time.
+//! Calls as timeline viewers need them: edges that nest and never go back in time.
 //!
-//! A viewer wants a call's name, which says whether it is complete, when the call begins. So the log
-//! is read twice: a [`prepass`] finds the names and the incomplete calls, and then [`Timeline::write`]
-//! gives each part's edges to a [`TimelineSink`].
+//! An edge is the start or the end of a call. [`Timeline::write`] cuts the log into parts, and gives
+//! each part's edges to a [`TimelineSink`], of which each format has one.
+//!
+//! Perfetto and speedscope need a call's label at its start, and the label says whether the call is
+//! complete. So a [`prepass`] reads the whole log first. It also finds each step back of a clock.
 
 mod emitter;
 pub(crate) mod phases;
@@ -12,33 +14,34 @@ mod step_back;
 
 use std::io::Write;
 
-use fdr_format::Arguments;
-use fdr_indexer::{Call, CallStatus, Clock, Log, Thread, Warning, WarningKind};
+pub(crate) use fdr_analysis::tree::ThreadKey;
+use fdr_indexer::{Call, CallStatus, Clock, Entry, Log, Thread, Warning, WarningKind};
 
 use crate::Error;
 use crate::ordered;
 use emitter::Emitter;
 use prepass::Prepass;
 pub(crate) use stacks::Stacks;
-pub(crate) use step_back::steps_back;
 
-/// A job's share of the log. Both readings must cut it alike.
-pub(crate) const PART_BYTES: usize = 128 << 10;
-
-/// A pid, a tid and an incarnation.
-pub(crate) type ThreadKey = (u32, u32, u64);
+/// The bytes of the log in one part. The prepass and the output must cut the log alike.
+const PART_BYTES: usize = 128 << 10;
 
 pub(crate) fn key_of(thread: &Thread) -> ThreadKey {
     (thread.pid(), thread.tid(), thread.incarnation())
 }
 
-/// Writes one part of the calls in some format. Times are nanoseconds, and a label is an index into
-/// [`Timeline::labels`].
+/// Writes calls in some format, one part after another. Times are nanoseconds.
 pub(crate) trait TimelineSink {
-    /// What follows is of `thread`. If `is_continued`, an earlier part has had edges of it.
+    /// Whether a call's `label` is an index into [`Timeline::labels`]. If not, it is the function's id.
+    const USES_LABELS: bool = true;
+    /// Whether [`Self::gap`] is called.
+    const DRAWS_GAPS: bool = false;
+
+    /// The edges that follow are those of `thread`. If `is_continued`, an earlier part had some too.
+    /// Only a prepass can tell that.
     fn begin_thread(&mut self, thread: ThreadKey, is_continued: bool);
 
-    fn open(&mut self, label: u32, time: u64, arguments: Arguments<'_>, out: &mut Vec<u8>);
+    fn open(&mut self, label: u32, time: u64, entry: &Entry<'_>, out: &mut Vec<u8>);
 
     fn close(&mut self, label: u32, time: u64, call: &Call<'_>, out: &mut Vec<u8>);
 
@@ -47,21 +50,21 @@ pub(crate) trait TimelineSink {
     /// Records are missing from `start` to `end`. They are equal if the length is not known.
     fn gap(&mut self, _start: u64, _end: u64, _out: &mut Vec<u8>) {}
 
-    /// The part ends. `out` has what is not yet written of it.
-    fn finish(&mut self, _out: &mut Vec<u8>) {}
+    /// `out` holds the rest of the part's output, which the sink may still change.
+    fn end_part(&mut self, _out: &mut Vec<u8>) {}
 }
 
 /// Keeps a thread's edges in order. Where its clock steps back, all that follows is moved later by as
 /// much, so that the calls there keep their durations.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Cursor {
+struct Cursor {
     last_tick: Option<u64>,
     shift: u64,
 }
 
 impl Cursor {
     #[inline]
-    pub(crate) fn advance(&mut self, tick: u64) -> u64 {
+    fn advance(&mut self, tick: u64) -> u64 {
         let step_back = self.last_tick.unwrap_or(0).saturating_sub(tick);
         self.shift = self.shift.saturating_add(step_back);
         self.last_tick = Some(tick);
@@ -69,7 +72,7 @@ impl Cursor {
     }
 
     #[inline]
-    pub(crate) fn place(&self, tick: u64) -> u64 {
+    fn place(&self, tick: u64) -> u64 {
         tick.saturating_add(self.shift)
     }
 }
@@ -80,11 +83,14 @@ pub(crate) struct Timeline<'a> {
     clock: Clock,
     /// The tick of time 0. Viewers drop negative times.
     origin: u64,
+    max_time: u64,
+    part_bytes: usize,
     prepass: Prepass,
 }
 
 impl<'a> Timeline<'a> {
-    pub(crate) fn of(log: &'a Log) -> Result<Self, Error> {
+    /// With labels, and times that fit a signed integer. Time 0 is no later than any sample or phase.
+    pub(crate) fn with_labels(log: &'a Log) -> Result<Self, Error> {
         let prepass = Prepass::of(log)?;
         let places = log
             .side_records()
@@ -97,6 +103,27 @@ impl<'a> Timeline<'a> {
             log,
             clock: *log.clock(),
             origin,
+            max_time: i64::MAX as u64,
+            part_bytes: PART_BYTES,
+            prepass,
+        })
+    }
+
+    /// For a sink that uses no labels. Time 0 is the earliest start of a call.
+    ///
+    /// Unless a clock steps back, there is no prepass: the parts then have `part_bytes`, and the counts are 0.
+    pub(crate) fn without_labels(log: &'a Log, part_bytes: usize) -> Result<Self, Error> {
+        let (part_bytes, prepass) = if step_back::steps_back(log)? {
+            (PART_BYTES, Prepass::of(log)?)
+        } else {
+            (part_bytes, Prepass::default())
+        };
+        Ok(Self {
+            log,
+            clock: *log.clock(),
+            origin: log.earliest_tick(),
+            max_time: u64::MAX,
+            part_bytes,
             prepass,
         })
     }
@@ -104,7 +131,7 @@ impl<'a> Timeline<'a> {
     #[inline]
     pub(crate) fn time(&self, tick: u64) -> u64 {
         let time = self.clock.nanoseconds(tick.saturating_sub(self.origin));
-        time.min(i64::MAX as u64)
+        time.min(self.max_time)
     }
 
     /// The calls' names, most frequent first. That of an incomplete call ends in its status.
@@ -125,11 +152,6 @@ impl<'a> Timeline<'a> {
         spans.map(|(&thread, &(first, last))| (thread, self.time(first), self.time(last)))
     }
 
-    /// For each part of [`PART_BYTES`], where the parts before it left its first thread.
-    pub(crate) fn cursors(&self) -> &[Cursor] {
-        &self.prepass.cursors
-    }
-
     pub(crate) fn calls(&self) -> u64 {
         self.prepass.counts.calls
     }
@@ -143,47 +165,43 @@ impl<'a> Timeline<'a> {
         self.prepass.counts.depth
     }
 
-    /// Draws the calls of one thread after another, with a new sink for each part.
-    pub(crate) fn write<P: TimelineSink>(
+    /// Draws the calls of one thread after another. Each core has a sink from `new_sink`.
+    pub(crate) fn write<S: TimelineSink>(
         &self,
         out: &mut (dyn Write + Send),
-        new_sink: impl Fn() -> P + Sync,
+        new_sink: impl Fn() -> S + Sync,
     ) -> Result<(), Error> {
-        let parts = self.log.call_parts(PART_BYTES).zip(&self.prepass.cursors);
-        ordered::write(
-            parts,
-            out,
-            || (),
-            |(), (part, &cursor), output| {
-                let mut emitter = Emitter::new(self, cursor, new_sink(), output);
-                part?.visit(&mut emitter)?;
-                emitter.finish();
-                Ok(())
-            },
-        )
+        let parts = self.log.call_parts(self.part_bytes).enumerate();
+        ordered::write(parts, out, new_sink, |sink, (number, part), output| {
+            let cursor = self.prepass.cursors.get(number).copied();
+            let mut emitter = Emitter::new(self, cursor.unwrap_or_default(), sink, output);
+            part?.visit(&mut emitter)?;
+            emitter.finish();
+            Ok(())
+        })
     }
 
-    /// Where the picture departs from the log.
-    pub(crate) fn warnings(&self) -> impl Iterator<Item = Warning> {
-        let Prepass {
-            longest_shift,
-            unmarked,
-            ..
-        } = self.prepass;
-        let shifted = (longest_shift > 0).then(|| {
+    /// A warning if some calls are drawn later than they ran.
+    pub(crate) fn shift_warning(&self) -> Option<Warning> {
+        let ticks = self.prepass.longest_shift;
+        (ticks > 0).then(|| {
             let message = format!(
                 "calls after a step back of their thread's clock are drawn up to {} ns late, with their true durations",
-                self.clock.nanoseconds(longest_shift)
+                self.clock.nanoseconds(ticks)
             );
             Warning::new(WarningKind::Shifted, None, message)
-        });
-        let unmarked = (unmarked > 0).then(|| {
+        })
+    }
+
+    /// A warning if the labels of some incomplete calls lack their status.
+    pub(crate) fn label_warning(&self) -> Option<Warning> {
+        let unmarked = self.prepass.unmarked;
+        (unmarked > 0).then(|| {
             let message = format!(
                 "there are too many incomplete calls: the names of {unmarked} do not show their status; \
                  cut the log with --from and --to"
             );
             Warning::new(WarningKind::Unmarked, None, message)
-        });
-        shifted.into_iter().chain(unmarked)
+        })
     }
 }

@@ -1,11 +1,11 @@
-//! Finds out whether any thread's edges go back in time, much more quickly than a prepass.
+//! Finds out whether any thread's edges go back in time, much more quickly than the prepass.
 
 use fdr_indexer::{Call, CallVisitor, Entry, EntryOrigin, Log, Thread};
 
 use super::{ThreadKey, key_of};
 use crate::Error;
 
-pub(crate) fn steps_back(log: &Log) -> Result<bool, Error> {
+pub(super) fn steps_back(log: &Log) -> Result<bool, Error> {
     let parts = log.fold_calls(Edges::default)?;
     let parts = Vec::from_iter(parts.iter().filter(|part| part.first.is_some()));
     let falls_between = |pair: &[&Edges]| {

@@ -7,12 +7,13 @@ use std::io::{self, Write};
 use fdr_analysis::phases::Phases;
 use fdr_indexer::Log;
 
-use super::{Timeline, element_start};
+use super::element::{element_start, microseconds};
 use crate::text::Text;
+use crate::timeline::Timeline;
 use crate::timeline::phases::{Side, walk_slices};
 
 /// Returns how many slices there are.
-pub(crate) fn write(log: &Log, timeline: Timeline, out: &mut impl Write) -> io::Result<u64> {
+pub(super) fn write(log: &Log, timeline: &Timeline<'_>, out: &mut impl Write) -> io::Result<u64> {
     let (mut bytes, mut count) = (Vec::new(), 0);
     for cycle in &Phases::of(log).cycles {
         walk_slices(cycle, |slice, side| {
@@ -21,7 +22,7 @@ pub(crate) fn write(log: &Log, timeline: Timeline, out: &mut impl Write) -> io::
                 Side::End => ("e", slice.end_tick),
             };
             let start = element_start(slice.name, edge, (cycle.pid, cycle.tid), &mut bytes);
-            let out = timeline.write(tick, start);
+            let out = microseconds(timeline.time(tick), start);
             out.text(",\"cat\":\"phase\",\"id2\":{\"local\":\"")
                 .text(format!("{:#x}\"}}", cycle.id));
             if let Side::Begin = side {

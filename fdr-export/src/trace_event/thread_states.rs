@@ -5,11 +5,12 @@ use std::io::{self, Write};
 use fdr_analysis::off_cpu::Schedule;
 use fdr_indexer::Log;
 
-use super::{Timeline, element_start};
+use super::element::{element_start, microseconds};
 use crate::text::Text;
+use crate::timeline::Timeline;
 
 /// Returns how many slices there are.
-pub(crate) fn write(log: &Log, timeline: Timeline, out: &mut impl Write) -> io::Result<u64> {
+pub(super) fn write(log: &Log, timeline: &Timeline<'_>, out: &mut impl Write) -> io::Result<u64> {
     let schedule = Schedule::of(log).unwrap_or_default();
     let intervals: Vec<_> = schedule.intervals().collect();
     let mut bytes = Vec::new();
@@ -18,8 +19,7 @@ pub(crate) fn write(log: &Log, timeline: Timeline, out: &mut impl Write) -> io::
         let mut edge = |name: &str, phase, tick| {
             bytes.clear();
             let start = element_start(name, phase, (first.pid, first.tid), &mut bytes);
-            timeline
-                .write(tick, start)
+            microseconds(timeline.time(tick), start)
                 .text(",\"cat\":\"thread_state\",\"id2\":{\"local\":\"thread ")
                 .number(first.tid)
                 .text("\"}}");

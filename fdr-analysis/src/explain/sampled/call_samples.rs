@@ -10,11 +10,8 @@ use crate::Error;
 use crate::explain::MIN_TYPICAL;
 use crate::explain::population::{Class, Population};
 use crate::off_cpu::Schedule;
-use crate::tree::Amount;
 use crate::tree::stacks::Recorded;
-
-/// A pid, a tid and an incarnation.
-type ThreadKey = (u32, u32, u64);
+use crate::tree::{Amount, ThreadKey};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct SlowAndTypical {
