@@ -19,7 +19,6 @@ mod index;
 mod left_out;
 mod limits;
 mod llvm;
-mod logs;
 #[cfg(target_os = "linux")]
 mod mishaps;
 #[cfg(target_os = "linux")]
@@ -32,8 +31,9 @@ mod shell;
 mod side_blocks;
 mod slow_calls;
 mod stack;
-mod stack_log;
 mod switched_off;
 mod tree;
 #[cfg(target_os = "linux")]
 mod tree_binaries;
+
+use fdr_fixtures::{logs, stack_log};
