@@ -25,7 +25,7 @@ pub struct Split {
     pub locked: u64,
     /// The part of `blocked` that is known to be in I/O.
     pub io: u64,
-    /// Covered by no interval.
+    /// The thread's state is not known.
     pub unknown: u64,
 }
 
@@ -49,14 +49,14 @@ impl Split {
         }
     }
 
-    /// The state that holds two thirds or more of the time by which a mean call exceeds a `typical`
-    /// one, with its share of that time.
+    /// Compares a mean call with a mean `typical` one. Returns the state that holds two thirds or more of
+    /// the extra time, and its fraction of that time.
     pub fn excess_over(&self, typical: &Self) -> Option<(ThreadState, f64)> {
         let mean = |ticks: u64, of: &Self| ticks as f64 / of.calls.max(1) as f64;
         let extra = mean(self.total(), self) - mean(typical.total(), typical);
         // The typical calls' unknown time may have been in any state.
         let unknown = mean(typical.unknown, typical);
-        // The kinds of waits come last, and are to be preferred.
+        // In reverse, so that a specific kind of wait wins over `Blocked`.
         let shares = ThreadState::ALL.iter().rev().map(|&state| {
             let more = mean(self.ticks(state), self) - mean(typical.ticks(state), typical);
             (state, ((more - unknown) / extra).min(1.0))
@@ -103,9 +103,9 @@ pub struct Schedule(FxHashMap<(u32, u32), States>);
 /// One thread's intervals.
 #[derive(Clone, Debug, Default)]
 struct States {
-    /// In order, and without overlaps. The middle of each interval with slack is among them.
+    /// In order, and without overlaps. An interval with slack contributes its middle, which is certain.
     exact: Vec<Stretch>,
-    /// What those leave of the intervals with slack, by their ends.
+    /// The uncertain rest of the intervals with slack, in the order of their ends.
     imprecise: Vec<Imprecise>,
 }
 
@@ -175,12 +175,12 @@ impl States {
 }
 
 impl Schedule {
-    /// In the log's own ticks. `None` if it has no intervals.
+    /// In the log's own ticks. `None` if it has no thread states.
     pub fn of(log: &Log) -> Option<Self> {
         Self::new(log.stretches())
     }
 
-    /// In the common ticks of `logs`, in which `log` has the place `index`.
+    /// [`Self::of`] in the common ticks of `logs`, where `log` is at `index`.
     pub fn in_common_ticks(logs: &LogSet, index: usize, log: &Log) -> Option<Self> {
         Self::new(log.stretches().map(|mut interval| {
             if interval.slack_ticks > 0 {

@@ -55,7 +55,7 @@ fn rank(
     }
 }
 
-/// Takes the functions in `by_lifetime` by their spans. Also returns those that have any.
+/// Measures the functions in `by_lifetime` by their spans. Also returns all functions that have spans.
 fn find(
     logs: &impl CallSource,
     function: Option<u32>,

@@ -1,4 +1,4 @@
-//! What happened inside one call, in a bounded number of slices.
+//! The calls and events inside one call, as a bounded number of slices to draw.
 
 use fdr_indexer::{Call, CallStatus, CallVisitor, Entry, Event, LogSet, Thread};
 
@@ -65,7 +65,7 @@ pub fn timeline<'a>(logs: &'a LogSet, call: &TimedCall) -> Result<Timeline<'a>, 
             found.slices.sort_by_key(|slice| slice.level);
             return Ok(found);
         }
-        // This ends: once every call is short, there is one slice.
+        // The loop ends, because at a coarse enough resolution there is only one slice.
         resolution_ticks = resolution_ticks
             .saturating_mul(4)
             .max(call.duration_ticks / 2000 + 1);

@@ -77,7 +77,8 @@ fn row_end(log: &Log, event: &Event<'_>, out: &mut Vec<u8>) {
     out.text("\n");
 }
 
-/// `name`, behind an apostrophe if a spreadsheet would run it. A nameless function's `@(2a9d0)` stays.
+/// Puts an apostrophe before `name` if a spreadsheet would run it as a formula. An address such as
+/// `@(2a9d0)` is left as it is.
 pub fn escape_csv_formula(name: &str) -> Cow<'_, str> {
     let address = name
         .strip_prefix("@(")

@@ -40,7 +40,7 @@ pub(crate) fn write<E: EventEncoder>(
     Ok(omissions.into_inner())
 }
 
-/// What a log that is read back from its events alone lacks, for a [`left_out`] warning.
+/// For a [`left_out`] warning: what is lost when only a log's events are written.
 pub(crate) const PAIRING_MARKS: &str = "marks of gaps, unwinding or calls that were already open";
 
 /// The side records, which no list of events holds, for a [`left_out`] warning.

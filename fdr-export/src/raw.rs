@@ -37,7 +37,7 @@ pub(crate) fn write(
     ))
 }
 
-/// That of a basic-mode or YAML input, unless it cannot hold the records. Only version 3 has pids.
+/// A basic-mode or YAML input keeps its version, unless it has pids, which only version 3 can hold.
 fn version(log: &Log) -> u16 {
     let has_pids = log.threads().iter().any(|thread| thread.pid() != 0);
     match (log.format(), log.header().version) {

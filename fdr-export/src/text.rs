@@ -55,7 +55,7 @@ pub(crate) fn event_name(payload: &[u8]) -> &str {
     text.map_or("event", |text| &text[..text.floor_char_boundary(MAX_BYTES)])
 }
 
-/// Text by key, such as a function's escaped name. It forgets everything when it grows large.
+/// Caches text by key, such as a function's escaped name. It is emptied when it grows large.
 pub(crate) struct TextCache<K> {
     places: FxHashMap<K, (u32, u32)>,
     text: Vec<u8>,

@@ -8,7 +8,7 @@ use arrow_array::{
 };
 use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer, OffsetBuffer};
 use arrow_schema::{ArrowError, DataType, Field, FieldRef};
-use fdr_export::tables::{self, Column, Texts, Type, Values};
+use fdr_export::tables::{self, Column, Strings, Type, Values};
 
 pub fn field(field: &tables::Field) -> Field {
     Field::new(field.name, data_type(field.kind), field.nullable)
@@ -69,7 +69,7 @@ fn bits(flags: &[bool]) -> BooleanBuffer {
     BooleanBuffer::collect_bool(flags.len(), |index| flags[index])
 }
 
-fn dictionary(mut texts: Texts, nulls: Option<NullBuffer>) -> Result<ArrayRef, ArrowError> {
+fn dictionary(mut texts: Strings, nulls: Option<NullBuffer>) -> Result<ArrayRef, ArrowError> {
     // A null has code 0, which a reader may look up before it masks it.
     if texts.words.is_empty() && !texts.codes.is_empty() {
         texts.words.push(String::new());

@@ -1,4 +1,4 @@
-//! Files each call under its function, thread and status.
+//! Keys each call by its function, thread and status.
 
 use fdr_indexer::{Call, CallStatus, Entry, LogSet, Thread};
 

@@ -8,12 +8,13 @@ use super::probe::{Group, Key, RowProbe};
 use crate::Error;
 use crate::statistics::Probe;
 
-/// Steps from one event to the next, each of which holds the cost of one.
+/// Counts steps. A step is the time from one event to the next, and includes the cost of recording one
+/// event.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Steps {
-    /// Between the entries and the exits.
+    /// All steps from the calls' entries to their exits.
     pub total: u64,
-    /// Those in which the calls were the innermost.
+    /// The steps during which one of the calls was the innermost.
     pub own: u64,
 }
 
@@ -31,9 +32,9 @@ type CallKey = (usize, u64);
 #[derive(Default)]
 struct Counts {
     rows: FxHashMap<Key, Steps>,
-    /// The steps of calls that outlasted a share of the log.
+    /// The steps of calls that were still open where a worker's part of the log ended.
     pieces: Vec<(CallKey, Steps)>,
-    /// The rows of the measured calls that began in an earlier share.
+    /// The rows of the measured calls that began in an earlier part.
     ends: FxHashMap<CallKey, Key>,
 }
 

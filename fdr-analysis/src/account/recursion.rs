@@ -1,7 +1,7 @@
 //! Tells which calls are recursive: inside another call of the same function, or around one.
 //!
-//! A core that takes over a thread in mid-call has not seen what the open calls held until then. So
-//! a first pass notes the recursions that are open where a core stops.
+//! A worker whose part begins inside a call cannot see whether that call has already recursed. So a first
+//! pass notes the recursive calls that are open at the end of each part.
 
 use std::collections::hash_map::Entry as Slot;
 
@@ -52,7 +52,7 @@ impl OpenFunctions {
     }
 }
 
-/// Adds the recursions that it leaves open to those `found` before.
+/// Visits one part. The recursive calls that are open at its end are added to `found`.
 struct OpenRecursions {
     open: OpenFunctions,
     found: Vec<(usize, u64)>,
@@ -72,7 +72,7 @@ impl<'a> CallVisitor<'a> for OpenRecursions {
     }
 }
 
-/// The log and id of each call that is known to be recursive when one core hands it to the next.
+/// The log and id of each call that is open at the end of a part, and has already recursed.
 pub(super) struct SplitRecursions(FxHashSet<(usize, u64)>);
 
 impl SplitRecursions {

@@ -44,9 +44,9 @@ pub enum Change {
     Removed,
     /// The figure grew by this fraction: 1 if it doubled, -0.5 if it halved, infinity if it was 0.
     By(f64),
-    /// Both runs have it, but the figure was not asked for, or in one run none of its calls counts. If a run was
-    /// paused, lacks its short calls, or has other patterns than the other, it also stands for a count, a sum,
-    /// and whatever only one run has.
+    /// The change cannot be told: the figure was not asked for, or one run has no measured call. If a run
+    /// was paused, lacks its short calls or has other patterns, this also replaces `Added`, `Removed` and
+    /// any change of a count or a sum.
     Unknown,
 }
 
@@ -93,7 +93,8 @@ impl GraphDiff {
         };
         let off = functions_to_merge(logs, &[]);
         for (run, index) in [0, logs.logs().len() - 1].into_iter().enumerate() {
-            // Apart from the set, the second log's ticks are not rounded to the first one's.
+            // Each log is read alone, so that the second one's ticks are not rounded to the first one's
+            // rate.
             let log = logs.logs()[index].clone().into();
             let include_unwound = options.include_unwound[run];
             // An id without a name is the same in all logs.

@@ -169,7 +169,8 @@ impl CallGraph {
         total(&self.links).1
     }
 
-    /// A figure as a number of calls or of seconds. If the clock has no rate, a tick is a second.
+    /// Converts a figure of `stat`: a count stays as it is, and ticks become seconds. If the clock has no
+    /// rate, a tick is a second.
     pub fn count_or_seconds(&self, stat: Stat, figure: u128) -> f64 {
         match stat {
             Stat::Count => figure as f64,
@@ -178,7 +179,8 @@ impl CallGraph {
     }
 }
 
-/// The calls that count, with the percentiles of the first link only, and the number of the others.
+/// Returns the statistics of the measured calls and the number of the others. The percentiles are right
+/// only if one link has all the measured calls.
 fn total(links: &[(Link, Statistics)]) -> (Statistics, u64) {
     let counted = links
         .iter()

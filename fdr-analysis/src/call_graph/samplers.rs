@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 
 use crate::statistics::Sampler;
 
-/// The calls along one edge that count, or those that do not.
+/// A key for the calls along one edge: either the measured ones, or the incomplete ones.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Link {
     pub callee: u32,

@@ -19,7 +19,7 @@ pub(super) struct NodeSums {
 #[derive(Debug, Default)]
 pub(super) struct Sums {
     pub paths: Paths,
-    /// While gathering, it reaches only as far as the nodes of calls that have ended.
+    /// By node. It grows only when a call ends, so it may be shorter than `paths` while gathering.
     pub nodes: Vec<NodeSums>,
     pub marks: FxHashMap<(u32, Mark), u64>,
 }
@@ -46,7 +46,7 @@ impl Sums {
     }
 }
 
-/// What makes threads of several logs the same.
+/// Threads of several logs are one thread if this is equal.
 pub(super) fn identity(thread: &Thread) -> (u32, u32, u64) {
     (thread.pid(), thread.tid(), thread.incarnation())
 }
@@ -104,9 +104,10 @@ pub(super) fn gather(
 
 struct Gatherer<'g> {
     sums: Sums,
-    /// Whether the innermost open call has had no callee. At first only the part before knows.
+    /// Whether the innermost open call has had no callee so far. `None` at the start of a part, since only
+    /// the previous part knows.
     is_leaf: Option<bool>,
-    /// A call that ended while that was not known.
+    /// The call that ended while `is_leaf` was `None`.
     first_call: Option<(u32, Timed)>,
     threads: &'g [&'g Thread],
     options: Options,
@@ -135,7 +136,7 @@ impl Gatherer<'_> {
         self.sums.paths.child(parent, function)
     }
 
-    /// Notes what the log lacks about a call, and says whether its duration counts.
+    /// Counts the call's marks, and returns whether its duration is measured.
     #[cold]
     fn mark(
         &mut self,

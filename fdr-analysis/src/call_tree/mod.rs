@@ -76,7 +76,8 @@ impl<'a> CallTree<'a> {
 
         let mut total_ticks: Vec<u64> = sums.nodes.iter().map(|node| node.self_ticks).collect();
         let mut links = vec![[Paths::ROOT; 2]; total_ticks.len()];
-        // Backwards, a node comes after all its children, and is put before its later siblings.
+        // In reverse order, children are done before their parent, and each list of siblings ends up in
+        // order.
         for node in (1..total_ticks.len()).rev() {
             let parent = sums.paths.parent(node as u32) as usize;
             total_ticks[parent] = total_ticks[parent].saturating_add(total_ticks[node]);
@@ -101,7 +102,8 @@ impl<'a> CallTree<'a> {
             .filter(|root| root.children().next().is_some())
     }
 
-    /// Whether any function was switched off. A node may then have its time as self time, and its callees as children.
+    /// Whether any function was switched off. Its time may then count as its caller's self time, and its
+    /// callees as its caller's.
     pub fn includes_off(&self) -> bool {
         !self.partial.is_empty()
     }

@@ -13,7 +13,8 @@ pub(super) fn separate(sums: &mut Sums, cost: EventCost) {
     if !cost.is_known() {
         return;
     }
-    // Of a call's two events, the cost of one lies in its own self time, and of one in its caller's.
+    // A call has two events. The cost of one is in its own self time, and that of the other in its
+    // caller's.
     let mut steps = vec![0; sums.nodes.len()];
     for (node, NodeSums { timed, .. }) in sums.nodes.iter().enumerate() {
         let calls = timed[0].calls + timed[1].calls;

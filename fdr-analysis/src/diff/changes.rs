@@ -10,13 +10,14 @@ use super::times::{Times, times};
 use super::totals::{Count, Totals};
 use super::{Change, Diff, Kind, MIN_CALLS, Measure, Options, Run};
 
-/// What only one run has matters from one part in this many of its time, however rare it is.
-const NOTABLE_PART: u64 = 100;
-/// The place of code and data in memory, which differs from run to run, moves a short call by some
-/// nanoseconds and a rare one by hundreds. A change of time counts from the first of these if it
-/// costs one part in [`MATERIAL_PART`] of the run, and else from the second.
+/// What only one run has is reported, however few its calls, if it takes more than 1/100 of that run's
+/// time.
+const NOTABLE_DIVISOR: u64 = 100;
+/// Memory layout differs from run to run, and moves a short call by some nanoseconds and a rare one by
+/// hundreds. So a change in time must reach 10 ns if it costs 1/[`MATERIAL_DIVISOR`] of the run or more, and 1
+/// µs otherwise.
 const MIN_NANOSECONDS: [u64; 2] = [10, 1000];
-const MATERIAL_PART: f64 = 200.0;
+const MATERIAL_DIVISOR: f64 = 200.0;
 
 struct Detector<'a> {
     totals: &'a Totals,
@@ -142,7 +143,8 @@ impl Detector<'_> {
         );
     }
 
-    /// Reports a change if there surely is one. One more of the measure costs `weight` ticks.
+    /// Reports a change if the intervals are far enough apart. `weight` is what one unit of the measure
+    /// costs the run, in ticks.
     fn compare(
         &mut self,
         subject: Subject,
@@ -159,7 +161,7 @@ impl Detector<'_> {
             ..
         } = self.diff.runs[1];
         let is_material =
-            distance * weight * MATERIAL_PART >= ticks.saturating_sub(outlier_ticks) as f64;
+            distance * weight * MATERIAL_DIVISOR >= ticks.saturating_sub(outlier_ticks) as f64;
         if measure != Measure::CallsPerCaller
             && distance < self.least_ticks[usize::from(!is_material)]
         {
@@ -188,12 +190,13 @@ impl Detector<'_> {
         true
     }
 
-    /// Whether one run lacks these calls, and chance does not explain it. `lengths` are the runs'.
+    /// Whether one run lacks these calls, and chance does not explain it. `lengths` holds the calls by
+    /// which the runs' lengths are compared.
     fn is_new_or_gone(&self, counts: &[Count; 2], lengths: &[Count; 2]) -> bool {
         let (has, lacks) = if counts[0].calls == 0 { (1, 0) } else { (0, 1) };
         let shorter_by = (lengths[lacks].calls as f64 / lengths[has].calls as f64).min(1.0);
         let is_missed = counts[has].calls as f64 * shorter_by >= MIN_CALLS as f64;
-        let is_notable = counts[has].total_ticks > self.diff.runs[has].ticks / NOTABLE_PART;
+        let is_notable = counts[has].total_ticks > self.diff.runs[has].ticks / NOTABLE_DIVISOR;
         counts[lacks].calls == 0 && counts[has].calls > 0 && (is_missed || is_notable)
     }
 

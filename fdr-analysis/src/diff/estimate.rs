@@ -1,8 +1,8 @@
-//! A value and its interval, from the order of its slices.
+//! A median and its confidence interval, from order statistics.
 
 use super::MIN_CALLS;
 
-/// The median of some slices, and the bounds within which it surely lies.
+/// The median of some slices, with its confidence interval.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Estimate {
     pub low: f64,
@@ -31,7 +31,7 @@ impl Estimate {
     }
 }
 
-/// `after` as a multiple of `before`. From nothing to nothing is no change.
+/// `after / before`, except that 0 / 0 is 1.
 pub(super) fn ratio(before: f64, after: f64) -> f64 {
     if before == after { 1.0 } else { after / before }
 }

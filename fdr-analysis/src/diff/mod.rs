@@ -192,7 +192,8 @@ impl Diff {
         Ok(diff)
     }
 
-    /// A run may lack a function because it was paused then, and its later paths lack the callers that were open.
+    /// Drops the findings that a pause explains. A paused run may lack any function, and after the pause
+    /// its paths lack the callers that were already open.
     fn discount_pauses(&mut self, was_paused: [bool; 2]) {
         self.functions.retain(|change| match change.kind {
             Kind::New => !was_paused[0],
@@ -215,7 +216,7 @@ impl Diff {
     }
 }
 
-/// Gives each run's calls but for the `merged` functions', in order, to a visitor of its own.
+/// Visits the two runs in parallel, with the `merged` functions counted as part of their callers.
 fn visit_both<'a, V: CallVisitor<'a> + Send>(
     logs: &'a LogSet,
     merged: &FxHashSet<u32>,

@@ -8,7 +8,8 @@ use super::totals::{Count, Totals, add_pair};
 use super::{MAX_COMPARED, MAX_PATH_LENGTH, MIN_CALLS};
 use crate::paths::Paths;
 
-/// A call that lasts for more than one part in this many of its run grows with the run's length.
+/// A run must be this many times as long as a call. The duration of a longer call, such as `main`, depends
+/// on the length of the run.
 const MIN_RUN_TO_CALL_RATIO: u64 = 6;
 
 /// What a measurement is about.
@@ -31,7 +32,7 @@ pub(super) struct Rate {
     pub counts: [Count; 2],
     /// An index into the timings.
     pub caller: u32,
-    /// Likewise, or [`NONE`].
+    /// An index into the timings, or [`NONE`].
     pub callee: u32,
 }
 
@@ -175,7 +176,7 @@ impl Plan {
         }
     }
 
-    /// Only functions that both runs have get one, but either run may lack the edge.
+    /// An edge gets a rate if both runs have its callee, even if one run lacks the edge itself.
     fn rate_edges(&mut self, totals: &Totals) {
         let paths = &totals.paths;
         let is_shared = |node: u32| {

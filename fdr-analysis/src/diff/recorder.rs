@@ -4,7 +4,7 @@ use fdr_indexer::{EventCost, LogSet};
 
 /// How far the true cost of an event may lie from the estimate, as a part of it.
 const ERROR: f64 = 0.5;
-/// Most of that error is the same in both runs. This much of the cost may differ unseen.
+/// Most of that error is the same in both runs. This fraction of the cost may differ between them.
 const DRIFT: f64 = 0.2;
 
 /// Each run's cost of an event. Unless both logs tell it, times are compared as measured.
@@ -16,8 +16,8 @@ pub(super) fn costs(logs: &LogSet) -> [EventCost; 2] {
     })
 }
 
-/// The ticks by which a call's times may differ between the runs through the recorder alone, once
-/// its cost is out. The call has so many `steps` from one event to the next in each run.
+/// By how many ticks errors in the subtracted cost may make a call differ between the runs. `steps` is the
+/// number of steps from one event to the next that the call has in each run.
 pub(super) fn uncertainty(costs: [EventCost; 2], steps: [f64; 2]) -> f64 {
     let [before, after] = costs.map(EventCost::ticks);
     // Where the estimates differ, the cost may have changed, or only the estimate.

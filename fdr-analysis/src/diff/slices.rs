@@ -16,7 +16,7 @@ use crate::Error;
 use crate::paths::Paths;
 
 pub(super) const SLICES: usize = 16;
-/// The slice of the calls between slices.
+/// The index for calls that belong to no slice.
 const BETWEEN: u8 = SLICES as u8;
 
 /// A measured time, and how many steps from one event to the next it has. Each holds the cost of an event.
@@ -55,7 +55,7 @@ impl Time {
 #[derive(Clone, Copy, Default)]
 pub(super) struct Slice {
     pub entered: u64,
-    /// The complete calls, which the ticks are those of.
+    /// The complete calls. Only these are in `own` and `total`.
     pub timed: u64,
     pub own: Time,
     pub total: Time,
@@ -109,7 +109,7 @@ pub(super) fn measure(logs: &LogSet, totals: &Totals, plan: &Plan) -> Result<[Sl
 
 const BITS: usize = u64::BITS as usize + 1;
 
-/// The power of two above all but the slowest 1% of the calls, and at least all but the slowest one.
+/// The power of two that only the slowest 1% of the calls exceed. That 1% is rounded up to a whole call.
 fn cap(counts: &[u64; BITS]) -> u64 {
     let (outliers, mut above) = (counts.iter().sum::<u64>().div_ceil(100), 0);
     let bits = counts.iter().rposition(|count| {
@@ -150,7 +150,7 @@ impl<'a> CallVisitor<'a> for BitLengths<'_> {
     }
 }
 
-/// Deals a subject's calls into its slices.
+/// Assigns a subject's calls to its slices.
 struct Cursor {
     calls: u64,
     slices: u64,
@@ -207,9 +207,9 @@ struct Frame {
     node: u32,
     /// By path and by function.
     slices: [u8; 2],
-    /// Then `node` and `slices` are those of the nearest caller that is not.
+    /// If set, `node` and `slices` are those of the nearest caller that is not merged.
     is_merged: bool,
-    /// So far: the steps that callees' entries end, and the time of those that are merged.
+    /// The self time so far: a step for each callee's entry, and the time of merged callees.
     own: Time,
     callees: Time,
 }

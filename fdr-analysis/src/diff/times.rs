@@ -10,7 +10,8 @@ use super::slices::{SLICES, Slice, Slices, Time};
 pub(super) struct Times {
     pub own: [Estimate; 2],
     pub total: [Estimate; 2],
-    /// By how much the recorder alone may have moved each. The second run's intervals allow for it.
+    /// The possible error from subtracting the recorder's cost. The second run's intervals are widened by
+    /// it.
     own_uncertainty: f64,
     pub total_uncertainty: f64,
 }
@@ -18,7 +19,7 @@ pub(super) struct Times {
 /// For each run and slice, how much slower the median function is than it typically is in the first run.
 type Slowdowns = [[f64; SLICES]; 2];
 
-/// Fewer functions may well all change together.
+/// With fewer functions, a common slowdown may be a real change in each.
 const MIN_FUNCTIONS: usize = 8;
 /// The most that a busy neighbour or a change of frequency is taken to explain.
 const MAX_SLOWDOWN: f64 = 2.0;
@@ -42,7 +43,7 @@ pub(super) fn times(
     let functions = (0..times.len())
         .filter(is_function)
         .filter_map(|timing| Some((timing, times[timing]?)))
-        // What is left of the shortest functions tells more of the estimate than of the machine.
+        // In the shortest functions, the error in the recorder's cost outweighs the machine's speed.
         .filter(|(_, times)| times.own_uncertainty <= times.own[0].median / 2.0)
         .map(|(timing, times)| (timing, times.own));
     let ratios = functions
@@ -56,7 +57,8 @@ pub(super) fn times(
         return (times, None);
     };
 
-    // In steady work all functions' slices cover the same stretches, so drift within a run cancels too.
+    // Under a steady load, the same slice of each function covers the same time. So dividing by each
+    // slice's slowdown also cancels drift within a run.
     let slowdown = |run: usize, index: usize| {
         let ratios = functions.clone().filter_map(|(timing, [before, _])| {
             let slice = &slices[run].timings[timing][index];

@@ -11,13 +11,13 @@ use crate::call_tree::MAX_PATHS;
 use crate::merge_functions::functions_to_merge;
 use crate::paths::Paths;
 
-/// The calls of a path or a function in one run, but for those whose entry was lost.
+/// The calls of a path or a function in one run. Calls whose entry was lost are not counted.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Count {
     pub calls: u64,
     pub self_ticks: u64,
     pub total_ticks: u64,
-    /// What was taken out of the total time as the recorder's.
+    /// The recorder's cost, which has been subtracted from `total_ticks`.
     pub recorder_ticks: u64,
 }
 
@@ -38,7 +38,7 @@ pub(super) fn add_pair(sum: &mut [Count; 2], other: &[Count; 2]) {
 
 pub(super) struct Totals {
     pub paths: Paths,
-    /// The root's is the sum of all.
+    /// By node. The root has the sum of all others.
     pub by_path: Vec<[Count; 2]>,
     /// Numbers the functions, as paths of length 1.
     pub functions: Paths,
@@ -124,7 +124,7 @@ impl Counter {
 
     fn subtract_recorder_cost(&mut self, cost: EventCost) {
         let mut callee_calls = vec![0; self.counts.len()];
-        // Backwards, a node comes after all its children.
+        // In reverse order, children are done before their parent.
         for node in (1..self.counts.len()).rev() {
             let (count, parent) = (&mut self.counts[node], self.paths.parent(node as u32));
             let own = cost.part_of(count.self_ticks, count.calls + callee_calls[node]);

@@ -1,6 +1,6 @@
 //! The ways in which a call path can take longer.
 
-/// A path that fewer of the typical calls take is new.
+/// A path is new if less than this fraction of the typical calls take it.
 pub(super) const RARE_SHARE: f64 = 0.01;
 
 /// Why a path took longer.
@@ -13,7 +13,7 @@ pub enum CauseKind {
     SlowerCalls,
     /// Typical calls never take it, or fewer than one in a hundred do.
     NewPath,
-    /// There was one long stretch in which nothing was recorded: a wait, a preemption, or untraced code.
+    /// Nothing was recorded for one long interval: a wait, a preemption, or untraced code.
     Unrecorded,
     /// Functions were on that are off in most other calls, and tracing them can account for the time.
     Tracing,
@@ -23,7 +23,7 @@ pub enum CauseKind {
 }
 
 impl CauseKind {
-    /// What is left of it if some calls of a function may be missing.
+    /// The weaker kind that still holds if the log may lack some calls.
     pub(super) fn with_partial_counts(self, has_partial_counts: bool) -> Self {
         match self {
             Self::MoreCalls | Self::NewPath if has_partial_counts => Self::MoreOrSlowerCalls,

@@ -1,4 +1,4 @@
-//! Sets slow calls against typical ones, path by path.
+//! Compares slow calls with typical ones, path by path.
 
 use std::cmp::Reverse;
 use std::ops::Range;
@@ -30,7 +30,7 @@ pub struct Cause {
     pub typical_calls: f64,
     /// The share of typical calls that take this path.
     pub typical_share: f64,
-    /// The longest stretch here in which a slow call recorded nothing.
+    /// The longest interval here in which a slow call recorded nothing.
     pub longest_silence_ticks: u64,
     /// The outermost function of the path that slow calls left without an exit record, as by an
     /// exception. The time may really have been spent after that, in one of its callers.
@@ -65,7 +65,7 @@ pub(super) struct Means {
     pub calls: f64,
     recursive_calls: f64,
     pub self_ticks: f64,
-    /// With the recorder's time, in which a pause may strike as well.
+    /// The self time including the recorder's cost, since a pause can happen there too.
     pub measured_ticks: f64,
     longest_silence: f64,
     deviation: f64,
@@ -89,11 +89,11 @@ impl Means {
     }
 }
 
-/// The typical calls, to hold slow ones against.
+/// Compares slow calls with the typical ones.
 pub(super) struct Comparison<'a> {
     paths: &'a Paths,
     typical: &'a Sums,
-    /// By node: whether any call there has a traced callee, or it is the explained function's own.
+    /// By node: whether it has a traced callee, or is the explained function itself.
     is_caller: Vec<bool>,
     has_partial_counts: bool,
 }
@@ -137,7 +137,8 @@ impl<'a> Comparison<'a> {
         {
             CauseKind::MoreCalls
         } else if is_silent && (self.is_caller[node as usize] || slow.calls > 2.0) {
-            // One or two calls that call nothing are silent by nature, and simply slower.
+            // A leaf function records nothing while it runs, so one or two long calls of it are just slower
+            // calls.
             CauseKind::Unrecorded
         } else {
             CauseKind::SlowerCalls
@@ -159,7 +160,7 @@ impl<'a> Comparison<'a> {
     pub(super) fn causes(&self, slow: &Sums) -> Vec<Cause> {
         /// A path with less of the extra time is not worth a line.
         const MIN_SHARE: f64 = 0.002;
-        /// The slowest of calls that only jitter lie this many deviations out.
+        /// Jitter alone can put the slowest calls this many standard deviations above the mean.
         const NOISE_DEVIATIONS: f64 = 4.0;
 
         let (slow_ticks, typical_ticks) = (slow.mean_ticks() as f64, self.typical_ticks() as f64);

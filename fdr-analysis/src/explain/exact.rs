@@ -7,7 +7,7 @@ use fdr_indexer::{Call, CallStatus, CallVisitor, Entry, LogSet, Thread};
 use super::CallKey;
 use crate::Error;
 
-/// Returns the call, if the logs have it complete, and those that would hide it.
+/// Returns the call, if it is complete in the logs, and the calls of the same function that enclose it.
 pub(super) fn find(
     logs: &LogSet,
     function: u32,

@@ -65,8 +65,9 @@ pub(super) fn examples(profiles: &[&Profile]) -> Vec<TimedCall> {
 /// Where a call's extra time went, in thousandths of it.
 struct Signature {
     shares: FxHashMap<(u32, CauseKind), u32>,
-    /// If a third of it or more is one stretch without a record, on a path that typical calls take: the
-    /// share of their time that they spend there. Cold caches follow a pause, and add the rest.
+    /// Set if a third or more of the extra time is one silence, on a path that typical calls take. It is
+    /// the fraction of their time that typical calls spend on that path. A third is enough, since cold
+    /// caches after a pause add more time elsewhere.
     pause_exposure: Option<f64>,
     origin: Origin,
 }
@@ -125,8 +126,8 @@ type SignedProfile<'p> = (Signature, &'p Profile);
 /// Calls that resemble the first of them.
 type Cluster<'p> = (Signature, Vec<&'p Profile>);
 
-/// How unlikely it is that `hits` or more of `pauses` strike a place that holds `exposure` of the
-/// time: the Chernoff bound, as a negative natural logarithm.
+/// How unlikely it is that `hits` or more of `pauses` fall by chance on a path that takes the fraction
+/// `exposure` of the time. It is the negative natural logarithm of the Chernoff bound.
 pub(super) fn surprisal(hits: usize, pauses: usize, exposure: f64) -> f64 {
     let rate = hits as f64 / pauses as f64;
     if hits == 1 || rate <= exposure {
@@ -142,14 +143,14 @@ pub(super) fn surprisal(hits: usize, pauses: usize, exposure: f64) -> f64 {
     pauses as f64 * (term(rate, exposure) + term(1.0 - rate, 1.0 - exposure))
 }
 
-/// Splits off the pauses that say nothing about their place, and returns them first.
+/// Returns the clusters of pauses that chance explains, and then the other clusters.
 ///
 /// Preemption strikes each place in proportion to the time spent there, so the busiest function
 /// collects the most pauses without being their cause.
 fn split_off_scattered(clusters: Vec<Cluster<'_>>) -> (Vec<Cluster<'_>>, Vec<Cluster<'_>>) {
     /// About one chance in a thousand.
     const MAX_SURPRISAL: f64 = 7.0;
-    /// Where most of the time is spent, most real waits are too, and chance cannot be told from them.
+    /// On a path that takes most of the time, real waits cannot be told from chance.
     const MAX_EXPOSURE: f64 = 0.5;
     const MIN_PLACES: usize = 3;
 
@@ -180,7 +181,8 @@ fn split_off_scattered(clusters: Vec<Cluster<'_>>) -> (Vec<Cluster<'_>>, Vec<Clu
     (scattered, others)
 }
 
-/// Splits off the pauses that dwarf the others, and returns them first. `calls` are slowest first.
+/// Returns the calls whose pauses are far longer than the others', and then the rest. `calls` are slowest
+/// first.
 ///
 /// Jitter and a long wait have different causes, even at one place.
 fn split_off_long_pauses<'p>(
@@ -207,7 +209,7 @@ fn split_off_long_pauses<'p>(
 
 /// Each call joins the cluster whose first call it resembles most, if they share half their extra time.
 fn cluster(mut calls: Vec<SignedProfile<'_>>) -> Vec<Cluster<'_>> {
-    // No call with a cause of its own may join one that is put down to chance.
+    // Calls with a cause in their own code go first, so that none joins a cluster of chance pauses.
     calls.sort_by_key(|(signature, _)| signature.origin);
     let mut clusters: Vec<Cluster<'_>> = Vec::new();
     for (signature, profile) in calls {
@@ -225,7 +227,7 @@ fn cluster(mut calls: Vec<SignedProfile<'_>>) -> Vec<Cluster<'_>> {
     clusters
 }
 
-/// Groups `profiles`, which are slowest first. One group is no grouping, and gives none.
+/// Groups `profiles`, which are slowest first. Returns no groups if all have the same cause.
 pub(super) fn by_cause(
     comparison: &Comparison<'_>,
     profiles: &[&Profile],

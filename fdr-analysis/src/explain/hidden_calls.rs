@@ -12,7 +12,7 @@ use crate::{Error, TimedCall};
 /// What tracing a call costs at the most, with cold caches.
 const TRACING_NANOSECONDS: u64 = 100;
 
-/// Marks the causes, and gives each the hidden calls under its function in the slowest of its calls.
+/// Adds to each cause the calls of switched-off functions that its slowest call recorded there.
 pub(super) fn annotate(logs: &LogSet, function: u32, found: &mut Explanation) -> Result<(), Error> {
     let hidden = functions_to_merge(logs, &[function]);
     if hidden.is_empty() || found.causes.is_empty() && found.breakdown.is_empty() {
@@ -73,7 +73,8 @@ pub(super) fn annotate(logs: &LogSet, function: u32, found: &mut Explanation) ->
     Ok(())
 }
 
-/// Takes in the hidden calls' records, without which the cause was found. They end a silence, and take time.
+/// Corrects a cause for the hidden calls, which the comparison did not see. Their records shorten its
+/// longest silence, and recording them takes time.
 fn revise(logs: &LogSet, cause: &mut Cause, silence: u64) {
     cause.longest_silence_ticks = cause.longest_silence_ticks.min(silence);
     let is_about_time = matches!(cause.kind, CauseKind::SlowerCalls | CauseKind::Unrecorded);
@@ -86,7 +87,7 @@ fn revise(logs: &LogSet, cause: &mut Cause, silence: u64) {
     }
 }
 
-/// Whether calls that few others record can have cost half of the cause's time just by being recorded.
+/// Whether recording the calls of functions that are usually off can account for half of the cause's time.
 fn is_tracing(logs: &LogSet, cause: &Cause) -> bool {
     let unusual = cause.hidden_calls.iter().filter(|it| it.is_mostly_off);
     let cost = (unusual.map(|it| it.calls).sum::<u64>()).saturating_mul(TRACING_NANOSECONDS);
@@ -102,13 +103,16 @@ fn mostly_off(logs: &LogSet, visitors: &[HiddenCallCollector<'_>]) -> FxHashSet<
             continue;
         };
         all_ticks += u128::from(last.saturating_sub(first));
-        // Stretches for two reasons may overlap.
+        // A function may be off for two reasons at once, so its intervals may overlap.
         let mut covered = FxHashMap::default();
-        for stretch in log.off_stretches() {
-            let Some(id) = stretch.function else { continue };
+        for interval in log.off_stretches() {
+            let Some(id) = interval.function else {
+                continue;
+            };
             let covered = covered.entry(id).or_insert(first);
-            let from = logs.common_tick(index, stretch.from_tick).max(*covered);
-            let to = (stretch.to_tick).map_or(last, |tick| logs.common_tick(index, tick).min(last));
+            let from = logs.common_tick(index, interval.from_tick).max(*covered);
+            let to =
+                (interval.to_tick).map_or(last, |tick| logs.common_tick(index, tick).min(last));
             *covered = to.max(*covered);
             *off_ticks.entry(logs.common_id(index, id)).or_default() +=
                 u128::from(to.saturating_sub(from));
@@ -146,7 +150,7 @@ impl HiddenCallCollector<'_> {
 }
 
 impl<'a> CallVisitor<'a> for HiddenCallCollector<'_> {
-    /// With the tick of the call's latest record, or its callee's exit.
+    /// Inside a wanted call: the place, and the tick of the last record in this call.
     type Frame = Option<(Place, u64)>;
 
     fn begin_thread(&mut self, _: &'a Thread) -> Self::Frame {

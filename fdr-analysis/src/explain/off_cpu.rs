@@ -21,7 +21,7 @@ pub struct Splits {
     pub groups: Vec<Vec<Split>>,
 }
 
-/// One for each log, or none if no log has stretches.
+/// One for each log, or none if no log has thread states.
 pub(super) fn schedules(logs: &LogSet) -> Vec<Schedule> {
     let schedules: Vec<_> = (logs.logs().iter().enumerate())
         .map(|(index, log)| Schedule::in_common_ticks(logs, index, log))

@@ -32,7 +32,7 @@ pub struct PauseOverlap {
     pub worst_thread: (u32, u32),
 }
 
-/// The overlaps, the largest in total first. The slow calls are those cut short, or the others.
+/// The overlaps, the largest in total first.
 pub(super) fn overlaps(logs: &LogSet, population: &Population) -> Result<Vec<PauseOverlap>, Error> {
     let mut names = BTreeMap::new();
     let trees: Vec<_> = (0..logs.logs().len())
@@ -87,7 +87,8 @@ struct Pause {
     max_end: u64,
 }
 
-/// One log's outermost pauses in start order. Each slice is a search tree, with its middle as the root.
+/// One log's outermost pauses in start order, as an implicit binary tree: the middle of each range is its
+/// root.
 struct IntervalTree(Vec<Pause>);
 
 impl IntervalTree {

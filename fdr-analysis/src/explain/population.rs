@@ -12,11 +12,11 @@ use crate::Error;
 use crate::statistics::{Sampler, quantiles};
 use crate::timed_call::{SlowestCalls, TimedCall};
 
-/// Tells the calls that count: the function's outermost ones.
+/// Recognises the calls that are compared: the outermost calls of the function.
 pub(super) struct Roots {
     pub function: u32,
-    /// Its incomplete calls, and those around an exact one. An exception can leave a call open for
-    /// good, which must not hide all later ones.
+    /// Calls that are treated as absent: incomplete ones, and those around a [`Slow::Exact`] call. An
+    /// exception can leave a call open for good, and all later calls would then seem nested in it.
     ignored: FxHashSet<CallKey>,
 }
 
@@ -146,7 +146,7 @@ impl Population {
                     && (call.start_tick..=call.end_tick).contains(&tick)
             })?,
         };
-        // A chosen call may have slow company, which is not typical either.
+        // When one call is chosen, other outliers must still not count as typical.
         Ok(Self {
             roots,
             calls,
@@ -174,7 +174,7 @@ impl Population {
     }
 }
 
-/// Samples the durations of the calls that count, and notices those that may hide others.
+/// Samples the durations of the outermost calls, and notes incomplete calls, which may enclose others.
 struct DurationSampler<'r> {
     roots: &'r Roots,
     incomplete: Mutex<FxHashSet<CallKey>>,
@@ -221,7 +221,7 @@ impl Sampler for DurationSampler<'_> {
     }
 }
 
-/// Finds the slowest calls that count and that `accepts`, which is given the tid too.
+/// Finds the slowest outermost calls for which `accepts(tid, call)` holds.
 struct Chooser<'r> {
     roots: &'r Roots,
     accepts: &'r (dyn Fn(u32, &Call<'_>) -> bool + Sync),

@@ -1,4 +1,4 @@
-//! Whether chance can explain a slow call's pause, or something in the log speaks against that.
+//! Decides whether a slow call's pause is due to chance, to preemption or to its own code.
 
 use fdr_indexer::{Clock, ThreadState};
 
@@ -11,15 +11,15 @@ use crate::off_cpu::{Schedule, Split};
 const MAX_PREEMPTION_NS: u64 = 25_000_000;
 /// An interrupt is shorter than this, and a time slice longer.
 const SLICE_NS: u64 = 1_000_000;
-/// The briefest paths, which together hold less of the time than this, are hardly ever struck by chance.
+/// A chance pause hardly ever falls on the shortest paths that together take this fraction of the time.
 const NEGLIGIBLE_SHARE: f64 = 0.02;
-/// Among this many slow calls, a brief pause or two will strike those paths all the same.
+/// With this many slow calls, a few short pauses fall on those paths too.
 const MANY_CALLS: usize = 25;
 
 /// What may lie behind a call's extra time. Calls are clustered in this order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Origin {
-    /// Its own code, for all that the log shows.
+    /// Its own code, as far as the log shows.
     Code,
     /// A pause that could have struck anywhere.
     Chance,
@@ -35,7 +35,7 @@ pub(super) struct Classifier<'a> {
     clock: &'a Clock,
     /// A path on which typical calls spend less has a negligible share.
     least_ticks: f64,
-    /// A slow call of at most this is one of a crowd, wherever it paused.
+    /// Slow calls up to this duration are so common that a short pause on any path may be chance.
     common_ticks: u64,
 }
 
@@ -47,7 +47,7 @@ impl<'a> Classifier<'a> {
         schedules: &'a [Schedule],
         clock: &'a Clock,
     ) -> Self {
-        // Paths count together: where all of them are brief, preemption has to strike a brief one.
+        // The limit is on the paths' sum: if all paths are short, preemption must fall on a short one.
         let times = comparison.nodes().map(|node| comparison.typical(node));
         let mut times: Vec<_> = times.map(|typical| typical.measured_ticks).collect();
         times.sort_by(f64::total_cmp);
@@ -77,7 +77,8 @@ impl<'a> Classifier<'a> {
                 .nanoseconds(usage.longest_silence.saturating_sub(usual))
         });
         let longest = pauses.clone().max().unwrap_or(0);
-        // A thread that gets the CPU back keeps it for a slice, which is enough to end a brief call.
+        // A thread that gets the CPU back keeps it for a time slice, so a short call is not preempted
+        // twice.
         let is_repeated = self.clock.nanoseconds(typical_ticks) < SLICE_NS
             && pauses.filter(|&pause| pause >= SLICE_NS).count() > 1;
         let is_common = longest < SLICE_NS && profile.call.duration_ticks <= self.common_ticks;
@@ -118,7 +119,7 @@ impl<'a> Classifier<'a> {
         Some(split.excess_over(&typical)?.0)
     }
 
-    /// The ticks that its further calls would have taken without any pause.
+    /// The ticks that the call's extra callees would have taken at their typical speed.
     fn extra_work(&self, profile: &Profile) -> f64 {
         let work = |(node, usage): &(u32, Usage)| {
             let typical = self.comparison.typical(*node);

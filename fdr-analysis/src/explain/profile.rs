@@ -182,7 +182,7 @@ impl Sums {
 
     /// How much of a mean call lies before the oldest record.
     pub(super) fn overwritten_ticks(&self) -> u64 {
-        // No path has been open for longer than the explained function's own.
+        // The explained function's own path has been open the longest.
         let longest = self.paths.iter().map(|path| path.overwritten_ticks).max();
         longest.unwrap_or(0) / self.count.max(1)
     }
@@ -207,7 +207,8 @@ type Rank = (Reverse<u64>, usize, u64, u64);
 pub(super) struct SlowestProfiles {
     profiles: BTreeMap<Rank, Profile>,
     paths: usize,
-    /// The slowest call that did not fit. Keeping none after it makes the choice independent of order.
+    /// The slowest call that did not fit. No faster one is kept, so the result does not depend on the order
+    /// of insertion.
     first_refused: Option<Rank>,
 }
 

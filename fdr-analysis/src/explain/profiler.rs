@@ -34,9 +34,9 @@ pub(super) struct Tally {
 pub(super) fn tally(logs: &LogSet, population: &Population) -> Result<Tally, Error> {
     let cost = logs.event_cost();
     let mut all = Tally::new(cost);
-    // A call that spans two visitors' shares is put together here.
+    // Joins the pieces of calls that span several parts of the log.
     let mut pieces = BTreeMap::<CallKey, BTreeMap<u32, Usage>>::new();
-    // The silence after a tail exit may end in the next visitor's share.
+    // The silence after a tail exit may end in the next part.
     let mut tail_caller = None;
     let new_profiler = |log| Profiler::new(population, log, cost);
     let merged = functions_to_merge(logs, &[population.roots.function]);
@@ -187,7 +187,7 @@ impl Current {
 /// What began the present silence.
 #[derive(Clone, Copy)]
 enum LastRecord {
-    /// It lies in an earlier visitor's share.
+    /// A record in an earlier part.
     Unseen,
     TailExit(u32),
     Other,
@@ -198,10 +198,11 @@ struct Profiler<'a, 'p> {
     log: usize,
     thread: (u32, u32),
     tally: Tally,
-    /// The calls that make no path longer: the node that they count toward, and whether they recur.
+    /// Calls that are recursive or too deep get no node of their own. By parent and function: the node that
+    /// they count toward, and whether they are recursive.
     folded: FxHashMap<(u32, u32), (u32, bool)>,
-    /// The latest node whose path cannot grow, and its path's nodes by function. It saves walking
-    /// that path for each of the many calls beneath it.
+    /// The last node found to be at [`MAX_PATH_LENGTH`], with the node of each function on its path. This
+    /// cache saves walking that path for each call under it.
     longest: Option<(u32, FxHashMap<u32, u32>)>,
     is_full: bool,
     open_call: Option<CallKey>,

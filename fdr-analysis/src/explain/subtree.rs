@@ -4,7 +4,7 @@ use super::cause_kind::{CauseKind, RARE_SHARE};
 use super::profile::Sums;
 use crate::paths::Paths;
 
-/// What counts as most of the time.
+/// The fraction of the extra time that a subtree must hold.
 const MIN_SHARE: f64 = 0.75;
 
 /// A function that holds three quarters of the extra time with its callees, and not by itself.
@@ -39,8 +39,8 @@ fn inclusive_ticks(paths: &Paths, sums: &Sums) -> Vec<f64> {
     (0..).zip(recorded).map(mean).collect()
 }
 
-/// Of the functions that hold most of the extra time, the outermost that is new or called more often,
-/// since all under it follows from that. Or else the innermost.
+/// Among the functions that hold most of the extra time, picks the outermost that is new or called more
+/// often, since that explains all under it. If there is none, picks the innermost.
 pub(super) fn find(
     paths: &Paths,
     slow: &Sums,

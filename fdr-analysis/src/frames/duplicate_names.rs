@@ -1,4 +1,4 @@
-//! Tells apart the functions in stacks that have one name, such as static ones of different files.
+//! Tells apart functions that have the same name, such as static functions in different files.
 
 use std::sync::Arc;
 
@@ -37,7 +37,7 @@ impl DuplicateName {
         }
     }
 
-    /// The place of each origin. Only one log can show that functions differ: between logs, the
+    /// The place of each origin. Functions count as different only if one log has both: between logs, the
     /// same function may have moved to another folder, module or address.
     pub(super) fn places(self) -> FxHashMap<Origin, Place> {
         let has_sources = self.0.keys().all(|it| it.definition.is_some());

@@ -289,7 +289,7 @@ fn is_mangled(name: &str) -> bool {
     name.starts_with("_Z") || name.starts_with("_R")
 }
 
-/// Its hash or its crate's sets it apart, and each copy of it is the same function.
+/// A Rust symbol contains a hash, so equal names always mean the same function.
 fn is_rust_symbol(name: &str) -> bool {
     let hash = name.len().checked_sub("17h0123456789abcdefE".len());
     let has_hash = (hash.and_then(|at| name.get(at..))).is_some_and(|end| end.starts_with("17h"));

@@ -176,9 +176,10 @@ impl<'a> Phases<'a> {
         Self::from_records(log.phases().collect())
     }
 
-    /// The last `count` cycles that never ended, with only their open phases. Its memory does not grow with the log.
+    /// The last `count` cycles that never ended, each with only its open phases. Memory does not grow with
+    /// the log.
     pub fn last_unfinished(log: &'a Log, count: usize) -> Self {
-        // Some more, for those that turn out to have ended.
+        // Keeps spare candidates, since some will turn out to have ended.
         let (mut cycles, room) = (BTreeSet::new(), count.saturating_mul(4));
         for record in log.phases().filter(|it| it.unfinished) {
             cycles.insert(record.cycle);
@@ -202,7 +203,7 @@ impl<'a> Phases<'a> {
     }
 
     fn from_records(mut records: Vec<PhaseRecord<'a>>) -> Self {
-        // A stream may have one both as ended and, if its process died just then, as open.
+        // A streamed log may hold a phase twice: as ended and, if its process died just then, as open.
         records.sort_unstable_by_key(|record| (record.cycle, record.id, record.unfinished));
         records.dedup_by_key(|record| (record.cycle, record.id));
         let mut cycles: Vec<_> = records

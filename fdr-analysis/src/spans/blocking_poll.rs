@@ -6,7 +6,7 @@ use rustc_hash::FxHashSet;
 use super::Wait;
 use crate::{Error, TimedCall};
 
-/// See [`Wait::blocking_poll`]. Of nested ones, it is the innermost.
+/// Finds [`Wait::blocking_poll`]. Of nested polls, it picks the innermost.
 pub(super) fn find(
     logs: &LogSet,
     span: &TimedCall,
@@ -29,7 +29,7 @@ pub(super) fn find(
     let on_workers = long_polls
         .into_iter()
         .filter(|poll| workers.contains(&poll.tid));
-    // The thread that the span went on in is the one that it may have waited for.
+    // Prefer the thread of the span's next poll, since the span may have waited for that thread.
     Ok(on_workers.min_by_key(|poll| (Some(poll.tid) != wait.to_tid, poll.duration_ticks)))
 }
 
@@ -63,7 +63,7 @@ impl<'a> CallVisitor<'a> for LongPolls<'_> {
             .end_tick
             .min(start + ticks)
             .saturating_sub(call.start_tick.max(start));
-        // A call around the span's own poll keeps nothing from it.
+        // A call that encloses the span's own poll does not block it.
         let is_around = call.start_tick <= start
             && call.end_tick >= start + ticks
             && self.wait.from_tid.or(self.wait.to_tid) == Some(self.thread.1);

@@ -18,8 +18,8 @@ use selection::Selection;
 
 /// With fewer typical spans there is nothing to compare with.
 const MIN_TYPICAL: usize = 3;
-/// A cause holds at least this part of all the extra time.
-const MIN_SHARE: u64 = 20;
+/// A cause holds more than 1/20 of all the extra time.
+const MIN_SHARE_DIVISOR: u64 = 20;
 
 /// What a span does in a part of its lifetime.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -165,7 +165,7 @@ fn causes(slow: &Lifetime<'_>, typical: &[Lifetime<'_>]) -> Vec<SpanCause> {
     let mut causes: Vec<_> = slow.parts().into_iter().map(cause).collect();
     let extra = |cause: &SpanCause| cause.ticks.saturating_sub(cause.typical_ticks);
     let all = causes.iter().map(extra).fold(0, u64::saturating_add);
-    causes.retain(|cause| extra(cause) > all / MIN_SHARE);
+    causes.retain(|cause| extra(cause) > all / MIN_SHARE_DIVISOR);
     causes.sort_by_key(|cause| Reverse(extra(cause)));
     causes
 }

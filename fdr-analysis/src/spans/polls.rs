@@ -22,12 +22,12 @@ struct Poll {
     start_tick: u64,
     end_tick: u64,
     tid: u32,
-    /// The way to each span that was polled within it.
+    /// The path to each span that was polled within it.
     inner: BTreeSet<Vec<Frame>>,
 }
 
 impl Poll {
-    /// The spans that both polls went into, as far as there is just one at each level.
+    /// The chain of nested spans that both polls entered. It ends where they share none, or several.
     fn path_shared_with(&self, other: &Self) -> Vec<u32> {
         let mut path: &[Frame] = &[];
         loop {
@@ -151,7 +151,7 @@ pub(super) fn gather<'c>(
 
 struct OpenPoll {
     lifetime: usize,
-    /// The frames up to and with its own.
+    /// The height of the stack, including its own frame.
     depth: usize,
     poll: Poll,
 }

@@ -13,11 +13,11 @@ use crate::{Error, Slow};
 const SAMPLE_SIZE: usize = 256;
 
 pub(super) struct Selection {
-    /// All that have spans.
+    /// All functions that have spans.
     pub functions: FxHashSet<u32>,
     pub spans: u64,
     pub chosen: Option<TimedCall>,
-    /// The sample, without the chosen span, the slowest tenth and those of over four times the median.
+    /// The sample, less the chosen span, its slowest tenth, and any span over four times its median.
     pub typical: Vec<TimedCall>,
 }
 

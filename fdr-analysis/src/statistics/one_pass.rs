@@ -57,7 +57,7 @@ pub(super) fn summarize<P: Probe>(
 
 /// One core's values. Once all cores together have spent the budget, it is emptied and stays so.
 struct Table<'a, K> {
-    /// Each belongs to the first key that hashes to it. That spares most calls the map's search.
+    /// A direct-mapped cache in front of `others`. Each slot belongs to the first key that hashes to it.
     slots: Box<[Option<(K, Values)>]>,
     others: FxHashMap<K, Values>,
     searches: usize,
@@ -101,7 +101,7 @@ impl<K: Copy + Hash + Eq> Table<'_, K> {
         }
     }
 
-    /// They only save time, so they must not take the room that values need.
+    /// Slots only save time, so they are made only while most of the budget is free.
     #[cold]
     fn make_slots(&mut self) {
         let bytes = size_of::<Option<(K, Values)>>() << SLOT_BITS;

@@ -41,7 +41,7 @@ impl Totals {
 /// Every key's totals and percentiles.
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct Summaries<K> {
-    /// From the last key to the first, so that they can be given away from the end.
+    /// In descending order of keys, so that `drain` can pop and free them.
     pub totals: Vec<(K, Totals)>,
     /// The same number for each of `totals`, in its order.
     pub percentiles: Vec<u64>,

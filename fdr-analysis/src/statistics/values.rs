@@ -1,4 +1,4 @@
-//! Every value of one key, in as little room as is cheap to reach.
+//! Stores every value of one key compactly.
 
 use super::summary::Totals;
 
@@ -28,13 +28,13 @@ impl Values {
 
     /// Adds `value`, and returns by how many bytes that grew the heap.
     pub(super) fn add(&mut self, value: u64) -> usize {
-        /// Fewer listed values are not worth a look.
+        /// With fewer listed values, widening the counted range is not tried.
         const FEW: usize = 32;
         let before = self.heap_size();
         if self.listed.len() >= FEW {
             self.widen_counts();
         }
-        // The next look comes only after as many values again.
+        // Widening is next tried when the list has doubled.
         self.listed.reserve_exact(self.listed.len().max(4));
         self.try_add(value);
         self.heap_size() - before

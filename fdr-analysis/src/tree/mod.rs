@@ -229,7 +229,8 @@ impl<'a> Profile<'a> {
         self.sums.cut
     }
 
-    /// The cut stacks that were left out for lack of [`Options::root`], though they may have had it.
+    /// The stacks that were left out because they lack [`Options::root`], but are cut and so may have had
+    /// it.
     pub fn cut_before_root(&self) -> Amount {
         match &self.content {
             Content::Calls(_) => Amount::default(),
@@ -237,7 +238,8 @@ impl<'a> Profile<'a> {
         }
     }
 
-    /// Whether it is of calls, and any function was switched off. A node may then have that function's time and callees.
+    /// Whether it is a profile of calls in which a function was switched off. That function's time and
+    /// callees may then count as its caller's.
     pub fn includes_off(&self) -> bool {
         self.off.any()
     }

@@ -38,7 +38,7 @@ impl Profile<'_> {
     pub fn pruned(&self, max_nodes: usize, max_levels: usize) -> PrunedTree {
         let mut pruned = PrunedTree::default();
         let mut kept = BTreeMap::<usize, PrunedNode>::new();
-        // Of equal nodes the later gives way, so a parent never goes before its child.
+        // Among nodes of equal size the later one is dropped, so a parent outlasts its children.
         let mut smallest = BinaryHeap::<(Reverse<u64>, usize)>::new();
         let mut path = Vec::new();
         let mut walker = self.walk(Direction::TopDown);

@@ -111,7 +111,7 @@ impl Expansion {
         })
     }
 
-    /// One frame beyond the last stands [`CUT`].
+    /// The steps of one frame. The frame after the last is [`CUT`].
     #[inline]
     fn at(&self, stack: Recorded<'_>, frame: u32) -> &[Step] {
         let frame = stack.frames.get(frame as usize);
@@ -308,7 +308,7 @@ fn distinct<'a>(
     stacks.collect()
 }
 
-/// The function that `query` names, or all that it fits if no name could tell them apart.
+/// The function that `query` names, or all matches if they have the same full name.
 fn find_root(table: &FrameTable, query: &str) -> Result<Vec<u32>, LookupError> {
     let error = match table.functions().find(query) {
         Ok(function) => return Ok(vec![function]),

@@ -29,8 +29,8 @@ struct Branch {
     amount: Amount,
     is_inlined: bool,
     is_partial: bool,
-    /// Its cursors. The top-down tree of calls exists already and needs none: there it starts at the node,
-    /// or at 0 above all threads.
+    /// Its range in `cursors`. A top-down tree of calls needs no cursors: there `start` is the node's
+    /// index, or 0 above all threads.
     range: Range<usize>,
 }
 
@@ -293,7 +293,7 @@ impl<'p> Walker<'p> {
         let (content, direction) = (&self.profile.content, self.direction);
         let cursors = &mut self.cursors[range.clone()];
         for cursor in cursors.iter_mut() {
-            // The walker has been further down here before.
+            // The cursor is past this depth from an earlier visit, so it starts over.
             if cursor.depth > depth {
                 cursor.depth = 0;
             }

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Write};
 
-/// Graphviz reads at most 16 kB of a string at a stretch, and a character takes up to five bytes.
+/// Graphviz reads at most 16 kB of a string per line, and a character takes up to five bytes.
 const CHARACTERS_IN_LINE: usize = 3000;
 
 /// A function's name, which Graphviz shows as it is.

@@ -13,7 +13,7 @@ use parquet::file::properties::WriterPropertiesPtr;
 use parquet::file::writer::{SerializedFileWriter, SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
 
-use crate::tables::{Batch, Column, Texts, Values};
+use crate::tables::{Batch, Column, Strings, Values};
 
 /// The rows that go to the encoder at a time, so that their copies stay in the cache.
 const STRIDE: usize = 4096;
@@ -86,7 +86,7 @@ fn encode_column(
     }
 }
 
-fn words(texts: Texts) -> impl Fn(usize) -> ByteArray {
+fn words(texts: Strings) -> impl Fn(usize) -> ByteArray {
     let words = Vec::from_iter(
         texts
             .words
@@ -100,7 +100,8 @@ fn span(offsets: &[i32], row: usize) -> Range<usize> {
     offsets[row] as usize..offsets[row + 1] as usize
 }
 
-/// Parquet stores only the values that exist. Its levels say where there is one, and where a list goes on.
+/// Parquet stores no nulls. Definition levels say which rows have a value, and repetition levels where a
+/// list continues.
 fn write<T: DataType>(
     writer: ColumnWriter<'_>,
     rows: usize,
@@ -108,7 +109,7 @@ fn write<T: DataType>(
     item: impl Fn(usize) -> T::T,
 ) -> Result<ColumnCloseResult> {
     let mut writer = get_typed_column_writer::<T>(writer);
-    let (mut values, mut exists, mut goes_on) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut values, mut definitions, mut repetitions) = (Vec::new(), Vec::new(), Vec::new());
     for start in (0..rows).step_by(STRIDE) {
         let stride = start..rows.min(start + STRIDE);
         match shape {
@@ -117,30 +118,30 @@ fn write<T: DataType>(
                 writer.write_batch(&values, None, None)?;
             }
             Shape::Optional(valid) => {
-                exists.extend(
+                definitions.extend(
                     valid[stride.clone()]
                         .iter()
                         .map(|&is_valid| i16::from(is_valid)),
                 );
                 values.extend(stride.filter(|&row| valid[row]).map(&item));
-                writer.write_batch(&values, Some(&exists), None)?;
+                writer.write_batch(&values, Some(&definitions), None)?;
             }
             Shape::Lists(offsets) => {
                 for list in stride.map(|row| span(offsets, row)) {
-                    exists.push(i16::from(!list.is_empty()));
-                    goes_on.push(0);
+                    definitions.push(i16::from(!list.is_empty()));
+                    repetitions.push(0);
                     if !list.is_empty() {
-                        exists.resize(exists.len() + list.len() - 1, 1);
-                        goes_on.resize(exists.len(), 1);
+                        definitions.resize(definitions.len() + list.len() - 1, 1);
+                        repetitions.resize(definitions.len(), 1);
                         values.extend(list.map(&item));
                     }
                 }
-                writer.write_batch(&values, Some(&exists), Some(&goes_on))?;
+                writer.write_batch(&values, Some(&definitions), Some(&repetitions))?;
             }
         }
         values.clear();
-        exists.clear();
-        goes_on.clear();
+        definitions.clear();
+        repetitions.clear();
     }
     writer.close()
 }

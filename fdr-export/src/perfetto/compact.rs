@@ -1,4 +1,4 @@
-//! Holds a trace to three times its log's size.
+//! Compresses packets where needed, to keep a trace within three times its log's size.
 //!
 //! Ordinary calls take about twice their records' bytes, and are left alone, which is much faster.
 //! Incomplete calls and stacks with much inlining take more, so their packets are deflated.
@@ -19,7 +19,7 @@ const CHUNK_BYTES: usize = 256 << 10;
 
 /// Deflates `packets` if they are too large for the `log_bytes` that they stand for.
 pub(super) fn compact(packets: &mut Vec<u8>, log_bytes: usize) {
-    // A little is left over for the names and tracks.
+    // The limit is 2.75 times the log, which leaves room for the names and tracks.
     if packets.len() <= log_bytes / 4 * 11 {
         return;
     }

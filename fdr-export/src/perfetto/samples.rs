@@ -1,7 +1,7 @@
 //! Samples as marks in lanes under their threads, each named after its innermost function.
 //!
-//! A CPU sample is also a `PerfSample`, of which the viewer draws flame graphs. The other kinds would
-//! spoil those, so they carry their stacks as annotations.
+//! A CPU sample is also a `PerfSample`, from which the viewer draws flame graphs. Other kinds of samples
+//! would distort those graphs, so they carry their stacks as annotations.
 
 use std::io::{self, Write};
 

@@ -1,7 +1,7 @@
 //! The tracks of a trace.
 //!
-//! Each process holds its threads, and a thread's own track has its calls and events. Whatever need
-//! not nest with the calls has a [`Lane`]: a track under the thread, which exists once it is opened.
+//! Each process has a track for each thread, with its calls and events. What may not nest with the calls
+//! goes in a [`Lane`]: a child track of the thread, declared on first use.
 
 use std::collections::BTreeMap;
 
@@ -29,7 +29,7 @@ pub(super) enum Lane {
     Backtraces,
     Allocations,
     States,
-    /// Cycles that overlap need one each.
+    /// Cycles that overlap need separate lanes.
     Phases(u32),
 }
 
@@ -47,7 +47,8 @@ impl Lane {
     }
 }
 
-/// The ids of the threads' tracks. They count from 1, since every call carries one twice.
+/// The ids of the threads' tracks. They count from 1 to keep them short, since every call carries one
+/// twice.
 pub(super) struct Tracks(BTreeMap<ThreadKey, u64>);
 
 impl Tracks {

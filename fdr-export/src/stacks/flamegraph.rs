@@ -12,7 +12,7 @@ use inferno::flamegraph::{Options, TextTruncateDirection, from_lines};
 use super::folded::printable;
 use super::{OFF_REMARK, cut_at, thread_frame, weight};
 
-/// The narrowest frame is one of so many parts of the whole: at best, and at worst.
+/// The narrowest frame is 1/10,000 of the whole, or up to 1/625 if the picture would be too large.
 const FINEST: u64 = 10_000;
 const COARSEST: u64 = 625;
 /// More would make a browser crawl.
@@ -21,8 +21,8 @@ const MAX_TEXT_BYTES: usize = 32 << 20;
 /// inferno adds and subtracts amounts unchecked, and those of a damaged log may have any size.
 const MAX_SUM: u64 = i64::MAX as u64;
 
-/// Two code points that are no characters carry names through inferno, and are taken out of its SVG.
-/// Within `EDGE`s, no name reads as a count, a comment or an annotation.
+/// Two Unicode noncharacters protect names from inferno's parser, and are removed from its SVG. Between two
+/// `EDGE`s, a name is never read as a count, a comment or an annotation.
 const EDGE: char = '\u{fdd0}';
 const SEMICOLON: &str = "\u{fdd1}";
 
@@ -159,7 +159,7 @@ impl FlameGraph {
         self.frames.len() - 1
     }
 
-    /// With `before`, which has what each frame had of its own, colours show the change.
+    /// If `before` gives each frame's earlier self amount, colours show the change.
     pub(super) fn draw(
         &self,
         mut options: Options<'_>,

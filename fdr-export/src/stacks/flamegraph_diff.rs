@@ -41,7 +41,7 @@ pub fn write_flamegraph_diff(
     Ok(Vec::from_iter(warning))
 }
 
-/// What each frame would have of its own in the second run, had nothing changed.
+/// The self time that each frame would have in the second run if nothing had changed.
 fn own_times_without_changes(logs: &LogSet, diff: &Diff, frames: &[Frame]) -> Vec<u64> {
     let callees: FxHashMap<(usize, u32), usize> = (frames.iter().enumerate())
         .filter_map(|(index, frame)| {

@@ -15,7 +15,7 @@ use fdr_indexer::{LogSet, Warning, WarningKind};
 use crate::Options;
 pub use flamegraph_diff::write_flamegraph_diff;
 
-/// The text of a stack grows with its depth, so that of a recursion grows with the square.
+/// Bounds the output, which for a recursion grows with the square of its depth.
 const DEFAULT_MAX_DEPTH: usize = 4096;
 
 /// For the formats that have room for a remark.

@@ -69,7 +69,7 @@ struct Writer<'p, W: Write> {
     locations: FxHashMap<Place, u64>,
     /// By location id, less one.
     places: Vec<Place>,
-    /// Each frame's location, and whether it also holds the frame before.
+    /// Each frame's location, and whether it is inlined, so that the location includes its caller.
     path: Vec<(u64, bool)>,
     /// The key and the value of the thread's label.
     thread: Option<[u64; 2]>,
@@ -116,7 +116,7 @@ impl<'p, W: Write> Writer<'p, W> {
         })
     }
 
-    /// It has no system name, from which pprof would make a shorter one that merges overloads.
+    /// The system name is left out, because pprof would shorten it and so merge overloads.
     fn function(&mut self, walker: &Walker<'p>, file: &'p str) -> u64 {
         let function = walker.function().unwrap_or_default();
         if let Some(&id) = self.functions.get(&(function, file)) {

@@ -1,4 +1,4 @@
-//! Goes through a top-down tree, and works out what each node has of its own.
+//! Traverses a top-down tree, and computes each node's self amount.
 
 use std::io;
 
@@ -22,11 +22,11 @@ pub(super) trait Path<'p> {
     /// The walker's node joins the path.
     fn enter(&mut self, walker: &Walker<'p>);
 
-    /// The path is a stack with this amount, and then loses its last node.
+    /// Writes the path as a stack with the amount `own`, and then removes its last node.
     fn leave(&mut self, walker: &Walker<'p>, own: SelfAmount) -> io::Result<()>;
 }
 
-/// A node at `max_depth` stands for all under it, which is a warning.
+/// A node at `max_depth` absorbs all nodes under it. Returns a warning if that happened.
 ///
 /// Children are subtracted after rounding to nanoseconds, so a viewer's sums are exactly the tree's.
 pub(super) fn traverse<'p>(

@@ -2,16 +2,18 @@
 
 /// The kind of a column's values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(
-    missing_docs,
-    reason = "each is the variant of `Values` of the same name"
-)]
 pub enum Type {
+    /// [`Values::Int`].
     Int,
+    /// [`Values::Bool`].
     Bool,
+    /// [`Values::Text`].
     Text,
+    /// [`Values::Bytes`].
     Bytes,
+    /// [`Values::IntList`].
     IntList,
+    /// [`Values::TextList`].
     TextList,
 }
 
@@ -49,7 +51,7 @@ impl Field {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Batch {
-    /// How many.
+    /// The number of rows.
     pub rows: usize,
     /// One for each of the table's fields.
     pub columns: Vec<Column>,
@@ -59,7 +61,7 @@ pub struct Batch {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Column {
-    /// One for each row. That of a null is zero, false or empty.
+    /// One for each row. A null is stored as zero, false or empty.
     pub values: Values,
     /// For each row, whether it has a value. `None` if the field is not nullable.
     pub valid: Option<Vec<bool>>,
@@ -74,21 +76,21 @@ pub enum Values {
     /// Flags.
     Bool(Vec<bool>),
     /// Names.
-    Text(Texts),
+    Text(Strings),
     /// Any data.
     Bytes { offsets: Vec<i32>, items: Vec<u8> },
     /// Lists of numbers.
     IntList { offsets: Vec<i32>, items: Vec<i64> },
     /// Lists of names.
-    TextList { offsets: Vec<i32>, items: Texts },
+    TextList { offsets: Vec<i32>, items: Strings },
 }
 
-/// Strings that repeat. Each batch has a dictionary of its own.
+/// Dictionary-encoded strings. Each batch has a dictionary of its own.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Texts {
-    /// Indices into `words`.
+pub struct Strings {
+    /// For each string, its index in `words`.
     pub codes: Vec<i32>,
-    /// All different.
+    /// The dictionary: each distinct string once.
     pub words: Vec<String>,
 }

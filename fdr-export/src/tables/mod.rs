@@ -1,8 +1,8 @@
 //! A log as tables, for Parquet files and for Python's Arrow streams.
 //!
-//! Each [`Table`] has the same columns in both. Times
-//! are nanoseconds from the log's start. Every number is a signed 64-bit integer, since Spark has no
-//! unsigned ones: an argument keeps its bits, and any other number stops at the largest.
+//! [`stream()`] gives a [`Table`] as [`Batch`]es of columns. Times are nanoseconds from the log's start.
+//! Every number is a signed 64-bit integer, since Spark has no unsigned ones: an argument keeps its
+//! bits, and any other number saturates.
 
 mod blocks;
 mod calls;
@@ -17,7 +17,7 @@ mod stream;
 use fdr_analysis::frames::Lookup;
 use fdr_indexer::{EventOrder, Log};
 
-pub use columns::{Batch, Column, Field, Texts, Type, Values};
+pub use columns::{Batch, Column, Field, Strings, Type, Values};
 pub(crate) use jobs::{Job, Jobs, run_jobs};
 pub(crate) use rows::Rows;
 pub use stream::{Stream, stream, stream_in};
@@ -73,7 +73,7 @@ pub struct Selection {
     pub functions: Option<Vec<u32>>,
     /// Only the rows of the threads with these tids. Other threads' calls are not read.
     pub threads: Option<Vec<u32>>,
-    /// The log's place among several. It keeps their ids apart, as their bits from the 40th on.
+    /// The log's index among several. It is added to ids from bit 40 up, so that they are unique.
     pub log_number: u32,
     /// The order of events.
     pub order: EventOrder,
@@ -96,7 +96,7 @@ impl Selection {
         self.threads.as_ref().is_none_or(|tids| tids.contains(&tid))
     }
 
-    /// An id that is unique in one log, made unique in several.
+    /// Makes an id of one log unique among all logs.
     #[inline]
     fn id(&self, id: u64) -> i64 {
         id.wrapping_add(u64::from(self.log_number) << 40) as i64

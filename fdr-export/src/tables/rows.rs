@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use rustc_hash::FxHashMap;
 
-use super::{Batch, Column, Field, Texts, Type, Values};
+use super::{Batch, Column, Field, Strings, Type, Values};
 
 /// A batch ends when it holds about this much.
 const MAX_BYTES: usize = 16 << 20;
@@ -32,7 +32,7 @@ impl Dictionary {
     #[inline(always)]
     fn push<'w>(
         &mut self,
-        texts: &mut Texts,
+        texts: &mut Strings,
         key: u32,
         word: impl FnOnce() -> Cow<'w, str>,
         size: &mut usize,
@@ -53,7 +53,7 @@ impl Dictionary {
     }
 
     #[inline(never)]
-    fn code(&mut self, texts: &mut Texts, word: &str, size: &mut usize) -> i32 {
+    fn code(&mut self, texts: &mut Strings, word: &str, size: &mut usize) -> i32 {
         if let Some(&code) = self.by_word.get(word) {
             return code;
         }
@@ -71,7 +71,7 @@ fn empty_columns(fields: &[Field]) -> Vec<(Column, Dictionary)> {
         let values = match field.kind {
             Type::Int => Values::Int(Vec::new()),
             Type::Bool => Values::Bool(Vec::new()),
-            Type::Text => Values::Text(Texts::default()),
+            Type::Text => Values::Text(Strings::default()),
             Type::Bytes => Values::Bytes {
                 offsets,
                 items: Vec::new(),
@@ -82,7 +82,7 @@ fn empty_columns(fields: &[Field]) -> Vec<(Column, Dictionary)> {
             },
             Type::TextList => Values::TextList {
                 offsets,
-                items: Texts::default(),
+                items: Strings::default(),
             },
         };
         let valid = field.nullable.then(Vec::new);
@@ -108,7 +108,7 @@ impl<'e> Rows<'e> {
         }
     }
 
-    /// Keys stand for other words from now on, as those of another log do.
+    /// Call this between logs, since the same key may stand for another string in the next one.
     #[cfg(feature = "parquet")]
     pub(crate) fn forget_keys(&mut self) {
         for (_, dictionary) in &mut self.columns {

@@ -18,7 +18,7 @@ pub(crate) enum Side {
     End,
 }
 
-/// Gives both sides of each slice, in order.
+/// Visits the start and the end of each slice, in order.
 pub(crate) fn walk_slices(cycle: &Cycle<'_>, mut visit: impl FnMut(&Slice<'_>, Side)) {
     let whole = (!cycle.implicit).then(|| Slice {
         name: if cycle.name.is_empty() {
@@ -42,7 +42,7 @@ pub(crate) fn walk_slices(cycle: &Cycle<'_>, mut visit: impl FnMut(&Slice<'_>, S
     });
     let mut open: Vec<Slice<'_>> = Vec::new();
     for slice in whole.into_iter().chain(phases) {
-        // One whose parent was overwritten may follow a shallower one that has ended.
+        // If a slice's parent was overwritten, the slice may follow a shallower one that has already ended.
         let is_over = |earlier: &mut Slice<'_>| {
             earlier.depth >= slice.depth || earlier.end_tick < slice.start_tick
         };

@@ -1,4 +1,4 @@
-//! The first reading of a log: what has to be known before its first call is drawn.
+//! A first pass over a log, for what must be known before its first call is drawn.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -28,11 +28,12 @@ pub(super) struct Counts {
 pub(super) struct Prepass {
     pub labels: Vec<Label>,
     indices: FxHashMap<Label, u32>,
-    /// The incomplete calls whose entries do not say so, by id.
+    /// By id, the status of each incomplete call. A lost entry shows at the call's start, and is not
+    /// listed.
     statuses: FxHashMap<u64, CallStatus>,
-    /// How many did not fit there.
+    /// How many incomplete calls did not fit in `statuses`.
     pub unmarked: u64,
-    /// For each part, where the parts before it left its first thread.
+    /// For each part, the cursor of its first thread at its start.
     pub cursors: Vec<Cursor>,
     /// Each thread's first and last edge, in shifted ticks.
     pub spans: BTreeMap<ThreadKey, (u64, u64)>,

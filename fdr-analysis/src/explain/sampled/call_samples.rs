@@ -61,7 +61,7 @@ impl<'a> CallSamples<'a> {
             callers: FxHashSet::default(),
         })?;
 
-        // As for traced time, so few calls are not compared with.
+        // As in `explain`, so few typical calls are no basis for a comparison.
         let typical_calls = visitors
             .iter()
             .map(|visitor| visitor.classes[TYPICAL].calls);
@@ -128,8 +128,8 @@ impl<'a> CallSamples<'a> {
     }
 }
 
-/// Shrinks `all` and its `parts` to `most` nanoseconds, if they have more. A sample stands for whole
-/// periods, which may have begun long before its call did.
+/// Scales `all` and its `parts` down to at most `most` nanoseconds. A sample stands for whole periods,
+/// which may have begun long before its call.
 fn scale_down<'e>(all: &mut Evidence, parts: impl Iterator<Item = &'e mut Evidence>, most: u64) {
     let sampled = u128::from(all.amount.value);
     if sampled > u128::from(most) {
@@ -189,7 +189,8 @@ impl<'a> SampleIndex<'a> {
             .entry((sample.pid, sample.tid, sample.incarnation))
             .or_default()
             .push((tick, stack, amount));
-        // A program may sample itself for a while. But it may well allocate nothing for most of its run.
+        // CPU sampling may be on for only part of a run. A time without allocations says nothing of the
+        // kind, so they cover the whole run.
         let reach = if sample.kind == SampleKind::Cpu {
             logs.clock().ticks(amount.value)
         } else {
@@ -227,7 +228,7 @@ struct SampleCollector<'t, 'a> {
     callers: FxHashSet<u32>,
 }
 
-/// How an open call stands to the calls that count.
+/// Where an open call is, relative to the calls that are compared.
 #[derive(Clone, Copy, PartialEq)]
 enum Relation {
     Apart,

@@ -17,7 +17,7 @@ use crate::tree::stacks::Expansion;
 const MIN_SURPRISAL: f64 = 7.0;
 /// A cause has at least this much of all that the slow calls have more.
 const MIN_SHARE: f64 = 0.05;
-/// Fewer samples of CPU time may fall anywhere.
+/// Fewer CPU samples than this may be chance.
 const MIN_STACKS: u64 = 3;
 /// Deeper frames count as their caller's.
 const MAX_PATH_LENGTH: usize = 256;
@@ -60,7 +60,8 @@ pub(super) fn causes(
         let outermost = steps
             .iter()
             .rposition(|(_, step)| is_explained(step.function));
-        // A cut, or inlining without DWARF, may hide the function. What called it is no part of a path.
+        // The function may be missing from a stack that is cut, or was inlined without DWARF. Its callers
+        // must still stay out of the path.
         let within = outermost
             .or_else(|| {
                 steps
