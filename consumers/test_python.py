@@ -89,6 +89,8 @@ def fits(value, kind, parameter=None):
         return value in arguments
     if origin is list:
         return all(fits(item, arguments[0], parameter) for item in value)
+    if origin is dict:
+        return all(fits(item, arguments[1]) for item in value.values())
     if typing.is_typeddict(record := origin or kind):
         fields = typing.get_type_hints(record)
         has_keys = isinstance(value, dict) and record.__required_keys__ <= value.keys() <= fields.keys()
@@ -131,6 +133,82 @@ def test_account_and_explain_are_the_commands(fdr, log):
     assert log.explain("handle_request") == fdr.json(*explain)
     assert log.explain("handle_request", above=timedelta(milliseconds=1)) == fdr.json(*explain, "--above=1ms")
     assert log.explain("handle_request", arg=0, top=1) == fdr.json(*explain, "--arg=0", "--top=1")
+
+
+def test_slowest_is_the_command(fdr_trace, fdr, log):
+    spans = fdr_trace.open(CHECKOUT / "testdata/formats/spans-v1.fdr")
+    for answer, words in [
+        (log.slowest(), [log.path]),
+        (log.slowest("handle_request", top=3), [log.path, "handle_request", "-n3"]),
+        (log.cut(min_duration="1ms").slowest(), [log.path, "--min-duration=1ms"]),
+        (spans.slowest("handle"), [spans.path, "handle"]),
+        (spans.slowest("handle", polls=True), [spans.path, "handle", "--polls"]),
+    ]:
+        assert answer == fdr.json("slowest", *words)
+        assert answer["calls"] and fits(answer, fdr_trace.results.Slowest)
+
+
+def test_diff_is_the_command(fdr_trace, fdr, case, log):
+    path = case("sqlite-tail")
+    # A slower clock makes every call take twice as long.
+    rate = fdr.json("index", path)["ticks_per_second"]
+    before, slower = fdr_trace.open(path), fdr_trace.open(path, tick_rate=rate // 2)
+    assert before.diff(log) == fdr.json("diff", path, log.path)
+    part = log.cut(function="handle_request")
+    assert part.diff(part, min_change=0.01, fail_above=0.1, relative=True) == fdr.json(
+        "diff",
+        log.path,
+        log.path,
+        "--function=handle_request",
+        "--min-change=1%",
+        "--fail-above=10%",
+        "--relative",
+    )
+    answer = before.diff(slower, fail_above=0.5)
+    assert answer["regressions"] and fits(answer, fdr_trace.results.Diff)
+    assert fits(before.diff(log), fdr_trace.results.Diff)
+    assert before.diff(slower, fail_above=0.5, relative=True)["regressions"] == []
+
+
+@pytest.mark.parametrize(
+    ("arguments", "flags"),
+    [
+        ({}, ""),
+        ({"max_depth": 1}, "--max-depth=1"),
+        ({"of": "samples", "bottom_up": True, "no_inline": True}, "--of=samples --bottom-up --no-inline"),
+        ({"root": "collect", "lines": True}, "--root=collect --lines"),
+        ({"of": "allocs", "keep_allocator": True}, "--of=allocs --keep-allocator"),
+    ],
+)
+def test_tree_is_the_command(fdr_trace, fdr, log, arguments, flags):
+    answer = log.tree(**arguments)
+    assert answer == fdr.json("tree", log.path, *flags.split())
+    assert answer["roots"] and fits(answer, fdr_trace.results.Tree)
+
+
+def test_a_tree_keeps_the_chosen_classes(fdr_trace, fdr):
+    log = fdr_trace.open(CHECKOUT / "testdata/formats/rare-v1.fdr.zst")
+    assert log.tree(classes="parser") == fdr.json("tree", log.path, "--class=parser") != log.tree()
+
+
+def test_a_deep_tree_ends_within_pythons_limit_on_recursion(fdr_trace, tmp_path):
+    kinds = ["enter"] * 2000 + ["exit"] * 2000
+    (tmp_path / "log.yaml").write_text(
+        "header: { cycle-frequency: 1000000000 }\nrecords:\n"
+        + "".join(
+            f"- {{ func-id: 1, cpu: 0, thread: 1, kind: function-{kind}, tsc: {tick} }}\n"
+            for tick, kind in enumerate(kinds)
+        )
+    )
+    (warning,) = fdr_trace.open(tmp_path / "log.yaml").tree()["warnings"]
+    assert "more than 256 frames" in warning["message"]
+
+
+def test_the_phase_summary_is_the_command(fdr_trace, fdr, log):
+    assert log.phase_summary() == fdr.json("phases", log.path)
+    answer = log.phase_summary(top=1)
+    assert answer == fdr.json("phases", log.path, "-n1")
+    assert len(answer["cycles"]) == 1 and fits(answer, fdr_trace.results.PhaseSummary)
 
 
 def test_a_cut_is_the_commands_filter(fdr, log):
@@ -232,8 +310,17 @@ def test_exceptions_name_the_cause(fdr_trace, log, tmp_path):
         (ValueError, "no column `nope`; they have pid", lambda: log.calls(columns=["nope"])),
         (ValueError, "named twice", lambda: log.calls(columns=["id", "id"])),
         (ValueError, "give a number and a unit", lambda: log.cut(start="soon")),
-        (ValueError, "is later than", lambda: log.cut(start="2s", end="1s")),
-        (ValueError, "cannot be used with", lambda: log.explain("parse", call=1, arg=1)),
+        (ValueError, "start is later than end", lambda: log.cut(start="2s", end="1s")),
+        (ValueError, "call cannot be used with arg", lambda: log.explain("parse", call=1, arg=1)),
+        (ValueError, "for above: a percentile", lambda: log.explain("parse", above="p100")),
+        (ValueError, "call has to be a whole number from 1", lambda: log.explain("parse", call=0)),
+        (ValueError, "end has to be a whole number", lambda: log.cut(end=-1)),
+        (ValueError, "thread has to be a whole number", lambda: log.calls(thread=2**32)),
+        (ValueError, "min_change has to be a fraction", lambda: log.diff(log, min_change=-1)),
+        (ValueError, "for of: give one of calls, samples", lambda: log.tree("leaves")),
+        (ValueError, "keep_allocator are for samples", lambda: log.tree("calls", lines=True)),
+        (fdr_trace.FunctionError, "nowhere", lambda: log.tree(root="nowhere")),
+        (fdr_trace.FunctionError, "nowhere", lambda: log.slowest("nowhere")),
         (ValueError, "name the function", log.explain),
         (ValueError, "positive", lambda: fdr_trace.open(log.path, tick_rate=0)),
     ]:

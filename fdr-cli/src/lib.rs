@@ -1,22 +1,16 @@
-//! The `fdr` command: parses the command line, runs one command and picks the exit status.
+//! Internal: the `fdr` command. It parses the command line, runs one command and picks the exit status.
 //!
-//! This is a library only for the sake of the Python module, and has no stable interface.
+//! This is a library only so that the Python package can carry the command.
 
 #![deny(unsafe_code)]
 
 mod commands;
 mod diagnostics;
-#[doc(hidden)]
-pub mod embed;
+mod guard;
 mod input;
-#[cfg(target_os = "linux")]
-mod interrupt;
+mod llvm_flags;
 mod output;
-mod partial;
 mod progress;
-mod spelling;
-mod table;
-mod text;
 
 use std::io::ErrorKind;
 use std::num::NonZeroUsize;
@@ -24,10 +18,11 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser};
+use fdr_report::{table, text};
 
 use commands::Command;
-use diagnostics::{Diagnostics, say};
-use input::changes;
+use diagnostics::{Diagnostics, say, wrong_usage};
+use guard::Guard;
 use output::ClosedPipe;
 
 /// A flight recorder for function calls. Reads and writes LLVM XRay logs.
@@ -63,20 +58,20 @@ impl Cli {
                 .build_global()
                 .with_context(|| format!("cannot start {jobs} threads; try a smaller -j"))?;
         }
+        let guard = Guard::default();
         #[cfg(target_os = "linux")]
         if self.command.can_be_interrupted() {
-            let _ = interrupt::listen();
+            guard.catch_signals();
         }
         if !self.command.runs_a_program() {
-            changes::begin();
+            guard.catch_changes();
         }
-        let result = self.command.run(diagnostics);
-        #[cfg(target_os = "linux")]
-        interrupt::obey();
+        let result = self.command.run(&guard, diagnostics);
+        guard.exit_if_interrupted();
         if result
             .as_ref()
             .is_err_and(|error| !error.is::<ClosedPipe>())
-            && let Err(change) = changes::check()
+            && let Err(change) = guard.logs.check()
         {
             // All else that was found may be its effect.
             *diagnostics = Diagnostics::default();
@@ -84,6 +79,11 @@ impl Cli {
         }
         result
     }
+}
+
+/// Every command and flag.
+pub fn definition() -> clap::Command {
+    Cli::command()
 }
 
 /// Runs the command line of this process.
@@ -99,7 +99,7 @@ pub fn run(words: impl IntoIterator<Item = std::ffi::OsString>) -> u8 {
 }
 
 fn run_words(words: impl IntoIterator<Item = std::ffi::OsString>) -> u8 {
-    let cli = match Cli::try_parse_from(spelling::translate(Cli::command(), words)) {
+    let cli = match Cli::try_parse_from(llvm_flags::translate(Cli::command(), words)) {
         Ok(cli) => cli,
         Err(help) if !help.use_stderr() => return print_help(&help),
         Err(usage) => usage.exit(),
@@ -109,14 +109,17 @@ fn run_words(words: impl IntoIterator<Item = std::ffi::OsString>) -> u8 {
     progress::stop();
     match result {
         Ok(()) => {
-            diagnostics.print();
+            diagnostics::print(&diagnostics);
             u8::from(cli.strict && diagnostics.has_warnings())
         }
         Err(error) if error.is::<ClosedPipe>() => 0,
         Err(error) => match error.downcast::<clap::Error>() {
             Ok(usage) => usage.exit(),
             Err(error) => {
-                diagnostics.print();
+                if let Some(fdr_report::Error::Usage(usage)) = error.downcast_ref() {
+                    wrong_usage(usage).exit();
+                }
+                diagnostics::print(&diagnostics);
                 say("error", format_args!("{error:#}"));
                 1
             }

@@ -8,8 +8,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use fdr_indexer::Progress;
-
-use crate::text;
+use fdr_report::text;
 
 /// Work that ends sooner shows nothing.
 const DELAY: Duration = Duration::from_millis(300);

@@ -1,10 +1,11 @@
 //! `fdr_trace._native`, on which the package in `python/` builds its interface.
 //!
-//! A [`log::Log`] answers with the commands' own JSON, and gives [`stream::Table`]s, which export
+//! A [`log::Log`] answers `fdr-report`'s queries with their JSON, and gives [`stream::Table`]s, which export
 //! Arrow streams. Whatever reads a log does so without the GIL.
 
 #![forbid(unsafe_code)]
 
+mod arguments;
 mod arrow;
 mod errors;
 mod log;
@@ -13,6 +14,8 @@ mod stream;
 
 #[pyo3::pymodule]
 mod _native {
+    #[pymodule_export]
+    use crate::arguments::{Cut, parse_time};
     #[pymodule_export]
     use crate::log::{Log, shares};
     #[pymodule_export]

@@ -28,7 +28,7 @@ pub fn get(_: Python<'_>) -> PyResult<&'static ThreadPool> {
 /// Runs `work` on all cores while other Python threads go on, and raises its error.
 pub fn run<T: Send>(
     py: Python<'_>,
-    work: impl FnOnce() -> anyhow::Result<T> + Send,
+    work: impl FnOnce() -> fdr_report::Result<T> + Send,
 ) -> PyResult<T> {
     let pool = get(py)?;
     py.detach(|| pool.install(work)).map_err(errors::raise)

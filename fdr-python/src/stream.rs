@@ -12,6 +12,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
+use crate::errors::raise_other;
 use crate::{arrow, pool};
 
 fn table_named(name: &str) -> PyResult<tables::Table> {
@@ -175,14 +176,16 @@ impl Reader {
                     source.selection.clone(),
                 )
             });
-            batches
-                .next()
-                .map(|batch| anyhow::Ok(source.convert(batch?)?))
+            batches.next().map(|batch| {
+                source
+                    .convert(batch.map_err(raise_other)?)
+                    .map_err(raise_other)
+            })
         });
         if next.is_none() {
             source.on_end.call0(py)?;
         }
-        next.transpose().map_err(crate::errors::raise)
+        next.transpose()
     }
 }
 

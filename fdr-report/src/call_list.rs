@@ -1,5 +1,7 @@
 //! Single calls, as `slowest` and `explain` show them.
 
+#![allow(missing_docs, reason = "the fields are those of the JSON")]
+
 use fdr_analysis::TimedCall;
 use fdr_analysis::off_cpu::Split;
 use fdr_indexer::{Clock, LogSet};
@@ -43,7 +45,7 @@ pub struct ListedSplit {
 }
 
 impl ListedSplit {
-    pub fn mean(split: &Split, clock: &Clock) -> Self {
+    pub(crate) fn mean(split: &Split, clock: &Clock) -> Self {
         let mean = |ticks: u64| clock.nanoseconds(ticks / split.calls.max(1));
         Self {
             running_ns: mean(split.running),
@@ -68,12 +70,12 @@ impl ListedSplit {
 }
 
 impl ListedCall {
-    pub fn all(logs: &LogSet, calls: &[TimedCall]) -> Vec<Self> {
+    pub(crate) fn all(logs: &LogSet, calls: &[TimedCall]) -> Vec<Self> {
         calls.iter().map(|call| Self::new(logs, call)).collect()
     }
 
     /// `splits` has one for each call, if any.
-    pub fn with_splits(
+    pub(crate) fn with_splits(
         logs: &LogSet,
         calls: &[TimedCall],
         splits: Option<&Vec<Split>>,
@@ -85,7 +87,7 @@ impl ListedCall {
         listed
     }
 
-    pub fn new(logs: &LogSet, call: &TimedCall) -> Self {
+    pub(crate) fn new(logs: &LogSet, call: &TimedCall) -> Self {
         let log = &logs.logs()[call.log];
         let threads = log.threads();
         let after =
@@ -117,6 +119,7 @@ impl ListedCall {
         text::moment(self.start_ns)
     }
 
+    /// The arguments, with commas between them.
     pub fn arguments(&self) -> String {
         self.args
             .iter()

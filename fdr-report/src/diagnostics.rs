@@ -1,31 +1,12 @@
-//! Everything that goes to standard error: errors, warnings and notes.
+//! Warnings and notes, as data.
 
-use std::fmt;
-use std::io::{self, Write};
-
-use clap::error::ErrorKind;
 use fdr_indexer::{Log, LogSet, Warning, WarningKind};
 use serde::{Serialize, Serializer};
 use serde_json::json;
 
-use crate::progress;
-use crate::text::Printable;
+const MAX_LISTS_OF_FUNCTIONS: usize = 3;
 
-const MOST_LISTS_OF_FUNCTIONS: usize = 3;
-
-/// Prints one labelled line. If standard error is closed, there is nobody left to tell.
-pub fn say(label: &str, message: impl fmt::Display) {
-    progress::stop();
-    let line = format!("{label}: {}\n", Printable(message.to_string().as_bytes()));
-    let _ = io::stderr().write_all(line.as_bytes());
-}
-
-/// The error for wrong usage that only the command itself can see. It ends `fdr` as clap's own do.
-pub fn wrong_usage(message: impl fmt::Display) -> clap::Error {
-    clap::Error::raw(ErrorKind::ArgumentConflict, format!("{message}\n"))
-}
-
-/// What a command has to say besides its result. Serializes as JSON's `warnings`.
+/// What a query has to say besides its result. Serializes as JSON's `warnings`.
 #[derive(Default)]
 pub struct Diagnostics {
     /// One of each kind, with the file in which the first was found.
@@ -48,8 +29,8 @@ impl Diagnostics {
             // Each log may name other functions, but a folder of snapshots must not fill the screen.
             let kinds = self
                 .warnings()
-                .filter(|known| known.kind == WarningKind::FunctionsOff);
-            let has_room = kinds.count() < MOST_LISTS_OF_FUNCTIONS;
+                .filter(|(_, known)| known.kind == WarningKind::FunctionsOff);
+            let has_room = kinds.count() < MAX_LISTS_OF_FUNCTIONS;
             match self.warnings.iter_mut().find(|(known_file, known)| {
                 let names_others = has_room
                     && warning.kind == WarningKind::FunctionsOff
@@ -83,7 +64,7 @@ impl Diagnostics {
         }
     }
 
-    /// Adds a remark that is no fault, not even under `--strict`.
+    /// Adds a note that is no fault, not even under `--strict`.
     pub fn note(&mut self, file: &str, message: &str) {
         self.notes.push(format!("{file}: {message}"));
     }
@@ -103,9 +84,11 @@ impl Diagnostics {
         !self.warnings.is_empty()
     }
 
-    /// The warnings so far.
-    pub fn warnings(&self) -> impl Iterator<Item = &Warning> {
-        self.warnings.iter().map(|(_, warning)| warning)
+    /// The warnings so far, each with the file in which it was first found.
+    pub fn warnings(&self) -> impl Iterator<Item = (&str, &Warning)> {
+        self.warnings
+            .iter()
+            .map(|(file, warning)| (&**file, warning))
     }
 
     /// The notes so far.
@@ -113,13 +96,17 @@ impl Diagnostics {
         &self.notes
     }
 
-    /// Prints the warnings, then the notes.
-    pub fn print(&self) {
-        for (file, warning) in &self.warnings {
-            say("warning", format_args!("{file}: {warning}"));
+    /// A whole JSON document: the fields of `result`, and then `warnings`.
+    pub fn after<'a, T: Serialize>(&'a self, result: &'a T) -> impl Serialize {
+        #[derive(Serialize)]
+        struct Document<'a, T> {
+            #[serde(flatten)]
+            result: &'a T,
+            warnings: &'a Diagnostics,
         }
-        for note in &self.notes {
-            say("note", note);
+        Document {
+            result,
+            warnings: self,
         }
     }
 }

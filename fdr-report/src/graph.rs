@@ -1,20 +1,44 @@
-//! A call graph as JSON.
+//! Who calls whom.
 
 use std::borrow::Cow;
 
 use fdr_analysis::Stat;
-use fdr_analysis::call_graph::CallGraph;
+use fdr_analysis::call_graph::{CallGraph, Options};
 use fdr_indexer::{Clock, LogSet};
 use serde::{Serialize, Serializer};
 
-use crate::diagnostics::Diagnostics;
-use crate::partial::{OffMarks, is_false};
+use crate::json::{Streamed, is_false};
+use crate::partial::OffMarks;
+use crate::{Diagnostics, Result, text};
+
+/// A call graph. It serializes as the JSON of `fdr graph`, which needs [`Options::vertex_percentiles`].
+pub struct Report<'a> {
+    logs: &'a LogSet,
+    /// The graph, in ticks and ids.
+    pub graph: CallGraph,
+}
+
+impl<'a> Report<'a> {
+    /// The graph of all `logs` together.
+    pub fn of(logs: &'a LogSet, options: Options, diagnostics: &mut Diagnostics) -> Result<Self> {
+        let graph = CallGraph::new(logs, options)?;
+        diagnostics.warn_of(logs);
+        Ok(Self { logs, graph })
+    }
+}
+
+/// DOT has no place for the calls that do not count, so their number is told.
+pub fn note_incomplete(incomplete: u64, file: &str, diagnostics: &mut Diagnostics) {
+    if incomplete > 0 {
+        let calls = text::counted(incomplete, "incomplete call");
+        diagnostics.note(file, &format!("the edges and figures leave out {calls}"));
+    }
+}
 
 #[derive(Serialize)]
-struct Report<'a, F, E> {
+struct Document<F, E> {
     functions: F,
     edges: E,
-    warnings: &'a Diagnostics,
 }
 
 #[derive(Serialize)]
@@ -70,37 +94,30 @@ impl Figures {
     }
 }
 
-/// An array whose elements are made as they are written.
-struct Streamed<I>(I);
-
-impl<I: Iterator<Item: Serialize> + Clone> Serialize for Streamed<I> {
+impl Serialize for Report<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(self.0.clone())
-    }
-}
-
-/// All that `graph` knows.
-pub fn report(graph: &CallGraph, logs: &LogSet, warnings: &Diagnostics) -> impl Serialize {
-    let functions = graph.vertices().map(|vertex| Function {
-        id: vertex.function,
-        name: logs.symbols().name(vertex.function),
-        partial: vertex.partial,
-        figures: Figures::new(logs.clock(), vertex.incomplete, |stat| vertex.get(stat)),
-    });
-    let edges = graph.edges().map(|edge| Edge {
-        caller: edge.caller,
-        callee: edge.callee,
-        off: OffMarks {
-            partial: edge.partial,
-            includes_off: graph.includes_off(),
-        },
-        figures: Figures::new(logs.clock(), edge.incomplete, |stat| {
-            Some(edge.statistics.get(stat))
-        }),
-    });
-    Report {
-        functions: Streamed(functions),
-        edges: Streamed(edges),
-        warnings,
+        let Self { logs, graph } = self;
+        let functions = graph.vertices().map(|vertex| Function {
+            id: vertex.function,
+            name: logs.symbols().name(vertex.function),
+            partial: vertex.partial,
+            figures: Figures::new(logs.clock(), vertex.incomplete, |stat| vertex.get(stat)),
+        });
+        let edges = graph.edges().map(|edge| Edge {
+            caller: edge.caller,
+            callee: edge.callee,
+            off: OffMarks {
+                partial: edge.partial,
+                includes_off: graph.includes_off(),
+            },
+            figures: Figures::new(logs.clock(), edge.incomplete, |stat| {
+                Some(edge.statistics.get(stat))
+            }),
+        });
+        Document {
+            functions: Streamed(functions),
+            edges: Streamed(edges),
+        }
+        .serialize(serializer)
     }
 }

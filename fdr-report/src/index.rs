@@ -1,5 +1,7 @@
 //! What `fdr index` says of a log: sums by block and by thread.
 
+#![allow(missing_docs, reason = "the fields are those of the JSON")]
+
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,7 +9,8 @@ use fdr_format::Extension;
 use fdr_indexer::{Block, Clock, Log, Losses, SourceFormat};
 use serde::Serialize;
 
-use crate::diagnostics::Diagnostics;
+use crate::Diagnostics;
+use crate::input::empty_note;
 
 /// The result. Its fields are those of the JSON.
 #[derive(Serialize)]
@@ -23,25 +26,24 @@ pub struct Report<'a> {
     pub dropped_samples: u64,
     pub overwritten_phases: u64,
     pub dropped_phases: u64,
-    pub threads: Vec<ThreadReport<'a>>,
+    pub threads: Vec<ThreadReport>,
     pub switched_off: Vec<OffReport<'a>>,
     pub min_duration_ns: u64,
     pub only: &'a BTreeSet<String>,
     pub skip: &'a BTreeSet<String>,
-    pub warnings: &'a Diagnostics,
 }
 
 #[derive(Serialize)]
-pub struct ThreadReport<'a> {
+pub struct ThreadReport {
     pub pid: u32,
     pub tid: u32,
-    pub name: Option<&'a str>,
+    pub name: Option<String>,
     #[serde(flatten)]
     pub totals: Totals,
     pub blocks: Vec<BlockReport>,
 }
 
-impl ThreadReport<'_> {
+impl ThreadReport {
     /// Blocks of samples and their names stand under thread 0 of process 0.
     pub fn is_real(&self) -> bool {
         (self.pid, self.tid) != (0, 0) || self.blocks.iter().any(|block| !block.tables)
@@ -61,12 +63,12 @@ pub struct OffReport<'a> {
 impl<'a> OffReport<'a> {
     fn list(log: &'a Log) -> Vec<Self> {
         let clock = log.clock();
-        let reports = log.off_stretches().map(|stretch| Self {
-            id: stretch.function,
-            name: stretch.function.map(|id| log.symbols().name(id)),
-            reason: stretch.reason.name(),
-            start_ns: clock.since_start(stretch.from_tick.max(clock.start_tick())),
-            end_ns: stretch.to_tick.map(|tick| clock.since_start(tick)),
+        let reports = log.off_stretches().map(|interval| Self {
+            id: interval.function,
+            name: interval.function.map(|id| log.symbols().name(id)),
+            reason: interval.reason.name(),
+            start_ns: clock.since_start(interval.from_tick.max(clock.start_tick())),
+            end_ns: interval.to_tick.map(|tick| clock.since_start(tick)),
         });
         reports.collect()
     }
@@ -163,7 +165,14 @@ impl Totals {
 }
 
 impl<'a> Report<'a> {
-    pub fn new(log: &'a Log, index: &'a fdr_indexer::Index, warnings: &'a Diagnostics) -> Self {
+    /// Reads every record of `log`.
+    pub fn of(log: &'a Log, diagnostics: &mut Diagnostics) -> Self {
+        let index = log.index();
+        if let Some(note) = empty_note(log) {
+            diagnostics.note(log.name(), &note);
+        }
+        diagnostics.warn(log.name(), log.warnings());
+        diagnostics.note_filter(log);
         let block_report = |block: &Block| BlockReport {
             offset: block.offset,
             tables: block.is_tables,
@@ -176,7 +185,7 @@ impl<'a> Report<'a> {
             ThreadReport {
                 pid: thread.pid,
                 tid: thread.tid,
-                name: thread.name.as_deref(),
+                name: thread.name.clone(),
                 totals: blocks
                     .iter()
                     .map(|block| block.totals)
@@ -220,7 +229,6 @@ impl<'a> Report<'a> {
             min_duration_ns: log.record_filter().min_duration.as_nanos() as u64,
             only: &log.record_filter().only,
             skip: &log.record_filter().skip,
-            warnings,
         }
     }
 }

@@ -5,20 +5,17 @@ use std::io::{self, Write};
 use fdr_indexer::LogSet;
 use serde::Serialize;
 
+use crate::json::is_false;
+
 /// The marks of a row in JSON. Each is left out unless it holds.
 #[derive(Clone, Copy, Serialize)]
-pub struct OffMarks {
+pub(crate) struct OffMarks {
     /// Calls may be missing.
     #[serde(skip_serializing_if = "is_false")]
     pub partial: bool,
     /// It may have the time or the callees of functions that were off.
     #[serde(skip_serializing_if = "is_false")]
     pub includes_off: bool,
-}
-
-/// For serde, which passes a reference.
-pub fn is_false(flag: &bool) -> bool {
-    !flag
 }
 
 /// What follows a name in text.

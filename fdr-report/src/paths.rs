@@ -5,7 +5,7 @@ use fdr_analysis::call_tree::Mark;
 use crate::text;
 
 /// Each mark's name in JSON, and its words for people.
-pub const MARKS: [(Mark, &str, &str); 6] = [
+pub(crate) const MARKS: [(Mark, &str, &str); 6] = [
     (Mark::Unwound, "unwound", "unwound"),
     (Mark::EntryLost, "entry_lost", "without an entry"),
     (Mark::Unfinished, "unfinished", "unfinished"),
@@ -30,9 +30,9 @@ pub fn marks_in_words(marked: impl Fn(Mark) -> u64) -> String {
 
 /// A name in a tree, at a depth that counts from 0. Deep rows give their level as a number.
 pub fn indented(depth: usize, name: &str) -> String {
-    const DEEPEST_INDENT: usize = 32;
-    let indent = "  ".repeat(depth.min(DEEPEST_INDENT));
-    if depth > DEEPEST_INDENT {
+    const MAX_INDENT: usize = 32;
+    let indent = "  ".repeat(depth.min(MAX_INDENT));
+    if depth > MAX_INDENT {
         format!("{indent}{depth}: {name}")
     } else {
         indent + name

@@ -1,13 +1,33 @@
-//! Cycles and pauses in nanoseconds. The fields are those of the JSON.
+//! The program's cycles, their trees of phases, and how long its pauses were.
+
+#![allow(missing_docs, reason = "the fields are those of the JSON")]
 
 use std::cmp::Reverse;
 
 use fdr_analysis::phases::{Cycle, PauseStatistics, Phase, Phases};
-use fdr_indexer::{Clock, Log};
+use fdr_indexer::{Clock, Log, LogSet};
 use serde::Serialize;
 
-use crate::diagnostics::Diagnostics;
+use crate::Diagnostics;
+use crate::input::{Reads, other_commands};
 
+/// What the log has to be opened for.
+pub const READS: Reads = Reads::SideRecords;
+
+/// The cycles of one log, which a [`Report`] borrows.
+pub fn find<'a>(logs: &'a LogSet, diagnostics: &mut Diagnostics) -> Phases<'a> {
+    let log = &logs.logs()[0];
+    let phases = Phases::of(log);
+    diagnostics.warn_of(logs);
+    if phases.cycles.is_empty() {
+        let message = "there are no phases in this log, or in the chosen part; a program marks them with \
+                           fdr_writer::phases or fdr_phase_begin";
+        diagnostics.note(log.name(), &format!("{message}{}", other_commands(log)));
+    }
+    phases
+}
+
+/// Cycles and pauses in nanoseconds. It serializes as the JSON of `fdr phases`.
 #[derive(Serialize)]
 pub struct Report<'a> {
     pub cycle_count: u64,
@@ -19,7 +39,6 @@ pub struct Report<'a> {
     pub pauses: Percentiles,
     pub pauses_by_name: Vec<NamedPercentiles<'a>>,
     pub cycles: Vec<ListedCycle<'a>>,
-    warnings: &'a Diagnostics,
 }
 
 #[derive(Serialize)]
@@ -70,12 +89,7 @@ pub struct ListedPhase<'a> {
 
 impl<'a> Report<'a> {
     /// Lists the `top` cycles with the longest pauses. The totals are of all.
-    pub fn new(
-        log: &'a Log,
-        phases: &'a Phases<'a>,
-        top: usize,
-        warnings: &'a Diagnostics,
-    ) -> Self {
+    pub fn new(log: &'a Log, phases: &'a Phases<'a>, top: usize) -> Self {
         let pauses = Percentiles::new(log.clock(), &phases.pauses());
         let by_name = phases
             .pauses_by_name()
@@ -111,7 +125,6 @@ impl<'a> Report<'a> {
                 .into_iter()
                 .map(|cycle| ListedCycle::new(log, cycle))
                 .collect(),
-            warnings,
         }
     }
 }

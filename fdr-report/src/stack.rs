@@ -1,19 +1,34 @@
-//! The call tree in JSON: a flat list, since readers of JSON limit its nesting.
+//! Calls and time by call path. Its JSON is a flat list, since readers of JSON limit its nesting.
 
 use std::borrow::Cow;
 
-use fdr_analysis::call_tree::{Node, Root};
+use fdr_analysis::call_tree::{CallTree, Node, Options, Root};
+use fdr_indexer::LogSet;
 use serde::{Serialize, Serializer};
 
-use super::View;
-use crate::commands::shared::paths::MARKS;
-use crate::diagnostics::Diagnostics;
 use crate::partial::OffMarks;
+use crate::paths::MARKS;
+use crate::{Diagnostics, Result};
+
+/// A tree of call paths. It serializes as the JSON of `fdr stack`.
+pub struct Report<'a> {
+    logs: &'a LogSet,
+    /// The tree, in ticks and ids.
+    pub tree: CallTree<'a>,
+}
+
+impl<'a> Report<'a> {
+    /// The tree of all `logs` together.
+    pub fn of(logs: &'a LogSet, options: Options, diagnostics: &mut Diagnostics) -> Result<Self> {
+        let tree = CallTree::of(logs, options)?;
+        diagnostics.warn_of(logs);
+        Ok(Self { logs, tree })
+    }
+}
 
 #[derive(Serialize)]
-struct Report<'a> {
+struct Document<'a> {
     threads: Vec<Thread<'a>>,
-    warnings: &'a Diagnostics,
 }
 
 #[derive(Serialize)]
@@ -26,7 +41,7 @@ struct Thread<'a> {
 }
 
 /// Made as it is written.
-struct Stacks<'a>(&'a View<'a>, Root<'a>);
+struct Stacks<'a>(&'a Report<'a>, Root<'a>);
 
 #[derive(Serialize)]
 struct Stack<'a> {
@@ -43,23 +58,25 @@ struct Stack<'a> {
     marks: Node<'a>,
 }
 
-pub(super) fn report<'a>(view: &'a View<'a>, warnings: &'a Diagnostics) -> impl Serialize {
-    let threads = view.tree.roots().map(|root| Thread {
-        pid: root.thread().map(|thread| thread.pid()),
-        tid: root.thread().map(|thread| thread.tid()),
-        name: root.thread().and_then(|thread| thread.name()),
-        total_ns: view.logs.clock().nanoseconds(root.total_ticks()),
-        stacks: Stacks(view, root),
-    });
-    Report {
-        threads: threads.collect(),
-        warnings,
+impl Serialize for Report<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let threads = self.tree.roots().map(|root| Thread {
+            pid: root.thread().map(|thread| thread.pid()),
+            tid: root.thread().map(|thread| thread.tid()),
+            name: root.thread().and_then(|thread| thread.name()),
+            total_ns: self.logs.clock().nanoseconds(root.total_ticks()),
+            stacks: Stacks(self, root),
+        });
+        Document {
+            threads: threads.collect(),
+        }
+        .serialize(serializer)
     }
 }
 
 impl Serialize for Stacks<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let Self(View { logs, tree, .. }, root) = self;
+        let Self(Report { logs, tree, .. }, root) = self;
         let mut callers = Vec::new();
         serializer.collect_seq(
             root.walk(|_, _| {})

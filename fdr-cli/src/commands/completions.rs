@@ -7,6 +7,7 @@ use clap::{Args, CommandFactory};
 use clap_complete::Shell;
 
 use crate::Cli;
+use crate::guard::Guard;
 use crate::output::OutputFlags;
 
 /// The flags of `fdr completions`.
@@ -24,12 +25,12 @@ pub struct Completions {
 }
 
 impl Completions {
-    pub fn run(&self) -> Result<()> {
+    pub fn run(&self, guard: &Guard) -> Result<()> {
         // `generate` panics if a write fails.
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut Cli::command(), "fdr", &mut script);
         self.output
-            .open([])?
+            .open(guard, [])?
             .write(|out| Ok(out.write_all(&script)?))
     }
 }

@@ -11,6 +11,7 @@ use fdr_supervisor::{Command, Status};
 use crate::commands::shared::remote::reach;
 use crate::commands::shared::summary;
 use crate::diagnostics::say;
+use crate::guard::Guard;
 use crate::output::OutputFlags;
 use crate::text::{Printable, count};
 
@@ -67,14 +68,14 @@ enum Action {
 }
 
 impl Ctl {
-    pub fn run(&self) -> Result<()> {
+    pub fn run(&self, guard: &Guard) -> Result<()> {
         let (pid, remote) = (self.pid, reach(self.pid)?);
         let command = match &self.action {
-            Action::Status => return write_status(&remote.status()),
+            Action::Status => return write_status(&remote.status(), guard),
             Action::Snapshot { output } => {
                 let path = (output.clone()).unwrap_or_else(|| format!("snapshot-{pid}.fdr").into());
                 let flags = OutputFlags::to(&path);
-                let output = flags.open([])?.binary("a log")?;
+                let output = flags.open(guard, [])?.binary("a log")?;
                 let written = output.write(|out| Ok(remote.snapshot_to("by fdr ctl", out)?))?;
                 if let Some(path) = flags.path() {
                     summary::say_written(path, &written, summary::reopen(path).as_ref());
@@ -109,7 +110,7 @@ fn describe(budget: &BudgetStatus) -> String {
     )
 }
 
-fn write_status(status: &Status) -> Result<()> {
+fn write_status(status: &Status, guard: &Guard) -> Result<()> {
     let state = if status.is_paused {
         "paused"
     } else {
@@ -159,7 +160,7 @@ fn write_status(status: &Status) -> Result<()> {
             .err()
             .map(|why| ("control", why.to_string())),
     );
-    OutputFlags::standard()?.write(|out| {
+    OutputFlags::standard(guard)?.write(|out| {
         for (label, value) in lines {
             writeln!(out, "{label:<10} {}", Printable(value.as_bytes()))?;
         }

@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use clap::Args;
 use fdr_symbols::InstrumentationMap;
 
+use crate::guard::Guard;
 use crate::input::DemangleFlags;
 use crate::output::OutputFlags;
 
@@ -28,8 +29,8 @@ pub struct Extract {
 }
 
 impl Extract {
-    pub fn run(&self) -> Result<()> {
-        let output = self.output.open([self.binary.as_path()])?;
+    pub fn run(&self, guard: &Guard) -> Result<()> {
+        let output = self.output.open(guard, [self.binary.as_path()])?;
         let map = InstrumentationMap::load_even_unlinked(&self.binary)
             .with_context(|| self.binary.display().to_string())?;
         let mut names = self.symbolize.then(|| map.symbols());

@@ -10,6 +10,7 @@ use clap_mangen::Man;
 use clap_mangen::roff::{Roff, bold, roman};
 
 use crate::Cli;
+use crate::guard::Guard;
 use crate::output::OutputFlags;
 
 const EXIT_STATUSES: [(&str, &str); 3] = [
@@ -28,16 +29,16 @@ pub struct Manual {
 }
 
 impl Manual {
-    pub fn run(&self) -> Result<()> {
+    pub fn run(&self, guard: &Guard) -> Result<()> {
         fs::create_dir_all(&self.folder)
             .with_context(|| format!("cannot make the folder {}", self.folder.display()))?;
         let mut root = with_aliases(Cli::command()).disable_help_subcommand(true);
         root.build();
-        write_pages(&root, None, &self.folder)
+        write_pages(&root, None, &self.folder, guard)
     }
 }
 
-/// Adds each flag's other spellings to its help, since `clap_mangen` shows none.
+/// Adds each flag's other llvm_flagss to its help, since `clap_mangen` shows none.
 fn with_aliases(command: Command) -> Command {
     let extend = |flag: Arg| {
         let aliases = flag.get_all_aliases().unwrap_or_default();
@@ -52,11 +53,16 @@ fn with_aliases(command: Command) -> Command {
     command.mut_args(extend).mut_subcommands(with_aliases)
 }
 
-fn write_pages(command: &Command, parent: Option<&str>, folder: &Path) -> Result<()> {
+fn write_pages(
+    command: &Command,
+    parent: Option<&str>,
+    folder: &Path,
+    guard: &Guard,
+) -> Result<()> {
     let name = command.get_display_name().unwrap_or(command.get_name());
-    let output = OutputFlags::to(&folder.join(format!("{name}.1"))).open([])?;
+    let output = OutputFlags::to(&folder.join(format!("{name}.1"))).open(guard, [])?;
     output.write(|out| Ok(write_page(command, name, parent, out)?))?;
-    (command.get_subcommands()).try_for_each(|child| write_pages(child, Some(name), folder))
+    (command.get_subcommands()).try_for_each(|child| write_pages(child, Some(name), folder, guard))
 }
 
 fn write_page(
@@ -130,7 +136,7 @@ mod tests {
     use std::ffi::OsString;
 
     use super::*;
-    use crate::spelling;
+    use crate::llvm_flags;
 
     /// The names of the commands that an example runs, from `fdr` down.
     fn parse(example: &str) -> Vec<String> {
@@ -139,7 +145,7 @@ mod tests {
         let words = words
             .into_iter()
             .take_while(|word| word != "|" && word != ">");
-        let line = spelling::translate(Cli::command(), words.map(OsString::from));
+        let line = llvm_flags::translate(Cli::command(), words.map(OsString::from));
         let matches = (Cli::command().try_get_matches_from(line))
             .unwrap_or_else(|error| panic!("{example}: {error}"));
         std::iter::successors(Some(("fdr", &matches)), |(_, matches)| matches.subcommand())

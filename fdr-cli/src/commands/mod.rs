@@ -27,10 +27,10 @@ mod tree;
 
 use anyhow::Result;
 use clap::Subcommand;
+use fdr_report::Diagnostics;
 
-use crate::diagnostics::Diagnostics;
-pub use account::Account;
-pub use explain::Explain;
+use crate::guard::Guard;
+
 #[cfg(target_os = "linux")]
 pub(crate) use record::forget_sigpipe;
 
@@ -101,32 +101,32 @@ impl Command {
     }
 
     /// Writes the result, and leaves all else that there is to say in `diagnostics`.
-    pub fn run(&self, diagnostics: &mut Diagnostics) -> Result<()> {
+    pub fn run(&self, guard: &Guard, diagnostics: &mut Diagnostics) -> Result<()> {
         match self {
             #[cfg(target_os = "linux")]
             Self::Record(command) => command.run(diagnostics),
             #[cfg(target_os = "linux")]
-            Self::Recover(command) => command.run(diagnostics),
+            Self::Recover(command) => command.run(guard, diagnostics),
             #[cfg(target_os = "linux")]
-            Self::Ctl(command) => command.run(),
+            Self::Ctl(command) => command.run(guard),
             #[cfg(target_os = "linux")]
-            Self::Top(command) => command.run(),
-            Self::Slowest(command) => command.run(diagnostics),
-            Self::Explain(command) => command.run(diagnostics),
-            Self::Report(command) => command.run(diagnostics),
-            Self::Phases(command) => command.run(diagnostics),
-            Self::Index(command) => command.run(diagnostics),
-            Self::Dump(command) => command.run(diagnostics),
-            Self::Graph(command) => command.run(diagnostics),
-            Self::GraphDiff(command) => command.run(diagnostics),
-            Self::Extract(command) => command.run(),
-            Self::Convert(command) => command.run(diagnostics),
-            Self::Stack(command) => command.run(diagnostics),
-            Self::Tree(command) => command.run(diagnostics),
-            Self::Diff(command) => command.run(diagnostics),
-            Self::Account(command) => command.run(diagnostics),
-            Self::Completions(command) => command.run(),
-            Self::Manual(command) => command.run(),
+            Self::Top(command) => command.run(guard),
+            Self::Slowest(command) => command.run(guard, diagnostics),
+            Self::Explain(command) => command.run(guard, diagnostics),
+            Self::Report(command) => command.run(guard, diagnostics),
+            Self::Phases(command) => command.run(guard, diagnostics),
+            Self::Index(command) => command.run(guard, diagnostics),
+            Self::Dump(command) => command.run(guard, diagnostics),
+            Self::Graph(command) => command.run(guard, diagnostics),
+            Self::GraphDiff(command) => command.run(guard, diagnostics),
+            Self::Extract(command) => command.run(guard),
+            Self::Convert(command) => command.run(guard, diagnostics),
+            Self::Stack(command) => command.run(guard, diagnostics),
+            Self::Tree(command) => command.run(guard, diagnostics),
+            Self::Diff(command) => command.run(guard, diagnostics),
+            Self::Account(command) => command.run(guard, diagnostics),
+            Self::Completions(command) => command.run(guard),
+            Self::Manual(command) => command.run(guard),
         }
     }
 }

@@ -11,6 +11,7 @@ use fdr_supervisor::{Remote, RingFile};
 
 use crate::commands::shared::summary;
 use crate::diagnostics::Diagnostics;
+use crate::guard::Guard;
 use crate::output::OutputFlags;
 
 /// The flags of `fdr recover`.
@@ -25,11 +26,14 @@ pub struct Recover {
 }
 
 impl Recover {
-    pub fn run(&self, diagnostics: &mut Diagnostics) -> Result<()> {
+    pub fn run(&self, guard: &Guard, diagnostics: &mut Diagnostics) -> Result<()> {
         let name = self.ring.display().to_string();
         Remote::exit_if_cut_short();
         let ring = RingFile::open(&self.ring).with_context(|| format!("cannot recover {name}"))?;
-        let output = self.output.open([self.ring.as_path()])?.binary("a log")?;
+        let output = self
+            .output
+            .open(guard, [self.ring.as_path()])?
+            .binary("a log")?;
         if let Some(path) = self.output.path() {
             let max_bytes = Settings::default().snapshots.bytes_limit();
             summary::say_set_aside(&set_aside_crash_log(path, max_bytes));

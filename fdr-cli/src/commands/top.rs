@@ -12,6 +12,7 @@ use fdr_supervisor::Remote;
 use fdr_units::parse_duration;
 
 use crate::commands::shared::remote::reach;
+use crate::guard::Guard;
 use crate::output::OutputFlags;
 use crate::table::Column::{Left, Right};
 use crate::table::Table;
@@ -38,7 +39,7 @@ pub struct Top {
 }
 
 impl Top {
-    pub fn run(&self) -> Result<()> {
+    pub fn run(&self, guard: &Guard) -> Result<()> {
         let mut remote = reach(self.pid)?;
         for look in 0..self.count.unwrap_or(u64::MAX) {
             if look > 0 {
@@ -49,7 +50,7 @@ impl Top {
                 };
                 remote = found;
             }
-            let output = OutputFlags::standard()?;
+            let output = OutputFlags::standard(guard)?;
             let mut screen = Vec::from(match look {
                 _ if output.is_terminal() => "\x1b[H\x1b[2J",
                 0 => "",

@@ -1,7 +1,6 @@
 //! Where a result goes: standard output, a device, or a file that appears whole or not at all.
 
 mod form;
-mod pending;
 mod staged;
 
 use std::fmt;
@@ -11,12 +10,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use clap::Args;
+use fdr_report::input::is_dash;
 use same_file::Handle;
 
-use crate::input::{changes, is_dash};
+use crate::guard::Guard;
 use crate::progress;
 pub use form::{Form, FormFlag};
-pub use pending::abandon;
 use staged::Staged;
 
 const BUFFER_BYTES: usize = 64 * 1024;
@@ -39,8 +38,8 @@ impl OutputFlags {
 
     /// Standard output, for a command that has no `-o`.
     #[cfg(target_os = "linux")]
-    pub fn standard() -> Result<Output> {
-        Self { output: None }.open([])
+    pub fn standard(guard: &Guard) -> Result<Output> {
+        Self { output: None }.open(guard, [])
     }
 
     /// The file that is named, if any.
@@ -48,8 +47,18 @@ impl OutputFlags {
         self.output.as_deref().filter(|path| !is_dash(path))
     }
 
+    /// [`Self::open`] for `record`, which watches no log and passes signals on.
+    #[cfg(target_os = "linux")]
+    pub fn open_unguarded<'a>(&self, inputs: impl IntoIterator<Item = &'a Path>) -> Result<Output> {
+        self.open(&Guard::default(), inputs)
+    }
+
     /// Opens the destination, unless it is one of `inputs`.
-    pub fn open<'a>(&self, inputs: impl IntoIterator<Item = &'a Path>) -> Result<Output> {
+    pub fn open<'a>(
+        &self,
+        guard: &Guard,
+        inputs: impl IntoIterator<Item = &'a Path>,
+    ) -> Result<Output> {
         let path = self.path();
         let name = path.map_or("standard output".into(), |path| path.display().to_string());
         let existing = path.map_or_else(|| regular(Handle::stdout().ok()?), identify);
@@ -63,11 +72,18 @@ impl OutputFlags {
         }
         let opened = match path {
             // Replacing what /dev/stdout leads to would undo the shell's `>>`.
-            Some(path) if existing.is_none() || existing != Handle::stdout().ok() => create(path),
+            Some(path) if existing.is_none() || existing != Handle::stdout().ok() => {
+                create(path, guard)
+            }
             _ => standard_output().map(|file| (file, None)),
         };
         let (file, staged) = opened.with_context(|| format!("cannot write {name}"))?;
-        Ok(Output { name, file, staged })
+        Ok(Output {
+            name,
+            file,
+            staged,
+            guard: guard.clone(),
+        })
     }
 }
 
@@ -76,6 +92,7 @@ pub struct Output {
     name: String,
     file: File,
     staged: Option<Staged>,
+    guard: Guard,
 }
 
 impl Output {
@@ -102,7 +119,7 @@ impl Output {
         widen_pipe(&self.file);
         let published = self
             .staged
-            .map_or(Ok(()), |staged| staged.publish(&self.file));
+            .map_or(Ok(()), |staged| staged.publish(&self.file, &self.guard));
         published.with_context(|| format!("cannot write {}", self.name))?;
         Ok(self.file)
     }
@@ -120,27 +137,31 @@ impl Output {
         // A pipe's other end may write to the terminal too.
         if self.staged.is_none() {
             progress::stop();
-            pending::hold().fate = Some(format!("what went to {} is incomplete", self.name));
+            self.guard.output.hold().outcome =
+                Some(format!("what went to {} is incomplete", self.name));
         }
         widen_pipe(&self.file);
         let sink = Sink {
             file: &self.file,
             is_staged: self.staged.is_some(),
             failure: None,
+            guard: &self.guard,
         };
         let mut writer = BufWriter::with_capacity(BUFFER_BYTES, sink);
         let result = produce(&mut writer).and_then(|value| Ok(writer.flush().map(|()| value)?));
         let cannot_write = || format!("cannot write {}", self.name);
         let failure = writer.into_parts().0.failure;
-        changes::check()?;
+        self.guard.logs.check()?;
         match failure {
             Some(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(ClosedPipe.into()),
             Some(error) => Err(error).with_context(cannot_write),
             None => {
                 let value = result?;
                 match self.staged {
-                    Some(staged) => staged.publish(&self.file).with_context(cannot_write)?,
-                    None => pending::hold().fate = None,
+                    Some(staged) => staged
+                        .publish(&self.file, &self.guard)
+                        .with_context(cannot_write)?,
+                    None => self.guard.output.hold().outcome = None,
                 }
                 Ok(value)
             }
@@ -156,13 +177,14 @@ pub struct Sink<'a> {
     file: &'a File,
     is_staged: bool,
     failure: Option<io::Error>,
+    guard: &'a Guard,
 }
 
 impl Write for Sink<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         // What has gone down a pipe cannot be taken back.
         if !self.is_staged {
-            changes::check().map_err(io::Error::other)?;
+            self.guard.logs.check().map_err(io::Error::other)?;
         }
         match self.file.write_all(bytes) {
             Ok(()) => Ok(bytes.len()),
@@ -201,13 +223,13 @@ fn regular(handle: Handle) -> Option<Handle> {
     is_file.then_some(handle)
 }
 
-fn create(path: &Path) -> io::Result<(File, Option<Staged>)> {
+fn create(path: &Path, guard: &Guard) -> io::Result<(File, Option<Staged>)> {
     if fs::metadata(path).is_ok_and(|metadata| !metadata.is_file()) {
         return Ok((File::options().write(true).open(path)?, None));
     }
     #[cfg(target_os = "linux")]
     fdr_ring::snapshot::refuse_ring_file(path)?;
-    let (file, staged) = Staged::create(path)?;
+    let (file, staged) = Staged::create(path, guard)?;
     Ok((file, Some(staged)))
 }
 

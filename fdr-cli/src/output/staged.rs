@@ -9,9 +9,9 @@ use std::path::{Path, PathBuf};
 
 use tempfile::{Builder, NamedTempFile, TempPath};
 
-use super::pending;
+use crate::guard::Guard;
 
-/// The promise to put a file at `target`. Dropping it leaves `target` as it was.
+/// A file that is to become `target`. Dropping it leaves `target` as it was.
 pub struct Staged {
     target: PathBuf,
     hidden_name: Option<TempPath>,
@@ -19,7 +19,7 @@ pub struct Staged {
 
 impl Staged {
     /// Makes the file that will become `path`, or what `path` links to.
-    pub fn create(path: &Path) -> io::Result<(File, Self)> {
+    pub fn create(path: &Path, guard: &Guard) -> io::Result<(File, Self)> {
         // A rename would replace even a file that may not be written, and this finds link loops.
         let permissions = match File::options().write(true).open(path) {
             Ok(old) => Some(old.metadata()?.permissions()),
@@ -30,7 +30,7 @@ impl Staged {
         while let Ok(link) = fs::read_link(&target) {
             target = folder_of(&target).join(link);
         }
-        let mut pending = pending::hold();
+        let mut pending = guard.output.hold();
         let (file, hidden_name) = match unnamed::create(folder_of(&target)) {
             Some(file) => (file, None),
             None => {
@@ -39,7 +39,7 @@ impl Staged {
             }
         };
         pending.hidden_file = hidden_name.as_deref().map(Path::to_owned);
-        pending.fate = Some(format!("{} was not written", path.display()));
+        pending.outcome = Some(format!("{} was not written", path.display()));
         drop(pending);
         if let Some(permissions) = permissions {
             file.set_permissions(permissions)?;
@@ -54,21 +54,20 @@ impl Staged {
     }
 
     /// Gives `file` its name, in one step.
-    pub fn publish(self, file: &File) -> io::Result<()> {
+    pub fn publish(self, file: &File, guard: &Guard) -> io::Result<()> {
         // NFS, which has no unnamed files, may tell of a full disk only now.
         if self.hidden_name.is_some() {
             file.sync_data()?;
         }
-        #[cfg(target_os = "linux")]
-        crate::interrupt::obey();
-        let mut pending = pending::hold();
+        guard.exit_if_interrupted();
+        let mut pending = guard.output.hold();
         let hidden_name = match self.hidden_name {
             Some(name) => name,
             // A link cannot replace a file, and a rename can.
             None => beside(&self.target, |name| unnamed::link(file, name))?.into_temp_path(),
         };
         hidden_name.persist(&self.target)?;
-        (pending.fate, pending.hidden_file) = (None, None);
+        (pending.outcome, pending.hidden_file) = (None, None);
         Ok(())
     }
 }

@@ -8,13 +8,14 @@ use std::os::fd::OwnedFd;
 use std::os::unix::fs::FileExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
 use std::thread::sleep;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
-use rustix::fs::{CWD, Mode, mkfifoat};
+use rustix::fs::{CWD, Mode, OFlags, fcntl_setfl, mkfifoat, open};
+use rustix::io::Errno;
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::{TempDir, tempdir};
 
@@ -92,23 +93,57 @@ fn cases(kinds: &[Reads]) -> impl Iterator<Item = &'static Case> {
     chosen.inspect(|case| println!("{case:?}"))
 }
 
-/// A folder with the input `in`, a `map`, and an old `out`.
-struct Scene(TempDir, &'static Case);
+/// Polls until `check` gives a value. Fails if `child` ends first, or after a time that no load explains.
+#[track_caller]
+fn wait_for<T>(what: &str, child: &mut Child, mut check: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + Duration::from_secs(120);
+    loop {
+        if let Some(value) = check() {
+            return value;
+        }
+        assert_eq!(child.try_wait().unwrap(), None, "it ended before {what}");
+        if Instant::now() > deadline {
+            child.kill().unwrap();
+            panic!("timed out waiting for {what}");
+        }
+        sleep(Duration::from_millis(1));
+    }
+}
 
-impl Scene {
+/// Opens a FIFO for writing, once `child` has opened it for reading.
+#[track_caller]
+fn open_fifo(path: &Path, child: &mut Child) -> File {
+    let flags = OFlags::WRONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    let fifo = wait_for("a read of the FIFO", child, || {
+        match open(path, flags, Mode::empty()) {
+            Err(Errno::NXIO) => None,
+            opened => Some(opened.unwrap()),
+        }
+    });
+    fcntl_setfl(&fifo, OFlags::empty()).unwrap();
+    fifo.into()
+}
+
+/// A folder with the input `in`, a `map`, and an old `out`.
+struct Fixture(TempDir, &'static Case);
+
+impl Fixture {
     fn new(case: &'static Case) -> Self {
-        let scene = Self(tempdir().unwrap(), case);
+        let fixture = Self(tempdir().unwrap(), case);
         let sample = |name| fs::read(checkout().join("testdata/formats").join(name)).unwrap();
         let content = match case.reads {
             // Its log is too large to be written at once.
             Reads::Ring => zstd::decode_all(&sample("forgotten-v1.ring.zst")[..]).unwrap(),
             _ => sample("phases-v1.fdr"),
         };
-        fs::write(scene.path("in"), content).unwrap();
-        scene.input().set_modified(SystemTime::UNIX_EPOCH).unwrap();
-        fs::write(scene.path("map"), MAP).unwrap();
-        fs::write(scene.path("out"), "old").unwrap();
-        scene
+        fs::write(fixture.path("in"), content).unwrap();
+        fixture
+            .input()
+            .set_modified(SystemTime::UNIX_EPOCH)
+            .unwrap();
+        fs::write(fixture.path("map"), MAP).unwrap();
+        fs::write(fixture.path("out"), "old").unwrap();
+        fixture
     }
 
     fn path(&self, name: &str) -> PathBuf {
@@ -130,18 +165,18 @@ impl Scene {
         command
     }
 
-    /// Starts the command, and lets `mishap` happen when it has opened its input and before it can end.
-    fn with(&self, flags: &str, mishap: impl FnOnce(&mut Child)) -> std::process::Output {
+    /// Starts the command, and lets `fault` happen when it has opened its input and before it can end.
+    fn with(&self, flags: &str, fault: impl FnOnce(&mut Child)) -> std::process::Output {
         let mut command = self.command(flags);
         if matches!(self.1.reads, Reads::LogAndMap | Reads::Map) {
             fs::remove_file(self.path("map")).unwrap();
             mkfifoat(CWD, self.path("map"), Mode::RWXU).unwrap();
             let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
-            let mut map = File::create(self.path("map")).unwrap();
+            let mut map = open_fifo(&self.path("map"), &mut child);
             // A second opening of the map finds a file.
             fs::remove_file(self.path("map")).unwrap();
             fs::write(self.path("map"), MAP).unwrap();
-            mishap(&mut child);
+            fault(&mut child);
             let _ = map.write_all(MAP.as_bytes());
             drop(map);
             return child.wait_with_output().unwrap();
@@ -159,11 +194,10 @@ impl Scene {
                 .unwrap()
                 .contains(text)
         };
-        while !(shows("maps", "/in\n") && shows("status", "S (sleeping)")) {
-            assert_eq!(child.try_wait().unwrap(), None);
-            sleep(Duration::from_millis(1));
-        }
-        mishap(&mut child);
+        wait_for("a blocked write", &mut child, || {
+            (shows("maps", "/in\n") && shows("status", "S (sleeping)")).then_some(())
+        });
+        fault(&mut child);
         let mut written = Vec::new();
         ours.read_to_end(&mut written).unwrap();
         let mut output = child.wait_with_output().unwrap();
@@ -172,7 +206,7 @@ impl Scene {
     }
 
     #[track_caller]
-    fn is_as_before(&self) {
+    fn assert_unchanged(&self) {
         assert_eq!(fs::read_dir(&self.0).unwrap().count(), 3);
         assert_eq!(fs::read(self.path("out")).unwrap(), b"old");
     }
@@ -194,13 +228,13 @@ fn a_log_that_is_cut_short_or_written_over_gives_an_error_and_no_result() {
             "-o out"
         };
         for (change, flags) in [(changes[0], to_file), (changes[1 + index % 3], "")] {
-            let scene = Scene::new(case);
-            let whole = (case.reads == Reads::Log).then(|| run(&mut scene.command("")).bytes());
-            let ran = outcome(scene.with(flags, |_| change(scene.input()).unwrap()));
+            let fixture = Fixture::new(case);
+            let whole = (case.reads == Reads::Log).then(|| run(&mut fixture.command("")).bytes());
+            let ran = outcome(fixture.with(flags, |_| change(fixture.input()).unwrap()));
             let ran = ran.exits(1).says(CHANGED);
             assert_eq!(ran.stderr.lines().count(), 1, "{}", ran.stderr);
             assert!(whole.unwrap_or_default().starts_with(&ran.stdout));
-            scene.is_as_before();
+            fixture.assert_unchanged();
         }
     }
 }
@@ -208,14 +242,14 @@ fn a_log_that_is_cut_short_or_written_over_gives_an_error_and_no_result() {
 #[test]
 fn a_log_that_grows_and_is_replaced_by_a_rename_stays_what_it_was() {
     for (index, case) in cases(&[Reads::LogAndMap, Reads::Log]).enumerate() {
-        let scene = Scene::new(case);
-        let whole = run(&mut scene.command("")).bytes();
-        let ran = scene.with("", |_| {
-            let log = scene.input();
+        let fixture = Fixture::new(case);
+        let whole = run(&mut fixture.command("")).bytes();
+        let ran = fixture.with("", |_| {
+            let log = fixture.input();
             log.write_all_at(b"more", log.metadata().unwrap().len())
                 .unwrap();
             if index % 2 == 0 {
-                fs::rename(scene.path("out"), scene.path("in")).unwrap();
+                fs::rename(fixture.path("out"), fixture.path("in")).unwrap();
             }
         });
         assert!(outcome(ran).bytes() == whole);
@@ -225,8 +259,8 @@ fn a_log_that_grows_and_is_replaced_by_a_rename_stays_what_it_was() {
 #[test]
 fn a_ring_that_is_cut_short_gives_an_error() {
     for case in cases(&[Reads::Ring]) {
-        let scene = Scene::new(case);
-        let ran = outcome(scene.with("", |_| scene.input().set_len(0).unwrap()));
+        let fixture = Fixture::new(case);
+        let ran = outcome(fixture.with("", |_| fixture.input().set_len(0).unwrap()));
         ran.exits(1).says("the ring file was cut short");
     }
 }
@@ -249,16 +283,16 @@ fn a_signal_is_named_and_leaves_no_file() {
         .filter(|(signal, _)| ignored >> (signal.as_raw() - 1) & 1 == 0);
     let files = [Reads::LogAndMap, Reads::Log, Reads::Ring, Reads::Map];
     for (case, &(signal, name)) in cases(&files).zip(signals.cycle()) {
-        let scene = Scene::new(case);
+        let fixture = Fixture::new(case);
         let to_file = matches!(case.reads, Reads::LogAndMap | Reads::Map);
-        let ran = scene.with(if to_file { "-o out" } else { "" }, |child| {
+        let ran = fixture.with(if to_file { "-o out" } else { "" }, |child| {
             kill_process(Pid::from_child(child), signal).unwrap();
             child.wait().unwrap();
         });
         assert_eq!(ran.status.signal(), Some(signal.as_raw()));
-        let fate = if to_file { "; out was not written" } else { "" };
-        outcome(ran).says(&format!("error: interrupted by {name}{fate}"));
-        scene.is_as_before();
+        let output = if to_file { "; out was not written" } else { "" };
+        outcome(ran).says(&format!("error: interrupted by {name}{output}"));
+        fixture.assert_unchanged();
     }
 }
 
@@ -271,8 +305,8 @@ fn under_nohup_a_hang_up_changes_nothing() {
     command
         .args([env!("CARGO_BIN_EXE_fdr"), "extract"])
         .arg(&fifo);
-    let child = command.stdout(Stdio::piped()).spawn().unwrap();
-    let mut map = File::create(&fifo).unwrap();
+    let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
+    let mut map = open_fifo(&fifo, &mut child);
     kill_process(Pid::from_child(&child), Signal::HUP).unwrap();
     map.write_all(MAP.as_bytes()).unwrap();
     drop(map);
@@ -284,7 +318,7 @@ fn under_nohup_a_hang_up_changes_nothing() {
 }
 
 /// Runs `command` where no file may hold a byte.
-fn without_room(command: &Command) -> Command {
+fn on_full_disk(command: &Command) -> Command {
     let mut shell = Command::new("sh");
     shell.args(["-c", r#"ulimit -f 0; exec "$@""#, "sh"]);
     shell.arg(command.get_program()).args(command.get_args());
@@ -295,17 +329,17 @@ fn without_room(command: &Command) -> Command {
 #[test]
 fn a_full_disk_leaves_the_old_file() {
     for case in cases(&[Reads::LogAndMap, Reads::Log, Reads::Ring, Reads::Map]) {
-        let scene = Scene::new(case);
-        let ran = run(&mut without_room(&scene.command("-o out")));
+        let fixture = Fixture::new(case);
+        let ran = run(&mut on_full_disk(&fixture.command("-o out")));
         ran.exits(1).says("error: cannot write out: File too large");
-        scene.is_as_before();
+        fixture.assert_unchanged();
     }
 }
 
 #[test]
 fn a_full_disk_leaves_no_manual_page() {
     let folder = tempdir().unwrap();
-    let ran = run(&mut without_room(
+    let ran = run(&mut on_full_disk(
         fdr_command("manual .").current_dir(&folder),
     ));
     ran.exits(1).says("cannot write ./fdr.1: File too large");
@@ -320,7 +354,7 @@ fn a_recording_that_cannot_be_written_is_an_error() {
 
 #[test]
 fn a_full_disk_under_the_spool_names_tmpdir() {
-    let mut command = without_room(&fdr_command("account -"));
+    let mut command = on_full_disk(&fdr_command("account -"));
     let command = command.stdin(Stdio::piped()).stderr(Stdio::piped());
     let mut child = command.spawn().unwrap();
     let log = crate::logs::two_threads();
@@ -347,10 +381,10 @@ fn a_full_standard_output_is_an_error_and_a_closed_one_a_quiet_success() {
         .read_exact(&mut [0])
         .unwrap();
     for case in CASES.iter().inspect(|case| println!("{case:?}")) {
-        let scene = Scene::new(case);
+        let fixture = Fixture::new(case);
         let into = |out: Stdio| -> Outcome {
             let line = case.line.replace("PID", &recorder.id().to_string());
-            run(fdr_command(&line).current_dir(&scene.0).stdout(out))
+            run(fdr_command(&line).current_dir(&fixture.0).stdout(out))
         };
         check_full_and_closed(into);
     }
@@ -377,29 +411,29 @@ fn check_full_and_closed(into: impl Fn(Stdio) -> Outcome) {
 
 #[test]
 fn a_log_of_a_folder_that_changes_between_two_readings_is_left_out() {
-    let scene = Scene::new(cases(&[Reads::Log]).next().unwrap());
+    let fixture = Fixture::new(cases(&[Reads::Log]).next().unwrap());
     let mut command = fdr_command("account -f json -j 1");
     for index in 0..10 {
         let name = format!("{index}.fdr");
-        fs::copy(scene.path("in"), scene.path(&name)).unwrap();
+        fs::copy(fixture.path("in"), fixture.path(&name)).unwrap();
         command.arg(name);
     }
     // The logs are surveyed in order, so the command waits here when it has seen the others.
-    mkfifoat(CWD, scene.path("last"), Mode::RWXU).unwrap();
-    command.arg("last").current_dir(&scene.0);
-    let child = command
+    mkfifoat(CWD, fixture.path("last"), Mode::RWXU).unwrap();
+    command.arg("last").current_dir(&fixture.0);
+    let mut child = command
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
         .spawn()
         .unwrap();
-    let mut last = File::create(scene.path("last")).unwrap();
+    let mut last = open_fifo(&fixture.path("last"), &mut child);
     let reopened = File::options()
         .write(true)
-        .open(scene.path("9.fdr"))
+        .open(fixture.path("9.fdr"))
         .unwrap();
     reopened.write_all_at(&[1], 3004).unwrap();
     reopened.set_modified(SystemTime::UNIX_EPOCH).unwrap();
-    last.write_all(&fs::read(scene.path("in")).unwrap())
+    last.write_all(&fs::read(fixture.path("in")).unwrap())
         .unwrap();
     drop(last);
     let ran = outcome(child.wait_with_output().unwrap());

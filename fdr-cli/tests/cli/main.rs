@@ -16,11 +16,11 @@ mod extract;
 mod graph;
 mod index;
 #[cfg(target_os = "linux")]
+mod io_faults;
+#[cfg(target_os = "linux")]
 mod left_out;
 mod limits;
 mod llvm;
-#[cfg(target_os = "linux")]
-mod mishaps;
 #[cfg(target_os = "linux")]
 mod output;
 mod profiles;

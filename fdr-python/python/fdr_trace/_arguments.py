@@ -1,8 +1,12 @@
-"""Turns arguments into the flags of the commands, which do the checking."""
+"""The types of the arguments, and their conversion to plain numbers and lists."""
 
+import math
+import operator
 from collections.abc import Iterable
 from datetime import timedelta
 from typing import Any, SupportsIndex, TypeAlias
+
+from . import _native
 
 Time: TypeAlias = str | int | timedelta
 """Text such as `"120ms"`, a number of nanoseconds, or a `timedelta`."""
@@ -11,21 +15,25 @@ Functions: TypeAlias = str | int | Iterable[str | int]
 Threads: TypeAlias = int | Iterable[int]
 
 
-def flags(**values: object) -> list[str]:
-    """`--name=value` for each value, or each item of a list. `True` is a switch."""
-    words = []
-    for name, value in values.items():
-        flag = "--" + name.rstrip("_").replace("_", "-")
-        for item in value if isinstance(value, list) else [value]:
-            if item is not None and item is not False:
-                words.append(flag if item is True else f"{flag}={item}")
-    return words
+def whole(name: str, value: object, least: int = 0, bits: int = 64) -> int:
+    """The argument `name` as an unsigned integer."""
+    if isinstance(value, SupportsIndex) and least <= (number := operator.index(value)) < 1 << bits:
+        return number
+    raise ValueError(f"{name} has to be a whole number from {least} to 2**{bits} - 1, not {value!r}")
 
 
-def time(value: Time | None) -> str | None:
+def fraction(name: str, value: float) -> float:
+    if not 0 <= value < math.inf:
+        raise ValueError(f"{name} has to be a fraction of 0 or more, as 0.1 is for 10%, not {value!r}")
+    return value
+
+
+def nanoseconds(name: str, value: Time | None) -> int | None:
+    if isinstance(value, str):
+        return _native.parse_time(name, value)
     if isinstance(value, timedelta):
-        return f"{value // timedelta(microseconds=1)}us"
-    return f"{value}ns" if isinstance(value, SupportsIndex) else None if value is None else str(value)
+        value = value // timedelta(microseconds=1) * 1000
+    return None if value is None else whole(name, value)
 
 
 def several(value: Functions | None) -> list[Any] | None:
@@ -34,3 +42,13 @@ def several(value: Functions | None) -> list[Any] | None:
     if isinstance(value, Iterable) and not isinstance(value, str):
         return list(value)
     return [value]
+
+
+def tids(thread: Threads | None) -> list[int] | None:
+    listed = several(thread)
+    return None if listed is None else [whole("thread", tid, bits=32) for tid in listed]
+
+
+def names(function: Functions | None) -> list[str] | None:
+    listed = several(function)
+    return None if listed is None else [str(name) for name in listed]

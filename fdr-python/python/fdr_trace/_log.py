@@ -8,10 +8,10 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, cast
 
 from . import _native
+from ._arguments import Functions, Threads, Time, fraction, names, nanoseconds, several, tids, whole
 from ._errors import LogWarning
-from ._flags import Functions, Threads, Time, flags, several, time
 from ._native import Table
-from .results import Account, Explanation, Problem, SpanExplanation
+from .results import Account, Diff, Explanation, PhaseSummary, Problem, Slowest, SpanExplanation, Tree
 
 
 @dataclass(frozen=True)
@@ -37,8 +37,8 @@ def open(
     if tick_rate is not None and tick_rate <= 0:
         raise ValueError(f"tick_rate has to be positive, not {tick_rate}")
     path, map = os.fspath(path), None if map is None else os.fspath(map)
-    native = _native.Log.open(path, tick_rate, flags(map=map))
-    log = Log(path, map, native, native)
+    native = _native.Log.open(path, tick_rate, map)
+    log = Log(path, native, native)
     log._warn()
     return log
 
@@ -62,11 +62,10 @@ class Log:
     """What `open` returns. Threads may share it. Times are nanoseconds from the log's start."""
 
     path: str
-    _map: str | None
     _part: _native.Log
     # `explain` looks at the samples and phases around the part, so it does the last cut itself.
     _uncut: _native.Log
-    _cut_flags: Sequence[str] = ()
+    _cut: _native.Cut = field(default_factory=_native.Cut)
     _told: set[str] = field(default_factory=set)
 
     def __repr__(self) -> str:
@@ -95,17 +94,17 @@ class Log:
 
         Here `function` keeps its calls with everything inside them.
         """
-        threads, functions = several(thread), several(function)
+        threads, functions = tids(thread), names(function)
         if [] in (threads, functions):
             raise ValueError("an empty list of threads or functions would keep nothing; None keeps all")
-        words = flags(
-            thread=threads,
-            from_=time(start),
-            to=time(end),
-            function=functions,
-            min_duration=time(min_duration),
+        cut = _native.Cut(
+            threads=threads,
+            start=nanoseconds("start", start),
+            end=nanoseconds("end", end),
+            functions=functions,
+            min_duration=nanoseconds("min_duration", min_duration),
         )
-        return replace(self, _part=self._part.part(words), _uncut=self._part, _cut_flags=words)
+        return replace(self, _part=self._part.part(cut), _uncut=self._part, _cut=cut)
 
     def account(
         self,
@@ -116,13 +115,12 @@ class Log:
         deduce_sibling_calls: bool = False,
     ) -> Account:
         """How often each function was called and how long it took, as `fdr account -f json` has it."""
-        words = flags(
-            per_thread=per_thread,
-            self_time=self_time,
-            recursive_calls_only=recursive_calls_only,
-            deduce_sibling_calls=deduce_sibling_calls,
+        answer = self._part.account(
+            per_thread=bool(per_thread),
+            self_time=bool(self_time),
+            recursive_only=bool(recursive_calls_only),
+            include_unwound=bool(deduce_sibling_calls),
         )
-        answer = self._part.account(words)
         self._warn()
         return cast(Account, json.loads(answer))
 
@@ -147,10 +145,90 @@ class Log:
         if arg is not None and -(2**63) <= arg < 0:
             # The tables hold arguments as signed numbers.
             arg = int(arg) + 2**64
-        words = flags(map=self._map, above=time(above), call=call, arg=arg, at=time(at), top=top, polls=polls)
-        answer = self._uncut.explain(None if function is None else str(function), [*self._cut_flags, *words])
+        answer = self._uncut.explain(
+            None if function is None else str(function),
+            self._cut,
+            above=above if isinstance(above, str) else nanoseconds("above", above),
+            call=None if call is None else whole("call", call, least=1),
+            arg=None if arg is None else whole("arg", arg),
+            at=nanoseconds("at", at),
+            top=None if top is None else whole("top", top, least=1),
+            polls=bool(polls),
+        )
         self._warn()
         return cast(Explanation | SpanExplanation, json.loads(answer))
+
+    def slowest(self, function: str | int | None = None, *, top: int = 10, polls: bool = False) -> Slowest:
+        """The slowest calls of `function`, or of all, and a histogram, as `fdr slowest -f json` has them.
+
+        A span counts with its lifetime, unless `polls` is true.
+        """
+        name = None if function is None else str(function)
+        answer = self._part.slowest(name, top=whole("top", top), polls=bool(polls))
+        self._warn()
+        return cast(Slowest, json.loads(answer))
+
+    def diff(
+        self,
+        after: "Log",
+        *,
+        min_change: float = 0.05,
+        fail_above: float | None = None,
+        relative: bool = False,
+    ) -> Diff:
+        """What changed from this run to `after`, as `fdr diff -f json` has it.
+
+        Changes are fractions, so 0.1 is 10%. Those surely above `fail_above` are listed in `regressions`,
+        and raise nothing. `relative` discounts a change that most functions share.
+        """
+        answer = self._part.diff(
+            after._part,
+            min_change=fraction("min_change", min_change),
+            fail_above=None if fail_above is None else fraction("fail_above", fail_above),
+            relative=bool(relative),
+        )
+        self._warn()
+        after._warn()
+        return cast(Diff, json.loads(answer))
+
+    def tree(
+        self,
+        of: Literal["calls", "samples", "allocs", "cpu", "backtraces"] | None = None,
+        *,
+        bottom_up: bool = False,
+        root: str | None = None,
+        classes: str | Iterable[str] | None = None,
+        lines: bool = False,
+        no_inline: bool = False,
+        keep_allocator: bool = False,
+        max_depth: int = 256,
+    ) -> Tree:
+        """A call tree, as `fdr tree -f json` has it: by default, of the first of calls, samples and allocs in the log.
+
+        Deeper nodes than `max_depth` are left out, which the answer's `warnings` then say. The default is
+        lower than the command's, since each level takes two of Python's limit on recursion.
+        """
+        answer = self._part.tree(
+            of,
+            bottom_up=bool(bottom_up),
+            root=root,
+            classes=several(classes) or [],
+            lines=bool(lines),
+            no_inline=bool(no_inline),
+            keep_allocator=bool(keep_allocator),
+            max_depth=whole("max_depth", max_depth, least=1),
+        )
+        self._warn()
+        return cast(Tree, json.loads(answer))
+
+    def phase_summary(self, *, top: int | None = None) -> PhaseSummary:
+        """The cycles, their phases and the statistics of pauses, as `fdr phases -f json` has them.
+
+        `top` lists only so many cycles, those with the longest pauses. `phases` gives a table instead.
+        """
+        answer = self._part.phase_summary(None if top is None else whole("top", top))
+        self._warn()
+        return cast(PhaseSummary, json.loads(answer))
 
     def calls(
         self,
@@ -202,17 +280,16 @@ class Log:
         by_thread: bool = False,
         log_number: int = 0,
     ) -> Table:
-        threads, functions = several(thread), several(function)
+        threads, functions = tids(thread), names(function)
         if threads:
             # Raises for a thread that the log lacks.
-            self._part.part(flags(thread=threads))
+            self._part.part(_native.Cut(threads=threads))
         return self._part.table(
             name,
             self._warn,
             columns=several(columns),
-            functions=None if functions is None else [str(function) for function in functions],
+            functions=functions,
             threads=threads,
-            binaries=[] if self._map is None else [self._map],
             by_thread=by_thread,
             log_number=log_number,
         )

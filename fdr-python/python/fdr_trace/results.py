@@ -57,6 +57,18 @@ class Account(TypedDict):
     warnings: list[Problem]
 
 
+class Split(TypedDict):
+    """How a call spent its time. The first four add up to it, and the others are parts of `blocked_ns`."""
+
+    running_ns: int
+    blocked_ns: int
+    preempted_ns: int
+    unknown_ns: int
+    sleep_ns: int
+    lock_ns: int
+    io_ns: int
+
+
 class Call(TypedDict):
     """One call."""
 
@@ -70,6 +82,7 @@ class Call(TypedDict):
     duration_ns: int
     args: list[int]
     cut_short: bool
+    off_cpu: NotRequired[Split]
 
 
 class Cause(TypedDict):
@@ -178,6 +191,15 @@ class Trigger(TypedDict):
     cut_short: bool
 
 
+class OffCpu(TypedDict):
+    """What the thread was doing in slow calls, if the log has the states of threads."""
+
+    diagnosis: str
+    summary: str
+    slow: Split
+    typical: Split | None
+
+
 @final
 class Explanation(TypedDict):
     """What `fdr explain -f json` writes for calls."""
@@ -203,6 +225,7 @@ class Explanation(TypedDict):
     breakdown: list[Part]
     groups: list[Group]
     pauses: list[Pause]
+    off_cpu: NotRequired[OffCpu]
     samples: Stacks[SampleCause] | None
     allocations: Stacks[AllocationCause] | None
     triggers: list[Trigger]
@@ -254,4 +277,165 @@ class SpanExplanation(TypedDict):
     causes: list[SpanCause]
     longest_wait: Wait | None
     triggers: list[Trigger]
+    warnings: list[Problem]
+
+
+class Bucket(TypedDict):
+    """The number of calls in a range of durations."""
+
+    from_ns: int
+    to_ns: int
+    count: int
+
+
+class Slowest(TypedDict):
+    """What `fdr slowest -f json` writes."""
+
+    function: str | None
+    complete: int
+    partial: NotRequired[bool]
+    incomplete: int
+    calls: list[Call | Span]
+    histogram: list[Bucket]
+    warnings: list[Problem]
+
+
+class Run(TypedDict):
+    """One of two runs that are compared."""
+
+    log: str
+    calls: int
+    total_ns: int
+    outlier_ns: int
+    recorder_ns: int
+
+
+class Change(TypedDict):
+    """How a function or a call path differs between two runs. `measure` says what `before` and `after` are."""
+
+    function: str
+    path: list[str]
+    change: str
+    measure: Literal["self_ns", "total_ns", "calls_per_caller", "calls"]
+    before: float
+    after: float
+    ratio_low: float | None
+    ratio_high: float | None
+    calls_before: int
+    calls_after: int
+    extra_ns: int
+
+
+class Diff(TypedDict):
+    """What `fdr diff -f json` writes."""
+
+    before: Run
+    after: Run
+    functions: list[Change]
+    paths: list[Change]
+    regressions: list[Change]
+    compared: int
+    common_ratio: float | None
+    noisy: list[str]
+    too_few_calls: list[str]
+    warnings: list[Problem]
+
+
+class Node(TypedDict):
+    """A node of a tree. `count` is nanoseconds for calls, and otherwise samples or allocations."""
+
+    name: str
+    count: int
+    inclusive: int
+    exclusive: int
+    bytes: NotRequired[int]
+    inclusive_bytes: NotRequired[int]
+    exclusive_bytes: NotRequired[int]
+    cpu_ns: NotRequired[int]
+    inclusive_cpu_ns: NotRequired[int]
+    exclusive_cpu_ns: NotRequired[int]
+    partial: NotRequired[bool]
+    inlined: NotRequired[bool]
+    file: NotRequired[str]
+    line: NotRequired[int]
+    marks: NotRequired[dict[str, int]]
+    children: list["Node"]
+
+
+class Tree(TypedDict):
+    """What `fdr tree -f json` writes."""
+
+    of: Literal["calls", "samples", "allocs", "cpu", "backtraces"]
+    bottom_up: bool
+    total: int
+    total_bytes: NotRequired[int]
+    total_cpu_ns: NotRequired[int]
+    includes_off: NotRequired[bool]
+    cut: NotRequired[int]
+    overwritten_samples: NotRequired[int]
+    dropped_samples: NotRequired[int]
+    roots: list[Node]
+    warnings: list[Problem]
+
+
+class Percentiles(TypedDict):
+    """The lengths of some pauses."""
+
+    count: int
+    sum_ns: int
+    min_ns: int
+    p50_ns: int
+    p90_ns: int
+    p99_ns: int
+    max_ns: int
+
+
+class NamedPercentiles(Percentiles):
+    """The lengths of the pauses of one name, in the cycles of one name."""
+
+    cycle: str
+    name: str
+
+
+class Phase(TypedDict):
+    """A part of a cycle."""
+
+    name: str
+    level: int
+    kind: str
+    start_ns: int
+    end_ns: int
+    unfinished: bool
+    counted: bool
+
+
+class Cycle(TypedDict):
+    """One round of a program's phases, such as a garbage collection."""
+
+    name: str
+    pid: int
+    tid: int
+    thread_name: str | None
+    start_ns: int
+    end_ns: int
+    unfinished: bool
+    implicit: bool
+    missing_phases: int
+    sum_of_pauses_ns: int
+    longest_pause_ns: int
+    phases: list[Phase]
+
+
+class PhaseSummary(TypedDict):
+    """What `fdr phases -f json` writes."""
+
+    cycle_count: int
+    sum_of_pauses_ns: int
+    longest_pause_ns: int
+    unfinished_pauses: int
+    overwritten: int
+    dropped: int
+    pauses: Percentiles
+    pauses_by_name: list[NamedPercentiles]
+    cycles: list[Cycle]
     warnings: list[Problem]

@@ -7,14 +7,15 @@ use fdr_analysis::account::{Incomplete, Row};
 use serde::{Serialize, Serializer};
 
 use super::Report;
-use crate::diagnostics::Diagnostics;
-use crate::partial::is_false;
+use crate::json::is_false;
 
-pub(super) fn document<'a>(report: &'a Report<'a>, warnings: &'a Diagnostics) -> impl Serialize {
-    Document {
-        functions: report,
-        incomplete: report.incomplete,
-        warnings,
+impl Serialize for Report<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Document {
+            functions: self,
+            incomplete: self.incomplete,
+        }
+        .serialize(serializer)
     }
 }
 
@@ -24,7 +25,6 @@ struct Document<'a> {
     functions: &'a Report<'a>,
     #[serde(with = "ByStatus")]
     incomplete: Incomplete,
-    warnings: &'a Diagnostics,
 }
 
 #[derive(Serialize)]

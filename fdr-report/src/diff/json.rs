@@ -1,24 +1,16 @@
 //! The differences in JSON.
 
-use fdr_analysis::diff::{Change, Diff, Measure};
+use fdr_analysis::diff::{Change, Measure};
 use fdr_indexer::LogSet;
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
-use super::{kind_in_words, nanoseconds};
-use crate::diagnostics::Diagnostics;
-
-/// A list whose items are made as it is written.
-struct Lazy<I>(I);
-
-impl<I: Iterator<Item: Serialize> + Clone> Serialize for Lazy<I> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(self.0.clone())
-    }
-}
+use super::Report;
+use super::wording::{kind_in_words, nanoseconds};
+use crate::json::Streamed;
 
 #[derive(Serialize)]
-struct Report<'a, Changes, Names> {
+struct Document<Changes, Names> {
     before: Value,
     after: Value,
     functions: Changes,
@@ -28,19 +20,21 @@ struct Report<'a, Changes, Names> {
     common_ratio: Option<f64>,
     noisy: Names,
     too_few_calls: Names,
-    warnings: &'a Diagnostics,
 }
 
-pub(super) fn report<'a>(
-    logs: &'a LogSet,
-    diff: &'a Diff,
-    regressions: &[&Change],
-    warnings: &'a Diagnostics,
-) -> impl Serialize + use<'a> {
+impl Serialize for Report<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        document(self).serialize(serializer)
+    }
+}
+
+fn document<'a>(report: &'a Report<'_>) -> impl Serialize + use<'a> {
+    let (logs, diff): (&'a LogSet, _) = (report.logs, &report.diff);
     let changes =
-        move |changes: &'a [Change]| Lazy(changes.iter().map(move |one| change(logs, one)));
-    let names =
-        move |functions: &'a [u32]| Lazy(functions.iter().map(move |&id| logs.symbols().name(id)));
+        move |changes: &'a [Change]| Streamed(changes.iter().map(move |one| change(logs, one)));
+    let names = move |functions: &'a [u32]| {
+        Streamed(functions.iter().map(move |&id| logs.symbols().name(id)))
+    };
     let [before, after] = [0, 1].map(|run| {
         json!({
             "log": logs.logs()[run].name(),
@@ -50,17 +44,20 @@ pub(super) fn report<'a>(
             "recorder_ns": logs.clock().nanoseconds(diff.runs[run].recorder_ticks),
         })
     });
-    Report {
+    Document {
         before,
         after,
         functions: changes(&diff.functions),
         paths: changes(&diff.paths),
-        regressions: regressions.iter().map(|one| change(logs, one)).collect(),
+        regressions: report
+            .regressions()
+            .iter()
+            .map(|one| change(logs, one))
+            .collect(),
         compared: diff.compared,
         common_ratio: diff.common_ratio,
         noisy: names(&diff.noisy),
         too_few_calls: names(&diff.too_few_calls),
-        warnings,
     }
 }
 

@@ -7,14 +7,14 @@ use fdr_analysis::{Explanation, Sampled, Splits};
 use fdr_indexer::{Clock, ThreadState};
 use serde::Serialize;
 
-use super::prose::Prose;
-use crate::commands::shared::call_list::ListedSplit;
+use super::sink::TextSink;
+use crate::call_list::ListedSplit;
 use crate::table::Column::{Left, Right};
 use crate::table::Table;
 use crate::text::duration;
 
 /// Fewer samples may fall into a call by chance.
-const FEWEST_SAMPLES: u64 = 3;
+const MIN_SAMPLES: u64 = 3;
 
 /// The state that most of some calls' extra time was spent in.
 #[derive(Clone, Copy)]
@@ -51,7 +51,7 @@ impl Diagnosis {
         });
         by_states.or_else(|| {
             let samples =
-                samples.filter(|it| it.slow.stacks >= FEWEST_SAMPLES && it.uncovered_calls == 0)?;
+                samples.filter(|it| it.slow.stacks >= MIN_SAMPLES && it.uncovered_calls == 0)?;
             let ticks = |nanoseconds: f64| clock.ticks(nanoseconds as u64) as f64;
             // Typical calls are often too short to be sampled, and may have been running throughout.
             let extra = found.slow_ticks as f64 - ticks(samples.slow.mean_value());
@@ -69,7 +69,7 @@ impl Diagnosis {
 }
 
 /// The name in JSON, and what follows "the thread was".
-pub fn words(state: ThreadState) -> (&'static str, &'static str) {
+pub fn describe(state: ThreadState) -> (&'static str, &'static str) {
     match state {
         ThreadState::Running => ("running", "running"),
         ThreadState::Preempted => ("preempted", "preempted: it could have run, and had no CPU"),
@@ -98,7 +98,7 @@ impl OffCpuReport {
         };
         let (diagnosis, summary) = match slow.excess_over(typical) {
             Some((state, share)) => {
-                let ((name, doing), percent) = (words(state), share * 100.0);
+                let ((name, doing), percent) = (describe(state), share * 100.0);
                 (name, format!("For {percent:.0}% of the {time}, the thread was {doing}."))
             }
             None if slow.unknown > slow.total() / 3 => (
@@ -115,7 +115,7 @@ impl OffCpuReport {
         })
     }
 
-    pub fn write_text(&self, out: &mut impl Prose) -> io::Result<()> {
+    pub fn write_text(&self, out: &mut impl TextSink) -> io::Result<()> {
         let mut table = Table::new([
             Left("per call"),
             Right("running"),

@@ -7,9 +7,9 @@ use fdr_indexer::LogSet;
 
 use crate::text::{count, counted, duration};
 
-const MOST_NAMED: usize = 3;
+const MAX_NAMED: usize = 3;
 
-pub struct Suspects<'a> {
+pub struct OffFunctions<'a> {
     logs: &'a LogSet,
     samples: Option<&'a Sampled>,
     /// The samples are not told apart by group.
@@ -19,7 +19,7 @@ pub struct Suspects<'a> {
     blamed: HashSet<String>,
 }
 
-impl<'a> Suspects<'a> {
+impl<'a> OffFunctions<'a> {
     pub fn new(logs: &'a LogSet, found: &Explanation, samples: Option<&'a Sampled>) -> Self {
         let name = |function| logs.symbols().name(function).into_owned();
         let blamed = found.causes.iter().filter_map(|cause| cause.path.last());
@@ -54,7 +54,7 @@ impl<'a> Suspects<'a> {
             let off = under.iter().rfind(|frame| self.off.contains(*frame));
             names.extend(off.filter(|off| !names.contains(*off)).cloned());
         }
-        names.truncate(MOST_NAMED);
+        names.truncate(MAX_NAMED);
         names
     }
 
@@ -76,7 +76,7 @@ impl<'a> Suspects<'a> {
     }
 
     /// Sentences to follow the cause's own, each after a space. A thread that `is_off_cpu` leaves no samples.
-    pub fn words(&self, cause: &Cause, is_off_cpu: bool) -> String {
+    pub fn sentences(&self, cause: &Cause, is_off_cpu: bool) -> String {
         let is_about_calls = matches!(
             cause.kind,
             CauseKind::MoreCalls | CauseKind::NewPath | CauseKind::MoreOrSlowerCalls

@@ -6,8 +6,8 @@ use fdr_analysis::Explanation;
 use fdr_indexer::LogSet;
 use serde::Serialize;
 
-use super::prose::Prose;
-use crate::commands::shared::call_list::ListedCall;
+use super::sink::TextSink;
+use crate::call_list::ListedCall;
 use crate::text::{count, counted, duration};
 
 /// An overlap with names and nanoseconds. Its fields are those of the JSON.
@@ -79,13 +79,13 @@ impl ListedPause {
 }
 
 /// Writes a paragraph for each of the largest overlaps.
-pub fn write_text(pauses: &[ListedPause], out: &mut impl Prose) -> io::Result<()> {
-    const MOST_LISTED: usize = 5;
-    for pause in pauses.iter().take(MOST_LISTED) {
+pub fn write_text(pauses: &[ListedPause], out: &mut impl TextSink) -> io::Result<()> {
+    const MAX_LISTED: usize = 5;
+    for pause in pauses.iter().take(MAX_LISTED) {
         writeln!(out)?;
         out.paragraph(&pause.text, "")?;
     }
-    if let Some(more @ 1..) = pauses.len().checked_sub(MOST_LISTED) {
+    if let Some(more @ 1..) = pauses.len().checked_sub(MAX_LISTED) {
         writeln!(out, "\n`-f json` lists {} more.", count(more as u64))?;
     }
     Ok(())

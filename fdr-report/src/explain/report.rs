@@ -2,28 +2,29 @@
 
 use std::io;
 
-use fdr_analysis::{Cause, Explanation, Group, GroupKind, Sampled, Subtree, Verdict};
+use fdr_analysis::{Cause, Explanation, Group, GroupKind, SampledExplanation, Subtree, Verdict};
 use fdr_indexer::LogSet;
 use serde::Serialize;
 
 use super::off_cpu::{Diagnosis, OffCpuReport};
+use super::off_functions::OffFunctions;
 use super::pauses::{self, ListedPause};
-use super::prose::Prose;
 use super::sampled::SampledReport;
 use super::shares::{Row, rows};
-use super::suspects::Suspects;
+use super::sink::TextSink;
 use super::triggers::{self, ListedTrigger};
-use super::words::{self, Wording};
-use crate::commands::shared::call_list::ListedCall;
-use crate::diagnostics::Diagnostics;
-use crate::partial::{self, is_false};
+use super::wording::{self, Wording};
+use crate::call_list::ListedCall;
+use crate::json::is_false;
+use crate::json::rounded;
+use crate::partial;
 use crate::table::Column::{Left, Right};
 use crate::table::Table;
 use crate::text::{Printable, count, counted, duration};
 
 /// The result. Its fields are those of the JSON.
 #[derive(Serialize)]
-pub struct Report<'a> {
+pub struct Report {
     function: String,
     verdict: &'static str,
     summary: String,
@@ -55,7 +56,6 @@ pub struct Report<'a> {
     sampled: SampledReport,
     /// Those of the snapshot, if no function was named.
     triggers: Vec<ListedTrigger>,
-    warnings: &'a Diagnostics,
 }
 
 #[derive(Serialize)]
@@ -110,29 +110,20 @@ fn is_zero(time: &u64) -> bool {
     *time == 0
 }
 
-/// A mean number of calls, to a thousandth, and without a fraction if it has none.
-pub(super) fn number(mean: f64) -> serde_json::Number {
-    let rounded = (mean * 1000.0).round() / 1000.0;
-    serde_json::Number::from_f64(rounded)
-        .filter(|_| rounded.fract() != 0.0)
-        .unwrap_or((rounded as i64).into())
-}
-
-impl<'a> Report<'a> {
+impl Report {
     pub fn new(
         logs: &LogSet,
         function: u32,
         found: &Explanation,
-        cpu_samples: Option<&Sampled>,
+        samples: &SampledExplanation,
         triggers: Vec<ListedTrigger>,
         top: usize,
-        warnings: &'a Diagnostics,
     ) -> Self {
         let nanoseconds = |ticks| logs.clock().nanoseconds(ticks);
-        let splits = found.splits.as_ref();
-        let suspects = &Suspects::new(logs, found, cpu_samples);
+        let (splits, cpu_samples) = (found.splits.as_ref(), samples.cpu.as_ref());
+        let off_functions = &OffFunctions::new(logs, found, cpu_samples);
         let wording = |group| Wording {
-            suspects,
+            off_functions,
             logs,
             function,
             diagnosis: Diagnosis::find(found, group, cpu_samples, logs.clock()),
@@ -146,12 +137,12 @@ impl<'a> Report<'a> {
             path: names(&subtree.path),
             kind: subtree.kind.name(),
             extra_ns: nanoseconds(subtree.extra_ticks),
-            extra_calls: number(subtree.extra_calls),
+            extra_calls: rounded(subtree.extra_calls),
         };
         let part = |part: &Cause| PartReport {
             path: names(&part.path),
             self_ns: nanoseconds(part.extra_ticks),
-            calls: number(part.extra_calls),
+            calls: rounded(part.extra_calls),
             includes_off: part.includes_off,
         };
         let causes = |causes: &[Cause], group| -> Vec<_> {
@@ -160,12 +151,12 @@ impl<'a> Report<'a> {
                 path: names(&cause.path),
                 kind: cause.kind.name(),
                 extra_ns: nanoseconds(cause.extra_ticks),
-                extra_calls: number(cause.extra_calls),
+                extra_calls: rounded(cause.extra_calls),
                 typical_ns: nanoseconds(cause.typical_ticks),
-                typical_calls: number(cause.typical_calls),
+                typical_calls: rounded(cause.typical_calls),
                 longest_silence_ns: nanoseconds(cause.longest_silence_ticks),
                 includes_off: cause.includes_off,
-                off_functions: suspects.names(cause),
+                off_functions: off_functions.names(cause),
                 text: wording.cause(cause),
             };
             causes.iter().take(top).map(report).collect()
@@ -197,7 +188,7 @@ impl<'a> Report<'a> {
                 Verdict::TooFewCalls => "too_few_calls",
                 _ => "no_cause",
             },
-            summary: wording(None).summary(found) + &recorder_remark(logs, found),
+            summary: wording(None).summary(found) + &recorder_sentence(logs, found),
             calls: found.calls,
             min_duration_ns: (logs.min_duration().as_nanos().try_into()).unwrap_or(u64::MAX),
             partial: logs.switched_off().contains(function),
@@ -217,29 +208,23 @@ impl<'a> Report<'a> {
             groups: found.groups.iter().enumerate().map(group).collect(),
             pauses: ListedPause::all(logs, found),
             off_cpu: splits.and_then(|splits| OffCpuReport::new(splits, logs.clock())),
-            sampled: SampledReport::default(),
+            sampled: SampledReport::new(samples, top),
             triggers,
-            warnings,
         }
     }
 
     /// Says so if the flags that narrow the log left no call.
-    pub fn within(mut self, cut_flags: &[String]) -> Self {
+    pub fn blame_cut_if_empty(&mut self, cut_flags: &[String]) {
         if self.calls == 0 && !cut_flags.is_empty() {
             self.summary = format!(
                 "There are no calls to compare{}. `fdr index` shows each thread's time span.",
-                words::within(cut_flags)
+                wording::within(cut_flags)
             );
         }
-        self
     }
 
-    pub fn with_samples(self, sampled: SampledReport) -> Self {
-        Self { sampled, ..self }
-    }
-
-    pub fn write_text(&self, is_explained: bool, out: &mut impl Prose) -> io::Result<()> {
-        self.write_traced(is_explained, out)?;
+    pub fn write_text(&self, out: &mut impl TextSink) -> io::Result<()> {
+        self.write_traced(out)?;
         if let Some(off_cpu) = &self.off_cpu {
             off_cpu.write_text(out)?;
         }
@@ -249,7 +234,7 @@ impl<'a> Report<'a> {
         Ok(())
     }
 
-    fn write_traced(&self, is_explained: bool, out: &mut impl Prose) -> io::Result<()> {
+    fn write_traced(&self, out: &mut impl TextSink) -> io::Result<()> {
         triggers::write_text(&self.triggers, out)?;
         write!(
             out,
@@ -304,7 +289,7 @@ impl<'a> Report<'a> {
             writeln!(out)?;
             return self.write_breakdown(out);
         }
-        if is_explained && self.groups.len() < 2 {
+        if self.verdict == "explained" && self.groups.len() < 2 {
             writeln!(out)?;
             return self.write_causes(
                 &self.causes,
@@ -352,7 +337,7 @@ impl<'a> Report<'a> {
         causes: &[CauseReport],
         slow_ns: u64,
         off_path_ns: [u64; 2],
-        out: &mut impl Prose,
+        out: &mut impl TextSink,
     ) -> io::Result<()> {
         let mut table = Table::new([
             Right("extra time"),
@@ -379,7 +364,7 @@ impl<'a> Report<'a> {
                 if calls.abs() < 0.05 {
                     "0".to_owned()
                 } else {
-                    format!("{sign}{}", words::calls(calls.abs()))
+                    format!("{sign}{}", wording::calls(calls.abs()))
                 },
                 cause.kind.replace('_', " "),
                 place(&cause.path, cause.includes_off),
@@ -388,7 +373,7 @@ impl<'a> Report<'a> {
         out.table(&table)
     }
 
-    fn write_breakdown(&self, out: &mut impl Prose) -> io::Result<()> {
+    fn write_breakdown(&self, out: &mut impl TextSink) -> io::Result<()> {
         let mut table = Table::new([
             Right("self time"),
             Right("share"),
@@ -404,7 +389,7 @@ impl<'a> Report<'a> {
         for (time, share, row) in rows {
             table.push(match row {
                 Row::Path(part) => {
-                    let calls = words::calls(part.calls.as_f64().unwrap_or(0.0));
+                    let calls = wording::calls(part.calls.as_f64().unwrap_or(0.0));
                     [time, share, calls, place(&part.path, part.includes_off)]
                 }
                 Row::Other(label) => [time, share, String::new(), label.into()],
@@ -415,7 +400,7 @@ impl<'a> Report<'a> {
 }
 
 /// A sentence to follow the summary, if a quarter of the extra time or more is the recorder's.
-fn recorder_remark(logs: &LogSet, found: &Explanation) -> String {
+fn recorder_sentence(logs: &LogSet, found: &Explanation) -> String {
     let (baseline, whole) = if found.breakdown.is_empty() {
         (found.typical_ticks, "extra time")
     } else {
@@ -429,5 +414,5 @@ fn recorder_remark(logs: &LogSet, found: &Explanation) -> String {
 }
 
 fn place(path: &[String], includes_off: bool) -> String {
-    words::short_path(path) + if includes_off { ", or under it" } else { "" }
+    wording::short_path(path) + if includes_off { ", or under it" } else { "" }
 }

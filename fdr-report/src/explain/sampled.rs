@@ -5,15 +5,15 @@ use std::io;
 use fdr_analysis::{Evidence, Sampled, SampledExplanation};
 use serde::Serialize;
 
-use super::prose::Prose;
-use super::report::number;
-use super::words::{self, short_path};
+use super::sink::TextSink;
+use super::wording::{self, short_path};
+use crate::json::rounded;
 use crate::table::Column::{Left, Right};
 use crate::table::Table;
 use crate::text::{bytes, count, counted, duration};
 
 /// Two fields of the JSON, each null if the logs have no such samples.
-#[derive(Default, Serialize)]
+#[derive(Serialize)]
 pub struct SampledReport {
     samples: Option<Section<CpuCause>>,
     allocations: Option<Section<AllocationCause>>,
@@ -70,7 +70,7 @@ impl<C> Section<C> {
         }
     }
 
-    fn write(&self, causes: &Table<3>, out: &mut impl Prose) -> io::Result<()> {
+    fn write(&self, causes: &Table<3>, out: &mut impl TextSink) -> io::Result<()> {
         writeln!(out)?;
         out.paragraph(&self.summary, "")?;
         if !self.causes.is_empty() {
@@ -134,12 +134,12 @@ impl SampledReport {
                 path: cause.path.clone(),
                 extra_bytes: extra(&cause.slow, &cause.typical),
                 typical_bytes: mean(&cause.typical),
-                extra_allocations: number(cause.slow.mean_count() - cause.typical.mean_count()),
-                typical_allocations: number(cause.typical.mean_count()),
+                extra_allocations: rounded(cause.slow.mean_count() - cause.typical.mean_count()),
+                typical_allocations: rounded(cause.typical.mean_count()),
                 stacks: cause.slow.stacks,
             });
             let per_call = |evidence: &Evidence| {
-                let count = words::calls(evidence.mean_count());
+                let count = wording::calls(evidence.mean_count());
                 format!(
                     "{} in {count} allocation{}",
                     bytes(mean(evidence)),
@@ -158,7 +158,7 @@ impl SampledReport {
         }
     }
 
-    pub fn write_text(&self, out: &mut impl Prose) -> io::Result<()> {
+    pub fn write_text(&self, out: &mut impl TextSink) -> io::Result<()> {
         if let Some(section) = &self.samples {
             let time = if section.typical_calls > 0 {
                 "extra CPU"
@@ -199,7 +199,7 @@ impl SampledReport {
                         sign(cause.extra_bytes < 0),
                         bytes(cause.extra_bytes.unsigned_abs())
                     ),
-                    format!("{}{}", sign(count < 0.0), words::calls(count.abs())),
+                    format!("{}{}", sign(count < 0.0), wording::calls(count.abs())),
                     short_path(&cause.path),
                 ]);
             }

@@ -6,18 +6,17 @@ use fdr_analysis::spans::{Activity, SpanCause, SpanExplanation, Wait};
 use fdr_indexer::LogSet;
 use serde::Serialize;
 
-use super::Prose;
+use super::sink::TextSink;
 use super::triggers::{self, ListedTrigger};
-use crate::commands::shared::call_list::ListedCall;
-use crate::diagnostics::Diagnostics;
-use crate::partial::is_false;
+use crate::call_list::ListedCall;
+use crate::json::is_false;
 use crate::table::Column::{Left, Right};
 use crate::table::Table;
 use crate::text::{Printable, count, counted, duration, moment};
 
 /// The result. Its fields are those of the JSON.
 #[derive(Serialize)]
-pub struct SpanReport<'a> {
+pub struct SpanReport {
     function: String,
     verdict: &'static str,
     summary: String,
@@ -30,7 +29,6 @@ pub struct SpanReport<'a> {
     causes: Vec<ListedCause>,
     longest_wait: Option<ListedWait>,
     triggers: Vec<ListedTrigger>,
-    warnings: &'a Diagnostics,
 }
 
 #[derive(Serialize)]
@@ -116,14 +114,13 @@ impl ListedWait {
     }
 }
 
-impl<'a> SpanReport<'a> {
+impl SpanReport {
     /// Returns `None` if no span was chosen.
     pub fn new(
         logs: &LogSet,
         explanation: &SpanExplanation,
         triggers: Vec<ListedTrigger>,
         top: usize,
-        warnings: &'a Diagnostics,
     ) -> Option<Self> {
         let span = ListedCall::new(logs, explanation.slow.as_ref()?);
         let (typical, clock) = (explanation.typical, logs.clock());
@@ -158,7 +155,6 @@ impl<'a> SpanReport<'a> {
                 .as_ref()
                 .map(|wait| ListedWait::new(logs, wait)),
             triggers,
-            warnings,
         };
         report.summary = report.summarise();
         Some(report)
@@ -189,7 +185,7 @@ impl<'a> SpanReport<'a> {
         }
     }
 
-    pub fn write_text(&self, out: &mut impl Prose) -> io::Result<()> {
+    pub fn write_text(&self, out: &mut impl TextSink) -> io::Result<()> {
         triggers::write_text(&self.triggers, out)?;
         writeln!(
             out,

@@ -61,7 +61,7 @@ impl ListedTrigger {
 
 /// Says why the snapshot was taken, and names the calls that share it with the first.
 pub fn write_text(triggers: &[ListedTrigger], out: &mut impl Write) -> io::Result<()> {
-    const MOST_LISTED: usize = 8;
+    const MAX_LISTED: usize = 8;
     let [first, others @ ..] = triggers else {
         return Ok(());
     };
@@ -79,7 +79,7 @@ pub fn write_text(triggers: &[ListedTrigger], out: &mut impl Write) -> io::Resul
             "It is shared with these calls, which `fdr explain LOG FUNCTION --at TIME` explains:"
         )?;
     }
-    for other in others.iter().take(MOST_LISTED) {
+    for other in others.iter().take(MAX_LISTED) {
         // The middle of the call is still within it after rounding.
         let middle = other
             .start_ns
@@ -96,7 +96,7 @@ pub fn write_text(triggers: &[ListedTrigger], out: &mut impl Write) -> io::Resul
             middle / 1000
         )?;
     }
-    if let Some(more @ 1..) = others.len().checked_sub(MOST_LISTED) {
+    if let Some(more @ 1..) = others.len().checked_sub(MAX_LISTED) {
         writeln!(out, "  and {} more", count(more as u64))?;
     }
     writeln!(out)

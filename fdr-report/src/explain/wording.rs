@@ -4,7 +4,7 @@ use fdr_analysis::{Cause, CauseKind, Explanation, Group, GroupKind, Subtree, Ver
 use fdr_indexer::{LogSet, ThreadState};
 
 use super::off_cpu::{self, Diagnosis};
-use super::suspects::Suspects;
+use super::off_functions::OffFunctions;
 use crate::text::{count, counted, duration};
 
 const WAITING: &str =
@@ -12,13 +12,13 @@ const WAITING: &str =
 const MAYBE_WAITING: &str = "The thread may have been waiting or preempted.";
 
 /// To leave the CPU and get it back takes at least this long.
-pub const SHORTEST_WAIT_NS: u64 = 2000;
+pub const MIN_WAIT_NS: u64 = 2000;
 
 /// Words for the explanation of `function`.
 pub struct Wording<'a> {
     pub logs: &'a LogSet,
     pub function: u32,
-    pub suspects: &'a Suspects<'a>,
+    pub off_functions: &'a OffFunctions<'a>,
     /// What the thread is known to have been doing.
     pub diagnosis: Option<Diagnosis>,
     /// The log has the thread's state for most of the time, so there is no need to guess it.
@@ -167,7 +167,7 @@ impl Wording<'_> {
             },
             times(part.typical_calls + part.extra_calls),
             self.silence(part),
-            self.doubts(part),
+            self.caveats(part),
         )
     }
 
@@ -232,12 +232,12 @@ impl Wording<'_> {
 
     /// One cause, and why its time may belong elsewhere.
     pub fn cause(&self, cause: &Cause) -> String {
-        self.finding(cause) + &self.doubts(cause)
+        self.finding(cause) + &self.caveats(cause)
     }
 
-    fn doubts(&self, cause: &Cause) -> String {
+    fn caveats(&self, cause: &Cause) -> String {
         let name = |function| self.logs.symbols().name(function);
-        let doubt = match (cause.unwound, cause.tail_caller) {
+        let caveat = match (cause.unwound, cause.tail_caller) {
             (Some(function), _) => format!(
                 " But {} ended without a record, as by an exception, so the time may belong to \
                  the code that caught it.",
@@ -260,7 +260,7 @@ impl Wording<'_> {
         } else {
             ""
         };
-        doubt + left_out + &self.suspects.words(cause, is_off_cpu)
+        caveat + left_out + &self.off_functions.sentences(cause, is_off_cpu)
     }
 
     /// A sentence, after a space, on what the thread did in the cause's time. It is a `guess` only if
@@ -277,7 +277,7 @@ impl Wording<'_> {
     }
 
     fn is_brief(&self, cause: &Cause) -> bool {
-        self.logs.clock().nanoseconds(cause.longest_silence_ticks) < SHORTEST_WAIT_NS
+        self.logs.clock().nanoseconds(cause.longest_silence_ticks) < MIN_WAIT_NS
     }
 
     fn silence(&self, cause: &Cause) -> String {
@@ -390,7 +390,7 @@ pub fn within(cut_flags: &[String]) -> String {
 fn doing(state: ThreadState) -> String {
     match state {
         ThreadState::Running => "The thread was running, in code that makes no traced call.".into(),
-        _ => format!("The thread was {}.", off_cpu::words(state).1),
+        _ => format!("The thread was {}.", off_cpu::describe(state).1),
     }
 }
 

@@ -4,28 +4,21 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::{fs, io};
 
-use anyhow::{Context, Result, bail};
-use fdr_indexer::{Archive, OpenError, Warning, WarningKind};
+use fdr_indexer::{Archive, OpenError};
 
-use super::cut::Census;
-use super::{CallsFlags, Naming, Reads, changes, is_dash};
-use crate::diagnostics::Diagnostics;
+use super::cut::Matches;
+use super::open::{Input, Observer, is_dash, leave_out};
+use super::options::{OpenOptions, Reads};
+use crate::{Diagnostics, Error, Result};
 
 /// The files that the arguments stand for.
 pub struct Files {
+    /// In the order of the arguments.
     pub paths: Vec<PathBuf>,
     /// Whether the arguments are anything but one file.
     pub is_archive: bool,
     /// The arguments, for messages.
     pub name: String,
-}
-
-/// Warns that the result lacks `path`.
-pub(super) fn leave_out(path: &Path, error: &str, diagnostics: &mut Diagnostics) {
-    let name = path.display().to_string();
-    let cause = error.strip_prefix(&format!("{name}: ")).unwrap_or(error);
-    let warning = Warning::new(WarningKind::Unreadable, None, format!("left out: {cause}"));
-    diagnostics.warn(&name, [warning]);
 }
 
 /// Adds the files under `folder` in the order of their names. Links to folders could lead in circles.
@@ -55,23 +48,26 @@ fn walk(folder: &Path, paths: &mut Vec<PathBuf>, diagnostics: &mut Diagnostics) 
     Ok(())
 }
 
-impl CallsFlags {
+impl Input {
     /// Replaces each folder among `arguments` by its files, but for the map.
     pub fn find(&self, arguments: &[PathBuf], diagnostics: &mut Diagnostics) -> Result<Files> {
         let is_folder = |path: &PathBuf| !is_dash(path) && path.is_dir();
         let map = self.map.as_ref().and_then(|map| map.canonicalize().ok());
         let mut paths = Vec::new();
         for argument in arguments {
-            let name = || argument.display().to_string();
+            let at_argument = |cause| Error::Path {
+                path: argument.clone(),
+                cause,
+            };
             if is_folder(argument) {
                 let mut found = Vec::new();
-                walk(argument, &mut found, diagnostics).with_context(name)?;
+                walk(argument, &mut found, diagnostics).map_err(at_argument)?;
                 found.retain(|path| map.is_none() || path.canonicalize().ok() != map);
                 paths.append(&mut found);
             } else {
                 // A name that is mistyped is no bad file.
                 if arguments.len() > 1 && !is_dash(argument) {
-                    argument.metadata().with_context(name)?;
+                    argument.metadata().map_err(at_argument)?;
                 }
                 paths.push(argument.clone());
             }
@@ -89,38 +85,43 @@ impl CallsFlags {
     }
 
     /// [`Self::open`] for any number of logs. Among several, one that cannot be opened is only a warning.
-    pub fn open_archive(
-        &self,
+    pub fn open_archive<'a>(
+        &'a self,
         files: &Files,
-        naming: Naming<'_>,
+        options: OpenOptions<'_>,
+        observer: &'a dyn Observer,
         diagnostics: &mut Diagnostics,
-    ) -> Result<Archive<'_>> {
+    ) -> Result<Archive<'a>> {
         if !files.is_archive {
-            return Ok(self.open(&files.paths, naming, diagnostics)?.into());
+            return Ok(self
+                .open(&files.paths, options, observer, diagnostics)?
+                .into());
         }
         self.cut.check_times()?;
-        let Naming {
+        let OpenOptions {
             locations,
             mangled,
             reads,
             ..
-        } = naming;
+        } = options;
         let gets_names = |path: &PathBuf| {
-            (self.clock.open_briefly(path)).is_ok_and(|mut log| self.name_stripped(&mut log))
+            self.open_briefly(path, observer)
+                .is_ok_and(|mut log| self.name_stripped(&mut log))
         };
         let serves_otherwise = || reads != Reads::Calls || files.paths.iter().any(gets_names);
         let map = self.common_map(locations, serves_otherwise)?;
-        let census = Arc::new(Mutex::new(Census::default()));
-        let counter = Arc::downgrade(&census);
+        let matches = Arc::new(Mutex::new(Matches::default()));
+        let counter = Arc::downgrade(&matches);
         let open = move |path: &Path| -> Result<_, OpenError> {
-            let mut log = self.clock.open_briefly(path)?;
+            let mut log = self.open_briefly(path, observer)?;
             self.name_stripped(&mut log);
             if let Some((map, symbols)) = &map {
                 log.use_map(map, symbols.clone());
             }
             log.symbols_mut().set_demangle(!mangled);
-            if let Some(Ok(mut census)) = counter.upgrade().as_ref().map(|census| census.lock()) {
-                self.cut.count(&log, &mut census);
+            if let Some(Ok(mut matches)) = counter.upgrade().as_ref().map(|matches| matches.lock())
+            {
+                self.cut.count(&log, &mut matches);
             }
             let filter = self.cut.filter(&log, reads);
             Ok(log.cut(&filter)?)
@@ -128,12 +129,20 @@ impl CallsFlags {
         let left_out =
             |path: &Path, error: OpenError| leave_out(path, &error.to_string(), diagnostics);
         let Some(archive) = Archive::new(&files.paths, open, left_out) else {
-            bail!("{}: there is no log that can be read", files.name);
+            return Err(Error::NoReadableLog {
+                paths: files.name.clone(),
+            });
         };
-        archive.outline().logs().iter().for_each(changes::watch);
-        let census = census.lock().map(|mut census| std::mem::take(&mut *census));
+        archive
+            .outline()
+            .logs()
+            .iter()
+            .for_each(|log| observer.kept(log));
+        let matches = matches
+            .lock()
+            .map(|mut matches| std::mem::take(&mut *matches));
         self.cut.check(
-            census.unwrap_or_default(),
+            matches.unwrap_or_default(),
             archive.outline().symbols(),
             &files.name,
         )?;

@@ -1,66 +1,54 @@
-//! The flags that narrow a log.
+//! The part of a log to keep.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
-use clap::Args;
 use fdr_indexer::{Filter, Log, Thread};
 use fdr_symbols::{LookupError, Symbols};
-use fdr_units::parse_duration;
 
-use super::contents::no_calls_note;
-use super::{Reads, find_function, has_calls, other_commands};
-use crate::diagnostics::{Diagnostics, wrong_usage};
+use super::contents::{has_calls, no_calls_note, other_commands};
+use super::lookup::find_function;
+use super::options::Reads;
+use crate::{Diagnostics, Error, Result, Usage};
 
-/// The flags that narrow a log.
-#[derive(Args)]
-#[command(next_help_heading = "Part of the log")]
-pub struct CutFlags {
-    /// Keep only this thread; repeat it, or give a list, for several
-    #[arg(long = "thread", value_name = "TID", value_delimiter = ',')]
-    threads: Vec<u32>,
-
-    /// Begin this long after the log's start, as in 120ms
-    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
-    from: Option<Duration>,
-
-    /// End this long after the log's start
-    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
-    to: Option<Duration>,
-
-    /// Keep only this function's calls, with all calls and samples inside them; repeat it for several
-    #[arg(long = "function", value_name = "FUNCTION")]
-    functions: Vec<String>,
-
-    /// Drop shorter calls; their time becomes their callers' self time
-    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
-    min_duration: Option<Duration>,
+/// The part of a log to keep. The default keeps all.
+#[derive(Clone, Default)]
+pub struct Cut {
+    /// The tids to keep; all if empty.
+    pub threads: Vec<u32>,
+    /// Where to begin, from the log's start.
+    pub from: Option<Duration>,
+    /// Where to end, from the log's start.
+    pub to: Option<Duration>,
+    /// The names or ids of the functions whose calls are kept, with all inside them; all if empty.
+    pub functions: Vec<String>,
+    /// Shorter calls are dropped.
+    pub min_duration: Option<Duration>,
 }
 
-/// What some logs have of the threads and functions that [`CutFlags`] name.
+/// What some logs have of the threads and functions that [`Cut`] name.
 #[derive(Default)]
-pub(super) struct Census {
+pub(super) struct Matches {
     logs: usize,
     tids: BTreeSet<u32>,
-    /// Indices into the flag's values.
+    /// Indices into [`Cut::functions`].
     functions: BTreeSet<usize>,
-    ambiguity: Option<anyhow::Error>,
+    ambiguity: Option<Error>,
 }
 
-impl CutFlags {
+impl Cut {
     /// Whether `--min-duration` hides calls.
-    pub fn drops_short_calls(&self) -> bool {
+    pub(crate) fn drops_short_calls(&self) -> bool {
         self.min_duration.is_some_and(|least| !least.is_zero())
     }
 
-    /// Whether the flags may leave out samples.
-    pub fn narrows_samples(&self) -> bool {
+    /// Whether the cut may leave out samples.
+    pub(crate) fn narrows_samples(&self) -> bool {
         !self.threads.is_empty() || self.from.or(self.to).is_some() || !self.functions.is_empty()
     }
 
-    /// The flags that are given, each with its value.
-    pub fn as_typed(&self) -> Vec<String> {
+    /// The flags that ask for this cut, each with its value.
+    pub(crate) fn as_flags(&self) -> Vec<String> {
         let threads = self.threads.iter().map(|tid| format!("--thread {tid}"));
         let functions = self
             .functions
@@ -77,18 +65,23 @@ impl CutFlags {
         threads.chain(functions).chain(times).collect()
     }
 
-    /// The chosen part of each log, with a note if it lacks the calls that the command reads.
-    pub fn apply(
+    /// The chosen part of a log, with a note if it lacks the calls that the query reads.
+    pub fn apply(&self, log: Log, reads: Reads, diagnostics: &mut Diagnostics) -> Result<Log> {
+        Ok(self.apply_to_all(vec![log], reads, diagnostics)?.remove(0))
+    }
+
+    /// [`Self::apply`] for several logs, of which only one needs to have each thread and function.
+    pub(super) fn apply_to_all(
         &self,
         logs: Vec<Log>,
         reads: Reads,
         diagnostics: &mut Diagnostics,
     ) -> Result<Vec<Log>> {
         self.check_times()?;
-        let mut census = Census::default();
-        logs.iter().for_each(|log| self.count(log, &mut census));
+        let mut matches = Matches::default();
+        logs.iter().for_each(|log| self.count(log, &mut matches));
         if let Some(first) = logs.first() {
-            self.check(census, first.symbols(), first.name())?;
+            self.check(matches, first.symbols(), first.name())?;
         }
         logs.into_iter()
             .map(|log| self.cut(log, reads, diagnostics))
@@ -97,8 +90,7 @@ impl CutFlags {
 
     pub(super) fn check_times(&self) -> Result<()> {
         if self.from.zip(self.to).is_some_and(|(from, to)| from > to) {
-            let message = "--from is later than --to; both count from the log's start";
-            bail!(wrong_usage(message));
+            return Err(Usage::FromAfterTo.into());
         }
         Ok(())
     }
@@ -139,23 +131,25 @@ impl CutFlags {
         Ok(log)
     }
 
-    /// Notes which of the threads and functions that the flags name are in `log`.
-    pub(super) fn count(&self, log: &Log, census: &mut Census) {
-        census.logs += 1;
+    /// Notes which of the threads and functions that the cut names are in `log`.
+    pub(super) fn count(&self, log: &Log, matches: &mut Matches) {
+        matches.logs += 1;
         if !self.threads.is_empty() {
-            census.tids.extend(log.threads().iter().map(Thread::tid));
+            matches.tids.extend(log.threads().iter().map(Thread::tid));
         }
-        if self.threads.iter().any(|tid| !census.tids.contains(tid)) {
-            census
+        if self.threads.iter().any(|tid| !matches.tids.contains(tid)) {
+            matches
                 .tids
                 .extend(log.side_threads().into_iter().map(|(_, tid, _)| tid));
         }
         for (index, query) in self.functions.iter().enumerate() {
             match log.symbols().find(query) {
-                Ok(_) => _ = census.functions.insert(index),
-                Err(error @ LookupError::Ambiguous { .. }) if census.ambiguity.is_none() => {
-                    census.ambiguity =
-                        Some(anyhow::Error::new(error).context(log.name().to_owned()));
+                Ok(_) => _ = matches.functions.insert(index),
+                Err(cause @ LookupError::Ambiguous { .. }) if matches.ambiguity.is_none() => {
+                    matches.ambiguity = Some(Error::Function {
+                        log: log.name().into(),
+                        cause,
+                    });
                 }
                 Err(_) => {}
             }
@@ -163,32 +157,36 @@ impl CutFlags {
     }
 
     /// Each thread and each name has to be in some log, and each name unambiguous in all.
-    pub(super) fn check(&self, census: Census, symbols: &Symbols, name: &str) -> Result<()> {
-        self.check_threads(&census, name)?;
-        census.ambiguity.map_or(Ok(()), Err)?;
+    pub(super) fn check(&self, matches: Matches, symbols: &Symbols, name: &str) -> Result<()> {
+        self.check_threads(&matches, name)?;
+        matches.ambiguity.map_or(Ok(()), Err)?;
         for (index, query) in self.functions.iter().enumerate() {
-            if !census.functions.contains(&index) {
+            if !matches.functions.contains(&index) {
                 find_function(symbols, name, query)?;
             }
         }
         Ok(())
     }
 
-    fn check_threads(&self, census: &Census, name: &str) -> Result<()> {
+    fn check_threads(&self, matches: &Matches, name: &str) -> Result<()> {
         const LISTED: usize = 10;
-        let known = &census.tids;
-        let Some(missing) = self.threads.iter().find(|tid| !known.contains(tid)) else {
+        let known = &matches.tids;
+        let Some(&tid) = self.threads.iter().find(|tid| !known.contains(tid)) else {
             return Ok(());
         };
         let listed: Vec<String> = known.iter().take(LISTED).map(u32::to_string).collect();
-        let listed = match known.len() {
+        let known = match known.len() {
             0 => "none".to_owned(),
             1..=LISTED => listed.join(", "),
             _ => format!("{} and more, which `fdr index` lists", listed.join(", ")),
         };
-        match census.logs {
-            1 => bail!("{name}: there is no thread {missing}; the log has {listed}"),
-            _ => bail!("there is no thread {missing}; the logs have {listed}"),
-        }
+        Err(match matches.logs {
+            1 => Error::NoThread {
+                log: name.into(),
+                tid,
+                known,
+            },
+            _ => Error::NoThreadInAny { tid, known },
+        })
     }
 }

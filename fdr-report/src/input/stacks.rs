@@ -1,46 +1,12 @@
-//! The flags and the remarks that concern the addresses in stacks.
+//! What to say of stacks whose binaries are missing.
 
-use std::path::PathBuf;
-
-use clap::Args;
-use fdr_analysis::frames::{Lookup, Missing, MissingBinary};
+use fdr_analysis::frames::{Missing, MissingBinary};
 use fdr_indexer::{Warning, WarningKind};
-use fdr_symbols::CodeFile;
 
-use super::CallsFlags;
-use crate::diagnostics::Diagnostics;
-
-/// Where the DWARF for stacks comes from, besides `-m`.
-#[derive(Args)]
-pub struct DebugFlags {
-    /// Look for debug files under .build-id in this folder too; repeat it for several
-    #[arg(long = "debug-dir", value_name = "FOLDER", value_parser = parse_folder)]
-    folders: Vec<PathBuf>,
-}
-
-fn parse_folder(text: &str) -> Result<PathBuf, &'static str> {
-    Some(PathBuf::from(text))
-        .filter(|path| path.is_dir())
-        .ok_or("there is no such folder")
-}
-
-impl DebugFlags {
-    /// These folders, and `-m` if it is a binary.
-    pub fn lookup(&self, calls: &CallsFlags) -> Lookup {
-        let mut lookup = Lookup::default();
-        lookup.binaries.extend(
-            calls
-                .map
-                .clone()
-                .filter(|path| CodeFile::open(path).is_ok()),
-        );
-        lookup.debug_folders.clone_from(&self.folders);
-        lookup
-    }
-}
+use crate::Diagnostics;
 
 /// Tells which modules have nothing but the log's names.
-pub fn tell_missing_binaries(
+pub fn note_missing_binaries(
     missing: &[MissingBinary],
     log_name: &str,
     diagnostics: &mut Diagnostics,

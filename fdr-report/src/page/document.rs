@@ -2,31 +2,30 @@
 
 use std::borrow::Cow;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::Write;
+use std::io::{self, Write};
 
-use anyhow::Result;
 use serde_json::Value;
 
 use crate::text::{Printable, count};
 
-const HTML: &str = include_str!("page/page.html");
-const STYLE: &str = include_str!("page/page.css");
+const HTML: &str = include_str!("assets/page.html");
+const STYLE: &str = include_str!("assets/page.css");
 const SCRIPT: &str = concat!(
-    include_str!("page/basics.js"),
-    include_str!("page/chart.js"),
-    include_str!("page/finding.js"),
-    include_str!("page/functions.js"),
-    include_str!("page/flame.js"),
-    include_str!("page/timeline.js"),
-    include_str!("page/phases.js"),
-    include_str!("page/losses.js"),
-    include_str!("page/main.js"),
+    include_str!("assets/basics.js"),
+    include_str!("assets/chart.js"),
+    include_str!("assets/finding.js"),
+    include_str!("assets/functions.js"),
+    include_str!("assets/flame.js"),
+    include_str!("assets/timeline.js"),
+    include_str!("assets/phases.js"),
+    include_str!("assets/losses.js"),
+    include_str!("assets/main.js"),
 );
 
-const MOST_DATA_BYTES: usize = 9_500_000;
-const LONGEST_NAME: usize = 1024;
+const MAX_DATA_BYTES: usize = 9_500_000;
+const MAX_NAME_BYTES: usize = 1024;
 /// The sections hold so few items that they fit with names this short, even if every byte is escaped.
-const SHORTEST_NAME: usize = 8;
+const MIN_NAME_BYTES: usize = 8;
 /// A sentence may hold several names.
 const NAMES_IN_A_TEXT: usize = 4;
 
@@ -40,7 +39,7 @@ pub struct Name {
 impl Name {
     pub fn new(name: &str) -> Self {
         let whole = Printable(name.as_bytes()).to_string();
-        let text = shorten(&whole, LONGEST_NAME).into_owned();
+        let text = shorten(&whole, MAX_NAME_BYTES).into_owned();
         let hash_of_whole = (text != whole).then(|| {
             let mut hasher = DefaultHasher::new();
             whole.hash(&mut hasher);
@@ -83,7 +82,7 @@ fn fit(mut data: Value, names: Vec<Name>, left_out: Vec<String>) -> String {
     let mut is_shortened = names.iter().any(|name| name.hash_of_whole.is_some());
     data["names"] = names.into_iter().map(|name| name.text).collect();
     data["left_out"] = left_out.into();
-    let mut longest = LONGEST_NAME;
+    let mut longest = MAX_NAME_BYTES;
     loop {
         is_shortened |= shorten_all(&mut data["names"], longest);
         is_shortened |= shorten_all(&mut data, longest * NAMES_IN_A_TEXT);
@@ -97,23 +96,28 @@ fn fit(mut data: Value, names: Vec<Name>, left_out: Vec<String>) -> String {
         }
         let json = data.to_string();
         let size = json.len() + json.matches('<').count() * 5;
-        if size <= MOST_DATA_BYTES || longest == SHORTEST_NAME {
+        if size <= MAX_DATA_BYTES || longest == MIN_NAME_BYTES {
             return json.replace('<', "\\u003c");
         }
         longest /= 2;
     }
 }
 
-pub fn write(
-    data: Value,
-    names: Vec<Name>,
-    left_out: Vec<String>,
-    out: &mut impl Write,
-) -> Result<()> {
-    // The data goes in last, so that nothing in it is taken for a place to fill.
-    let page = HTML
-        .replacen("/* style */", STYLE, 1)
-        .replacen("/* script */", SCRIPT, 1)
-        .replacen("/* data */", &fit(data, names, left_out), 1);
-    Ok(out.write_all(page.as_bytes())?)
+/// All that the page shows.
+pub struct Page {
+    pub(super) data: Value,
+    pub(super) names: Vec<Name>,
+    pub(super) left_out: Vec<String>,
+}
+
+impl Page {
+    /// Writes the HTML, with its style, scripts and data inside.
+    pub fn write(self, out: &mut impl Write) -> io::Result<()> {
+        // The data goes in last, so that nothing in it is taken for a place to fill.
+        let page = HTML
+            .replacen("/* style */", STYLE, 1)
+            .replacen("/* script */", SCRIPT, 1)
+            .replacen("/* data */", &fit(self.data, self.names, self.left_out), 1);
+        out.write_all(page.as_bytes())
+    }
 }

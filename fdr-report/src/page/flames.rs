@@ -1,18 +1,18 @@
 //! The flame graphs: of calls, samples and allocations.
 
-use anyhow::Result;
 use fdr_analysis::tree::{Amount, CUT, Direction, Options, Profile, Subject};
 use serde_json::{Value, json};
 
-use super::Draft;
-use crate::commands::shared::paths::marks_in_words;
-use crate::input::{has_calls, tell_missing_binaries};
+use super::draft::Draft;
+use crate::Result;
+use crate::input::{has_calls, note_missing_binaries};
 use crate::partial;
+use crate::paths::marks_in_words;
 use crate::text::{bytes, count, counted, duration};
 
-const MOST_NODES: usize = 5000;
-const MOST_LEVELS: usize = 200;
-const MOST_HOTTEST: usize = 10;
+const MAX_NODES: usize = 5000;
+const MAX_LEVELS: usize = 200;
+const MAX_HOTTEST: usize = 10;
 
 /// A graph for each thing that the log has.
 pub fn all(draft: &mut Draft<'_>) -> Result<Vec<Value>> {
@@ -20,7 +20,7 @@ pub fn all(draft: &mut Draft<'_>) -> Result<Vec<Value>> {
     options.lookup = draft.lookup.clone();
     let (logs, log) = (draft.logs, draft.log);
     let mut flames = Vec::new();
-    let mut has_told_of_binaries = false;
+    let mut has_noted_binaries = false;
     for (subject, of) in [
         (Subject::Calls, "calls"),
         (Subject::Cpu, "samples"),
@@ -39,8 +39,8 @@ pub fn all(draft: &mut Draft<'_>) -> Result<Vec<Value>> {
             continue;
         };
         let missing = profile.frames().map_or(&[][..], |frames| frames.missing());
-        if !missing.is_empty() && !std::mem::replace(&mut has_told_of_binaries, true) {
-            tell_missing_binaries(missing, log.name(), draft.diagnostics);
+        if !missing.is_empty() && !std::mem::replace(&mut has_noted_binaries, true) {
+            note_missing_binaries(missing, log.name(), draft.diagnostics);
         }
         flames.push(to_json(draft, &profile, subject, of));
     }
@@ -48,7 +48,7 @@ pub fn all(draft: &mut Draft<'_>) -> Result<Vec<Value>> {
 }
 
 fn to_json(draft: &mut Draft<'_>, profile: &Profile<'_>, subject: Subject, of: &str) -> Value {
-    let outline = profile.pruned(MOST_NODES, MOST_LEVELS);
+    let outline = profile.pruned(MAX_NODES, MAX_LEVELS);
     let mut left_out = Vec::new();
     if let Some(size) = outline.largest_left_out {
         let size = match subject {
@@ -58,11 +58,11 @@ fn to_json(draft: &mut Draft<'_>, profile: &Profile<'_>, subject: Subject, of: &
         };
         left_out.push(format!(
             "has its {} largest frames, and none left out has more than {size}",
-            count(MOST_NODES as u64)
+            count(MAX_NODES as u64)
         ));
     }
     if outline.is_cut_in_depth {
-        left_out.push(format!("ends at a depth of {MOST_LEVELS}"));
+        left_out.push(format!("ends at a depth of {MAX_LEVELS}"));
     }
     let left_out = (!left_out.is_empty()).then(|| {
         let what = left_out.join("; it ");
@@ -86,12 +86,12 @@ fn to_json(draft: &mut Draft<'_>, profile: &Profile<'_>, subject: Subject, of: &
         "nodes": nodes,
         "hottest": hottest(draft, profile, subject),
         "left_out": left_out,
-        "doubt": doubt(profile, subject),
+        "doubt": caveat(profile, subject),
     })
 }
 
 /// What in the graph is less sure than it looks.
-fn doubt(profile: &Profile<'_>, subject: Subject) -> Option<String> {
+fn caveat(profile: &Profile<'_>, subject: Subject) -> Option<String> {
     if subject == Subject::Calls {
         let marks = marks_in_words(|mark| profile.marked(mark));
         let incomplete = (!marks.is_empty()).then(|| {
@@ -127,7 +127,7 @@ fn hottest(draft: &mut Draft<'_>, profile: &Profile<'_>, subject: Subject) -> Ve
     };
     let mut walker = profile.walk(Direction::BottomUp);
     let (mut rows, mut has_node) = (Vec::new(), walker.down());
-    while has_node && rows.len() < MOST_HOTTEST {
+    while has_node && rows.len() < MAX_HOTTEST {
         let (own, all) = (size(walker.exclusive()), size(walker.inclusive()));
         rows.push(json!([draft.name(&walker.name()), own, all]));
         has_node = walker.next_sibling();

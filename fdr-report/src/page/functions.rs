@@ -2,16 +2,16 @@
 
 use std::cmp::Reverse;
 
-use anyhow::Result;
 use fdr_analysis::account::{Incomplete, Options, Row, account};
 use fdr_analysis::{Distribution, Statistics, TimedCall, distributions};
 use serde_json::{Value, json};
 
-use super::Draft;
-use crate::commands::shared::call_list::ListedCall;
+use super::draft::Draft;
+use crate::Result;
+use crate::call_list::ListedCall;
 use crate::text::count;
 
-const MOST_FUNCTIONS: usize = 2000;
+const MAX_FUNCTIONS: usize = 2000;
 
 pub struct Functions<'a> {
     /// Those with the most time, the most first.
@@ -32,13 +32,13 @@ impl<'a> Functions<'a> {
         let complete = measured.map(|statistics| statistics.count).sum();
         let incomplete = rows.iter().map(|row| row.incomplete).sum();
         rows.sort_unstable_by_key(|row| (Reverse(row.statistics.map(|all| all.sum)), row.function));
-        if all > MOST_FUNCTIONS {
-            rows.truncate(MOST_FUNCTIONS);
+        if all > MAX_FUNCTIONS {
+            rows.truncate(MAX_FUNCTIONS);
             draft.left_out.push(format!(
                 "Of {} functions, the table and the search for outliers have the {} with the most time; \
                  `fdr account` lists them all.",
                 count(all as u64),
-                count(MOST_FUNCTIONS as u64),
+                count(MAX_FUNCTIONS as u64),
             ));
         }
         let ids: Vec<_> = rows.iter().map(|row| row.function).collect();

@@ -3,7 +3,7 @@
 use fdr_indexer::{Log, Thread, WarningKind};
 use serde_json::{Value, json};
 
-use super::Draft;
+use super::draft::Draft;
 use super::functions::Functions;
 use crate::input::empty_note;
 
@@ -48,7 +48,7 @@ pub fn to_json(draft: &Draft<'_>, functions: &Functions<'_>) -> Value {
         ),
     ];
     let counts: Vec<_> = counts.iter().filter(|(count, _)| *count > 0).collect();
-    let warnings = draft.diagnostics.warnings().map(ToString::to_string);
+    let warnings = draft.diagnostics.warnings().map(|(_, it)| it.to_string());
     json!({
         "wrapped": wrapping(log, calls.entry_lost),
         "counts": counts,

@@ -4,19 +4,19 @@ use std::io::{self, Write};
 
 use serde_json::{Value, json};
 
-use crate::commands::explain::Prose;
+use crate::explain::TextSink;
 use crate::table::{Column, Table};
 use crate::text::Printable;
 
 #[derive(Default)]
-pub struct Passages {
+pub struct Paragraphs {
     done: Vec<Value>,
     /// Plain lines since the last paragraph or table.
     lines: Vec<u8>,
     has_paragraph: bool,
 }
 
-impl Passages {
+impl Paragraphs {
     fn end_lines(&mut self) {
         let lines = std::mem::take(&mut self.lines);
         let lines = String::from_utf8_lossy(&lines);
@@ -34,7 +34,7 @@ impl Passages {
     }
 }
 
-impl Write for Passages {
+impl Write for Paragraphs {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.lines.write(bytes)
     }
@@ -44,7 +44,7 @@ impl Write for Passages {
     }
 }
 
-impl Prose for Passages {
+impl TextSink for Paragraphs {
     fn paragraph(&mut self, text: &str, indent: &str) -> io::Result<()> {
         self.end_lines();
         let text = Printable(text.as_bytes()).to_string();

@@ -6,10 +6,10 @@ use std::path::Path;
 use fdr_indexer::Thread;
 use serde_json::{Value, json};
 
-use super::Draft;
+use super::draft::Draft;
 use crate::text::{Printable, counted};
 
-const MOST_THREADS: usize = 32;
+const MAX_THREADS: usize = 32;
 const OUTER_CALLS: usize = 8;
 const INNER_CALLS: usize = 32;
 
@@ -42,7 +42,7 @@ fn open_calls(draft: &mut Draft<'_>) -> Vec<Value> {
         .map(|thread| (thread, thread.unfinished_calls()))
         .filter(|(_, calls)| !calls.is_empty());
     let mut listed = Vec::new();
-    for (thread, mut calls) in busy.by_ref().take(MOST_THREADS) {
+    for (thread, mut calls) in busy.by_ref().take(MAX_THREADS) {
         let hidden = calls.len().saturating_sub(OUTER_CALLS + INNER_CALLS);
         if hidden > 0 {
             calls.drain(OUTER_CALLS..OUTER_CALLS + hidden);

@@ -2,19 +2,19 @@
 
 use std::cmp::Reverse;
 
-use anyhow::Result;
 use fdr_analysis::phases::Phases;
 use fdr_analysis::timeline::{MAX_LEVELS, call_nearest, timeline};
 use fdr_analysis::{Explanation, TimedCall};
 use fdr_indexer::EventKind;
 use serde_json::{Value, json};
 
-use super::Draft;
-use crate::commands::shared::call_list::ListedCall;
+use super::draft::Draft;
+use crate::Result;
+use crate::call_list::ListedCall;
 use crate::text::{Printable, count, counted, duration};
 
-const MOST_PAUSES: usize = 100;
-const MOST_PAYLOAD_BYTES: usize = 200;
+const MAX_PAUSES: usize = 100;
+const MAX_PAYLOAD_BYTES: usize = 200;
 
 /// The slowest of the slow calls, and a typical call unless it is the same.
 pub fn pair(draft: &mut Draft<'_>, found: &Explanation, phases: &Phases<'_>) -> Result<Value> {
@@ -72,7 +72,7 @@ fn to_json(
                 EventKind::User { payload, .. } => payload,
                 _ => &[],
             };
-            let shown = &payload[..payload.len().min(MOST_PAYLOAD_BYTES)];
+            let shown = &payload[..payload.len().min(MAX_PAYLOAD_BYTES)];
             let rest = if shown == payload { "" } else { "…" };
             let name = draft.name(&format!("{}{rest}", Printable(shown)));
             json!([name, offset(event.tick)])
@@ -105,11 +105,11 @@ fn to_json(
         let all = count(found.event_count);
         left_out.push(format!("has the first {} of {all} events", events.len()));
     }
-    if pauses.len() > MOST_PAUSES {
+    if pauses.len() > MAX_PAUSES {
         let all = count(pauses.len() as u64);
-        left_out.push(format!("has the {MOST_PAUSES} longest of {all} pauses"));
+        left_out.push(format!("has the {MAX_PAUSES} longest of {all} pauses"));
         pauses.sort_by_key(|(_, phase)| Reverse(phase.elapsed_ticks()));
-        pauses.truncate(MOST_PAUSES);
+        pauses.truncate(MAX_PAUSES);
     }
     let left_out = (!left_out.is_empty()).then(|| {
         let name = logs.symbols().name(call.function);

@@ -1,77 +1,70 @@
 //! The tree in JSON. It is written in a loop, since serde would recurse as deep as the stacks are.
 
-use std::io::Write;
+use std::io::{Result, Write};
 
-use anyhow::Result;
-use clap::ValueEnum;
-use fdr_analysis::tree::Walker;
+use fdr_analysis::tree::{Subject, Walker};
 use serde::Serialize;
 
-use super::{Of, View};
-use crate::commands::shared::paths::MARKS;
-use crate::commands::shared::remarks::lost_samples;
-use crate::diagnostics::Diagnostics;
+use super::Report;
+use super::notes::lost_samples;
+use crate::Diagnostics;
+use crate::input::subject_name;
+use crate::paths::MARKS;
 
-pub(super) fn write(
-    view: &View<'_>,
-    diagnostics: &mut Diagnostics,
-    out: &mut impl Write,
-) -> Result<()> {
-    // The fields of an amount's value: the total, the node's, the inclusive and the exclusive.
-    let value_fields = match view.of {
-        Of::Calls | Of::Backtraces => None,
-        Of::Allocs => Some(["total_bytes", "bytes", "inclusive_bytes", "exclusive_bytes"]),
-        Of::Samples | Of::Cpu => Some([
-            "total_cpu_ns",
-            "cpu_ns",
-            "inclusive_cpu_ns",
-            "exclusive_cpu_ns",
-        ]),
-    };
-    out.write_all(b"{")?;
-    field(
-        out,
-        "of",
-        view.of
-            .to_possible_value()
-            .as_ref()
-            .map(|value| value.get_name()),
-    )?;
-    field(out, "bottom_up", view.flags.bottom_up)?;
-    field(out, "total", view.profile.total().count)?;
-    if let Some([total, ..]) = value_fields {
-        field(out, total, view.profile.total().value)?;
-    }
-    if view.profile.includes_off() {
-        field(out, "includes_off", true)?;
-    }
-    if view.of != Of::Calls {
-        let (overwritten, dropped) = lost_samples(view.logs);
-        field(out, "cut", view.profile.cut().count)?;
-        field(out, "overwritten_samples", overwritten)?;
-        field(out, "dropped_samples", dropped)?;
-    }
-    out.write_all(b"\"roots\":[")?;
-
-    let mut walker = view.walk();
-    'nodes: loop {
-        if !view.down(&mut walker, diagnostics) {
-            loop {
-                if walker.depth() == 0 {
-                    break 'nodes;
-                }
-                out.write_all(b"]}")?;
-                if walker.next_sibling() {
-                    break out.write_all(b",")?;
-                }
-                walker.up();
+impl Report<'_> {
+    /// Writes the JSON of `fdr tree`, with the warnings.
+    pub fn write_json(&self, diagnostics: &mut Diagnostics, out: &mut impl Write) -> Result<()> {
+        // The fields of an amount's value: the total, the node's, the inclusive and the exclusive.
+        let value_fields = match self.of {
+            Subject::Allocations => {
+                Some(["total_bytes", "bytes", "inclusive_bytes", "exclusive_bytes"])
             }
+            Subject::Samples | Subject::Cpu => Some([
+                "total_cpu_ns",
+                "cpu_ns",
+                "inclusive_cpu_ns",
+                "exclusive_cpu_ns",
+            ]),
+            _ => None,
+        };
+        out.write_all(b"{")?;
+        field(out, "of", subject_name(self.of))?;
+        field(out, "bottom_up", self.bottom_up)?;
+        field(out, "total", self.profile.total().count)?;
+        if let Some([total, ..]) = value_fields {
+            field(out, total, self.profile.total().value)?;
         }
-        open_node(&walker, value_fields, out)?;
+        if self.profile.includes_off() {
+            field(out, "includes_off", true)?;
+        }
+        if self.of != Subject::Calls {
+            let (overwritten, dropped) = lost_samples(self.profile.logs());
+            field(out, "cut", self.profile.cut().count)?;
+            field(out, "overwritten_samples", overwritten)?;
+            field(out, "dropped_samples", dropped)?;
+        }
+        out.write_all(b"\"roots\":[")?;
+
+        let mut walker = self.walk();
+        'nodes: loop {
+            if !self.down(&mut walker, diagnostics) {
+                loop {
+                    if walker.depth() == 0 {
+                        break 'nodes;
+                    }
+                    out.write_all(b"]}")?;
+                    if walker.next_sibling() {
+                        break out.write_all(b",")?;
+                    }
+                    walker.up();
+                }
+            }
+            open_node(&walker, value_fields, out)?;
+        }
+        out.write_all(b"],\n\"warnings\":")?;
+        serde_json::to_writer(&mut *out, diagnostics)?;
+        out.write_all(b"}\n")
     }
-    out.write_all(b"],\n\"warnings\":")?;
-    serde_json::to_writer(&mut *out, diagnostics)?;
-    Ok(out.write_all(b"}\n")?)
 }
 
 fn open_node(
@@ -105,7 +98,7 @@ fn open_node(
     if !marks.is_empty() {
         field(out, "marks", marks)?;
     }
-    Ok(out.write_all(b"\"children\":[")?)
+    out.write_all(b"\"children\":[")
 }
 
 /// Writes a field that another follows.
@@ -114,5 +107,5 @@ fn field(out: &mut impl Write, name: &str, value: impl Serialize) -> Result<()> 
         out.write_all(piece.as_bytes())?;
     }
     serde_json::to_writer(&mut *out, &value)?;
-    Ok(out.write_all(b",")?)
+    out.write_all(b",")
 }

@@ -2,14 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::Result;
 use fdr_analysis::frames::FrameTable;
-use fdr_analysis::tree::{CUT, Options, Profile};
+use fdr_analysis::tree::{CUT, Options, Profile, Subject};
 use fdr_indexer::{Log, LogSet};
 
-use crate::diagnostics::Diagnostics;
-use crate::input::{CallsFlags, Of, other_commands, tell_missing_binaries};
+use crate::input::{Cut, has_subject, note_missing_binaries, other_commands};
 use crate::text::{count, counted};
+use crate::{Diagnostics, Result};
 
 /// The samples of all kinds that newer ones replaced, and those that could not be kept.
 pub fn lost_samples(logs: &LogSet) -> (u64, u64) {
@@ -22,13 +21,14 @@ pub fn lost_samples(logs: &LogSet) -> (u64, u64) {
     })
 }
 
-pub fn tell(of: Of, profile: &Profile<'_>, calls: &CallsFlags, diagnostics: &mut Diagnostics) {
+/// Notes what `profile` lacks, or why it is empty.
+pub fn note_profile(of: Subject, profile: &Profile<'_>, part: &Cut, diagnostics: &mut Diagnostics) {
     let logs = profile.logs();
     let Some(frames) = profile.frames() else {
         return;
     };
     let name = logs.logs()[0].name();
-    tell_missing_binaries(frames.missing(), name, diagnostics);
+    note_missing_binaries(frames.missing(), name, diagnostics);
     let mut note = |message: String| diagnostics.note(name, &message);
 
     let (total, cut, unsure) = (
@@ -37,12 +37,15 @@ pub fn tell(of: Of, profile: &Profile<'_>, calls: &CallsFlags, diagnostics: &mut
         profile.cut_before_root().count,
     );
     let noun = match of {
-        Of::Allocs => "allocation",
+        Subject::Allocations => "allocation",
         _ => "sample",
     };
     if total == 0 {
-        note(why_empty(of, logs, calls));
-    } else if of == Of::Samples && Of::Backtraces.is_in(logs) && Of::Cpu.is_in(logs) {
+        note(why_empty(of, logs, part));
+    } else if of == Subject::Samples
+        && has_subject(logs, Subject::Backtraces)
+        && has_subject(logs, Subject::Cpu)
+    {
         note("the tree holds both samples of CPU time and backtraces; --of cpu and --of backtraces part them".into());
     }
     if cut > 0 {
@@ -67,7 +70,7 @@ pub fn tell(of: Of, profile: &Profile<'_>, calls: &CallsFlags, diagnostics: &mut
 }
 
 /// For an output that holds samples of all kinds, and has no [`Profile`].
-pub fn tell_of_all_samples(
+pub fn note_all_samples(
     logs: &LogSet,
     options: &Options,
     diagnostics: &mut Diagnostics,
@@ -83,7 +86,7 @@ pub fn tell_of_all_samples(
     }
     if !frames.is_empty() {
         let table = FrameTable::of(logs, frames.into_values(), &options.lookup)?;
-        tell_missing_binaries(table.missing(), log.name(), diagnostics);
+        note_missing_binaries(table.missing(), log.name(), diagnostics);
     }
     for class in &options.classes {
         if !classes.contains(class.as_bytes()) {
@@ -94,7 +97,7 @@ pub fn tell_of_all_samples(
 }
 
 /// For a tree that was to show lines.
-pub fn tell_if_no_lines(profile: &Profile<'_>, diagnostics: &mut Diagnostics) {
+pub fn note_if_no_lines(profile: &Profile<'_>, diagnostics: &mut Diagnostics) {
     let Some(frames) = profile.frames().filter(|_| profile.total().count > 0) else {
         return;
     };
@@ -105,20 +108,20 @@ pub fn tell_if_no_lines(profile: &Profile<'_>, diagnostics: &mut Diagnostics) {
     }
 }
 
-fn why_empty(of: Of, logs: &LogSet, calls: &CallsFlags) -> String {
+fn why_empty(of: Subject, logs: &LogSet, part: &Cut) -> String {
     const LISTED: usize = 10;
     let samples = logs.logs().iter().flat_map(Log::samples);
     let classes: BTreeSet<&[u8]> = samples
-        .filter(|sample| of.subject().includes(sample.kind))
+        .filter(|sample| of.includes(sample.kind))
         .map(|sample| sample.class)
         .collect();
     if classes.is_empty() {
         let (what, source) = match of {
-            Of::Allocs => ("allocations", "`fdr record --alloc` takes them"),
-            Of::Backtraces => ("backtraces", "the program takes them with `backtrace()`"),
+            Subject::Allocations => ("allocations", "`fdr record --alloc` takes them"),
+            Subject::Backtraces => ("backtraces", "the program takes them with `backtrace()`"),
             _ => ("samples", "`fdr record --sample 1000` takes them"),
         };
-        if calls.narrows_samples() {
+        if part.narrows_samples() {
             return format!(
                 "no {what} lie within --thread, --from, --to and --function; `fdr index` shows what each thread has"
             );

@@ -6,10 +6,9 @@ use std::io::{self, Write};
 use fdr_analysis::Stat;
 use fdr_analysis::account::Row;
 use fdr_export::{Scientific, escape_csv_formula};
-
-use super::Report;
-use crate::partial;
-use crate::text::Printable;
+use fdr_report::account::Report;
+use fdr_report::partial;
+use fdr_report::text::Printable;
 
 pub(super) fn write_text(report: &Report<'_>, out: &mut impl Write) -> io::Result<()> {
     writeln!(

@@ -1,11 +1,8 @@
 //! The flags that sort the rows and keep the first of them.
 
-use std::cmp::Reverse;
-
 use clap::{Args, ValueEnum};
 use fdr_analysis::Stat;
-use fdr_analysis::account::Row;
-use fdr_symbols::{Symbol, Symbols};
+use fdr_report::account::{Order, SortKey};
 
 #[derive(Args)]
 pub struct OrderFlags {
@@ -47,36 +44,23 @@ enum Direction {
 }
 
 impl OrderFlags {
-    /// Rows that tie keep their order, whatever the direction.
-    pub fn apply(&self, rows: &mut Vec<Row<'_>>, symbols: &Symbols) {
-        let by = |stat| {
-            move |row: &Row<'_>| {
-                row.statistics
-                    .map(|statistics| statistics.get(stat))
-                    .unwrap_or(0)
-            }
-        };
-        match self.sort {
-            Field::Funcid => self.sort_by(rows, |row| row.function),
-            Field::Count => self.sort_by(rows, by(Stat::Count)),
-            Field::Min => self.sort_by(rows, by(Stat::Min)),
-            Field::Med => self.sort_by(rows, by(Stat::Median)),
-            Field::P90 => self.sort_by(rows, by(Stat::P90)),
-            Field::P99 => self.sort_by(rows, by(Stat::P99)),
-            Field::Max => self.sort_by(rows, by(Stat::Max)),
-            Field::Sum => self.sort_by(rows, by(Stat::Sum)),
-            Field::Func => self.sort_by(rows, |row| symbols.get(row.function).map(Symbol::name)),
-            Field::SelfTime => self.sort_by(rows, |row| row.self_ticks),
-        }
-        if let Some(top @ 1..) = self.top.and_then(|top| usize::try_from(top).ok()) {
-            rows.truncate(top);
-        }
-    }
-
-    fn sort_by<K: Ord>(&self, rows: &mut [Row<'_>], key: impl Fn(&Row<'_>) -> K) {
-        match self.sortorder {
-            Direction::Asc => rows.sort_by_cached_key(key),
-            Direction::Dsc => rows.sort_by_cached_key(|row| Reverse(key(row))),
+    pub fn order(&self) -> Order {
+        let top = self.top.and_then(|top| usize::try_from(top).ok());
+        Order {
+            key: match self.sort {
+                Field::Funcid => SortKey::Id,
+                Field::Count => SortKey::Stat(Stat::Count),
+                Field::Min => SortKey::Stat(Stat::Min),
+                Field::Med => SortKey::Stat(Stat::Median),
+                Field::P90 => SortKey::Stat(Stat::P90),
+                Field::P99 => SortKey::Stat(Stat::P99),
+                Field::Max => SortKey::Stat(Stat::Max),
+                Field::Sum => SortKey::Stat(Stat::Sum),
+                Field::Func => SortKey::Name,
+                Field::SelfTime => SortKey::SelfTime,
+            },
+            descending: matches!(self.sortorder, Direction::Dsc),
+            top: top.filter(|&top| top > 0),
         }
     }
 }

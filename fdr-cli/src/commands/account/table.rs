@@ -3,11 +3,10 @@
 use std::io::{self, Write};
 
 use fdr_analysis::Stat;
-
-use super::{Report, describe_incomplete};
-use crate::table::Column::{Left, Right};
-use crate::table::Table;
-use crate::{partial, text};
+use fdr_report::account::{Report, describe_incomplete};
+use fdr_report::table::Column::{Left, Right};
+use fdr_report::table::Table;
+use fdr_report::{partial, text};
 
 pub(super) fn write(report: &Report<'_>, out: &mut impl Write) -> io::Result<()> {
     let mut table = Table::new([

@@ -8,15 +8,17 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 use clap::Args;
-use fdr_analysis::tree::Profile;
+use fdr_analysis::tree::{Profile, Subject};
 use fdr_export::Format::Stacks;
 use fdr_export::{Options, StackFormat};
 use fdr_indexer::EventOrder;
+use fdr_report::input::{OpenOptions, Reads};
+use fdr_report::paths::marks_in_words;
+use fdr_report::tree::{note_all_samples, note_profile};
 
-use crate::commands::shared::paths::marks_in_words;
-use crate::commands::shared::remarks;
 use crate::diagnostics::{Diagnostics, wrong_usage};
-use crate::input::{CallsFlags, DemangleFlags, Naming, Of, Reads, SubjectFlags};
+use crate::guard::Guard;
+use crate::input::{CallsFlags, DemangleFlags, Of, SubjectFlags};
 use crate::output::OutputFlags;
 use format::{Content, Format};
 
@@ -89,14 +91,14 @@ impl Convert {
             }
             Content::Records => return Ok(Reads::Calls),
             Content::Everything => return Ok(Reads::CallsOrSamples),
-            Content::OneSubject => return Ok(self.subject.reads(has_classes)),
+            Content::OneSubject => return Ok(self.subject.stacks().reads(has_classes)),
         };
         bail!(wrong_usage(message))
     }
 
     /// What a profile lacks. Its formats have no place for marks.
-    fn remark(&self, of: Of, profile: &Profile<'_>, diagnostics: &mut Diagnostics) {
-        remarks::tell(of, profile, &self.calls, diagnostics);
+    fn add_notes(&self, of: Subject, profile: &Profile<'_>, diagnostics: &mut Diagnostics) {
+        note_profile(of, profile, &self.calls.input().cut, diagnostics);
         let marks = marks_in_words(|mark| profile.marked(mark));
         if !marks.is_empty() {
             let message = format!(
@@ -107,7 +109,7 @@ impl Convert {
     }
 
     /// For a raw log that got a name which promises something else.
-    fn tell_if_misnamed(&self, diagnostics: &mut Diagnostics) {
+    fn note_if_misnamed(&self, diagnostics: &mut Diagnostics) {
         const OTHERS: [&str; 7] = ["json", "jsonl", "csv", "yaml", "html", "gz", "zst"];
         if let Some(path) = self.output.path()
             && let Some(end) = path.extension()
@@ -134,50 +136,51 @@ impl Convert {
         Ok(())
     }
 
-    pub fn run(&self, diagnostics: &mut Diagnostics) -> Result<()> {
+    pub fn run(&self, guard: &Guard, diagnostics: &mut Diagnostics) -> Result<()> {
         let by_extension = || Format::of_file(self.output.path()?);
         let chosen = self.format.or_else(by_extension).unwrap_or(Format::Raw);
         let Some((format, binary_name)) = chosen.exported() else {
-            return self.write_parquet(diagnostics);
+            return self.write_parquet(guard, diagnostics);
         };
         let content = chosen.content();
         self.check_flags(content)?;
         let mangled = self.demangle.keeps_mangled();
-        let naming = Naming {
+        let open_options = OpenOptions {
             mangled,
             reads: self.reads(content)?,
             locations: format == Stacks(StackFormat::Pprof),
-            ..Naming::default()
+            ..OpenOptions::default()
         };
-        let mut output = self.output.open(self.calls.inputs(&self.logs))?;
+        let (input, stacks) = (self.calls.input(), self.subject.stacks());
+        let mut output = self.output.open(guard, input.files(&self.logs))?;
         if let Some(name) = binary_name {
             output = output.binary(name)?;
         }
-        let logs = self.calls.open(&self.logs, naming, diagnostics)?;
+        let logs = input.open(&self.logs, open_options, guard, diagnostics)?;
         let log = &logs.logs()[0];
 
         let mut options = Options::default();
         options.symbolize = self.symbolize;
-        options.stacks = self.subject.options(&self.calls);
+        options.stacks = stacks.options(&input);
         (options.stacks.mangled, options.stacks.per_thread) = (mangled, self.per_thread);
         options.max_depth = self.max_depth;
         if let Stacks(format) = format {
-            let of = self.subject.choose(&logs, !self.subject.classes.is_empty());
-            options.of = of.subject();
+            let of = stacks.choose(&logs, !stacks.classes.is_empty());
+            options.of = of;
             let profile = format
                 .profile(&logs, &options)
                 .with_context(|| log.name().to_owned())?;
             diagnostics.warn_of(&logs);
-            self.remark(of, &profile, diagnostics);
+            self.add_notes(of, &profile, diagnostics);
             let left_out = output.write(|out| Ok(format.write(&profile, &options, out)?))?;
             diagnostics.warn(log.name(), left_out);
             return Ok(());
         }
         if content == Content::Everything {
-            remarks::tell_of_all_samples(&logs, &options.stacks, diagnostics)?;
+            note_all_samples(&logs, &options.stacks, diagnostics)?;
         }
         if self.format.is_none() && format == fdr_export::Format::Raw {
-            self.tell_if_misnamed(diagnostics);
+            self.note_if_misnamed(diagnostics);
         }
         if !self.sort {
             options.order = EventOrder::Thread;

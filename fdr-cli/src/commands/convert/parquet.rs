@@ -4,10 +4,11 @@ use anyhow::{Result, bail};
 use clap::ValueEnum;
 use fdr_export::tables::{self, Selection};
 use fdr_indexer::EventOrder;
+use fdr_report::input::{OpenOptions, Reads};
 
 use super::Convert;
 use crate::diagnostics::{Diagnostics, wrong_usage};
-use crate::input::{Naming, Reads};
+use crate::guard::Guard;
 
 /// The values of `--table`.
 #[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
@@ -38,7 +39,7 @@ impl Convert {
         bail!(wrong_usage(message))
     }
 
-    pub(super) fn write_parquet(&self, diagnostics: &mut Diagnostics) -> Result<()> {
+    pub(super) fn write_parquet(&self, guard: &Guard, diagnostics: &mut Diagnostics) -> Result<()> {
         let table = self.table.unwrap_or_default();
         self.check_parquet_flags(table)?;
         let (table, reads) = match table {
@@ -48,19 +49,20 @@ impl Convert {
             Table::Phases => (tables::Table::Phases, Reads::SideRecords),
             Table::Blocks => (tables::Table::Blocks, Reads::SideRecords),
         };
-        let files = self.calls.find(&self.logs, diagnostics)?;
+        let input = self.calls.input();
+        let files = input.find(&self.logs, diagnostics)?;
         let output = self
             .output
-            .open(self.calls.inputs(&files.paths))?
+            .open(guard, input.files(&files.paths))?
             .binary("parquet")?;
-        let naming = Naming {
+        let options = OpenOptions {
             mangled: self.demangle.keeps_mangled(),
             reads,
-            ..Naming::default()
+            ..OpenOptions::default()
         };
-        let logs = self.calls.open_archive(&files, naming, diagnostics)?;
+        let logs = input.open_archive(&files, options, guard, diagnostics)?;
 
-        let (stacks, mut selection) = (self.subject.options(&self.calls), Selection::default());
+        let (stacks, mut selection) = (self.subject.stacks().options(&input), Selection::default());
         (selection.lookup, selection.classes, selection.no_inline) =
             (stacks.lookup, stacks.classes, stacks.no_inline);
         if !self.sort {

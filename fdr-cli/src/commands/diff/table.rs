@@ -4,11 +4,12 @@ use std::io::{self, Write};
 
 use fdr_analysis::diff::{self, Change, Measure};
 use fdr_indexer::LogSet;
+use fdr_report::diff::{kind_in_words, nanoseconds, percent, subject};
+use fdr_report::table::Column::{Left, Right};
+use fdr_report::table::Table;
+use fdr_report::text::{self, Printable};
 
-use super::{Diff, kind_in_words, nanoseconds, percent, subject};
-use crate::table::Column::{Left, Right};
-use crate::table::Table;
-use crate::text::{self, Printable};
+use super::Diff;
 
 pub(super) fn write(
     flags: &Diff,

@@ -5,9 +5,9 @@ use std::io::{self, Write};
 use fdr_format::extension::Phase;
 use fdr_format::extension::{BlockStart, Frame, Sample};
 use fdr_format::{Arguments, EventTime, Extension};
+use fdr_report::text::Printable;
 
 use super::record::{function_label, write_time};
-use crate::text::Printable;
 
 /// Writes the line of an extension, which ends with its time.
 pub fn write_extension(

@@ -10,9 +10,11 @@ use anyhow::Result;
 use clap::Args;
 use fdr_format::{BlockVerifier, RecordVisitor};
 use fdr_indexer::{Log, RawRecord, SourceFormat, Warning, WarningKind};
+use fdr_report::Diagnostics;
+use fdr_report::input::empty_note;
 
-use crate::diagnostics::Diagnostics;
-use crate::input::{LogFlags, empty_note};
+use crate::guard::Guard;
+use crate::input::LogFlags;
 use crate::output::OutputFlags;
 use layout::Printer;
 
@@ -32,9 +34,9 @@ pub struct Dump {
 }
 
 impl Dump {
-    pub fn run(&self, diagnostics: &mut Diagnostics) -> Result<()> {
-        let output = self.output.open([self.log.path()])?;
-        let log = self.log.open()?;
+    pub fn run(&self, guard: &Guard, diagnostics: &mut Diagnostics) -> Result<()> {
+        let output = self.output.open(guard, [self.log.path()])?;
+        let log = self.log.open(guard)?;
         let is_verified = self.verify && log.format() == SourceFormat::Fdr;
         let mut verifier = is_verified.then(|| BlockVerifier::new(log.header().version));
         output.write(|out| Ok(self.print(&log, &mut verifier, out)?))?;

@@ -3,8 +3,7 @@
 use std::io::{self, Write};
 
 use fdr_format::{BasicRecord, EventTime, FunctionKind, FunctionRecord, Record};
-
-use crate::text::Printable;
+use fdr_report::text::Printable;
 
 /// How the line of a function record starts.
 pub fn function_label(kind: FunctionKind) -> &'static str {

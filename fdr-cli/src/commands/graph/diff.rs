@@ -3,10 +3,12 @@
 use anyhow::Result;
 use clap::Args;
 use fdr_analysis::call_graph::{self, DiffOptions};
+use fdr_report::Diagnostics;
+use fdr_report::graph::note_incomplete;
 
-use super::flags::{StyleFlags, note_incomplete};
+use super::flags::StyleFlags;
 use crate::commands::shared::runs::RunsFlags;
-use crate::diagnostics::Diagnostics;
+use crate::guard::Guard;
 
 /// The flags of `fdr graph-diff`.
 #[derive(Args)]
@@ -48,8 +50,8 @@ pub struct GraphDiff {
 }
 
 impl GraphDiff {
-    pub fn run(&self, diagnostics: &mut Diagnostics) -> Result<()> {
-        let (output, logs) = self.runs.open(diagnostics)?;
+    pub fn run(&self, guard: &Guard, diagnostics: &mut Diagnostics) -> Result<()> {
+        let (output, logs) = self.runs.open(guard, diagnostics)?;
         let style = self.style.style();
         let mut options = DiffOptions::default();
         options.include_unwound = [self.deduce_sibling_calls_1, self.deduce_sibling_calls_2]

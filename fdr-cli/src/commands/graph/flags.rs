@@ -4,9 +4,6 @@ use clap::{Args, ValueEnum};
 use fdr_analysis::Stat;
 use fdr_export::DotStyle;
 
-use crate::diagnostics::Diagnostics;
-use crate::text;
-
 /// The flags that choose labels and colours. Each command takes the other's spellings too.
 #[derive(Args)]
 pub struct StyleFlags {
@@ -90,13 +87,5 @@ impl StyleFlags {
             (self.vertex_label.stat(), self.color_vertices.stat());
         style.name_length = self.vertex_label_trun.try_into().unwrap_or(usize::MAX);
         style
-    }
-}
-
-/// DOT has no place for the calls that do not count, so their number is told.
-pub fn note_incomplete(incomplete: u64, file: &str, diagnostics: &mut Diagnostics) {
-    if incomplete > 0 {
-        let calls = text::counted(incomplete, "incomplete call");
-        diagnostics.note(file, &format!("the edges and figures leave out {calls}"));
     }
 }

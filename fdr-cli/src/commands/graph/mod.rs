@@ -2,18 +2,20 @@
 
 pub mod diff;
 mod flags;
-mod json;
 
 use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::{Args, ValueEnum};
-use fdr_analysis::call_graph::{CallGraph, Options};
+use fdr_analysis::call_graph::Options;
+use fdr_report::Diagnostics;
+use fdr_report::graph::{Report, note_incomplete};
+use fdr_report::input::Reads;
 
-use crate::diagnostics::Diagnostics;
-use crate::input::{CallsFlags, Naming};
+use crate::guard::Guard;
+use crate::input::CallsFlags;
 use crate::output::OutputFlags;
-use flags::{StyleFlags, note_incomplete};
+use flags::StyleFlags;
 
 /// The flags of `fdr graph`.
 #[derive(Args)]
@@ -56,26 +58,28 @@ enum Format {
 }
 
 impl Graph {
-    pub fn run(&self, diagnostics: &mut Diagnostics) -> Result<()> {
-        let output = self.output.open(self.calls.inputs(&self.logs))?;
-        let logs = self
-            .calls
-            .open(&self.logs, Naming::default(), diagnostics)?;
+    pub fn run(&self, guard: &Guard, diagnostics: &mut Diagnostics) -> Result<()> {
+        let input = self.calls.input();
+        let output = self.output.open(guard, input.files(&self.logs))?;
+        let logs = input.open(&self.logs, Reads::Calls.into(), guard, diagnostics)?;
         let style = self.style.style();
         let mut options = Options::default();
         options.include_unwound = self.deduce_sibling_calls;
         options.vertex_percentiles = self.format == Format::Json
             || style.vertex_stats().iter().any(|stat| stat.is_percentile());
-        let graph = CallGraph::new(&logs, options)?;
-        diagnostics.warn_of(&logs);
+        let report = Report::of(&logs, options, diagnostics)?;
         if self.format == Format::Json {
-            return output.write_json(&json::report(&graph, &logs, diagnostics));
+            return output.write_json(&diagnostics.after(&report));
         }
         let names: Vec<_> = logs.logs().iter().map(|log| log.name()).collect();
-        note_incomplete(graph.incomplete_calls(), &names.join(", "), diagnostics);
+        note_incomplete(
+            report.graph.incomplete_calls(),
+            &names.join(", "),
+            diagnostics,
+        );
         output.write(|out| {
             Ok(fdr_export::write_graph(
-                &graph,
+                &report.graph,
                 logs.symbols(),
                 &style,
                 out,

@@ -1,15 +1,15 @@
 //! `fdr index`: a log's threads and blocks.
 
-mod report;
 mod table;
 
 use anyhow::Result;
 use clap::Args;
+use fdr_report::Diagnostics;
+use fdr_report::index::Report;
 
-use crate::diagnostics::Diagnostics;
-use crate::input::{LogFlags, empty_note};
+use crate::guard::Guard;
+use crate::input::LogFlags;
 use crate::output::{Form, FormFlag, OutputFlags};
-use report::Report;
 
 /// The flags of `fdr index`.
 #[derive(Args)]
@@ -30,19 +30,13 @@ pub struct Index {
 }
 
 impl Index {
-    pub fn run(&self, diagnostics: &mut Diagnostics) -> Result<()> {
-        let output = self.output.open([self.log.path()])?;
-        let log = self.log.open()?;
-        let index = log.index();
-        if let Some(note) = empty_note(&log) {
-            diagnostics.note(log.name(), &note);
-        }
-        diagnostics.warn(log.name(), log.warnings());
-        diagnostics.note_filter(&log);
-        let report = Report::new(&log, &index, diagnostics);
+    pub fn run(&self, guard: &Guard, diagnostics: &mut Diagnostics) -> Result<()> {
+        let output = self.output.open(guard, [self.log.path()])?;
+        let log = self.log.open(guard)?;
+        let report = Report::of(&log, diagnostics);
         match self.form.format {
-            Form::Table => output.write(|out| Ok(report.write_table(self.blocks, out)?)),
-            Form::Json => output.write_json(&report),
+            Form::Table => output.write(|out| Ok(table::write(&report, self.blocks, out)?)),
+            Form::Json => output.write_json(&diagnostics.after(&report)),
         }
     }
 }

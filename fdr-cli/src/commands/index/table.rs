@@ -2,112 +2,109 @@
 
 use std::io::{self, Write};
 
-use super::report::{OffReport, Report, ThreadReport, Totals};
-use crate::table::Column::{Left, Right};
-use crate::table::Table;
-use crate::text::{self, Printable, count, counted};
+use fdr_report::index::{OffReport, Report, ThreadReport, Totals};
+use fdr_report::table::Column::{Left, Right};
+use fdr_report::table::Table;
+use fdr_report::text::{self, Printable, count, counted};
 
-impl Report<'_> {
-    pub fn write_table(&self, by_block: bool, out: &mut impl Write) -> io::Result<()> {
-        let mut table = Table::new([
-            Right("pid"),
-            Right("tid"),
-            Left("name"),
-            Right(if by_block { "offset" } else { "blocks" }),
-            Right("records"),
-            Right("samples"),
-            Right("bytes"),
-            Right("start"),
-            Right("span"),
-            Right("overwritten"),
-            Right("dropped"),
-        ]);
-        for thread in &self.threads {
-            if by_block {
-                for block in &thread.blocks {
-                    let name = if block.tables {
-                        Some("(tables)")
-                    } else {
-                        thread.name
-                    };
-                    table.push(row(thread, name, block.offset.to_string(), &block.totals));
-                }
-            } else {
-                table.push(row(
-                    thread,
-                    thread.name.or((!thread.is_real()).then_some("(tables)")),
-                    count(thread.blocks.len() as u64),
-                    &thread.totals,
-                ));
+pub fn write(report: &Report<'_>, by_block: bool, out: &mut impl Write) -> io::Result<()> {
+    let mut table = Table::new([
+        Right("pid"),
+        Right("tid"),
+        Left("name"),
+        Right(if by_block { "offset" } else { "blocks" }),
+        Right("records"),
+        Right("samples"),
+        Right("bytes"),
+        Right("start"),
+        Right("span"),
+        Right("overwritten"),
+        Right("dropped"),
+    ]);
+    for thread in &report.threads {
+        if by_block {
+            for block in &thread.blocks {
+                let name = if block.tables {
+                    Some("(tables)")
+                } else {
+                    thread.name.as_deref()
+                };
+                table.push(row(thread, name, block.offset.to_string(), &block.totals));
             }
+        } else {
+            table.push(row(
+                thread,
+                thread
+                    .name
+                    .as_deref()
+                    .or((!thread.is_real()).then_some("(tables)")),
+                count(thread.blocks.len() as u64),
+                &thread.totals,
+            ));
         }
-        self.write_summary(out)?;
-        if !self.threads.is_empty() {
-            writeln!(out)?;
-        }
-        table.write(out)?;
-        OffReport::write_table(&self.switched_off, out)
     }
-
-    fn write_summary(&self, out: &mut impl Write) -> io::Result<()> {
-        let Self {
-            format,
-            version,
-            totals,
-            ..
-        } = self;
-        write!(
-            out,
-            "{format} log, version {version}, clock {}",
-            text::rate(self.ticks_per_second)
-        )?;
-        if let Some(reason) = self.reason {
-            write!(out, ", reason: {}", Printable(reason.as_bytes()))?;
-        }
-        let blocks = self
-            .threads
-            .iter()
-            .map(|thread| thread.blocks.len() as u64)
-            .sum();
-        let mut parts = vec![
-            counted(
-                self.threads
-                    .iter()
-                    .filter(|thread| thread.is_real())
-                    .count() as u64,
-                "thread",
-            ),
-            counted(blocks, "block"),
-            counted(totals.function_records, "function record"),
-        ];
-        let rare = [
-            (totals.user_events, "user event"),
-            (totals.samples, "sample"),
-            (totals.phases, "phase"),
-            (totals.overwritten_events, "overwritten event"),
-            (totals.dropped_events, "dropped event"),
-            (self.dropped_names, "dropped name"),
-            (self.overwritten_samples, "overwritten sample"),
-            (self.dropped_samples, "dropped sample"),
-            (self.overwritten_phases, "overwritten phase"),
-            (self.dropped_phases, "dropped phase"),
-        ];
-        parts.extend(
-            rare.iter()
-                .filter(|(number, _)| *number > 0)
-                .map(|&(number, noun)| counted(number, noun)),
-        );
-        parts.extend(totals.span());
-        writeln!(out, "\n{}", parts.join(", "))
+    write_summary(report, out)?;
+    if !report.threads.is_empty() {
+        writeln!(out)?;
     }
+    table.write(out)?;
+    write_off(&report.switched_off, out)
 }
 
-fn row(
-    thread: &ThreadReport<'_>,
-    name: Option<&str>,
-    place: String,
-    totals: &Totals,
-) -> [String; 11] {
+fn write_summary(report: &Report<'_>, out: &mut impl Write) -> io::Result<()> {
+    let Report {
+        format,
+        version,
+        totals,
+        ..
+    } = report;
+    write!(
+        out,
+        "{format} log, version {version}, clock {}",
+        text::rate(report.ticks_per_second)
+    )?;
+    if let Some(reason) = report.reason {
+        write!(out, ", reason: {}", Printable(reason.as_bytes()))?;
+    }
+    let blocks = report
+        .threads
+        .iter()
+        .map(|thread| thread.blocks.len() as u64)
+        .sum();
+    let mut parts = vec![
+        counted(
+            report
+                .threads
+                .iter()
+                .filter(|thread| thread.is_real())
+                .count() as u64,
+            "thread",
+        ),
+        counted(blocks, "block"),
+        counted(totals.function_records, "function record"),
+    ];
+    let rare = [
+        (totals.user_events, "user event"),
+        (totals.samples, "sample"),
+        (totals.phases, "phase"),
+        (totals.overwritten_events, "overwritten event"),
+        (totals.dropped_events, "dropped event"),
+        (report.dropped_names, "dropped name"),
+        (report.overwritten_samples, "overwritten sample"),
+        (report.dropped_samples, "dropped sample"),
+        (report.overwritten_phases, "overwritten phase"),
+        (report.dropped_phases, "dropped phase"),
+    ];
+    parts.extend(
+        rare.iter()
+            .filter(|(number, _)| *number > 0)
+            .map(|&(number, noun)| counted(number, noun)),
+    );
+    parts.extend(span(totals));
+    writeln!(out, "\n{}", parts.join(", "))
+}
+
+fn row(thread: &ThreadReport, name: Option<&str>, place: String, totals: &Totals) -> [String; 11] {
     let unless_zero = |number| {
         if number == 0 {
             String::new()
@@ -127,43 +124,39 @@ fn row(
             .start_ns
             .map(|start| text::duration(start.unsigned_abs()))
             .unwrap_or_default(),
-        totals.span().unwrap_or_default(),
+        span(totals).unwrap_or_default(),
         unless_zero(totals.overwritten_events),
         unless_zero(totals.dropped_events),
     ]
 }
 
-impl OffReport<'_> {
-    fn write_table(stretches: &[Self], out: &mut impl Write) -> io::Result<()> {
-        const MOST_LISTED: usize = 20;
-        if stretches.is_empty() {
-            return Ok(());
-        }
-        let mut table = Table::new([
-            Right("off from"),
-            Right("to"),
-            Left("reason"),
-            Left("function"),
+fn write_off(intervals: &[OffReport<'_>], out: &mut impl Write) -> io::Result<()> {
+    const MAX_LISTED: usize = 20;
+    if intervals.is_empty() {
+        return Ok(());
+    }
+    let mut table = Table::new([
+        Right("off from"),
+        Right("to"),
+        Left("reason"),
+        Left("function"),
+    ]);
+    for interval in intervals.iter().take(MAX_LISTED) {
+        table.push([
+            text::moment(interval.start_ns),
+            interval.end_ns.map_or("the end".into(), text::moment),
+            interval.reason.to_owned(),
+            interval.name.as_deref().unwrap_or("(all)").to_owned(),
         ]);
-        for stretch in stretches.iter().take(MOST_LISTED) {
-            table.push([
-                text::moment(stretch.start_ns),
-                stretch.end_ns.map_or("the end".into(), text::moment),
-                stretch.reason.to_owned(),
-                stretch.name.as_deref().unwrap_or("(all)").to_owned(),
-            ]);
-        }
-        writeln!(out)?;
-        table.write(out)?;
-        match stretches.len().saturating_sub(MOST_LISTED) as u64 {
-            0 => Ok(()),
-            more => writeln!(out, "and {} more, which -f json lists", text::count(more)),
-        }
+    }
+    writeln!(out)?;
+    table.write(out)?;
+    match intervals.len().saturating_sub(MAX_LISTED) as u64 {
+        0 => Ok(()),
+        more => writeln!(out, "and {} more, which -f json lists", text::count(more)),
     }
 }
 
-impl Totals {
-    fn span(&self) -> Option<String> {
-        Some(text::duration(self.end_ns?.abs_diff(self.start_ns?)))
-    }
+fn span(totals: &Totals) -> Option<String> {
+    Some(text::duration(totals.end_ns?.abs_diff(totals.start_ns?)))
 }

@@ -1,17 +1,17 @@
 //! `fdr phases`: the program's cycles, their trees of phases, and how long its pauses were.
 
-mod report;
 mod table;
 
 use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
+use fdr_report::Diagnostics;
+use fdr_report::phases::{self, READS, Report};
 
-use crate::diagnostics::Diagnostics;
-use crate::input::{CallsFlags, Naming, Reads, other_commands};
+use crate::guard::Guard;
+use crate::input::CallsFlags;
 use crate::output::{Form, FormFlag, OutputFlags};
-pub(super) use report::Report;
 
 /// The flags of `fdr phases`.
 #[derive(Args)]
@@ -36,26 +36,16 @@ pub struct Phases {
 }
 
 impl Phases {
-    pub fn run(&self, diagnostics: &mut Diagnostics) -> Result<()> {
+    pub fn run(&self, guard: &Guard, diagnostics: &mut Diagnostics) -> Result<()> {
         let paths = std::slice::from_ref(&self.log);
-        let output = self.output.open(self.calls.inputs(paths))?;
-        let naming = Naming {
-            reads: Reads::SideRecords,
-            ..Naming::default()
-        };
-        let logs = self.calls.open(paths, naming, diagnostics)?;
-        let log = &logs.logs()[0];
-        let phases = fdr_analysis::phases::Phases::of(log);
-        diagnostics.warn_of(&logs);
-        if phases.cycles.is_empty() {
-            let message = "there are no phases in this log, or in the chosen part; a program marks them with \
-                           fdr_writer::phases or fdr_phase_begin";
-            diagnostics.note(log.name(), &format!("{message}{}", other_commands(log)));
-        }
-        let report = |top| Report::new(log, &phases, self.top.unwrap_or(top), diagnostics);
+        let input = self.calls.input();
+        let output = self.output.open(guard, input.files(paths))?;
+        let logs = input.open(paths, READS.into(), guard, diagnostics)?;
+        let phases = phases::find(&logs, diagnostics);
+        let report = |top| Report::new(&logs.logs()[0], &phases, self.top.unwrap_or(top));
         match self.form.format {
             Form::Table => output.write(|out| Ok(table::write(&report(10), out)?)),
-            Form::Json => output.write_json(&report(usize::MAX)),
+            Form::Json => output.write_json(&diagnostics.after(&report(usize::MAX))),
         }
     }
 }

@@ -2,13 +2,13 @@
 
 use std::io::{self, Write};
 
-use super::report::{ListedCycle, Percentiles, Report};
-use crate::table::Column::{Left, Right};
-use crate::table::Table;
-use crate::text::{Printable, count, counted, duration, moment};
+use fdr_report::phases::{ListedCycle, Percentiles, Report};
+use fdr_report::table::Column::{Left, Right};
+use fdr_report::table::Table;
+use fdr_report::text::{Printable, count, counted, duration, moment};
 
 /// No recorder nests deeper, so a damaged log gets no wider.
-const MOST_INDENTS: u16 = 32;
+const MAX_INDENTS: u16 = 32;
 
 pub fn write(report: &Report<'_>, out: &mut impl Write) -> io::Result<()> {
     write!(
@@ -129,7 +129,7 @@ fn write_cycle(cycle: &ListedCycle<'_>, out: &mut impl Write) -> io::Result<()> 
             moment(phase.start_ns),
             took(phase.start_ns, phase.end_ns, phase.unfinished),
             phase.kind.to_owned(),
-            "  ".repeat(phase.level.min(MOST_INDENTS).into()) + phase.name,
+            "  ".repeat(phase.level.min(MAX_INDENTS).into()) + phase.name,
             if phase.unfinished { "unfinished" } else { "" }.to_owned(),
         ]);
     }

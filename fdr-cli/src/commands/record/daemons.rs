@@ -144,7 +144,7 @@ impl Record {
 
     /// It does not read the log back, since the readers' threads have not survived the fork.
     fn write_last_log(&self, session: &Session, log: &Path) -> Result<()> {
-        let output = OutputFlags::to(log).open([])?;
+        let output = OutputFlags::to(log).open_unguarded([])?;
         let max_bytes = self.snapshots.room_for_previous_runs();
         summary::say_set_aside(&previous_runs::set_aside_crash_log(log, max_bytes));
         let ending = self.ending_of_daemons();

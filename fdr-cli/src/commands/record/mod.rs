@@ -175,7 +175,7 @@ impl Record {
         let session = self.create_session()?;
         let inputs = [program.as_path()].into_iter().chain(self.ring.as_deref());
         let output = launch
-            .interruptible(|| OutputFlags::to(&self.output).open(inputs))
+            .interruptible(|| OutputFlags::to(&self.output).open_unguarded(inputs))
             .and_then(|output| output.binary("a log"))
             .inspect_err(|_| self.remove_unused_ring())?;
 
@@ -269,7 +269,7 @@ impl Record {
                 .unwrap_or_else(|error| say("warning", format_args!("{error:#}")));
         }
         if let Some(status) = failure {
-            diagnostics.print();
+            crate::diagnostics::print(diagnostics);
             finished.unwrap_or_else(|error| say("error", format_args!("{error:#}")));
             launch::exit_like(status);
         }

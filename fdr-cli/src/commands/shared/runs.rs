@@ -5,9 +5,11 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Args;
 use fdr_indexer::LogSet;
+use fdr_report::Diagnostics;
+use fdr_report::input::OpenOptions;
 
-use crate::diagnostics::Diagnostics;
-use crate::input::{CallsFlags, Naming};
+use crate::guard::Guard;
+use crate::input::CallsFlags;
 use crate::output::{Output, OutputFlags};
 
 /// Two logs, each perhaps with a map of its own, and where their comparison goes.
@@ -36,16 +38,17 @@ pub struct RunsFlags {
 
 impl RunsFlags {
     /// Opens the output, and then both logs.
-    pub fn open(&self, diagnostics: &mut Diagnostics) -> Result<(Output, LogSet)> {
+    pub fn open(&self, guard: &Guard, diagnostics: &mut Diagnostics) -> Result<(Output, LogSet)> {
         let paths = [self.before.clone(), self.after.clone()];
         let own_maps = [self.map_1.as_deref(), self.map_2.as_deref()];
-        let inputs = self.calls.inputs(&paths);
-        let output = (self.output).open(inputs.chain(own_maps.into_iter().flatten()))?;
-        let naming = Naming {
+        let input = self.calls.input();
+        let inputs = input.files(&paths);
+        let output = (self.output).open(guard, inputs.chain(own_maps.into_iter().flatten()))?;
+        let options = OpenOptions {
             own_maps: &own_maps,
             compares: true,
-            ..Naming::default()
+            ..OpenOptions::default()
         };
-        Ok((output, self.calls.open(&paths, naming, diagnostics)?))
+        Ok((output, input.open(&paths, options, guard, diagnostics)?))
     }
 }

@@ -5,10 +5,10 @@ use std::io::{self, Write};
 use std::iter;
 
 use fdr_analysis::call_tree::{Node, Root, Timed};
+use fdr_report::partial;
+use fdr_report::text::Printable;
 
 use super::{Measure, View};
-use crate::partial;
-use crate::text::Printable;
 
 const TOP: usize = 10;
 const NAME_BYTES: usize = 60;

@@ -1,6 +1,5 @@
 //! `fdr stack`: calls and time by call path.
 
-mod json;
 mod llvm;
 mod table;
 
@@ -11,10 +10,13 @@ use anyhow::{Result, bail};
 use clap::{Args, ValueEnum};
 use fdr_analysis::call_tree::{CallTree, Mark, Options};
 use fdr_indexer::{LogSet, Warning, WarningKind};
+use fdr_report::input::Reads;
+use fdr_report::paths::marks_in_words;
+use fdr_report::stack::Report;
 
-use crate::commands::shared::paths::marks_in_words;
 use crate::diagnostics::{Diagnostics, wrong_usage};
-use crate::input::{CallsFlags, Naming};
+use crate::guard::Guard;
+use crate::input::CallsFlags;
 use crate::output::OutputFlags;
 
 /// The flags of `fdr stack`.
@@ -102,8 +104,9 @@ struct View<'a> {
 }
 
 impl Stack {
-    pub fn run(&self, diagnostics: &mut Diagnostics) -> Result<()> {
-        let output = self.output.open(self.calls.inputs(&self.logs))?;
+    pub fn run(&self, guard: &Guard, diagnostics: &mut Diagnostics) -> Result<()> {
+        let input = self.calls.input();
+        let output = self.output.open(guard, input.files(&self.logs))?;
         let format = match (self.format, self.stack_format) {
             (Some(Format::Table | Format::Json), Some(_)) => {
                 let message =
@@ -115,26 +118,23 @@ impl Stack {
             (None, _) => Format::Text,
         };
         let logs = if self.keep_going {
-            self.calls
-                .open_readable(&self.logs, Naming::default(), diagnostics)?
+            input.open_readable(&self.logs, Reads::Calls.into(), guard, diagnostics)?
         } else {
-            self.calls
-                .open(&self.logs, Naming::default(), diagnostics)?
+            input.open(&self.logs, Reads::Calls.into(), guard, diagnostics)?
         };
         let mut options = Options::default();
         options.per_thread =
             self.per_thread_stacks || format == Format::Text && !self.aggregate_threads;
         options.time_unwound = self.deduce_sibling_calls;
-        let tree = CallTree::of(&logs, options)?;
-        diagnostics.warn_of(&logs);
+        let report = Report::of(&logs, options, diagnostics)?;
 
         let view = View {
             flags: self,
             logs: &logs,
-            tree: &tree,
+            tree: &report.tree,
         };
         let is_cut = match (format, self.stack_format) {
-            (Format::Json, _) => return output.write_json(&json::report(&view, diagnostics)),
+            (Format::Json, _) => return output.write_json(&diagnostics.after(&report)),
             (Format::Table, _) => output.write(|out| Ok(table::write(&view, out)?))?,
             (Format::Text, Some(Layout::Flame)) => {
                 output.write(|out| Ok(llvm::write_flame(&view, out)?))?
@@ -160,7 +160,7 @@ impl Stack {
             diagnostics.warn(name, [Warning::new(WarningKind::LeftOut, None, message)]);
         }
         if format == Format::Text {
-            self.note_incomplete_calls(&tree, name, diagnostics);
+            self.note_incomplete_calls(&report.tree, name, diagnostics);
         }
         Ok(())
     }

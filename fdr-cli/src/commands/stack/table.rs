@@ -4,11 +4,11 @@ use std::cmp::Reverse;
 use std::io::{self, Write};
 
 use fdr_analysis::call_tree::{Node, Root};
+use fdr_report::partial;
+use fdr_report::paths::{indented, marks_in_words};
+use fdr_report::text::{self, Printable};
 
 use super::{Measure, View};
-use crate::commands::shared::paths::{indented, marks_in_words};
-use crate::partial;
-use crate::text::{self, Printable};
 
 /// A branch with less than one part in this many is left out, except under `--all-stacks`.
 const SMALLEST_PART: u64 = 100;

@@ -1,20 +1,17 @@
 //! `fdr tree`: call trees of calls, samples or allocations.
 
-mod json;
 mod table;
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
+use anyhow::Result;
 use clap::Args;
-use fdr_analysis::tree::{Direction, Profile, Walker};
-use fdr_indexer::{LogSet, Warning, WarningKind};
-use fdr_symbols::LookupError;
+use fdr_report::tree::Query;
+use fdr_report::{Diagnostics, Error};
 
-use crate::commands::shared::remarks;
-use crate::diagnostics::{Diagnostics, wrong_usage};
-use crate::input::{CallsFlags, Naming, Of, Reads, SubjectFlags};
+use crate::guard::Guard;
+use crate::input::{CallsFlags, SubjectFlags};
 use crate::output::{Form, FormFlag, OutputFlags};
 
 /// The flags of `fdr tree`.
@@ -64,85 +61,24 @@ pub struct Tree {
     calls: CallsFlags,
 }
 
-/// What both forms print from.
-struct View<'a> {
-    flags: &'a Tree,
-    of: Of,
-    logs: &'a LogSet,
-    profile: &'a Profile<'a>,
-}
-
-impl View<'_> {
-    fn walk(&self) -> Walker<'_> {
-        self.profile.walk(if self.flags.bottom_up {
-            Direction::BottomUp
-        } else {
-            Direction::TopDown
-        })
-    }
-
-    /// Goes to the first child, unless it lies too deep, which is a warning.
-    fn down(&self, walker: &mut Walker<'_>, diagnostics: &mut Diagnostics) -> bool {
-        let limit = self.flags.max_depth.get();
-        let has_child = walker.down();
-        if walker.depth() > limit {
-            walker.up();
-            let message =
-                format!("a branch of more than {limit} frames ends there; raise --max-depth");
-            diagnostics.warn(
-                self.logs.logs()[0].name(),
-                [Warning::new(WarningKind::LeftOut, None, message)],
-            );
-            return false;
-        }
-        has_child
-    }
-}
-
 impl Tree {
-    pub fn run(&self, diagnostics: &mut Diagnostics) -> Result<()> {
-        let needs_stacks = self.lines
-            || self.keep_allocator
-            || self.root.is_some()
-            || !self.subject.classes.is_empty();
-        if needs_stacks && self.subject.of == Some(Of::Calls) {
-            let message = "--class, --root, --lines and --keep-allocator are for samples and allocs; \
-                           --function narrows a tree of calls";
-            bail!(wrong_usage(message));
-        }
-        let output = self.output.open(self.calls.inputs(&self.logs))?;
-        let naming = Naming {
-            reads: self.subject.reads(needs_stacks),
-            ..Naming::default()
+    pub fn run(&self, guard: &Guard, diagnostics: &mut Diagnostics) -> Result<()> {
+        let query = Query {
+            stacks: self.subject.stacks(),
+            bottom_up: self.bottom_up,
+            lines: self.lines,
+            root: self.root.clone(),
+            keep_allocator: self.keep_allocator,
+            max_depth: self.max_depth,
         };
-        let logs = match self.calls.open(&self.logs, naming, diagnostics) {
-            Err(error) if naming.reads != Reads::Calls && error.is::<LookupError>() => {
-                bail!("{error:#}; --function takes a traced function, and --root any in the stacks")
-            }
-            opened => opened?,
-        };
-        let of = self.subject.choose(&logs, needs_stacks);
-
-        let mut options = self.subject.options(&self.calls);
-        (options.lines, options.keep_allocator) = (self.lines, self.keep_allocator);
-        options.root.clone_from(&self.root);
-        let profile = Profile::of(&logs, of.subject(), &options)
-            .with_context(|| logs.logs()[0].name().to_owned())?;
-        diagnostics.warn_of(&logs);
-
-        let view = View {
-            flags: self,
-            of,
-            logs: &logs,
-            profile: &profile,
-        };
-        remarks::tell(of, &profile, &self.calls, diagnostics);
-        if self.lines {
-            remarks::tell_if_no_lines(&profile, diagnostics);
-        }
+        query.check().map_err(Error::Usage)?;
+        let input = self.calls.input();
+        let output = self.output.open(guard, input.files(&self.logs))?;
+        let logs = query.open(&self.logs, &input, guard, diagnostics)?;
+        let report = query.run(&logs, &input, diagnostics)?;
         output.write(|out| match self.form.format {
-            Form::Table => Ok(table::write(&view, diagnostics, out)?),
-            Form::Json => json::write(&view, diagnostics, out),
+            Form::Table => Ok(table::write(&report, self.all, diagnostics, out)?),
+            Form::Json => Ok(report.write_json(diagnostics, out)?),
         })
     }
 }

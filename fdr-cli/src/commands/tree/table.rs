@@ -2,35 +2,35 @@
 
 use std::io::{self, Write};
 
-use fdr_analysis::tree::Amount;
-
-use super::{Of, View};
-use crate::commands::shared::paths::{indented, marks_in_words};
-use crate::diagnostics::Diagnostics;
-use crate::partial;
-use crate::text::{self, Printable};
+use fdr_analysis::tree::{Amount, Subject};
+use fdr_report::Diagnostics;
+use fdr_report::partial;
+use fdr_report::paths::{indented, marks_in_words};
+use fdr_report::text::{self, Printable};
+use fdr_report::tree::Report;
 
 /// What shares are taken of: its title, its part of an amount, and how that is shown.
 type Measure = (&'static str, fn(Amount) -> u64, fn(u64) -> String);
 
 pub(super) fn write(
-    view: &View<'_>,
+    report: &Report<'_>,
+    shows_all: bool,
     diagnostics: &mut Diagnostics,
     out: &mut impl Write,
 ) -> io::Result<()> {
-    let total = view.profile.total();
-    let (title, size, show): Measure = match view.of {
-        Of::Calls => ("time", |amount| amount.count, text::duration),
-        Of::Allocs => ("bytes", |amount| amount.value, text::bytes),
+    let total = report.profile.total();
+    let (title, size, show): Measure = match report.of {
+        Subject::Calls => ("time", |amount| amount.count, text::duration),
+        Subject::Allocations => ("bytes", |amount| amount.value, text::bytes),
         _ => ("samples", |amount| amount.count, text::count),
     };
-    let mut walker = view.walk();
-    if !view.down(&mut walker, diagnostics) {
+    let mut walker = report.walk();
+    if !report.down(&mut walker, diagnostics) {
         return Ok(());
     }
-    let heading = match view.of {
-        Of::Calls => format!("{} in calls", show(total.count)),
-        Of::Allocs => format!(
+    let heading = match report.of {
+        Subject::Calls => format!("{} in calls", show(total.count)),
+        Subject::Allocations => format!(
             "{} in {}",
             show(total.value),
             text::counted(total.count, "allocation")
@@ -45,7 +45,7 @@ pub(super) fn write(
     writeln!(out, "{heading}\n")?;
     let mut row = |[share, node, allocations, inclusive, exclusive]: [&str; 5], function: &str| {
         write!(out, "{share:>6}  {node:>9}  ")?;
-        if view.of == Of::Allocs {
+        if report.of == Subject::Allocations {
             write!(out, "{allocations:>13}  ")?;
         }
         writeln!(
@@ -63,9 +63,7 @@ pub(super) fn write(
     while walker.depth() > 0 {
         let amount = walker.amount();
         let is_small = |part: u64, whole: u64| part < whole.div_ceil(100);
-        if !view.flags.all
-            && is_small(size(amount), size(total))
-            && is_small(amount.count, total.count)
+        if !shows_all && is_small(size(amount), size(total)) && is_small(amount.count, total.count)
         {
             hidden += 1;
             walker.skip_branch();
@@ -102,7 +100,7 @@ pub(super) fn write(
             ],
             &function,
         )?;
-        if !view.down(&mut walker, diagnostics) {
+        if !report.down(&mut walker, diagnostics) {
             walker.skip_branch();
         }
     }
@@ -114,8 +112,8 @@ pub(super) fn write(
             text::count(hidden)
         )?;
     }
-    if view.profile.includes_off() {
-        partial::write_legend(view.logs, out)?;
+    if report.profile.includes_off() {
+        partial::write_legend(report.profile.logs(), out)?;
     }
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use fdr_generator::{Layout, Recipe, generate};
 
-use super::leeway;
+use super::known_differences;
 use crate::logs::cases;
 use crate::run::{command, run};
 
@@ -135,7 +135,7 @@ pub fn write_all(folder: &Path) -> Vec<Input> {
         let mixed = Recipe::mixed(seed);
         // Few buffers, in order. Half of the logs have only complete calls.
         let recipe = Recipe {
-            layout: leeway::readable(mixed.layout),
+            layout: known_differences::readable(mixed.layout),
             buffer_size: 1 << 16,
             shuffled: false,
             threads: if seed % 3 == 0 { 1 } else { mixed.threads },

@@ -4,7 +4,7 @@
 
 mod flags;
 mod inputs;
-mod leeway;
+mod known_differences;
 
 use std::fs;
 use std::os::unix::fs::symlink;
@@ -86,7 +86,7 @@ fn account() {
     let bench = Bench::new();
     for (input, mut line) in bench
         .lines("account", 8)
-        .filter(|(input, _)| leeway::account_reads(input))
+        .filter(|(input, _)| known_differences::account_reads(input))
     {
         reading_flags(&mut line, input);
         line.output();
@@ -94,11 +94,11 @@ fn account() {
         line.value(&["format", "f"], &["text", "csv"]);
         line.value(&["sortorder", "r"], &["asc", "dsc"]);
         line.switch(&["recursive-calls-only"], false);
-        let sort = line.value(&["sort", "s"], &leeway::sort_fields());
+        let sort = line.value(&["sort", "s"], &known_differences::sort_fields());
         let top = line.value(&["top", "p"], &["-1", "0", "1", "3", "1000"]);
         let [ours, theirs] = bench
             .outputs(&line)
-            .map(|text| leeway::tied_rows(&text, sort.as_deref(), top.as_deref()));
+            .map(|text| known_differences::tied_rows(&text, sort.as_deref(), top.as_deref()));
         assert_eq!(ours, theirs, "{line}");
     }
 }
@@ -108,28 +108,30 @@ fn account() {
 fn stack() {
     let bench = Bench::new();
     for (input, mut line) in bench.lines("stack", 6) {
-        line.only_for_fdr = leeway::stack_flags(input);
+        line.only_for_fdr = known_differences::stack_flags(input);
         line.switch(&["keep-going", "k"], input.has_lost_entries);
         line.value(&["instr_map", "m"], &input.maps);
-        let needs_flame = !leeway::rankings_agree(input);
-        let is_flame =
-            leeway::flames_agree(input) && line.switch(&["all-stacks", "all"], needs_flame);
+        let needs_flame = !known_differences::rankings_agree(input);
+        let is_flame = known_differences::flames_agree(input)
+            && line.switch(&["all-stacks", "all"], needs_flame);
         if needs_flame && !is_flame {
             continue;
         }
-        let is_per_thread = line.words(leeway::thread_flags(input)).ends_with("stacks");
+        let is_per_thread = line
+            .words(known_differences::thread_flags(input))
+            .ends_with("stacks");
         let [ours, theirs] = if is_flame {
             line.words(&["-stack-format=flame", "--stack-format flame"]);
             let is_count = line
                 .value(&["aggregation-type"], &["time", "count"])
                 .as_deref()
                 == Some("count");
-            leeway::flames(bench.outputs(&line), is_count)
+            known_differences::flames(bench.outputs(&line), is_count)
         } else {
             line.value(&["stack-format"], &["human"]);
             bench
                 .outputs(&line)
-                .map(|text| leeway::rankings(&text, input, is_per_thread))
+                .map(|text| known_differences::rankings(&text, input, is_per_thread))
         };
         assert_eq!(ours, theirs, "{line}");
     }
@@ -151,7 +153,9 @@ fn graph() {
         ] {
             line.value(&names, &STATS);
         }
-        let [ours, theirs] = bench.outputs(&line).map(|dot| leeway::graph(&dot));
+        let [ours, theirs] = bench
+            .outputs(&line)
+            .map(|dot| known_differences::graph(&dot));
         assert_eq!(ours, theirs, "{line}");
     }
 }
@@ -163,7 +167,7 @@ fn graph_diff() {
     let whole: Vec<_> = bench
         .inputs
         .iter()
-        .filter(|input| leeway::graph_diff_reads(input))
+        .filter(|input| known_differences::graph_diff_reads(input))
         .collect();
     let pairs = whole
         .iter()
@@ -177,7 +181,10 @@ fn graph_diff() {
         line.output();
         line.switch(&["deduce-sibling-calls", "d"], false);
         line.switch(&["keep-going", "k"], false);
-        line.value(&["instr-map", "m"], &[leeway::map_for_graph_diff()]);
+        line.value(
+            &["instr-map", "m"],
+            &[known_differences::map_for_graph_diff()],
+        );
         for (n, input) in (1..).zip(pair) {
             line.switch(
                 &[&format!("deduce-sibling-calls-{n}"), &format!("d{n}")],
@@ -186,7 +193,7 @@ fn graph_diff() {
             line.switch(&[&format!("keep-going-{n}"), &format!("k{n}")], false);
             line.value(
                 &[&format!("instr-map-{n}"), &format!("m{n}")],
-                &[leeway::map_for_graph_diff()],
+                &[known_differences::map_for_graph_diff()],
             );
         }
         for names in [
@@ -198,7 +205,9 @@ fn graph_diff() {
             line.value(&names, &STATS);
         }
         line.value(&["vertex-label-trun", "t"], &["-1", "0", "2", "40"]);
-        let [ours, theirs] = bench.outputs(&line).map(|dot| leeway::graph_diff(&dot));
+        let [ours, theirs] = bench
+            .outputs(&line)
+            .map(|dot| known_differences::graph_diff(&dot));
         assert_eq!(ours, theirs, "{line}");
     }
 }
@@ -219,11 +228,11 @@ fn convert() {
             "--sort=false",
             "-s=0",
         ]));
-        let format = line.words(&leeway::convert_formats(input));
+        let format = line.words(&known_differences::convert_formats(input));
         let [ours, theirs] = bench
             .outputs(&line)
-            .map(|text| leeway::without_made_up_pids(&text, input))
-            .map(|text| leeway::records(&text, !format.ends_with("yaml"), is_sorted));
+            .map(|text| known_differences::without_made_up_pids(&text, input))
+            .map(|text| known_differences::records(&text, !format.ends_with("yaml"), is_sorted));
         assert_eq!(ours, theirs, "{line}");
     }
 }

@@ -150,7 +150,7 @@ fn add_flags(path: &str, command: &Command, lines: &mut BTreeSet<String>) {
 
 #[test]
 fn no_command_or_flag_is_gone() {
-    let (mut fdr, mut lines) = (fdr_cli::embed::definition(), BTreeSet::new());
+    let (mut fdr, mut lines) = (fdr_cli::definition(), BTreeSet::new());
     fdr.build();
     add_flags("fdr", &fdr, &mut lines);
     check_list("testdata/api/flags.txt", &lines);
