@@ -14,21 +14,21 @@ unsafe extern "C" {
     fn pthread_setcancelstate(state: c_int, before: *mut c_int) -> c_int;
 }
 
-/// Runs `work` with signals and cancellation held back, and with no events from what it calls.
+/// Runs `work` with signals and cancellation blocked, and with no events from what it calls.
 /// It leaves `errno` as it was. A panic ends here, and gives `None`.
-pub fn unnoticed<T>(work: impl FnOnce() -> T) -> Option<T> {
+pub fn transparently<T>(work: impl FnOnce() -> T) -> Option<T> {
     with_signals_blocked(|| {
         let mut before = 0;
         // SAFETY: the call writes only `before`.
         unsafe { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &mut before) };
         let result = hooks::suspended(|| catch_unwind(AssertUnwindSafe(work)).ok());
-        // SAFETY: as above.
+        // SAFETY: the call writes only `before`.
         unsafe { pthread_setcancelstate(before, &mut before) };
         result
     })
 }
 
-/// How many threads are in [`between_forks`].
+/// How many threads are in [`without_forks`].
 static WORKERS: AtomicUsize = AtomicUsize::new(0);
 /// The thread that is forking, or 0.
 static FORKER: AtomicUsize = AtomicUsize::new(0);
@@ -48,8 +48,8 @@ pub fn wait_until(mut is_ready: impl FnMut() -> bool) -> bool {
     })
 }
 
-/// Keeps forks away from `work`. A child would inherit its locks held, and its code half patched.
-pub fn between_forks<T>(work: impl FnOnce() -> T) -> T {
+/// Delays other threads' forks until `work` is done. A child would inherit its locks held, and its code half patched.
+pub fn without_forks<T>(work: impl FnOnce() -> T) -> T {
     struct Worker;
     impl Worker {
         fn new() -> Self {

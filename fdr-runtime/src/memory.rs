@@ -5,7 +5,8 @@
 use std::io;
 use std::ops::Range;
 
-use libc::{PROT_EXEC, PROT_READ, PROT_WRITE, c_int, c_long};
+use libc::{PROT_EXEC, PROT_READ, PROT_WRITE, c_int};
+use rustix::mm::{self, Advice, MapFlags, MprotectFlags, ProtFlags};
 
 pub fn page_size() -> usize {
     // SAFETY: getauxval only reads the auxiliary vector.
@@ -17,28 +18,19 @@ pub fn pages(bytes: Range<usize>) -> Range<usize> {
     bytes.start & !(page_size() - 1)..bytes.end.next_multiple_of(page_size())
 }
 
-fn check(result: c_long) -> io::Result<usize> {
-    if result == -1 {
-        Err(io::Error::last_os_error())
-    } else {
-        Ok(result as usize)
-    }
-}
-
-fn map_with(hint: usize, bytes: usize, flags: c_int) -> Option<usize> {
-    let [access, flags, file] = [
-        PROT_READ | PROT_WRITE,
-        libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | flags,
-        -1,
-    ]
-    .map(c_long::from);
+fn map_with(hint: usize, bytes: usize, flags: MapFlags) -> Option<usize> {
+    let (access, flags) = (
+        ProtFlags::READ | ProtFlags::WRITE,
+        MapFlags::PRIVATE | flags,
+    );
     // SAFETY: without MAP_FIXED, nothing is replaced.
-    check(unsafe { libc::syscall(libc::SYS_mmap, hint, bytes, access, flags, file, 0usize) }).ok()
+    let start = unsafe { mm::mmap_anonymous(hint as *mut _, bytes, access, flags) };
+    start.ok().map(|start| start as usize)
 }
 
 /// New zeroed memory.
 pub fn map(bytes: usize) -> Option<usize> {
-    map_with(0, bytes, 0)
+    map_with(0, bytes, MapFlags::empty())
 }
 
 /// New zeroed memory of which every byte is within `reach` of all of `module`.
@@ -57,7 +49,7 @@ pub fn map_near(module: &Range<usize>, bytes: usize, reach: usize) -> Option<Ran
         .filter(|&at| at >= 1 << 20);
     let above = distances().map(|distance| module.end + slack - distance);
     below.chain(above).find_map(|wanted| {
-        let got = map_with(wanted, bytes, libc::MAP_FIXED_NOREPLACE)?;
+        let got = map_with(wanted, bytes, MapFlags::FIXED_NOREPLACE)?;
         if got != wanted {
             // SAFETY: Linux before 4.17 took the address for a hint. Nothing knows of the mapping.
             unsafe { unmap(got, bytes) };
@@ -69,23 +61,18 @@ pub fn map_near(module: &Range<usize>, bytes: usize, reach: usize) -> Option<Ran
 /// # Safety
 /// Nothing may use the memory again.
 pub unsafe fn unmap(start: usize, bytes: usize) {
-    // SAFETY: the caller's promise.
-    unsafe { libc::syscall(libc::SYS_munmap, start, bytes) };
+    // SAFETY: the memory is not used again.
+    let _ = unsafe { mm::munmap(start as *mut _, bytes) };
 }
 
+/// It leaves `errno` alone.
+///
 /// # Safety
 /// The pages must keep every right that their users need.
 pub unsafe fn protect(pages: &Range<usize>, access: c_int) -> io::Result<()> {
-    // SAFETY: the caller's promise.
-    check(unsafe {
-        libc::syscall(
-            libc::SYS_mprotect,
-            pages.start,
-            pages.len(),
-            c_long::from(access),
-        )
-    })
-    .map(drop)
+    let access = MprotectFlags::from_bits_retain(access as u32);
+    // SAFETY: `access` has every right that the pages' users need.
+    Ok(unsafe { mm::mprotect(pages.start as *mut _, pages.len(), access) }?)
 }
 
 /// The protection of code.
@@ -109,22 +96,15 @@ impl Writable {
 
     /// Copies all the pages now, which is cheaper than a fault for each.
     pub fn prefault(&self) {
-        let advice = c_long::from(libc::MADV_POPULATE_WRITE);
+        let (start, bytes) = (self.pages.start as *mut _, self.pages.len());
         // SAFETY: the contents stay as they are. Linux before 5.14 refuses, which costs only time.
-        unsafe {
-            libc::syscall(
-                libc::SYS_madvise,
-                self.pages.start,
-                self.pages.len(),
-                advice,
-            )
-        };
+        let _ = unsafe { mm::madvise(start, bytes, Advice::LinuxPopulateWrite) };
     }
 }
 
 impl Drop for Writable {
     fn drop(&mut self) {
-        // SAFETY: the promise made to `new`.
+        // SAFETY: this restores the protection that the pages are meant to have.
         let _ = unsafe { protect(&self.pages, self.access) };
     }
 }

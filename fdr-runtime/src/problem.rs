@@ -1,10 +1,10 @@
-//! Why a module is not recorded, and how the user hears of it.
+//! Why a module is not recorded, and the warning for each reason.
 
 use std::io;
 
 use fdr_writer::internal::warn;
 
-use crate::modules::{Image, path_of};
+use crate::loader::{Image, path_of};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Problem {
@@ -40,7 +40,7 @@ pub enum Problem {
     #[error(
         "{0} of its functions are not recorded: their sleds hold unknown code, such as a breakpoint"
     )]
-    StrangeSleds(usize),
+    UnknownSleds(usize),
     #[error(
         "LLVM's own runtime has patched its sleds too; both record, and durations include the cost of both"
     )]
@@ -48,7 +48,7 @@ pub enum Problem {
     #[error(
         "{0} of its event sleds stay off, because they would overwrite a return address; build it with -fno-omit-frame-pointer"
     )]
-    HarmfulEvents(usize),
+    UnsafeEvents(usize),
     #[error(
         "its allocations are not sampled: its file is unreadable, replaced or without section headers"
     )]

@@ -4,25 +4,33 @@
 
 use std::ffi::{CStr, c_char, c_int};
 use std::mem::zeroed;
+use std::os::fd::{BorrowedFd, IntoRawFd};
 
-use libc::syscall;
 use object::Pod;
+use rustix::fs::{self, CWD, Mode, OFlags, StatVfsMountFlags};
+use rustix::io::{self, Errno};
 
-/// An open descriptor.
+/// An open descriptor. Unlike `std::fs::File`, it is also closed without the C library.
 pub struct File {
     descriptor: c_int,
     is_owned: bool,
 }
 
+/// A negative number stands for the working directory.
+fn as_fd<'a>(descriptor: c_int) -> BorrowedFd<'a> {
+    match descriptor {
+        ..0 => CWD,
+        // SAFETY: it is not -1, and is only read from. If the program has closed it, the kernel refuses.
+        _ => unsafe { BorrowedFd::borrow_raw(descriptor) },
+    }
+}
+
 impl File {
-    /// The kernel checks the pointer.
-    pub fn open(folder: c_int, path: *const c_char) -> Option<Self> {
+    pub fn open(folder: c_int, path: &CStr) -> Result<Self, Errno> {
         // Whatever has the path by now may be a pipe or a terminal.
-        let flags = libc::O_RDONLY | libc::O_CLOEXEC | libc::O_NONBLOCK | libc::O_NOCTTY;
-        // SAFETY: the call writes no memory.
-        let descriptor = unsafe { syscall(libc::SYS_openat, folder, path, flags) } as c_int;
-        (descriptor >= 0).then(|| Self {
-            descriptor,
+        let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK | OFlags::NOCTTY;
+        Ok(Self {
+            descriptor: fs::openat(as_fd(folder), path, flags, Mode::empty())?.into_raw_fd(),
             is_owned: true,
         })
     }
@@ -35,24 +43,12 @@ impl File {
         }
     }
 
-    /// Whether the real user has these rights.
-    pub fn is_accessible(path: &CStr, rights: c_int) -> bool {
-        // SAFETY: the call writes no memory.
-        unsafe {
-            #[cfg(target_arch = "x86_64")]
-            let result = syscall(libc::SYS_access, path.as_ptr(), rights);
-            #[cfg(not(target_arch = "x86_64"))]
-            let result = syscall(libc::SYS_faccessat, libc::AT_FDCWD, path.as_ptr(), rights);
-            result == 0
-        }
-    }
-
-    /// An empty path stands for `folder` itself. The kernel checks the pointer.
+    /// An empty path stands for `folder` itself. The pointer comes from the program, so only the kernel may read it first.
     pub fn status(folder: c_int, path: *const c_char) -> Option<libc::stat> {
         // SAFETY: zeros are a valid status, and the call writes only that.
         unsafe {
             let mut status: libc::stat = zeroed();
-            let result = syscall(
+            let result = libc::syscall(
                 libc::SYS_newfstatat,
                 folder,
                 path,
@@ -65,10 +61,8 @@ impl File {
 
     /// Gives the part of `buffer` that it could fill.
     pub fn read_at<'a>(&self, offset: u64, buffer: &'a mut [u8]) -> &'a mut [u8] {
-        let (start, size) = (buffer.as_mut_ptr(), buffer.len());
-        // SAFETY: the call writes only within the buffer.
-        let count = unsafe { syscall(libc::SYS_pread64, self.descriptor, start, size, offset) };
-        &mut buffer[..count.clamp(0, size as _) as usize]
+        let count = io::pread(as_fd(self.descriptor), &mut *buffer, offset);
+        &mut buffer[..count.unwrap_or(0)]
     }
 
     /// Reads the items of an array, of which the first is at `offset`.
@@ -84,12 +78,8 @@ impl File {
 
     /// Whether its file system ignores the setuid and setgid bits. The loader does not ask this.
     pub fn is_on_nosuid_mount(&self) -> bool {
-        // SAFETY: zeros are a valid status, and the call writes only that.
-        unsafe {
-            let mut status: libc::statfs64 = zeroed();
-            syscall(libc::SYS_fstatfs, self.descriptor, &mut status);
-            status.f_flags as u64 & libc::ST_NOSUID != 0
-        }
+        let status = fs::fstatvfs(as_fd(self.descriptor));
+        status.is_ok_and(|it| it.f_flag.contains(StatVfsMountFlags::NOSUID))
     }
 }
 
@@ -97,7 +87,7 @@ impl Drop for File {
     fn drop(&mut self) {
         if self.is_owned {
             // SAFETY: the descriptor is this value's own.
-            unsafe { syscall(libc::SYS_close, self.descriptor) };
+            unsafe { io::close(self.descriptor) };
         }
     }
 }

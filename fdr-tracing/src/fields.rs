@@ -34,7 +34,7 @@ pub(crate) struct Line {
 
 impl Line {
     /// Hands the event's text to `take`.
-    pub(crate) fn lend(event: &Event<'_>, take: impl FnOnce(&[u8])) {
+    pub(crate) fn format(event: &Event<'_>, take: impl FnOnce(&[u8])) {
         let mut line = Self {
             bytes: [0; LINE_BYTES],
             length: 0,

@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use fdr_writer::__private::spans::Poll;
+use fdr_writer::internal::spans::Poll;
 
 const MAX_DEPTH: usize = 256;
 

@@ -5,8 +5,7 @@ use std::ptr;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
-use fdr_writer::__private::Text;
-use fdr_writer::__private::spans::{self, Beginning, Description, Lifetime, SpanSite};
+use fdr_writer::internal::spans::{self, Beginning, Description, Lifetime, SpanSite, Text};
 use tracing_core::span::{Attributes, Id, Record};
 use tracing_core::{Event, Metadata, Subscriber};
 use tracing_subscriber::layer::Context;
@@ -162,7 +161,7 @@ impl<S: Subscriber> tracing_subscriber::Layer<S> for Layer {
 
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
         if fdr_writer::is_recording() {
-            Line::lend(event, |text| fdr_writer::event(text));
+            Line::format(event, |text| fdr_writer::event(text));
         }
     }
 

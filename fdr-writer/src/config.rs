@@ -7,9 +7,9 @@ use std::time::Duration;
 use fdr_ring::Settings;
 use fdr_ring::pattern::{Pattern, Rule};
 
-use crate::allocations::unobserved;
+use crate::backend::allocations::unsampled;
 use crate::sampling::Sampling;
-use crate::{Error, backend, error};
+use crate::{Error, backend};
 
 /// The recorder's settings.
 ///
@@ -19,9 +19,9 @@ use crate::{Error, backend, error};
 #[derive(Clone, Debug)]
 #[must_use = "nothing is recorded until `start` is called"]
 pub struct Config {
-    pub(crate) settings: Settings,
-    pub(crate) at_exit: Option<PathBuf>,
-    pub(crate) on_panic: Option<PathBuf>,
+    settings: Settings,
+    at_exit: Option<PathBuf>,
+    on_panic: Option<PathBuf>,
 }
 
 impl Default for Config {
@@ -34,7 +34,7 @@ impl Config {
     /// The defaults: 16 MiB for calls, in memory, and no snapshot unless asked.
     pub fn new() -> Self {
         Self {
-            settings: unobserved(Settings::default),
+            settings: unsampled(Settings::default),
             at_exit: None,
             on_panic: None,
         }
@@ -221,16 +221,20 @@ impl Config {
 
     /// Starts recording. If that fails, the program runs on, and standard error is told why once.
     pub fn start(self) {
-        static TOLD: AtomicBool = AtomicBool::new(false);
+        static HAS_WARNED: AtomicBool = AtomicBool::new(false);
         match self.try_start() {
             Ok(()) | Err(Error::CompiledOut) => {}
-            Err(_) if TOLD.swap(true, Ordering::Relaxed) => {}
-            Err(cause) => error::warn(format_args!("cannot start: {cause}")),
+            Err(_) if HAS_WARNED.swap(true, Ordering::Relaxed) => {}
+            Err(cause) => backend::warn(format_args!("cannot start: {cause}")),
         }
     }
 
     /// Starts recording, into a new ring, or says why it cannot.
     pub fn try_start(self) -> Result<(), Error> {
-        backend::start(self)
+        backend::start(
+            &self.settings,
+            self.at_exit.as_deref(),
+            self.on_panic.as_deref(),
+        )
     }
 }

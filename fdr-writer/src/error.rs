@@ -87,13 +87,3 @@ impl From<fdr_ring::Error> for Error {
         }
     }
 }
-
-/// Tells the user: through the supervisor under `fdr record`, and otherwise on standard error. It allocates nothing.
-pub fn warn(message: std::fmt::Arguments) {
-    let mut text = io::Cursor::new([0; 1024]);
-    let _ = io::Write::write_fmt(&mut text, message);
-    let text = text.get_ref()[..text.position() as usize]
-        .utf8_chunks()
-        .next();
-    crate::backend::warn(text.map_or("", |chunk| chunk.valid()));
-}

@@ -1,49 +1,69 @@
-//! What `fdr-runtime` needs of the recorder. It is no part of the API, and changes freely.
+//! What `fdr-runtime` and `fdr-tracing` need of the recorder. It is no part of the API, and changes freely.
 
-pub use crate::error::warn;
-pub use crate::recorder::{Recorder, active as active_recorder};
-pub use crate::samples::{Registers, notice_jump_page, notice_modules};
-pub use crate::thread::{LentThread, given, hooks};
-
-/// The ring of an `fdr record` that the process runs under.
-pub mod guest {
-    pub use crate::guest::{enter, head, join, may_join, records_only_calls};
+/// For `fdr-tracing`.
+pub mod spans {
+    pub use crate::backend::spans::{SpanSite, begin, count_dropped, end, enter, exit};
+    pub use crate::types::Text;
+    pub use crate::types::spans::{Beginning, Description, Lifetime, Poll};
 }
 
-/// A stack for work that the program's may be too small for.
-pub mod side_stack {
-    pub use crate::side_stack::undisturbed;
-}
+#[cfg(all(feature = "record", target_os = "linux"))]
+pub use runtime::*;
 
-/// What the recorder knows of the process.
-pub mod process {
-    pub use crate::process::{children_may_move, identity, rely_on_interposers};
-    pub use crate::thread::set_exiting;
-}
+/// For `fdr-runtime`.
+#[cfg(all(feature = "record", target_os = "linux"))]
+mod runtime {
+    pub use crate::state::recorder::{Recorder, active as active_recorder};
+    pub use crate::sys::side_stack::run as on_side_stack;
+    pub use crate::thread::{SavedThread, attributes, hooks};
+    pub use crate::trampolines::addresses as trampolines;
+    pub use crate::unwind::{Registers, notice_jump_page, notice_modules};
+    pub use crate::warning::warn;
 
-/// How copies of the recorder in one process find each other.
-pub mod link {
-    pub use crate::link::allocations::AllocationTable;
-    pub use crate::link::phases::PhaseTable;
-    pub use crate::link::sampler_table::{RawSampling, SamplerTable, Visit};
-    pub use crate::link::spans::SpanTable;
-    pub use crate::link::{Options, Table, first_table, lead, next_table, serve};
-}
+    /// The ring of an `fdr record` that the process runs under.
+    pub mod connection {
+        pub use crate::control::attach::{connect, join, may_join};
+        pub use crate::state::connection::{head, records_only_calls};
+    }
 
-/// The symbols of loaded modules.
-pub mod lookup {
-    pub use crate::lookup::{Dynamic, Symbols, find, find_map};
-}
+    /// What the recorder knows of the process.
+    pub mod process {
+        pub use crate::sys::process::{children_may_move, identity, rely_on_interposers};
+        pub use crate::thread::set_exiting;
+    }
 
-/// The sampler of allocations, for the wrappers of `malloc` and the C API.
-pub mod allocations {
-    pub use crate::allocations::observer::{
-        NOTHING, enter, is_any_on, leave, sample, switch_all, switch_class,
-    };
-}
+    /// How copies of the recorder in one process find and call each other.
+    pub mod abi {
+        pub use crate::abi::allocations::AllocationTable;
+        pub use crate::abi::phases::PhaseTable;
+        pub use crate::abi::sampling::{RawSampling, SamplerTable, Visit};
+        pub use crate::abi::spans::SpanTable;
+        pub use crate::abi::{Options, Table};
+        pub use crate::discovery::{become_primary, first_table, next_table};
+    }
 
-/// The sampler of CPU time.
-pub mod sampler {
-    pub use crate::sampler::interrupter::{SIGNAL as SIGNAL_NUMBER, is_on, program, settle};
-    pub use crate::sampler::register_new_thread;
+    /// This copy's recorder, as the functions of a table.
+    pub mod serve {
+        pub use crate::serve::*;
+    }
+
+    /// The symbols of loaded modules.
+    pub mod lookup {
+        pub use crate::sys::lookup::{Dynamic, Symbols, find, find_map};
+    }
+
+    /// The sampler of allocations, for the wrappers of `malloc` and the C API.
+    pub mod allocations {
+        pub use crate::allocation_sampler::{
+            NOTHING, enter, is_any_on, leave, sample, switch_all, switch_class,
+        };
+    }
+
+    /// The sampler of CPU time.
+    pub mod cpu_sampler {
+        pub use crate::cpu_sampler::interrupts::{
+            SIGNAL as SIGNAL_NUMBER, emulation, flush, is_on,
+        };
+        pub use crate::cpu_sampler::register_new_thread;
+    }
 }

@@ -22,44 +22,55 @@
 //! Recording needs Linux and the `record` feature, which is on by default. Without either, the same
 //! code compiles, to nothing.
 
-pub mod allocations;
-mod config;
+// The layers, from the bottom up. A module uses only those that stand before it.
+
+// Plain values.
 mod error;
-pub mod phases;
-pub mod sampling;
-mod scope;
-mod spans;
-mod text;
+mod types;
 
 cfg_if::cfg_if! {
     if #[cfg(all(feature = "record", target_os = "linux"))] {
-        #[cfg_attr(target_arch = "x86_64", path = "x86_64/mod.rs")]
-        #[cfg_attr(target_arch = "aarch64", path = "aarch64/mod.rs")]
-        #[cfg_attr(not(any(target_arch = "x86_64", target_arch = "aarch64")), path = "portable/mod.rs")]
-        mod arch;
-        mod descriptor;
-        mod flags;
-        mod gate;
-        mod guest;
-        mod hooks;
-        #[doc(hidden)]
-        pub mod internal;
-        mod link;
-        mod lookup;
-        mod process;
-        mod recorder;
-        mod residence;
-        mod sampler;
-        mod samples;
-        mod side_stack;
-        mod site;
+        // The system, and what threads share of a recording.
+        mod sys;
+        mod state;
+
+        // The way to another copy of the recorder in the process.
+        mod abi;
+        mod warning;
+
+        // The event path.
         mod thread;
-        use link::front as backend;
+        mod trampolines;
+
+        // What is recorded besides calls.
+        mod unwind;
+        mod allocation_sampler;
+        mod cpu_sampler;
+        mod phase_tracker;
+        mod span_tracker;
+
+        // Starts and snapshots, and which copy of the recorder does the work.
+        mod control;
+        mod discovery;
+        mod dispatch;
+        mod serve;
+
+        use dispatch as backend;
     } else {
-        #[path = "off.rs"]
-        mod backend;
+        mod compiled_out;
+
+        use compiled_out as backend;
     }
 }
+
+// The API.
+pub mod allocations;
+mod config;
+#[doc(hidden)]
+pub mod internal;
+pub mod phases;
+pub mod sampling;
+mod scope;
 
 use std::io::Write;
 use std::path::Path;
@@ -96,16 +107,12 @@ pub use scope::{Argument, Scope};
 /// ```
 pub use fdr_macros::trace;
 
-/// What the macros expand to, and what `fdr-tracing` uses. No part of the API.
+/// What the macros expand to. No part of the API.
 #[doc(hidden)]
 pub mod __private {
     pub use crate::backend::Site;
     pub use crate::scope::{enter, enter_with};
-    pub use crate::text::Text;
-
-    pub mod spans {
-        pub use crate::spans::*;
-    }
+    pub use crate::types::Text;
 }
 
 /// Starts recording with the default [`Config`].

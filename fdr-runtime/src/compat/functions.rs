@@ -5,8 +5,8 @@ use std::ptr;
 
 use libc::{AT_FDCWD, ENOSYS, pthread_attr_t, pthread_t, syscall};
 
-use crate::interpose::link_map::{find_first, is_musl};
-use crate::interpose::next::{Next, next};
+use crate::loader::link_map::{find_first, is_musl};
+use crate::loader::next::{Next, next};
 
 /// Defines functions that call the process's own, and give the value after `or` while it has none.
 macro_rules! optional {
@@ -16,7 +16,7 @@ macro_rules! optional {
             static REAL: Next<unsafe extern "C" fn($($type),*) -> c_int> = unsafe {
                 Next::new(CStr::from_bytes_with_nul_unchecked(concat!(stringify!($name), "\0").as_bytes()))
             };
-            // SAFETY: our caller keeps the C library's contract.
+            // SAFETY: the caller's arguments must be valid for the function that this one replaces.
             REAL.get_by(find_first).map_or($missing, |real| unsafe { real($($argument),*) })
         }
         hidden!($name);
@@ -27,7 +27,7 @@ optional! {
     fn dladdr(address: *const c_void, found: *mut libc::Dl_info) or 0;
     fn pthread_attr_getguardsize(attributes: *const pthread_attr_t, size: *mut usize) or ENOSYS;
     fn pthread_attr_getstack(attributes: *const pthread_attr_t, start: *mut *mut c_void, size: *mut usize) or ENOSYS;
-    // The standard library asserts that this succeeds. It then hears from `pthread_create` that there are no threads.
+    // The standard library asserts that this succeeds. `pthread_create` then reports that there are no threads.
     fn pthread_attr_setstacksize(attributes: *mut pthread_attr_t, size: usize) or 0;
     fn pthread_detach(thread: pthread_t) or ENOSYS;
     fn pthread_getattr_np(thread: pthread_t, attributes: *mut pthread_attr_t) or ENOSYS;
@@ -93,12 +93,12 @@ unsafe extern "C" fn __sigaction(
     } else {
         GLIBC_SIGACTION.get()
     };
-    // SAFETY: our caller keeps the C library's contract.
+    // SAFETY: the caller's arguments must be valid for the function that this one replaces.
     real.map_or(-1, |real| unsafe { real(number, new, old) })
 }
 
 unsafe extern "C" fn pthread_atfork(prepare: Handler, parent: Handler, child: Handler) -> c_int {
-    // SAFETY: our caller keeps the C library's contract. The handlers need no owner, as they are never unloaded.
+    // SAFETY: the caller's arguments must be valid for the function that this one replaces. The handlers need no owner, as they are never unloaded.
     unsafe {
         if is_musl() {
             ATFORK

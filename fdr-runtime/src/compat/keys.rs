@@ -10,8 +10,9 @@ use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize};
 
 use libc::pthread_key_t as Key;
 
-use crate::interpose::link_map::find_first;
-use crate::interpose::next::{Next, next};
+use crate::host::this_thread;
+use crate::loader::link_map::find_first;
+use crate::loader::next::{Next, next};
 
 next! {
     CREATE: c"pthread_key_create" as unsafe extern "C" fn(*mut Key, *mut c_void) -> c_int;
@@ -49,11 +50,6 @@ static EMULATED: [Emulated; 8] = [const {
 static EMULATED_COUNT: AtomicUsize = AtomicUsize::new(0);
 static FIRST_THREAD: AtomicUsize = AtomicUsize::new(0);
 
-fn this_thread() -> usize {
-    // SAFETY: pthread_self has no arguments and cannot fail.
-    unsafe { libc::pthread_self() as usize }
-}
-
 /// Where a thread's value is.
 enum Place {
     Here(&'static AtomicPtr<c_void>),
@@ -87,7 +83,7 @@ unsafe extern "C" fn pthread_key_create(key: &mut Key, destructor: *mut c_void) 
     if let Some(create) = CREATE.get_by(find_first) {
         // A thread's first event then has nothing to search for.
         _ = (GET.get_by(find_first), SET.get_by(find_first));
-        // SAFETY: our caller keeps the C library's contract.
+        // SAFETY: the caller's arguments must be valid for the function that this one replaces.
         return unsafe { create(key, destructor) };
     }
     let index = EMULATED_COUNT.fetch_add(1, Relaxed);

@@ -11,7 +11,7 @@ use std::mem::transmute;
 
 use fdr_writer::internal::lookup;
 
-use crate::interpose::link_map::find_next;
+use crate::loader::link_map::find_next;
 
 /// It keeps no address, since the unwinder may be unloaded with a plugin.
 fn find(name: &CStr) -> usize {

@@ -5,9 +5,28 @@
 
 pub mod directory;
 
+use std::ptr;
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+use fdr_writer::internal::abi::Table;
 use fdr_writer::internal::hooks;
 
-use crate::{arch, leader};
+use crate::arch;
+
+/// The table of the primary copy of this library if that is another one, or null.
+static OTHER_COPY: AtomicPtr<Table> = AtomicPtr::new(ptr::null_mut());
+
+/// Passes the calls of the hooks on to another copy of this library.
+pub fn forward_to(table: &'static Table) {
+    OTHER_COPY.store(ptr::from_ref(table).cast_mut(), Release);
+}
+
+#[inline]
+fn other_copy() -> Option<&'static Table> {
+    // SAFETY: the pointer is null or comes from a static reference.
+    unsafe { OTHER_COPY.load(Acquire).as_ref() }
+}
 
 #[unsafe(naked)]
 #[unsafe(no_mangle)]
@@ -24,12 +43,12 @@ pub unsafe extern "C" fn __cyg_profile_func_exit(function: usize, call_site: usi
 /// # Safety
 /// `stack_pointer` must be where the hook's return address is.
 pub unsafe extern "C" fn enter(function: usize, call_site: usize, stack_pointer: usize) {
-    // SAFETY: the caller's promise.
+    // SAFETY: the hook's return address is at `stack_pointer`, which is all that either callee requires.
     unsafe {
         match directory::id(function) {
             Some(directory::LEFT_OUT) => {}
             Some(id) => hooks::enter_function(id, stack_pointer, call_site),
-            None => leader::other().map_or((), |other| {
+            None => other_copy().map_or((), |other| {
                 (other.enter_hook)(function, call_site, stack_pointer)
             }),
         }
@@ -39,12 +58,12 @@ pub unsafe extern "C" fn enter(function: usize, call_site: usize, stack_pointer:
 /// # Safety
 /// As for [`enter`].
 pub unsafe extern "C" fn exit(function: usize, call_site: usize, stack_pointer: usize) {
-    // SAFETY: the caller's promise.
+    // SAFETY: the hook's return address is at `stack_pointer`, which is all that either callee requires.
     unsafe {
         match directory::id(function) {
             Some(directory::LEFT_OUT) => {}
             Some(id) => hooks::exit_function(id, stack_pointer, call_site),
-            None => leader::other().map_or((), |other| {
+            None => other_copy().map_or((), |other| {
                 (other.exit_hook)(function, call_site, stack_pointer)
             }),
         }

@@ -1,4 +1,4 @@
-//! Interposes `dlopen`, `dlmopen` and `dlsym`, to hear of the modules that do not call `__gmon_start__`.
+//! Interposes `dlopen`, `dlmopen` and `dlsym`, to find the modules that do not call `__gmon_start__`.
 //!
 //! The loader tells by the return address whose `RUNPATH`, `$ORIGIN` and `RTLD_NEXT` are meant. So each interposer
 //! only chooses a function and jumps to it. That is a wrapper if the caller makes no difference. After any other load,
@@ -10,8 +10,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use fdr_writer::internal::lookup;
 
-use super::link_map::{self, LinkMap, is_musl};
-use super::next::{Next, next};
+use crate::loader::link_map::{self, LinkMap, is_musl};
+use crate::loader::next::{Next, next};
 use crate::{host, modules};
 
 next! {
@@ -20,7 +20,7 @@ next! {
     DLSYM: c"dlsym" as unsafe extern "C" fn(*mut c_void, *const c_char) -> *mut c_void;
 }
 
-/// The [`thread_bit`] of each thread that has loaded something since its last look.
+/// The [`thread_bit`] of each thread that has loaded something since its last scan of the modules.
 static PENDING: AtomicU64 = AtomicU64::new(0);
 static HAS_NAMESPACES: AtomicBool = AtomicBool::new(false);
 
@@ -75,17 +75,17 @@ interpose! {
     dlsym by choose_dlsym;
 }
 
-/// Threads that share a bit may each take the other's look.
+/// Threads that share a bit may each do the other's scan.
 fn thread_bit() -> u64 {
     1 << ((host::this_thread() as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 58)
 }
 
-/// Stands in for a function that the C library lacks.
+/// Takes the place of a function that the C library lacks.
 extern "C" fn fail() -> usize {
     0
 }
 
-/// Says whether the load can go through a wrapper. If not, it leaves the look to `dlsym`.
+/// Says whether the load can go through a wrapper. If not, it leaves the scan to `dlsym`.
 ///
 /// # Safety
 /// `path` must be null or terminated.
@@ -105,9 +105,9 @@ unsafe fn should_wrap(path: *const c_char, flags: c_int) -> bool {
 
 unsafe extern "C" fn choose_dlopen(path: *const c_char, flags: c_int) -> *const () {
     unsafe extern "C-unwind" fn wrapper(path: *const c_char, flags: c_int) -> *mut c_void {
-        // SAFETY: these are the program's own arguments.
+        // SAFETY: the program gave these arguments for the real function.
         let open = |real: unsafe extern "C-unwind" fn(_, _) -> _| unsafe { real(path, flags) };
-        looked_at(DLOPEN.get().map(open).unwrap_or_default())
+        scan_after_load(DLOPEN.get().map(open).unwrap_or_default())
     }
     match DLOPEN.get() {
         None => fail as _,
@@ -123,11 +123,11 @@ unsafe extern "C" fn choose_dlmopen(_: c_long, path: *const c_char, flags: c_int
         path: *const c_char,
         flags: c_int,
     ) -> *mut c_void {
-        // SAFETY: these are the program's own arguments.
+        // SAFETY: the program gave these arguments for the real function.
         let open = |real: unsafe extern "C-unwind" fn(_, _, _) -> _| unsafe {
             real(namespace, path, flags)
         };
-        looked_at(DLMOPEN.get().map(open).unwrap_or_default())
+        scan_after_load(DLMOPEN.get().map(open).unwrap_or_default())
     }
     let Some(real) = DLMOPEN.get() else {
         return fail as _;
@@ -154,13 +154,13 @@ extern "C" fn choose_dlsym(handle: *mut c_void, _: usize, _: usize, caller: usiz
         && PENDING.load(Relaxed) != 0
         && PENDING.fetch_and(!thread_bit(), Relaxed) & thread_bit() != 0
     {
-        looked_at(handle);
+        scan_after_load(handle);
     }
     DLSYM.get().map_or(fail as _, |real| real as _)
 }
 
 /// Takes in what has been loaded, and returns `handle`.
-fn looked_at(handle: *mut c_void) -> *mut c_void {
+fn scan_after_load(handle: *mut c_void) -> *mut c_void {
     if !handle.is_null() {
         modules::catch_up();
         if HAS_NAMESPACES.load(Relaxed) {

@@ -2,10 +2,10 @@
 
 use std::ffi::c_int;
 
+use fdr_writer::internal::cpu_sampler::flush;
 use fdr_writer::internal::process::set_exiting;
-use fdr_writer::internal::sampler::settle;
 
-use super::next::{Next, next};
+use crate::loader::next::{Next, next};
 
 next! {
     EXIT: c"_exit" as unsafe extern "C" fn(c_int) -> !;
@@ -18,7 +18,7 @@ extern "C" fn _Exit(status: c_int) -> ! {
 
 #[unsafe(no_mangle)]
 extern "C" fn _exit(status: c_int) -> ! {
-    settle();
+    flush();
     set_exiting(true);
     loop {
         // SAFETY: both end the process.

@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-use super::next::Next;
+use crate::loader::next::Next;
 use crate::sleds::before_change_of_identity;
 
 macro_rules! interpose {
@@ -12,7 +12,7 @@ macro_rules! interpose {
             // SAFETY: the C library's function takes as many ids, each of 32 bits.
             static NEXT: Next<unsafe extern "C" fn($($id: u32),*) -> c_int> = unsafe { Next::new($symbol) };
             before_change_of_identity();
-            // SAFETY: it takes any numbers.
+            // SAFETY: the function takes no pointers.
             NEXT.get().map_or(-1, |next| unsafe { next($($id),*) })
         }
     )*};

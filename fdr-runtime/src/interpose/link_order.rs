@@ -10,8 +10,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use libc::dl_phdr_info;
 
-use super::link_map::{self, _DYNAMIC};
-use super::next::{Next, next};
+use crate::loader::link_map;
+use crate::loader::next::{Next, next};
 
 /// It may throw.
 type Visit = unsafe extern "C-unwind" fn(*mut dl_phdr_info, usize, *mut c_void) -> c_int;
@@ -37,7 +37,8 @@ unsafe extern "C-unwind" fn dl_iterate_phdr(visit: Visit, data: *mut c_void) -> 
     let Some(iterate) = ITERATE.get() else {
         return 0;
     };
-    let in_the_way = (!IS_INITIALISED.load(Relaxed) && !is_own(visit)).then(bias_before_sanitizer);
+    let in_the_way = (!IS_INITIALISED.load(Relaxed) && !link_map::is_own_code(visit as usize))
+        .then(bias_before_sanitizer);
     // SAFETY: `visit` gets only what the loader passes, and its own `data`.
     unsafe {
         let Some(own_bias) = in_the_way.flatten() else {
@@ -57,14 +58,6 @@ unsafe extern "C-unwind" fn dl_iterate_phdr(visit: Visit, data: *mut c_void) -> 
             answer => answer,
         }
     }
-}
-
-fn is_own(visit: Visit) -> bool {
-    unsafe extern "C" {
-        /// The linker puts it at this module's first byte, and the code between that and the dynamic section.
-        static __ehdr_start: u8;
-    }
-    ((&raw const __ehdr_start).addr()..(&raw const _DYNAMIC).addr()).contains(&(visit as usize))
 }
 
 /// This library's bias, if the sanitizer comes right after it.

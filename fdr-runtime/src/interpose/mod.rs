@@ -2,15 +2,15 @@
 //!
 //! They run under glibc of any age and under musl, and some before the library's constructors.
 
+mod attributes;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod dlopen;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod exec;
 mod exit;
-pub mod given;
 mod identity;
-pub mod link_map;
 mod link_order;
-pub mod next;
+mod signals;
+mod threads;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod vfork;

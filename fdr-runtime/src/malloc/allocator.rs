@@ -12,7 +12,8 @@ use object::read::elf::Sym;
 
 use super::wrappers::{FUNCTIONS, MALLOC, REAL};
 use crate::arch;
-use crate::modules::{Image, ModuleFile};
+use crate::loader::Image;
+use crate::module_file::ModuleFile;
 use crate::problem::Problem;
 
 /// What only the C library defines. No module after it is searched.
@@ -32,7 +33,7 @@ pub struct Allocator {
     /// Where the module that defines the program's `malloc` begins.
     module: usize,
     /// Whether another module defines a `malloc` too.
-    pub has_rival: bool,
+    pub has_competitor: bool,
 }
 
 impl Allocator {
@@ -75,13 +76,13 @@ impl Allocator {
         }
         Some(Self {
             module: module?,
-            has_rival: false,
+            has_competitor: false,
         })
     }
 
     /// Looks for another `malloc` in a module.
-    pub fn notice_rival(&mut self, image: &Image) {
-        self.has_rival = self.has_rival
+    pub fn notice_competitor(&mut self, image: &Image) {
+        self.has_competitor = self.has_competitor
             || image.extent().start != self.module
                 && Definitions::of(image, SHT_DYNSYM)
                     .is_none_or(|defined| defined.has(FUNCTIONS[MALLOC].name));

@@ -1,4 +1,4 @@
-//! Leads each module's calls of `malloc` and its kin through the sampler of allocations.
+//! Redirects each module's calls of `malloc` and related functions through the sampler of allocations.
 //!
 //! This library defines no `malloc`. Once sampling is first switched on, it changes the addresses that
 //! the loader has given to each module. So it costs nothing before, and sits above whichever
@@ -11,11 +11,13 @@ use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
+use fdr_writer::internal::abi::AllocationTable;
 use fdr_writer::internal::allocations;
-use fdr_writer::internal::link::AllocationTable;
 
+use crate::got::{GotEntry, got_entries};
 use crate::host;
-use crate::modules::{Image, Import, Loader, ModuleFile, imports, when_relocated};
+use crate::loader::{Image, Loader, when_relocated};
+use crate::module_file::ModuleFile;
 use crate::problem::Problem;
 use allocator::Allocator;
 use wrappers::{FUNCTIONS, REAL};
@@ -57,7 +59,7 @@ extern "C" fn switch_class(class: u32, is_on: bool) {
 
 /// Runs once, as the process begins.
 pub fn start_up() {
-    let modules = host::unnoticed(|| Loader::hold(|loader| loader.count()));
+    let modules = host::transparently(|| Loader::hold(|loader| loader.count()));
     FIRST_MODULES.store(modules.flatten().unwrap_or(0), Relaxed);
     prepare(allocations::is_any_on());
 }
@@ -96,9 +98,9 @@ impl Progress {
             let all = images.iter().enumerate().skip(first_new);
             all.filter(|(_, image)| !image.is_vdso())
         };
-        new().for_each(|(_, image)| allocator.notice_rival(image));
+        new().for_each(|(_, image)| allocator.notice_competitor(image));
         for (index, image) in new() {
-            let binds_as_usual = index < first_modules || !allocator.has_rival;
+            let binds_as_usual = index < first_modules || !allocator.has_competitor;
             if let Err(problem) = redirect(image, binds_as_usual) {
                 problem.report(image);
             }
@@ -111,7 +113,7 @@ impl Progress {
 fn redirect(image: &Image, binds_as_usual: bool) -> Result<(), Problem> {
     let file = ModuleFile::of(image).map_err(|_| Problem::ImportsUnreadable)?;
     let mut result = Ok(());
-    for import in imports(&file, image).map_err(|_| Problem::ImportsUnreadable)? {
+    for import in got_entries(&file, image).map_err(|_| Problem::ImportsUnreadable)? {
         let Some((real, wrapper)) = addresses_of(&import) else {
             continue;
         };
@@ -127,7 +129,7 @@ fn redirect(image: &Image, binds_as_usual: bool) -> Result<(), Problem> {
 }
 
 /// Where the function that `import` names really is, and where its wrapper is.
-fn addresses_of(import: &Import) -> Option<(usize, usize)> {
+fn addresses_of(import: &GotEntry) -> Option<(usize, usize)> {
     let index = FUNCTIONS
         .iter()
         .position(|function| function.name.as_bytes() == import.name)?;

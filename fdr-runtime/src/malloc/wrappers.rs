@@ -1,4 +1,4 @@
-//! The functions that allocate, and what stands in for each.
+//! The functions that allocate, and the wrapper of each.
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -94,11 +94,11 @@ unsafe extern "C-unwind" fn wrapper<const INDEX: usize>(a: usize, b: usize, c: u
     // SAFETY: it is the function that the caller meant to call, which ignores the arguments that it lacks.
     let real = unsafe { std::mem::transmute::<usize, Allocate>(real_address(INDEX)) };
     if !enter() {
-        // SAFETY: as above.
+        // SAFETY: the arguments are the caller's own, for this very function.
         return unsafe { real(a, b, c) };
     }
     let thrown = Thrown;
-    // SAFETY: as above.
+    // SAFETY: the arguments are the caller's own, for this very function.
     let result = unsafe { real(a, b, c) };
     std::mem::forget(thrown);
     let arguments = [a, b, c];

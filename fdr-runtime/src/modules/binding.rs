@@ -2,12 +2,14 @@
 //!
 //! With `RTLD_DEEPBIND` it gives them glibc's hooks, which do nothing.
 
-use super::{Image, Import, Loader, ModuleFile, imports};
+use crate::got::{GotEntry, got_entries};
 use crate::hooks;
+use crate::loader::{Image, Loader};
+use crate::module_file::ModuleFile;
 use crate::problem::Problem;
 
 /// Our hook of the name that `import` has.
-fn own_hook(import: &Import) -> Option<usize> {
+fn own_hook(import: &GotEntry) -> Option<usize> {
     match import.name {
         b"__cyg_profile_func_enter" => Some(hooks::__cyg_profile_func_enter as *const () as usize),
         b"__cyg_profile_func_exit" => Some(hooks::__cyg_profile_func_exit as *const () as usize),
@@ -16,9 +18,9 @@ fn own_hook(import: &Import) -> Option<usize> {
 }
 
 /// Whether the loader has given the module other hooks than ours, or has yet to choose.
-pub fn is_in_doubt(image: &Image, file: &ModuleFile) -> bool {
-    let is_other = |import: Import| own_hook(&import).is_some_and(|own| own != import.target());
-    !image.is_executable && imports(file, image).is_ok_and(|mut all| all.any(is_other))
+pub fn may_bind_elsewhere(image: &Image, file: &ModuleFile) -> bool {
+    let is_other = |import: GotEntry| own_hook(&import).is_some_and(|own| own != import.target());
+    !image.is_executable && got_entries(file, image).is_ok_and(|mut all| all.any(is_other))
 }
 
 fn defines(image: &Image, name: &std::ffi::CStr) -> bool {
@@ -35,17 +37,17 @@ pub fn rebind(loader: &Loader, starts: &[usize]) {
         return;
     };
     // Hooks that the program brings itself must still get their calls.
-    let has_rival = images.iter().any(|it| {
+    let has_competitor = images.iter().any(|it| {
         it.bias != glibc.bias
             && defines(it, c"__cyg_profile_func_enter")
             && !defines(it, c"fdr_recorder_v1")
     });
     let rebind = |image: &Image| {
         let file = ModuleFile::of(image)?;
-        for import in imports(&file, image)? {
+        for import in got_entries(&file, image)? {
             if let Some(own) = own_hook(&import)
                 && (glibc.extent().contains(&import.target())
-                    || !has_rival && import.is_unresolved())
+                    || !has_competitor && import.is_unresolved())
             {
                 // SAFETY: our hooks take the same arguments as glibc's, and have no effect on the program.
                 unsafe { import.redirect(own) }.map_err(Problem::Protected)?;

@@ -6,8 +6,8 @@
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::{Image, Loader};
-use crate::marks;
+use crate::loader::{Image, Loader};
+use crate::markers;
 use crate::memory::Writable;
 
 /// If this fails, plugins are still found once `dlopen` has returned.
@@ -23,7 +23,7 @@ pub fn unexport_gmon_start() {
 fn unexport(executable: &Image) -> Option<()> {
     let symbols = executable.symbols()?;
     let value = symbols.place_of_value(c"__gmon_start__")?;
-    (!marks::lacks(symbols.names()?, &["__monstartup"])).then_some(())?;
+    (!markers::lacks(symbols.names()?, &["__monstartup"])).then_some(())?;
     let bytes = value..value + size_of::<usize>();
     let access = executable.segment_with(&bytes)?.access;
     // SAFETY: the protection is the one that the loader gave. The word is aligned, and writable until the end.

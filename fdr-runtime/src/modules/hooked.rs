@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use fdr_elf::Stamp;
 use fdr_writer::internal::Recorder;
 
-use super::file::ModuleFile;
-use super::image::Image;
-use super::{addresses, binding, module};
+use super::{binding, hook_calls, module};
 use crate::hooks::directory::{Editor, LEFT_OUT};
+use crate::loader::Image;
+use crate::module_file::ModuleFile;
 use crate::problem::Problem;
 
 /// Keeps the hooks' directory in step with the loader.
@@ -36,7 +36,7 @@ impl Hooked {
         }
     }
 
-    /// Takes in a module that may be new, with its file if that can be read. Call [`Self::settle`] after the last.
+    /// Takes in a module that may be new, with its file if that can be read. Call [`Self::assign_imports`] after the last.
     pub fn notice(
         &mut self,
         image: &Image,
@@ -63,10 +63,10 @@ impl Hooked {
             }
             self.seen.insert(extent.start, (extent.end, stamp));
         }
-        let Some(file) = file.filter(|file| addresses::calls_hooks(image, file)) else {
+        let Some(file) = file.filter(|file| hook_calls::calls_hooks(image, file)) else {
             return Ok(());
         };
-        if binding::is_in_doubt(image, file) {
+        if binding::may_bind_elsewhere(image, file) {
             self.to_rebind.push(extent.start);
         }
         let functions = file.elf()?.hooked_functions();
@@ -96,7 +96,7 @@ impl Hooked {
     }
 
     /// Gives ids to the functions that the new modules know by addresses outside their own code.
-    pub fn settle(&mut self) {
+    pub fn assign_imports(&mut self) {
         for import in std::mem::take(&mut self.imports) {
             if !self.directory.knows(import.0) {
                 self.directory.set_all([import].into_iter());

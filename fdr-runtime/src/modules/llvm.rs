@@ -1,16 +1,17 @@
-//! Hears when LLVM's own runtime, which is linked into the executable, changes sleds.
+//! Detects when LLVM's own runtime, which is linked into the executable, changes sleds.
 //!
 //! Its functions are hidden, but it brackets each change with calls of `mprotect`. So the
-//! executable's import of that, and nobody else's, is led here.
+//! executable's import of that, and nobody else's, is redirected here.
 
 use std::ffi::{c_int, c_void};
 
 use object::LittleEndian as LE;
 
-use super::file::ModuleFile;
-use super::image::Image;
-use super::{imports, with_modules};
+use super::with_modules;
+use crate::got::got_entries;
+use crate::loader::Image;
 use crate::memory::{self, CODE};
+use crate::module_file::ModuleFile;
 
 /// Starts listening, if the executable may have LLVM's runtime.
 pub fn listen(executable: &Image) -> Option<()> {
@@ -18,11 +19,11 @@ pub fn listen(executable: &Image) -> Option<()> {
     let sections = file.sections().ok()?;
     // The runtime starts from there, and little else does.
     sections.section_by_name(LE, b".preinit_array")?;
-    for import in imports(&file, executable)
+    for import in got_entries(&file, executable)
         .ok()?
         .filter(|import| import.name == b"mprotect")
     {
-        // SAFETY: ours does what the C library's does.
+        // SAFETY: our `mprotect` has the signature and the effects of the C library's.
         let _ = unsafe { import.redirect(mprotect as *const () as usize) };
     }
     Some(())
@@ -40,10 +41,13 @@ unsafe extern "C" fn mprotect(start: *mut c_void, length: usize, access: c_int) 
     if access == CODE | libc::PROT_WRITE {
         tell(true);
     }
-    // SAFETY: this is what the program asked for.
+    // SAFETY: the range and the protection are those of the program's own call.
     let result = unsafe { memory::protect(&bytes, access) };
     if access == CODE && result.is_ok() {
         tell(false);
     }
-    result.map_or(-1, |()| 0)
+    let Err(error) = result else { return 0 };
+    // SAFETY: errno's location is valid on this thread.
+    unsafe { *libc::__errno_location() = error.raw_os_error().unwrap_or(libc::EINVAL) };
+    -1
 }

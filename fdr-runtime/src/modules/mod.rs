@@ -1,19 +1,16 @@
 //! Keeps track of the process's executable and shared objects, and has their sleds patched.
 
-mod addresses;
 mod binding;
-mod file;
 mod gprof;
+mod hook_calls;
 mod hooked;
-mod image;
-mod imports;
+#[cfg(not(fdr_archive))]
+mod late;
 mod llvm;
 mod module;
 #[cfg(not(fdr_archive))]
 mod namespaces;
-#[cfg(not(fdr_archive))]
-mod unannounced;
-mod waiting;
+mod prescan;
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
@@ -21,18 +18,19 @@ use std::sync::Mutex;
 use fdr_writer::internal::{Recorder, active_recorder};
 
 use crate::host;
+use crate::loader::{Image, Loader, when_relocated};
+use crate::module_file::ModuleFile;
 use crate::problem::Problem;
-pub use file::{ModuleFile, path_of};
-pub use gprof::unexport_gmon_start;
 use hooked::Hooked;
-pub use image::{Image, Loader, Segment};
-pub use imports::{Import, imports};
 use module::Module;
+
+pub use gprof::unexport_gmon_start;
+pub use prescan::has_work;
+
+#[cfg(not(fdr_archive))]
+pub use late::catch_up;
 #[cfg(not(fdr_archive))]
 pub use namespaces::report_other_namespace;
-#[cfg(not(fdr_archive))]
-pub use unannounced::catch_up;
-pub use waiting::has_work;
 
 /// Only touched under the loader's lock, so nobody ever waits for this one.
 static MODULES: Mutex<Modules> = Mutex::new(Modules {
@@ -45,7 +43,7 @@ static MODULES: Mutex<Modules> = Mutex::new(Modules {
 
 struct Modules {
     by_start: BTreeMap<usize, Module>,
-    /// The loader's counts at the last look.
+    /// The loader's counts at the last update.
     changes: (u64, u64),
     /// The recording whose ids the sleds hold.
     epoch: u32,
@@ -64,23 +62,6 @@ pub fn patch_loaded() {
     }
 }
 
-/// Runs `work` under the loader's lock, at a moment when every listed module has its imports.
-pub fn when_relocated(work: impl Fn(&Loader)) {
-    const TRIES: usize = 100;
-    let try_once = || {
-        // The loader lists a module before it has filled in its imports, and they must be left alone till then.
-        let listed = Loader::hold(|loader| loader.changes().0);
-        Loader::wait_for_dlopen();
-        let run = |loader: &Loader| {
-            (listed == Some(loader.changes().0))
-                .then(|| work(loader))
-                .is_some()
-        };
-        host::between_forks(|| Loader::hold(run)) != Some(false)
-    };
-    host::unnoticed(|| (0..TRIES).any(|_| try_once()));
-}
-
 /// Brings the list up to date, and runs `work` on it.
 fn with_modules<T>(work: impl FnOnce(&mut Modules, &Loader, &Recorder) -> Option<T>) -> Option<T> {
     let recorder = active_recorder()?;
@@ -89,7 +70,7 @@ fn with_modules<T>(work: impl FnOnce(&mut Modules, &Loader, &Recorder) -> Option
         modules.update(loader, recorder, false);
         work(&mut modules, loader, recorder)
     };
-    host::unnoticed(|| host::between_forks(|| Loader::hold(locked)))??
+    host::transparently(|| host::without_forks(|| Loader::hold(locked)))??
 }
 
 impl Modules {
@@ -110,13 +91,13 @@ impl Modules {
         }
         fdr_writer::internal::notice_modules();
         let images = loader.images();
-        // A module that was loaded since the last look is among the last, and may lie where another did.
-        let newcomers = if unloads == self.changes.1 {
+        // A module that was loaded since the last update is among the last, and may lie where another did.
+        let new_count = if unloads == self.changes.1 {
             0
         } else {
             loads.wrapping_sub(self.changes.0)
         };
-        let settled = images.len().saturating_sub(newcomers as usize);
+        let settled = images.len().saturating_sub(new_count as usize);
         let mut before = std::mem::take(&mut self.by_start);
         for (index, image) in images
             .iter()
@@ -133,7 +114,7 @@ impl Modules {
                 let patched = match file {
                     Ok(file) => module.record(image, &file, recorder).and_then(|()| {
                         let is_missed = is_late
-                            && (module.has_sleds() || addresses::calls_hooks(image, &file))
+                            && (module.has_sleds() || hook_calls::calls_hooks(image, &file))
                             && file.has_own_constructors();
                         if is_missed {
                             Err(Problem::ConstructorsMissed)
@@ -141,7 +122,7 @@ impl Modules {
                             Ok(())
                         }
                     }),
-                    Err(_) if waiting::is_cleared(index) => Ok(()),
+                    Err(_) if prescan::is_cleared(index) => Ok(()),
                     Err(problem) => Err(problem),
                 };
                 hooked
@@ -154,7 +135,7 @@ impl Modules {
             self.is_listening = true;
             images.first().and_then(llvm::listen);
         }
-        self.hooked.settle();
+        self.hooked.assign_imports();
         (self.changes, self.epoch) = ((loads, unloads), epoch);
     }
 }

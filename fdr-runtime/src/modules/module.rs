@@ -5,11 +5,11 @@ use std::os::unix::ffi::OsStrExt;
 
 use fdr_elf::{MAP_SECTION, Sled, Stamp};
 use fdr_ring::Holder;
-use fdr_writer::internal::{Recorder, process};
+use fdr_writer::internal::{Recorder, process, warn};
 
-use super::file::ModuleFile;
-use super::image::Image;
-use crate::marks::GOLD_SECTION;
+use crate::loader::Image;
+use crate::markers::GOLD_SECTION;
+use crate::module_file::ModuleFile;
 use crate::problem::Problem;
 use crate::sleds::Sleds;
 
@@ -111,6 +111,6 @@ pub fn register(
         .ring
         .register_module(&module)
         .ok_or(Problem::RingFull)?;
-    recorder.admit(entry);
+    recorder.admit(entry, |text| warn(format_args!("{text}")));
     Ok(entry.first_id())
 }

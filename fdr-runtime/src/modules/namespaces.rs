@@ -1,21 +1,21 @@
-//! Tells of instrumented modules that `dlmopen` has put beyond this library's reach.
+//! Warns of instrumented modules that `dlmopen` has put beyond this library's reach.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use fdr_elf::{FileHeader, MAP_SECTION};
-use fdr_writer::internal::{active_recorder, guest, warn};
+use fdr_writer::internal::{active_recorder, connection, warn};
 
-use super::Loader;
-use crate::interpose::link_map::{self, LinkMap};
+use crate::loader::Loader;
+use crate::loader::link_map::{self, LinkMap};
 use crate::problem::Problem;
 use crate::raw_file::File;
-use crate::{host, marks, startup};
+use crate::{attach, host, markers};
 
 /// Warns of `first` and of what was loaded after it, if they are in another namespace than the program.
 pub fn report_other_namespace(first: &'static LinkMap) {
-    if !guest::may_join() && active_recorder().is_none() {
+    if !connection::may_join() && active_recorder().is_none() {
         return;
     }
     let list = |_: &Loader| -> Vec<_> {
@@ -23,10 +23,10 @@ pub fn report_other_namespace(first: &'static LinkMap) {
         let instrumented = all.filter(|it| calls_hooks(it) || has_sleds(it) == Some(true));
         instrumented.map(|it| it.name().to_owned()).collect()
     };
-    host::unnoticed(|| {
-        for name in host::between_forks(|| Loader::hold(list)).unwrap_or_default() {
+    host::transparently(|| {
+        for name in host::without_forks(|| Loader::hold(list)).unwrap_or_default() {
             // Only a process that has joined can warn.
-            startup::join();
+            attach::join();
             let path = Path::new(OsStr::from_bytes(name.to_bytes())).display();
             warn(format_args!("{path}: {}", Problem::OtherNamespace));
         }
@@ -36,12 +36,12 @@ pub fn report_other_namespace(first: &'static LinkMap) {
 fn calls_hooks(module: &LinkMap) -> bool {
     module.symbols().is_some_and(|symbols| {
         symbols.find(c"gnu_get_libc_version").is_none()
-            && !marks::lacks(symbols.names().unwrap_or_default(), &[marks::HOOKS])
+            && !markers::lacks(symbols.names().unwrap_or_default(), &[markers::HOOKS])
     })
 }
 
 fn has_sleds(module: &LinkMap) -> Option<bool> {
-    let file = File::open(libc::AT_FDCWD, module.name().as_ptr())?;
+    let file = File::open(libc::AT_FDCWD, module.name()).ok()?;
     let [header] = file.read::<FileHeader, 1>(0, 0)?;
-    Some(!marks::lacks_sections(&file, &header, &[MAP_SECTION])?)
+    Some(!markers::lacks_sections(&file, &header, &[MAP_SECTION])?)
 }

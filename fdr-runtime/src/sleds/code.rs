@@ -8,8 +8,8 @@ use std::sync::atomic::{AtomicU16, AtomicU32};
 use fdr_patch::Memory;
 
 use crate::arch;
+use crate::loader::{Image, Segment};
 use crate::memory::{CODE, Writable};
-use crate::modules::{Image, Segment};
 
 const PT_GNU_PROPERTY: u32 = 0x6474_e553;
 
@@ -17,13 +17,13 @@ const PT_GNU_PROPERTY: u32 = 0x6474_e553;
 pub struct Code {
     segments: Vec<(Segment, Option<Writable>)>,
     /// How many functions are about to be patched for the first time.
-    newcomers: usize,
+    new_count: usize,
     has_changed: bool,
 }
 
 impl Code {
     /// The module must stay loaded while this lives.
-    pub fn of(image: &Image, newcomers: usize) -> Self {
+    pub fn of(image: &Image, new_count: usize) -> Self {
         let properties = (image.segments.iter()).find(|it| it.p_type == PT_GNU_PROPERTY);
         let properties = properties.and_then(|it| image.constant(it.p_vaddr, it.p_filesz));
         let added = arch::added_protection(properties.unwrap_or_default());
@@ -39,7 +39,7 @@ impl Code {
         });
         Self {
             segments: segments.collect(),
-            newcomers,
+            new_count,
             has_changed: false,
         }
     }
@@ -68,7 +68,7 @@ impl Memory for Code {
 
     #[inline]
     fn write(&mut self, address: u64, new: &[u8]) -> io::Result<()> {
-        let (bytes, newcomers) = (range(address, new.len()), self.newcomers);
+        let (bytes, new_count) = (range(address, new.len()), self.new_count);
         let (segment, writable) = self
             .segment_with(&bytes)
             .ok_or(io::ErrorKind::InvalidInput)?;
@@ -77,7 +77,7 @@ impl Memory for Code {
             let pages =
                 writable.insert(unsafe { Writable::new(segment.bytes.clone(), segment.access) }?);
             // With several functions to a page, nearly all pages will be written to.
-            if newcomers > segment.bytes.len() / 1024 {
+            if new_count > segment.bytes.len() / 1024 {
                 pages.prefault();
             }
         }

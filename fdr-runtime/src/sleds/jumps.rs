@@ -1,11 +1,11 @@
-//! Leads sleds to the trampolines, which are too far away for their calls.
+//! Pages of jumps near a module, for trampolines that are out of reach of its sleds' calls.
 
 use std::ops::Range;
 use std::sync::Mutex;
 
 use fdr_elf::Kind;
 use fdr_patch::{Cpu, JUMP_BYTES};
-use fdr_writer::internal::{hooks, notice_jump_page};
+use fdr_writer::internal::{notice_jump_page, trampolines};
 
 use crate::problem::Problem;
 use crate::{arch, memory};
@@ -20,7 +20,7 @@ pub fn targets_near(cpu: Cpu, module: &Range<usize>) -> Result<[u64; 6], Problem
             .iter()
             .all(|end| end.abs_diff(*target) < cpu.reach())
     };
-    let trampolines = hooks::trampolines();
+    let trampolines = trampolines();
     if trampolines.iter().all(reaches) {
         return Ok(trampolines.map(|address| address as u64));
     }

@@ -2,30 +2,32 @@
 
 mod code;
 mod jumps;
-mod listing;
-mod shared;
+mod llvm_stubs;
+mod patch_list;
 
 use std::ops::Range;
 
-use code::Code;
 use fdr_elf::Sled;
 use fdr_patch::{Call, Cpu, FunctionPatch, Outcome, Patchable};
 use fdr_ring::FunctionFlags;
 use fdr_writer::internal::Recorder;
-use listing::Listing;
-use shared::Shared;
 
-use crate::modules::{Image, ModuleFile};
+use crate::loader::Image;
+use crate::module_file::ModuleFile;
 use crate::problem::Problem;
+use code::Code;
+use llvm_stubs::LlvmStubs;
+use patch_list::ListEntry;
+
 #[cfg(not(fdr_archive))]
-pub use listing::before_change_of_identity;
+pub use patch_list::before_change_of_identity;
 
 /// The sleds of a loaded module.
 pub struct Sleds {
     cpu: Cpu,
     module: Patchable,
-    listing: Listing,
-    shared: Shared,
+    entry: ListEntry,
+    llvm: LlvmStubs,
 }
 
 /// What is to be on.
@@ -60,8 +62,8 @@ impl Sleds {
                 events,
                 targets: jumps::targets_near(cpu, &extent)?,
             },
-            shared: before.map(|before| before.shared).unwrap_or_default(),
-            listing: Listing::new(),
+            llvm: before.map(|before| before.llvm).unwrap_or_default(),
+            entry: ListEntry::new(),
         })
     }
 
@@ -73,31 +75,31 @@ impl Sleds {
         sleds: &[Sled],
         recorder: &Recorder,
     ) -> Result<(), Problem> {
-        self.shared.learn(self.cpu, &mut Code::of(image, 0), sleds);
-        let is_offered = !self.shared.is_in_use()
-            && (image.is_executable || listing::hear_of_unloading(image, file));
-        listing::announce(recorder);
+        self.llvm.learn(self.cpu, &mut Code::of(image, 0), sleds);
+        let is_offered = !self.llvm.is_in_use()
+            && (image.is_executable || patch_list::watch_unloading(image, file));
+        patch_list::announce(recorder);
         if !is_offered {
             return self.change_form(image, sleds, recorder, Wanted::All);
         }
         loop {
-            let version = listing::version(recorder);
+            let version = patch_list::version(recorder);
             let is_any_waiting = self
                 .functions(sleds, recorder, Wanted::Present)
                 .zip(self.functions(sleds, recorder, Wanted::All))
                 .any(|((_, now), (_, later))| now.is_on != later.is_on);
-            let wanted = match is_any_waiting && !listing::can_be_patched(recorder) {
+            let wanted = match is_any_waiting && !patch_list::can_be_patched(recorder) {
                 true => Wanted::All,
                 false => Wanted::Present,
             };
             let result = self.apply(image, sleds, recorder, wanted);
-            self.listing.0.open(&self.module, version);
+            self.entry.0.open(&self.module, version);
             // The supervisor passes over a closed entry.
-            if listing::version(recorder) == version {
+            if patch_list::version(recorder) == version {
                 recorder.ring.head().wake_supervisor();
                 return result;
             }
-            listing::close(self.listing.0);
+            patch_list::close(self.entry.0);
         }
     }
 
@@ -121,18 +123,18 @@ impl Sleds {
             return Ok(());
         }
         // The supervisor would not know the two runtimes' sleds apart.
-        if self.listing.0.is_open() {
-            listing::close(self.listing.0);
+        if self.entry.0.is_open() {
+            patch_list::close(self.entry.0);
             self.apply(image, &all, recorder, Wanted::All)?;
         }
-        self.shared.within = Some(bytes.start as u64..bytes.end as u64);
+        self.llvm.within = Some(bytes.start as u64..bytes.end as u64);
         let result = if is_changing {
             self.change_form(image, &all, recorder, Wanted::Llvms)
         } else {
-            self.shared.learn(self.cpu, &mut Code::of(image, 0), &all);
+            self.llvm.learn(self.cpu, &mut Code::of(image, 0), &all);
             self.change_form(image, &all, recorder, Wanted::All)
         };
-        self.shared.within = None;
+        self.llvm.within = None;
         result
     }
 
@@ -144,9 +146,9 @@ impl Sleds {
         recorder: &Recorder,
         wanted: Wanted,
     ) -> Result<(), Problem> {
-        if self.shared.is_in_use() || self.shared.within.is_some() {
+        if self.llvm.is_in_use() || self.llvm.within.is_some() {
             self.apply(image, sleds, recorder, Wanted::Nothing)?;
-            shared::wait_for_threads_to_move_on();
+            llvm_stubs::wait_for_threads_to_move_on();
         }
         self.apply(image, sleds, recorder, wanted)
     }
@@ -173,7 +175,7 @@ impl Sleds {
                 .and_then(|flags| flags.get(id))
                 .is_some_and(|it| it.has(FunctionFlags::EXCLUDED)),
         };
-        let within = self.shared.within.clone().unwrap_or(0..u64::MAX);
+        let within = self.llvm.within.clone().unwrap_or(0..u64::MAX);
         (Sled::by_function(sleds).zip(first_id..))
             .filter(move |(sleds, _)| sleds.iter().any(|sled| within.contains(&sled.address)))
             .map(move |(sleds, id)| {
@@ -201,7 +203,7 @@ impl Sleds {
             .filter(|(_, wish)| wish.is_on)
             .count();
         let (functions, cpu) = (self.functions(sleds, recorder, wanted), self.cpu);
-        let mut stubs = self.shared.open(cpu, image.extent(), sleds)?;
+        let mut stubs = self.llvm.open(cpu, image.extent(), sleds)?;
         let adjust = |sled: &Sled, ours: Option<Call>| {
             (wanted != Wanted::Nothing).then(|| stubs.combine(sled, ours))?
         };
@@ -210,11 +212,11 @@ impl Sleds {
             Outcome {
                 unknown_functions: count @ 1..,
                 ..
-            } => Err(Problem::StrangeSleds(count)),
+            } => Err(Problem::UnknownSleds(count)),
             Outcome {
                 unsafe_events: count @ 1..,
                 ..
-            } => Err(Problem::HarmfulEvents(count)),
+            } => Err(Problem::UnsafeEvents(count)),
             _ if stubs.has_combined => Err(Problem::SharedWithLlvm),
             _ => Ok(()),
         }

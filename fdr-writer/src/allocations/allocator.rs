@@ -2,7 +2,7 @@
 
 use std::alloc::{GlobalAlloc, Layout, System};
 
-use super::backend;
+use crate::backend::allocations as backend;
 
 /// Wraps a global allocator, and samples what it hands out.
 ///
@@ -28,25 +28,25 @@ impl<A> Sampled<A> {
 unsafe impl<A: GlobalAlloc> GlobalAlloc for Sampled<A> {
     #[cfg_attr(all(feature = "record", target_os = "linux"), inline(never))]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: the caller's promise.
+        // SAFETY: `GlobalAlloc` requires a layout with a non-zero size of our caller too.
         backend::observe(layout.size(), || unsafe { self.0.alloc(layout) })
     }
 
     #[cfg_attr(all(feature = "record", target_os = "linux"), inline(never))]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: the caller's promise.
+        // SAFETY: `GlobalAlloc` requires a layout with a non-zero size of our caller too.
         backend::observe(layout.size(), || unsafe { self.0.alloc_zeroed(layout) })
     }
 
     #[cfg_attr(all(feature = "record", target_os = "linux"), inline(never))]
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
-        // SAFETY: the caller's promise.
+        // SAFETY: `block` came from the inner allocator with `layout`, and `size` is valid for that alignment.
         backend::observe(size, || unsafe { self.0.realloc(block, layout, size) })
     }
 
     #[inline]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        // SAFETY: the caller's promise.
+        // SAFETY: `block` came from the inner allocator with `layout`.
         unsafe { self.0.dealloc(block, layout) }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use super::backend;
+use crate::backend::allocations as backend;
 
 /// A name for the allocations that a thread makes within a scope.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

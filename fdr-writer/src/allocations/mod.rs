@@ -24,24 +24,12 @@
 
 mod allocator;
 mod class;
-mod rate;
 
-cfg_if::cfg_if! {
-    if #[cfg(all(feature = "record", target_os = "linux"))] {
-        mod countdown;
+use crate::backend::allocations as backend;
 
-        pub(crate) mod observer;
-        use crate::link::allocations as backend;
-    } else {
-        #[path = "off.rs"]
-        mod backend;
-    }
-}
-
+pub use crate::types::Rate;
 pub use allocator::Sampled;
-pub(crate) use backend::unobserved;
 pub use class::{Class, ClassScope};
-pub use rate::Rate;
 
 /// Samples the allocations of every class, and those of none.
 pub fn enable() {

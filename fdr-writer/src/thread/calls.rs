@@ -1,27 +1,19 @@
 //! Writes entries and exits, and keeps the shadow stack in step with what a reader will see.
 
-use crate::{arch, flags};
-use fdr_ring::Trigger;
 use fdr_ring::toggles::Field;
+use fdr_ring::{Record, Trigger, exit_word};
 
 use super::Thread;
-use super::queue::Event;
-use super::stack::{Frame, Token};
-use super::unwind::{Return, ReturnKind};
-use crate::recorder::Recorder;
-use fdr_ring::{Record, exit_word};
-
-/// Whether the code that made an event is still there.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Timing {
-    Now,
-    Queued,
-}
+use super::event::{Event, Return, ReturnKind, Timing};
+use super::shadow_stack::{Frame, Token};
+use crate::state::flags;
+use crate::state::recorder::Recorder;
+use crate::sys::arch;
 
 impl Thread {
     /// The fast path of a guard's entry, whose record begins with `word`. It gives the token, or changes nothing.
     #[inline(always)]
-    pub(super) fn begin_quickly(
+    pub(super) fn enter_fast(
         &self,
         top: Frame,
         tick: u64,
@@ -44,7 +36,7 @@ impl Thread {
 
     /// The fast path of an exit that breaks no rule, whose frame `top` is. It changes nothing unless it succeeds.
     #[inline(always)]
-    pub(super) fn end_quickly(&self, top: Frame, tick: u64) -> bool {
+    pub(super) fn exit_fast(&self, top: Frame, tick: u64) -> bool {
         if tick.wrapping_sub(top.start) < self.min_ticks.get() {
             return false;
         }
@@ -56,9 +48,9 @@ impl Thread {
         .is_some()
     }
 
-    /// Like [`Self::end_quickly`], for any call: it looks for a rule, and takes a short call's entry back.
+    /// Like [`Self::exit_fast`], for any call: it looks for a rule, and takes a short call's entry back.
     #[inline(always)]
-    pub(super) fn end_or_drop_quickly(&self, top: Frame, tick: u64) -> bool {
+    pub(super) fn exit_or_drop_fast(&self, top: Frame, tick: u64) -> bool {
         let duration = tick.wrapping_sub(top.start);
         if flags::broken_rule(top.token.id(), false, duration).is_some() {
             return false;
@@ -94,7 +86,7 @@ impl Thread {
                 if self.stack.is_full() && !self.deepen_stack() {
                     return self.drop_event(recorder);
                 }
-                self.relate(&mut frame, &self.stack.frame(0));
+                self.complete_frame(&mut frame, &self.stack.frame(0));
                 frame.start = tick;
                 let entry = Record::Entry {
                     id: frame.token.id(),
@@ -150,8 +142,8 @@ impl Thread {
                     false,
                 );
                 let outermost = self.stack.frames().position(|frame| frame.token.id() == id);
-                let namesakes = outermost.map_or(0, |below| self.stack.depth() - below);
-                self.unwind(recorder, tick, dead.max(namesakes));
+                let same_function = outermost.map_or(0, |below| self.stack.depth() - below);
+                self.unwind(recorder, tick, dead.max(same_function));
                 self.write(recorder, tick, record);
                 self.writer.note_stray_exit();
             }
@@ -191,7 +183,7 @@ impl Thread {
         if (ring.toggles()).is_some_and(|toggles| start < toggles.get(Field::RulesFrom)) {
             return;
         }
-        let slot = self.life.claimed_slot();
+        let slot = self.lifecycle.claimed_slot();
         let Some((slot, buffer)) = slot.and_then(|slot| Some((slot, slot.owned_buffer(ring)?)))
         else {
             return ring.count_missed_triggers(1);

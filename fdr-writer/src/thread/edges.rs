@@ -7,7 +7,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicUsize};
 
-use super::stack::Frame;
+use super::shadow_stack::Frame;
 
 pub const EDGE_BITS: u32 = 20;
 pub const MIX: i32 = 0x61c8_8647;

@@ -1,7 +1,8 @@
-//! Tells the ring that the process ends of its own will, so that the supervisor can tell which ones were killed.
+//! Tells the ring that the process exits normally, so that the supervisor can tell which ones were killed.
 
 use super::with_thread;
-use crate::{process, recorder};
+use crate::state::recorder;
+use crate::sys::process;
 
 #[used]
 #[unsafe(link_section = ".fini_array")]
@@ -14,11 +15,11 @@ static AT_EXIT: extern "C" fn() = {
 
 /// For just before an exit or an `exec`, and after one that failed. It is async-signal-safe.
 pub fn set_exiting(is_exiting: bool) {
-    let Some(recorder) = recorder::active().filter(|it| it.is_guest()) else {
+    let Some(recorder) = recorder::active().filter(|it| it.is_under_fdr_record()) else {
         return;
     };
     let (ring, pid) = (&recorder.ring, std::process::id());
-    let own = with_thread(|thread| thread.life.claimed_slot());
+    let own = with_thread(|thread| thread.lifecycle.claimed_slot());
     let slot = own.filter(|it| it.owner.pid == pid && !it.has_ended());
     // Most children record nothing before their `exec`, and are spared the search.
     let search = || ring.live_slot_of(pid, process::namespace_if_joined(pid)?);

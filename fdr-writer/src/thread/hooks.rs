@@ -1,23 +1,17 @@
-//! Where instrumented machine code enters the recorder: XRay's sleds and `-finstrument-functions`.
+//! The fast paths of the hooks of `-finstrument-functions`.
 
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::compiler_fence;
 
-use super::machine_stack::NEAR;
-use super::queue::Event;
-use super::stack::{Frame, Token};
-use super::unwind::{Return, ReturnKind};
-use super::{Thread, edges, fix_thread_offset, with_thread};
-use crate::arch::{self, RETURN_ADDRESS_BYTES};
-use crate::{flags, gate};
 use fdr_ring::clock::counter;
 use fdr_ring::entry_word;
 
-/// The trampolines that patched sleds call, by the kinds of `xray_instr_map`. Each CPU's folder tells their conventions.
-pub fn trampolines() -> [usize; 6] {
-    fix_thread_offset();
-    arch::trampolines()
-}
+use super::event::{Event, Return, ReturnKind};
+use super::machine_stack::NEAR;
+use super::shadow_stack::{Frame, Token};
+use super::{Thread, edges, with_thread};
+use crate::state::{epoch_page, flags};
+use crate::sys::arch::RETURN_ADDRESS_BYTES;
 
 /// Runs `work` with this thread's events ignored: they are neither recorded nor counted.
 pub fn suspended<T>(work: impl FnOnce() -> T) -> T {
@@ -32,7 +26,7 @@ pub fn suspended<T>(work: impl FnOnce() -> T) -> T {
     let _resume = with_thread(|thread| {
         let resume = Resume(thread.is_suspended.replace(true));
         compiler_fence(SeqCst);
-        thread.close_gate();
+        thread.disable_fast_path();
         resume
     });
     work()
@@ -65,8 +59,9 @@ pub unsafe fn enter_function(id: u32, stack_pointer: usize, call_site: usize) {
         // SAFETY: the hook's return address is at `stack_pointer`.
         argument: u64::from(unsafe { hook_address(stack_pointer) } as u32),
     };
-    if !with_thread(|thread| thread.with_counter(|top, tick| thread.enter_hooked(frame, top, tick)))
-    {
+    if !with_thread(|thread| {
+        thread.try_fast_path_on_counter(|top, tick| thread.enter_hooked(frame, top, tick))
+    }) {
         enter_function_slowly(frame.token, frame.stack_pointer, frame.argument);
     }
 }
@@ -93,9 +88,9 @@ pub unsafe fn exit_function(id: u32, stack_pointer: usize, call_site: usize) {
     };
     let end = |thread: &Thread, top: Frame, tick: u64| {
         let is_plain = thread.is_exit_of(exit, top) && flags::is_safe(tick.wrapping_sub(top.start));
-        (is_plain && thread.end_quickly(top, tick)).then_some(0)
+        (is_plain && thread.exit_fast(top, tick)).then_some(0)
     };
-    if !with_thread(|thread| thread.with_counter(|top, tick| end(thread, top, tick))) {
+    if !with_thread(|thread| thread.try_fast_path_on_counter(|top, tick| end(thread, top, tick))) {
         exit_function_slowly(exit.id, kind, stack_pointer);
     }
 }
@@ -113,7 +108,7 @@ fn enter_function_slowly(token: Token, stack_pointer: usize, argument: u64) {
     };
     with_thread(|thread| {
         if thread
-            .quickly(|top, tick| thread.enter_hooked(frame, top, tick))
+            .try_fast_path(|top, tick| thread.enter_hooked(frame, top, tick))
             .is_none()
             && !thread.queue.shed(true)
         {
@@ -133,9 +128,9 @@ fn exit_function_slowly(id: u32, kind: ReturnKind, stack_pointer: usize) {
     };
     with_thread(|thread| {
         let end = |top, tick| {
-            (thread.is_exit_of(exit, top) && thread.end_or_drop_quickly(top, tick)).then_some(0)
+            (thread.is_exit_of(exit, top) && thread.exit_or_drop_fast(top, tick)).then_some(0)
         };
-        if thread.quickly(end).is_none() && !thread.queue.shed(false) {
+        if thread.try_fast_path(end).is_none() && !thread.queue.shed(false) {
             thread
                 .run(|recorder| thread.submit(recorder, Some(Event::Return(exit)), stack_pointer));
         }
@@ -143,11 +138,11 @@ fn exit_function_slowly(id: u32, kind: ReturnKind, stack_pointer: usize) {
 }
 
 impl Thread {
-    /// Runs a fast path if the gate is open for the counter, and says whether it succeeded.
+    /// Runs a fast path if it is enabled for the CPU's counter, and says whether it succeeded.
     #[inline(always)]
-    fn with_counter(&self, work: impl FnOnce(Frame, u64) -> Option<u64>) -> bool {
-        let epoch = gate::epoch();
-        self.is_open_in(epoch) && self.holding(epoch, counter, work).is_some()
+    fn try_fast_path_on_counter(&self, work: impl FnOnce(Frame, u64) -> Option<u64>) -> bool {
+        let epoch = epoch_page::get();
+        self.is_enabled_in(epoch) && self.while_busy(epoch, counter, work).is_some()
     }
 
     #[inline(always)]
@@ -156,7 +151,7 @@ impl Thread {
         if self.stack.is_full() || !edges::is_known(&top, &frame) {
             return None;
         }
-        self.relate(&mut frame, &top);
+        self.complete_frame(&mut frame, &top);
         // SAFETY: the stack is not full.
         unsafe {
             (self.stack).push_unchecked(

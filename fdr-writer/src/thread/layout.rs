@@ -2,17 +2,17 @@
 
 use std::mem::offset_of;
 
-use super::Thread;
-
-use super::queue::Queue;
-use super::stack::{Frame, ShadowStack, Token};
 use fdr_ring::writer::layout as writer;
+
+use super::Thread;
+use super::queue::Queue;
+use super::shadow_stack::{Frame, ShadowStack, Token};
 
 pub use super::THREAD_OFFSET;
 pub use super::edges::{EDGE_BITS, EDGES, FAR, MIX, MIX_CALLER};
 
-pub const GATE: usize = offset_of!(Thread, gate);
-pub const OPEN_EPOCH: usize = offset_of!(Thread, open_epoch);
+pub const STATUS: usize = offset_of!(Thread, status);
+pub const ENABLED_EPOCH: usize = offset_of!(Thread, enabled_epoch);
 pub const IS_SUSPENDED: usize = offset_of!(Thread, is_suspended);
 
 pub const QUEUED: usize = offset_of!(Thread, queue) + Queue::LENGTH;
@@ -41,5 +41,5 @@ pub const FRAME_STACK_POINTER: usize = offset_of!(Frame, stack_pointer);
 pub const FRAME_ARGUMENT: usize = offset_of!(Frame, argument);
 const _: () = assert!(offset_of!(Frame, token) == 0);
 
-pub const PLACED: u32 = Token::PLACED;
+pub const ON_MACHINE_STACK: u32 = Token::ON_MACHINE_STACK;
 pub const MONOTONIC_BIT: u32 = super::MONOTONIC.trailing_zeros();

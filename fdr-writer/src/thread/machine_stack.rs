@@ -46,17 +46,19 @@ impl MachineStack {
         if self.end.get() != 0 {
             return;
         }
+        let is_main = os::tid() as u32 == std::process::id();
         // SAFETY: these calls touch no memory.
-        let (is_main, main_end, thread_end) = unsafe {
-            let is_main = libc::syscall(libc::SYS_gettid) as u32 == std::process::id();
+        let (main_end, thread_end) = unsafe {
             (
-                is_main,
                 libc::getauxval(libc::AT_RANDOM) as usize,
                 libc::pthread_self() as usize,
             )
         };
         let (end, bytes) = if is_main {
-            (main_end, MAX_MAIN_BYTES.min(crate::process::stack_limit()))
+            (
+                main_end,
+                MAX_MAIN_BYTES.min(crate::sys::process::stack_limit()),
+            )
         } else {
             (thread_end, MAX_THREAD_BYTES)
         };

@@ -1,66 +1,69 @@
 //! Each thread's state, and the fast path of an event.
 //!
 //! The fast path handles an entry or an exit that needs only a word in the buffer and a frame on the
-//! shadow stack. It changes nothing unless it succeeds. What it leaves goes to a second try, [`Thread::quickly`], which
+//! shadow stack. It changes nothing unless it succeeds. What it leaves goes to a second try, [`Thread::try_fast_path`], which
 //! knows the other clock and a few more cases, and then to the [`slow`] path, on a side stack.
 //!
-//! It asks few questions, because each stands for several. The gate equals the epoch only if this
+//! It makes few checks, because each covers several conditions. The status word equals the epoch only if this
 //! thread is in the recording that is on, and is not in mid-record. The writer's limit is above its
 //! cursor only if the buffer has room, and nothing waits to be recorded first.
 //!
-//! A signal handler may run traced code at any instruction of a fast path. While the gate is held, it puts its
-//! events in the [`queue`] and closes the limit. A path that holds the gate reads the clock and then
+//! A signal handler may run traced code at any instruction of a fast path. While the thread is busy, it puts its
+//! events in the [`queue`] and closes the limit. A path that has marked the thread busy reads the clock and then
 //! looks at the limit or the queue: whatever is queued after that also has a later tick.
 
-mod abandon;
 mod allocations;
+pub mod attributes;
 mod calls;
+mod countdown;
+mod dead_frames;
 mod edges;
+mod event;
 mod exit;
-pub mod given;
 pub mod hooks;
 #[allow(dead_code, reason = "only some CPUs have sleds")]
 pub mod layout;
-mod life;
+mod lifecycle;
 mod machine_stack;
 mod queue;
+mod recovery;
 mod sampling;
-mod scratch;
+mod shadow_stack;
 #[allow(dead_code, reason = "only some CPUs have sleds")]
 pub mod sleds;
 mod slow;
 pub mod spans;
-mod stack;
-mod unwind;
+mod stack_pool;
 mod vfork;
 
 use std::cell::Cell;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicUsize, compiler_fence};
 
+use fdr_ring::clock::counter;
+use fdr_ring::{Owner, Record, Writer};
+
+use crate::state::recorder::{Recorder, active_epoch};
+use crate::state::site::Site;
+use crate::state::{epoch_page, flags};
+use crate::sys::{arch, process};
+use queue::Queue;
+use shadow_stack::{Frame, ShadowStack, Token};
+
 pub use allocations::{is_in_recorder, with_allocations};
 pub use exit::set_exiting;
-pub use life::{create_key, install_hooks};
+pub use lifecycle::{create_key, install_hooks};
 pub use sampling::for_sample;
-pub use vfork::LentThread;
-
-use crate::recorder::{Recorder, active_epoch};
-use crate::site::Site;
-use crate::{arch, flags, gate, process};
-use fdr_ring::Record;
-use fdr_ring::clock::counter;
-use fdr_ring::{Owner, Writer};
-use queue::Queue;
-use stack::{Frame, ShadowStack, Token};
+pub use vfork::SavedThread;
 
 /// A thread's state. The fields that the fast path uses come first, at fixed offsets.
 #[repr(C)]
 struct Thread {
     /// The epoch in which the fast path may run, or [`NO_EPOCH`]: both are odd. In mid-record it is
     /// the stack pointer of the code that is recording, which is even.
-    gate: AtomicUsize,
-    /// What the sleds put back in the gate.
-    open_epoch: Cell<usize>,
+    status: AtomicUsize,
+    /// What the trampolines put back in the status word.
+    enabled_epoch: Cell<usize>,
     /// Shorter calls are dropped.
     min_ticks: Cell<u64>,
     stack: ShadowStack,
@@ -68,37 +71,37 @@ struct Thread {
     queue: Queue,
     /// The recorder's own code is running, so events are ignored.
     is_suspended: Cell<bool>,
-    given: given::Given,
+    attributes: attributes::Attributes,
     machine_stack: machine_stack::MachineStack,
-    pile: unwind::Pile,
+    fibers: dead_frames::FiberWatch,
     /// Dropped events that no record mentions yet.
     unreported: Cell<u64>,
-    life: life::Life,
-    allocations: crate::allocations::observer::ThreadState,
+    lifecycle: lifecycle::Lifecycle,
+    allocations: allocations::ThreadState,
 }
 
 /// Differs from every epoch, and from the 0 of no recording.
 const NO_EPOCH: usize = usize::MAX;
-/// With this bit beside the epoch, the gate is open for the kernel's clock, and not for the counter.
+/// With this bit beside the epoch, the fast path reads the kernel's clock, and not the CPU's counter.
 const MONOTONIC: usize = 1 << (usize::BITS - 1);
 
 thread_local! {
     // It needs neither set-up nor a destructor, so it can be used at any time in a thread's life.
     static THREAD: Thread = const {
         Thread {
-            gate: AtomicUsize::new(NO_EPOCH),
-            open_epoch: Cell::new(NO_EPOCH),
+            status: AtomicUsize::new(NO_EPOCH),
+            enabled_epoch: Cell::new(NO_EPOCH),
             min_ticks: Cell::new(0),
             is_suspended: Cell::new(false),
-            given: given::Given::new(),
+            attributes: attributes::Attributes::new(),
             machine_stack: machine_stack::MachineStack::new(),
-            pile: unwind::Pile::new(),
+            fibers: dead_frames::FiberWatch::new(),
             stack: ShadowStack::new(),
             queue: Queue::new(),
             writer: Writer::new(),
             unreported: Cell::new(0),
-            life: life::Life::new(),
-            allocations: crate::allocations::observer::ThreadState::new(),
+            lifecycle: lifecycle::Lifecycle::new(),
+            allocations: allocations::ThreadState::new(),
         }
     };
 }
@@ -199,13 +202,13 @@ pub fn event(payload: &[u8]) {
                 .append_quickly(tick, Record::Event(payload))
                 .then_some(0)
         };
-        if !is_short || thread.quickly(append).is_none() {
+        if !is_short || thread.try_fast_path(append).is_none() {
             thread.run(|recorder| thread.custom_event(recorder, None, Some(payload), here));
         }
     });
 }
 
-/// Runs `work` as the recorder's own code, unless that is what has called.
+/// Runs `work` as the recorder's own code, with events ignored. It gives `None` if the recorder itself is the caller.
 pub fn as_recorder<T>(work: impl FnOnce() -> T) -> Option<T> {
     with_thread(|thread| thread.as_recorder(work))
 }
@@ -213,11 +216,11 @@ pub fn as_recorder<T>(work: impl FnOnce() -> T) -> Option<T> {
 impl Thread {
     #[inline(always)]
     fn enter(&self, site: &Site, argument: Option<u64>) -> u64 {
-        let epoch = gate::epoch();
+        let epoch = epoch_page::get();
         if let Some(word) = site.entry_word(epoch as u32)
-            && self.is_open_in(epoch)
-            && let Some(token) = self.holding(epoch, counter, |top, tick| {
-                self.begin_quickly(top, tick, word, argument)
+            && self.is_enabled_in(epoch)
+            && let Some(token) = self.while_busy(epoch, counter, |top, tick| {
+                self.enter_fast(top, tick, word, argument)
             })
         {
             return token;
@@ -227,84 +230,84 @@ impl Thread {
 
     #[inline(always)]
     fn exit(&self, token: Token) {
-        let epoch = gate::epoch();
+        let epoch = epoch_page::get();
         let end = |top: Frame, tick: u64| {
             let is_plain = top.token == token && flags::is_safe(tick.wrapping_sub(top.start));
-            (is_plain && self.end_quickly(top, tick)).then_some(0)
+            (is_plain && self.exit_fast(top, tick)).then_some(0)
         };
-        if !self.is_open_in(epoch) || self.holding(epoch, counter, end).is_none() {
+        if !self.is_enabled_in(epoch) || self.while_busy(epoch, counter, end).is_none() {
             Self::exit_slowly(token);
         }
     }
 
-    /// Runs a fast path behind a gate that is open in `epoch`. It is given the top frame and the tick.
+    /// Runs a fast path that is enabled in `epoch`, with the thread marked busy. It is given the top frame and the tick.
     #[inline(always)]
-    fn holding(
+    fn while_busy(
         &self,
         epoch: usize,
         now: impl FnOnce() -> u64,
         work: impl FnOnce(Frame, u64) -> Option<u64>,
     ) -> Option<u64> {
-        self.hold();
+        self.mark_busy();
         let tick = now();
         compiler_fence(SeqCst);
-        // SAFETY: the gate was open.
+        // SAFETY: the fast path is enabled only while the shadow stack has memory.
         match work(unsafe { self.stack.top_unchecked() }, tick) {
             Some(result) => Some(self.release(epoch, result)),
             None => {
-                self.let_go(epoch);
+                self.set_status(epoch);
                 None
             }
         }
     }
 
-    /// Runs a fast path, on whichever clock the gate is open for.
+    /// Runs a fast path, on whichever clock it is enabled for.
     #[inline(always)]
-    fn quickly(&self, work: impl FnOnce(Frame, u64) -> Option<u64>) -> Option<u64> {
-        let (gate, epoch) = (self.gate.load(Relaxed), gate::epoch());
+    fn try_fast_path(&self, work: impl FnOnce(Frame, u64) -> Option<u64>) -> Option<u64> {
+        let (status, epoch) = (self.status.load(Relaxed), epoch_page::get());
         let now = || {
-            if gate == epoch {
+            if status == epoch {
                 counter()
             } else {
                 process::monotonic()
             }
         };
-        (gate & !MONOTONIC == epoch && epoch != 0).then(|| self.holding(gate, now, work))?
+        (status & !MONOTONIC == epoch && epoch != 0).then(|| self.while_busy(status, now, work))?
     }
 
     #[inline(always)]
-    fn is_open_in(&self, epoch: usize) -> bool {
-        self.gate.load(Relaxed) == epoch
+    fn is_enabled_in(&self, epoch: usize) -> bool {
+        self.status.load(Relaxed) == epoch
     }
 
     fn is_busy(&self) -> bool {
-        self.gate.load(Relaxed) & 1 == 0
+        self.status.load(Relaxed) & 1 == 0
     }
 
-    /// Takes the gate.
+    /// From here on, signal handlers queue their events.
     #[inline(always)]
-    fn hold(&self) {
-        self.gate.store(arch::stack_pointer(), Relaxed);
+    fn mark_busy(&self) {
+        self.status.store(arch::stack_pointer(), Relaxed);
         compiler_fence(SeqCst);
     }
 
-    /// Ends [`Self::hold`], and leaves the gate open in `epoch`.
+    /// Ends [`Self::mark_busy`], and enables the fast path in `epoch`, or disables it with [`NO_EPOCH`].
     #[inline(always)]
-    fn let_go(&self, epoch: usize) {
+    fn set_status(&self, epoch: usize) {
         compiler_fence(SeqCst);
-        self.gate.store(epoch, Relaxed);
+        self.status.store(epoch, Relaxed);
         compiler_fence(SeqCst);
     }
 
-    /// Lets go, and records what handlers queued meanwhile: there may be no next event to do it.
+    /// Ends the busy state, and records what handlers queued meanwhile: there may be no next event to do it.
     /// Passing `token` through makes that a tail call, which saves no registers.
     #[inline(always)]
     fn release(&self, epoch: usize, token: u64) -> u64 {
-        self.let_go(epoch);
+        self.set_status(epoch);
         if self.queue.is_empty() {
             token
         } else {
-            Self::catch_up(token)
+            Self::record_queued(token)
         }
     }
 }

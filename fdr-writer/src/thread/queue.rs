@@ -8,44 +8,26 @@ use std::ptr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicIsize, AtomicPtr, AtomicUsize};
 
-use fdr_format::extension::SpanEnd;
 use fdr_ring::os;
 
-use super::stack::{Frame, Token};
-use super::unwind::Return;
+use super::event::Event;
 
-/// Entries and payloads may fill only the first half, which leaves a place for each entry's exit.
-const PLACES: usize = 1 << 14;
-const BYTES: usize = PLACES * size_of::<Place>();
+/// Entries and payloads may fill only the first half, which leaves a slot for each entry's exit.
+const SLOTS: usize = 1 << 14;
+const BYTES: usize = SLOTS * size_of::<Slot>();
 
 /// How many events are shed between two visits to the slow path, which finds out if the handler has jumped away.
 const SHED_AT_ONCE: isize = 1000;
 
 /// Memory for queues that no thread is using, or null.
-static SPARE: [AtomicPtr<Place>; 16] = [const { AtomicPtr::new(ptr::null_mut()) }; _];
+static SPARE: [AtomicPtr<Slot>; 16] = [const { AtomicPtr::new(ptr::null_mut()) }; _];
 
-/// Something to record.
-#[derive(Clone, Copy)]
-pub enum Event<'a> {
-    /// The frame's start is not set yet.
-    Enter(Frame),
-    Exit {
-        token: Token,
-    },
-    /// The exit of a call that has no guard.
-    Return(Return),
-    /// With its type, if it has one.
-    Custom(Option<u16>, &'a [u8]),
-    /// It is never queued.
-    SpanEnd(&'a SpanEnd),
-}
+/// An event and its tick. A payload takes up the slots that follow.
+struct Slot(u64, Event<'static>);
 
-/// An event and its tick. A payload takes up the places that follow.
-struct Place(u64, Event<'static>);
-
-fn places_for(event: &Event) -> usize {
+fn slots_for(event: &Event) -> usize {
     match event {
-        Event::Custom(_, payload) => 1 + payload.len().div_ceil(size_of::<Place>()),
+        Event::Custom(_, payload) => 1 + payload.len().div_ceil(size_of::<Slot>()),
         _ => 1,
     }
 }
@@ -54,8 +36,8 @@ fn places_for(event: &Event) -> usize {
 pub struct Queue {
     /// The fast paths read it.
     length: AtomicUsize,
-    /// Null, or [`PLACES`] of which the first `length` are filled.
-    places: Cell<*mut Place>,
+    /// Null, or [`SLOTS`] of which the first `length` are filled.
+    slots: Cell<*mut Slot>,
     /// Events that did not fit.
     refused: Cell<u64>,
     /// Open calls without a guard whose entries are among those.
@@ -77,7 +59,7 @@ impl Queue {
     pub const fn new() -> Self {
         Self {
             length: AtomicUsize::new(0),
-            places: Cell::new(ptr::null_mut()),
+            slots: Cell::new(ptr::null_mut()),
             refused: Cell::new(0),
             refused_calls: Cell::new(0),
             allowance: AtomicIsize::new(0),
@@ -92,14 +74,14 @@ impl Queue {
         self.length.load(Relaxed) == 0
     }
 
-    /// A number for [`Token::counted`].
+    /// A number for [`Token::counted`](super::shadow_stack::Token::counted).
     pub fn next_serial(&self) -> u32 {
         self.serials.replace(self.serials.get().wrapping_add(1))
     }
 
     /// Whether entries are refused.
     pub fn is_full(&self) -> bool {
-        self.length.load(Relaxed) >= PLACES / 2
+        self.length.load(Relaxed) >= SLOTS / 2
     }
 
     pub fn push(&self, event: Event, tick: u64) -> bool {
@@ -108,7 +90,7 @@ impl Queue {
             return false;
         }
         let fits = self.fill(event, tick).is_some();
-        if !fits && matches!(event, Event::Enter(frame) if frame.token.is_placed()) {
+        if !fits && matches!(event, Event::Enter(frame) if frame.token.is_on_machine_stack()) {
             self.refused_calls.update(|calls| calls + 1);
         }
         fits
@@ -117,32 +99,32 @@ impl Queue {
     fn fill(&self, event: Event, tick: u64) -> Option<()> {
         let room = match event {
             Event::SpanEnd(_) => 0,
-            Event::Exit { .. } | Event::Return(_) => PLACES,
-            _ => PLACES / 2,
+            Event::Exit { .. } | Event::Return(_) => SLOTS,
+            _ => SLOTS / 2,
         };
         let index = self.length.load(Relaxed);
-        let end = Some(index + places_for(&event)).filter(|&end| end <= room)?;
-        if self.places.get().is_null() {
+        let end = Some(index + slots_for(&event)).filter(|&end| end <= room)?;
+        if self.slots.get().is_null() {
             let mut spare = SPARE.iter().map(|it| it.swap(ptr::null_mut(), Acquire));
             let mapped = || Some(os::map_private(BYTES)?.cast().as_ptr());
-            self.places
+            self.slots
                 .set(spare.find(|it| !it.is_null()).or_else(mapped)?);
         }
-        // SAFETY: the places from `index` to `end` are free, and stay put until they are drained.
+        // SAFETY: the slots from `index` to `end` are free, and stay put until they are drained.
         unsafe {
-            let place = self.places.get().add(index);
+            let slot = self.slots.get().add(index);
             let event = match event {
                 Event::Enter(frame) => Event::Enter(frame),
                 Event::Exit { token } => Event::Exit { token },
                 Event::Return(exit) => Event::Return(exit),
                 Event::SpanEnd(_) => return None,
                 Event::Custom(event_type, payload) => {
-                    let copy = place.add(1).cast::<u8>();
+                    let copy = slot.add(1).cast::<u8>();
                     copy.copy_from_nonoverlapping(payload.as_ptr(), payload.len());
                     Event::Custom(event_type, std::slice::from_raw_parts(copy, payload.len()))
                 }
             };
-            place.write(Place(tick, event));
+            slot.write(Slot(tick, event));
         }
         self.length.store(end, Relaxed);
         Some(())
@@ -185,21 +167,21 @@ impl Queue {
 
     /// Hands over every event, and returns how many were refused.
     pub fn drain(&self, mut record: impl FnMut(u64, Event)) -> u64 {
-        let (places, mut index) = (self.places.replace(ptr::null_mut()), 0);
+        let (slots, mut index) = (self.slots.replace(ptr::null_mut()), 0);
         while index < self.length.load(Relaxed) {
-            // SAFETY: `fill` has written this place.
-            let Place(tick, event) = unsafe { places.add(index).read() };
-            index += places_for(&event);
+            // SAFETY: `fill` has written this slot.
+            let Slot(tick, event) = unsafe { slots.add(index).read() };
+            index += slots_for(&event);
             record(tick, event);
         }
         self.length.store(0, Relaxed);
         let keep = |it: &AtomicPtr<_>| {
-            it.compare_exchange(ptr::null_mut(), places, Release, Relaxed)
+            it.compare_exchange(ptr::null_mut(), slots, Release, Relaxed)
                 .is_ok()
         };
-        if !places.is_null() && !SPARE.iter().any(keep) {
+        if !slots.is_null() && !SPARE.iter().any(keep) {
             // SAFETY: the mapping is ours, and nothing points into it any more.
-            unsafe { libc::munmap(places.cast(), BYTES) };
+            let _ = unsafe { rustix::mm::munmap(slots.cast(), BYTES) };
         }
         self.refused_calls.set(0);
         self.refused.take()

@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
-use super::with_thread;
-use crate::recorder::Recorder;
 use fdr_ring::Owner;
+
+use super::with_thread;
+use crate::state::recorder::Recorder;
 
 /// Who this thread is in the recording, and the part of its stack that can be read. `None` if it is
 /// the recorder that has called, while it sets the thread up.

@@ -2,13 +2,13 @@
 
 use std::{ptr, slice};
 
-use super::machine_stack::first_unreadable_page;
-use super::queue::Event;
-use super::stack::{Frame, Token};
-use super::unwind::{Return, ReturnKind};
-use super::{Thread, with_thread};
-use crate::recorder::{self, Recorder};
 use fdr_ring::os;
+
+use super::event::{Event, Return, ReturnKind};
+use super::machine_stack::first_unreadable_page;
+use super::shadow_stack::{Frame, Token};
+use super::{Thread, with_thread};
+use crate::state::recorder::{self, Recorder};
 
 /// Why a trampoline takes the slow path.
 #[derive(Clone, Copy, PartialEq)]
@@ -21,7 +21,7 @@ pub enum Sled {
     CustomEvent,
     TypedEvent,
     /// The fast path has done its event, but signal handlers have queued theirs.
-    CatchUp,
+    RecordQueued,
 }
 
 /// Records a sled's event. `arguments` are the first three argument registers.
@@ -45,7 +45,7 @@ pub unsafe extern "C" fn run_slowly(
     let [first, second, third] = *arguments;
     let run = |thread: &Thread| {
         let event = match (sled, recorder::active()) {
-            (Sled::CatchUp, _) => return thread.record_queue(),
+            (Sled::RecordQueued, _) => return thread.record_queue(),
             (_, None) => return,
             (Sled::CustomEvent, Some(recorder)) => {
                 return thread.event_at(recorder, None, (first, second), slot);
@@ -72,7 +72,7 @@ pub unsafe extern "C" fn run_slowly(
         }
     };
     with_thread(|thread| {
-        thread.close_gate();
+        thread.disable_fast_path();
         os::keeping_errno(|| run(thread))
     });
 }

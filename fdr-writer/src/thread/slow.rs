@@ -5,13 +5,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use fdr_ring::Record;
 use fdr_ring::clock::Clock;
 
-use super::calls::Timing;
-use super::queue::Event;
-use super::stack::{Frame, Token};
+use super::event::{Event, Timing};
+use super::shadow_stack::{Frame, Token};
 use super::{MONOTONIC, NO_EPOCH, Thread, with_thread};
-use crate::recorder::{self, Recorder};
-use crate::site::Site;
-use crate::{arch, gate, link, side_stack};
+use crate::abi;
+use crate::state::epoch_page;
+use crate::state::recorder::{self, Recorder};
+use crate::state::site::Site;
+use crate::sys::{arch, side_stack};
 
 /// The token of a call that is on no stack, because its entry was dropped. So is its exit.
 const DROPPED_CALL: Token = Token(u64::MAX);
@@ -21,15 +22,15 @@ impl Thread {
     #[cold]
     #[inline(never)]
     pub(super) fn enter_slowly(site: &Site, argument: Option<u64>, stack_pointer: usize) -> u64 {
-        if let Some(leader) = link::leader() {
-            return leader.forward_entry(site, argument);
+        if let Some(primary) = abi::primary() {
+            return primary.forward_entry(site, argument);
         }
         if recorder::active().is_some_and(|recorder| site.is_off_in(recorder.epoch)) {
             return 0;
         }
-        if let Some(word) = site.entry_word(gate::epoch() as u32)
+        if let Some(word) = site.entry_word(epoch_page::get() as u32)
             && let Some(token) = with_thread(|it| {
-                it.quickly(|top, tick| it.begin_quickly(top, tick, word, argument))
+                it.try_fast_path(|top, tick| it.enter_fast(top, tick, word, argument))
             })
         {
             return token;
@@ -56,16 +57,16 @@ impl Thread {
     #[cold]
     #[inline(never)]
     pub(super) fn exit_slowly(token: Token) {
-        if let Some(leader) = link::leader() {
-            return (leader.exit)(token.0);
+        if let Some(primary) = abi::primary() {
+            return (primary.exit)(token.0);
         }
         let event = (token != DROPPED_CALL).then_some(Event::Exit { token });
         let here = arch::stack_pointer();
         with_thread(|thread| {
             let end = |top: Frame, tick| {
-                (top.token == token && thread.end_or_drop_quickly(top, tick)).then_some(0)
+                (top.token == token && thread.exit_or_drop_fast(top, tick)).then_some(0)
             };
-            if thread.quickly(end).is_none() {
+            if thread.try_fast_path(end).is_none() {
                 thread.run(|recorder| thread.submit(recorder, event, here));
             }
         });
@@ -88,17 +89,17 @@ impl Thread {
     /// Records the queue, and returns `token`.
     #[cold]
     #[inline(never)]
-    pub(super) fn catch_up(token: u64) -> u64 {
+    pub(super) fn record_queued(token: u64) -> u64 {
         with_thread(|thread| thread.as_recorder(|| thread.record_queue()));
         // Were the result known, the caller would keep it in a saved register.
         std::hint::black_box(token)
     }
 
     pub(super) fn record_queue(&self) {
-        if let Some(recorder) = self.life.recorder().filter(|_| !self.queue.is_empty()) {
+        if let Some(recorder) = self.lifecycle.recorder().filter(|_| !self.queue.is_empty()) {
             self.writer.close_limit();
             self.drain(recorder);
-            self.let_go(NO_EPOCH);
+            self.set_status(NO_EPOCH);
         }
     }
 
@@ -116,9 +117,9 @@ impl Thread {
         if self.is_suspended.get() {
             return None;
         }
-        side_stack::undisturbed(|| {
+        side_stack::run(|| {
             self.is_suspended.set(true);
-            self.close_gate();
+            self.disable_fast_path();
             let result = work();
             self.is_suspended.set(false);
             Some(result)
@@ -127,9 +128,9 @@ impl Thread {
 
     /// Sends every event to the slow path.
     #[inline(always)]
-    pub(super) fn close_gate(&self) {
+    pub(super) fn disable_fast_path(&self) {
         if !self.is_busy() {
-            self.let_go(NO_EPOCH);
+            self.set_status(NO_EPOCH);
         }
     }
 
@@ -166,16 +167,16 @@ impl Thread {
             None => self.drop_event(recorder),
         };
         recorder.ring.refine_calibration(recorder.clock, tick);
-        self.let_go(self.open_fast_path(recorder));
+        self.set_status(self.enable_fast_path(recorder));
         kept
     }
 
-    /// Lets the fast path run if it can, and returns the epoch for the gate.
-    fn open_fast_path(&self, recorder: &Recorder) -> usize {
+    /// Lets the fast path run if it can, and returns the new status word.
+    fn enable_fast_path(&self, recorder: &Recorder) -> usize {
         let kernels = |id| {
             // Every thread reads it for each event, so it is written only to change it.
-            if crate::process::CLOCK_ID.load(Relaxed) != id {
-                crate::process::CLOCK_ID.store(id, Relaxed);
+            if crate::sys::process::CLOCK_ID.load(Relaxed) != id {
+                crate::sys::process::CLOCK_ID.store(id, Relaxed);
             }
             MONOTONIC
         };
@@ -187,14 +188,14 @@ impl Thread {
         };
         if self.unreported.get() > 0
             || !self.writer.has_buffer()
-            || self.life.is_forking()
-            || self.watch_pile()
+            || self.lifecycle.is_forking()
+            || self.watch_fibers()
         {
             return NO_EPOCH;
         }
         self.writer.open_limit();
-        self.open_epoch.set(recorder.epoch as usize | clock);
-        self.open_epoch.get()
+        self.enabled_epoch.set(recorder.epoch as usize | clock);
+        self.enabled_epoch.get()
     }
 
     fn drain(&self, recorder: &'static Recorder) {
@@ -202,13 +203,13 @@ impl Thread {
         let refused = self.queue.drain(|tick, event| {
             self.record(recorder, tick, event, Timing::Queued);
         });
-        if refused > 0 && self.life.claimed_slot().is_some() {
+        if refused > 0 && self.lifecycle.claimed_slot().is_some() {
             self.defer_report(refused);
         }
     }
 
     pub(super) fn write(&self, recorder: &'static Recorder, tick: u64, record: Record) {
-        let written = self.life.slot(recorder).is_some_and(|slot| {
+        let written = self.lifecycle.slot(recorder).is_some_and(|slot| {
             let had_buffer = self.writer.has_buffer();
             let append = |record| {
                 self.writer
@@ -234,7 +235,7 @@ impl Thread {
     /// Counts a dropped event, and returns false.
     pub(super) fn drop_event(&self, recorder: &Recorder) -> bool {
         self.count_dropped(recorder, 1);
-        if self.life.claimed_slot().is_some() {
+        if self.lifecycle.claimed_slot().is_some() {
             self.defer_report(1);
         }
         false
@@ -242,7 +243,7 @@ impl Thread {
 
     /// Counts dropped events in the ring at once, in case the thread never records again.
     pub(super) fn count_dropped(&self, recorder: &Recorder, events: u64) {
-        match self.life.claimed_slot() {
+        match self.lifecycle.claimed_slot() {
             _ if events == 0 => {}
             Some(slot) => slot.count_dropped(events),
             None => recorder.ring.count_dropped(events),

@@ -1,15 +1,15 @@
 //! A span's polls, which are calls whose ticks the caller wants to know, and its end.
 
 use fdr_format::extension::SpanEnd;
-
-use super::queue::Event;
-use super::stack::Token;
-use super::{Thread, with_thread};
-use crate::recorder::{self, Recorder};
-use crate::{arch, flags};
 use fdr_ring::Record;
 
-use crate::site::Site;
+use super::event::Event;
+use super::shadow_stack::Token;
+use super::{Thread, with_thread};
+use crate::state::flags;
+use crate::state::recorder::{self, Recorder};
+use crate::state::site::Site;
+use crate::sys::arch;
 
 /// Records an entry, and returns its token and its tick.
 #[inline]
@@ -35,7 +35,7 @@ pub fn end(span: &SpanEnd, epoch: u32) {
                     || thread.writer.append_quickly(tick, Record::SpanEnd(*span)));
             is_done.then_some(0)
         };
-        if recorder::active_epoch() == epoch && thread.quickly(end).is_none() {
+        if recorder::active_epoch() == epoch && thread.try_fast_path(end).is_none() {
             thread.run(|recorder| {
                 recorder.epoch == epoch && thread.submit(recorder, Some(Event::SpanEnd(span)), here)
             });

@@ -6,14 +6,14 @@ use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::Release;
 use std::{ptr, slice};
 
-use fdr_writer::internal::guest;
+use fdr_writer::internal::connection;
 
-use super::Words;
-use crate::interpose::link_map;
+use super::StringArray;
+use crate::loader::link_map;
 use crate::memory;
 
 unsafe extern "C" {
-    pub static mut environ: Words;
+    pub static mut environ: StringArray;
 }
 
 const PREFIX: &[u8] = b"LD_PRELOAD=";
@@ -24,7 +24,7 @@ const SHORT: usize = 256;
 ///
 /// # Safety
 /// The list and its strings must be valid for `'a`.
-pub unsafe fn entries<'a>(list: Words) -> impl Iterator<Item = &'a c_char> {
+pub unsafe fn entries<'a>(list: StringArray) -> impl Iterator<Item = &'a c_char> {
     // SAFETY: the walk stops at the null pointer that ends the list.
     (0..).map_while(move |index| unsafe { (!list.is_null()).then(|| (*list.add(index)).as_ref())? })
 }
@@ -33,7 +33,10 @@ pub unsafe fn entries<'a>(list: Words) -> impl Iterator<Item = &'a c_char> {
 ///
 /// # Safety
 /// The list and its strings must be valid for `'a`.
-pub unsafe fn values<'a>(list: Words, prefix: &[u8]) -> impl Iterator<Item = (usize, &'a [u8])> {
+pub unsafe fn values<'a>(
+    list: StringArray,
+    prefix: &[u8],
+) -> impl Iterator<Item = (usize, &'a [u8])> {
     // SAFETY: each entry is a terminated string.
     unsafe {
         let candidates = entries(list)
@@ -51,7 +54,7 @@ pub unsafe fn values<'a>(list: Words, prefix: &[u8]) -> impl Iterator<Item = (us
 /// An `LD_PRELOAD` that names this library.
 pub struct Preload<'a> {
     pub library: &'static CStr,
-    list: Words,
+    list: StringArray,
     index: usize,
     value: &'a [u8],
 }
@@ -59,7 +62,7 @@ pub struct Preload<'a> {
 impl Preload<'_> {
     /// # Safety
     /// The list and its strings must outlive the result.
-    pub unsafe fn find(list: Words) -> Option<Self> {
+    pub unsafe fn find(list: StringArray) -> Option<Self> {
         // SAFETY: the list is valid. Of several entries, glibc's loader takes the last.
         let (index, value) = unsafe { values(list, PREFIX) }.last()?;
         let library = link_map::own()?.name();
@@ -86,7 +89,8 @@ impl Preload<'_> {
     pub fn is_only_for_calls(&self) -> bool {
         // SAFETY: the list outlives `self`.
         let ring = unsafe { values(self.list, b"FDR_RING=") }.next();
-        self.others().next().is_none() && ring.is_some_and(|(_, it)| guest::records_only_calls(it))
+        self.others().next().is_none()
+            && ring.is_some_and(|(_, it)| connection::records_only_calls(it))
     }
 
     /// The entry without this library, and with its terminator. It is no longer than the present one.
@@ -123,7 +127,7 @@ impl Preload<'_> {
     }
 
     /// Calls `start` with a copy of the list that does not name this library.
-    pub fn without(&self, start: &dyn Fn(Words) -> c_int) -> c_int {
+    pub fn without(&self, start: &dyn Fn(StringArray) -> c_int) -> c_int {
         let (count, text_words) = self.sizes();
 
         let mut fill = |room: &mut [Word]| {

@@ -5,7 +5,7 @@
 
 use std::ffi::{c_char, c_int};
 
-use super::{EXECV, EXECVE, EXECVP, EXECVPE, Target, Words, inheriting, replace_process};
+use super::{EXECV, EXECVE, EXECVP, EXECVPE, StringArray, Target, inheriting, replace_process};
 
 #[cfg(target_arch = "x86_64")]
 macro_rules! call_with_array {
@@ -66,8 +66,11 @@ macro_rules! call_with_array {
 macro_rules! variadic {
     ($name:ident($path:ident, $arguments:ident) $body:block) => {
         const _: () = {
-            unsafe extern "C" fn with_array($path: *const c_char, $arguments: Words) -> c_int {
-                // SAFETY: the program keeps the C library's contract, so the array ends with a null pointer.
+            unsafe extern "C" fn with_array(
+                $path: *const c_char,
+                $arguments: StringArray,
+            ) -> c_int {
+                // SAFETY: POSIX requires that the arguments end with a null pointer.
                 unsafe { $body }
             }
             #[unsafe(naked)]

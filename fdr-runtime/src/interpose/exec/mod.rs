@@ -5,34 +5,34 @@
 
 mod environment;
 mod lists;
+mod preload_check;
 mod program;
 mod shell;
 mod spawn;
-mod tool;
-mod verdict;
+mod system_tools;
 
 use std::ffi::{c_char, c_int};
 
+use fdr_writer::internal::cpu_sampler::flush;
 use fdr_writer::internal::process::set_exiting;
-use fdr_writer::internal::sampler::settle;
 
-use super::next::{Next, next};
+use crate::loader::next::{Next, next};
 use environment::environ;
+use preload_check::with_environment;
 use program::Target;
-use verdict::with_environment;
 
 /// A list of strings that ends with a null pointer.
-type Words = *const *const c_char;
-type Exec = unsafe extern "C" fn(*const c_char, Words) -> c_int;
-type ExecWith = unsafe extern "C" fn(*const c_char, Words, Words) -> c_int;
+type StringArray = *const *const c_char;
+type Exec = unsafe extern "C" fn(*const c_char, StringArray) -> c_int;
+type ExecWith = unsafe extern "C" fn(*const c_char, StringArray, StringArray) -> c_int;
 
 next! {
     EXECV: c"execv" as Exec;
     EXECVP: c"execvp" as Exec;
     EXECVE: c"execve" as ExecWith;
     EXECVPE: c"execvpe" as ExecWith;
-    FEXECVE: c"fexecve" as unsafe extern "C" fn(c_int, Words, Words) -> c_int;
-    EXECVEAT: c"execveat" as unsafe extern "C" fn(c_int, *const c_char, Words, Words, c_int) -> c_int;
+    FEXECVE: c"fexecve" as unsafe extern "C" fn(c_int, StringArray, StringArray) -> c_int;
+    EXECVEAT: c"execveat" as unsafe extern "C" fn(c_int, *const c_char, StringArray, StringArray, c_int) -> c_int;
 }
 
 fn missing() -> c_int {
@@ -45,13 +45,13 @@ fn missing() -> c_int {
 /// `target` and `environment` must be valid for `exec`.
 unsafe fn replace_process(
     target: Target,
-    environment: Words,
-    exec: impl Fn(Words) -> Option<c_int>,
+    environment: StringArray,
+    exec: impl Fn(StringArray) -> Option<c_int>,
 ) -> c_int {
     // The time since the last sample would be lost.
-    settle();
+    flush();
     set_exiting(true);
-    // SAFETY: both are valid.
+    // SAFETY: `target` and `environment` are valid for `exec`.
     let result =
         unsafe { with_environment(target, environment, &|it| exec(it).unwrap_or_else(missing)) };
     set_exiting(false);
@@ -59,8 +59,12 @@ unsafe fn replace_process(
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn execve(path: *const c_char, arguments: Words, environment: Words) -> c_int {
-    // SAFETY: our caller keeps the C library's contract.
+unsafe extern "C" fn execve(
+    path: *const c_char,
+    arguments: StringArray,
+    environment: StringArray,
+) -> c_int {
+    // SAFETY: the caller's arguments must be valid for the function that this one replaces.
     unsafe {
         replace_process(Target::path(path), environment, |environment| {
             Some(EXECVE.get()?(path, arguments, environment))
@@ -69,8 +73,12 @@ unsafe extern "C" fn execve(path: *const c_char, arguments: Words, environment: 
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn execvpe(name: *const c_char, arguments: Words, environment: Words) -> c_int {
-    // SAFETY: our caller keeps the C library's contract.
+unsafe extern "C" fn execvpe(
+    name: *const c_char,
+    arguments: StringArray,
+    environment: StringArray,
+) -> c_int {
+    // SAFETY: the caller's arguments must be valid for the function that this one replaces.
     unsafe {
         replace_process(Target::Search(name), environment, |environment| {
             Some(EXECVPE.get()?(name, arguments, environment))
@@ -79,14 +87,14 @@ unsafe extern "C" fn execvpe(name: *const c_char, arguments: Words, environment:
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn execv(path: *const c_char, arguments: Words) -> c_int {
-    // SAFETY: our caller keeps the C library's contract.
+unsafe extern "C" fn execv(path: *const c_char, arguments: StringArray) -> c_int {
+    // SAFETY: the caller's arguments must be valid for the function that this one replaces.
     unsafe { inheriting(Target::path(path), path, arguments, &EXECV, &EXECVE) }
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn execvp(name: *const c_char, arguments: Words) -> c_int {
-    // SAFETY: our caller keeps the C library's contract.
+unsafe extern "C" fn execvp(name: *const c_char, arguments: StringArray) -> c_int {
+    // SAFETY: the caller's arguments must be valid for the function that this one replaces.
     unsafe { inheriting(Target::Search(name), name, arguments, &EXECVP, &EXECVPE) }
 }
 
@@ -94,11 +102,11 @@ unsafe extern "C" fn execvp(name: *const c_char, arguments: Words) -> c_int {
 unsafe fn inheriting(
     target: Target,
     name: *const c_char,
-    arguments: Words,
+    arguments: StringArray,
     plain: &Next<Exec>,
     with: &Next<ExecWith>,
 ) -> c_int {
-    // SAFETY: our caller keeps the C library's contract.
+    // SAFETY: the caller's arguments must be valid for the function that this one replaces.
     unsafe {
         let own = environ;
         replace_process(target, own, |environment| {
@@ -112,8 +120,12 @@ unsafe fn inheriting(
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn fexecve(file: c_int, arguments: Words, environment: Words) -> c_int {
-    // SAFETY: our caller keeps the C library's contract.
+unsafe extern "C" fn fexecve(
+    file: c_int,
+    arguments: StringArray,
+    environment: StringArray,
+) -> c_int {
+    // SAFETY: the caller's arguments must be valid for the function that this one replaces.
     unsafe {
         replace_process(Target::At(file, c"".as_ptr()), environment, |environment| {
             Some(FEXECVE.get()?(file, arguments, environment))
@@ -125,11 +137,11 @@ unsafe extern "C" fn fexecve(file: c_int, arguments: Words, environment: Words) 
 unsafe extern "C" fn execveat(
     folder: c_int,
     path: *const c_char,
-    arguments: Words,
-    environment: Words,
+    arguments: StringArray,
+    environment: StringArray,
     flags: c_int,
 ) -> c_int {
-    // SAFETY: our caller keeps the C library's contract, which is the kernel's.
+    // SAFETY: the arguments are the caller's own, and valid for the function and its system call alike.
     unsafe {
         replace_process(Target::At(folder, path), environment, |environment| {
             Some(match EXECVEAT.get() {

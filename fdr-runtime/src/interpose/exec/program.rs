@@ -6,9 +6,11 @@ use std::slice;
 use libc::AT_FDCWD;
 use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64, ProgramHeader64, SectionHeader64};
+use rustix::process::{getgid, getuid};
+use rustix::thread::no_new_privs;
 
 use super::environment::{environ, values};
-use super::tool;
+use super::system_tools;
 use crate::memory;
 use crate::raw_file::File;
 
@@ -114,12 +116,12 @@ impl Program {
         };
         // SAFETY: the kernel has just read the path, unless it is null.
         program.is_in_system_folder =
-            tool::is_in_system_folder(unsafe { Target::path(path).name() });
-        // SAFETY: as above.
-
-        let file = match unsafe { path.as_ref() } {
-            None | Some(0) => Some(File::borrow(folder)),
-            Some(_) => File::open(folder, path),
+            system_tools::is_in_system_folder(unsafe { Target::path(path).name() });
+        // SAFETY: the path is null, or the kernel has just read it.
+        let path = unsafe { path.as_ref().map(|_| CStr::from_ptr(path)) };
+        let file = match path.filter(|path| !path.is_empty()) {
+            Some(path) => File::open(folder, path).ok(),
+            None => Some(File::borrow(folder)),
         };
         let Some(file) = file else {
             return Some(program);
@@ -168,29 +170,19 @@ impl Program {
         Kind::Static
     }
 
-    /// Whether it is a small [`tool`], in which this library would never have work.
+    /// Whether it is a small [system tool](system_tools), in which this library would never have work.
     pub fn is_plain_tool(&self) -> bool {
         let elf = self.elf.as_ref().filter(|_| self.is_in_system_folder);
-        elf.and_then(|(file, header)| tool::is_self_contained(file, header)) == Some(true)
+        elf.and_then(|(file, header)| system_tools::is_self_contained(file, header)) == Some(true)
     }
 
     /// Whether it will run as another user or group. Only for a file with such a bit does it ask the kernel.
     pub fn changes_identity(&self) -> bool {
         let has = |bits| self.mode & bits == bits;
-        // SAFETY: these calls only read the process's credentials.
-        unsafe {
-            (has(libc::S_ISUID) && self.owner.0 != libc::getuid()
-                || has(libc::S_ISGID | libc::S_IXGRP) && self.owner.1 != libc::getgid())
-                && libc::syscall(
-                    libc::SYS_prctl,
-                    libc::PR_GET_NO_NEW_PRIVS,
-                    0usize,
-                    0usize,
-                    0usize,
-                    0usize,
-                ) != 1
-                && (self.elf.as_ref()).is_some_and(|(file, _)| !file.is_on_nosuid_mount())
-        }
+        (has(libc::S_ISUID) && self.owner.0 != getuid().as_raw()
+            || has(libc::S_ISGID | libc::S_IXGRP) && self.owner.1 != getgid().as_raw())
+            && no_new_privs() != Ok(true)
+            && (self.elf.as_ref()).is_some_and(|(file, _)| !file.is_on_nosuid_mount())
     }
 
     /// The hooks of a stripped static program leave no trace.

@@ -6,8 +6,8 @@ use std::ffi::{c_char, c_int};
 use std::ptr;
 
 use super::environment::environ;
-use super::{Target, missing, verdict};
-use crate::interpose::next::{Next, next};
+use super::{Target, missing, preload_check};
+use crate::loader::next::{Next, next};
 
 next! {
     // A thread may be cancelled in either.
@@ -18,7 +18,8 @@ next! {
 fn prepare() {
     // SAFETY: the path is terminated, and the C library keeps its environment valid and writable.
     unsafe {
-        if let Some(preload) = verdict::to_remove(Target::path(c"/bin/sh".as_ptr()), environ) {
+        if let Some(preload) = preload_check::to_remove(Target::path(c"/bin/sh".as_ptr()), environ)
+        {
             preload.remove_in_place();
         }
     }
@@ -28,7 +29,7 @@ fn prepare() {
 unsafe extern "C-unwind" fn system(command: *const c_char) -> c_int {
     prepare();
     match SYSTEM.get() {
-        // SAFETY: our caller keeps the C library's contract.
+        // SAFETY: the caller's arguments must be valid for the function that this one replaces.
         Some(next) => unsafe { next(command) },
         None => missing(),
     }
@@ -38,7 +39,7 @@ unsafe extern "C-unwind" fn system(command: *const c_char) -> c_int {
 unsafe extern "C-unwind" fn popen(command: *const c_char, mode: *const c_char) -> *mut libc::FILE {
     prepare();
     match POPEN.get() {
-        // SAFETY: our caller keeps the C library's contract.
+        // SAFETY: the caller's arguments must be valid for the function that this one replaces.
         Some(next) => unsafe { next(command, mode) },
         None => ptr::null_mut(),
     }

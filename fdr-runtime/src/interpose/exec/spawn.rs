@@ -4,16 +4,16 @@ use std::ffi::{CStr, c_char, c_int, c_void};
 
 use fdr_writer::internal::lookup;
 
-use super::{Target, Words, with_environment};
-use crate::interpose::next::{Next, next};
+use super::{StringArray, Target, with_environment};
+use crate::loader::next::{Next, next};
 
 type Spawn = unsafe extern "C" fn(
     *mut libc::pid_t,
     *const c_char,
     *const c_void,
     *const c_void,
-    Words,
-    Words,
+    StringArray,
+    StringArray,
 ) -> c_int;
 
 next! {
@@ -29,10 +29,10 @@ macro_rules! spawn {
             path: *const c_char,
             actions: *const c_void,
             attributes: *const c_void,
-            arguments: Words,
-            environment: Words,
+            arguments: StringArray,
+            environment: StringArray,
         ) -> c_int {
-            // SAFETY: our caller keeps the C library's contract.
+            // SAFETY: the caller's arguments must be valid for the function that this one replaces.
             unsafe {
                 with_environment($target(path), environment, &|environment| {
                     let call = |spawn: Spawn| {

@@ -1,0 +1,8 @@
+//! The CPU, the loader and the process. Nothing here knows of a recording.
+
+pub mod arch;
+pub mod descriptor;
+pub mod lookup;
+pub mod nodelete;
+pub mod process;
+pub mod side_stack;

@@ -1,0 +1,98 @@
+//! The switch to a side stack on x86-64.
+
+use std::ffi::c_void;
+
+use super::pool::switch_asm;
+
+/// Calls `function` on a side stack, with every signal blocked. It takes 56 bytes of the caller's stack, and touches
+/// no vector register.
+///
+/// # Safety
+/// `function` must accept `argument`.
+#[unsafe(naked)]
+pub unsafe extern "C" fn on_side_stack(
+    argument: *mut c_void,
+    function: unsafe extern "C" fn(*mut c_void),
+) {
+    switch_asm!(
+        ".cfi_startproc",
+        "push rbp",
+        ".cfi_adjust_cfa_offset 8",
+        ".cfi_offset rbp, -16",
+        "mov rbp, rsp",
+        ".cfi_def_cfa_register rbp",
+        "push rbx",
+        ".cfi_offset rbx, -24",
+        "push rdi",
+        "push rsi",
+        // The new mask, and then the old one.
+        "push -1",
+        "push 0",
+        "mov edi, {SIG_BLOCK}",
+        "lea rsi, [rsp + 8]",
+        "mov rdx, rsp",
+        "mov r10d, 8",
+        "mov eax, {SIGPROCMASK}",
+        "syscall",
+        "mov rdx, [rip + {spare}@GOTPCREL]",
+        "lea rcx, [rdx + {SPARE_BYTES}]",
+        "2:",
+        "xor ebx, ebx",
+        "cmp [rdx], rbx",
+        "je 22f",
+        "xchg [rdx], rbx",
+        "test rbx, rbx",
+        "jnz 3f",
+        "22:",
+        "add rdx, 8",
+        "cmp rdx, rcx",
+        "jb 2b",
+        "xor edi, edi",
+        "mov esi, {BYTES}",
+        "mov edx, {ACCESS}",
+        "mov r10d, {MAP_FLAGS}",
+        "mov r8, -1",
+        "xor r9d, r9d",
+        "mov eax, {MMAP}",
+        "syscall",
+        "cmp rax, -4096",
+        "ja 4f",
+        "mov rbx, rax",
+        "3:",
+        "lea rsp, [rbx + {BYTES}]",
+        "4:",
+        "and rsp, -16",
+        "mov rdi, [rbp - 16]",
+        "call [rbp - 24]",
+        "lea rsp, [rbp - 40]",
+        "test rbx, rbx",
+        "jz 6f",
+        "mov rdx, [rip + {spare}@GOTPCREL]",
+        "lea rcx, [rdx + {SPARE_BYTES}]",
+        "5:",
+        "xor eax, eax",
+        "lock cmpxchg [rdx], rbx",
+        "je 6f",
+        "add rdx, 8",
+        "cmp rdx, rcx",
+        "jb 5b",
+        "mov rdi, rbx",
+        "mov esi, {BYTES}",
+        "mov eax, {MUNMAP}",
+        "syscall",
+        "6:",
+        "mov edi, {SIG_SETMASK}",
+        "mov rsi, rsp",
+        "xor edx, edx",
+        "mov r10d, 8",
+        "mov eax, {SIGPROCMASK}",
+        "syscall",
+        "mov rbx, [rbp - 8]",
+        ".cfi_restore rbx",
+        "leave",
+        ".cfi_def_cfa rsp, 8",
+        ".cfi_restore rbp",
+        "ret",
+        ".cfi_endproc",
+    )
+}
