@@ -28,7 +28,8 @@ fn the_measured_rate_agrees_with_the_system_clock_and_the_wallclock_records() {
     let outside = Instant::now();
     let sleep = scope!("sleep");
     let inside = Instant::now();
-    std::thread::sleep(Duration::from_millis(30));
+    // The rate is measured over this time too, so a delay between two readings of the clocks matters little.
+    std::thread::sleep(Duration::from_millis(500));
     let at_least = inside.elapsed().as_secs_f64();
     drop(sleep);
     let at_most = outside.elapsed().as_secs_f64();

@@ -18,6 +18,7 @@ mod threads;
 
 use std::cell::Cell;
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use fdr_writer::{Config, trace};
 
@@ -68,4 +69,16 @@ fn numbered(number: u64) {}
 
 fn on_thread(work: impl FnOnce() + Send + 'static) {
     std::thread::spawn(work).join().unwrap();
+}
+
+/// Far longer than anything takes, even on a loaded machine.
+const TIMEOUT: Duration = Duration::from_secs(120);
+
+/// Calls `is_done` until it returns true. It fails after [`TIMEOUT`].
+#[track_caller]
+fn repeat_until(mut is_done: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !is_done() {
+        assert!(start.elapsed() < TIMEOUT, "timed out");
+    }
 }

@@ -115,9 +115,10 @@ fn under_a_disk_budget_the_snapshots_rotate_beyond_the_default_limit() {
         let earlier = folder
             .path()
             .join(format!("app.{}.fdr", (number - 2).max(1)));
-        for _ in (0..30_000).take_while(|_| !earlier.exists()) {
+        repeat_until(|| {
             std::thread::sleep(Duration::from_millis(1));
-        }
+            earlier.exists()
+        });
     }
     fdr_writer::stop();
     let files = std::fs::read_dir(folder.path()).unwrap();

@@ -1,14 +1,14 @@
 //! A program that samples itself.
 
 use std::hint::black_box;
-use std::sync::Barrier;
+use std::sync::{Barrier, OnceLock};
 use std::time::{Duration, Instant};
 
 use fdr_format::{Extension, Header, Record, RecordVisitor, visit_records};
-use fdr_writer::sampling::{self, Sample, Sampling, Source};
+use fdr_writer::sampling::{self, Sample, Sampler, Sampling, Source};
 use fdr_writer::{Config, Error};
 
-use crate::{record, roomy, take_turn};
+use crate::{TIMEOUT, record, repeat_until, roomy, take_turn};
 
 const WORK: Duration = Duration::from_millis(150);
 
@@ -22,35 +22,70 @@ fn read(clock: libc::clockid_t) -> Duration {
     Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
 
-/// Returns the thread's id.
-#[inline(never)]
-fn spin() -> u32 {
-    let end = read(libc::CLOCK_THREAD_CPUTIME_ID) + WORK;
-    while read(libc::CLOCK_THREAD_CPUTIME_ID) < end {
-        // Short enough not to overshoot under emulation.
-        (0..40_000).for_each(|round| _ = black_box(round));
-    }
-    // SAFETY: gettid has no arguments and cannot fail.
-    black_box(unsafe { libc::gettid() } as u32)
+fn cpu_time() -> Duration {
+    read(libc::CLOCK_THREAD_CPUTIME_ID)
 }
 
+fn tid() -> u32 {
+    // SAFETY: gettid has no arguments and cannot fail.
+    unsafe { libc::gettid() as u32 }
+}
+
+#[inline(never)]
+fn spin_until(is_done: &mut dyn FnMut() -> bool) {
+    repeat_until(|| {
+        // Short enough not to overshoot under emulation.
+        (0..40_000).for_each(|round| _ = black_box(round));
+        is_done()
+    });
+    // A tail call would give up the frame.
+    black_box(());
+}
+
+/// Uses [`WORK`] of CPU time.
+fn spin() {
+    let end = cpu_time() + WORK;
+    spin_until(&mut || cpu_time() >= end);
+}
+
+/// Collects samples until this thread has a new one. On a crowded core, a thread may run long between two.
+fn spin_until_sampled(sampler: &Sampler) -> Vec<Sample> {
+    let (start, mut samples) = (read(libc::CLOCK_MONOTONIC), Vec::new());
+    spin_until(&mut || {
+        let new = sampler.collect(Duration::ZERO, usize::MAX);
+        assert!(new.is_sorted_by_key(|sample| sample.time));
+        samples.extend(new);
+        samples.iter().any(|it| it.tid == tid() && it.time > start)
+    });
+    samples
+}
+
+/// Spins between two samples, so that all of [`WORK`] is accounted for.
+fn sampled_spin(sampler: &Sampler) -> Vec<Sample> {
+    let before = spin_until_sampled(sampler);
+    spin();
+    [before, spin_until_sampled(sampler)].concat()
+}
+
+/// Expects that a thread's samples hold one [`sampled_spin`], and no more than the CPU time that it has `used`.
 #[track_caller]
-fn assert_spun_once(samples: &[Sample], tid: u32) {
+fn assert_spun_once(samples: &[Sample], tid: u32, used: Duration) {
     let is_spin =
-        |frame: &&sampling::Frame| frame.name.as_deref() == Some("recorder::sampling::spin");
+        |frame: &&sampling::Frame| frame.name.as_deref() == Some("recorder::sampling::spin_until");
     let mut total = Duration::ZERO;
     for sample in samples.iter().filter(|sample| sample.tid == tid) {
         if let Some(frame) = sample.frames.iter().find(is_spin) {
-            assert!(frame.address - (spin as fn() -> u32 as usize) < 1024);
+            assert!(frame.address - (spin_until as *const () as usize) < 1024);
             total += sample.cpu_time;
         }
     }
-    assert!(total.abs_diff(WORK) < WORK / 4, "{total:?}");
+    let expected = WORK * 3 / 4..used + WORK / 4;
+    assert!(expected.contains(&total), "{total:?} of {used:?}");
 }
 
 fn enable_collect_and_stop(source: Source) {
     let _turn = take_turn();
-    let before = read(libc::CLOCK_MONOTONIC);
+    let (before, used_before) = (read(libc::CLOCK_MONOTONIC), cpu_time());
     let sampler = Sampling::new(1000).source(source).start().unwrap();
     let printed = format!("1000 Hz of each thread's CPU time, source {source}");
     assert_eq!(sampler.config().to_string(), printed);
@@ -59,19 +94,18 @@ fn enable_collect_and_stop(source: Source) {
         Err(Error::AlreadyStarted)
     ));
 
-    let tid = spin();
-    let samples = sampler.collect(Duration::from_secs(60), 64);
-    assert_spun_once(&samples, tid);
+    let samples = sampled_spin(&sampler);
+    assert_spun_once(&samples, tid(), cpu_time() - used_before);
+    let earlier = samples_in_log();
+    spin_until(&mut || samples_in_log() > earlier + 5);
     let span = before..read(libc::CLOCK_MONOTONIC);
-    assert!(samples.is_sorted_by_key(|sample| sample.time));
     assert!(
         samples
             .iter()
             .all(|it| it.pid == std::process::id() && span.contains(&it.time))
     );
 
-    spin();
-    let shallow = sampler.collect(Duration::ZERO, 2);
+    let shallow = sampler.collect(TIMEOUT, 2);
     assert!(shallow.len() > 5 && shallow[0].time > samples.last().unwrap().time);
     assert!(shallow.iter().all(|it| it.cut && it.frames.len() <= 2));
 
@@ -112,24 +146,28 @@ fn a_program_samples_itself_with_perf() {
 #[test]
 fn a_thread_is_sampled_only_while_it_is_registered() {
     let _turn = take_turn();
-    let step = Barrier::new(2);
+    let (step, started) = (Barrier::new(2), OnceLock::new());
     std::thread::scope(|scope| {
         let early = scope.spawn(|| {
             sampling::register_thread().unwrap();
             step.wait();
-            step.wait();
-            spin();
+            let samples = sampled_spin(started.wait());
             sampling::unregister_thread();
-            spin()
+            let used = cpu_time();
+            spin();
+            (samples, tid(), used)
         });
         step.wait();
-        let sampler = Sampling::new(1000).start().unwrap();
-        step.wait();
-        let stranger = scope.spawn(spin).join().unwrap();
-        let early = early.join().unwrap();
+        let sampler = started.get_or_init(|| Sampling::new(1000).start().unwrap());
+        let stranger = scope.spawn(|| {
+            spin();
+            tid()
+        });
+        let stranger = stranger.join().unwrap();
+        let (mut samples, early, used) = early.join().unwrap();
         sampling::unregister_thread();
-        let samples = sampler.collect(Duration::ZERO, 64);
-        assert_spun_once(&samples, early);
+        samples.extend(sampler.collect(Duration::ZERO, 64));
+        assert_spun_once(&samples, early, used);
         assert!(samples.iter().all(|sample| sample.tid != stranger));
 
         let (start, timeout) = (Instant::now(), Duration::from_millis(30));
@@ -145,8 +183,7 @@ fn a_recording_keeps_the_sampling_that_it_began_with() {
     assert_eq!(sampler.config().hz, 500);
     sampler.stop();
     let before = samples_in_log();
-    spin();
-    assert!(samples_in_log() > before + 5);
+    spin_until(&mut || samples_in_log() > before + 5);
 }
 
 #[test]

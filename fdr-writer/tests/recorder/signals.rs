@@ -74,10 +74,11 @@ fn counts_are_exact_under_thousands_of_signals() {
         timer
     };
     let mut calls = 0;
-    while HANDLED.load(SeqCst) < 3000 {
-        leaf();
-        calls += 1;
-    }
+    repeat_until(|| {
+        (0..1000).for_each(|_| leaf());
+        calls += 1000;
+        HANDLED.load(SeqCst) >= 3000
+    });
     // SAFETY: the timer exists.
     unsafe { libc::timer_delete(timer) };
 
@@ -136,7 +137,7 @@ fn interrupt_each_instruction(calls_per_signal: u64) -> (Log, u64) {
         // SAFETY: the flag only raises the signal, which has a handler.
         unsafe { std::arch::asm!("pushfq", "or qword ptr [rsp], {}", "popfq", const TRAP_FLAG) };
         leaf();
-        // SAFETY: as above.
+        // SAFETY: this only clears the flag again.
         unsafe { std::arch::asm!("pushfq", "and qword ptr [rsp], {}", "popfq", const !TRAP_FLAG) };
         calls += 2;
         if STEPS.load(SeqCst) <= first {
