@@ -184,23 +184,23 @@ def same_calls_as_here(bench: Bench, source: str, *runs: str) -> None:
 
 def exceptions_and_jumps(bench: Bench) -> None:
     """The calls after them have their true parents."""
-    same_calls_as_here(bench, "unnoticed/unwinding.cpp", "throw", "jump")
+    same_calls_as_here(bench, "hard_cases/unwinding.cpp", "throw", "jump")
 
 
 def calls_of_every_shape(bench: Bench) -> None:
     """Tail calls, inlining, alloca and recursion."""
-    same_calls_as_here(bench, "unnoticed/shapes.c", "100")
+    same_calls_as_here(bench, "hard_cases/shapes.c", "100")
 
 
 def fibers(bench: Bench) -> None:
     """A change of stacks unwinds nothing."""
-    same_calls_as_here(bench, "unnoticed/fibers.c", "mapped", "local")
+    same_calls_as_here(bench, "hard_cases/fibers.c", "mapped", "local")
 
 
 def traced_signal_handlers(bench: Bench) -> None:
     """They land anywhere, on the thread's stack or another, and every call is counted and complete."""
     for flags in SLEDS, HOOKS:
-        bench.build("unnoticed/signals.c", [*flags, "-DSIGNALS=100", "-DMICROSECONDS=2000"])
+        bench.build("hard_cases/signals.c", [*flags, "-DSIGNALS=100", "-DMICROSECONDS=2000"])
         for stack in "own", "local":
             signals, works, _ = map(int, bench.record("return", stack, machine=OLDEST, MIB="256").split())
             expected = {"loop": 1, "work": works, "leaf": 2 * works, "afterwards": 10_000}
@@ -244,7 +244,7 @@ def stacks_from_signals(bench: Bench) -> None:
 
 def other_unwinders(bench: Bench) -> None:
     """libgcc gets through the trampolines from a signal."""
-    bench.build("unnoticed/backtraces.c", SLEDS + PROTECTED)
+    bench.build("hard_cases/backtraces.c", SLEDS + PROTECTED)
     in_recorder, lost = map(int, bench.record().split())
     expect((in_recorder >= 100, lost), (True, 0))
 

@@ -115,10 +115,9 @@ int main(int argc, char **argv) {
   options.snapshot_at_exit = fdr_is_recording() ? NULL : "own.fdr";
   options.stack_depth = 7;
   options.samples_size = 2 * (64 + 7 * 8);
-  if (IS("old-options")) options.struct_size = offsetof(fdr_options, samples_size);
   if (fdr_start(&options)) return 1;
 
-  if (IS("shapes") || IS("old-options")) {
+  if (IS("shapes")) {
     int numbers[2] = {0};
     twice();
     qsort(numbers, 2, sizeof(int), compare);

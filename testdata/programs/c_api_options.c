@@ -1,5 +1,6 @@
 /* Starts the recorder with the options of other releases and with wrong ones, and prints what it is told. */
 #include <fdr.h>
+#include <stddef.h>
 #include <stdio.h>
 
 static void try(const fdr_options *options) {
@@ -15,6 +16,8 @@ int main(void) {
   try(&grown.known);
   grown.later = 1;
   try(&grown.known);
+  try(&blank);
+  blank.struct_size = offsetof(fdr_options, samples_size);
   try(&blank);
   options.size = 1;
   try(&options);

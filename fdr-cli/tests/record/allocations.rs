@@ -6,7 +6,6 @@ use fdr_analysis::tree::{Direction, Options, Profile, Subject};
 use fdr_indexer::{Log, LogSet, Sample, SampleKind};
 use pretty_assertions::assert_eq;
 
-use crate::c_api::shared_flags;
 use crate::support::*;
 
 const CC: &str = "gcc -O2 -g -pthread -fomit-frame-pointer";

@@ -10,8 +10,8 @@ use fdr_format::extension::Sample;
 use fdr_indexer::Log;
 use pretty_assertions::assert_eq;
 
-use crate::c_api::shared_flags;
-use crate::support::{CLANG, Scratch, checkout};
+use crate::support::stacks::{chain, chains, is_at};
+use crate::support::{CLANG, Scratch, checkout, shared_flags};
 
 const PLAIN: &str = "gcc -O2 -fomit-frame-pointer -pthread -pie -fPIE";
 const RECORD: &str = "fdr record --strict --size 256K";
@@ -27,29 +27,6 @@ fn built_with(flags: &str) -> Scratch {
 
 fn built() -> Scratch {
     built_with("")
-}
-
-/// The names of a sample's frames outside the C library, from the innermost on.
-fn chain(log: &Log, sample: &Sample) -> String {
-    let is_system = |id| {
-        let mut modules = log.modules().filter(|module| module.id == id);
-        modules.any(|module| is_at(module, "libc.so.6") || is_at(module, "[vdso]"))
-    };
-    let frames = sample.frames.iter().filter(|it| !is_system(it.module()));
-    let name = |frame| {
-        log.code_name(frame)
-            .map_or("?".into(), |it| it.name.to_string())
-    };
-    let names = frames.map(name).chain(sample.cut.then(|| "(cut)".into()));
-    names.collect::<Vec<String>>().join(" ")
-}
-
-fn is_at(module: &fdr_indexer::Module, name: &str) -> bool {
-    std::path::Path::new(&module.path).ends_with(name)
-}
-
-fn chains(log: &Log) -> Vec<String> {
-    log.samples().map(|sample| chain(log, &sample)).collect()
 }
 
 fn check_shapes(log: &Log) {
@@ -129,19 +106,6 @@ fn only_a_stack_beyond_the_depth_is_cut() {
         let ran = scratch.run(&format!("{RECORD} --stack-depth {wrong} ./program"));
         assert_eq!(ran.says("1..=4096").status.code(), Some(2));
     }
-}
-
-#[test]
-fn the_c_options_set_depth_and_room_and_those_of_the_first_release_do_not() {
-    let scratch = built();
-    scratch.ok("./program shapes");
-    let expected = [
-        format!("both {}(cut)", "ping pong ".repeat(3)),
-        format!("both {}(cut)", "deep ".repeat(6)),
-    ];
-    assert_eq!(chains(&scratch.log("own.fdr")), expected);
-    scratch.ok("./program old-options");
-    check_shapes(&scratch.log("own.fdr"));
 }
 
 #[test]

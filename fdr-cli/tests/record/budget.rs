@@ -8,7 +8,6 @@ use fdr_indexer::CallStatus::Complete;
 use fdr_writer::Config;
 use pretty_assertions::assert_eq;
 
-use crate::c_api::shared_flags;
 use crate::support::*;
 
 const RECORD: &str = "fdr record --size 1M --overhead 2% --choice choice";

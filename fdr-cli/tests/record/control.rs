@@ -275,7 +275,7 @@ fn another_user_is_refused() {
 }
 
 fn start_in_c<'a>(scratch: &'a Scratch, flags: &str) -> Running<'a> {
-    let link = crate::c_api::shared_flags();
+    let link = shared_flags();
     scratch.ok(&format!(
         "{CLANG} -w -DOPTIONS={flags} @controlled.c {link} -o program"
     ));

@@ -10,7 +10,6 @@ use std::{env, fs};
 use fdr_indexer::CallStatus::Unfinished;
 use pretty_assertions::assert_eq;
 
-use crate::parents::{calls_by_parent, ids_of};
 use crate::support::*;
 
 /// The calling test runs itself as the program: this makes `./program` in a new folder.
@@ -167,7 +166,7 @@ fn it_starts_and_stops_a_library_that_is_merely_there() {
     scratch.ok(&format!(
         "{GCC} -shared -fPIC -DNAME=one @hooked_plugin.c -o one.so"
     ));
-    let library = crate::c_api::built_library();
+    let library = built_library();
     let words = "ask request start ask ./one.so stop ask request";
     let ran = scratch.ok(&format!(
         "env 'EMBEDDED_WORDS={words}' 'LD_PRELOAD={}' sh program",
@@ -186,7 +185,7 @@ fn rules_reach_its_sites_from_either_side() {
     let scratch = with_self_as_program();
     record(&scratch, "request stall", "--when 'stall>1ms' sh program");
     assert_eq!(calls(&scratch, "run.1.fdr")["stall"], 1);
-    let library = crate::c_api::built_library();
+    let library = built_library();
     scratch.ok(&format!(
         "env 'EMBEDDED_WORDS=watch request stall stop' 'LD_PRELOAD={}' sh program",
         library.display()
@@ -272,7 +271,7 @@ fn its_phases_and_their_errors_are_forwarded() {
     let ran = record(&scratch, "phases", "sh program");
     assert!(ran.stdout.contains("Err(NotOpen)"), "{ran:?}");
     assert_eq!(
-        crate::phases::outline(&scratch, "run.fdr"),
+        phases::outline(&scratch, "run.fdr"),
         ["batch: flush, .sort"]
     );
 }

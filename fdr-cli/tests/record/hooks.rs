@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use fdr_indexer::CallStatus::Complete;
 use pretty_assertions::assert_eq;
 
-use crate::parents::{calls_by_parent, ids_of};
 use crate::support::*;
 
 fn built(compiler: &str) -> Scratch {

@@ -4,8 +4,7 @@ use std::fs::File;
 
 use serde_json::Value;
 
-use crate::c_api::shared_flags;
-use crate::support::{Scratch, checkout};
+use crate::support::{Scratch, checkout, shared_flags};
 
 const PLANTED: [(&str, &str, &str); 3] = [
     ("sleepy", "sleep", "blocked in a sleep"),

@@ -1,65 +1,20 @@
 //! Real programs that mark their phases, alone and under `fdr record`.
 
-use std::collections::BTreeMap;
 use std::fs::File;
 
-use fdr_analysis::phases::{Cycle, Phases};
-use fdr_indexer::overlap::{self, Coverage};
+use fdr_analysis::phases::Phases;
 use pretty_assertions::assert_eq;
 use serde_json::Value;
 
-use crate::c_api::shared_flags;
+use crate::support::phases::{built, check_mistakes, outline};
 use crate::support::*;
-
-fn built() -> Scratch {
-    let scratch = Scratch::new();
-    scratch.ok(&format!(
-        "{GCC} -std=c99 -Wall -Wextra -pedantic -Werror @phases.c {} -o program",
-        shared_flags()
-    ));
-    scratch
-}
-
-/// Each cycle as `name: phase, phase`, with a dot for each level and a `?` after what is unfinished.
-pub fn outline(scratch: &Scratch, log: &str) -> Vec<String> {
-    let doubt = |unfinished| if unfinished { "?" } else { "" };
-    let line = |cycle: &Cycle<'_>| {
-        let phases = cycle.phases.iter();
-        let phases = phases
-            .map(|phase| ".".repeat(phase.level.into()) + &phase.name + doubt(phase.unfinished));
-        format!(
-            "{}{}: {}",
-            cycle.name,
-            doubt(cycle.unfinished),
-            phases.collect::<Vec<_>>().join(", ")
-        )
-    };
-    Phases::of(&scratch.log(log))
-        .cycles
-        .iter()
-        .map(line)
-        .collect()
-}
 
 const COLLECTION: &str = "full collection: mark, .remark, ..weak references";
 const CRASH: &str = "compaction?: plan, move?";
 
 #[test]
 fn the_c_api_tells_of_mistakes_and_takes_explicit_times() {
-    let scratch = built();
-    for (line, log) in [
-        ("./program blunder", "own.fdr"),
-        ("fdr record --size 1M ./program blunder", "run.fdr"),
-    ] {
-        assert_eq!(
-            scratch.ok(line).stdout,
-            "no cycle or phase of this kind is open on this thread\n"
-        );
-        assert_eq!(outline(&scratch, log), [": timed, backwards?, forgotten?"]);
-        let log = scratch.log(log);
-        let paused = log.clock().nanoseconds(Phases::of(&log).pauses().sum());
-        assert!(paused.abs_diff(3_000_000) < 30_000, "{paused}");
-    }
+    check_mistakes("fdr record --size 1M ./program blunder", "run.fdr");
 }
 
 #[test]
@@ -105,19 +60,6 @@ fn open_phases_survive_a_kill() {
             last_call.end_tick
         );
     }
-}
-
-#[test]
-fn an_open_phase_lasts_until_the_snapshot_only_while_recording() {
-    let scratch = built();
-    scratch.ok("./program hang");
-    let [running, stopped] = ["running.fdr", "own.fdr"].map(|name| {
-        assert_eq!(outline(&scratch, name), ["stuck?: stuck?"]);
-        let log = scratch.log(name);
-        log.clock()
-            .nanoseconds(Phases::of(&log).cycles[0].elapsed_ticks())
-    });
-    assert!(running > 4_900_000 && stopped == 0, "{running} {stopped}");
 }
 
 #[test]
@@ -205,35 +147,4 @@ fn a_log_without_phases_says_so() {
         ran.says("there are no phases").stdout,
         "0 cycles, 0 pauses.\n"
     );
-}
-
-#[test]
-fn overlapping_snapshots_count_each_phase_once() {
-    let scratch = built();
-    scratch.ok("./program serve straddle serve hang");
-    for names in [
-        ["early.fdr", "running.fdr", "own.fdr"],
-        ["own.fdr", "early.fdr", "early.fdr"],
-    ] {
-        let logs = names.map(|name| scratch.log(name));
-        let shares = overlap::partition(&logs.each_ref().map(Coverage::of));
-        let mut counts = BTreeMap::new();
-        for (log, share) in logs.into_iter().zip(&shares) {
-            let log = log.keep_partition(share, false).unwrap();
-            for phase in Phases::of(&log).cycles.iter().flat_map(|it| &it.phases) {
-                *counts
-                    .entry((phase.name.to_string(), phase.unfinished))
-                    .or_insert(0) += 1;
-            }
-        }
-        let wanted = [
-            ("mark", false, 6),
-            ("remark", false, 6),
-            ("straddling", false, 1),
-            ("stuck", true, 1),
-            ("weak references", false, 6),
-        ];
-        let wanted = wanted.map(|(name, is_open, count)| ((name.to_owned(), is_open), count));
-        assert_eq!(counts, BTreeMap::from(wanted), "{names:?}");
-    }
 }

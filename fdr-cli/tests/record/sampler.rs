@@ -7,7 +7,6 @@ use std::os::unix::process::CommandExt;
 
 use fdr_indexer::Log;
 
-use crate::c_api::shared_flags;
 use crate::support::*;
 
 pub const PLAIN: &str = "gcc -O2 -g -pthread -fno-optimize-sibling-calls -Wl,-z,now";

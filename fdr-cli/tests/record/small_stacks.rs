@@ -23,7 +23,7 @@ fn an_event_takes_at_most_512_bytes() {
     let preload = optimised(&scratch);
     let used = |line: &str| scratch.ok(line).stdout.trim().parse::<u64>().unwrap();
     for compiler in [GCC, CLANG] {
-        scratch.ok(&format!("{compiler} @unnoticed/stack_use.c -o program"));
+        scratch.ok(&format!("{compiler} @hard_cases/stack_use.c -o program"));
         for program in ["./program fiber", "./program signal"] {
             for flags in [
                 "--when 'leaf>100us'",
@@ -43,7 +43,7 @@ fn an_event_takes_at_most_512_bytes() {
 fn exec_fits_in_a_page_whatever_the_environment() {
     let scratch = Scratch::new();
     let preload = optimised(&scratch);
-    scratch.ok("gcc -O2 -Wl,-z,now @unnoticed/exec_on_small_stack.c -o program");
+    scratch.ok("gcc -O2 -Wl,-z,now @hard_cases/exec_on_small_stack.c -o program");
     for count in [0, 100, 700] {
         let variables: String = (0..count).map(|number| format!("V{number}=1 ")).collect();
         let ran = scratch.ok(&format!(

@@ -1,6 +1,6 @@
 /* Calls with arguments, a tail call into a shared library, events, vfork and malloc.
  * With -DLIBRARY it is that library, whose branch targets the CPU must go on checking. */
-#include "../unnoticed/common.h"
+#include "../hard_cases/common.h"
 
 #ifdef LIBRARY
 TRACED long in_library(long x) { return x + 1; }

@@ -1,5 +1,5 @@
 /* Events in functions that make no other call, with arguments in each other's registers. */
-#include "../unnoticed/common.h"
+#include "../hard_cases/common.h"
 
 TRACED void swapped(size_t size, const char *text) { __xray_customevent(text, size); }
 TRACED void rotated(const char *text, size_t size, size_t type) { __xray_typedevent(type, text, size); }

@@ -1,6 +1,6 @@
 /* Fills every register, runs through each kind of sled, and compares with a run before the patching.
  * usage: registers neon|sve|streaming */
-#include "../unnoticed/common.h"
+#include "../hard_cases/common.h"
 #include <errno.h>
 #include <stdint.h>
 

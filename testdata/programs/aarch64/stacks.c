@@ -1,6 +1,6 @@
 /* Takes backtraces through frames of several shapes, or from signals that land anywhere in traced code.
  * usage: stacks shapes|bare|signals */
-#include "../unnoticed/common.h"
+#include "../hard_cases/common.h"
 #include <fdr.h>
 #include <signal.h>
 #include <sys/time.h>

@@ -1,6 +1,6 @@
 /* Three threads run through sleds. For each line of its input, it waits until each has gone round, and
  * says whether `inner` has its sled switched on. */
-#include "../unnoticed/common.h"
+#include "../hard_cases/common.h"
 #include <pthread.h>
 #include <unistd.h>
 

@@ -1,8 +1,12 @@
-//! Builds programs, records them, and reads their logs.
+//! Builds programs, runs them, and reads their logs. The tests of `fdr-cli` and of `fdr-runtime` share it.
 
-#![allow(dead_code, reason = "some of it serves only ignored tests' variants")]
+#![allow(dead_code, reason = "each of the two crates uses a part")]
 
-use std::collections::BTreeMap;
+pub mod c_api;
+pub mod phases;
+pub mod stacks;
+
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
@@ -15,6 +19,8 @@ pub const CLANG_CXX: &str =
     "clang++-22 -O2 -g -pthread -fxray-instrument -fxray-instruction-threshold=1";
 /// Compiles every function with calls to the hooks.
 pub const GCC: &str = "gcc -O2 -g -pthread -finstrument-functions";
+
+const FDR: Option<&str> = option_env!("CARGO_BIN_EXE_fdr");
 
 /// A path in the checkout.
 pub fn checkout(path: &str) -> PathBuf {
@@ -38,7 +44,7 @@ impl Scratch {
         let words = shlex::split(line).unwrap();
         let mut words = words.iter().map(|word| match word.strip_prefix('@') {
             Some(name) => checkout("testdata/programs").join(name),
-            None if word == "fdr" => env!("CARGO_BIN_EXE_fdr").into(),
+            None if word == "fdr" => FDR.expect("only fdr-cli has the command").into(),
             None => word.into(),
         });
         let mut command = Command::new(words.next().unwrap());
@@ -155,4 +161,52 @@ pub fn region_offset(ring: &[u8], kind: u32) -> usize {
     let word = |index: usize| u64::from_le_bytes(ring.as_chunks().0[index]);
     let mut entries = (0..word(3) as usize).map(|region| 16 + 4 * region);
     word(entries.find(|&entry| word(entry) as u32 == kind).unwrap() + 1) as usize * 8
+}
+
+/// How many complete calls there are of each kind, such as `main > parse`. A call with no parent has only its name.
+pub fn calls_by_parent(log: &Log) -> BTreeMap<String, u64> {
+    let mut counts = BTreeMap::new();
+    for thread in log.threads() {
+        let calls: Vec<_> = thread.calls().collect();
+        let names: HashMap<_, _> = calls
+            .iter()
+            .map(|call| (call.id, log.symbols().name(call.function)))
+            .collect();
+        for call in calls
+            .iter()
+            .filter(|call| call.status == CallStatus::Complete)
+        {
+            let parent = call.parent.map(|parent| format!("{} > ", names[&parent]));
+            *counts
+                .entry(parent.unwrap_or_default() + &names[&call.id])
+                .or_default() += 1;
+        }
+    }
+    counts
+}
+
+/// The ids of the log's calls of a function.
+pub fn ids_of(log: &Log, name: &str) -> Vec<u32> {
+    let ids = log
+        .threads()
+        .iter()
+        .flat_map(|thread| thread.calls())
+        .map(|call| call.function);
+    ids.filter(|&id| log.symbols().name(id) == name).collect()
+}
+
+/// The shared library that cargo has built beside the tests.
+pub fn built_library() -> PathBuf {
+    std::env::current_exe()
+        .unwrap()
+        .with_file_name("libfdr_runtime.so")
+}
+
+/// A compiler's flags for `fdr.h` and the shared library.
+pub fn shared_flags() -> String {
+    format!(
+        "'-I{}' '{}'",
+        checkout("fdr-runtime/include").display(),
+        built_library().display()
+    )
 }

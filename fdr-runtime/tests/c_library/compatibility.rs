@@ -1,39 +1,10 @@
-//! The programs in `testdata/api`. `consumers/test_python.py` runs the one in Python.
-
-#[path = "../../../../testdata/api/reading.rs"]
-mod reading;
-#[path = "../../../../testdata/api/recording.rs"]
-mod recording;
-
-use std::env;
+//! `testdata/api/recording.c`, which was written for the first release.
 
 use fdr_indexer::CallStatus::Complete;
 use fdr_indexer::SampleKind::{Allocation, Backtrace, Cpu};
 use pretty_assertions::assert_eq;
 
-use crate::c_api::built_library;
-use crate::support::{GCC, Scratch, checkout, counts, named};
-
-#[test]
-fn rust_reads() {
-    reading::main(&checkout("testdata"));
-}
-
-#[test]
-fn rust_records() {
-    // It needs a process and a folder of its own.
-    if env::var_os("IS_PROGRAM").is_some() {
-        return recording::main();
-    }
-    let (scratch, tests) = (Scratch::new(), env::current_exe().unwrap());
-    let name = std::thread::current().name().unwrap().to_owned();
-    scratch.ok(&format!(
-        "env IS_PROGRAM=1 '{}' {name} --exact",
-        tests.display()
-    ));
-    let expected = named([("app::serve", 3), ("doomed", 1)]);
-    assert_eq!(counts(&scratch.log("exit.fdr"), Complete), expected);
-}
+use crate::support::{GCC, Scratch, built_library, checkout, counts, named};
 
 fn check_c(headers: &str) {
     let scratch = Scratch::new();
