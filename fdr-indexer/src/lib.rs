@@ -73,13 +73,13 @@ pub use blocks::{Block, BlockIndexer};
 pub use calls::{Call, CallPart, CallStatus, CallVisitor, Entry, EntryOrigin, Span};
 pub use clock::Clock;
 pub use cut::Filter;
-pub use diagnostics::{Error, MAX_DEPTH, Progress, Warning, WarningKind};
+pub use diagnostics::{Error, InputError, MAX_DEPTH, Progress, Warning, WarningKind};
 pub use events::{Event, EventBatch, EventKind, EventOrder};
 pub use fdr_format::extension::{
     Frame, Frames, OffReason, Phase as PhaseRecord, PhaseKind, Sample, SampleKind, Stretch,
     ThreadState,
 };
-pub use input::{InputError, SourceFormat, Watch, catch_bus_errors};
+pub use input::{SourceFormat, Watch, catch_bus_errors};
 pub use log::{Index, Log, RawRecord, SwitchedOff, ThreadIndex};
 pub use log_set::LogSet;
 pub use tables::{

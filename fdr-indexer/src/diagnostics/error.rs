@@ -2,7 +2,7 @@
 
 use std::io;
 
-use crate::input::InputError;
+use super::input_error::InputError;
 
 /// How many calls a thread may have open at once. It bounds the readers' memory.
 pub const MAX_DEPTH: usize = 1 << 21;

@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 struct Slot {
     is_taken: AtomicBool,
     has_faulted: AtomicBool,
-    /// 0 unless `len` belongs to it.
+    /// The address of the mapping. It is 0 while the slot is free or `len` is being set.
     start: AtomicUsize,
     len: AtomicUsize,
 }
@@ -24,12 +24,12 @@ struct Page {
 
 static FIRST: OnceLock<Box<Page>> = OnceLock::new();
 
-/// A mapping's place in the list. It has to be dropped before the mapping is.
-pub(super) struct Listing(&'static Slot);
+/// A mapping's slot in the list. It has to be dropped before the mapping is.
+pub(super) struct Registration(&'static Slot);
 
-impl Listing {
+impl Registration {
     pub(crate) fn of(mapping: &memmap2::Mmap) -> Self {
-        let is_won =
+        let try_take =
             |slot: &&Slot| !slot.is_taken.load(SeqCst) && !slot.is_taken.swap(true, SeqCst);
         let mut link = &FIRST;
         loop {
@@ -39,7 +39,7 @@ impl Listing {
                     next: OnceLock::new(),
                 })
             });
-            if let Some(slot) = page.slots.iter().find(is_won) {
+            if let Some(slot) = page.slots.iter().find(try_take) {
                 slot.has_faulted.store(false, SeqCst);
                 slot.len.store(mapping.len(), SeqCst);
                 slot.start.store(mapping.as_ptr() as usize, SeqCst);
@@ -54,7 +54,7 @@ impl Listing {
     }
 }
 
-impl Drop for Listing {
+impl Drop for Registration {
     fn drop(&mut self) {
         self.0.start.store(0, SeqCst);
         self.0.is_taken.store(false, SeqCst);
@@ -80,11 +80,11 @@ mod handler {
 
     type WithInfo = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
 
-    static BEFORE: OnceLock<libc::sigaction> = OnceLock::new();
+    static PREVIOUS_ACTION: OnceLock<libc::sigaction> = OnceLock::new();
 
     pub(super) fn install() {
-        // SAFETY: zeros are a valid `sigaction`, and the handler may run at any time.
-        BEFORE.get_or_init(|| unsafe {
+        // SAFETY: zeros are a valid `sigaction`, and `handle` is async-signal-safe.
+        PREVIOUS_ACTION.get_or_init(|| unsafe {
             let (mut ours, mut before): (libc::sigaction, libc::sigaction) = mem::zeroed();
             ours.sa_sigaction = handle as WithInfo as libc::sighandler_t;
             ours.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK;
@@ -99,8 +99,11 @@ mod handler {
         if fault.is_some_and(replace_by_zeros) {
             return;
         }
-        let before = BEFORE.get().map(|it| (it.sa_sigaction, it.sa_flags));
-        // SAFETY: the flags tell which type the earlier handler has. `signal` and `raise` are async-signal-safe.
+        let before = PREVIOUS_ACTION
+            .get()
+            .map(|it| (it.sa_sigaction, it.sa_flags));
+        // SAFETY: `SA_SIGINFO` tells which of the two signatures the previous handler has.
+        // `signal` and `raise` are async-signal-safe.
         unsafe {
             match before.unwrap_or((libc::SIG_DFL, 0)) {
                 (libc::SIG_IGN, _) if fault.is_none() => {}
@@ -129,8 +132,8 @@ mod handler {
             slot.has_faulted.store(true, SeqCst);
             let flags = libc::MAP_FIXED | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
             let start = ptr::without_provenance_mut(start);
-            // SAFETY: the range is a log's mapping, which the interrupted read borrows. On Linux, `mmap` is a
-            // bare system call.
+            // SAFETY: the range is a log's mapping, which stays mapped since the interrupted read borrows it. On
+            // Linux, `mmap` is a bare system call, so a handler may use it.
             unsafe { libc::mmap(start, len, libc::PROT_READ, flags, -1, 0) == start }
         })
     }

@@ -7,8 +7,8 @@ use std::{fmt, io};
 
 use memmap2::Mmap;
 
-use super::Watch;
-use super::mapped_file::MappedFile;
+use super::mapped_file::{MappedFile, Watch};
+use super::mapping::{keep_if_large, map};
 
 /// Read-only bytes.
 pub(crate) enum Bytes {
@@ -17,15 +17,9 @@ pub(crate) enum Bytes {
     Owned(Vec<u8>),
 }
 
-/// A large file stays open, for [`Bytes::read_at`].
-pub(super) fn keep_if_large(file: &File, mapping: &Mmap) -> Option<File> {
-    const LARGE: usize = 8 << 20;
-    (cfg!(unix) && mapping.len() >= LARGE).then(|| file.try_clone().ok())?
-}
-
 impl Bytes {
     pub(super) fn spooled(file: &File, len: u64) -> io::Result<Self> {
-        let mapping = super::mapping::map(file, len)?;
+        let mapping = map(file, len)?;
         let file = keep_if_large(file, &mapping);
         Ok(Self::Spooled(mapping, file))
     }

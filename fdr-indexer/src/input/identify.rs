@@ -3,13 +3,13 @@
 use fdr_format::{Header, Mode, ParseError, Record, RecordKind};
 use fdr_input::{Compression, YamlKind};
 
-use super::InputError;
+use crate::diagnostics::InputError;
 
 /// How many bytes [`identify`] looks at.
 pub(super) const START_LEN: usize = 256 << 10;
 
 /// The kind of log that a file holds.
-pub(super) enum Identity {
+pub(super) enum Detected {
     Fdr(Header),
     FdrWithoutHeader { version: u16 },
     Basic(Header),
@@ -43,7 +43,7 @@ const OTHER_FILES: &[(usize, &[u8], &str, &str)] = &[
 ];
 
 /// Identifies decompressed content, of which the first [`START_LEN`] bytes are enough.
-pub(super) fn identify(content: &[u8]) -> Result<Identity, InputError> {
+pub(super) fn identify(content: &[u8]) -> Result<Detected, InputError> {
     let start = &content[..content.len().min(START_LEN)];
     let not_a_log = |found, advice| Err(InputError::NotALog { found, advice });
     if start.is_empty() {
@@ -51,8 +51,8 @@ pub(super) fn identify(content: &[u8]) -> Result<Identity, InputError> {
     }
     let first_block = start.get(Header::SIZE..).and_then(block_version);
     match (Header::parse(start), first_block) {
-        (Ok(header), _) if header.mode == Mode::Fdr => return Ok(Identity::Fdr(header)),
-        (Ok(header), None) => return Ok(Identity::Basic(header)),
+        (Ok(header), _) if header.mode == Mode::Fdr => return Ok(Detected::Fdr(header)),
+        (Ok(header), None) => return Ok(Detected::Basic(header)),
         // Version 0 is a zeroed header, and a large one garbage.
         (Err(ParseError::UnsupportedVersion { version, newest }), _)
             if (1..=MAX_LIKELY_VERSION).contains(&version) =>
@@ -70,10 +70,10 @@ pub(super) fn identify(content: &[u8]) -> Result<Identity, InputError> {
         return not_a_log("data that was compressed twice", UNPACK);
     }
     if let Some(version) = first_block.or_else(|| later_block_version(start)) {
-        return Ok(Identity::FdrWithoutHeader { version });
+        return Ok(Detected::FdrWithoutHeader { version });
     }
     match YamlKind::detect(start) {
-        YamlKind::Log => Ok(Identity::Yaml),
+        YamlKind::Log => Ok(Detected::Yaml),
         YamlKind::Map => not_a_log("a YAML instrumentation map", PASS_AS_MAP),
         YamlKind::Json => not_a_log("JSON", PASS_THE_ORIGINAL),
         YamlKind::Blank | YamlKind::OtherText => not_a_log(

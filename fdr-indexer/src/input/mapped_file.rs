@@ -10,8 +10,9 @@ use std::{fmt, io};
 use memmap2::Mmap;
 use rustc_hash::FxBuildHasher;
 
-use super::bus_error::Listing;
-use crate::Error;
+use super::bus_error::Registration;
+use super::mapping::{keep_if_large, map};
+use crate::diagnostics::Error;
 
 /// How much is compared at the start, in the middle and at the end.
 const SAMPLE_LEN: usize = 1024;
@@ -23,7 +24,7 @@ const APPEND_TIME: Duration = Duration::from_millis(50);
 pub struct Watch(pub(crate) Option<Arc<MappedFile>>);
 
 impl Watch {
-    /// Fails if the file was cut short or written over since it was opened. Whatever was read from it is then void.
+    /// Fails if the file was cut short or written over since it was opened. Whatever was read from it is then invalid.
     ///
     /// A file may grow, and be renamed, removed, or replaced by a rename: the log stays what it was.
     pub fn check(&self) -> Result<(), Error> {
@@ -51,7 +52,7 @@ impl fmt::Debug for Watch {
 
 pub(crate) struct MappedFile {
     /// Before the mapping, so that it is dropped first.
-    listing: Listing,
+    registration: Registration,
     pub mapping: Mmap,
     /// Only a large file stays open, since there may be thousands of small ones.
     pub file: Option<File>,
@@ -65,12 +66,12 @@ pub(crate) struct MappedFile {
 impl MappedFile {
     /// `opened` is what `file` said before anything was read from it.
     pub(super) fn new(path: &Path, file: &File, opened: Metadata) -> io::Result<Self> {
-        let mapping = super::mapping::map(file, opened.len())?;
-        let listing = Listing::of(&mapping);
+        let mapping = map(file, opened.len())?;
+        let registration = Registration::of(&mapping);
         Ok(Self {
-            listing,
+            registration,
             samples: samples(&mapping),
-            file: super::bytes::keep_if_large(file, &mapping),
+            file: keep_if_large(file, &mapping),
             mapping,
             name: path.to_string_lossy().into_owned(),
             path: std::path::absolute(path).unwrap_or_else(|_| path.to_owned()),
@@ -106,7 +107,7 @@ impl MappedFile {
         // The time of a file that has grown tells nothing about its old part.
         let differs =
             now.as_ref().is_some_and(is_written_over) || samples(&self.mapping) != self.samples;
-        if self.listing.has_faulted() {
+        if self.registration.has_faulted() {
             return Some("it was cut short, or its disk failed");
         }
         differs.then_some("it was written over")

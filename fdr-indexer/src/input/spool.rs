@@ -3,9 +3,10 @@
 use std::fs::File;
 use std::io::{self, Seek, Write};
 
-use super::Bytes;
+use super::bytes::Bytes;
+use super::mapping::cannot_map;
 
-const IN_MEMORY: usize = 4 << 20;
+const MAX_IN_MEMORY: usize = 4 << 20;
 
 /// Bytes being collected: in memory at first, then in an unlinked temporary file.
 #[derive(Debug, Default)]
@@ -41,7 +42,7 @@ impl Spool {
             .and_then(|()| file.rewind())
             .and_then(|()| file.write_all(start))
             .map_err(explain)?;
-        Bytes::spooled(&file, self.len).map_err(|error| super::cannot_map(self.len, &error))
+        Bytes::spooled(&file, self.len).map_err(|error| cannot_map(self.len, &error))
     }
 
     fn spill(&mut self, bytes: &[u8]) -> io::Result<()> {
@@ -57,7 +58,7 @@ impl Spool {
 
 impl Write for Spool {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if self.buffer.len() + bytes.len() > IN_MEMORY {
+        if self.buffer.len() + bytes.len() > MAX_IN_MEMORY {
             self.spill(bytes).map_err(explain)?;
         } else {
             self.buffer.extend_from_slice(bytes);

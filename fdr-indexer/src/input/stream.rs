@@ -5,9 +5,10 @@ use std::io::{self, ErrorKind, Read, Write};
 
 use fdr_input::Compression;
 
+use super::bytes::Bytes;
 use super::identify::{START_LEN, identify};
-use super::{Bytes, InputError, Spool};
-use crate::{Warning, WarningKind};
+use super::spool::Spool;
+use crate::diagnostics::{InputError, Warning, WarningKind};
 
 const CHUNK_LEN: usize = 64 << 10;
 
@@ -33,8 +34,8 @@ pub(super) fn spool(
     let mut magic = Vec::new();
     input.take(4).read_to_end(&mut magic)?;
     let compression = Compression::detect(&magic);
-    let progress = Progress::default();
-    let raw = Watched(magic.as_slice().chain(input), &progress);
+    let state = ReadState::default();
+    let raw = CountingReader(magic.as_slice().chain(input), &state);
     let ratio = compression.map_or(1, Compression::highest_ratio);
     let mut content: Box<dyn Read> = match compression {
         Some(compression) => Box::new(compression.decoder(raw)?),
@@ -54,14 +55,14 @@ pub(super) fn spool(
             .take(CHUNK_LEN as u64)
             .read_to_end(&mut chunk);
         spool.write_all(&chunk)?;
-        limits.check(progress.consumed.get(), ratio, spool.len())?;
+        limits.check(state.consumed.get(), ratio, spool.len())?;
     }
 
     let Err(error) = read else {
         identity?;
         return Ok((spool.finish()?, None));
     };
-    let is_corrupt = !progress.failed.get() && error.kind() != ErrorKind::Unsupported;
+    let is_corrupt = !state.failed.get() && error.kind() != ErrorKind::Unsupported;
     let Some(compression) = compression.filter(|_| is_corrupt) else {
         return Err(error.into());
     };
@@ -69,7 +70,7 @@ pub(super) fn spool(
     if identity.is_err() {
         return Err(InputError::Compression {
             format,
-            offset: progress.consumed.get(),
+            offset: state.consumed.get(),
             cause: error.to_string(),
         });
     }
@@ -104,21 +105,21 @@ impl Limits {
 
 /// What has happened to the input beneath a decompressor.
 #[derive(Default)]
-struct Progress {
+struct ReadState {
     consumed: Cell<u64>,
     /// The last read failed, so an error is not the data's fault.
     failed: Cell<bool>,
 }
 
-struct Watched<'a, R>(R, &'a Progress);
+struct CountingReader<'a, R>(R, &'a ReadState);
 
-impl<R: Read> Read for Watched<'_, R> {
+impl<R: Read> Read for CountingReader<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let Self(input, progress) = self;
+        let Self(input, state) = self;
         let result = input.read(buffer);
-        progress.failed.set(result.is_err());
+        state.failed.set(result.is_err());
         let len = result?;
-        progress.consumed.update(|consumed| consumed + len as u64);
+        state.consumed.update(|consumed| consumed + len as u64);
         Ok(len)
     }
 }

@@ -9,8 +9,8 @@ use fdr_format::Header;
 use super::Log;
 use super::tick_rate::read_clock;
 use crate::blocks::{BlockStore, Provenance, find_blocks};
-use crate::diagnostics::{Error, Progress, WarningSet};
-use crate::input::{InputError, Source, Watch};
+use crate::diagnostics::{Error, InputError, Progress, WarningSet};
+use crate::input::{Source, Watch};
 use crate::tables::{OffIndex, Tables};
 use crate::threads::{SideRecords, into_threads};
 

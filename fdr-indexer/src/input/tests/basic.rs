@@ -7,7 +7,7 @@ use pretty_assertions::assert_eq;
 use super::{events, open, warning_kinds};
 use crate::WarningKind::{DamagedBlock, SkippedBytes, Truncated};
 use crate::input::SourceFormat;
-use crate::input::transcode::BlockOrigin;
+use crate::input::transcode::transcoder::BlockOrigin;
 
 fn function(tid: u32, tick: u64, kind: FunctionKind, id: u32) -> BasicRecord {
     BasicRecord::Function {

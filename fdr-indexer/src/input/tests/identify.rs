@@ -3,9 +3,9 @@
 use fdr_format::Header;
 use pretty_assertions::assert_eq;
 
-use super::{fdr_log, open, refusal, warning_kinds};
-use crate::WarningKind;
-use crate::input::{InputError, Source, SourceFormat};
+use super::{error_text, fdr_log, open, warning_kinds};
+use crate::input::{Source, SourceFormat};
+use crate::{InputError, WarningKind};
 
 #[test]
 fn a_file_that_is_no_log_gets_one_line_that_says_what_it_is() {
@@ -32,7 +32,7 @@ fn a_file_that_is_no_log_gets_one_line_that_says_what_it_is() {
         (&[0; 100], "zeros"),
         (&[0x90, 2].repeat(100), "unknown kind"),
     ] {
-        let error = refusal(content);
+        let error = error_text(content);
         assert!(
             error.contains(said) && !error.contains('\n'),
             "{said}: {error}"

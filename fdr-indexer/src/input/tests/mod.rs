@@ -14,7 +14,7 @@ fn open(content: impl Into<Vec<u8>>) -> Source {
     Source::from_bytes(content.into()).unwrap()
 }
 
-fn refusal(content: impl Into<Vec<u8>>) -> String {
+fn error_text(content: impl Into<Vec<u8>>) -> String {
     Source::from_bytes(content.into()).unwrap_err().to_string()
 }
 

@@ -2,10 +2,10 @@
 
 use std::io::{self, Read, Write};
 
-use super::{fdr_log, open, refusal, warning_kinds};
-use crate::WarningKind;
+use super::{error_text, fdr_log, open, warning_kinds};
 use crate::input::stream::{Limits, spool};
-use crate::input::{Bytes, InputError, Source, Spool};
+use crate::input::{Bytes, Source, Spool};
+use crate::{InputError, WarningKind};
 
 fn gzip(content: &[u8]) -> Vec<u8> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
@@ -58,7 +58,7 @@ fn cut_compressed_data_gives_what_survives() {
         let source = open(&packed[..packed.len() * 3 / 4]);
         assert!(log.starts_with(&source.bytes) && source.bytes.len() > log.len() / 2);
         assert_eq!(warning_kinds(&source), [WarningKind::Truncated]);
-        assert!(refusal(&packed[..12]).contains("cannot decompress"));
+        assert!(error_text(&packed[..12]).contains("cannot decompress"));
     }
 }
 
@@ -91,7 +91,7 @@ fn an_endless_stream_that_is_no_log_is_refused_from_its_start() {
     ] {
         assert!(matches!(error, Err(InputError::NotALog { .. })));
     }
-    assert!(refusal(gzip(&zstd(&fdr_log(5, 1)))).contains("compressed twice"));
+    assert!(error_text(gzip(&zstd(&fdr_log(5, 1)))).contains("compressed twice"));
 }
 
 #[test]

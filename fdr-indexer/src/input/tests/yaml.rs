@@ -2,7 +2,7 @@
 
 use pretty_assertions::assert_eq;
 
-use super::{events, open, refusal, warning_kinds};
+use super::{error_text, events, open, warning_kinds};
 use crate::WarningKind::Truncated;
 use crate::input::{Source, SourceFormat};
 
@@ -91,7 +91,7 @@ fn one_flow_mapping_is_streamed_so_a_cut_one_keeps_its_records() {
         open("# Cut.\n---\n{records: [\n{func-id: 1, kind: function-exit, tsc: 2},\n{func");
     assert_eq!(events(&source), ["0/0@0 2 Exit 1"]);
     assert!(source.warnings[0].message.contains("before line"));
-    assert!(refusal("# A mistake.\n{records: [\n{kind: no}\n]}\n").starts_with("line 3: "));
+    assert!(error_text("# A mistake.\n{records: [\n{kind: no}\n]}\n").starts_with("line 3: "));
 }
 
 #[test]
@@ -147,14 +147,14 @@ fn a_mistake_is_named_with_its_line() {
         ("{kind: custom-event, tsc: 1]}", "invalid YAML"),
     ] {
         for end in ["", "\n", "\n...\n", "\n- {kind: custom-event, tsc: 1}\n"] {
-            let error = refusal(format!("records:\n- {record}{end}"));
+            let error = error_text(format!("records:\n- {record}{end}"));
             assert!(
                 error.starts_with("line 2: ") && error.contains(cause),
                 "{error}"
             );
         }
     }
-    assert!(refusal([CONVERTED, CONVERTED].concat()).contains("line 15: a second document"));
+    assert!(error_text([CONVERTED, CONVERTED].concat()).contains("line 15: a second document"));
 }
 
 #[test]

@@ -5,15 +5,15 @@ use std::io;
 use fdr_format::{Arguments, BasicRecord, FunctionKind, Header};
 use fdr_symbols::Symbols;
 
-use super::transcode::{BlockOrigin, Stamp, Transcoded, Transcoder};
-use super::{InputError, warn};
-use crate::{Warning, WarningKind};
+use super::transcoder::{BlockOrigin, RecordInfo, Transcoded, Transcoder};
+use super::warn;
+use crate::diagnostics::{InputError, Warning, WarningKind};
 
 const RECORD_SIZE: u64 = BasicRecord::SIZE as u64;
 /// LLVM logs one argument. Those of one call beyond this many are skipped.
-const ARGUMENT_LIMIT: usize = 1024;
+const MAX_ARGUMENTS: usize = 1024;
 
-pub(super) fn transcode(
+pub(in crate::input) fn transcode(
     log: &[u8],
     header: &Header,
     warnings: &mut Vec<Warning>,
@@ -24,28 +24,28 @@ pub(super) fn transcode(
         |index: usize| BasicRecord::parse(&records[index], offset_of(index), header.version);
     let mut threads = Threads {
         blocks: Transcoder::new()?,
-        latest: Vec::new(),
+        pending: Vec::new(),
         gaps: 0,
         last_pid: 0,
     };
 
     // Damage seldom starts or ends between records, and one that is half overwritten may still parse. Zeros
-    // over its start give function 0, and anything over its end gives a thread from nowhere.
+    // over its start give function 0, and anything over its end gives an unknown thread.
     let is_damaged = |index| index < records.len() && parse(index).is_err();
-    let sound = |threads: &Threads, index: usize| {
+    let valid = |threads: &Threads, index: usize| {
         let record = parse(index).ok()?;
         let BasicRecord::Function { id, pid, tid, .. } = record else {
             return Some(record);
         };
         let lost_start = id == 0 && index > 0 && is_damaged(index - 1);
-        let lost_end = !threads.is_familiar(pid, tid) && is_damaged(index + 1);
+        let lost_end = !threads.is_known(pid, tid) && is_damaged(index + 1);
         (!lost_start && !lost_end).then_some(record)
     };
 
     let mut index = 0;
     while index < records.len() {
         let offset = offset_of(index);
-        if let Some(record) = sound(&threads, index) {
+        if let Some(record) = valid(&threads, index) {
             if !threads.add(record, offset)? {
                 warn(warnings, WarningKind::SkippedBytes, offset, || {
                     "skipped an argument that follows no entry of its function".into()
@@ -55,7 +55,7 @@ pub(super) fn transcode(
             continue;
         }
         index = (index..records.len())
-            .find(|&index| sound(&threads, index).is_some())
+            .find(|&index| valid(&threads, index).is_some())
             .unwrap_or(records.len());
         threads.gaps += 1;
         warn(warnings, WarningKind::DamagedBlock, offset, || {
@@ -71,8 +71,8 @@ pub(super) fn transcode(
             "the log ends inside a record, which is skipped".into()
         });
     }
-    for latest in &threads.latest {
-        latest.write_to(&mut threads.blocks)?;
+    for pending in &threads.pending {
+        pending.write_to(&mut threads.blocks)?;
     }
     Ok(threads.blocks.finish(header, Symbols::default())?)
 }
@@ -80,15 +80,15 @@ pub(super) fn transcode(
 struct Threads {
     blocks: Transcoder,
     /// By the transcoder's thread numbers.
-    latest: Vec<Latest>,
-    /// How many damaged stretches have been passed. Any thread's records may have been in one.
+    pending: Vec<Pending>,
+    /// How many damaged ranges have been passed. Any thread's records may have been in one.
     gaps: u64,
     last_pid: u32,
 }
 
 /// A thread's latest function record, held back because arguments may follow.
-struct Latest {
-    stamp: Stamp,
+struct Pending {
+    info: RecordInfo,
     kind: FunctionKind,
     id: u32,
     arguments: Vec<[u8; 8]>,
@@ -99,7 +99,7 @@ struct Latest {
 impl Threads {
     /// Whether the log has had this thread, or at least its process.
     #[inline]
-    fn is_familiar(&self, pid: u32, tid: u32) -> bool {
+    fn is_known(&self, pid: u32, tid: u32) -> bool {
         (pid != 0 && pid == self.last_pid) || self.blocks.known_thread(pid, tid).is_some()
     }
 
@@ -117,8 +117,8 @@ impl Threads {
             } => {
                 let thread = self.blocks.thread(pid, tid, offset)?;
                 self.last_pid = pid;
-                let before = self.latest.get(thread);
-                let stamp = Stamp {
+                let before = self.pending.get(thread);
+                let info = RecordInfo {
                     thread,
                     cpu: cpu.into(),
                     tick,
@@ -129,19 +129,19 @@ impl Threads {
                         bytes: RECORD_SIZE,
                     },
                 };
-                let latest = Latest {
-                    stamp,
+                let pending = Pending {
+                    info,
                     kind,
                     id,
                     arguments: Vec::new(),
                     gaps: self.gaps,
                 };
-                match self.latest.get_mut(thread) {
+                match self.pending.get_mut(thread) {
                     Some(before) => {
                         before.write_to(&mut self.blocks)?;
-                        *before = latest;
+                        *before = pending;
                     }
-                    None => self.latest.push(latest),
+                    None => self.pending.push(pending),
                 }
                 Ok(true)
             }
@@ -152,25 +152,25 @@ impl Threads {
                 value,
             } => {
                 let thread = self.blocks.known_thread(pid, tid);
-                Ok(thread.is_some_and(|thread| self.latest[thread].attach(id, value, self.gaps)))
+                Ok(thread.is_some_and(|thread| self.pending[thread].attach(id, value, self.gaps)))
             }
             _ => Ok(false),
         }
     }
 }
 
-impl Latest {
+impl Pending {
     /// Takes an argument of function `id`, if this is its entry.
     fn attach(&mut self, id: u32, value: u64, gaps: u64) -> bool {
         let fits = self.kind.is_entry()
             && self.id == id
             && self.gaps == gaps
-            && self.arguments.len() < ARGUMENT_LIMIT;
+            && self.arguments.len() < MAX_ARGUMENTS;
         if fits {
             self.kind = FunctionKind::EnterWithArguments;
             self.arguments.push(value.to_le_bytes());
-            self.stamp.origin.records += 1;
-            self.stamp.origin.bytes += RECORD_SIZE;
+            self.info.origin.records += 1;
+            self.info.origin.bytes += RECORD_SIZE;
         }
         fits
     }
@@ -178,8 +178,8 @@ impl Latest {
     #[inline]
     fn write_to(&self, blocks: &mut Transcoder) -> io::Result<()> {
         let arguments = Arguments::packed(&self.arguments);
-        blocks.append(&self.stamp, |block| {
-            block.function(self.stamp.tick, self.kind, self.id, arguments);
+        blocks.append(&self.info, |block| {
+            block.function(self.info.tick, self.kind, self.id, arguments);
         })
     }
 }

@@ -7,13 +7,14 @@ use fdr_format::{BlockWriter, Header, Preamble};
 use fdr_symbols::Symbols;
 use rustc_hash::FxHashMap;
 
-use super::{Bytes, InputError, Spool};
+use crate::diagnostics::InputError;
+use crate::input::{Bytes, Spool};
 
 /// A block ends with the record that takes it to this size.
 const BLOCK_SIZE: usize = 64 << 10;
 /// When the open blocks together have this size, they all end.
-const OPEN_LIMIT: usize = 16 << 20;
-const THREAD_LIMIT: usize = 1 << 20;
+const MAX_OPEN_BYTES: usize = 16 << 20;
+const MAX_THREADS: usize = 1 << 20;
 
 /// A basic-mode or YAML log in FDR version 5.
 #[derive(Debug)]
@@ -39,7 +40,7 @@ pub(crate) struct BlockOrigin {
 
 /// What every record has.
 #[derive(Clone, Copy)]
-pub(super) struct Stamp {
+pub(super) struct RecordInfo {
     /// From [`Transcoder::thread`].
     pub thread: usize,
     pub cpu: u16,
@@ -93,8 +94,8 @@ impl Transcoder {
             return Ok(known);
         }
         let number = self.threads.len();
-        if number == THREAD_LIMIT {
-            let limit = THREAD_LIMIT;
+        if number == MAX_THREADS {
+            let limit = MAX_THREADS;
             return Err(InputError::TooManyThreads { offset, limit });
         }
         self.by_ids.insert((pid, tid), number);
@@ -111,31 +112,31 @@ impl Transcoder {
     #[inline]
     pub(super) fn append(
         &mut self,
-        stamp: &Stamp,
+        info: &RecordInfo,
         write: impl FnOnce(&mut BlockWriter),
     ) -> io::Result<()> {
-        if stamp.after_gap {
-            self.close(stamp.thread)?;
+        if info.after_gap {
+            self.close(info.thread)?;
         }
-        let (writer, origin) = match &mut self.threads[stamp.thread] {
+        let (writer, origin) = match &mut self.threads[info.thread] {
             Thread {
                 open: Some(open), ..
             } => &mut **open,
             thread => {
-                let open = thread.begin_block(stamp);
+                let open = thread.begin_block(info);
                 self.open_size += open.0.size();
                 open
             }
         };
         let size_before = writer.size();
-        writer.set_cpu(stamp.tick, stamp.cpu);
+        writer.set_cpu(info.tick, info.cpu);
         write(writer);
-        origin.records += stamp.origin.records;
-        origin.bytes += stamp.origin.bytes;
+        origin.records += info.origin.records;
+        origin.bytes += info.origin.bytes;
         self.open_size += writer.size() - size_before;
         if writer.size() >= BLOCK_SIZE {
-            self.close(stamp.thread)
-        } else if self.open_size >= OPEN_LIMIT {
+            self.close(info.thread)
+        } else if self.open_size >= MAX_OPEN_BYTES {
             self.close_all()
         } else {
             Ok(())
@@ -173,20 +174,20 @@ impl Transcoder {
 }
 
 impl Thread {
-    fn begin_block(&mut self, stamp: &Stamp) -> &mut (BlockWriter, BlockOrigin) {
+    fn begin_block(&mut self, info: &RecordInfo) -> &mut (BlockWriter, BlockOrigin) {
         let preamble = Preamble {
             pid: self.pid,
             tid: self.tid,
-            cpu: stamp.cpu,
-            tick: stamp.tick,
+            cpu: info.cpu,
+            tick: info.tick,
             ..Preamble::default()
         };
         let mut start = BlockStart::default();
         start.sequence = self.next_sequence;
-        start.gap_before = stamp.after_gap;
+        start.gap_before = info.after_gap;
         self.next_sequence += 1;
         let origin = BlockOrigin {
-            offset: stamp.origin.offset,
+            offset: info.origin.offset,
             records: 0,
             bytes: 0,
         };

@@ -130,14 +130,14 @@ pub(super) fn read_record<'a>(reader: &mut YamlReader<'a>) -> Result<Record<'a>,
 }
 
 /// LLVM logs one argument.
-const ARGUMENT_LIMIT: usize = 1 << 16;
+const MAX_ARGUMENTS: usize = 1 << 16;
 
 fn read_arguments(reader: &mut YamlReader<'_>) -> Result<Vec<[u8; 8]>, YamlError> {
     let mut arguments = Vec::new();
     if reader.list()? {
         while let Some(value) = reader.next_scalar()? {
-            if arguments.len() == ARGUMENT_LIMIT {
-                let cause = format!("the record passes the limit of {ARGUMENT_LIMIT} arguments");
+            if arguments.len() == MAX_ARGUMENTS {
+                let cause = format!("the record passes the limit of {MAX_ARGUMENTS} arguments");
                 return Err(reader.error(cause));
             }
             arguments.push(value.number::<u64>()?.to_le_bytes());

@@ -6,16 +6,17 @@ use fdr_format::{Arguments, FunctionKind, Header};
 use fdr_input::{YamlError, YamlReader, decode_text};
 use fdr_symbols::{Symbol, Symbols};
 
-use super::transcode::{BlockOrigin, Stamp, Transcoded, Transcoder};
+use super::transcoder::{BlockOrigin, RecordInfo, Transcoded, Transcoder};
+use super::warn;
 use super::yaml_record::{Keys, Kind, Record, read_header, read_record};
-use super::{InputError, Spool, warn};
-use crate::{Warning, WarningKind};
+use crate::diagnostics::{InputError, Warning, WarningKind};
+use crate::input::Spool;
 
 /// How `llvm-xray` and `fdr` start a log. Both end it with `...`, which people need not.
 const WRITTEN_BY_A_TOOL: &str = "---\nheader:\n  version:         ";
 
 /// Offsets count the text as UTF-8 without a byte-order mark, whatever encoding the file has.
-pub(super) fn transcode(
+pub(in crate::input) fn transcode(
     log: &[u8],
     warnings: &mut Vec<Warning>,
 ) -> Result<(Header, Transcoded), InputError> {
@@ -116,7 +117,7 @@ impl Log<'_> {
     fn add(&mut self, record: &Record<'_>, line: u64) -> Result<(), InputError> {
         let offset = self.lines.start_of(line);
         let end = self.lines.start_of(record.last_line + 1);
-        let stamp = Stamp {
+        let info = RecordInfo {
             thread: self.blocks.thread(record.pid, record.tid, offset)?,
             cpu: record.cpu,
             tick: record.tick,
@@ -135,7 +136,7 @@ impl Log<'_> {
                 .insert(record.id, Symbol::new(&*record.function));
         }
         let Record { tick, id, .. } = *record;
-        self.blocks.append(&stamp, |block| match record.kind {
+        self.blocks.append(&info, |block| match record.kind {
             Kind::Function(kind) if kind.is_entry() && !record.arguments.is_empty() => {
                 let arguments = Arguments::packed(&record.arguments);
                 block.function(tick, FunctionKind::EnterWithArguments, id, arguments);
