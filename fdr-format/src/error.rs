@@ -24,20 +24,6 @@ pub enum ParseError {
     Zeros { offset: u64 },
 }
 
-impl ParseError {
-    /// Where the bad header or record starts.
-    pub fn offset(&self) -> u64 {
-        match *self {
-            Self::UnknownMode { .. } | Self::UnsupportedVersion { .. } => 0,
-            Self::Cut { offset }
-            | Self::UnknownKind { offset, .. }
-            | Self::KindNotInVersion { offset, .. }
-            | Self::NegativeSize { offset, .. }
-            | Self::Zeros { offset } => offset,
-        }
-    }
-}
-
 /// The result of nom's field parsers, which fail only when the input ends.
 pub(crate) type Fields<'a, T> = nom::IResult<&'a [u8], T, ()>;
 

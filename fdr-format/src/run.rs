@@ -49,7 +49,7 @@ impl FunctionWord {
 
     /// All fields.
     #[inline]
-    pub fn record(self) -> FunctionRecord {
+    pub(crate) fn record(self) -> FunctionRecord {
         FunctionRecord {
             kind: self.kind(),
             id: self.id(),

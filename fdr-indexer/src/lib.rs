@@ -49,19 +49,20 @@ mod tables;
 // Each thread's blocks, in order.
 mod threads;
 
-// A thread's steps as events, and then as calls.
+// Steps as events, merged across threads by time.
 mod events;
 
+// Entries paired with exits.
 mod calls;
 
 // `Log`, which holds all of the above.
 mod log;
 
-// What works on one log: writing it out, and filters.
+// What works on one log: filters, and writing it out.
 mod cut;
 mod rewrite;
 
-// What works on several.
+// What works on several: dividing their overlap, reading them as one, and reading any number of them.
 pub mod overlap;
 
 mod log_set;

@@ -232,7 +232,10 @@ fn the_run_decoder_equals_the_nom_parser() {
         assert_eq!(ticks, run.ticks());
         assert_eq!(
             run.iter()
-                .map(|word| (word.record(), word.is_entry()))
+                .map(|word| {
+                    let (kind, id, delta) = (word.kind(), word.id(), word.delta());
+                    (FunctionRecord { kind, id, delta }, word.is_entry())
+                })
                 .collect::<Vec<_>>(),
             expected
         );

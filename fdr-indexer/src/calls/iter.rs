@@ -14,7 +14,7 @@ impl Thread {
     /// The thread's calls, complete or not, in the order in which they end.
     ///
     /// This is the simple way; [`Log::fold_calls`](crate::Log::fold_calls) is several times faster.
-    /// It holds the open calls in memory without the limit of [`MAX_DEPTH`].
+    /// It holds the open calls in memory without the limit of [`MAX_DEPTH`](crate::MAX_DEPTH).
     pub fn calls(&self) -> impl Iterator<Item = Call<'_>> {
         self.calls_from(0)
     }

@@ -8,7 +8,7 @@ use crate::threads::Thread;
 /// Follows threads into and out of their calls.
 ///
 /// A thread may be split among several visitors. Each call is left in just one of them. A visitor
-/// that starts in mid-thread first enters the open calls as [`EntryOrigin::Resumed`], and never
+/// that starts in mid-thread first enters the open calls as [`EntryOrigin::Resumed`](crate::EntryOrigin::Resumed), and never
 /// leaves those that outlast its part.
 pub trait CallVisitor<'a> {
     /// What the visitor keeps with each open call, such as its node in a tree.

@@ -69,7 +69,7 @@ impl Log {
     }
 }
 
-/// Counts a block's records, and notes whether the block is too plain for the decoder to count differently.
+/// Counts a block's records, and notes whether they need a check by the decoder.
 struct Counter {
     indexer: BlockIndexer,
     body_offset: u64,
@@ -121,7 +121,7 @@ fn count_records(block: &BlockRef) -> Block {
                 .buffer_capacity
                 .saturating_add(Record::METADATA_SIZE as u64);
     if whole.is_err() || !counter.is_plain || counted.bytes != block.info.bytes || may_overrun {
-        check(block, &mut counted);
+        recount_by_decoding(block, &mut counted);
     }
     counted.bytes = block.info.bytes;
     counted.records = block.source_records.unwrap_or(counted.records);
@@ -129,7 +129,7 @@ fn count_records(block: &BlockRef) -> Block {
 }
 
 /// Corrects `counted` by the decoder, which warns of damage and knows garbage that looks like records.
-fn check(block: &BlockRef, counted: &mut Block) {
+fn recount_by_decoding(block: &BlockRef, counted: &mut Block) {
     let (mut functions, mut function_tick) = (0, 0);
     counted.last_tick = block.info.last_tick;
     for step in Steps::new(block) {

@@ -30,7 +30,8 @@ use crate::threads::{SideRecords, Thread};
 
 /// A log in any format that `fdr` reads, ready to give its threads' events and calls.
 ///
-/// The file is mapped. Clones share it, and their warnings. If it is written over while the log is open, what is read is invalid, which [`Self::watch`] tells. If it is cut short, a read raises `SIGBUS`, unless
+/// The file is mapped. Clones share it, and their warnings. If it is written over while the log is open, what
+/// is read is invalid, which [`Self::watch`] tells. If it is cut short, a read raises `SIGBUS`, unless
 /// [`catch_bus_errors`](crate::catch_bus_errors) was called.
 #[derive(Clone)]
 pub struct Log {

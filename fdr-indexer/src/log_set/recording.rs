@@ -29,7 +29,7 @@ impl LogSet {
         (self.logs().iter()).any(|log| !log.record_filter().is_empty())
     }
 
-    /// The longest of the logs' [`RecordFilter::min_duration`].
+    /// The longest of the logs' [`RecordFilter::min_duration`](crate::RecordFilter::min_duration).
     pub fn min_duration(&self) -> Duration {
         let filters = self.logs().iter().map(Log::record_filter);
         filters.map(|it| it.min_duration).max().unwrap_or_default()

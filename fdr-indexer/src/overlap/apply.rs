@@ -57,7 +57,8 @@ impl Log {
 }
 
 impl Thread {
-    /// The unpartitioned thread, and windows that reach back as far as it has the calls of `functions` that end in them.
+    /// The unpartitioned thread, and windows that reach back as far as it has the calls of `functions` that
+    /// end in them.
     fn widen(&self, functions: impl Fn(u32) -> bool) -> Option<(Self, TickRanges)> {
         let Unpartitioned { thread, windows } = self.unpartitioned.as_deref()?;
         let is_wanted =

@@ -1,8 +1,9 @@
 //! Divides what snapshots of one run have in common, so that each record and each call counts in one of them.
 //!
-//! A [`Coverage`] is small and outlives its log. [`partition`] turns the coverages of any logs into a [`Partition`] for
-//! each, which [`Log::keep_partition`](crate::Log::keep_partition) applies. Logs are of one run if they hold the same block, open call or side
-//! record: equal pids and times would not tell two containers apart.
+//! A [`Coverage`] is small and outlives its log. [`partition`] turns the coverages of any logs into a
+//! [`Partition`] for each, which [`Log::keep_partition`](crate::Log::keep_partition) applies. Logs are of one
+//! run if they hold the same block, open call or side record: equal pids and times would not tell two
+//! containers apart.
 
 mod apply;
 mod assign;

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use fdr_format::Extension;
 
-/// The `--min-duration`, `--only` and `--skip` of a recording, and the `--min-duration` of a cut. The default leaves nothing out.
+/// The `--min-duration`, `--only` and `--skip` of a recording, and the `--min-duration` of a cut. The default
+/// leaves nothing out.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct RecordFilter {
     /// Most shorter calls are missing.

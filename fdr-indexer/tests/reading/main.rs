@@ -6,6 +6,7 @@ mod changing_files;
 mod damage;
 mod extensions;
 mod filters;
+mod format_samples;
 mod generated;
 mod llvm_logs;
 mod random_records;
