@@ -3,9 +3,9 @@
 //! Each becomes a call of `requires`, whose arguments hold the same types and expressions in the same order. So later
 //! back-references keep their meaning.
 
-use crate::declarations::{concept, split_type};
+use crate::concepts::{concept, split_type};
 
-/// Each one costs a parse.
+/// Bounds the work, since each probe costs a parse.
 const MAX_PROBES: usize = 1024;
 
 pub(crate) fn rewrite(mut symbol: String) -> String {
@@ -62,7 +62,7 @@ fn add_type<'a>(text: &'a str, arguments: &mut String, budget: &mut usize) -> Op
     Some(after)
 }
 
-/// It ends at the first letter that may follow it, and before which it is whole.
+/// Adds the expression that `text` starts with: the shortest prefix that parses and is followed by a requirement's letter.
 fn add_expression<'a>(
     text: &'a str,
     arguments: &mut String,

@@ -1,6 +1,7 @@
 //! The shorter forms by which people call a function.
 
 use crate::brackets::group_len;
+use crate::suffixes::without_lto_suffix;
 
 /// A demangled name with and without its template arguments and its parameters. See [`shorten`].
 pub fn short_forms(name: &str) -> [String; 4] {
@@ -8,43 +9,15 @@ pub fn short_forms(name: &str) -> [String; 4] {
     forms.map(|(templates, parameters)| shorten(name, templates, parameters))
 }
 
-/// `parse` for `parse.lto_priv.0`, `parse.llvm.1547` or `parse.3`, as LTO renames a file's own functions.
-pub fn before_lto(name: &str) -> &str {
-    let is_number = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
-    let Some((stem, _)) = name.rsplit_once('.').filter(|(_, last)| is_number(last)) else {
-        return name;
-    };
-    let mut marks = [".lto_priv", ".llvm"].into_iter();
-    let stem = marks
-        .find_map(|mark| stem.strip_suffix(mark))
-        .unwrap_or(stem);
-    // Another dot is that of a part or a variant, such as `parse.part.0`.
-    if stem.is_empty() || stem.contains('.') {
-        name
-    } else {
-        stem
-    }
-}
-
-/// `parse` for a copy or a part of it, such as `parse.constprop.0`, `parse.avx2.1`, `parse.part.0` or `parse.cold`.
-pub fn before_cloning(name: &str) -> &str {
-    let is_compilers =
-        |it: &str| it.ends_with(|c: char| c.is_ascii_digit()) || name.ends_with(".cold");
-    match name.split_once('.') {
-        Some((stem, suffix)) if !stem.is_empty() && is_compilers(suffix) => stem,
-        _ => name,
-    }
-}
-
 /// Whether `c` can be part of an identifier.
-pub fn is_word(c: char) -> bool {
+pub(crate) fn is_word(c: char) -> bool {
     c.is_alphanumeric() || c == '_'
 }
 
 /// A demangled name without its return type, qualifiers and ABI tags and, unless they are to be kept, its
 /// template arguments and parameters. Rust's `<Type as Trait>::method` becomes `Type::method`.
 pub fn shorten(name: &str, templates: bool, parameters: bool) -> String {
-    let name = before_lto(name);
+    let name = without_lto_suffix(name);
     let unwrapped = name.starts_with('<').then(|| {
         let (group, method) = name.split_at(group_len(name));
         let inner = group[1..].strip_suffix('>').unwrap_or(&group[1..]);

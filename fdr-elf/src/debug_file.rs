@@ -4,11 +4,11 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Seek};
 use std::path::{Path, PathBuf};
 
-use object::read::elf::SectionHeader as _;
-use object::{NativeEndian as NE, ReadCache, ReadRef, elf};
+use object::{ReadCache, ReadRef};
 use xz4rust::XzDecoder;
 
-use crate::Elf;
+use crate::build_id::hex;
+use crate::file::Elf;
 
 const SYSTEM_FOLDER: &str = "/usr/lib/debug";
 /// The most that `.gnu_debugdata` may expand to. It is also the largest dictionary that `xz -9` asks for.
@@ -16,7 +16,7 @@ const MAX_EXPANDED_BYTES: usize = 64 << 20;
 
 /// A search for separate debug files.
 pub struct DebugFiles<'a> {
-    /// Those with a `.build-id` folder, which come before the system's.
+    /// Folders with a `.build-id` tree, which are searched before `/usr/lib/debug`.
     pub folders: &'a [PathBuf],
     /// Opens a candidate, if it is a regular file that may be read.
     pub open: &'a dyn Fn(&Path) -> Option<File>,
@@ -32,10 +32,10 @@ impl DebugFiles<'_> {
         (self.by_build_id(binary.build_id())).or_else(|| self.by_debug_link(binary, path))
     }
 
+    /// The file `.build-id/ab/cdef.debug` for the build id `abcdef`, in the first folder that has it.
     pub fn by_build_id(&self, id: &[u8]) -> Option<(PathBuf, File)> {
         let (first, rest) = id.split_first()?;
-        let rest: String = rest.iter().map(|byte| format!("{byte:02x}")).collect();
-        let name = format!(".build-id/{first:02x}/{rest}.debug");
+        let name = format!(".build-id/{first:02x}/{}.debug", hex(rest));
         let folders = self.folders.iter().map(PathBuf::as_path);
         (folders.chain([Path::new(SYSTEM_FOLDER)]))
             .find_map(|folder| self.of_build(folder.join(&name), id))
@@ -63,7 +63,7 @@ impl DebugFiles<'_> {
         let candidates = folders.into_iter().map(|folder| folder.join(name));
         candidates.filter(|it| it != path).find_map(|candidate| {
             let file = (self.open)(&candidate)?;
-            // The ids save reading gigabytes while the program waits.
+            // Build ids come first: the checksum may mean reading gigabytes while the program waits.
             let fits = match (&*build_id(&file)?, binary.build_id()) {
                 ([], _) | (_, []) => crc32(&file) == Some(checksum),
                 (found, own) => found == own,
@@ -73,14 +73,9 @@ impl DebugFiles<'_> {
     }
 }
 
-/// Empty if an ELF file has none. It goes by sections, since a debug file's segments may be those of its binary.
+/// `None` if it is no ELF file, and empty if it has no build id.
 fn build_id(file: &File) -> Option<Vec<u8>> {
-    let data = ReadCache::new(file);
-    let note = (Elf::parse(&data)?.sections.iter())
-        .filter_map(|section| section.notes(NE, &data).ok()?)
-        .flat_map(|notes| notes.map_while(Result::ok))
-        .find(|it| it.n_type(NE) == elf::NT_GNU_BUILD_ID && it.name() == elf::ELF_NOTE_GNU);
-    Some(note.map_or_else(Vec::new, |it| it.desc().to_vec()))
+    Some(Elf::parse(&ReadCache::new(file))?.debug_build_id().into())
 }
 
 fn crc32(mut file: &File) -> Option<u32> {
@@ -104,7 +99,7 @@ impl<'d, R: ReadRef<'d>> Elf<'d, R> {
     }
 }
 
-// The decoder passes through the stack, which callers without such a section must not pay for.
+// Not inlined: the decoder is built on the stack, and would enlarge the frame of every caller.
 #[inline(never)]
 fn expand(mut xz: &[u8]) -> Option<Vec<u8>> {
     let mut decoder = XzDecoder::in_heap_with_alloc_dict_size(0, MAX_EXPANDED_BYTES);

@@ -5,29 +5,30 @@ use std::collections::BTreeMap;
 use object::read::elf::{FileHeader, ProgramHeader, Rela, Sym};
 use object::{NativeEndian as NE, ReadRef, SymbolIndex, elf};
 
+use crate::file::{Elf, wide};
 use crate::symbols::string_at;
-use crate::{Elf, wide};
 
-/// Every module takes their addresses, and none inlines them.
+/// Imports of the C start-up code. Every module has them, and none passes them to a hook.
 const START_UP: [&[u8]; 3] = [b"__cxa_finalize", b"__gmon_start__", b"__libc_start_main"];
 
 const BTI_C: [u8; 4] = 0xd503_245f_u32.to_le_bytes();
 
 /// A module's functions, in the order of their ids. One more id, the last, stands for all others.
-pub struct Hooked<'d> {
-    /// Where its own start.
+pub struct HookedFunctions<'d> {
+    /// The addresses of the functions that it defines.
     pub own: Vec<u64>,
-    /// The GOT entry and the raw name of each function whose address it asks the loader for. That may be another
-    /// module's copy of one of its own, or a stub in the executable.
+    /// The GOT entry and the raw name of each function whose address it takes through the GOT. The entry may point
+    /// to another module's copy of a function that it defines, or to a PLT stub in the executable.
     pub imported: Vec<(u64, &'d [u8])>,
     /// The address and the raw name of each PLT stub that stands for a function, which is an ifunc, or an import of
     /// an executable that is not PIE.
     pub stubs: Vec<(u64, &'d [u8])>,
-    /// These have no id here, since they are recorded through their sleds.
+    /// The functions that have no id here, since they are recorded through their sleds.
     pub with_sleds: Vec<u64>,
 }
 
-impl Hooked<'_> {
+impl HookedFunctions<'_> {
+    /// How many ids the module needs.
     pub fn ids(&self) -> usize {
         self.own.len() + self.imported.len() + self.stubs.len() + 1
     }
@@ -60,15 +61,16 @@ fn aarch64_stub_entry(start: u64, code: &[u8]) -> Option<u64> {
 }
 
 impl<'d, R: ReadRef<'d>> Elf<'d, R> {
-    pub fn hooked_functions(&self) -> Hooked<'d> {
+    /// Lists the functions that may call the hooks.
+    pub fn hooked_functions(&self) -> HookedFunctions<'d> {
         let mut with_sleds = self.functions_with_sleds().unwrap_or_default();
         with_sleds.sort_unstable();
-        let mut own = self.unwound_functions().unwrap_or_default();
+        let mut own = self.eh_frame_functions().unwrap_or_default();
         own.extend(self.functions().map(|function| function.address));
         own.sort_unstable();
         own.dedup();
         own.retain(|address| with_sleds.binary_search(address).is_err());
-        Hooked {
+        HookedFunctions {
             own,
             imported: self.imported_functions().unwrap_or_default(),
             stubs: [self.canonical_stubs(), self.ifunc_stubs()]
@@ -80,8 +82,8 @@ impl<'d, R: ReadRef<'d>> Elf<'d, R> {
         }
     }
 
-    /// Where its functions start by its table for unwinding, which a stripped file keeps.
-    fn unwound_functions(&self) -> Option<Vec<u64>> {
+    /// The addresses of the functions in `.eh_frame_hdr`, which a stripped file keeps.
+    fn eh_frame_functions(&self) -> Option<Vec<u64>> {
         /// Version 1; then a relative pointer, an unsigned count, and offsets from the header, each of four bytes.
         const USUAL_FORM: [u8; 4] = [1, 0x1b, 0x03, 0x3b];
         let header = (self.segments.iter()).find(|it| it.p_type(NE) == elf::PT_GNU_EH_FRAME)?;
@@ -106,7 +108,7 @@ impl<'d, R: ReadRef<'d>> Elf<'d, R> {
 
     /// The linker gives an undefined function a value if the executable takes its address.
     fn canonical_stubs(&self) -> Option<Vec<(u64, &'d [u8])>> {
-        let table = self.symbol_table(elf::SHT_DYNSYM)?;
+        let table = self.raw_symbols(elf::SHT_DYNSYM)?;
         let strings = self.strings(&table);
         let undefined = table.iter().filter(|it| it.is_undefined(NE));
         let stubs = undefined.filter_map(|symbol| {
@@ -130,7 +132,7 @@ impl<'d, R: ReadRef<'d>> Elf<'d, R> {
             .map(|it| (wide(it.r_offset(NE)), it.r_addend(NE) as u64))
             .collect();
         resolvers.first_key_value()?;
-        let table = self.best_table()?;
+        let table = self.best_symbols()?;
         let strings = self.strings(&table);
         let names: BTreeMap<u64, u32> = (table.iter())
             .filter(|it| it.st_type() == elf::STT_GNU_IFUNC)
@@ -159,7 +161,7 @@ impl<'d, R: ReadRef<'d>> Elf<'d, R> {
             elf::EM_AARCH64 => elf::R_AARCH64_GLOB_DAT,
             _ => return None,
         };
-        let table = self.symbol_table(elf::SHT_DYNSYM)?;
+        let table = self.raw_symbols(elf::SHT_DYNSYM)?;
         let strings = self.strings(&table);
         let relocations = (self.dynamic_relocations()).filter(|it| it.r_type(NE, false) == wanted);
         let named = relocations.filter_map(|relocation| {

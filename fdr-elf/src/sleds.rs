@@ -1,28 +1,36 @@
-//! The section `xray_instr_map`.
+//! Parses the section `xray_instr_map`, which lists a module's sleds.
+
+use std::borrow::Cow;
 
 use object::read::elf::{Rela, SectionHeader, Sym};
 use object::{NativeEndian as NE, ReadRef, SymbolIndex, elf};
 
-use crate::{Elf, wide};
+use crate::file::{Elf, wide};
 
+/// The name of the section.
 pub const MAP_SECTION: &str = "xray_instr_map";
-const ENTRY_BYTES: usize = 32;
-/// Up to version 1 an entry's addresses are absolute. In this one, each is relative to its field.
+/// Before this version, the newest, an entry's addresses are absolute. From it on, each is relative to its field.
 const RELATIVE_VERSION: u8 = 2;
-const VERSION_AT: usize = 18;
 
 /// What a sled records. The numbers are the map's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
+    /// The function's entry.
     Entry,
+    /// A return.
     Exit,
+    /// A tail call.
     TailExit,
+    /// The function's entry, with its first argument.
     EntryWithArgument,
+    /// A custom event.
     CustomEvent,
+    /// A typed event.
     TypedEvent,
 }
 
 impl Kind {
+    /// Every kind, at the index that stands for it in a map.
     pub const ALL: [Self; 6] = [
         Self::Entry,
         Self::Exit,
@@ -32,41 +40,85 @@ impl Kind {
         Self::TypedEvent,
     ];
 
+    /// Whether it is a custom or a typed event.
     pub fn is_event(self) -> bool {
         matches!(self, Self::CustomEvent | Self::TypedEvent)
     }
 }
 
+/// The fields of one entry of a map, not yet validated.
+#[derive(Clone, Copy, Debug)]
+pub struct MapEntry {
+    /// The sled's address.
+    pub address: u64,
+    /// The address of its function.
+    pub function: u64,
+    /// An index into [`Kind::ALL`], if it is valid.
+    pub kind: u8,
+    /// Whether the source demands that the function be instrumented.
+    pub always_instrument: bool,
+    /// The version of the entry's layout.
+    pub version: u8,
+}
+
+impl MapEntry {
+    /// The size of an entry.
+    pub const BYTES: usize = 32;
+    /// The offsets of the two addresses in an entry.
+    pub const ADDRESS_FIELDS: [usize; 2] = [0, 8];
+
+    /// Parses the whole entries of a map that lies at `address`. See [`Elf::relocate_map`] for one in a file.
+    #[inline]
+    pub fn parse_all(map: &[u8], address: u64) -> impl ExactSizeIterator<Item = Self> {
+        let entries = map.as_chunks().0.iter().enumerate();
+        entries.map(move |(index, entry)| {
+            Self::parse(entry, address.wrapping_add((index * Self::BYTES) as u64))
+        })
+    }
+
+    #[inline]
+    fn parse(entry: &[u8; Self::BYTES], place: u64) -> Self {
+        let [kind, always_instrument, version] = [entry[16], entry[17], entry[18]];
+        let [address, function] = Self::ADDRESS_FIELDS.map(|offset| {
+            let value = u64::from_le_bytes(entry.as_chunks().0[offset / 8]);
+            match version {
+                ..RELATIVE_VERSION => value,
+                _ => value.wrapping_add(place).wrapping_add(offset as u64),
+            }
+        });
+        Self {
+            address,
+            function,
+            kind,
+            always_instrument: always_instrument != 0,
+            version,
+        }
+    }
+}
+
+/// A sled that the recorder can patch.
 #[derive(Clone, Copy, Debug)]
 pub struct Sled {
+    /// Where it starts.
     pub address: u64,
+    /// Where its function starts.
     pub function: u64,
+    /// What it records.
     pub kind: Kind,
 }
 
 impl Sled {
-    /// Decodes a map that lies at `address` and has been relocated. Fails if it is damaged, or of a later LLVM.
+    /// Parses a relocated map that lies at `address`. Fails if it is damaged, or has entries of a later version.
     pub fn read_map(map: &[u8], address: u64) -> Option<Vec<Self>> {
-        let (entries, []) = map.as_chunks::<ENTRY_BYTES>() else {
-            return None;
-        };
+        map.len().is_multiple_of(MapEntry::BYTES).then_some(())?;
+        let entries = MapEntry::parse_all(map, address);
         let mut sleds = Vec::with_capacity(entries.len());
-        for (entry, place) in entries.iter().zip((0u64..).step_by(ENTRY_BYTES)) {
-            let version = Some(entry[VERSION_AT]).filter(|&it| it <= RELATIVE_VERSION)?;
-            let [address, function] = [0, 1].map(|field| {
-                let value = u64::from_le_bytes(entry.as_chunks().0[field]);
-                let place = address.wrapping_add(place + 8 * field as u64);
-                value.wrapping_add(if version == RELATIVE_VERSION {
-                    place
-                } else {
-                    0
-                })
-            });
-            let kind = *Kind::ALL.get(usize::from(entry[16]))?;
+        for entry in entries {
+            (entry.version <= RELATIVE_VERSION).then_some(())?;
             sleds.push(Self {
-                address,
-                function,
-                kind,
+                address: entry.address,
+                function: entry.function,
+                kind: *Kind::ALL.get(usize::from(entry.kind))?,
             });
         }
         Some(sleds)
@@ -83,41 +135,27 @@ impl<'d, R: ReadRef<'d>> Elf<'d, R> {
     pub fn functions_with_sleds(&self) -> Option<Vec<u64>> {
         let section = self.section_header(MAP_SECTION)?;
         let address = wide(section.sh_addr(NE));
-        let mut map = std::borrow::Cow::from(section.data(NE, self.data).ok()?);
-        let mut versions = map.iter().skip(VERSION_AT).step_by(ENTRY_BYTES);
-        if versions.any(|&version| version < RELATIVE_VERSION) {
-            self.relocate(map.to_mut(), address);
-        }
+        let map = self.relocate_map(section.data(NE, self.data).ok()?, address);
         let sleds = Sled::read_map(&map, address)?;
         Some(Sled::by_function(&sleds).map(|it| it[0].function).collect())
     }
 
-    /// Does to the bytes at `address` what the loader would, if it loaded the file at 0.
-    fn relocate(&self, bytes: &mut [u8], address: u64) {
-        let symbols = self.symbol_table(elf::SHT_DYNSYM);
+    /// This file's `map`, which lies at `address`, as the loader would leave it if it loaded the file at 0.
+    pub fn relocate_map<'m>(&self, map: &'m [u8], address: u64) -> Cow<'m, [u8]> {
+        if MapEntry::parse_all(map, address).all(|it| it.version >= RELATIVE_VERSION) {
+            return map.into();
+        }
+        let (mut map, symbols) = (map.to_vec(), self.raw_symbols(elf::SHT_DYNSYM));
         for relocation in self.dynamic_relocations() {
             let index = SymbolIndex(relocation.r_sym(NE, false) as usize);
             let symbol = symbols.and_then(|table| table.symbol(index).ok());
             let value = symbol.map_or(0, |symbol| wide(symbol.st_value(NE)));
             let offset = wide(relocation.r_offset(NE)).wrapping_sub(address) as usize;
-            if let Some(word) = bytes.get_mut(offset..).and_then(<[u8]>::first_chunk_mut) {
+            if let Some(word) = map.get_mut(offset..).and_then(<[u8]>::first_chunk_mut) {
                 *word = (value.wrapping_add_signed(Into::<i64>::into(relocation.r_addend(NE))))
                     .to_le_bytes();
             }
         }
-    }
-
-    /// Those for the loader. With `--emit-relocs`, a file has the linker's too.
-    pub(crate) fn dynamic_relocations(
-        &self,
-    ) -> impl Iterator<Item = &'d <crate::FileHeader as object::read::elf::FileHeader>::Rela> {
-        let loaded = (self.sections.iter()).filter(|it| it.sh_flags(NE).contains(elf::SHF_ALLOC));
-        loaded.flat_map(|section| {
-            section
-                .rela(NE, self.data)
-                .ok()
-                .flatten()
-                .map_or(&[][..], |it| it.0)
-        })
+        map.into()
     }
 }

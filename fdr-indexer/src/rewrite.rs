@@ -135,11 +135,15 @@ impl Log {
             let (file, line) = symbol
                 .location()
                 .map_or(("", 0), |place| (&place.file, place.line));
-            Extension::FunctionName {
-                id,
-                line,
-                name: symbol.raw_name().as_bytes(),
-                file: file.as_bytes(),
+            let (name, file) = (symbol.raw_name().as_bytes(), file.as_bytes());
+            match symbol.build_id() {
+                [] => Extension::FunctionName {
+                    id,
+                    line,
+                    name,
+                    file,
+                },
+                build_id => Extension::StrippedFunction { id, name, build_id },
             }
         });
 

@@ -51,7 +51,7 @@ impl ModuleFile {
             Ok(Self {
                 // SAFETY: if the file were written to, the module's own code would change under the program.
                 bytes: unsafe { Mmap::map(&file) }?,
-                stamp: fdr_elf::stamp(&file.metadata()?),
+                stamp: Stamp::of(&file.metadata()?),
                 opened_as: path.into(),
                 file,
             })

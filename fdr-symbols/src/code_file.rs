@@ -1,46 +1,14 @@
 //! Turns addresses in a binary into functions, lines and inlined frames.
 
-use std::collections::HashSet;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::stamp::StampedFile;
-use crate::{Error, elf};
-
-/// A line of a source file.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[non_exhaustive]
-pub struct Line {
-    /// The file's path.
-    pub file: Arc<str>,
-    /// Counted from 1, or 0 if unknown.
-    pub number: u32,
-}
-
-/// One of the functions that an address lies in.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Scope {
-    /// Perhaps mangled.
-    pub name: Option<String>,
-    /// The line of the address or, in an outer function, of the inlined call.
-    pub line: Option<Line>,
-    /// Where the function is defined, which tells it from others of its name.
-    #[doc(hidden)]
-    pub definition: Option<Line>,
-}
-
-/// What a binary says about an address.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Code {
-    /// The ELF symbol that covers it.
-    pub symbol: Option<String>,
-    /// From DWARF, innermost first: each was inlined into the next.
-    pub scopes: Vec<Scope>,
-}
+use crate::code::Code;
+use crate::elf;
+use crate::error::Error;
+use crate::stamped_file::StampedFile;
 
 /// An ELF executable, a shared library or the separate debug file of one. It needs no sleds.
 pub struct CodeFile {
@@ -59,7 +27,7 @@ impl CodeFile {
         }
         let mut file = File::open(path)?;
         let mut magic = [0; 4];
-        if file.read_exact(&mut magic).is_err() || magic != *b"\x7fELF" {
+        if file.read_exact(&mut magic).is_err() || magic != object::elf::ELFMAG {
             return Err(Error::NotElf);
         }
         let file = StampedFile::new(file)?;
@@ -89,17 +57,20 @@ impl CodeFile {
         &self.build_id
     }
 
-    /// The symbol of the function that starts at each of `addresses`, if one does at all of them.
-    pub(crate) fn functions_starting_at(&self, addresses: &[u64]) -> Option<Vec<String>> {
-        self.file.read(|file| {
-            elf::functions_starting_at(&elf::data(Arc::clone(file)), &self.path, addresses)
-        })?
+    /// Says how its build id differs from `build_id`, which the module `file_name` had when it was recorded.
+    pub fn describe_mismatch(&self, file_name: &str, build_id: &[u8]) -> String {
+        let [own, recorded] = [&self.build_id, build_id].map(|id| match id {
+            [] => "no build id".to_owned(),
+            _ => format!("build id {}", fdr_elf::hex(id)),
+        });
+        format!("it has {own}, but the recorded {file_name} had {recorded}")
     }
 
-    pub(crate) fn defines_any(&self, symbols: &HashSet<&str>) -> bool {
-        let found =
-            (self.file).read(|file| elf::defines_any(&elf::data(Arc::clone(file)), symbols));
-        found == Some(Some(true))
+    /// Its symbols, with those of its debug file. There are none if it was written over since it was opened.
+    pub(crate) fn functions(&self, folders: &[PathBuf]) -> elf::Functions {
+        let read =
+            |file: &_| elf::functions(&elf::data(Arc::clone(file)), &self.path, folders).ok();
+        self.file.read(read).flatten().unwrap_or_default()
     }
 
     /// Looks up each of `addresses`, which are as the file has them. Every call parses the DWARF anew.

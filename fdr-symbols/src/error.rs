@@ -1,8 +1,9 @@
-//! Why an instrumentation map could not be loaded.
+//! Why a map or a binary gives no names.
 
 use std::io;
+use std::path::PathBuf;
 
-/// Why an instrumentation map could not be loaded. The text leaves out the file's name.
+/// Why a map or a binary gives no names. Except in [`Self::WrongBinary`], the text leaves out the file's name.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -42,6 +43,15 @@ pub enum Error {
         /// The line, counted from 1.
         line: u64,
         /// What is wrong there.
+        cause: String,
+    },
+    /// The binary cannot name the functions that were stripped when they were recorded.
+    #[error("{}: {cause}; pass the recorded binary as it was before stripping, or its debug file", path.display())]
+    #[non_exhaustive]
+    WrongBinary {
+        /// The binary.
+        path: PathBuf,
+        /// How it differs from the one that is needed.
         cause: String,
     },
     /// The file was written to meanwhile.

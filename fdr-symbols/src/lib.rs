@@ -3,7 +3,8 @@
 //! A log identifies functions by number. [`Symbols`] gives each number a [`Symbol`]: a name, demangled when
 //! first asked for, and perhaps a [`Location`]. The names come from the log itself or from an
 //! [`InstrumentationMap`], which lists the [`Sled`]s of an instrumented binary. For the addresses in
-//! a stack, a [`CodeFile`] gives functions, lines and inlined frames.
+//! a stack, a [`CodeFile`] gives functions, lines and inlined frames. [`StrippedNames`] names the functions of a
+//! program that was stripped when it was recorded.
 //!
 //! ```
 //! use fdr_symbols::{Symbol, Symbols};
@@ -18,22 +19,25 @@
 #![forbid(unsafe_code)]
 #![warn(unnameable_types, unreachable_pub)]
 
+mod code;
 mod code_file;
 mod elf;
 mod error;
 mod lookup;
 mod map;
 mod sled;
-mod stamp;
+mod stamped_file;
 mod stripped;
 mod symbol;
 mod symbols;
 mod yaml_map;
 
-pub use code_file::{Code, CodeFile, Line, Scope};
+pub use code::{Code, Line, Scope};
+pub use code_file::CodeFile;
 pub use error::Error;
 pub use lookup::LookupError;
 pub use map::InstrumentationMap;
 pub use sled::{Sled, SledKind};
+pub use stripped::StrippedNames;
 pub use symbol::{Location, Symbol};
 pub use symbols::Symbols;

@@ -1,11 +1,11 @@
 //! Finds the function that a person means by a name.
 
-use fdr_demangle::{before_lto, is_word, short_forms, shorten};
+use fdr_demangle::{Fit, shorten};
 
-use crate::{Symbol, Symbols};
+use crate::symbols::Symbols;
 
 /// How many candidates an error lists.
-const LISTED: usize = 5;
+const MAX_CANDIDATES: usize = 5;
 
 /// Why a name did not single out a function.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -53,15 +53,25 @@ fn list(candidates: &[(u32, String)], count: usize) -> String {
     items.join(", ")
 }
 
-/// How well a name fits a query, best first.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Fit {
-    FullName,
-    WithAllScopes,
-    WithoutOuterScopes,
+impl Symbols {
+    /// The function that a person means by `query`.
+    ///
+    /// That is an id (`7` or `#7`, which needs no symbol), a full name, mangled or not, or a name without its
+    /// outer scopes, parameters, template arguments or return type: `parse` finds `app::parse(int)`. A
+    /// fuller match wins over a shorter one.
+    pub fn find(&self, query: &str) -> Result<u32, LookupError> {
+        find(self, query)
+    }
+
+    /// The few names that are most like `query`, best first.
+    pub fn nearest(&self, query: &str) -> Vec<String> {
+        nearest(self, query)
+            .map(|id| self.name(id).into_owned())
+            .collect()
+    }
 }
 
-pub(crate) fn find(symbols: &Symbols, query: &str) -> Result<u32, LookupError> {
+fn find(symbols: &Symbols, query: &str) -> Result<u32, LookupError> {
     let query = query.trim();
     if let Some(id) = parse_id(query) {
         return Ok(id);
@@ -72,7 +82,7 @@ pub(crate) fn find(symbols: &Symbols, query: &str) -> Result<u32, LookupError> {
     }
     let mut fits: Vec<_> = symbols
         .iter()
-        .filter_map(|(id, symbol)| Some((fit(symbol, &query)?, id)))
+        .filter_map(|(id, symbol)| Some((Fit::of(symbol.raw_name(), symbol.name(), &query)?, id)))
         .collect();
     let best = fits.iter().map(|&(fit, _)| fit).min();
     fits.retain(|&(fit, _)| Some(fit) == best);
@@ -85,7 +95,11 @@ pub(crate) fn find(symbols: &Symbols, query: &str) -> Result<u32, LookupError> {
         }),
         _ => Err(LookupError::Ambiguous {
             query,
-            candidates: fits.iter().take(LISTED).map(|fit| named(fit.1)).collect(),
+            candidates: fits
+                .iter()
+                .take(MAX_CANDIDATES)
+                .map(|fit| named(fit.1))
+                .collect(),
             count: fits.len(),
         }),
     }
@@ -98,29 +112,8 @@ fn parse_id(query: &str) -> Option<u32> {
     number.parse().ok().or_else(signed)
 }
 
-fn fit(symbol: &Symbol, query: &str) -> Option<Fit> {
-    let name = symbol.name();
-    if [name, before_lto(name), symbol.raw_name()].contains(&query) {
-        return Some(Fit::FullName);
-    }
-    let first_word = query.split(|c| !is_word(c)).next().unwrap_or_default();
-    // A thunk would make the name of its target ambiguous.
-    if query.is_empty() || !name.contains(first_word) || name.contains("virtual thunk to ") {
-        return None;
-    }
-    short_forms(name)
-        .iter()
-        .map(String::as_str)
-        .chain([name])
-        .filter_map(|form| match form.strip_suffix(query)? {
-            "" => Some(Fit::WithAllScopes),
-            scopes => scopes.ends_with("::").then_some(Fit::WithoutOuterScopes),
-        })
-        .min()
-}
-
 /// The ids whose names are most like `query`, compared over as many scopes as it has.
-pub(crate) fn nearest(symbols: &Symbols, query: &str) -> impl Iterator<Item = u32> + use<> {
+fn nearest(symbols: &Symbols, query: &str) -> impl Iterator<Item = u32> + use<> {
     let wanted = shorten(query, false, false).to_lowercase();
     let scopes = wanted.matches("::").count();
     let mut scored: Vec<_> = symbols
@@ -134,5 +127,5 @@ pub(crate) fn nearest(symbols: &Symbols, query: &str) -> impl Iterator<Item = u3
         })
         .collect();
     scored.sort_by(|a, b| b.0.total_cmp(&a.0));
-    scored.into_iter().take(LISTED).map(|(_, id)| id)
+    scored.into_iter().take(MAX_CANDIDATES).map(|(_, id)| id)
 }

@@ -7,14 +7,14 @@ use std::sync::Arc;
 
 use fdr_input::{Compression, YamlKind, decode_text};
 
-use crate::stamp::StampedFile;
+use crate::stamped_file::StampedFile;
 use crate::{Error, Sled, Symbols, elf, yaml_map};
 
-const ELF_MAGIC: &[u8] = b"\x7fELF";
+const ELF_MAGIC: &[u8] = &object::elf::ELFMAG;
 /// How much of a file is looked at to tell what it is.
 const START_LEN: u64 = 1 << 16;
-/// The most that is held in memory, as all but a plain ELF file are.
-const LIMIT: u64 = 1 << 30;
+/// The limit for input that is held in memory: all but a plain ELF file.
+const MAX_BYTES: u64 = 1 << 30;
 /// What compressed input may yield beyond its highest ratio.
 const ALLOWANCE: u64 = 32 << 20;
 
@@ -66,20 +66,19 @@ impl InstrumentationMap {
         Self::read(path.as_ref(), false)
     }
 
-    /// Also reads an object file, whose ids and addresses fit no log.
-    #[doc(hidden)]
-    pub fn load_even_unlinked(path: impl AsRef<Path>) -> Result<Self, Error> {
+    /// Like [`load`](Self::load), but also reads an object file, as `fdr extract` does. Its ids and addresses fit no log.
+    pub fn load_allowing_object_file(path: impl AsRef<Path>) -> Result<Self, Error> {
         Self::read(path.as_ref(), true)
     }
 
-    fn read(path: &Path, unlinked: bool) -> Result<Self, Error> {
+    fn read(path: &Path, allow_object_file: bool) -> Result<Self, Error> {
         let metadata = path.metadata()?;
         if metadata.is_dir() {
             return Err(Error::NotAMap { found: "a folder" });
         }
         let file = File::open(path)?;
         if !metadata.is_file() {
-            return Self::from_bytes(path, read_all(file)?, unlinked);
+            return Self::from_bytes(path, read_all(file)?, allow_object_file);
         }
         let file = StampedFile::new(file)?;
         let content = file.read(|file| {
@@ -89,14 +88,18 @@ impl InstrumentationMap {
             all.transpose()
         });
         match content.ok_or(Error::Changed)?? {
-            Some(bytes) => Self::from_bytes(path, bytes, unlinked),
-            None => Self::from_elf(path, Content::File(file.into()), unlinked),
+            Some(bytes) => Self::from_bytes(path, bytes, allow_object_file),
+            None => Self::from_elf(path, Content::File(file.into()), allow_object_file),
         }
     }
 
-    fn from_bytes(path: &Path, bytes: Vec<u8>, unlinked: bool) -> Result<Self, Error> {
+    fn from_bytes(path: &Path, bytes: Vec<u8>, allow_object_file: bool) -> Result<Self, Error> {
         if bytes.starts_with(ELF_MAGIC) {
-            return Self::from_elf(path, Content::Bytes(SharedBytes(bytes.into())), unlinked);
+            return Self::from_elf(
+                path,
+                Content::Bytes(SharedBytes(bytes.into())),
+                allow_object_file,
+            );
         }
         let text = io::read_to_string(decode_text(Cursor::new(bytes)))?;
         let (sleds, symbols) = yaml_map::read(&text)?;
@@ -107,13 +110,15 @@ impl InstrumentationMap {
         })
     }
 
-    fn from_elf(path: &Path, content: Content, unlinked: bool) -> Result<Self, Error> {
+    fn from_elf(path: &Path, content: Content, allow_object_file: bool) -> Result<Self, Error> {
         let binary = Binary {
             path: path.to_owned(),
             content,
         };
         let read = binary.read(|data| {
-            let object_file = unlinked.then(|| elf::object_file::read(data)).flatten();
+            let object_file = allow_object_file
+                .then(|| elf::object_file::read(data))
+                .flatten();
             object_file.unwrap_or_else(|| elf::read(data, path))
         });
         let (sleds, symbols) = read.ok_or(Error::Changed)??;
@@ -181,8 +186,8 @@ fn read_content<R: Read>(
         let len = (bytes.len() + chunk.len()) as u64;
         if chunk.is_empty() {
             return Ok(bytes);
-        } else if len > LIMIT {
-            return Err(Error::TooLarge { limit: LIMIT });
+        } else if len > MAX_BYTES {
+            return Err(Error::TooLarge { limit: MAX_BYTES });
         }
         check(&input, len)?;
         bytes.try_reserve(chunk.len()).map_err(io::Error::from)?;

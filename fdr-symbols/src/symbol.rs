@@ -12,6 +12,7 @@ pub struct Symbol {
     /// Holds `None` once the name has turned out not to be mangled.
     demangled: OnceLock<Option<Box<str>>>,
     location: Option<Box<Location>>,
+    build_id: Box<[u8]>,
 }
 
 impl Symbol {
@@ -21,6 +22,7 @@ impl Symbol {
             raw_name: raw_name.into().into_boxed_str(),
             demangled: OnceLock::new(),
             location: None,
+            build_id: Box::default(),
         }
     }
 
@@ -35,6 +37,18 @@ impl Symbol {
         let file = file.into();
         self.location = Some(Box::new(Location { file, line, column }));
         self
+    }
+
+    /// Adds the build id of the module of a function that is known only as `app+0x11d0`.
+    #[must_use]
+    pub fn with_build_id(mut self, build_id: &[u8]) -> Self {
+        self.build_id = build_id.into();
+        self
+    }
+
+    /// The build id of its module, if it was stripped and has no name yet. Otherwise empty.
+    pub fn build_id(&self) -> &[u8] {
+        &self.build_id
     }
 
     /// The name as it was given.
@@ -58,7 +72,9 @@ impl Symbol {
 
 impl PartialEq for Symbol {
     fn eq(&self, other: &Self) -> bool {
-        self.raw_name == other.raw_name && self.location == other.location
+        self.raw_name == other.raw_name
+            && self.location == other.location
+            && self.build_id == other.build_id
     }
 }
 

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use rustc_hash::FxHashMap;
 
-use crate::{LookupError, Symbol, lookup};
+use crate::symbol::Symbol;
 
 /// The names of a log's functions, by id.
 #[derive(Clone, Debug, Default)]
@@ -53,22 +53,6 @@ impl Symbols {
     /// Sets whether [`name`](Self::name) demangles, as it does by default.
     pub fn set_demangle(&mut self, demangle: bool) {
         self.keep_mangled = !demangle;
-    }
-
-    /// The function that a person means by `query`.
-    ///
-    /// That is an id (`7` or `#7`, which needs no symbol), a full name, mangled or not, or a name without its
-    /// outer scopes, parameters, template arguments or return type: `parse` finds `app::parse(int)`. A
-    /// fuller match wins over a shorter one.
-    pub fn find(&self, query: &str) -> Result<u32, LookupError> {
-        lookup::find(self, query)
-    }
-
-    /// The few names that are most like `query`, best first.
-    pub fn nearest(&self, query: &str) -> Vec<String> {
-        lookup::nearest(self, query)
-            .map(|id| self.name(id).into_owned())
-            .collect()
     }
 }
 

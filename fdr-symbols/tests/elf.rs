@@ -141,3 +141,21 @@ fn the_last_address_lies_in_no_function() {
     let code = fdr_symbols::CodeFile::open(&file).unwrap();
     assert_eq!(code.look_up(&[u64::MAX], &[]), [Default::default()]);
 }
+
+#[test]
+fn a_plain_alias_wins_except_in_a_map_which_agrees_with_llvm_xray() {
+    let mut binary = two_functions(2);
+    let aliases = ["first", "malloc", "__libc_malloc"];
+    binary.symbols = aliases.map(|name| (name, 0x1000, 32)).into();
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, binary.build()).unwrap();
+    let code = fdr_symbols::CodeFile::open(&file).unwrap();
+    assert_eq!(
+        code.look_up(&[0x1008], &[])[0].symbol.as_deref(),
+        Some("malloc")
+    );
+    assert_eq!(
+        load(binary.build()).unwrap().symbols().name(1),
+        "__libc_malloc"
+    );
+}

@@ -173,16 +173,6 @@ fn served_by<'a>(file: &CodeFile, modules: &[&'a Module]) -> Result<Vec<&'a Modu
 }
 
 fn other_id(file: &CodeFile, module: &Module) -> String {
-    let in_words = |id: &[u8]| match id {
-        [] => "no build id".to_owned(),
-        _ => id
-            .iter()
-            .fold("build id ".into(), |text, byte| format!("{text}{byte:02x}")),
-    };
-    format!(
-        "it has {}, but the recorded {} had {}",
-        in_words(file.build_id()),
-        module.path.file_name().unwrap_or_default().display(),
-        in_words(&module.build_id)
-    )
+    let name = module.path.file_name().unwrap_or_default();
+    file.describe_mismatch(&name.to_string_lossy(), &module.build_id)
 }

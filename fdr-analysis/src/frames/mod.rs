@@ -26,6 +26,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use fdr_demangle::{is_mangled, is_rust_symbol, original_of_clone};
 use fdr_indexer::{Frame, LogSet, Module};
 pub use fdr_symbols::Line;
 use fdr_symbols::{Symbol, Symbols};
@@ -283,41 +284,4 @@ impl FrameTable {
     pub fn missing(&self) -> &[MissingBinary] {
         &self.missing
     }
-}
-
-fn is_mangled(name: &str) -> bool {
-    name.starts_with("_Z") || name.starts_with("_R")
-}
-
-/// A Rust symbol contains a hash, so equal names always mean the same function.
-fn is_rust_symbol(name: &str) -> bool {
-    let hash = name.len().checked_sub("17h0123456789abcdefE".len());
-    let has_hash = (hash.and_then(|at| name.get(at..))).is_some_and(|end| end.starts_with("17h"));
-    name.starts_with("_R") || name.starts_with("_ZN") && has_hash
-}
-
-/// `parse` for `parse.cold` or `parse.isra.0`, which a compiler made of it.
-fn original_of_clone(symbol: &str) -> &str {
-    const KINDS: [&str; 10] = [
-        "__part",
-        "__uniq",
-        "cold",
-        "constprop",
-        "eh",
-        "isra",
-        "llvm",
-        "lto_priv",
-        "part",
-        "specialized",
-    ];
-    let mut dots = symbol.match_indices('.').map(|(at, _)| at);
-    let suffix = dots.find(|&at| {
-        let mut words = symbol[at + 1..].split('.');
-        let is_number =
-            |word: &str| !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_digit());
-        at > 0
-            && words.next().is_some_and(|word| KINDS.contains(&word))
-            && words.all(|word| KINDS.contains(&word) || is_number(word))
-    });
-    &symbol[..suffix.unwrap_or(symbol.len())]
 }

@@ -1,9 +1,9 @@
 //! The functions at one address, by name, before they are numbered.
 
+use fdr_demangle::original_of_clone;
 use fdr_indexer::{CodeName, Module};
 use fdr_symbols::{Code, Line};
 
-use super::original_of_clone;
 use super::duplicate_names::Origin;
 
 pub(super) struct SiteFunction {

@@ -31,7 +31,7 @@ pub struct Extract {
 impl Extract {
     pub fn run(&self, guard: &Guard) -> Result<()> {
         let output = self.output.open(guard, [self.binary.as_path()])?;
-        let map = InstrumentationMap::load_even_unlinked(&self.binary)
+        let map = InstrumentationMap::load_allowing_object_file(&self.binary)
             .with_context(|| self.binary.display().to_string())?;
         let mut names = self.symbolize.then(|| map.symbols());
         if let Some(names) = &mut names {

@@ -79,6 +79,14 @@ impl Extension<'_> {
                 .u32(line)
                 .bytes(name)
                 .bytes(file),
+            Self::StrippedFunction { id, name, build_id } => {
+                Payload::begin(out, kind::FUNCTION_NAME)
+                    .u32(id)
+                    .u32(0)
+                    .bytes(name)
+                    .bytes(b"")
+                    .bytes(build_id)
+            }
             Self::ThreadName {
                 pid,
                 tid,

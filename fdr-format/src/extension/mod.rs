@@ -89,6 +89,14 @@ pub enum Extension<'a> {
         name: &'a [u8],
         file: &'a [u8],
     },
+    /// A function without a symbol: a name such as `app+0x11d0`, and its module's build id, which is not empty.
+    ///
+    /// It is stored as a [`Self::FunctionName`] with one more field, so that earlier readers get the name.
+    StrippedFunction {
+        id: u32,
+        name: &'a [u8],
+        build_id: &'a [u8],
+    },
     /// A thread's name.
     ThreadName {
         pid: u32,

@@ -1,6 +1,7 @@
 //! The definition of the extensions, in nom.
 
 use nom::Parser;
+use nom::combinator::{complete, opt};
 use nom::multi::length_data;
 use nom::number::complete::{le_u16, le_u32, le_u64};
 
@@ -59,12 +60,17 @@ impl<'a> Extension<'a> {
                     reason,
                 })
                 .parse(input),
-            (VERSION, kind::FUNCTION_NAME) => (le_u32, le_u32, bytes, bytes)
-                .map(|(id, line, name, file)| Self::FunctionName {
-                    id,
-                    line,
-                    name,
-                    file,
+            (VERSION, kind::FUNCTION_NAME) => (le_u32, le_u32, bytes, bytes, opt(complete(bytes)))
+                .map(|(id, line, name, file, build_id)| match build_id {
+                    Some(build_id @ [_, ..]) if file.is_empty() => {
+                        Self::StrippedFunction { id, name, build_id }
+                    }
+                    _ => Self::FunctionName {
+                        id,
+                        line,
+                        name,
+                        file,
+                    },
                 })
                 .parse(input),
             (VERSION, kind::THREAD_NAME) => (le_u32, le_u32, le_u64, bytes)

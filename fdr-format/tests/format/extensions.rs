@@ -138,6 +138,25 @@ fn extensions_read_back_and_refuse_every_cut() {
 }
 
 #[test]
+fn a_stripped_function_is_a_function_name_with_one_more_field() {
+    let (id, name, build_id) = (7, &b"app+0x11d0"[..], b"\x12\x34");
+    let (line, file) = (0, b"");
+    let stripped = Extension::StrippedFunction { id, name, build_id };
+    let (mut payload, mut expected) = (Vec::new(), Vec::new());
+    stripped.encode(&mut payload);
+    Extension::FunctionName {
+        id,
+        line,
+        name,
+        file,
+    }
+    .encode(&mut expected);
+    expected.extend(b"\x02\0\0\0\x12\x34");
+    assert_eq!(payload, expected);
+    assert_eq!(Extension::parse(&payload), Some(Ok(stripped)));
+}
+
+#[test]
 fn any_payload_that_parses_is_written_so_that_it_reads_back() {
     let mut random = fastrand::Rng::with_seed(8);
     let mut kinds = std::collections::HashSet::new();

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use fdr_format::FunctionKind;
-use fdr_symbols::{InstrumentationMap, SledKind, Symbols};
+use fdr_symbols::{InstrumentationMap, SledKind, StrippedNames, Symbols};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Log;
@@ -67,6 +67,13 @@ impl Log {
                 ..Warning::new(WarningKind::MapMismatch, None, message)
             });
         }
+    }
+
+    /// Names the functions that were stripped when they were recorded, and returns whether the binary in `names` is
+    /// one of this log's modules. Call [`StrippedNames::check`] after the last log.
+    pub fn name_stripped(&mut self, names: &StrippedNames) -> bool {
+        let sampled = Vec::from_iter(self.modules().map(|module| module.build_id.clone()));
+        names.apply(self.symbols_mut(), &sampled)
     }
 
     fn sample_functions(&self) -> FxHashSet<(u32, FunctionKind)> {

@@ -150,6 +150,10 @@ impl Tables {
                     },
                 );
             }
+            Extension::StrippedFunction { id, name, build_id } => {
+                let symbol = Symbol::new(text(name)).with_build_id(build_id);
+                self.symbols.insert(id, symbol);
+            }
             Extension::ThreadName {
                 pid,
                 tid,

@@ -98,12 +98,15 @@ impl ReferencedIds {
     ) -> io::Result<()> {
         let mut add = |id, line, name: &[u8], file: &[u8]| {
             let name = &name[..name.len().min(MAX_TEXT_BYTES)];
-            tables.add(&Extension::FunctionName {
-                id,
-                line,
-                name,
-                file,
-            })
+            match &stripped_build_id(ring, id, name) {
+                Some(build_id) => tables.add(&Extension::StrippedFunction { id, name, build_id }),
+                None => tables.add(&Extension::FunctionName {
+                    id,
+                    line,
+                    name,
+                    file,
+                }),
+            }
         };
         for function in ring.names().chain(ring.symbols()) {
             if self.unnamed.is_empty() {
@@ -124,4 +127,11 @@ impl ReferencedIds {
         }
         Ok(())
     }
+}
+
+/// The build id of the function's module, if it has one and `name` is only an address in it, such as `app+0x11d0`.
+fn stripped_build_id(ring: &Ring, id: u32, name: &[u8]) -> Option<Vec<u8>> {
+    name.windows(3).find(|&it| it == b"+0x")?;
+    let [build_id, ..] = ring.modules().find(|it| it.ids().contains(&id))?.texts()?;
+    Some(build_id).filter(|it| !it.is_empty())
 }

@@ -94,7 +94,7 @@ pub fn register(
         path: path.as_os_str().as_bytes(),
         build_id,
         stamp: if needs_stamp {
-            file.stamp.as_flattened()
+            file.stamp.as_bytes()
         } else {
             &[]
         },

@@ -9,7 +9,7 @@ use std::ops::Range;
 use std::rc::{Rc, Weak};
 use std::time::Duration;
 
-use fdr_elf::{FileHeader, Segment, stamp};
+use fdr_elf::{FileHeader, Segment, Stamp};
 use fdr_ring::{Labels, Ring, os};
 use fdr_unwind::{Image, Rule};
 use memmap2::{MmapOptions, MmapRaw};
@@ -176,11 +176,12 @@ impl CodeFile {
             let copy = self.copy()?.borrow();
             let build_id = self.image(&copy).build_id().unwrap_or_default();
             let stamp = match &self.source {
-                Source::File { status, .. } if build_id.is_empty() => &stamp(status)[..],
-                _ => &[],
+                Source::File { status, .. } if build_id.is_empty() => Some(Stamp::of(status)),
+                _ => None,
             };
+            let stamp = stamp.as_ref().map_or(&[][..], Stamp::as_bytes);
             self.source.with_file(|file| self.names.keep_open(file));
-            ring.label(Labels::Code, &[&self.path, build_id, stamp.as_flattened()])
+            ring.label(Labels::Code, &[&self.path, build_id, stamp])
         };
         *self.label.get_or_init(|| add().unwrap_or(0))
     }

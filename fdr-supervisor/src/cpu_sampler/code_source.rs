@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use fdr_elf::{Elf, stamp};
+use fdr_elf::{Elf, Stamp};
 use object::ReadCache;
 
 use super::records::Map;
@@ -111,7 +111,7 @@ impl Source {
             }
         };
         let result = work(file)?;
-        (stamp(&file.metadata().ok()?) == stamp(status)).then_some(result)
+        (Stamp::of(&file.metadata().ok()?) == Stamp::of(status)).then_some(result)
     }
 
     pub fn is_unchanged(&self) -> bool {

@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
-use fdr_elf::Elf;
+use fdr_elf::{Elf, Stamp};
 use fdr_ring::{Holder, Ring};
 use object::ReadCache;
 
@@ -16,24 +16,25 @@ use crate::procfs::{self, RingIdentity};
 /// How many live processes are asked for a file that is not at its path.
 const MAX_PROCESSES: usize = 16;
 
-/// What the ring says of a file.
+/// How the ring identifies a file.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Description {
+pub struct FileKey {
     pub path: Vec<u8>,
     pub build_id: Vec<u8>,
-    /// Nothing, or the end of its [`fdr_elf::Stamp`]: at least its size and time.
+    /// Nothing, or the end of its [`Stamp`]: at least its size and time.
     pub stamp: Vec<u8>,
 }
 
-pub struct Found {
+/// An open file that matches a [`FileKey`].
+pub struct ModuleFile {
     pub file: File,
     /// Whether the program could read it too, so that its names may go into the ring.
-    pub is_the_programs: bool,
+    pub program_can_read: bool,
     /// The root folder of the process through which it was found, which may be a container's.
     pub root: Option<String>,
 }
 
-/// The kernel adds a mark to the path of a file that has none any more.
+/// Removes the ` (deleted)` that the kernel appends to the path of an unlinked file.
 pub fn before_deletion(path: &[u8]) -> &[u8] {
     path.strip_suffix(b" (deleted)").unwrap_or(path)
 }
@@ -66,24 +67,24 @@ pub fn open_regular(path: &Path, is_permitted: impl Fn(&Metadata) -> bool) -> Op
     let found = (place.metadata().ok()).filter(|it| it.is_file() && is_permitted(it))?;
     let file = File::open(format!("/proc/thread-self/fd/{}", place.as_raw_fd()));
     let file = file.or_else(|_| open(libc::O_NONBLOCK)).ok()?;
-    (fdr_elf::stamp(&file.metadata().ok()?) == fdr_elf::stamp(&found)).then_some(file)
+    (Stamp::of(&file.metadata().ok()?) == Stamp::of(&found)).then_some(file)
 }
 
-impl Description {
+impl FileKey {
     pub fn find(
         &self,
         ring: &Ring,
         identity: RingIdentity,
         holder: Option<Holder>,
-    ) -> Option<Found> {
+    ) -> Option<ModuleFile> {
         let member = |pid, namespace| {
             let pid = procfs::live_thread(procfs::translate(pid, namespace)?);
             identity.is_among(&procfs::maps(pid).ok()?).then_some(pid)
         };
         let of_member = |process: &str, link: &str| {
-            Some(Found {
+            Some(ModuleFile {
                 file: self.open(format!("/proc/{process}/{link}").as_ref(), |_| true)?,
-                is_the_programs: true,
+                program_can_read: true,
                 root: Some(format!("/proc/{process}/root")),
             })
         };
@@ -92,8 +93,8 @@ impl Description {
             let file = self.open(OsStr::from_bytes(&path).as_ref(), |it| {
                 may_read(it, identity)
             })?;
-            Some(Found {
-                is_the_programs: is_public(&file, root.as_deref().unwrap_or_default()),
+            Some(ModuleFile {
+                program_can_read: is_public(&file, root.as_deref().unwrap_or_default()),
                 file,
                 root,
             })
@@ -139,20 +140,19 @@ impl Description {
 
     fn fits(&self, file: &File) -> bool {
         // A copy on another device will do.
-        let has_stamp = (file.metadata()).is_ok_and(|it| {
-            self.stamp
-                .ends_with(fdr_elf::stamp(&it)[2..].as_flattened())
-        });
+        let has_stamp =
+            (file.metadata()).is_ok_and(|it| Stamp::of(&it).has_size_and_time_of(&self.stamp));
         (has_stamp || !self.build_id.is_empty())
             && Elf::parse(&ReadCache::new(file)).is_some_and(|it| it.build_id() == self.build_id)
     }
 }
 
-/// The kernel maps the whole file, whose section headers come last.
+/// This process's vDSO, as an ELF file.
 pub fn own_vdso() -> Option<&'static [u8]> {
     use object::NativeEndian as NE;
     use object::read::elf::FileHeader;
-    // SAFETY: the auxiliary vector gives null or the file's header, and the file is never unmapped.
+    // SAFETY: `AT_SYSINFO_EHDR` is null or points to the vDSO's ELF header. The kernel maps that image, up to the end
+    // of its section headers, read-only for the life of the process.
     unsafe {
         let start = libc::getauxval(libc::AT_SYSINFO_EHDR) as *const fdr_elf::FileHeader;
         let header = start.as_ref()?;

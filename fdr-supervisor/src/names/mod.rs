@@ -1,8 +1,8 @@
 //! The one resolver: names the functions of calls and the code of samples, from the files of their modules.
 
 mod files;
-mod kept;
-mod spellings;
+mod matcher;
+mod open_files;
 mod stripped;
 
 use std::borrow::Cow;
@@ -13,40 +13,40 @@ use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use fdr_demangle::abridge;
-use fdr_elf::{Elf, Symbols, WRITER_SECTION};
+use fdr_elf::{Elf, SymbolTable, WRITER_SECTION};
 use fdr_format::extension::Frame;
 use fdr_ring::pattern::Pattern;
 use fdr_ring::snapshot::{CodeName, Resolver};
 use fdr_ring::{Labels, MAX_TEXT_BYTES, ModuleEntry, Placeholder, Ring};
-use files::{Description, Found};
+use files::{FileKey, ModuleFile};
 pub(crate) use files::{before_deletion, own_vdso};
-use kept::KeptFiles;
+pub use matcher::Matcher;
 use object::ReadCache;
-pub use spellings::Matcher;
+use open_files::OpenFiles;
 
 use crate::procfs::RingIdentity;
 
-/// What stands for the path of the kernel's module, which has no file.
+/// The path under which the vDSO is recorded, since it has no file.
 pub const VDSO: &CStr = c"[vdso]";
-/// The name of every function that neither a symbol nor a table for unwinding tells of.
+/// The name of every function that has neither a symbol nor an unwind entry.
 const UNKNOWN: &str = "(unknown function)";
 /// Beyond this, the tables are dropped, and read again when they are needed.
 const MAX_BYTES: usize = 256 << 20;
 
-/// Reads each file when it is first asked about.
+/// Resolves function ids and frames to symbols. It reads each file when it is first asked about.
 pub struct Names<'a> {
     ring: Ring<'a>,
     identity: RingIdentity,
-    /// By a module's first id, its file from when it was announced until it has been read.
-    held: Mutex<HashMap<u32, Found>>,
-    kept: Mutex<KeptFiles>,
+    /// The files of modules that are registered but not yet read, by their first ids.
+    held: Mutex<HashMap<u32, ModuleFile>>,
+    open_files: Mutex<OpenFiles>,
     tables: Mutex<Tables>,
 }
 
 #[derive(Default)]
 struct Tables {
-    files: HashMap<Description, Option<Arc<Symbols>>>,
-    labels: HashMap<u16, Option<Arc<Symbols>>>,
+    files: HashMap<FileKey, Option<Arc<SymbolTable>>>,
+    labels: HashMap<u16, Option<Arc<SymbolTable>>>,
     /// By their first ids.
     modules: BTreeMap<u32, Option<Arc<Functions>>>,
     bytes: usize,
@@ -54,22 +54,25 @@ struct Tables {
 
 /// A module's functions, in the order of their ids.
 struct Functions {
-    symbols: Arc<Symbols>,
+    symbols: Arc<SymbolTable>,
     /// Whether the program could read them too.
-    is_the_programs: bool,
+    program_can_read: bool,
     file_name: String,
     addresses: Vec<u64>,
-    /// Those that follow, which have only names.
-    others: Vec<String>,
+    /// The names for the remaining ids: GOT entries, PLT stubs and [`UNKNOWN`].
+    imports: Vec<String>,
 }
 
 impl Functions {
     fn name(&self, index: usize) -> Option<Cow<'_, str>> {
         let Some(&address) = self.addresses.get(index) else {
-            return self.others.get(index - self.addresses.len()).map(Cow::from);
+            return self
+                .imports
+                .get(index - self.addresses.len())
+                .map(Cow::from);
         };
         let nameless = || format!("{}+{address:#x}", self.file_name).into();
-        Some((self.symbols.function_at(address)).map_or_else(nameless, |(.., name)| name))
+        Some((self.symbols.function_at(address)).map_or_else(nameless, |it| it.name))
     }
 }
 
@@ -77,9 +80,9 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn describe(module: ModuleEntry) -> Option<Description> {
+fn key_of(module: ModuleEntry) -> Option<FileKey> {
     let [build_id, stamp, path] = module.texts()?;
-    Some(Description {
+    Some(FileKey {
         path,
         build_id,
         stamp,
@@ -87,7 +90,7 @@ fn describe(module: ModuleEntry) -> Option<Description> {
 }
 
 impl<'a> Names<'a> {
-    /// `file` is the ring's.
+    /// `file` is the file that holds `ring`.
     pub fn new(ring: Ring<'a>, file: &File) -> io::Result<Self> {
         RingIdentity::of(file).map(|identity| Self::with_identity(ring, identity))
     }
@@ -97,7 +100,7 @@ impl<'a> Names<'a> {
             ring,
             identity,
             held: Mutex::default(),
-            kept: Mutex::default(),
+            open_files: Mutex::default(),
             tables: Mutex::default(),
         }
     }
@@ -106,9 +109,9 @@ impl<'a> Names<'a> {
         self.identity
     }
 
-    fn find(&self, module: ModuleEntry) -> Option<Found> {
+    fn find(&self, module: ModuleEntry) -> Option<ModuleFile> {
         let holder = (!module.is_admitted()).then(|| module.holder());
-        describe(module)?.find(&self.ring, self.identity, holder)
+        key_of(module)?.find(&self.ring, self.identity, holder)
     }
 
     /// Opens a module's file, which may then be deleted.
@@ -121,17 +124,17 @@ impl<'a> Names<'a> {
         }
     }
 
-    /// For a file whose code may be sampled. An embedded recorder must not, since the descriptors are the program's.
+    /// Keeps a file open for naming samples. An embedded recorder does not, since that would use up the program's descriptors.
     pub(crate) fn keep_open(&self, file: &File) -> Option<()> {
-        lock(&self.kept).add(file)
+        lock(&self.open_files).add(file)
     }
 
     /// Whether a module's names may be copied into the ring.
     pub(crate) fn are_the_programs(&self, module: ModuleEntry) -> bool {
-        self.functions(module).is_some_and(|it| it.is_the_programs)
+        self.functions(module).is_some_and(|it| it.program_can_read)
     }
 
-    /// For a module that has just been held.
+    /// Whether a module embeds `fdr-writer`. Call it right after [`Self::hold`].
     pub(crate) fn embeds_writer(&self, module: ModuleEntry) -> bool {
         lock(&self.held)
             .get(&module.first_id())
@@ -151,12 +154,12 @@ impl<'a> Names<'a> {
         {
             return known.clone();
         }
-        let read = |found: Found| {
-            let (data, description) = (ReadCache::new(&found.file), describe(module)?);
+        let read = |found: ModuleFile| {
+            let (data, key) = (ReadCache::new(&found.file), key_of(module)?);
             let elf = Elf::parse(&data)?;
-            let (addresses, others) = if module.has_hooks() {
+            let (addresses, imports) = if module.has_hooks() {
                 let mut hooked = elf.hooked_functions();
-                // Earlier releases gave no ids to stubs.
+                // Rings of earlier releases have no ids for stubs.
                 if hooked.ids() != module.ids().len() {
                     hooked.stubs.clear();
                 }
@@ -167,17 +170,17 @@ impl<'a> Names<'a> {
                 (elf.functions_with_sleds()?, Vec::new())
             };
             // A stripped copy has the same build id, but may list other functions.
-            (addresses.len() + others.len() == module.ids().len()).then_some(())?;
-            let path = files::before_deletion(&description.path);
-            let (symbols, is_the_programs) =
+            (addresses.len() + imports.len() == module.ids().len()).then_some(())?;
+            let path = files::before_deletion(&key.path);
+            let (symbols, program_can_read) =
                 stripped::all_symbols(&elf, &found, path, self.identity);
             let file_name = path.rsplit(|&byte| byte == b'/').next()?;
             Some(Arc::new(Functions {
                 file_name: String::from_utf8_lossy(file_name).into(),
-                symbols: tables.keep(description, Some(symbols))?,
-                is_the_programs,
+                symbols: tables.keep(key, Some(symbols))?,
+                program_can_read,
                 addresses,
-                others,
+                imports,
             }))
         };
         let functions = held.or_else(|| self.find(module)).and_then(read);
@@ -210,7 +213,7 @@ impl<'a> Names<'a> {
         }
     }
 
-    /// Those of `patterns` that match none of the functions that are `wanted`.
+    /// Those of `patterns` that match no function for which `is_wanted` holds.
     pub fn unmatched<'p>(
         &self,
         patterns: impl Iterator<Item = &'p Pattern>,
@@ -229,54 +232,57 @@ impl<'a> Names<'a> {
         Some(fdr_demangle::demangle(&raw).unwrap_or(raw))
     }
 
-    fn symbols_of_label(&self, label: u16) -> Option<Arc<Symbols>> {
+    fn symbols_of_label(&self, label: u16) -> Option<Arc<SymbolTable>> {
         let mut tables = lock(&self.tables);
         if let Some(known) = tables.labels.get(&label) {
             return known.clone();
         }
         let [path, build_id, stamp] = self.ring.label_texts(Labels::Code, label)?;
-        let description = Description {
+        let key = FileKey {
             path,
             build_id,
             stamp,
         };
-        let symbols = tables.files.get(&description).cloned().unwrap_or_else(|| {
-            match self.read_symbols(&description) {
-                None => tables.of_same_build(&description),
-                symbols => tables.keep(description, symbols),
-            }
-        });
+        let symbols =
+            tables
+                .files
+                .get(&key)
+                .cloned()
+                .unwrap_or_else(|| match self.read_symbols(&key) {
+                    None => tables.of_same_build(&key),
+                    symbols => tables.keep(key, symbols),
+                });
         tables.labels.insert(label, symbols.clone());
         symbols
     }
 
-    fn read_symbols(&self, file: &Description) -> Option<Symbols> {
+    fn read_symbols(&self, file: &FileKey) -> Option<SymbolTable> {
         if file.path == VDSO.to_bytes() {
             let elf = Elf::parse(files::own_vdso()?)?;
             return (elf.build_id() == file.build_id).then(|| elf.symbols());
         }
-        let found =
-            (file.find(&self.ring, self.identity, None)).or_else(|| lock(&self.kept).find(file))?;
+        let found = (file.find(&self.ring, self.identity, None))
+            .or_else(|| lock(&self.open_files).find(file))?;
         let data = ReadCache::new(&found.file);
         Some(stripped::all_symbols(&Elf::parse(&data)?, &found, &file.path, self.identity).0)
     }
 }
 
 impl Tables {
-    /// A module's symbols outlast its file.
-    fn of_same_build(&self, wanted: &Description) -> Option<Arc<Symbols>> {
-        let is_same = |it: &Description| {
+    /// The symbols already read for the same build, which serve once the file is gone.
+    fn of_same_build(&self, wanted: &FileKey) -> Option<Arc<SymbolTable>> {
+        let is_same = |it: &FileKey| {
             it.build_id == wanted.build_id && (!it.build_id.is_empty() || it.stamp == wanted.stamp)
         };
         let mut same = self.files.iter().filter(|(it, _)| is_same(it));
         same.find_map(|(_, symbols)| symbols.clone())
     }
 
-    fn keep(&mut self, file: Description, symbols: Option<Symbols>) -> Option<Arc<Symbols>> {
+    fn keep(&mut self, file: FileKey, symbols: Option<SymbolTable>) -> Option<Arc<SymbolTable>> {
         if self.bytes > MAX_BYTES {
             *self = Self::default();
         }
-        self.bytes += symbols.as_ref().map_or(0, Symbols::bytes);
+        self.bytes += symbols.as_ref().map_or(0, SymbolTable::bytes);
         let symbols = symbols.map(Arc::new);
         self.files.insert(file, symbols.clone());
         symbols
@@ -302,11 +308,11 @@ impl Resolver for Names<'_> {
                 name: name.into(),
             });
         };
-        let (start, size, name) = symbols.function_at(frame.address())?;
+        let function = symbols.function_at(frame.address())?;
         Some(CodeName {
-            start: Frame::new(label, start),
-            size,
-            name: abridge(&name, MAX_TEXT_BYTES).into(),
+            start: Frame::new(label, function.address),
+            size: function.size,
+            name: abridge(&function.name, MAX_TEXT_BYTES).into(),
         })
     }
 }

@@ -4,22 +4,22 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use fdr_elf::{DebugFiles, Elf, Symbols};
+use fdr_elf::{DebugFiles, Elf, SymbolTable};
 use object::{ReadCache, ReadRef};
 
-use super::files::{self, Found};
+use super::files::{self, ModuleFile};
 use crate::procfs::RingIdentity;
 
 /// The symbols of `binary`, which was `found` for `path`, and whether the program could read them too.
 pub fn all_symbols<'d, R: ReadRef<'d>>(
     binary: &Elf<'d, R>,
-    found: &Found,
+    found: &ModuleFile,
     path: &[u8],
     identity: RingIdentity,
-) -> (Symbols, bool) {
+) -> (SymbolTable, bool) {
     let own = binary.symbols();
     if !binary.is_stripped() {
-        return (own, found.is_the_programs);
+        return (own, found.program_can_read);
     }
     let path = Path::new(OsStr::from_bytes(files::before_deletion(path)));
     let separate = |root: &str| {
@@ -40,7 +40,7 @@ pub fn all_symbols<'d, R: ReadRef<'d>>(
         .or_else(|| separate(""))
         .or_else(inside);
     match more {
-        Some((more, is_public)) => (more.join(own), is_public && found.is_the_programs),
-        None => (own, found.is_the_programs),
+        Some((more, is_public)) => (more.join(own), is_public && found.program_can_read),
+        None => (own, found.program_can_read),
     }
 }

@@ -7,16 +7,16 @@ use std::path::{Path, PathBuf};
 use fdr_elf::DebugFiles;
 use object::Object;
 
-use super::{Data, Elf, data};
+use super::file::{Data, Elf, data, native};
 
 fn search(folders: &[PathBuf]) -> DebugFiles<'_> {
     let open = &|path: &Path| path.is_file().then(|| File::open(path).ok())?;
     DebugFiles { folders, open }
 }
 
-/// The debug file of the binary at `path`, or else the one inside it, which lacks the exported symbols.
+/// The debug file of the binary at `path`, or else the one in its `.gnu_debugdata`.
 pub(super) fn find(elf: &Elf<'_>, path: &Path, folders: &[PathBuf]) -> Option<(PathBuf, Data)> {
-    let binary = fdr_elf::Elf::parse(elf.data())?;
+    let binary = native(elf).ok()?;
     let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
     match search(folders).find(&binary, &path) {
         Some((path, file)) => Some((path, data(file))),

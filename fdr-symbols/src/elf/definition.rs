@@ -4,13 +4,13 @@ use std::path::{Component, PathBuf};
 
 use addr2line::gimli::{self, AttributeValue, UnitOffset};
 
-use super::qualified::{MOST_STEPS, Unit};
+use super::qualified::{MAX_STEPS, Unit};
 
 /// The file and line of the function at `offset`, which may be an inlined or out-of-line copy.
 /// An entry inherits what it leaves out from the one that it refers to.
 pub(super) fn find(unit: Unit<'_, '_>, mut offset: UnitOffset) -> Option<(String, u32)> {
     let mut line = None;
-    for _ in 0..MOST_STEPS {
+    for _ in 0..MAX_STEPS {
         let entry = unit.entry(offset).ok()?;
         line = line.or_else(|| entry.attr_value(gimli::DW_AT_decl_line)?.udata_value());
         if let Some(AttributeValue::FileIndex(file)) = entry.attr_value(gimli::DW_AT_decl_file) {

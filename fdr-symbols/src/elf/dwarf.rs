@@ -10,13 +10,14 @@ use addr2line::gimli::{DwarfSections, EndianSlice, LittleEndian, SectionId};
 use object::{CompressionFormat, Object, ObjectSection};
 use rustc_hash::FxHashSet;
 
-use super::qualified::{Outlines, is_cpp};
-use super::{Elf, definition};
-use crate::{Line, Scope};
+use super::definition;
+use super::file::Elf;
+use super::qualified::{ScopeTrees, is_cpp};
+use crate::code::{Line, Scope};
 
 /// A compressed section that claims to be larger than these allow counts as damaged.
 const EXPANSION_ALLOWANCE: u64 = 16 << 20;
-const HIGHEST_RATIO: u64 = 100;
+const MAX_RATIO: u64 = 100;
 
 /// The paths seen so far, which lines share.
 pub(super) type Files = FxHashSet<Arc<str>>;
@@ -57,7 +58,7 @@ impl Lines<'_> {
         &self,
         address: u64,
         files: &mut Files,
-        outlines: &mut Outlines,
+        scope_trees: &mut ScopeTrees,
     ) -> Option<Vec<Scope>> {
         let address = searchable(address)?;
         let mut frames = self.0.find_frames(address).skip_all_loads().ok()?;
@@ -70,7 +71,7 @@ impl Lines<'_> {
                 let full = frame
                     .dw_die_offset
                     .filter(|_| is_bare)
-                    .and_then(|offset| outlines.name(unit?, offset));
+                    .and_then(|offset| scope_trees.name(unit?, offset));
                 Some(full.filter(|full| full.ends_with(&name)).unwrap_or(name))
             });
             let line = (frame.location)
@@ -119,9 +120,9 @@ fn section<'a>(elf: &Elf<'a>, id: SectionId) -> Option<Cow<'a, [u8]>> {
         CompressionFormat::Zstandard => Box::new(zstd::Decoder::with_buffer(stored.data).ok()?),
         _ => return None,
     };
-    let most =
-        (EXPANSION_ALLOWANCE + stored.data.len() as u64 * HIGHEST_RATIO).min(u32::MAX.into());
-    if stored.uncompressed_size > most {
+    let max_size =
+        (EXPANSION_ALLOWANCE + stored.data.len() as u64 * MAX_RATIO).min(u32::MAX.into());
+    if stored.uncompressed_size > max_size {
         return None;
     }
     let mut bytes = Vec::new();

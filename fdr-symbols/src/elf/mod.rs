@@ -3,61 +3,39 @@
 pub(crate) mod debug_file;
 mod definition;
 mod dwarf;
+mod file;
 pub(crate) mod object_file;
 mod qualified;
 mod sleds;
-mod symbol_table;
 
-use std::io::{Read, Seek};
 use std::path::{Path, PathBuf};
 
-use object::read::elf::ElfFile64;
-use object::{FileKind, LittleEndian, Object, ObjectKind, ReadCache, ReadRef};
+use fdr_elf::{MAP_SECTION, SymbolTable};
+use object::Object;
 
-use crate::{Code, Error, Sled, Symbol, Symbols};
-use symbol_table::SymbolTable;
+use crate::code::Code;
+use crate::error::Error;
+use crate::sled::Sled;
+use crate::symbol::Symbol;
+use crate::symbols::Symbols;
+pub(crate) use file::{Data, data};
+use file::{Elf, native, parse};
 
-pub(crate) trait ReadSeek: Read + Seek {}
-
-impl<T: Read + Seek> ReadSeek for T {}
-
-/// The bytes of a binary, read on demand.
-pub(crate) type Data = ReadCache<Box<dyn ReadSeek>>;
-
-type Elf<'a> = ElfFile64<'a, LittleEndian, &'a Data>;
-
-pub(crate) fn data(reader: impl ReadSeek + 'static) -> Data {
-    ReadCache::new(Box::new(reader))
-}
-
-fn damaged(cause: impl ToString) -> Error {
-    Error::DamagedElf {
-        cause: cause.to_string(),
-    }
-}
-
-fn parse(data: &Data) -> Result<Elf<'_>, Error> {
-    const BYTE_ORDER_OFFSET: u64 = 5;
-    const BIG_ENDIAN: &[u8] = &[2];
-    let not_a_map = |found| Err(Error::NotAMap { found });
-    if FileKind::parse(data) == Ok(FileKind::Elf32)
-        || data.read_bytes_at(BYTE_ORDER_OFFSET, 1) == Ok(BIG_ENDIAN)
-    {
-        return not_a_map("a 32-bit or big-endian binary, which fdr cannot read");
-    }
-    let elf = Elf::parse(data).map_err(damaged)?;
-    match elf.kind() {
-        ObjectKind::Relocatable => not_a_map("an object file, which has no ids until it is linked"),
-        ObjectKind::Core => not_a_map("a core dump"),
-        _ => Ok(elf),
-    }
+/// A binary's function symbols, with those of its debug file.
+#[derive(Default)]
+pub(crate) struct Functions {
+    pub table: SymbolTable,
+    /// Only the exported symbols were found.
+    pub is_stripped: bool,
+    pub has_sleds: bool,
 }
 
 /// The first sled of each function.
-fn functions(sleds: &[Sled]) -> impl Iterator<Item = &Sled> {
+fn first_sleds(sleds: &[Sled]) -> impl Iterator<Item = &Sled> {
     sleds.chunk_by(|a, b| a.id == b.id).map(|run| &run[0])
 }
 
+/// The sleds of a linked binary, and their functions under the names that `llvm-xray` gives them.
 pub(crate) fn read(data: &Data, path: &Path) -> Result<(Vec<Sled>, Symbols), Error> {
     let elf = parse(data)?;
     let sleds = sleds::read(&elf)?;
@@ -66,12 +44,12 @@ pub(crate) fn read(data: &Data, path: &Path) -> Result<(Vec<Sled>, Symbols), Err
         .then(|| debug_file::find(&elf, path, &[]))
         .flatten();
     let separate = separate.as_ref().and_then(|(_, data)| parse(data).ok());
-    let table = SymbolTable::read(separate.as_ref().unwrap_or(&elf)).map_err(damaged)?;
-    let exported = separate.as_ref().and_then(|_| SymbolTable::read(&elf).ok());
-    let name = |address| (table.name(address)).or_else(|| exported.as_ref()?.name(address));
-    let symbols = functions(&sleds)
-        .map(|sled| match name(sled.function) {
-            Some(name) => (sled.id, Symbol::new(name)),
+    let table = native(separate.as_ref().unwrap_or(&elf))?.symbols_as_llvm();
+    let exported = separate.and_then(|_| Some(native(&elf).ok()?.symbols_as_llvm()));
+    let function = |at| (table.function_at(at)).or_else(|| exported.as_ref()?.function_at(at));
+    let symbols = first_sleds(&sleds)
+        .map(|sled| match function(sled.function) {
+            Some(found) => (sled.id, Symbol::new(found.name)),
             None => (sled.id, Symbol::unnamed(sled.function)),
         })
         .collect();
@@ -89,10 +67,12 @@ pub(crate) fn add_locations(data: &Data, path: &Path, sleds: &[Sled], symbols: &
     let elf = separate.as_ref().unwrap_or(&elf);
     let sections = dwarf::Sections::read(elf);
     let lines = sections.lines(None);
-    let table = SymbolTable::read(elf).ok();
-    for sled in functions(sleds) {
+    let table = native(elf)
+        .map(|it| it.symbols_as_llvm())
+        .unwrap_or_default();
+    for sled in first_sleds(sleds) {
         let from_dwarf = lines.as_ref().and_then(|lines| lines.find(sled.function));
-        let from_table = || Some((table.as_ref()?.file(sled.function)?, 0, 0));
+        let from_table = || Some((table.source_file_at(sled.function)?.into(), 0, 0));
         if let Some((file, line, column)) = from_dwarf.or_else(from_table)
             && let Some(symbol) = symbols.get(sled.id)
         {
@@ -102,43 +82,30 @@ pub(crate) fn add_locations(data: &Data, path: &Path, sleds: &[Sled], symbols: &
 }
 
 pub(crate) fn build_id(data: &Data) -> Result<Vec<u8>, Error> {
-    let id = parse(data)?.build_id().map_err(damaged)?;
-    Ok(id.unwrap_or_default().to_vec())
+    Ok(native(&parse(data)?)?.debug_build_id().into())
 }
 
-/// The better table comes first. That in `.gnu_debugdata` lacks what the binary exports.
-fn symbol_tables<'a>(elf: &Elf<'a>, debug: Option<&Elf<'a>>) -> Vec<SymbolTable<'a>> {
-    let files = debug.into_iter().chain([elf]);
-    files.filter_map(|it| SymbolTable::read(it).ok()).collect()
+/// Both tables count, because the one in `.gnu_debugdata` lacks what the binary exports.
+fn symbol_table(elf: &Elf<'_>, debug: Option<&Elf<'_>>) -> Result<SymbolTable, Error> {
+    let own = native(elf)?.symbols();
+    Ok(match debug {
+        Some(debug) => native(debug)?.symbols().join(own),
+        None => own,
+    })
 }
 
-pub(crate) fn functions_starting_at(
-    data: &Data,
-    path: &Path,
-    addresses: &[u64],
-) -> Option<Vec<String>> {
-    let elf = parse(data).ok()?;
+pub(crate) fn functions(data: &Data, path: &Path, folders: &[PathBuf]) -> Result<Functions, Error> {
+    let elf = parse(data)?;
     let is_stripped = elf.symbol_table().is_none();
     let separate = is_stripped
-        .then(|| debug_file::find(&elf, path, &[]))
+        .then(|| debug_file::find(&elf, path, folders))
         .flatten();
     let separate = separate.as_ref().and_then(|(_, data)| parse(data).ok());
-    let tables = symbol_tables(&elf, separate.as_ref());
-    let name = |&address| {
-        Some(
-            tables
-                .iter()
-                .find_map(|it| it.name_of_start(address))?
-                .into(),
-        )
-    };
-    addresses.iter().map(name).collect()
-}
-
-/// Whether the file's own table has a function with one of these symbols.
-pub(crate) fn defines_any(data: &Data, symbols: &std::collections::HashSet<&str>) -> Option<bool> {
-    let table = SymbolTable::read(&parse(data).ok()?).ok()?;
-    Some(table.names().any(|name| symbols.contains(&*name)))
+    Ok(Functions {
+        table: symbol_table(&elf, separate.as_ref())?,
+        is_stripped: is_stripped && separate.is_none(),
+        has_sleds: elf.section_by_name(MAP_SECTION).is_some(),
+    })
 }
 
 /// What the binary, or its separate debug file, says about each address.
@@ -164,16 +131,14 @@ pub(crate) fn look_up(
     let supplement = supplement.as_ref().map(dwarf::Sections::read);
     let sections = dwarf::Sections::read(debug);
     let lines = sections.lines(supplement.as_ref());
-    let tables = symbol_tables(&elf, separate.as_ref().map(|(_, debug)| debug));
+    let table = symbol_table(&elf, separate.as_ref().map(|(_, debug)| debug))?;
     let mut files = dwarf::Files::default();
-    let mut outlines = qualified::Outlines::default();
+    let mut scope_trees = qualified::ScopeTrees::default();
     let code = |&address: &u64| Code {
-        symbol: (tables.iter())
-            .find_map(|table| table.name(address))
-            .map(Into::into),
+        symbol: table.function_at(address).map(|it| it.name.into()),
         scopes: lines
             .as_ref()
-            .and_then(|lines| lines.scopes(address, &mut files, &mut outlines))
+            .and_then(|lines| lines.scopes(address, &mut files, &mut scope_trees))
             .unwrap_or_default(),
     };
     Ok(addresses.iter().map(code).collect())

@@ -1,11 +1,12 @@
 //! Reads the sleds of an object file. It has a map for each function, whose addresses are still relocations.
 
+use fdr_elf::{MAP_SECTION, MapEntry};
 use object::{Object, ObjectKind, ObjectSection, ObjectSymbol, RelocationTarget};
 use object::{SectionIndex, SymbolKind};
 use rustc_hash::FxHashMap;
 
-use super::sleds::{self, ENTRY_LEN};
-use super::{Data, Elf, damaged};
+use super::file::{Data, Elf, damaged};
+use super::sleds;
 use crate::{Error, Sled, Symbol, Symbols};
 
 /// A section, and an offset in it.
@@ -22,7 +23,7 @@ fn read_maps(elf: &Elf<'_>) -> Result<(Vec<Sled>, Symbols), Error> {
     let functions =
         FxHashMap::from_iter(functions.map(|it| ((it.section_index(), it.address()), it)));
     let (mut sleds, mut symbols, mut last) = (Vec::<Sled>::new(), Symbols::default(), None);
-    for map in elf.sections().filter(|it| it.name() == Ok(sleds::SECTION)) {
+    for map in elf.sections().filter(|it| it.name() == Ok(MAP_SECTION)) {
         // Whether it is absolute or relative to its field, a relocation names the same place.
         let targets = map.relocations().filter_map(|(field, relocation)| {
             let RelocationTarget::Symbol(index) = relocation.target() else {
@@ -33,11 +34,13 @@ fn read_maps(elf: &Elf<'_>) -> Result<(Vec<Sled>, Symbols), Error> {
             Some((field, (symbol.section_index(), offset)))
         });
         let targets: FxHashMap<u64, Place> = targets.collect();
-        let (file_offset, entries) = sleds::entries(&map)?;
-        for (entry, offset) in entries.iter().zip((0u64..).step_by(ENTRY_LEN)) {
+        let (file_offset, bytes) = sleds::contents(&map)?;
+        for (mut entry, offset) in
+            MapEntry::parse_all(bytes, 0).zip((0u64..).step_by(MapEntry::BYTES))
+        {
             let at = file_offset + offset;
             let [Some(&(_, address)), Some(&function)] =
-                [0, 8].map(|field| targets.get(&(offset + field)))
+                MapEntry::ADDRESS_FIELDS.map(|field| targets.get(&(offset + field as u64)))
             else {
                 return Err(damaged(format!("the sled at byte {at} has no relocation")));
             };
@@ -50,7 +53,8 @@ fn read_maps(elf: &Elf<'_>) -> Result<(Vec<Sled>, Symbols), Error> {
                     name.map_or_else(|| Symbol::unnamed(function.1), Symbol::new),
                 );
             }
-            sleds.push(sleds::decode(entry, at, id, [address, function.1])?);
+            (entry.address, entry.function) = (address, function.1);
+            sleds.push(sleds::validate(entry, at, id)?);
         }
     }
     if sleds.is_empty() {

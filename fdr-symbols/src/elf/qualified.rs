@@ -12,32 +12,32 @@ type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 pub(super) type Unit<'u, 'a> = gimli::UnitRef<'u, Bytes<'a>>;
 type Entry<'a> = gimli::DebuggingInformationEntry<Bytes<'a>>;
 
-/// The references of a damaged file may run in a circle.
-pub(super) const MOST_STEPS: usize = 64;
+/// The references of a damaged file may form a cycle.
+pub(super) const MAX_STEPS: usize = 64;
 
 #[derive(Clone, Copy, Default)]
-struct Place {
+struct Node {
     parent: Option<UnitOffset>,
     /// For a type without a name, its number among those of its parent.
     number: u32,
 }
 
-/// Where the namespaces, types and functions of a unit lie.
-type Outline = FxHashMap<UnitOffset, Place>;
+/// How the namespaces, types and functions of a unit are nested.
+type ScopeTree = FxHashMap<UnitOffset, Node>;
 
-/// The outlines of the units seen so far, by where each begins.
+/// The scope trees of the units seen so far, by where each begins.
 #[derive(Default)]
-pub(super) struct Outlines(FxHashMap<gimli::UnitSectionOffset, Outline>);
+pub(super) struct ScopeTrees(FxHashMap<gimli::UnitSectionOffset, ScopeTree>);
 
-impl Outlines {
+impl ScopeTrees {
     /// The name of the function at `offset` with the scopes around it, if it is declared in this unit.
     pub(super) fn name(&mut self, unit: Unit<'_, '_>, mut offset: UnitOffset) -> Option<String> {
-        let outline = self
+        let scope_tree = self
             .0
             .entry(unit.header.offset())
-            .or_insert_with(|| outline(unit));
+            .or_insert_with(|| scope_tree(unit));
         let mut parts = Vec::new();
-        for _ in 0..MOST_STEPS {
+        for _ in 0..MAX_STEPS {
             let entry = unit.entry(offset).ok()?;
             if let Some(mangled) = text(unit, &entry, gimli::DW_AT_linkage_name) {
                 parts.push(Symbol::new(mangled).name().to_owned());
@@ -48,13 +48,13 @@ impl Outlines {
                 Some(AttributeValue::UnitRef(origin)) => offset = origin,
                 Some(_) => return None,
                 None => {
-                    let place = outline.get(&offset)?;
+                    let node = scope_tree.get(&offset)?;
                     parts.push(match text(unit, &entry, gimli::DW_AT_name) {
                         Some(name) => name,
-                        None if place.number == 0 => "(anonymous namespace)".into(),
-                        None => format!("{{unnamed#{}}}", place.number),
+                        None if node.number == 0 => "(anonymous namespace)".into(),
+                        None => format!("{{unnamed#{}}}", node.number),
                     });
-                    let Some(parent) = place.parent else { break };
+                    let Some(parent) = node.parent else { break };
                     offset = parent;
                 }
             }
@@ -75,8 +75,8 @@ fn text<'a>(unit: Unit<'_, 'a>, entry: &Entry<'a>, attribute: DwAt) -> Option<St
     Some(bytes.to_string_lossy().into_owned())
 }
 
-fn outline(unit: Unit<'_, '_>) -> Outline {
-    let (mut outline, mut entries) = (Outline::default(), unit.entries());
+fn scope_tree(unit: Unit<'_, '_>) -> ScopeTree {
+    let (mut scope_tree, mut entries) = (ScopeTree::default(), unit.entries());
     let mut around: Vec<(isize, UnitOffset)> = Vec::new();
     let mut unnamed = FxHashMap::<Option<UnitOffset>, u32>::default();
     while let Ok(Some(entry)) = entries.next_dfs() {
@@ -92,14 +92,14 @@ fn outline(unit: Unit<'_, '_>) -> Outline {
             _ => continue,
         };
         let parent = around.last().map(|&(_, offset)| offset);
-        let mut place = Place { parent, number: 0 };
+        let mut node = Node { parent, number: 0 };
         if is_type && entry.attr(gimli::DW_AT_name).is_none() {
             let so_far = unnamed.entry(parent).or_default();
             *so_far += 1;
-            place.number = *so_far;
+            node.number = *so_far;
         }
-        outline.insert(entry.offset(), place);
+        scope_tree.insert(entry.offset(), node);
         around.push((entry.depth(), entry.offset()));
     }
-    outline
+    scope_tree
 }

@@ -8,12 +8,16 @@ const PROGBITS: u32 = 1;
 const SYMTAB: u32 = 2;
 const STRTAB: u32 = 3;
 const RELA: u32 = 4;
+const NOTE: u32 = 7;
 const DYNSYM: u32 = 11;
+const ALLOC: u64 = 2;
 
 #[derive(Default)]
 pub struct Binary {
     pub machine: u16,
     pub map: Vec<u8>,
+    /// A multiple of four bytes.
+    pub build_id: &'static [u8],
     /// Name, address and size.
     pub symbols: Vec<(&'static str, u64, u64)>,
     pub exported: Vec<(&'static str, u64, u64)>,
@@ -69,8 +73,16 @@ impl Binary {
             (string(".strtab"), STRTAB, 0u32, Vec::new()),
             (string(".dynsym"), DYNSYM, 1, exported),
             (string(".rela.dyn"), RELA, 2, relocations.collect()),
-            (string("xray_instr_map"), PROGBITS, 0, self.map.clone()),
         ];
+        if !self.map.is_empty() {
+            sections.push((string("xray_instr_map"), PROGBITS, 0, self.map.clone()));
+        }
+        if !self.build_id.is_empty() {
+            // The sizes of the name and the id, and the type NT_GNU_BUILD_ID.
+            let head = [4, self.build_id.len() as u32, 3].map(u32::to_le_bytes);
+            let note = [head.as_flattened(), b"GNU\0", self.build_id].concat();
+            sections.push((string(".note.gnu.build-id"), NOTE, 0, note));
+        }
         if !self.symbols.is_empty() {
             sections.push((string(".symtab"), SYMTAB, 1, symbols));
         }
@@ -92,7 +104,7 @@ impl Binary {
             let size = content.len() as u64;
             file.extend([*name, *kind].map(u32::to_le_bytes).concat());
             file.extend(
-                [0, MAP_ADDRESS, offset, size]
+                [ALLOC, MAP_ADDRESS, offset, size]
                     .map(u64::to_le_bytes)
                     .concat(),
             );

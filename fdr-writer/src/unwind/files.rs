@@ -91,18 +91,16 @@ fn mapped_path<'a>(module: &Module, buffer: &'a mut [u8]) -> Option<&'a CStr> {
     CStr::from_bytes_until_nul(buffer).ok()
 }
 
-/// What [`fdr_elf::stamp`] gives for the file of a module without a build id. `std::fs` may allocate.
+/// What [`Stamp::of`] gives for the file of a module without a build id. `std::fs` may allocate.
 #[allow(clippy::unnecessary_cast, reason = "the types depend on the target")]
 fn stamp(module: &Module, path: &CStr) -> Option<Stamp> {
     module.image.build_id().is_none().then_some(())?;
     let file = rustix::fs::stat(path).ok()?;
-    let (seconds, nanoseconds) = (file.st_mtime as u64, file.st_mtime_nsec as u64);
-    let parts = [
+    let modified = (file.st_mtime as i64, file.st_mtime_nsec as i64);
+    Some(Stamp::new(
         file.st_dev as u64,
         file.st_ino as u64,
         file.st_size as u64,
-        seconds,
-        nanoseconds,
-    ];
-    Some(parts.map(u64::to_le_bytes))
+        modified,
+    ))
 }

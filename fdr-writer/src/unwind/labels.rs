@@ -31,7 +31,7 @@ impl Module {
     fn add_label(&self, recorder: &Recorder) -> Option<u16> {
         let build_id = self.image.build_id().unwrap_or_default();
         files::with(self, |path, stamp| {
-            let stamp = stamp.as_ref().map_or(&[][..], |it| it.as_flattened());
+            let stamp = stamp.as_ref().map_or(&[][..], |it| it.as_bytes());
             (recorder.ring_with_samples()).label(Labels::Code, &[path.to_bytes(), build_id, stamp])
         })
     }

@@ -64,6 +64,14 @@ pub fn write_extension(
             Printable(name),
             Printable(file)
         ),
+        Extension::StrippedFunction { id, name, build_id } => {
+            let name = Printable(name);
+            write!(
+                out,
+                "<Function Name: #{id} name = '{name}', file = '', line = 0, build id = "
+            )?;
+            (build_id.iter()).try_for_each(|byte| write!(out, "{byte:02x}"))
+        }
         Extension::ThreadName {
             pid,
             tid,

@@ -3,20 +3,17 @@
 use std::fs::File;
 use std::io;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::SystemTime;
 
-/// A file's length, and when it was last written.
-type Stamp = (u64, Option<SystemTime>);
+use fdr_elf::Stamp;
 
 fn stamp(file: &File) -> io::Result<Stamp> {
-    let metadata = file.metadata()?;
-    Ok((metadata.len(), metadata.modified().ok()))
+    Ok(Stamp::of(&file.metadata()?))
 }
 
 /// An open file that should stay as it is.
 #[derive(Debug)]
 pub(crate) struct StampedFile {
-    /// Readers take turns, since they share its position.
+    /// Locked, because readers share its position.
     file: Mutex<Arc<File>>,
     opened: Stamp,
 }

@@ -4,16 +4,16 @@ use std::collections::VecDeque;
 use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 
-use super::files::{Description, Found};
+use super::files::{FileKey, ModuleFile};
 
 /// Descriptors must remain for logs.
 const MAX_FILES: usize = 64;
 
 /// Files that a recorded process has mapped, oldest first.
 #[derive(Default)]
-pub struct KeptFiles(VecDeque<File>);
+pub struct OpenFiles(VecDeque<File>);
 
-impl KeptFiles {
+impl OpenFiles {
     pub fn add(&mut self, file: &File) -> Option<()> {
         let inode = |file: &File| file.metadata().ok().map(|it| (it.dev(), it.ino()));
         let new = inode(file)?;
@@ -28,12 +28,12 @@ impl KeptFiles {
         Some(())
     }
 
-    pub fn find(&self, wanted: &Description) -> Option<Found> {
+    pub fn find(&self, wanted: &FileKey) -> Option<ModuleFile> {
         // Opened anew, since a clone shares its position with a file that another thread may be reading.
         let file = self.0.iter().find_map(|file| wanted.reopen(file))?;
-        Some(Found {
+        Some(ModuleFile {
             file,
-            is_the_programs: false,
+            program_can_read: false,
             root: None,
         })
     }

@@ -1,13 +1,13 @@
-//! Stands in for a symbol that is too long for a log.
+//! Shortens a symbol that is too long for a log.
 
 use std::borrow::Cow;
 use std::hash::{DefaultHasher, Hasher};
 
 use crate::brackets::group_len;
-use crate::demangle;
+use crate::demangle::demangle;
 
 /// How much stays at each end of a long list of template arguments or parameters.
-const KEPT: usize = 160;
+const KEPT_BYTES: usize = 160;
 
 /// `raw` if it has at most `limit` bytes. Otherwise its name, with a hash of it in place of the middle of long lists.
 pub fn abridge(raw: &str, limit: usize) -> Cow<'_, str> {
@@ -38,10 +38,11 @@ pub fn abridge(raw: &str, limit: usize) -> Cow<'_, str> {
 
 /// The start and the end of a long group, between which all brackets match.
 fn ends(group: &str) -> Option<(&str, &str)> {
-    let middle = KEPT..group
-        .len()
-        .checked_sub(KEPT)
-        .filter(|&end| end > 2 * KEPT)?;
+    let middle = KEPT_BYTES
+        ..group
+            .len()
+            .checked_sub(KEPT_BYTES)
+            .filter(|&end| end > 2 * KEPT_BYTES)?;
     let depth_before = |depth: &mut i64, (at, c): (usize, char)| {
         let before = *depth;
         *depth += i64::from("<(".contains(c)) - i64::from(">)".contains(c));
