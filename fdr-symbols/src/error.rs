@@ -1,9 +1,8 @@
 //! Why a map or a binary gives no names.
 
 use std::io;
-use std::path::PathBuf;
 
-/// Why a map or a binary gives no names. Except in [`Self::WrongBinary`], the text leaves out the file's name.
+/// Why a map or a binary gives no names. The text leaves out the file's name.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -46,11 +45,9 @@ pub enum Error {
         cause: String,
     },
     /// The binary cannot name the functions that were stripped when they were recorded.
-    #[error("{}: {cause}; pass the recorded binary as it was before stripping, or its debug file", path.display())]
+    #[error("{cause}; pass the recorded binary as it was before stripping, or its debug file")]
     #[non_exhaustive]
     WrongBinary {
-        /// The binary.
-        path: PathBuf,
         /// How it differs from the one that is needed.
         cause: String,
     },

@@ -121,10 +121,8 @@ impl StrippedNames {
 
     /// Fails if every log so far has nameless functions, and the binary is of another build or stripped itself.
     pub fn check(&self) -> Result<(), Error> {
-        let verdict = self.verdict.lock().unwrap_or_else(PoisonError::into_inner);
-        match (&*verdict, &self.binary) {
-            (Verdict::Refused(cause), Some(binary)) => Err(Error::WrongBinary {
-                path: binary.path().to_owned(),
+        match &*self.verdict.lock().unwrap_or_else(PoisonError::into_inner) {
+            Verdict::Refused(cause) => Err(Error::WrongBinary {
                 cause: cause.clone(),
             }),
             _ => Ok(()),
@@ -133,6 +131,10 @@ impl StrippedNames {
 
     /// Returns whether `binary` is a module of the log, or why it is refused.
     fn name_from_binary(&self, binary: &CodeFile, symbols: &mut Symbols) -> Result<bool, String> {
+        // LLVM's logs have no names, so the symbol table need not be read.
+        if symbols.is_empty() {
+            return Ok(false);
+        }
         let file = self
             .functions
             .get_or_init(|| binary.functions(&self.folders));
@@ -164,13 +166,14 @@ impl StrippedNames {
                 )),
             };
         }
-        // It is not a stripped module. It may be one whose functions have their names, unless it is named like one that is.
-        let namesake = (modules.iter()).find(|(_, it)| stem(&it.file_name) == stem(&own_name));
+        // It may be another module of the log, whose functions have their names. But a file with the name of a
+        // stripped module is meant for that one.
+        let same_stem = (modules.iter()).find(|(_, it)| stem(&it.file_name) == stem(&own_name));
         let names: HashSet<_> = symbols.iter().map(|(_, it)| it.raw_name()).collect();
-        if namesake.is_none() && file.table.names().any(|name| names.contains(&*name)) {
+        if same_stem.is_none() && file.table.names().any(|name| names.contains(&*name)) {
             return Ok(true);
         }
-        match namesake.or(modules.first_key_value()) {
+        match same_stem.or(modules.first_key_value()) {
             Some((ModuleKey::Build(build_id), module)) => Err(format!(
                 "it is of another build: {}",
                 binary.describe_mismatch(&module.file_name, build_id)
@@ -181,12 +184,5 @@ impl StrippedNames {
             )),
             _ => Ok(false),
         }
-    }
-}
-
-impl Symbols {
-    /// [`StrippedNames::apply`] for one file.
-    pub fn name_stripped(&mut self, file: &CodeFile) -> bool {
-        StrippedNames::new(Some(file.path()), &[]).apply(self, &[])
     }
 }

@@ -73,7 +73,8 @@ impl Explain {
         let (paths, function) = self.target.split();
         let input = self.calls.input();
         let output = self.output.open(guard, input.files(paths))?;
-        let logs = input.open(paths, READS.into(), guard, diagnostics)?;
+        let options = READS.with_debug_folders(&self.debug.folders);
+        let logs = input.open(paths, options, guard, diagnostics)?;
         let default_top = matches!(self.form.format, Form::Table).then_some(CAUSES_IN_TABLE);
         let query = Query {
             function: function.map(String::from),

@@ -43,7 +43,8 @@ impl Report {
         if output.is_terminal() {
             bail!("a report is an HTML page; name a file for it, as in -o report.html");
         }
-        let logs = input.open(paths, READS.into(), guard, diagnostics)?;
+        let options = READS.with_debug_folders(&self.debug.folders);
+        let logs = input.open(paths, options, guard, diagnostics)?;
         let query = Query {
             explain: self.explain.clone(),
             debug_folders: self.debug.folders.clone(),

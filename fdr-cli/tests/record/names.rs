@@ -73,12 +73,62 @@ fn a_debug_file_names_calls_afterwards_unless_it_is_of_another_build() {
         );
     }
     scratch.ok(&format!("{GCC} -O0 @named.c -o app.other"));
-    assert!(
-        !scratch
-            .run("fdr account run.fdr -m app.other")
-            .status
-            .success()
-    );
+    assert_is_of_another_build(&scratch, "app.other");
+}
+
+#[track_caller]
+fn assert_is_of_another_build(scratch: &Scratch, file: &str) {
+    for logs in ["run.fdr", "run.fdr run.fdr"] {
+        let refused = scratch.run(&format!("fdr account {logs} -m {file}"));
+        assert!(!refused.status.success());
+        refused.says(&format!("{file}: it is of another build"));
+    }
+}
+
+fn assert_the_build_id_finds_names(compiler: &str) {
+    let scratch = Scratch::new();
+    scratch.ok(&format!(
+        "{compiler} -Wl,--build-id=0xabcdef0123 @named.c -o full"
+    ));
+    scratch.ok("strip -o bare full");
+    scratch.ok("mkdir -p debug/.build-id/ab");
+    scratch.ok("objcopy --only-keep-debug full debug/.build-id/ab/cdef0123.debug");
+    scratch.ok("fdr record --size 1M --ring ring ./bare");
+    scratch.ok("fdr recover ring -o recovered.fdr");
+    scratch.ok("fdr convert run.fdr --format=fdr --min-duration 1ns -o copy.fdr");
+    for command in [
+        "account run.fdr -m full",
+        "account run.fdr run.fdr -m full",
+        "account recovered.fdr -m full",
+        "account copy.fdr -m debug/.build-id/ab/cdef0123.debug",
+        "graph-diff run.fdr copy.fdr --m1 full --m2 full",
+        "explain run.fdr churn --debug-dir debug",
+        "tree run.fdr --debug-dir debug",
+        "convert run.fdr -f folded --debug-dir debug",
+        "report run.fdr --debug-dir debug",
+    ] {
+        let ran = scratch.ok(&format!("fdr {command}"));
+        assert!(
+            ran.stdout.contains("churn") && !ran.stdout.contains("bare+"),
+            "{command}"
+        );
+        assert!(!ran.stderr.contains("does not fit"), "{command}");
+    }
+    scratch.ok(&format!(
+        "{compiler} -Wl,--build-id=0x12345678 @named.c -o bare.debug"
+    ));
+    assert_is_of_another_build(&scratch, "bare.debug");
+}
+
+#[test]
+fn the_build_id_finds_the_names_of_stripped_hooks() {
+    assert_the_build_id_finds_names(GCC);
+}
+
+#[test]
+#[ignore = "needs clang-22"]
+fn the_build_id_finds_the_names_of_stripped_sleds() {
+    assert_the_build_id_finds_names(CLANG);
 }
 
 fn with_plugin(flags: &str) -> Scratch {

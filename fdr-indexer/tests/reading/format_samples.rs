@@ -67,3 +67,17 @@ fn every_version_and_every_kind_of_extension_has_a_sample() {
     }
     assert_eq!(missing, [""; 0], "add a log to testdata/formats");
 }
+
+#[test]
+fn stripped_functions_have_their_modules_build_id() {
+    let log = logs()
+        .find(|log| log.name().ends_with("stripped-v1.fdr"))
+        .unwrap();
+    let found = log
+        .symbols()
+        .iter()
+        .map(|(_, it)| (it.name(), it.build_id()));
+    let build_id = &b"\xab\xcd\xef\x01\x23"[..];
+    let expected = ["bare+0x1070", "bare+0x1190", "bare+0x1220"].map(|name| (name, build_id));
+    assert_eq!(Vec::from_iter(found), expected);
+}

@@ -7,6 +7,7 @@ use std::{fs, io};
 use fdr_indexer::{Archive, OpenError};
 
 use super::cut::Matches;
+use super::map_file::MapFile;
 use super::open::{Input, Observer, is_dash, leave_out};
 use super::options::{OpenOptions, Reads};
 use crate::{Diagnostics, Error, Result};
@@ -98,23 +99,20 @@ impl Input {
                 .into());
         }
         self.cut.check_times()?;
-        let OpenOptions {
-            locations,
-            mangled,
-            reads,
-            ..
-        } = options;
+        let OpenOptions { mangled, reads, .. } = options;
+        let map_file = Arc::new(MapFile::new(self.map.as_deref(), options));
         let gets_names = |path: &PathBuf| {
             self.open_briefly(path, observer)
-                .is_ok_and(|mut log| self.name_stripped(&mut log))
+                .is_ok_and(|mut log| map_file.name_stripped(&mut log))
         };
         let serves_otherwise = || reads != Reads::Calls || files.paths.iter().any(gets_names);
-        let map = self.common_map(locations, serves_otherwise)?;
+        let map = map_file.load(serves_otherwise)?;
+        let names = Arc::clone(&map_file);
         let matches = Arc::new(Mutex::new(Matches::default()));
         let counter = Arc::downgrade(&matches);
         let open = move |path: &Path| -> Result<_, OpenError> {
             let mut log = self.open_briefly(path, observer)?;
-            self.name_stripped(&mut log);
+            names.name_stripped(&mut log);
             if let Some((map, symbols)) = &map {
                 log.use_map(map, symbols.clone());
             }
@@ -133,6 +131,7 @@ impl Input {
                 paths: files.name.clone(),
             });
         };
+        map_file.check_build()?;
         archive
             .outline()
             .logs()

@@ -4,6 +4,7 @@ mod archive;
 mod contents;
 mod cut;
 mod lookup;
+mod map_file;
 mod open;
 mod options;
 mod stacks;

@@ -7,11 +7,12 @@ use std::path::{Path, PathBuf};
 use fdr_analysis::frames::Lookup;
 use fdr_indexer::overlap::{self, Coverage};
 use fdr_indexer::{Log, LogSet, Warning, WarningKind};
-use fdr_symbols::{CodeFile, InstrumentationMap, Symbols};
+use fdr_symbols::CodeFile;
 
 use super::cut::Cut;
+use super::map_file::MapFile;
 use super::options::{OpenOptions, Reads};
-use crate::{Diagnostics, Error, Result, Usage};
+use crate::{Diagnostics, Result, Usage};
 
 /// Whether a path stands for standard input or output.
 pub fn is_dash(path: &Path) -> bool {
@@ -111,28 +112,6 @@ impl Input {
         self.prepare(logs, options, diagnostics)
     }
 
-    /// The names from `-m`. A binary needs no sleds if it `serves_otherwise`: for stacks, or for stripped functions.
-    pub(super) fn common_map(
-        &self,
-        locations: bool,
-        serves_otherwise: impl FnOnce() -> bool,
-    ) -> Result<Option<(InstrumentationMap, Symbols)>> {
-        match self
-            .map
-            .as_deref()
-            .map(|path| (path, load_map(path, locations)))
-        {
-            Some((path, Err(_))) if CodeFile::open(path).is_ok() && serves_otherwise() => Ok(None),
-            loaded => loaded.map(|(_, map)| map).transpose(),
-        }
-    }
-
-    /// Names the functions that were stripped when they were recorded, and says whether `-m` fits the log.
-    pub(super) fn name_stripped(&self, log: &mut Log) -> bool {
-        let file = self.map.as_ref().and_then(|path| CodeFile::open(path).ok());
-        file.is_some_and(|file| log.symbols_mut().name_stripped(&file))
-    }
-
     /// Names and cuts logs that are open.
     pub fn prepare(
         &self,
@@ -140,23 +119,23 @@ impl Input {
         options: OpenOptions<'_>,
         diagnostics: &mut Diagnostics,
     ) -> Result<LogSet> {
-        let load = |path: &Path| load_map(path, options.locations);
+        let map_file = |path| MapFile::new(path, options);
         let has_stacks =
             options.reads != Reads::Calls && logs.iter().any(|log| log.modules().len() > 0);
         let mut has_named = false;
+        let common = map_file(self.map.as_deref());
         for log in &mut logs {
-            has_named |= self.name_stripped(log);
+            has_named |= common.name_stripped(log);
         }
-        let common = self.common_map(options.locations, || has_stacks || has_named)?;
+        let common = common.load(|| has_stacks || has_named)?;
         for (index, log) in logs.iter_mut().enumerate() {
-            let own = options
-                .own_maps
-                .get(index)
-                .copied()
-                .flatten()
-                .map(load)
-                .transpose()?;
-            if let Some((map, symbols)) = own.as_ref().or(common.as_ref()) {
+            let own = options.own_maps.get(index).copied().flatten().map(|path| {
+                let own = map_file(Some(path));
+                let has_named = own.name_stripped(log);
+                own.load(|| has_named)
+            });
+            let own = own.transpose()?;
+            if let Some((map, symbols)) = own.as_ref().unwrap_or(&common) {
                 log.use_map(map, symbols.clone());
             }
             log.symbols_mut().set_demangle(!options.mangled);
@@ -172,19 +151,6 @@ impl Input {
         let mut logs = logs.into_iter();
         Ok(LogSet::new(logs.next().ok_or(Usage::NoLog)?, logs))
     }
-}
-
-fn load_map(path: &Path, locations: bool) -> Result<(InstrumentationMap, Symbols)> {
-    let map = InstrumentationMap::load(path).map_err(|cause| Error::Map {
-        path: path.into(),
-        cause,
-    })?;
-    let symbols = if locations {
-        map.symbols_with_locations()
-    } else {
-        map.symbols()
-    };
-    Ok((map, symbols))
 }
 
 /// Warns that the result lacks `path`.

@@ -1,6 +1,6 @@
 //! What a query needs of its logs.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// What a query reads of a log.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -27,8 +27,20 @@ pub struct OpenOptions<'a> {
     pub reads: Reads,
     /// A map for each of the first logs, in place of `-m`.
     pub own_maps: &'a [Option<&'a Path>],
+    /// Folders with a `.build-id` tree, for the names of stripped functions.
+    pub debug_folders: &'a [PathBuf],
     /// The logs are compared and not added up, so each keeps what it has in common with another.
     pub compares: bool,
+}
+
+impl Reads {
+    /// The options of a query that also takes `--debug-dir`.
+    pub fn with_debug_folders(self, debug_folders: &[PathBuf]) -> OpenOptions<'_> {
+        OpenOptions {
+            debug_folders,
+            ..self.into()
+        }
+    }
 }
 
 impl From<Reads> for OpenOptions<'_> {

@@ -52,7 +52,8 @@ impl Query {
         diagnostics: &mut Diagnostics,
     ) -> Result<LogSet> {
         let reads = self.stacks.reads(self.needs_samples());
-        match input.open(paths, reads.into(), observer, diagnostics) {
+        let options = reads.with_debug_folders(&self.stacks.debug_folders);
+        match input.open(paths, options, observer, diagnostics) {
             Err(Error::Function { log, cause }) if reads != Reads::Calls => {
                 Err(Error::FunctionOfStacks { log, cause })
             }

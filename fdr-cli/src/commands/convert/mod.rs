@@ -145,13 +145,14 @@ impl Convert {
         let content = chosen.content();
         self.check_flags(content)?;
         let mangled = self.demangle.keeps_mangled();
+        let (input, stacks) = (self.calls.input(), self.subject.stacks());
         let open_options = OpenOptions {
+            debug_folders: &stacks.debug_folders,
             mangled,
             reads: self.reads(content)?,
             locations: format == Stacks(StackFormat::Pprof),
             ..OpenOptions::default()
         };
-        let (input, stacks) = (self.calls.input(), self.subject.stacks());
         let mut output = self.output.open(guard, input.files(&self.logs))?;
         if let Some(name) = binary_name {
             output = output.binary(name)?;
