@@ -1,4 +1,4 @@
-//! Finds the very file that a module or a sample's code was loaded from.
+//! Finds the exact file that a module or a sample's code was loaded from.
 
 use std::ffi::OsStr;
 use std::fs::{File, Metadata};
@@ -39,6 +39,7 @@ pub fn before_deletion(path: &[u8]) -> &[u8] {
     path.strip_suffix(b" (deleted)").unwrap_or(path)
 }
 
+/// Only root can open a file that the program could not, so for other users every file counts as public.
 fn has_public_mode(file: &Metadata) -> bool {
     !rustix::process::geteuid().is_root() || file.mode() & 0o004 != 0
 }
@@ -60,28 +61,31 @@ pub fn may_read(file: &Metadata, identity: RingIdentity) -> bool {
     has_public_mode(file) || [0, file.uid()].contains(&identity.owner)
 }
 
+/// Opens `path` if it is a regular file that `is_permitted`.
 pub fn open_regular(path: &Path, is_permitted: impl Fn(&Metadata) -> bool) -> Option<File> {
     let open = |flags| File::options().read(true).custom_flags(flags).open(path);
-    // Opening a device or a pipe may have effects, so the file is looked at first.
-    let place = open(libc::O_PATH).ok()?;
-    let found = (place.metadata().ok()).filter(|it| it.is_file() && is_permitted(it))?;
-    let file = File::open(format!("/proc/thread-self/fd/{}", place.as_raw_fd()));
+    // Opening a device or a pipe may have effects, so the file is checked through `O_PATH` first.
+    let handle = open(libc::O_PATH).ok()?;
+    let found = (handle.metadata().ok()).filter(|it| it.is_file() && is_permitted(it))?;
+    let file = File::open(format!("/proc/thread-self/fd/{}", handle.as_raw_fd()));
     let file = file.or_else(|_| open(libc::O_NONBLOCK)).ok()?;
     (Stamp::of(&file.metadata().ok()?) == Stamp::of(&found)).then_some(file)
 }
 
 impl FileKey {
+    /// Tries the descriptor of the process that holds the file, its path, the live processes' executables and roots,
+    /// and this process's executable.
     pub fn find(
         &self,
         ring: &Ring,
         identity: RingIdentity,
         holder: Option<Holder>,
     ) -> Option<ModuleFile> {
-        let member = |pid, namespace| {
+        let recorded_pid = |pid, namespace| {
             let pid = procfs::live_thread(procfs::translate(pid, namespace)?);
             identity.is_among(&procfs::maps(pid).ok()?).then_some(pid)
         };
-        let of_member = |process: &str, link: &str| {
+        let through_proc_link = |process: &str, link: &str| {
             Some(ModuleFile {
                 file: self.open(format!("/proc/{process}/{link}").as_ref(), |_| true)?,
                 program_can_read: true,
@@ -105,8 +109,8 @@ impl FileKey {
                 namespace,
                 descriptor,
             } = holder?;
-            of_member(
-                &member(pid, namespace)?.to_string(),
+            through_proc_link(
+                &recorded_pid(pid, namespace)?.to_string(),
                 &format!("fd/{descriptor}"),
             )
         };
@@ -115,22 +119,22 @@ impl FileKey {
             let live = ring
                 .threads()
                 .filter(|it| it.is_live && it.owner.pid == it.owner.tid);
-            let mut pids =
-                (live.take(MAX_PROCESSES)).filter_map(|it| member(it.owner.pid, it.namespace));
+            let mut pids = (live.take(MAX_PROCESSES))
+                .filter_map(|it| recorded_pid(it.owner.pid, it.namespace));
             pids.find_map(|pid| {
-                of_member(&pid.to_string(), "exe")
+                through_proc_link(&pid.to_string(), "exe")
                     .or_else(|| by_path(Some(format!("/proc/{pid}/root"))))
             })
         };
         (held().or_else(|| by_path(None)).or_else(through_processes))
-            .or_else(|| of_member("self", "exe"))
+            .or_else(|| through_proc_link("self", "exe"))
     }
 
     fn open(&self, path: &Path, is_permitted: impl Fn(&Metadata) -> bool) -> Option<File> {
-        open_regular(path, is_permitted).filter(|file| self.fits(file))
+        open_regular(path, is_permitted).filter(|file| self.matches(file))
     }
 
-    /// Opens `file` once more, if it is the one described.
+    /// Opens `file` once more, if it matches this key.
     pub fn reopen(&self, file: &File) -> Option<File> {
         self.open(
             format!("/proc/thread-self/fd/{}", file.as_raw_fd()).as_ref(),
@@ -138,7 +142,7 @@ impl FileKey {
         )
     }
 
-    fn fits(&self, file: &File) -> bool {
+    fn matches(&self, file: &File) -> bool {
         // A copy on another device will do.
         let has_stamp =
             (file.metadata()).is_ok_and(|it| Stamp::of(&it).has_size_and_time_of(&self.stamp));

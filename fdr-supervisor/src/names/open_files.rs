@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 
 use super::files::{FileKey, ModuleFile};
 
-/// Descriptors must remain for logs.
+/// Leaves descriptors free for writing logs.
 const MAX_FILES: usize = 64;
 
 /// Files that a recorded process has mapped, oldest first.
@@ -21,7 +21,7 @@ impl OpenFiles {
             self.0.push_back(file.try_clone().ok()?);
         }
         if self.0.len() > MAX_FILES {
-            // One that still has a path can be found by that.
+            // Evicts a file that is not deleted first, since it can be opened again.
             let has_path = |file: &File| file.metadata().is_ok_and(|it| it.nlink() > 0);
             self.0.remove(self.0.iter().position(has_path).unwrap_or(0));
         }
