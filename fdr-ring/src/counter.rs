@@ -3,10 +3,10 @@
 /// Whether this process may read the counter.
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 fn is_permitted() -> bool {
-    let mut access = libc::PR_TSC_ENABLE;
-    // SAFETY: PR_GET_TSC writes one int through the pointer, or fails in a kernel that forbids nothing.
-    unsafe { libc::prctl(libc::PR_GET_TSC, &raw mut access) };
-    access == libc::PR_TSC_ENABLE
+    use rustix::process::{TimeStampCounterReadability, time_stamp_counter_readability};
+
+    // The request fails in a kernel that cannot forbid it.
+    time_stamp_counter_readability() != Ok(TimeStampCounterReadability::RaiseSIGSEGV)
 }
 
 cfg_if::cfg_if! {

@@ -2,13 +2,15 @@
 
 use std::fs::{self, File, OpenOptions};
 use std::io;
-
 use std::ops::Range;
-use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use memmap2::{MmapOptions, MmapRaw};
+use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, memfd_create};
+use rustix::mm::{self, MapFlags, MremapFlags, ProtFlags};
+use rustix::process::{Resource, getrlimit};
 
 use crate::atomic::Word;
 
@@ -34,15 +36,10 @@ impl Duplicate {
     /// The words must be in the file, or reading them raises `SIGBUS`.
     pub fn from_page(first: &Word, words: usize) -> io::Result<Self> {
         let bytes = words.saturating_mul(8);
-        let (first, flags) = (std::ptr::from_ref(first), libc::MREMAP_MAYMOVE as usize);
+        let first = std::ptr::from_ref(first).cast_mut().cast();
         // SAFETY: with an old size of 0 the first mapping stays as it is, and the new one replaces nothing.
-        match unsafe { libc::syscall(libc::SYS_mremap, first, 0usize, bytes, flags) } {
-            -1 => Err(io::Error::last_os_error()),
-            start => Ok(Self {
-                start: std::ptr::with_exposed_provenance_mut(start as usize),
-                bytes,
-            }),
-        }
+        let start = unsafe { mm::mremap(first, 0, bytes, MremapFlags::MAYMOVE) }?;
+        Ok(Self { start, bytes })
     }
 
     pub fn words(&self) -> &[Word] {
@@ -55,27 +52,13 @@ impl Duplicate {
 impl Drop for Duplicate {
     fn drop(&mut self) {
         // SAFETY: the mapping is ours, and no borrow of it is left.
-        unsafe { libc::munmap(self.start, self.bytes) };
-    }
-}
-
-fn check(result: libc::c_int) -> io::Result<libc::c_int> {
-    if result < 0 {
-        Err(io::Error::last_os_error())
-    } else {
-        Ok(result)
+        let _ = unsafe { mm::munmap(self.start, self.bytes) };
     }
 }
 
 /// The process's `RLIMIT_FSIZE`. Growing a file beyond it, even a memfd, raises a signal that kills the process.
 pub fn file_size_limit() -> u64 {
-    let mut limit = libc::rlimit64 {
-        rlim_cur: u64::MAX,
-        rlim_max: u64::MAX,
-    };
-    // SAFETY: getrlimit writes only `limit`.
-    unsafe { libc::getrlimit64(libc::RLIMIT_FSIZE, &mut limit) };
-    limit.rlim_cur
+    getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX)
 }
 
 fn check_file_size(words: usize) -> io::Result<u64> {
@@ -95,14 +78,10 @@ impl Mapping {
     /// Maps a new memfd, sealed at its size. Another process can open it for as long as the
     /// returned file is open.
     pub fn in_memory(words: usize) -> io::Result<(Self, File)> {
-        let flags = libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING;
-        // SAFETY: the name is terminated, and nothing else owns the new descriptor.
-        let file =
-            unsafe { File::from_raw_fd(check(libc::memfd_create(c"fdr-ring".as_ptr(), flags))?) };
+        let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
+        let file = File::from(memfd_create(c"fdr-ring", flags)?);
         file.set_len(check_file_size(words)?)?;
-        let seals = libc::F_SEAL_SHRINK | libc::F_SEAL_GROW | libc::F_SEAL_SEAL;
-        // SAFETY: F_ADD_SEALS takes an int and touches no memory.
-        check(unsafe { libc::fcntl(file.as_raw_fd(), libc::F_ADD_SEALS, seals) })?;
+        fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
         Ok((Self::of(&file)?, file))
     }
 
@@ -117,6 +96,7 @@ impl Mapping {
             .mode(0o600)
             .open(path)?;
         let map = loop {
+            // Unlike the system call, glibc's function also works on a file system without `fallocate`.
             // SAFETY: the call touches no memory.
             match unsafe { libc::posix_fallocate64(file.as_raw_fd(), 0, bytes as i64) } {
                 0 => break MmapRaw::map_raw(&file),
@@ -185,18 +165,10 @@ impl Mapping {
 
     /// Frees the memory but keeps the addresses valid, for a thread that is still in mid-record.
     pub fn retire(&self) {
-        let flags = libc::MAP_FIXED | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
-        let access = libc::PROT_READ | libc::PROT_WRITE;
+        let flags = MapFlags::FIXED | MapFlags::PRIVATE | MapFlags::NORESERVE;
+        let access = ProtFlags::READ | ProtFlags::WRITE;
+        let (start, bytes) = (self.map.as_mut_ptr().cast(), self.map.len());
         // SAFETY: this replaces only our own mapping, whose users see atomics turn to zero.
-        unsafe {
-            libc::mmap(
-                self.map.as_mut_ptr().cast(),
-                self.map.len(),
-                access,
-                flags,
-                -1,
-                0,
-            )
-        };
+        let _ = unsafe { mm::mmap_anonymous(start, bytes, access, flags) };
     }
 }

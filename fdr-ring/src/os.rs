@@ -1,11 +1,19 @@
 //! The recorder's system calls. All are async-signal-safe and allocate nothing.
+//!
+//! Most go through `rustix`, which calls the kernel directly: it leaves `errno` alone, is no cancellation point, and
+//! bypasses functions that the program may have replaced. The rest stay with `libc`, because `rustix` lacks them,
+//! would allocate, or would make other system calls than those that sandboxes are told to allow. For example, it
+//! reads `/proc` or calls `prctl` to find the vDSO and the page size, and has `readlinkat` for `readlink`.
 
-use std::ffi::CStr;
-use std::io;
 use std::mem::zeroed;
 use std::ops::Range;
 use std::ptr;
+use std::sync::atomic::AtomicU32;
 use std::time::Duration;
+
+use rustix::io::Errno;
+use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous};
+use rustix::thread::futex;
 
 use crate::atomic::Word;
 
@@ -40,21 +48,20 @@ pub fn nanoseconds(clock: libc::clockid_t) -> u64 {
         .wrapping_add(time.tv_nsec as u64)
 }
 
-/// The first bytes of a file, or none if it cannot be read. It passes by the program's own `open` and `read`.
+/// The first bytes of a file, or none if it cannot be read.
 #[cfg(target_arch = "x86_64")]
-pub fn read_start<'a>(path: &CStr, buffer: &'a mut [u8]) -> &'a [u8] {
-    let flags = libc::O_RDONLY | libc::O_CLOEXEC;
-    // SAFETY: the path is terminated, `read` writes only within `buffer`, and the descriptor is ours to close.
-    let length = keeping_errno(|| unsafe {
-        let file = libc::syscall(libc::SYS_openat, libc::AT_FDCWD, path.as_ptr(), flags);
-        if file < 0 {
-            return 0;
-        }
-        let length = libc::syscall(libc::SYS_read, file, buffer.as_mut_ptr(), buffer.len());
-        libc::syscall(libc::SYS_close, file);
-        length
-    });
-    &buffer[..usize::try_from(length).unwrap_or(0)]
+pub(crate) fn read_start<'a>(path: &std::ffi::CStr, buffer: &'a mut [u8]) -> &'a [u8] {
+    use std::os::fd::IntoRawFd;
+
+    use rustix::fs::{CWD, Mode, OFlags, openat};
+
+    let Ok(file) = openat(CWD, path, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty()) else {
+        return &[];
+    };
+    let length = rustix::io::read(&file, &mut *buffer).unwrap_or(0);
+    // SAFETY: the descriptor is open, and has no other owner. Dropping it would call the C library's `close`.
+    unsafe { rustix::io::close(file.into_raw_fd()) };
+    &buffer[..length]
 }
 
 /// The CPU time of all threads that a process has ever had, in nanoseconds. It opens nothing.
@@ -69,7 +76,7 @@ pub fn process_cpu_time(pid: u32) -> Option<u64> {
 /// It uses a futex, which sandboxes allow.
 pub fn pause() -> Duration {
     let before = nanoseconds(libc::CLOCK_MONOTONIC);
-    sleep_on(&0, 0, Duration::from_micros(50));
+    sleep_on(&AtomicU32::new(0), 0, Duration::from_micros(50));
     Duration::from_nanos(
         nanoseconds(libc::CLOCK_MONOTONIC)
             .saturating_sub(before)
@@ -79,28 +86,32 @@ pub fn pause() -> Duration {
 
 /// Sleeps while the low half of a shared word is that of `value`, but no longer than `limit`.
 pub fn wait(word: &Word, value: u64, limit: Duration) {
-    if !sleep_on(ptr::from_ref(word).cast(), value as u32, limit) {
+    if !sleep_on(futex_of(word), value as u32, limit) {
         // A sandbox that refuses the call must not make the caller spin.
         std::thread::sleep(limit.min(Duration::from_millis(10)));
     }
 }
 
-/// Says whether the kernel has taken the call. It leaves `errno` alone, and is no cancellation point.
-fn sleep_on(word: *const u32, value: u32, limit: Duration) -> bool {
-    // SAFETY: zeros are a valid timespec. The call only reads that and the word, and reports a bad address.
-    keeping_errno(|| unsafe {
-        let mut time: libc::timespec = zeroed();
-        (time.tv_sec, time.tv_nsec) = (limit.as_secs() as _, limit.subsec_nanos() as _);
-        libc::syscall(libc::SYS_futex, word, libc::FUTEX_WAIT, value, &time) == 0
-            || [libc::EAGAIN, libc::ETIMEDOUT, libc::EINTR].contains(&*libc::__errno_location())
-    })
+/// Says whether the kernel has accepted the call.
+fn sleep_on(word: &AtomicU32, value: u32, limit: Duration) -> bool {
+    let limit = futex::Timespec {
+        tv_sec: limit.as_secs() as _,
+        tv_nsec: limit.subsec_nanos() as _,
+    };
+    matches!(
+        futex::wait(word, futex::Flags::empty(), value, Some(&limit)),
+        Ok(()) | Err(Errno::AGAIN | Errno::TIMEDOUT | Errno::INTR)
+    )
 }
 
 /// Wakes all who [`wait`] on the word, in any process.
 pub fn wake(word: &Word) {
-    let word = ptr::from_ref(word);
-    // SAFETY: the call touches no memory.
-    keeping_errno(|| unsafe { libc::syscall(libc::SYS_futex, word, libc::FUTEX_WAKE, i32::MAX) });
+    let _ = futex::wake(futex_of(word), futex::Flags::empty(), i32::MAX as u32);
+}
+
+fn futex_of(word: &Word) -> &AtomicU32 {
+    // SAFETY: the word's first half is aligned, and lives as long. Only the kernel accesses it at this size.
+    unsafe { &*ptr::from_ref(word).cast() }
 }
 
 pub fn page_size() -> usize {
@@ -108,21 +119,17 @@ pub fn page_size() -> usize {
     unsafe { libc::getauxval(libc::AT_PAGESZ) as usize }
 }
 
-/// New zeroed memory, of which only the pages that are touched cost anything. It is a bare system call, since
-/// the program may have an `mmap` of its own.
+/// New zeroed memory, of which only the pages that are touched cost anything.
 pub fn map_private(bytes: usize) -> Option<ptr::NonNull<u8>> {
-    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
-    let [access, flags, file] =
-        [libc::PROT_READ | libc::PROT_WRITE, flags, -1].map(libc::c_long::from);
-    // SAFETY: without MAP_FIXED, nothing is replaced.
-    let start =
-        unsafe { libc::syscall(libc::SYS_mmap, 0usize, bytes, access, flags, file, 0usize) };
-    ptr::NonNull::new(ptr::with_exposed_provenance_mut(start as usize)).filter(|_| start != -1)
+    let access = ProtFlags::READ | ProtFlags::WRITE;
+    let flags = MapFlags::PRIVATE | MapFlags::NORESERVE;
+    // SAFETY: without `MapFlags::FIXED`, no existing mapping is replaced.
+    let start = unsafe { mmap_anonymous(ptr::null_mut(), bytes, access, flags) };
+    ptr::NonNull::new(start.ok()?.cast())
 }
 
 pub fn tid() -> libc::pid_t {
-    // SAFETY: gettid has no arguments and cannot fail.
-    unsafe { libc::syscall(libc::SYS_gettid) as libc::pid_t }
+    rustix::thread::gettid().as_raw_pid()
 }
 
 pub fn identity() -> Identity {
@@ -159,11 +166,6 @@ pub fn thread_name() -> ThreadName {
     // SAFETY: PR_GET_NAME writes at most 16 bytes, and the name has 32.
     unsafe { libc::prctl(libc::PR_GET_NAME, name.0.as_mut_ptr()) };
     name
-}
-
-pub fn set_thread_name(name: &CStr) {
-    // SAFETY: PR_SET_NAME only reads the terminated name.
-    unsafe { libc::prctl(libc::PR_SET_NAME, name.as_ptr()) };
 }
 
 /// Runs `work`, and leaves `errno` as it was.
@@ -266,23 +268,5 @@ pub fn compare_memory(address: usize, value: u32) -> Option<bool> {
         } else {
             (*libc::__errno_location() == libc::EAGAIN).then_some(false)
         }
-    }
-}
-
-/// Gives the file that `existing` leads to the name `new`.
-pub fn link(existing: &CStr, new: &CStr) -> io::Result<()> {
-    let here = libc::AT_FDCWD;
-    // SAFETY: it only reads the two terminated names.
-    match unsafe {
-        libc::linkat(
-            here,
-            existing.as_ptr(),
-            here,
-            new.as_ptr(),
-            libc::AT_SYMLINK_FOLLOW,
-        )
-    } {
-        0 => Ok(()),
-        _ => Err(io::Error::last_os_error()),
     }
 }

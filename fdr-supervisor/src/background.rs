@@ -2,12 +2,12 @@
 
 use std::fs::File;
 use std::io;
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::time::{Duration, Instant};
 
 use fdr_ring::os;
 use rustix::process::WaitOptions;
+use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
 
 use crate::context::Context;
 use crate::{Supervisor, procfs, reaper};
@@ -43,12 +43,10 @@ pub fn start(context: Context, pid: u32) -> io::Result<()> {
 fn supervise(context: Context, pid: u32) -> io::Result<()> {
     rustix::process::setsid()?;
     let null = File::options().read(true).write(true).open("/dev/null")?;
+    let _ = [dup2_stdin(&null), dup2_stdout(&null), dup2_stderr(&null)];
+    std::mem::forget(null);
     // SAFETY: nothing in this process uses a descriptor from before the fork again. The ring is mapped.
-    unsafe {
-        (0..3).for_each(|standard| _ = libc::dup2(null.as_raw_fd(), standard));
-        std::mem::forget(null);
-        libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0);
-    }
+    unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0) };
     if rustix::process::geteuid().is_root() {
         adopt_credentials(pid)?;
     }

@@ -1,67 +1,23 @@
 //! Software events of `perf_event_open` on a thread and its children. Everything here is async-signal-safe.
 
 use std::ffi::{c_int, c_void};
-use std::os::fd::{AsRawFd, RawFd};
+use std::os::fd::{AsFd, BorrowedFd, RawFd};
 use std::{io, ptr};
 
 use fdr_ring::os;
 use fdr_ring::settings::Source;
+use linux_raw_sys::general::{F_OWNER_TID, F_SETOWN_EX, F_SETSIG, POLL_IN, f_owner_ex};
+use perf_event_open_sys::bindings::{self as sys, perf_event_attr};
+use rustix::fs::{OFlags, fcntl_setfl};
+use rustix::mm::{self, MapFlags, ProtFlags};
+use rustix::process::{DumpableBehavior, set_dumpable_behavior};
+use rustix::thread::{SecureComputingMode, secure_computing_mode};
 
 use crate::perf_queue::Queue;
 
-const TYPE_SOFTWARE: u32 = 1;
-const COUNT_CPU_CLOCK: u64 = 0;
-const COUNT_NOTHING: u64 = 9;
-const SAMPLE_TID: u64 = 1 << 1;
-const SAMPLE_TIME: u64 = 1 << 2;
-const SAMPLE_STREAM_ID: u64 = 1 << 9;
-const SAMPLE_REGISTERS: u64 = 1 << 12;
-const SAMPLE_STACK: u64 = 1 << 13;
-const FORMAT_LOST: u64 = 1 << 4;
-const DISABLED: u64 = 1;
-const INHERIT: u64 = 1 << 1;
-const EXCLUDE_KERNEL: u64 = 1 << 5;
-const EXCLUDE_HYPERVISOR: u64 = 1 << 6;
-const MMAP: u64 = 1 << 8;
-const COMM: u64 = 1 << 9;
-const ENABLE_ON_EXEC: u64 = 1 << 12;
-const TASK: u64 = 1 << 13;
-const WATERMARK: u64 = 1 << 14;
-const SAMPLE_ID_ALL: u64 = 1 << 18;
-const MMAP2: u64 = 1 << 23;
-const COMM_EXEC: u64 = 1 << 24;
-const USE_CLOCK_ID: u64 = 1 << 25;
-const CONTEXT_SWITCH: u64 = 1 << 26;
-const FLAG_CLOSE_ON_EXEC: usize = 1 << 3;
-
 const THIS_THREAD: u32 = 0;
 const ANY_CPU: c_int = -1;
-
-const F_SETSIG: c_int = 10;
-const F_SETOWN_EX: c_int = 15;
-const F_OWNER_TID: c_int = 0;
-/// The `si_code` of an event's signal.
-const POLL_IN: c_int = 1;
-
-/// `perf_event_attr` up to its clock. An older kernel takes it too, if the fields that it lacks are 0.
-#[repr(C)]
-#[derive(Default)]
-struct Attributes {
-    kind: u32,
-    size: u32,
-    config: u64,
-    sample_period: u64,
-    sample_type: u64,
-    read_format: u64,
-    flags: u64,
-    wakeup_watermark: u32,
-    breakpoint_type: u32,
-    breakpoint_address: u64,
-    unused: [u64; 2],
-    user_registers: u64,
-    user_stack_bytes: u32,
-    clock: libc::clockid_t,
-}
+const NO_GROUP: c_int = -1;
 
 /// What the samples of [`Descriptor::sampling_clock`] are like.
 pub(crate) struct ClockOptions {
@@ -78,132 +34,135 @@ pub(crate) struct ClockOptions {
 }
 
 /// An open event.
-pub struct Descriptor(c_int);
+pub struct Descriptor(RawFd);
 
-impl AsRawFd for Descriptor {
-    fn as_raw_fd(&self) -> RawFd {
-        self.0
+impl AsFd for Descriptor {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        // SAFETY: the descriptor stays open until `self` is dropped.
+        unsafe { BorrowedFd::borrow_raw(self.0) }
     }
 }
 
+/// An `OwnedFd` would call the C library's `close`, which acts on a pending cancellation of the thread.
 impl Drop for Descriptor {
     fn drop(&mut self) {
-        // SAFETY: the descriptor is ours. The C library's `close` would act on a pending cancellation.
-        unsafe { libc::syscall(libc::SYS_close, self.0) };
+        // SAFETY: the descriptor is open, and has no other owner.
+        unsafe { rustix::io::close(self.0) };
     }
+}
+
+/// A software event that counts `config` in user space only.
+fn software_event(config: u32) -> perf_event_attr {
+    let mut attributes = perf_event_attr::default();
+    attributes.type_ = sys::PERF_TYPE_SOFTWARE;
+    // An older kernel takes this size too, as long as the fields that it lacks are 0.
+    attributes.size = size_of::<perf_event_attr>() as u32;
+    attributes.config = config.into();
+    attributes.set_exclude_kernel(1);
+    attributes.set_exclude_hv(1);
+    attributes
+}
+
+/// Has the event follow children too, and report the threads' names, starts, ends and context switches. Each
+/// record gets its thread, and its time on `CLOCK_MONOTONIC`.
+fn track_threads(attributes: &mut perf_event_attr) {
+    attributes.sample_type = (sys::PERF_SAMPLE_TID | sys::PERF_SAMPLE_TIME).into();
+    attributes.clockid = libc::CLOCK_MONOTONIC;
+    attributes.set_use_clockid(1);
+    attributes.set_sample_id_all(1);
+    attributes.set_inherit(1);
+    attributes.set_comm(1);
+    attributes.set_task(1);
+    attributes.set_context_switch(1);
+}
+
+fn start_at_exec(attributes: &mut perf_event_attr) {
+    attributes.set_disabled(1);
+    attributes.set_enable_on_exec(1);
 }
 
 impl Descriptor {
     /// Overflows after each `period` nanoseconds on a CPU, unless the thread is then in the kernel.
     /// That takes no privilege, and its signal never breaks into a system call.
     pub fn user_clock(period: u64) -> io::Result<Self> {
-        Self::open(
-            THIS_THREAD,
-            ANY_CPU,
-            Attributes {
-                config: COUNT_CPU_CLOCK,
-                sample_period: period,
-                flags: EXCLUDE_KERNEL | EXCLUDE_HYPERVISOR,
-                ..Attributes::default()
-            },
-        )
+        let mut attributes = software_event(sys::PERF_COUNT_SW_CPU_CLOCK);
+        attributes.sample_period = period;
+        Self::open(THIS_THREAD, ANY_CPU, attributes)
     }
 
     /// Reports the context switches on `cpu`, and the starts and ends, of this thread and all that it starts.
     /// With a `program`, it is that process instead, from its next `exec` on.
-    pub fn context_switches(cpu: c_int, program: Option<u32>) -> io::Result<Self> {
-        let when = u64::from(program.is_some()) * (DISABLED | ENABLE_ON_EXEC);
-        let whom = when | INHERIT | EXCLUDE_KERNEL | EXCLUDE_HYPERVISOR;
-        Self::open(
-            program.unwrap_or(THIS_THREAD),
-            cpu,
-            Attributes {
-                config: COUNT_NOTHING,
-                sample_type: SAMPLE_TID | SAMPLE_TIME,
-                flags: whom | CONTEXT_SWITCH | COMM | TASK | SAMPLE_ID_ALL | USE_CLOCK_ID,
-                clock: libc::CLOCK_MONOTONIC,
-                ..Attributes::default()
-            },
-        )
+    pub(crate) fn context_switches(cpu: c_int, program: Option<u32>) -> io::Result<Self> {
+        let mut attributes = software_event(sys::PERF_COUNT_SW_DUMMY);
+        track_threads(&mut attributes);
+        if program.is_some() {
+            start_at_exec(&mut attributes);
+        }
+        Self::open(program.unwrap_or(THIS_THREAD), cpu, attributes)
     }
 
     /// Samples the process `pid` and all that it starts on `cpu`, from its next `exec` on. It also reports their
     /// code, their names, their starts and ends, and their context switches.
     pub(crate) fn sampling_clock(pid: u32, cpu: c_int, options: &ClockOptions) -> io::Result<Self> {
-        let only_if = |is_wanted: bool, bits: u64| if is_wanted { bits } else { 0 };
-        let stack = only_if(options.registers != 0, SAMPLE_REGISTERS | SAMPLE_STACK);
-        let modes = EXCLUDE_HYPERVISOR | only_if(!options.has_kernel, EXCLUDE_KERNEL);
-        let records = MMAP | MMAP2 | COMM | COMM_EXEC | TASK | CONTEXT_SWITCH | SAMPLE_ID_ALL;
-        Self::open(
-            pid,
-            cpu,
-            Attributes {
-                config: COUNT_CPU_CLOCK,
-                sample_period: options.period,
-                sample_type: SAMPLE_TID | SAMPLE_TIME | SAMPLE_STREAM_ID | stack,
-                read_format: only_if(options.counts_losses, FORMAT_LOST),
-                flags: DISABLED
-                    | ENABLE_ON_EXEC
-                    | INHERIT
-                    | modes
-                    | records
-                    | WATERMARK
-                    | USE_CLOCK_ID,
-                wakeup_watermark: options.wakeup_bytes,
-                user_registers: options.registers,
-                user_stack_bytes: options.stack_bytes,
-                clock: libc::CLOCK_MONOTONIC,
-                ..Attributes::default()
-            },
-        )
+        let mut attributes = software_event(sys::PERF_COUNT_SW_CPU_CLOCK);
+        track_threads(&mut attributes);
+        start_at_exec(&mut attributes);
+        attributes.sample_period = options.period;
+        attributes.sample_type |= u64::from(sys::PERF_SAMPLE_STREAM_ID);
+        if options.registers != 0 {
+            attributes.sample_type |=
+                u64::from(sys::PERF_SAMPLE_REGS_USER | sys::PERF_SAMPLE_STACK_USER);
+        }
+        attributes.sample_regs_user = options.registers;
+        attributes.sample_stack_user = options.stack_bytes;
+        if options.counts_losses {
+            attributes.read_format = sys::PERF_FORMAT_LOST.into();
+        }
+        attributes.set_exclude_kernel((!options.has_kernel).into());
+        attributes.set_mmap(1);
+        attributes.set_mmap2(1);
+        attributes.set_comm_exec(1);
+        attributes.set_watermark(1);
+        attributes.wakeup_watermark = options.wakeup_bytes;
+        Self::open(pid, cpu, attributes)
     }
 
     /// How many records the kernel has dropped, if it counts them.
     pub(crate) fn lost(&self) -> Option<u64> {
-        let mut values = [0u64; 2];
-        // SAFETY: the call writes only the values.
-        let bytes = unsafe { libc::read(self.0, values.as_mut_ptr().cast(), size_of_val(&values)) };
-        (bytes == size_of_val(&values) as isize).then_some(values[1])
+        let mut values = [[0; 8]; 2];
+        let bytes = rustix::io::read(self, values.as_flattened_mut()).ok()?;
+        (bytes == size_of_val(&values)).then_some(u64::from_ne_bytes(values[1]))
     }
 
-    fn open(pid: u32, cpu: c_int, mut attributes: Attributes) -> io::Result<Self> {
-        (attributes.kind, attributes.size) = (TYPE_SOFTWARE, size_of::<Attributes>() as u32);
-        let no_group = -1;
-        // SAFETY: the call touches only the attributes, and gives a descriptor that nobody else owns.
-        unsafe {
-            let descriptor = checked(libc::syscall(
-                libc::SYS_perf_event_open,
-                &raw mut attributes,
-                pid,
-                cpu,
-                no_group,
-                FLAG_CLOSE_ON_EXEC,
-            ))?;
-            Ok(Self(descriptor as c_int))
-        }
+    fn open(pid: u32, cpu: c_int, mut attributes: perf_event_attr) -> io::Result<Self> {
+        let flags = sys::PERF_FLAG_FD_CLOEXEC.into();
+        // SAFETY: the call touches only the attributes, whose size they state.
+        let descriptor = unsafe {
+            perf_event_open_sys::perf_event_open(&mut attributes, pid as _, cpu, NO_GROUP, flags)
+        };
+        checked(descriptor).map(Self)
     }
 
     /// Has each overflow send `signal` to the thread `tid`.
     pub fn signalling(self, signal: c_int, tid: libc::pid_t) -> io::Result<Self> {
-        let (descriptor, owner) = (self.0, [F_OWNER_TID, tid]);
-        // SAFETY: `owner` is laid out as `f_owner_ex`, and is only read.
+        let owner = f_owner_ex {
+            type_: F_OWNER_TID as _,
+            pid: tid,
+        };
+        // SAFETY: the first request only reads `owner`, and the second touches no memory.
         unsafe {
-            checked(libc::fcntl(descriptor, F_SETOWN_EX, &owner))?;
-            checked(libc::fcntl(descriptor, F_SETSIG, signal))?;
-            checked(libc::fcntl(descriptor, libc::F_SETFL, libc::O_ASYNC))?;
+            checked(libc::fcntl(self.0, F_SETOWN_EX as _, &owner))?;
+            checked(libc::fcntl(self.0, F_SETSIG as _, signal))?;
         }
+        fcntl_setfl(&self, OFlags::ASYNC)?;
         Ok(self)
     }
 
     /// Trades the descriptor for a mapping of the event's first page.
     pub fn into_event(self) -> io::Result<Event> {
-        let (bytes, access) = (os::page_size(), libc::PROT_READ);
-        // SAFETY: a new mapping disturbs no other.
-        let page =
-            unsafe { libc::mmap(ptr::null_mut(), bytes, access, libc::MAP_SHARED, self.0, 0) };
-        if page == libc::MAP_FAILED {
-            return Err(io::Error::last_os_error());
-        }
+        let (bytes, access) = (os::page_size(), ProtFlags::READ);
+        // SAFETY: without `MapFlags::FIXED`, no existing mapping is replaced.
+        let page = unsafe { mm::mmap(ptr::null_mut(), bytes, access, MapFlags::SHARED, &self, 0) }?;
         Ok(Event { page, bytes })
     }
 
@@ -213,7 +172,7 @@ impl Descriptor {
         let mut options = memmap2::MmapOptions::new();
         options
             .len(os::page_size() + data_bytes)
-            .map_raw(self)
+            .map_raw(self.0)
             .map(Queue)
     }
 
@@ -238,19 +197,18 @@ pub struct Event {
 impl Drop for Event {
     fn drop(&mut self) {
         // SAFETY: the mapping is ours, and nothing points into it.
-        unsafe { libc::munmap(self.page, self.bytes) };
+        let _ = unsafe { mm::munmap(self.page, self.bytes) };
     }
 }
 
 /// Whether an event sent the signal, as far as can be told.
 pub fn is_overflow_signal(info: &libc::siginfo_t) -> bool {
-    info.si_code == POLL_IN
+    info.si_code == POLL_IN as c_int
 }
 
 /// Whether a seccomp filter is in place. Some, such as systemd's, answer `perf_event_open` by killing the process.
 pub fn has_seccomp_filter() -> bool {
-    // SAFETY: this request touches no memory.
-    unsafe { libc::prctl(libc::PR_GET_SECCOMP) > 0 }
+    secure_computing_mode().is_ok_and(|mode| mode != SecureComputingMode::Disabled)
 }
 
 /// Whether a filter does kill for `perf_event_open`. A child finds out, so this is not for a recorded program.
@@ -263,7 +221,7 @@ pub(crate) fn is_killed_by_seccomp() -> bool {
         let child = libc::syscall(libc::SYS_clone, 0usize, 0usize, 0usize, 0usize, 0usize);
         if child == 0 {
             // It is to leave no core dump.
-            libc::prctl(libc::PR_SET_DUMPABLE, 0usize);
+            _ = set_dumpable_behavior(DumpableBehavior::NotDumpable);
             _ = Descriptor::context_switches(0, Some(THIS_THREAD));
             libc::syscall(libc::SYS_exit_group, 0);
         }

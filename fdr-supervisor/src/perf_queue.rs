@@ -1,23 +1,14 @@
 //! Reads the queue into which the kernel writes a perf event's records.
 
+use std::mem::offset_of;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 
-pub const LOST: u32 = 2;
-pub const COMM: u32 = 3;
-pub const EXIT: u32 = 4;
-pub const THROTTLE: u32 = 5;
-pub const UNTHROTTLE: u32 = 6;
-pub const FORK: u32 = 7;
-pub const SAMPLE: u32 = 9;
-pub const MMAP2: u32 = 10;
-pub const SWITCH: u32 = 14;
-/// In a switch, it says that the thread has left the CPU.
-pub const MISC_OUT: u16 = 1 << 13;
+use perf_event_open_sys::bindings::perf_event_mmap_page;
 
-/// Words of `perf_event_mmap_page`.
-const DATA_HEAD: usize = 128;
-const DATA_TAIL: usize = 129;
+/// Indexes of words in the queue's first page.
+const DATA_HEAD: usize = offset_of!(perf_event_mmap_page, data_head) / 8;
+const DATA_TAIL: usize = offset_of!(perf_event_mmap_page, data_tail) / 8;
 
 /// The mapping of a queue, which keeps its event alive.
 pub struct Queue(pub(crate) memmap2::MmapRaw);
@@ -73,7 +64,7 @@ impl<'a> Iterator for Records<'a> {
         self.position += (1 + words as u64) * 8;
         Some(Record {
             kind: header as u32,
-            misc: (header >> 32) as u16,
+            misc: ((header >> 32) as u16).into(),
             data: self.data,
             start: start.wrapping_add(1),
             words,
@@ -84,8 +75,10 @@ impl<'a> Iterator for Records<'a> {
 /// A record, which may wrap around the end of its queue.
 #[derive(Clone, Copy)]
 pub struct Record<'a> {
+    /// A `PERF_RECORD_*` constant.
     pub kind: u32,
-    pub misc: u16,
+    /// `PERF_RECORD_MISC_*` bits.
+    pub misc: u32,
     data: &'a [AtomicU64],
     start: usize,
     words: usize,

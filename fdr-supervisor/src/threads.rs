@@ -50,7 +50,7 @@ impl Host {
             (self.run)(&mut || {
                 RUNNING.fetch_add(1, SeqCst);
                 let _counted = Counted;
-                os::set_thread_name(name);
+                let _ = rustix::thread::set_name(name);
                 os::unblock_bus_errors();
                 result = work.take().map(|work| work()).unwrap_or_default();
             });

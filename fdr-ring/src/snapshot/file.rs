@@ -1,17 +1,16 @@
 //! Writes a log to a path, where it appears whole or not at all.
 
-use std::ffi::CString;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Read, Write};
 use std::os::fd::AsRawFd;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use rustix::fs::{AtFlags, CWD, linkat};
+
 use super::{Request, Summary};
 use crate::mapping::file_size_limit;
-use crate::os;
 use crate::ring::{MAGIC, Ring};
 
 /// Fails if `path` is a ring file, which may be all that is left of a run.
@@ -90,8 +89,8 @@ fn create_unnamed(path: &Path) -> Option<File> {
 }
 
 fn link(file: &File, name: &Path) -> io::Result<()> {
-    let terminated = |path: &Path| CString::new(path.as_os_str().as_bytes());
-    os::link(&terminated(&path_of(file))?, &terminated(name)?)
+    let flags = AtFlags::SYMLINK_FOLLOW;
+    Ok(linkat(CWD, path_of(file), CWD, name, flags)?)
 }
 
 fn path_of(file: &File) -> PathBuf {

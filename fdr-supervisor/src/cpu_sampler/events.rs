@@ -1,11 +1,13 @@
 //! Opens the perf events, with queues as large as the limit on locked memory lets them be.
 
+use std::collections::HashSet;
 use std::io;
-use std::os::fd::{AsRawFd, RawFd};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::time::Duration;
 
 use fdr_ring::{NANOSECONDS_PER_SECOND, os};
 use fdr_unwind::Registers;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use crate::off_cpu::proc;
 use crate::perf::{self, ClockOptions, Descriptor};
@@ -87,21 +89,23 @@ impl Events {
         (self.cpus.iter()).map(|(event, _)| event.lost().unwrap_or(0))
     }
 
-    /// The waiting ends for good when `stop` can be read.
-    pub fn waiter(&self, stop: &impl AsRawFd) -> Waiter {
-        let watch = |fd: RawFd| libc::pollfd {
-            fd,
-            events: libc::POLLIN,
-            revents: 0,
-        };
-        let queues = self.cpus.iter().map(|(event, _)| event.as_raw_fd());
-        Waiter(
-            [stop.as_raw_fd()]
-                .into_iter()
-                .chain(queues)
-                .map(watch)
-                .collect(),
-        )
+    /// Waits until a queue is half full, or for `limit`. Returns false once `stop` can be read.
+    ///
+    /// An event whose threads have all ended is always ready, so it is added to `hung_up` and left out from then on.
+    pub fn wait(&self, stop: BorrowedFd, limit: Duration, hung_up: &mut HashSet<usize>) -> bool {
+        let live: Vec<_> = (0..self.cpus.len())
+            .filter(|cpu| !hung_up.contains(cpu))
+            .collect();
+        let queues = live.iter().map(|&cpu| self.cpus[cpu].0.as_fd());
+        let watch = |it| PollFd::from_borrowed_fd(it, PollFlags::IN);
+        let mut all: Vec<_> = [stop].into_iter().chain(queues).map(watch).collect();
+        let _ = poll(&mut all, Timespec::try_from(limit).ok().as_ref());
+        for (&cpu, event) in live.iter().zip(&all[1..]) {
+            if !(event.revents() - PollFlags::IN).is_empty() {
+                hung_up.insert(cpu);
+            }
+        }
+        all[0].revents().is_empty()
     }
 }
 
@@ -118,28 +122,5 @@ fn open_clock(pid: u32, cpu: i32, options: &mut ClockOptions) -> io::Result<Desc
             io::ErrorKind::InvalidInput if options.counts_losses => options.counts_losses = false,
             _ => return Err(error),
         }
-    }
-}
-
-pub struct Waiter(Vec<libc::pollfd>);
-
-impl Waiter {
-    /// Waits until a queue is half full, or for `limit`. Says whether to go on.
-    pub fn wait(&mut self, limit: Duration) -> bool {
-        // SAFETY: the call writes only within the list.
-        unsafe {
-            libc::poll(
-                self.0.as_mut_ptr(),
-                self.0.len() as _,
-                limit.as_millis() as _,
-            )
-        };
-        // An event whose threads have all ended is always ready.
-        for event in &mut self.0[1..] {
-            if event.revents & !libc::POLLIN != 0 {
-                event.fd = -1;
-            }
-        }
-        self.0[0].revents == 0
     }
 }

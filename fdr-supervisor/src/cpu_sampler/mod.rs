@@ -15,8 +15,10 @@ mod records;
 mod threads;
 mod writer;
 
+use std::collections::HashSet;
 use std::io::{self, PipeWriter, Write};
 use std::mem::ManuallyDrop;
+use std::os::fd::AsFd;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -93,8 +95,11 @@ impl Sampler {
         let (stopped, stop) = io::pipe()?;
         let run = move || {
             fdr_unwind::prepare();
-            let mut waiter = collector.events().waiter(&stopped);
-            while waiter.wait(ROUND) {
+            let mut hung_up = HashSet::new();
+            while collector
+                .events()
+                .wait(stopped.as_fd(), ROUND, &mut hung_up)
+            {
                 collector.round();
             }
             Some(collector)

@@ -1,14 +1,14 @@
 //! Decodes the kernel's records, as `perf_event_open(2)` lays them out for our events.
 
 use fdr_unwind::{Memory, Registers};
+use perf_event_open_sys::bindings as sys;
 
-use crate::perf_queue::{self, Record};
+use crate::perf_queue::Record;
 
-const MISC_MODE: u16 = 7;
-const MODE_USER: u16 = 2;
-const MISC_EXEC: u16 = 1 << 13;
-const ABI_NONE: u64 = 0;
-const OWN_ABI: u64 = size_of::<usize>() as u64 / 4;
+const OWN_ABI: u64 = match usize::BITS {
+    64 => sys::PERF_SAMPLE_REGS_ABI_64,
+    _ => sys::PERF_SAMPLE_REGS_ABI_32,
+} as u64;
 
 /// No record but a sample is longer: a mapping with a path of `PATH_MAX`, after a count of losses.
 pub const MAX_OTHER_BYTES: u64 = 4096 + 256;
@@ -77,7 +77,7 @@ impl Memory for StackCopy<'_> {
 /// In nanoseconds of `CLOCK_MONOTONIC`.
 pub fn time(record: Record) -> u64 {
     match record.kind {
-        perf_queue::SAMPLE => record.word(1),
+        sys::PERF_RECORD_SAMPLE => record.word(1),
         _ => record.trailer::<2>()[0],
     }
 }
@@ -88,8 +88,8 @@ pub fn decode(record: Record) -> Option<Event> {
     let (tid, other_tid) = record.halves(1);
     let [stream] = record.trailer();
     Some(match record.kind {
-        perf_queue::SAMPLE => Event::Sample(ids, sample(record)),
-        perf_queue::MMAP2 => Event::Map(
+        sys::PERF_RECORD_SAMPLE => Event::Sample(ids, sample(record)),
+        sys::PERF_RECORD_MMAP2 => Event::Map(
             ids,
             Map {
                 start: record.word(1),
@@ -101,16 +101,18 @@ pub fn decode(record: Record) -> Option<Event> {
                 path: record.text(8).collect(),
             },
         ),
-        perf_queue::COMM if record.misc & MISC_EXEC != 0 => Event::Exec(ids, name(record.text(1))),
-        perf_queue::COMM => Event::Rename(ids, name(record.text(1))),
-        perf_queue::FORK => Event::Fork((ids.0, tid), (ids.1, other_tid)),
-        perf_queue::EXIT => Event::Exit((ids.0, tid)),
-        perf_queue::SWITCH if record.misc & perf_queue::MISC_OUT == 0 => {
+        sys::PERF_RECORD_COMM if record.misc & sys::PERF_RECORD_MISC_COMM_EXEC != 0 => {
+            Event::Exec(ids, name(record.text(1)))
+        }
+        sys::PERF_RECORD_COMM => Event::Rename(ids, name(record.text(1))),
+        sys::PERF_RECORD_FORK => Event::Fork((ids.0, tid), (ids.1, other_tid)),
+        sys::PERF_RECORD_EXIT => Event::Exit((ids.0, tid)),
+        sys::PERF_RECORD_SWITCH if record.misc & sys::PERF_RECORD_MISC_SWITCH_OUT == 0 => {
             Event::SwitchIn(ids, stream)
         }
-        perf_queue::SWITCH => Event::SwitchOut(ids, stream),
-        perf_queue::LOST => Event::Lost(record.word(1)),
-        perf_queue::THROTTLE | perf_queue::UNTHROTTLE => Event::Throttle,
+        sys::PERF_RECORD_SWITCH => Event::SwitchOut(ids, stream),
+        sys::PERF_RECORD_LOST => Event::Lost(record.word(1)),
+        sys::PERF_RECORD_THROTTLE | sys::PERF_RECORD_UNTHROTTLE => Event::Throttle,
         _ => return None,
     })
 }
@@ -125,11 +127,13 @@ pub fn name(text: impl Iterator<Item = u8>) -> Name {
 fn sample(record: Record) -> Sample {
     let abi = record.word(3);
     let words = (4..).map(|index| record.word(index) as usize);
-    let registers = Registers::sampled(words).filter(|_| abi != ABI_NONE);
+    let registers =
+        Registers::sampled(words).filter(|_| abi != u64::from(sys::PERF_SAMPLE_REGS_ABI_NONE));
     let first = 4 + Registers::PERF_MASK.count_ones() as usize + 1;
     let room = record.word(first - 1);
     Sample {
-        is_in_kernel: record.misc & MISC_MODE != MODE_USER,
+        is_in_kernel: record.misc & sys::PERF_RECORD_MISC_CPUMODE_MASK
+            != sys::PERF_RECORD_MISC_USER,
         registers,
         is_native: abi == OWN_ABI,
         stack: StackCopy {

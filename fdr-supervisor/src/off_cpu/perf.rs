@@ -3,17 +3,16 @@
 use std::io;
 
 use fdr_format::extension::ThreadState;
+use perf_event_open_sys::bindings as sys;
 
 use super::proc;
 use crate::perf::Descriptor;
-use crate::perf_queue::{self, MISC_OUT, Queue};
+use crate::perf_queue::Queue;
 
 /// The sizes to try. The first holds 10,000 switches, and is half of what a user may lock for each CPU by default.
 const DATA_BYTES: [usize; 3] = [256 << 10, 64 << 10, 16 << 10];
 /// With less room than this, the kernel may have refused a record.
 const SLACK_BYTES: u64 = 256;
-
-const MISC_PREEMPT: u16 = 1 << 14;
 
 /// A change of state at a time of `CLOCK_MONOTONIC`. A thread that has ended has no state.
 #[derive(Clone, Copy)]
@@ -89,17 +88,19 @@ impl CpuQueue {
                 })
             };
             match record.kind {
-                perf_queue::SWITCH if record.misc & MISC_OUT == 0 => {
+                sys::PERF_RECORD_SWITCH if record.misc & sys::PERF_RECORD_MISC_SWITCH_OUT == 0 => {
                     add(Some(ThreadState::Running))
                 }
-                perf_queue::SWITCH if record.misc & MISC_PREEMPT != 0 => {
+                sys::PERF_RECORD_SWITCH
+                    if record.misc & sys::PERF_RECORD_MISC_SWITCH_OUT_PREEMPT != 0 =>
+                {
                     add(Some(ThreadState::Preempted))
                 }
-                perf_queue::SWITCH => add(Some(ThreadState::Blocked)),
+                sys::PERF_RECORD_SWITCH => add(Some(ThreadState::Blocked)),
                 // The first sign of a program, which is on a CPU already when its `exec` enables the event.
-                perf_queue::COMM => add(Some(ThreadState::Running)),
-                perf_queue::EXIT => add(None),
-                perf_queue::LOST => reading.lost += record.word(1),
+                sys::PERF_RECORD_COMM => add(Some(ThreadState::Running)),
+                sys::PERF_RECORD_EXIT => add(None),
+                sys::PERF_RECORD_LOST => reading.lost += record.word(1),
                 _ => {}
             }
             latest = nanoseconds;

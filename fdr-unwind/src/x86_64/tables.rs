@@ -6,12 +6,14 @@
 use std::cell::Cell;
 use std::ops::Deref;
 use std::rc::Rc;
+use std::sync::atomic::AtomicU32;
 use std::sync::{Mutex, OnceLock};
 
 use framehop::{
     CacheNative, ExplicitModuleSectionInfo, FrameAddress, Module, MustNotAllocateDuringUnwind,
     UnwindRegsNative, Unwinder, UnwinderNative,
 };
+use rustix::thread::futex;
 
 use crate::image::Image;
 
@@ -76,13 +78,11 @@ pub fn unwind(
 
 /// Sleeps briefly on a futex, which every sandbox allows.
 fn pause() {
-    let (word, wait) = (0u32, libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG);
-    let time = libc::timespec {
+    let time = futex::Timespec {
         tv_sec: 0,
         tv_nsec: 50_000,
     };
-    // SAFETY: the call only reads the word and the time.
-    unsafe { libc::syscall(libc::SYS_futex, &word, wait, word, &time) };
+    let _ = futex::wait(&AtomicU32::new(0), futex::Flags::PRIVATE, 0, Some(&time));
 }
 
 /// The instructions, undecoded, of the entry that covers `address`.

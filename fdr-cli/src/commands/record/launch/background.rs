@@ -1,10 +1,7 @@
 //! The supervisor of the processes that outlive the program, which nobody waits for.
 
-#![allow(unsafe_code)]
-
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::fd::AsRawFd;
 use std::time::Duration;
 
 use rustix::fs::{FileType, fstat};
@@ -75,7 +72,6 @@ fn release_standard_error() {
     if kind != Ok(FileType::RegularFile)
         && let Ok(null) = File::options().write(true).open("/dev/null")
     {
-        // SAFETY: descriptor 2 stays open, and the standard library only writes to it.
-        unsafe { libc::dup2(null.as_raw_fd(), libc::STDERR_FILENO) };
+        let _ = rustix::stdio::dup2_stderr(null);
     }
 }

@@ -121,7 +121,7 @@ impl Helper {
         if process::getppid() == Some(supervisor) {
             for descriptor in descriptors::open().filter(|&it| it != theirs.as_raw_fd()) {
                 // SAFETY: the descriptors' owners are never used or dropped in this process, which ends below.
-                unsafe { libc::close(descriptor) };
+                unsafe { rustix::io::close(descriptor) };
             }
             let _ = rustix::thread::set_name(name);
             set_command_line(name, arguments);

@@ -17,7 +17,7 @@ use std::time::Duration;
 use libc::{c_int, siginfo_t, sigset_t};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
-use rustix::process::Pid;
+use rustix::process::{DumpableBehavior, Pid, set_dumpable_behavior};
 
 /// Asks the supervisor for a snapshot.
 pub const SNAPSHOT_SIGNAL: c_int = libc::SIGUSR2;
@@ -204,12 +204,10 @@ pub fn discard(signal: c_int) {
 
 /// Ends this process by `signal`, unless it is pid 1. It is async-signal-safe.
 pub fn die_by(signal: c_int) {
-    // SAFETY: the calls touch no memory, and install no handler.
-    unsafe {
-        // Our core dump would replace the program's.
-        libc::prctl(libc::PR_SET_DUMPABLE, 0);
-        libc::signal(signal, libc::SIG_DFL);
-    }
+    // Our core dump would replace the program's.
+    let _ = set_dumpable_behavior(DumpableBehavior::NotDumpable);
+    // SAFETY: it installs no handler.
+    unsafe { libc::signal(signal, libc::SIG_DFL) };
     mask(libc::SIG_UNBLOCK, &set_of(signal));
     raise(signal);
 }
