@@ -3,7 +3,7 @@
 //   off_cpu            prints the CPU nanoseconds of the request among the hogs
 //   off_cpu crash      the same, and then dies by SIGKILL
 //   off_cpu storm      first switches very often, with its parent stopped for a part of that
-//   off_cpu late       only sleeps among the hogs, which it may not preempt as it wakes
+//   off_cpu late       only sleeps among the hogs, which it may not preempt as it wakes; prints each wait for a CPU
 //   off_cpu shared     only works, beside one hog; prints the kernel's count of the wait for a CPU
 //   off_cpu deny ...   runs a command for which perf_event_open is fatal
 //
@@ -146,7 +146,9 @@ static int run(const char *mode) {
       for (long end = cpu_ns() + i % 8 * 500000; cpu_ns() < end;) {}
       long before = delay_ns();
       doze();
-      waits += delay_ns() - before > 1000000;
+      long waited = delay_ns() - before;
+      printf("%ld\n", waited);
+      waits += waited > 1000000;
     }
     return waits < 5;
   }

@@ -15,7 +15,7 @@ TRACED void step(void) { __asm__ volatile(""); }
 TRACED void noise(void) { __asm__ volatile(""); }
 
 TRACED void wait_for_disk(void) {
-  usleep(60000);
+  usleep(500000);
   __asm__ volatile("");
 }
 

@@ -9,6 +9,7 @@ pub mod stacks;
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
+use std::time::{Duration, Instant};
 
 use fdr_indexer::{CallStatus, Log};
 
@@ -21,6 +22,19 @@ pub const CLANG_CXX: &str =
 pub const GCC: &str = "gcc -O2 -g -pthread -finstrument-functions";
 
 const FDR: Option<&str> = option_env!("CARGO_BIN_EXE_fdr");
+
+/// How long a test waits for anything. Only a failing one should ever reach it, however loaded the machine is.
+pub const DEADLINE: Duration = Duration::from_secs(90);
+
+/// Polls until `is_done`, and fails the test at the [`DEADLINE`].
+#[track_caller]
+pub fn wait_until(mut is_done: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !is_done() {
+        assert!(start.elapsed() < DEADLINE, "timed out");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}
 
 /// A path in the checkout.
 pub fn checkout(path: &str) -> PathBuf {

@@ -352,7 +352,6 @@ fn wrong_flags_are_refused() {
 }
 
 #[test]
-#[ignore = "needs gcc"]
 fn children_of_one_parent_choose_their_samples_apart() {
     let scratch = Scratch::new();
     scratch.ok(&format!("{CC} @allocations/forks.c -o program"));

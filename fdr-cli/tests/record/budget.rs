@@ -2,7 +2,6 @@
 
 use std::fs::{self, File};
 use std::process::{Child, Command};
-use std::time::{Duration, Instant};
 
 use fdr_indexer::CallStatus::Complete;
 use fdr_writer::Config;
@@ -36,16 +35,6 @@ impl<'a> Service<'a> {
         self.scratch.run(&line).stdout
     }
 
-    #[track_caller]
-    fn wait_until(&self, holds: impl Fn() -> bool) {
-        let start = Instant::now();
-        while !holds() {
-            let state = || self.read("choice") + &self.read("said") + &self.ctl("status");
-            assert!(start.elapsed().as_secs() < 90, "{}", state());
-            std::thread::sleep(Duration::from_millis(10));
-        }
-    }
-
     /// The functions that are off, in the order of their names.
     fn off(&self) -> Vec<String> {
         let choice = self.read("choice");
@@ -63,7 +52,7 @@ impl<'a> Service<'a> {
 
     /// Expects `request` to be kept, and too much for the budget.
     fn sheds_all_it_may(self) {
-        self.wait_until(|| self.off() == ["hot"] && self.read("said").contains(OVERRUN));
+        wait_until(|| self.off() == ["hot"] && self.read("said").contains(OVERRUN));
         let status = self.ctl("status");
         for line in ["budget     2%", "overhead   about", "keep       request"] {
             assert!(status.contains(line), "{status}");
@@ -71,9 +60,9 @@ impl<'a> Service<'a> {
         self.ctl("snapshot -o live.fdr");
         let dump = self.scratch.ok("fdr index live.fdr -f json").stdout;
         let index: serde_json::Value = serde_json::from_str(&dump).unwrap();
-        let stretches = index["switched_off"].as_array().unwrap();
+        let intervals = index["switched_off"].as_array().unwrap();
         let has =
-            |name| (stretches.iter()).any(|it| it["name"] == name && it["reason"] == "budget");
+            |name| (intervals.iter()).any(|it| it["name"] == name && it["reason"] == "budget");
         assert_eq!((has("hot"), has("request")), (true, false), "{dump}");
         assert_eq!(self.finish().matches(OVERRUN).count(), 1);
     }
@@ -81,6 +70,12 @@ impl<'a> Service<'a> {
 
 impl Drop for Service<'_> {
     fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!(
+                "{}",
+                self.read("choice") + &self.read("said") + &self.ctl("status")
+            );
+        }
         let _ = fs::write(self.scratch.path("stop"), "");
         let _ = self.child.wait();
     }
@@ -102,13 +97,13 @@ fn sleds_follow_the_load_in_a_forked_child_and_a_plugin() {
     // A larger budget affords its trials sooner.
     let command = scratch.command(&format!("{} ./program fork", RECORD.replace("2%", "20%")));
     let service = Service::start(&scratch, command);
-    service.wait_until(|| service.off() == ["hot", "request"]);
+    wait_until(|| service.off() == ["hot", "request"]);
     fs::write(scratch.path("swap"), "").unwrap();
-    service.wait_until(|| service.off() == ["other", "request"]);
+    wait_until(|| service.off() == ["other", "request"]);
 
     service.ctl("when 'request>1h'");
-    service.wait_until(|| !service.off().contains(&"request".into()));
-    service.wait_until(|| {
+    wait_until(|| !service.off().contains(&"request".into()));
+    wait_until(|| {
         service.ctl("snapshot -o live.fdr");
         counts(&scratch.log("live.fdr"), Complete).contains_key("request")
     });
@@ -117,13 +112,12 @@ fn sleds_follow_the_load_in_a_forked_child_and_a_plugin() {
 }
 
 #[test]
-#[ignore = "needs gcc"]
 fn hooks_are_switched_after_a_paused_start_and_in_a_stream() {
     let scratch = built(GCC, "");
     let flags = "--paused --stream -o /dev/null --keep request";
     let command = scratch.command(&format!("{RECORD} {flags} ./program"));
     let service = Service::start(&scratch, command);
-    service.wait_until(|| service.ctl("status").contains("not measured yet"));
+    wait_until(|| service.ctl("status").contains("not measured yet"));
     service.ctl("resume");
     service.sheds_all_it_may();
 }
@@ -171,9 +165,9 @@ fn a_loaded_choice_holds_before_anything_is_measured() {
     ));
     let service = Service::start(&scratch, command);
     let loaded = "not measured yet; 1 switched off";
-    service.wait_until(|| service.ctl("status").contains(loaded));
+    wait_until(|| service.ctl("status").contains(loaded));
     service.ctl("resume");
-    service.wait_until(|| service.off().contains(&"hot".into()));
+    wait_until(|| service.off().contains(&"hot".into()));
     assert!(service.off().contains(&"elsewhere".into()));
     assert!(service.finish().contains("no function matches `batsch`"));
 }
@@ -196,18 +190,6 @@ fn a_budget_that_cannot_work_is_refused() {
         assert_eq!(ran.says(words).status.code(), Some(status), "{flags}");
     }
     assert_eq!(fs::read(scratch.path("notes")).unwrap(), b"my notes");
-
-    let budget = || Config::new().overhead_percent(5.0);
-    for (config, words) in [
-        (Config::new().overhead_percent(0.0), "from 0.1% to 1000%"),
-        (Config::new().keep("main"), "without one"),
-        (budget().no_control(), "live control"),
-        (budget().min_duration(Duration::from_micros(1)), "minimum"),
-        (budget().clock(|| 0, 1), "real clock"),
-    ] {
-        let error = config.try_start().unwrap_err().to_string();
-        assert!(error.contains(words), "{error}");
-    }
 }
 
 #[test]

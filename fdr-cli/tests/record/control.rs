@@ -18,8 +18,8 @@ fn build_plugin(scratch: &Scratch) {
     ));
 }
 
-/// How many stretches the log has for a request, and how many for a pause.
-fn stretches(scratch: &Scratch, log: &str) -> [usize; 2] {
+/// How many intervals the log has for a request, and how many for a pause.
+fn off_intervals(scratch: &Scratch, log: &str) -> [usize; 2] {
     let dump = scratch.ok(&format!("fdr dump {log}")).stdout;
     let lines = || {
         dump.lines()
@@ -29,7 +29,7 @@ fn stretches(scratch: &Scratch, log: &str) -> [usize; 2] {
 }
 
 /// Works on a program that has started paused. It leaves 3 calls of `outer`, 4 of `inner` and one of `slow`.
-fn give_every_order(running: &mut Running) {
+fn give_every_command(running: &mut Running) {
     assert!(running.ctl("status").stdout.contains("paused"));
     running
         .tell("work")
@@ -58,18 +58,18 @@ fn give_every_order(running: &mut Running) {
     running.tell("slow").ctl("snapshot -o live.fdr");
     let expected = named([("outer", 3), ("inner", 4), ("slow", 1)]);
     assert_eq!(complete(running.scratch, "live.fdr"), expected);
-    assert_eq!(stretches(running.scratch, "live.fdr")[1], 3);
+    assert_eq!(off_intervals(running.scratch, "live.fdr")[1], 3);
 }
 
 fn obeys_under_record(compiler: &str, flags: &str) {
     let scratch = built(compiler);
     let mut running = Running::record(&scratch, &format!("--paused --ring ring {flags}"));
-    give_every_order(&mut running);
+    give_every_command(&mut running);
     running.finish();
     scratch.ok("fdr recover ring -o recovered.fdr");
     for log in ["run.fdr", "recovered.fdr", "run.1.fdr"] {
         assert_eq!(complete(&scratch, log), complete(&scratch, "live.fdr"));
-        assert!(stretches(&scratch, log) >= stretches(&scratch, "live.fdr"));
+        assert!(off_intervals(&scratch, log) >= off_intervals(&scratch, "live.fdr"));
     }
     let dump = scratch.ok("fdr dump run.1.fdr").stdout;
     assert!(dump.contains("by rule slow>1ms"), "{dump}");
@@ -77,18 +77,17 @@ fn obeys_under_record(compiler: &str, flags: &str) {
 
 #[test]
 #[ignore = "needs clang-22"]
-fn sleds_obey_every_order() {
+fn sleds_obey_every_command() {
     obeys_under_record(CLANG, "--stream");
 }
 
 #[test]
-#[ignore = "needs gcc"]
-fn hooks_obey_every_order() {
+fn hooks_obey_every_command() {
     obeys_under_record(GCC, "");
 }
 
 #[test]
-fn an_embedded_recorder_obeys_every_order() {
+fn an_embedded_recorder_obeys_every_command() {
     #[fdr_writer::trace(name = "inner")]
     fn inner() {}
     #[fdr_writer::trace(name = "outer")]
@@ -118,14 +117,14 @@ fn an_embedded_recorder_obeys_every_order() {
     command.env("CONTROLLED", "").current_dir(scratch.path(""));
     let mut running = Running::start(&scratch, command);
     assert_eq!(running.pid, running.child.id());
-    give_every_order(&mut running);
+    give_every_command(&mut running);
     running.finish();
     assert_eq!(complete(&scratch, "slow.1.fdr")["slow"], 1);
 }
 
 #[test]
 #[ignore = "needs clang-22"]
-fn switches_reach_later_children_programs_and_modules() {
+fn toggles_reach_later_children_programs_and_modules() {
     let scratch = built(CLANG);
     build_plugin(&scratch);
     let mut running = Running::record(&scratch, "--paused");
@@ -197,13 +196,12 @@ fn patching_under_running_threads_harms_neither_them_nor_the_log() {
             .iter()
             .all(|word| screen.contains(word))
     };
-    assert!((0..50).any(|_| shows(top())));
+    wait_until(|| shows(top()));
     running.finish();
     scratch.verify_with_llvm("run.fdr");
 }
 
 #[test]
-#[ignore = "needs gcc"]
 fn what_cannot_be_controlled_says_why() {
     let scratch = built(GCC);
     let running = Running::record(&scratch, "--no-control");
@@ -224,12 +222,11 @@ fn what_cannot_be_controlled_says_why() {
 }
 
 #[test]
-#[ignore = "needs gcc"]
-fn an_order_right_after_a_launch_waits_for_the_ring() {
+fn a_command_right_after_a_launch_waits_for_the_ring() {
     let scratch = built(GCC);
     let fdr = env!("CARGO_BIN_EXE_fdr");
     let launch = format!("sh -c 'sleep 0.4; exec \"$0\" record --size 256K ./program' '{fdr}'");
-    let is_obeyed = |_| {
+    let is_obeyed = || {
         let mut command = scratch.command(&launch);
         command.stdin(Stdio::piped()).stdout(Stdio::null());
         let mut child = command.stderr(Stdio::null()).spawn().unwrap();
@@ -238,11 +235,11 @@ fn an_order_right_after_a_launch_waits_for_the_ring() {
         ran.status.success()
     };
     // On an overloaded machine, a launch may outlast the wait.
-    assert!((0..5).any(is_obeyed));
+    wait_until(is_obeyed);
 }
 
 #[test]
-#[ignore = "needs gcc and root"]
+#[ignore = "needs root"]
 fn another_user_is_refused() {
     const NOBODY: u32 = 65534;
     let scratch = built(GCC);
@@ -289,17 +286,19 @@ fn a_c_program_starts_paused_and_keeps_its_disk_budget() {
     let mut running = start_in_c(&scratch, "FDR_START_PAUSED");
     assert!(!running.is_patched);
     running.tell("unshare");
-    give_every_order(&mut running);
-    let snapshot = |number: u32| scratch.path(&format!("slow.{number}.fdr"));
-    let has_rotated = |_| {
-        running.tell("slow");
-        !snapshot(1).exists() && (2..200).any(|number| snapshot(number).exists())
+    give_every_command(&mut running);
+    let snapshots = || {
+        let entries = std::fs::read_dir(scratch.path("")).unwrap().flatten();
+        entries.filter(|it| it.file_name().to_string_lossy().starts_with("slow."))
     };
-    assert!((0..150).any(has_rotated));
+    wait_until(|| {
+        running.tell("slow");
+        !scratch.path("slow.1.fdr").exists() && snapshots().any(|it| it.file_name() != "slow.1.fdr")
+    });
     // The threads for rules must not keep the process alive either.
     running.send("leave");
     running.finish();
-    let sizes = (1..200).filter_map(|number| Some(snapshot(number).metadata().ok()?.len()));
+    let sizes = snapshots().filter_map(|it| Some(it.metadata().ok()?.len()));
     assert!((1..=4096).contains(&sizes.sum::<u64>()));
 }
 
@@ -312,12 +311,7 @@ fn a_c_program_follows_and_takes_a_rule_without_a_thread() {
     running.tell("slow");
     let threads = std::fs::read_dir(format!("/proc/{}/task", running.pid)).unwrap();
     assert_eq!(threads.count(), 1);
-    let snapshot = scratch.path("slow.1.fdr");
-    let is_saved = |_| {
-        std::thread::sleep(Duration::from_millis(20));
-        snapshot.exists()
-    };
-    assert!((0..500).any(is_saved));
+    wait_until(|| scratch.path("slow.1.fdr").exists());
     running.finish();
 }
 
@@ -329,13 +323,12 @@ fn a_c_program_without_control_has_one_thread() {
     running.tell("restart");
     let threads = std::fs::read_dir(format!("/proc/{}/task", running.pid)).unwrap();
     assert_eq!((threads.count(), running.is_patched), (1, true));
-    let order = format!("fdr ctl {} pause", running.pid);
-    scratch.run(&order).says("started without live control");
+    let line = format!("fdr ctl {} pause", running.pid);
+    scratch.run(&line).says("started without live control");
     running.finish();
 }
 
 #[test]
-#[ignore = "needs gcc"]
 fn a_ring_file_that_is_cut_short_is_an_error() {
     let scratch = built(GCC);
     let mut command = scratch.command("fdr record --size 256K --ring ring ./program");
@@ -351,9 +344,7 @@ fn a_ring_file_that_is_cut_short_is_an_error() {
         .open(scratch.path("ring"))
         .unwrap();
     let maps = format!("/proc/{}/maps", ctl.id());
-    while !std::fs::read_to_string(&maps).unwrap().contains("/ring\n") {
-        std::thread::sleep(Duration::from_millis(1));
-    }
+    wait_until(|| std::fs::read_to_string(&maps).unwrap().contains("/ring\n"));
     ring.set_len(0).unwrap();
     let ran = Ran::from(ctl.wait_with_output().unwrap());
     scratch.ok(&format!("sh -c 'kill -KILL -{group}'"));
@@ -389,11 +380,7 @@ fn without_its_supervisor_a_program_keeps_the_patterns_and_takes_rules() {
     );
     running.tell("open").tell("work").ctl("when 'slow>1ms'");
     running.tell("slow");
-    let is_saved = |_| {
-        std::thread::sleep(Duration::from_millis(20));
-        scratch.path("run.1.fdr").exists()
-    };
-    assert!((0..500).any(is_saved));
+    wait_until(|| scratch.path("run.1.fdr").exists());
     let expected = named([("outer", 1), ("inner", 2), ("slow", 1)]);
     assert_eq!(complete(&scratch, "run.1.fdr"), expected);
 }

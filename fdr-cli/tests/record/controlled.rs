@@ -1,4 +1,4 @@
-//! Drives `controlled.c`, the program that the tests of live control give orders to.
+//! Drives `controlled.c`, the program that the tests of live control send commands to.
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Write};
@@ -63,7 +63,7 @@ impl<'a> Running<'a> {
         self.scratch.ok(&format!("fdr ctl {} {words}", self.pid))
     }
 
-    /// Gives an order, and has the program work once.
+    /// Runs `fdr ctl`, and has the program work once.
     pub fn work_after(&mut self, words: &str) -> &mut Self {
         self.ctl(words);
         self.tell("work")

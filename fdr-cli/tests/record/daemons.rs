@@ -2,27 +2,17 @@
 
 use std::fs::{self, File};
 use std::io::Write;
-use std::time::{Duration, Instant};
 
 use fdr_indexer::{CallStatus, Log};
 
 use crate::rules::triggers;
-use crate::support::{GCC, Scratch, counts};
+use crate::support::{GCC, Scratch, counts, wait_until};
 
 fn built() -> Scratch {
     let scratch = Scratch::new();
     scratch.ok(&format!("{GCC} @daemon.c -o daemon"));
     scratch.ok("mkfifo orders");
     scratch
-}
-
-#[track_caller]
-fn wait_until(is_done: impl Fn() -> bool) {
-    let deadline = Instant::now() + Duration::from_secs(30);
-    while !is_done() {
-        assert!(Instant::now() < deadline);
-        std::thread::sleep(Duration::from_millis(10));
-    }
 }
 
 fn served(scratch: &Scratch, name: &str) -> Option<u64> {

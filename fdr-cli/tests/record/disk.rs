@@ -2,13 +2,12 @@
 
 use std::fs;
 use std::os::unix::fs::symlink;
-use std::time::Duration;
 
 use fdr_indexer::CallStatus;
 use rustix::process::{Pid, Resource, Rlimit, Signal, prlimit};
 
 use crate::stream::{Paused, rounds};
-use crate::support::{GCC, Ran, Scratch, counts};
+use crate::support::{GCC, Ran, Scratch, counts, wait_until};
 
 /// Each round wraps the ring, and breaks the rule once.
 const RECORD: &str = "fdr record --size 256K --when 'work>1us' -o out/run.fdr";
@@ -26,9 +25,7 @@ fn start(scratch: &Scratch, flags: &str, rounds: u32) -> Paused {
 
 #[track_caller]
 fn wait_for(scratch: &Scratch, name: &str) {
-    for _ in (0..6000).take_while(|_| !scratch.path(name).exists()) {
-        std::thread::sleep(Duration::from_millis(5));
-    }
+    wait_until(|| scratch.path(name).exists());
     assert_eq!(scratch.log(name).warnings(), []);
 }
 
@@ -144,9 +141,7 @@ fn a_stream_that_was_deleted_or_replaced_is_not_said_to_be_written() {
         let line = "fdr record --stream --size 256K -- ./rounds 1 100 1 pause";
         let mut running = Paused::start(&scratch, line);
         let log = scratch.path("run.fdr");
-        while !fs::metadata(&log).is_ok_and(|found| found.len() > 0) {
-            std::thread::sleep(Duration::from_millis(5));
-        }
+        wait_until(|| fs::metadata(&log).is_ok_and(|found| found.len() > 0));
         fs::remove_file(&log).unwrap();
         if is_replaced {
             fs::write(&log, "other").unwrap();

@@ -7,8 +7,8 @@ use std::process::Stdio;
 use fdr_indexer::CallStatus;
 use pretty_assertions::assert_eq;
 
-use crate::supervised::{Supervised, kill, state, wait_until};
-use crate::support::{Scratch, counts};
+use crate::supervised::{Supervised, kill, state};
+use crate::support::{Scratch, counts, wait_until};
 
 /// Waits for the supervisor, which holds standard error. The program is not reaped before, so any kernel tells its status.
 fn reason_of_log(run: &mut Supervised) -> String {

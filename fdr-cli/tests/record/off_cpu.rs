@@ -43,7 +43,7 @@ fn assert_diagnoses(scratch: &Scratch, log: &str, planted: &[(&str, &str, &str)]
 }
 
 #[test]
-#[ignore = "needs gcc, llvm-xray and perf_event_open"]
+#[ignore = "needs llvm-xray and perf_event_open"]
 fn a_sleep_a_mutex_and_a_hog_get_their_own_diagnoses_also_after_a_crash() {
     let scratch = built();
     let ran = scratch.run(
@@ -81,7 +81,7 @@ fn a_sleep_a_mutex_and_a_hog_get_their_own_diagnoses_also_after_a_crash() {
 }
 
 #[test]
-#[ignore = "needs gcc, llvm-xray and perf_event_open"]
+#[ignore = "needs llvm-xray and perf_event_open"]
 fn a_stream_has_the_states_too() {
     let scratch = built();
     scratch.ok("fdr record --off-cpu --off-cpu-source perf --stream --size 1M -o log -- ./app");
@@ -90,7 +90,7 @@ fn a_stream_has_the_states_too() {
 }
 
 #[test]
-#[ignore = "needs gcc and perf_event_open"]
+#[ignore = "needs perf_event_open"]
 fn lost_switches_are_counted_and_their_time_is_unknown() {
     let scratch = built();
     scratch.ok("fdr record --off-cpu --off-cpu-source perf --size 4M -o log -- ./app storm");
@@ -100,7 +100,6 @@ fn lost_switches_are_counted_and_their_time_is_unknown() {
 }
 
 #[test]
-#[ignore = "needs gcc"]
 fn without_perf_it_says_so_once_and_finds_long_waits() {
     let scratch = built();
     let ran = scratch.ok("./app deny fdr record --off-cpu --size 1M -o log -- ./app");
@@ -112,7 +111,7 @@ fn without_perf_it_says_so_once_and_finds_long_waits() {
 }
 
 #[test]
-#[ignore = "needs gcc and llvm-xray"]
+#[ignore = "needs llvm-xray"]
 fn without_perf_the_short_preemptions_by_one_hog_add_up() {
     let scratch = built();
     let ran =
@@ -127,17 +126,26 @@ fn without_perf_the_short_preemptions_by_one_hog_add_up() {
 }
 
 #[test]
-#[ignore = "needs gcc and perf_event_open"]
+#[ignore = "needs perf_event_open"]
 fn the_wait_for_a_cpu_after_a_sleep_is_preempted_time() {
     let scratch = built();
-    scratch.ok("fdr record --off-cpu --off-cpu-source perf --size 1M -o log -- ./app late");
-    let found = json(&scratch, "slowest log doze");
-    let is_told_apart = |call: &Value| {
+    let ran =
+        scratch.ok("fdr record --off-cpu --off-cpu-source perf --size 1M -o log -- ./app late");
+    let found = json(&scratch, "slowest log doze --top 100");
+    let mut calls = found["calls"].as_array().unwrap().clone();
+    calls.sort_by_key(|call| call["start_ns"].as_u64().unwrap());
+    let counted: Vec<u64> = ran.stdout.lines().map(|it| it.parse().unwrap()).collect();
+    assert_eq!(calls.len(), counted.len());
+    // The sleep of 100 ms is blocked time, and the wait is as long as the kernel has counted.
+    let is_told_apart = |(call, &counted): (&Value, &u64)| {
         let part = |name| call["off_cpu"][name].as_u64().unwrap();
-        part("preempted_ns") > 0 && part("blocked_ns").abs_diff(100_000_000) < 2_000_000
+        let agrees = part("preempted_ns").abs_diff(counted) < counted / 4;
+        counted > 1_000_000 && agrees && part("blocked_ns") > 98_000_000
     };
-    let calls = found["calls"].as_array().unwrap();
-    assert!(calls.iter().any(is_told_apart), "{found}");
+    assert!(
+        calls.iter().zip(&counted).any(is_told_apart),
+        "{counted:?} {found}"
+    );
 }
 
 fn built_with_the_recorder() -> Scratch {
@@ -151,7 +159,7 @@ fn built_with_the_recorder() -> Scratch {
 }
 
 #[test]
-#[ignore = "needs gcc and perf_event_open"]
+#[ignore = "needs perf_event_open"]
 fn a_program_that_records_itself_has_the_states_of_old_threads_too() {
     let scratch = built_with_the_recorder();
     for (mode, is_exact) in [("", true), ("older", false)] {
@@ -162,7 +170,6 @@ fn a_program_that_records_itself_has_the_states_of_old_threads_too() {
 }
 
 #[test]
-#[ignore = "needs gcc"]
 fn the_following_thread_takes_no_descriptor_and_lets_the_program_end() {
     let ran = built_with_the_recorder().ok("./app deny ./app leave");
     assert_eq!(ran.stdout, "left");
@@ -197,7 +204,6 @@ fn summary_under_a_budget(flags: &str, argument: &str) -> String {
 }
 
 #[test]
-#[ignore = "needs gcc"]
 fn samples_are_not_advised_for_a_blocked_thread() {
     let summary = summary_under_a_budget("--off-cpu", "sleep");
     assert!(
@@ -207,7 +213,6 @@ fn samples_are_not_advised_for_a_blocked_thread() {
 }
 
 #[test]
-#[ignore = "needs gcc"]
 fn no_wait_is_suggested_for_a_thread_that_never_blocked() {
     let summary = summary_under_a_budget("--off-cpu", "");
     assert!(
@@ -217,7 +222,6 @@ fn no_wait_is_suggested_for_a_thread_that_never_blocked() {
 }
 
 #[test]
-#[ignore = "needs gcc"]
 fn a_silence_may_be_the_work_of_functions_that_were_off() {
     let summary = summary_under_a_budget("", "");
     assert!(
@@ -227,7 +231,7 @@ fn a_silence_may_be_the_work_of_functions_that_were_off() {
 }
 
 #[test]
-#[ignore = "needs gcc, perf_event_open and root"]
+#[ignore = "needs perf_event_open and root"]
 fn threads_in_other_pid_namespaces_have_their_states() {
     let scratch = built();
     let without_proc = "unshare --pid --fork --mount sh -c 'umount -l /proc && exec ./app'";

@@ -94,13 +94,13 @@ fn a_library_that_takes_anothers_place_has_its_own_frames() {
 
         // The first one's names go with its file, but its callers stay.
         let ran = scratch.ok("fdr record --sample 1000 ./program replace");
-        let (times, told) = (sampled(&scratch.log("run.fdr")), told(&ran));
+        let (times, reported) = (sampled(&scratch.log("run.fdr")), reported(&ran));
         assert!(
-            times["second"].abs_diff(told["second"]) < 40 * MS,
+            times["second"].abs_diff(reported["second"]) < 40 * MS,
             "{times:?}"
         );
         assert!(
-            times["run"].abs_diff(told.values().sum()) < 60 * MS,
+            times["run"].abs_diff(reported.values().sum()) < 60 * MS,
             "{times:?}"
         );
     }
@@ -128,20 +128,20 @@ fn samples_that_the_kernel_drops_are_counted() {
     let scratch = built("unattended");
     for flood in ["", "flood"] {
         let ran = scratch.ok(&format!("fdr record --sample 1000 ./program {flood}"));
-        let (log, told) = (scratch.log("run.fdr"), told(&ran));
+        let (log, reported) = (scratch.log("run.fdr"), reported(&ran));
         let times = sampled(&log);
         let counted = times["meanwhile"] + log.losses().dropped_samples * MS;
         assert!(log.losses().dropped_samples > 200);
         assert!(
-            flood == "flood" || counted.abs_diff(told["meanwhile"]) < 80 * MS,
+            flood == "flood" || counted.abs_diff(reported["meanwhile"]) < 80 * MS,
             "{counted}"
         );
         assert!(
-            flood == "flood" || total(&log).abs_diff(told.values().sum()) < 80 * MS,
+            flood == "flood" || total(&log).abs_diff(reported.values().sum()) < 80 * MS,
             "{times:?}"
         );
         assert!(
-            times["afterwards"].abs_diff(told["afterwards"]) < 40 * MS,
+            times["afterwards"].abs_diff(reported["afterwards"]) < 40 * MS,
             "{times:?}"
         );
         assert_whole(&log, "afterwards");
@@ -152,15 +152,15 @@ fn samples_that_the_kernel_drops_are_counted() {
 #[ignore = "needs perf_event_open"]
 fn time_in_the_kernel_counts_without_privilege() {
     let (log, ran) = record_without_privilege(&built("shares"), "--sample-source perf");
-    let (times, told) = (sampled(&log), told(&ran));
+    let (times, reported) = (sampled(&log), reported(&ran));
     let time = |name| times.get(name).copied().unwrap_or(0);
-    let expected: u64 = told.values().sum();
+    let expected: u64 = reported.values().sum();
     assert!(total(&log).abs_diff(expected) < expected / 15, "{times:?}");
     // It has its caller only where `perf_event_paranoid` is below 2.
     let in_kernel = time("reading") + time("time_in_kernel");
     assert!(
-        in_kernel.abs_diff(told["reading"]) < 200 * MS,
-        "{times:?} {told:?}"
+        in_kernel.abs_diff(reported["reading"]) < 200 * MS,
+        "{times:?} {reported:?}"
     );
 }
 

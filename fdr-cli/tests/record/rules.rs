@@ -1,15 +1,14 @@
 //! Snapshots by rule and by hand, and `fdr explain SNAPSHOT`.
 
 use std::fs;
-use std::time::Duration;
 
 use fdr_indexer::{CallStatus, Log, Trigger};
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::support::{CLANG, GCC, Scratch};
+use crate::support::{CLANG, GCC, Scratch, wait_until};
 
-/// Far above a quick request, and below the 60 ms that a slow one sleeps.
-const RULE: &str = "--when 'handle_request>55ms'";
+/// A slow request sleeps for 500 ms. A quick one takes microseconds, and no preemption brings it near this limit.
+const RULE: &str = "--when 'handle_request>400ms'";
 
 fn requests(compiler: &str) -> Scratch {
     let scratch = Scratch::new();
@@ -56,7 +55,7 @@ fn check_whole_under_a_flood(compiler: &str) -> Scratch {
     let ran = scratch.ok(&format!(
         "fdr record --size 256K {RULE} -- ./requests 4 150 2 5000"
     ));
-    ran.says("wrote run.4.fdr by rule handle_request>55ms: a call took")
+    ran.says("wrote run.4.fdr by rule handle_request>400ms: a call took")
         .says("next: fdr explain run.1.fdr");
     let found: Vec<Vec<_>> = snapshots(&scratch)
         .iter()
@@ -110,7 +109,7 @@ fn explain_needs_only_the_snapshot_and_the_trigger_survives_conversion() {
     scratch.ok(&format!("fdr record {RULE} -- ./requests 1 0 0 3"));
     let text = scratch.ok("fdr explain run.1.fdr").stdout;
     assert!(
-        text.starts_with("This snapshot was taken because handle_request took more than 55"),
+        text.starts_with("This snapshot was taken because handle_request took more than 400"),
         "{text}"
     );
     let json: serde_json::Value =
@@ -148,14 +147,14 @@ fn the_limits_hold_and_missed_triggers_reach_the_log_and_the_summary() {
     let missed = || scratch.log("run.fdr").snapshot().unwrap().missed_triggers;
     scratch
         .ok(&format!(
-            "fdr record {RULE} --max-snapshots 1 -- ./requests 3 150 0 3"
+            "fdr record {RULE} --max-snapshots 1 -- ./requests 3 0 0 3"
         ))
         .says("missed 2 triggers: --max-snapshots is 1");
     assert_eq!((snapshots(&scratch).len(), missed()), (1, 2));
     // Each request adds 80 KB to the ring.
     scratch
         .ok(&format!(
-            "fdr record {RULE} --max-snapshot-bytes 200K -- ./requests 3 150 0 5000"
+            "fdr record {RULE} --max-snapshot-bytes 200K -- ./requests 3 0 0 5000"
         ))
         .says("missed 2 triggers: --max-snapshot-bytes");
     assert_eq!((snapshots(&scratch).len(), missed()), (1, 2));
@@ -177,7 +176,7 @@ fn every_trigger_of_a_rule_that_always_fires_is_listed_or_counted() {
 #[test]
 fn an_earlier_runs_snapshots_are_set_aside_and_other_files_are_left_alone() {
     let scratch = requests(GCC);
-    scratch.ok(&format!("fdr record {RULE} -- ./requests 3 150 0 3"));
+    scratch.ok(&format!("fdr record {RULE} -- ./requests 3 0 0 3"));
     fs::write(scratch.path("run.1.fdr"), "notes").unwrap();
     scratch
         .ok(&format!("fdr record {RULE} -- ./requests 1 0 0 3"))
@@ -209,9 +208,7 @@ fn a_signal_takes_a_snapshot_by_hand() {
         crate::stream::Paused::start(&scratch, "fdr record -- ./rounds 1 100 2 pause");
     running.run_round();
     kill_process(Pid::from_child(&running.fdr), Signal::USR2).unwrap();
-    for _ in (0..3000).take_while(|_| !scratch.path("run.1.fdr").exists()) {
-        std::thread::sleep(Duration::from_millis(10));
-    }
+    wait_until(|| scratch.path("run.1.fdr").exists());
     running.finish().says("wrote run.1.fdr by hand");
     assert_eq!(
         crate::support::counts(&scratch.log("run.1.fdr"), CallStatus::Complete)["step"],

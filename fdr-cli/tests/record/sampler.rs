@@ -32,7 +32,7 @@ pub fn sampled(log: &Log) -> Times {
     times
 }
 
-pub fn told(ran: &Ran) -> Times {
+pub fn reported(ran: &Ran) -> Times {
     let parse = |line: &str| {
         line.split_once(' ')
             .map(|(name, time)| (name.into(), time.parse().unwrap()))
@@ -46,13 +46,13 @@ pub fn told(ran: &Ran) -> Times {
 /// Expects the log to give each of the `functions` that the program tells of its time, within `milliseconds`.
 #[track_caller]
 pub fn assert_agree(log: &Log, ran: &Ran, functions: usize, milliseconds: u64) {
-    let (sampled, told) = (sampled(log), told(ran));
-    assert_eq!(told.len(), functions);
-    for (name, time) in &told {
+    let (sampled, reported) = (sampled(log), reported(ran));
+    assert_eq!(reported.len(), functions);
+    for (name, time) in &reported {
         let error = sampled.get(name).unwrap_or(&0).abs_diff(*time);
         assert!(
             error < milliseconds * 1_000_000,
-            "{name}: {told:?} {sampled:?}"
+            "{name}: {reported:?} {sampled:?}"
         );
     }
 }
@@ -66,18 +66,18 @@ pub fn record(scratch: &Scratch, source: &str) -> (Log, Ran) {
     (scratch.log("run.fdr"), ran)
 }
 
-/// Each check becomes a test with each source.
+/// Each check becomes a test with each source. Its attributes go to the one with timers.
 macro_rules! with_each_source {
-    ($($check:ident),*) => {$(
+    ($($(#[$timer:meta])* $check:ident),*) => {$(
         mod $check {
             #[test]
-            #[ignore = "needs gcc"]
+            $(#[$timer])*
             fn timer() {
                 super::$check("timer");
             }
 
             #[test]
-            #[ignore = "needs gcc and perf_event_open"]
+            #[ignore = "needs perf_event_open"]
             fn perf() {
                 super::$check("perf");
             }
@@ -85,14 +85,19 @@ macro_rules! with_each_source {
     )*};
 }
 
+// Timers fire at the kernel's ticks, which a thread on a crowded core meets unevenly. Its total stays right, but not
+// the share of each function.
 with_each_source!(
+    #[ignore = "needs an idle core"]
     time_in_the_kernel_goes_to_its_caller,
+    #[ignore = "needs an idle core"]
     threads_children_and_new_programs_are_sampled,
+    #[ignore = "needs an idle core"]
+    it_takes_no_privilege,
     threads_shorter_than_a_period_add_up,
     the_program_keeps_its_signals,
     threads_are_cancelled_as_ever,
     processes_that_skip_exit_add_up,
-    it_takes_no_privilege,
     the_thread_register_may_point_anywhere,
     a_crash_handler_may_overwrite_our_memory
 );
@@ -135,7 +140,6 @@ fn go_programs_run_and_are_sampled() {
 }
 
 #[test]
-#[ignore = "needs gcc"]
 fn a_backtrace_works_in_a_sandbox() {
     let scratch = Scratch::new();
     let build = format!(
@@ -160,7 +164,7 @@ fn threads_are_cancelled_as_ever(source: &str) {
 fn processes_that_skip_exit_add_up(source: &str) {
     let (log, ran) = record(&built("abrupt"), source);
     let total: u64 = log.samples().map(|it| it.weight * it.value).sum();
-    let spun = told(&ran)["children"];
+    let spun = reported(&ran)["children"];
     // Forking takes time too.
     assert!((spun * 9 / 10..spun * 2).contains(&total), "{total}");
 }
@@ -169,7 +173,7 @@ fn time_in_the_kernel_goes_to_its_caller(source: &str) {
     let (log, ran) = record(&built("shares"), source);
     // Four standard deviations of 500 ticks.
     assert_agree(&log, &ran, 3, 200);
-    let total: u64 = told(&ran).values().sum();
+    let total: u64 = reported(&ran).values().sum();
     assert!(sampled(&log)["main"].abs_diff(total) < total / 25);
 }
 
@@ -184,7 +188,7 @@ fn threads_shorter_than_a_period_add_up(source: &str) {
     let (log, ran) = record(&built("brief"), source);
     let of_threads = log.samples().filter(|sample| sample.tid != sample.pid);
     let total: u64 = of_threads.map(|it| it.weight * it.value).sum();
-    let expected = told(&ran)["brief"];
+    let expected = reported(&ran)["brief"];
     assert!(
         total.abs_diff(expected) < expected / 5,
         "{total} {expected}"
@@ -202,7 +206,7 @@ fn the_program_keeps_its_signals(source: &str) {
     }
     // On a busy machine, a thread that has slept much meets too few ticks for its times to agree.
     let times = sampled(&log);
-    assert!(told(&ran).keys().all(|name| times.contains_key(name)));
+    assert!(reported(&ran).keys().all(|name| times.contains_key(name)));
 }
 
 /// Records the program as a user who may lock no more memory than the kernel grants to perf.
@@ -235,7 +239,7 @@ fn it_takes_no_privilege(source: &str) {
 }
 
 #[test]
-#[ignore = "needs gcc"]
+#[ignore = "needs an idle core and perf_event_open"]
 fn timers_serve_where_perf_is_forbidden() {
     let scratch = built("family");
     scratch.ok(&format!("{PLAIN} @sampled/forbid_perf.c -o forbid"));
@@ -267,7 +271,7 @@ fn wrong_flags_are_wrong_usage() {
 }
 
 #[test]
-#[ignore = "needs gcc and llvm-xray-22"]
+#[ignore = "needs an idle core and llvm-xray-22"]
 fn a_c_program_samples_itself() {
     let scratch = Scratch::new();
     scratch.ok(&format!(
@@ -286,7 +290,7 @@ fn a_c_program_samples_itself() {
 }
 
 #[test]
-#[ignore = "needs gcc and perf, as root"]
+#[ignore = "needs perf, as root"]
 fn shares_of_time_agree_with_perf() {
     let scratch = built("shares");
     // Both watch the same run. With -g, perf has the program's innermost frame even while it is in the kernel.

@@ -10,8 +10,7 @@ use std::process::{Command, Stdio};
 use pretty_assertions::assert_eq;
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg, sockopt};
 
-use crate::supervised::DEADLINE;
-use crate::support::{GCC, Ran, Scratch};
+use crate::support::{DEADLINE, GCC, Ran, Scratch};
 
 /// `fdr record` with these words, after a shell has done `before`.
 fn started_by(scratch: &Scratch, before: &str, words: &str) -> Command {

@@ -5,7 +5,8 @@ use std::io::Write;
 use libc::{SIGCONT, SIGHUP, SIGKILL, SIGRTMIN, SIGSEGV, SIGSTOP, SIGTERM, SIGTSTP, SIGUSR2};
 use pretty_assertions::assert_eq;
 
-use crate::supervised::{Supervised, kill, state, status_field, wait_until};
+use crate::supervised::{Supervised, kill, state, status_field};
+use crate::support::wait_until;
 
 #[test]
 fn a_signal_to_fdr_or_to_its_group_arrives_once() {

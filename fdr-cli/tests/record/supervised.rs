@@ -5,11 +5,8 @@ use std::io::{BufRead, BufReader};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Stdio};
 use std::sync::mpsc::{self, Receiver};
-use std::time::{Duration, Instant};
 
-use crate::support::{GCC, Scratch};
-
-pub const DEADLINE: Duration = Duration::from_secs(60);
+use crate::support::{DEADLINE, GCC, Scratch};
 
 pub struct Supervised {
     pub scratch: Scratch,
@@ -96,13 +93,4 @@ pub fn status_field(pid: i32, name: &str) -> Option<String> {
 
 pub fn state(pid: i32) -> Option<char> {
     status_field(pid, "State")?.chars().next()
-}
-
-#[track_caller]
-pub fn wait_until(mut is_done: impl FnMut() -> bool) {
-    let start = Instant::now();
-    while !is_done() {
-        assert!(start.elapsed() < DEADLINE, "it did not happen");
-        std::thread::sleep(Duration::from_millis(5));
-    }
 }

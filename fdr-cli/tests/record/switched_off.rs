@@ -43,7 +43,6 @@ fn sleds_that_are_switched_in_mid_call_give_right_answers() {
 }
 
 #[test]
-#[ignore = "needs gcc"]
 fn hooks_that_are_switched_in_mid_call_give_right_answers() {
     is_read_right(GCC, "");
 }

@@ -5,7 +5,6 @@ use serde_json::{Value, json};
 use crate::support::{GCC, Scratch};
 
 #[test]
-#[ignore = "needs gcc"]
 fn samples_and_allocations_name_the_code_under_a_slow_call() {
     let scratch = Scratch::new();
     scratch.ok(&format!("{GCC} @untraced_cause.c -o app"));

@@ -169,3 +169,19 @@ fn patterns_choose_the_functions_and_a_rule_keeps_its_own() {
         Err(Error::Pattern { .. })
     ));
 }
+
+#[test]
+fn a_budget_that_cannot_work_is_refused() {
+    let _turn = take_turn();
+    let budget = || Config::new().overhead_percent(5.0);
+    for (config, words) in [
+        (Config::new().overhead_percent(0.0), "from 0.1% to 1000%"),
+        (Config::new().keep("main"), "without one"),
+        (budget().no_control(), "live control"),
+        (budget().min_duration(Duration::from_micros(1)), "minimum"),
+        (budget().clock(|| 0, 1), "real clock"),
+    ] {
+        let error = config.try_start().unwrap_err().to_string();
+        assert!(error.contains(words), "{error}");
+    }
+}
