@@ -25,8 +25,11 @@ pub trait Memory {
 /// What one function's sleds should record.
 #[derive(Clone, Copy)]
 pub struct FunctionPatch {
+    /// The id that its records get.
     pub id: u32,
+    /// Whether it is recorded.
     pub is_on: bool,
+    /// Whether its sleds for custom and typed events are patched too.
     pub events: bool,
     /// What a sled of each kind calls.
     pub targets: [u64; 6],

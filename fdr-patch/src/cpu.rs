@@ -5,9 +5,12 @@ use fdr_elf::Kind;
 use crate::code::{Call, JUMP_BYTES, STUB_BYTES};
 use crate::{aarch64, x86_64};
 
+/// An instruction set. Its methods read and write the machine code of sleds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cpu {
+    /// x86-64.
     X86_64 = 1,
+    /// 64-bit Arm.
     Aarch64,
 }
 
@@ -29,6 +32,7 @@ macro_rules! by_cpu {
 by_cpu! {
     /// How far a sled's call goes, less a margin for the size of what it calls.
     fn reach() -> usize;
+    /// How many bytes [`Self::read`] and [`Self::write`] need of a sled.
     fn sled_bytes(kind: Kind) -> usize;
     /// How many bytes at its start switch a sled. Off and our form of on differ in only one of them,
     /// since nothing promises that a write from another process stores more at once.
@@ -51,6 +55,7 @@ by_cpu! {
 }
 
 impl Cpu {
+    /// That of this process, if it is supported.
     pub const NATIVE: Option<Self> = if cfg!(target_arch = "x86_64") {
         Some(Self::X86_64)
     } else if cfg!(target_arch = "aarch64") {

@@ -4,7 +4,6 @@
 //! a program's own as it loads the module, or later that of a [`Process`], which lists its modules in a [`List`].
 
 #![forbid(unsafe_code)]
-#![allow(missing_docs, reason = "only our own crates use it")]
 
 mod aarch64;
 mod apply;

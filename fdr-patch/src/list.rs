@@ -9,6 +9,7 @@ use crate::Cpu;
 pub(crate) const MAGIC: u64 = u64::from_le_bytes(*b"FDRLIST1");
 pub(crate) const FIELDS: usize = 12;
 
+/// The head of a process's list of modules. It is a static, whose address the process puts in the ring.
 #[repr(C)]
 pub struct List {
     magic: u64,
@@ -38,8 +39,11 @@ pub struct Patchable {
     pub map: [u64; 2],
     /// Where the whole module starts and ends.
     pub extent: [u64; 2],
+    /// The id of its first function. The others follow in the order of its map.
     pub first_id: u32,
+    /// Whether its sleds for custom and typed events are patched too.
     pub events: bool,
+    /// What a sled of each kind calls.
     pub targets: [u64; 6],
 }
 
@@ -56,6 +60,7 @@ impl Patchable {
 }
 
 impl List {
+    /// An empty list.
     pub const fn new(cpu: Option<Cpu>) -> Self {
         Self {
             magic: MAGIC,
@@ -68,6 +73,7 @@ impl List {
         }
     }
 
+    /// Where it is in this process.
     pub fn address(&'static self) -> u64 {
         std::ptr::from_ref(self).expose_provenance() as u64
     }
@@ -92,18 +98,22 @@ impl Entry {
         self.next.load(SeqCst)
     }
 
+    /// Whether the supervisor may patch its module.
     pub fn is_open(&self) -> bool {
         self.is_open.load(SeqCst) != 0
     }
 
+    /// The version of the ring's flags that its sleds follow.
     pub fn version(&self) -> u64 {
         self.version.load(SeqCst)
     }
 
+    /// What it describes.
     pub fn module(&self) -> Patchable {
         Patchable::from_fields(self.fields.each_ref().map(|field| field.load(SeqCst)))
     }
 
+    /// Lets the supervisor patch the module.
     pub fn open(&self, module: &Patchable, version: u64) {
         let others = [module.first_id.into(), module.events.into()];
         let values = [module.map, module.extent, others].into_iter().flatten();

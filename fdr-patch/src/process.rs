@@ -27,7 +27,9 @@ pub struct Process {
 /// An open entry of its list.
 pub struct Listed {
     address: u64,
+    /// The version of the ring's flags that its sleds follow.
     pub version: u64,
+    /// Where its sleds are, and what they call.
     pub module: Patchable,
 }
 
@@ -49,6 +51,7 @@ impl Process {
         Ok(Self { memory, list, cpu })
     }
 
+    /// Whether it has ended, or has replaced its memory by an `exec`.
     pub fn is_gone(&self) -> bool {
         read_words::<1>(&self.memory, self.list).is_err()
     }
@@ -60,6 +63,7 @@ impl Process {
         self.memory.write_all_at(&byte, constant)
     }
 
+    /// The modules in its list that may be patched now.
     pub fn modules(&self) -> io::Result<Vec<Listed>> {
         let ([_, _, mut address], mut listed) = (read_words(&self.memory, self.list)?, Vec::new());
         for _ in 0..MAX_MODULES {

@@ -2,25 +2,31 @@
 
 use std::time::Duration;
 
+/// 10^9.
 pub const NANOSECONDS_PER_SECOND: u64 = 1_000_000_000;
 
 /// One moment on four clocks, and the rate of the recorder's.
 #[derive(Clone, Copy, Debug)]
 pub struct Calibration {
+    /// The code of the clock that gives the ticks.
     pub source: u64,
+    /// The moment, on that clock.
     pub tick: u64,
+    /// `CLOCK_MONOTONIC`, in nanoseconds.
     pub monotonic: u64,
     /// `CLOCK_MONOTONIC_RAW`, which NTP does not slew. 0 if unknown.
     pub raw: u64,
     /// By the date as it was last read. 0 if unknown.
     pub unix: u64,
+    /// The rate, as last measured.
     pub ticks_per_second: u64,
 }
 
 impl Calibration {
-    pub const COUNTER: u64 = 1;
+    pub(crate) const COUNTER: u64 = 1;
+    /// The `source` for `CLOCK_MONOTONIC`.
     pub const MONOTONIC: u64 = 2;
-    pub const SCRIPTED: u64 = 3;
+    pub(crate) const SCRIPTED: u64 = 3;
 
     /// `CLOCK_MONOTONIC` at `tick`, in nanoseconds.
     pub fn monotonic_at(&self, tick: u64) -> u64 {
@@ -28,7 +34,7 @@ impl Calibration {
     }
 
     /// Unix nanoseconds at `tick`, or 0 if unknown.
-    pub fn unix_at(&self, tick: u64) -> u64 {
+    pub(crate) fn unix_at(&self, tick: u64) -> u64 {
         if self.unix == 0 {
             0
         } else {
@@ -36,6 +42,7 @@ impl Calibration {
         }
     }
 
+    /// Converts a duration to ticks, saturating.
     pub fn ticks(&self, time: Duration) -> u64 {
         let scaled = time.as_nanos().saturating_mul(self.ticks_per_second.into());
         (scaled / u128::from(NANOSECONDS_PER_SECOND))
@@ -43,6 +50,7 @@ impl Calibration {
             .unwrap_or(u64::MAX)
     }
 
+    /// Converts ticks to a duration, saturating.
     pub fn duration(&self, ticks: u64) -> Duration {
         let scaled = u128::from(ticks) * u128::from(NANOSECONDS_PER_SECOND);
         Duration::from_nanos(

@@ -14,6 +14,7 @@ const RATE_CLOCK: libc::clockid_t = libc::CLOCK_MONOTONIC_RAW;
 /// [`Calibration::source`] for [`Clock::Raw`].
 const RAW_SOURCE: u64 = 4;
 
+/// Where ticks come from.
 #[derive(Clone, Copy)]
 pub enum Clock {
     /// The CPU's invariant counter.
@@ -23,10 +24,12 @@ pub enum Clock {
     /// `CLOCK_MONOTONIC`: the clock of perf's records, and of the first release's rings on a machine without a
     /// counter.
     Monotonic,
+    /// A function of the program's, for logs that are the same in every run.
     Scripted(ScriptedClock),
 }
 
 impl Clock {
+    /// The scripted clock if there is one, and otherwise the cheapest that is reliable here.
     pub fn choose(scripted: Option<ScriptedClock>) -> Self {
         match scripted {
             Some(script) => Self::Scripted(script),
@@ -44,6 +47,7 @@ impl Clock {
         }
     }
 
+    /// The present tick.
     #[inline]
     pub fn now(self) -> u64 {
         match self {
@@ -72,6 +76,7 @@ impl Clock {
         }
     }
 
+    /// Relates the ticks to real time. For the counter, it measures the rate for a millisecond.
     pub fn calibrate(self) -> Calibration {
         let (tick, monotonic) = self.with_monotonic();
         let source = match self {

@@ -70,6 +70,7 @@ cfg_if::cfg_if! {
             false
         }
 
+        /// Reads `CLOCK_MONOTONIC`, for want of a counter.
         pub fn counter() -> u64 {
             crate::os::nanoseconds(libc::CLOCK_MONOTONIC)
         }

@@ -40,6 +40,7 @@ pub struct EventCost {
 }
 
 impl EventCost {
+    /// `clock_cost` is what [`clock_cost`] gives.
     pub fn new(clock_cost: f64) -> Self {
         Self {
             clock_cost,
@@ -93,7 +94,7 @@ impl EventCost {
     }
 
     /// The cost in the median chunk that is a tight loop, or else [`Self::minimum`].
-    pub fn typical(&self) -> f64 {
+    pub(crate) fn typical(&self) -> f64 {
         let middle = |bin: usize| (bin as f64 + 0.5) / BINS as f64 * self.ceiling();
         let mut tight = (0..BINS).filter(|&bin| middle(bin) <= MAX_SPREAD * self.minimum());
         let (all, mut below) = (tight.clone().map(|bin| self.bins[bin]).sum::<u64>(), 0);

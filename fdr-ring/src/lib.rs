@@ -4,7 +4,6 @@
 //! supervisor steers them through it, and a [`snapshot`] turns it into a log. Nothing here knows of a global recorder.
 //!
 #![doc = include_str!("../README.md")]
-#![allow(missing_docs, reason = "only our own crates use it")]
 
 mod error;
 pub mod pattern;

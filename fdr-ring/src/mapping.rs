@@ -42,6 +42,7 @@ impl Duplicate {
         Ok(Self { start, bytes })
     }
 
+    /// The mapped memory.
     pub fn words(&self) -> &[Word] {
         // SAFETY: the mapping is page-aligned, `bytes` long, and lives as long as `self`. Any bits are a valid
         // atomic.
@@ -86,7 +87,7 @@ impl Mapping {
     }
 
     /// Maps a new file whose blocks are all allocated, so that a full disk cannot raise `SIGBUS`.
-    pub fn in_file(path: &Path, words: usize) -> io::Result<(Self, File)> {
+    pub(crate) fn in_file(path: &Path, words: usize) -> io::Result<(Self, File)> {
         let bytes = check_file_size(words)?;
         // An exclusive creation follows no link.
         let file = OpenOptions::new()
@@ -135,6 +136,7 @@ impl Mapping {
         MmapOptions::new().map_raw_read_only(file).map(Self::new)
     }
 
+    /// The mapped memory.
     pub fn words(&self) -> &[Word] {
         // SAFETY: the mapping is page-aligned and lives as long as `self`. Any bits are a valid
         // atomic, and atomics may change behind a shared reference.

@@ -20,7 +20,9 @@ use crate::atomic::Word;
 /// A thread's ids.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Identity {
+    /// Its process.
     pub pid: u32,
+    /// The thread itself.
     pub tid: u32,
     /// The pid namespace in which the two numbers hold.
     pub namespace: u64,
@@ -31,11 +33,13 @@ pub struct Identity {
 pub struct ThreadName(pub [u8; 32]);
 
 impl ThreadName {
+    /// The name, without the zeros.
     pub fn as_bytes(&self) -> &[u8] {
         self.0.split(|&byte| byte == 0).next().unwrap_or_default()
     }
 }
 
+/// Reads a clock. It gives 0 if there is no such clock.
 pub fn nanoseconds(clock: libc::clockid_t) -> u64 {
     // SAFETY: zeros are a valid timespec, and clock_gettime writes only that.
     let time = unsafe {
@@ -114,6 +118,7 @@ fn futex_of(word: &Word) -> &AtomicU32 {
     unsafe { &*ptr::from_ref(word).cast() }
 }
 
+/// In bytes.
 pub fn page_size() -> usize {
     // SAFETY: getauxval only reads the auxiliary vector.
     unsafe { libc::getauxval(libc::AT_PAGESZ) as usize }
@@ -128,10 +133,12 @@ pub fn map_private(bytes: usize) -> Option<ptr::NonNull<u8>> {
     ptr::NonNull::new(start.ok()?.cast())
 }
 
+/// The calling thread's id.
 pub fn tid() -> libc::pid_t {
     rustix::thread::gettid().as_raw_pid()
 }
 
+/// The calling thread's ids.
 pub fn identity() -> Identity {
     Identity {
         pid: std::process::id(),
@@ -161,6 +168,7 @@ pub fn is_gone(pid: u32, tid: u32) -> bool {
     }
 }
 
+/// The calling thread's name.
 pub fn thread_name() -> ThreadName {
     let mut name = ThreadName::default();
     // SAFETY: PR_GET_NAME writes at most 16 bytes, and the name has 32.

@@ -50,14 +50,16 @@ impl Pattern {
         Self(text.trim().into())
     }
 
-    pub fn is_valid(&self) -> bool {
+    pub(crate) fn is_valid(&self) -> bool {
         (1..=MAX_PATTERN_BYTES).contains(&self.0.len()) && !self.0.contains(char::is_control)
     }
 
+    /// Whether it matches a demangled name.
     pub fn matches(&self, name: &str) -> bool {
         matches(&self.0, name)
     }
 
+    /// Its text.
     pub fn as_str(&self) -> &str {
         &self.0
     }
@@ -82,7 +84,9 @@ impl fmt::Display for Pattern {
 /// Asks for a snapshot whenever a call of some function takes longer than a limit.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Rule {
+    /// The functions that it is for.
     pub pattern: Pattern,
+    /// A call that takes longer breaks it.
     pub limit: Duration,
 }
 

@@ -14,9 +14,13 @@ const MAX_WAITING_THREADS: usize = 1024;
 
 /// A ring, and what it lives in.
 pub struct Storage {
+    /// It is never unmapped.
     pub mapping: &'static Mapping,
+    /// The view of that mapping.
     pub ring: Ring<'static>,
+    /// What gives its ticks.
     pub clock: Clock,
+    /// The memfd or the ring file.
     pub file: File,
 }
 

@@ -17,6 +17,7 @@ pub enum Command {
     Status,
     /// Switches every function off.
     Pause,
+    /// Ends a pause.
     Resume,
     /// Replaces the patterns of the last such command.
     Only(Vec<Pattern>),

@@ -17,6 +17,7 @@ use crate::{Host, Names, Supervisor, admission, off_cpu};
 /// How long the program's end waits for the snapshots of a rule that `fdr ctl` has added.
 const SNAPSHOT_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// The supervisor inside a program that records itself.
 pub struct Embedded {
     /// A forked child has neither the threads nor a lock that it can trust.
     pid: u32,
@@ -66,6 +67,7 @@ impl Embedded {
         ))
     }
 
+    /// What the program's own threads look names up with.
     pub fn resolvers(&self) -> Resolvers {
         Resolvers(self.context.names.identity())
     }
@@ -121,6 +123,7 @@ fn wait_for_snapshots(ring: &Ring, clock: Clock) {
 pub struct Resolvers(RingIdentity);
 
 impl Resolvers {
+    /// For the ring in this file.
     pub fn of(ring_file: &File) -> io::Result<Self> {
         RingIdentity::of(ring_file).map(Self)
     }
@@ -130,6 +133,7 @@ impl Resolvers {
         admission::admit(&ring, &self.names(ring), module, warn);
     }
 
+    /// A new resolver, which shares no lock with any other.
     pub fn names(self, ring: Ring<'_>) -> Names<'_> {
         Names::with_identity(ring, self.0)
     }

@@ -5,7 +5,6 @@
 //! saves snapshots. It trusts nothing in the ring, which the programs can write to.
 
 #![cfg(target_os = "linux")]
-#![allow(missing_docs, reason = "only our own crates use it")]
 
 mod admission;
 mod background;

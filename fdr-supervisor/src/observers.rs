@@ -7,7 +7,9 @@ use crate::{OffCpu, Sampler};
 /// Dropping it takes their last records.
 #[derive(Default)]
 pub struct Observers {
+    /// Takes CPU samples through perf.
     pub sampler: Option<Sampler>,
+    /// Follows the threads' states.
     pub off_cpu: Option<OffCpu>,
 }
 

@@ -12,7 +12,7 @@ use fdr_ring::os;
 
 /// Tells a ring's file from all others, and says whose it is.
 #[derive(Clone, Copy)]
-pub struct RingIdentity {
+pub(crate) struct RingIdentity {
     device: (u32, u32),
     inode: u64,
     pub owner: u32,
@@ -40,7 +40,7 @@ impl RingIdentity {
 }
 
 /// A line of `/proc/PID/maps`.
-pub struct Region {
+pub(crate) struct Region {
     pub addresses: Range<u64>,
     pub rights: String,
     pub offset: u64,
@@ -50,7 +50,7 @@ pub struct Region {
 }
 
 /// A thread through which the process's memory can be reached. Its first may have ended.
-pub fn live_thread(pid: u32) -> u32 {
+pub(crate) fn live_thread(pid: u32) -> u32 {
     let has_ended = |tid: &u32| {
         fs::read_link(format!("/proc/{tid}/exe"))
             .is_err_and(|it| it.kind() == io::ErrorKind::NotFound)
@@ -59,7 +59,7 @@ pub fn live_thread(pid: u32) -> u32 {
     has_ended(&pid).then(other).flatten().unwrap_or(pid)
 }
 
-pub fn maps(pid: u32) -> io::Result<Vec<Region>> {
+pub(crate) fn maps(pid: u32) -> io::Result<Vec<Region>> {
     let region = |line: &str| {
         let [addresses, rights, offset, device, inode, path] =
             *line.splitn(6, ' ').collect::<Vec<_>>()
@@ -146,7 +146,7 @@ impl Stat {
 }
 
 /// Whether a thread has ended, and has yet to be waited for.
-pub fn is_zombie(tid: u32) -> bool {
+pub(crate) fn is_zombie(tid: u32) -> bool {
     Stat::of(tid).is_some_and(|stat| stat.state() == Some('Z'))
 }
 
@@ -156,7 +156,7 @@ pub fn is_busy(pid: impl Display) -> bool {
 }
 
 /// The numbers in a line of `/proc/PID/status`.
-pub fn status(process: impl Display, name: &str) -> Option<Vec<u32>> {
+pub(crate) fn status(process: impl Display, name: &str) -> Option<Vec<u32>> {
     let text = read(&format!("/proc/{process}/status"))?;
     let numbers = field(&text, name)?.split_whitespace();
     numbers.map(|number| number.parse().ok()).collect()
@@ -183,7 +183,7 @@ pub fn numbered<T: FromStr>(folder: &str) -> impl Iterator<Item = T> + use<T> {
 }
 
 /// Every process.
-pub fn all() -> impl Iterator<Item = u32> {
+pub(crate) fn all() -> impl Iterator<Item = u32> {
     numbered("/proc")
 }
 
@@ -193,7 +193,7 @@ pub fn threads(pid: impl Display) -> impl Iterator<Item = u32> {
 }
 
 /// Each process in a nested pid namespace, with the pid that it has there.
-pub fn nested() -> impl Iterator<Item = (u32, u32)> {
+pub(crate) fn nested() -> impl Iterator<Item = (u32, u32)> {
     all().filter_map(|pid| match status(pid, "NSpid")?[..] {
         [_, .., inner] => Some((pid, inner)),
         _ => None,
@@ -201,7 +201,7 @@ pub fn nested() -> impl Iterator<Item = (u32, u32)> {
 }
 
 /// Our pid for the process that has `pid` in `namespace`. One that has no `/proc` gives the namespace 0.
-pub fn translate(pid: u32, namespace: u64) -> Option<u32> {
+pub(crate) fn translate(pid: u32, namespace: u64) -> Option<u32> {
     if namespace == os::pid_namespace() {
         return Some(pid);
     }
@@ -219,7 +219,7 @@ pub fn translate(pid: u32, namespace: u64) -> Option<u32> {
     }
 }
 
-pub fn children(pid: u32) -> impl Iterator<Item = u32> {
+pub(crate) fn children(pid: u32) -> impl Iterator<Item = u32> {
     threads(pid).flat_map(move |tid| {
         let text = fs::read_to_string(format!("/proc/{pid}/task/{tid}/children"));
         let text = text.unwrap_or_default();

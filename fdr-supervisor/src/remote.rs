@@ -26,6 +26,7 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 pub struct Status {
     /// Whether every function is off.
     pub is_paused: bool,
+    /// With the patterns and rules that commands have added.
     pub settings: Settings,
     /// The status of the overhead budget, if there is one; or why the recorder takes no commands.
     pub budget: io::Result<Option<BudgetStatus>>,
@@ -129,6 +130,7 @@ impl Remote {
         self.context.ring.flags().is_some_and(Flags::is_paused)
     }
 
+    /// Reads the ring, and asks the supervisor about the budget.
     pub fn status(&self) -> Status {
         let ring = self.context.ring;
         let off = ring

@@ -11,6 +11,7 @@ use fdr_ring::snapshot::{self, Request, Summary};
 
 use crate::Names;
 
+/// A ring that is mapped read-only.
 pub struct RingFile {
     file: File,
     mapping: Mapping,

@@ -176,6 +176,7 @@ impl Session {
         self.context.ring.end_stream();
     }
 
+    /// The resolver for the programs' functions.
     pub fn names(&self) -> &Names<'static> {
         self.context.names
     }

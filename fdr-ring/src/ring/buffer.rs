@@ -58,8 +58,11 @@ pub(super) fn listable_calls(words: usize) -> usize {
 /// A thread. Tids are reused, but an incarnation is unique in its ring.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Owner {
+    /// Counts from 1, in the order in which threads took their slots.
     pub incarnation: u64,
+    /// In the thread's own pid namespace.
     pub pid: u32,
+    /// In the thread's own pid namespace.
     pub tid: u32,
 }
 
@@ -67,32 +70,43 @@ pub struct Owner {
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
 pub struct OpenCall {
+    /// Its function.
     pub id: u32,
+    /// [`Self::HAS_ARGUMENT`] and [`Self::UNTRUSTED`].
     pub flags: u32,
+    /// The tick of its entry.
     pub start: u64,
+    /// Valid with [`Self::HAS_ARGUMENT`].
     pub argument: u64,
 }
 
 impl OpenCall {
+    /// Its entry logged an argument.
     pub const HAS_ARGUMENT: u32 = 1;
-    pub const UNTRUSTED: u32 = 2;
+    pub(crate) const UNTRUSTED: u32 = 2;
 }
 
 /// What a reader needs to decode a buffer without the ones before it.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct BufferHeader {
+    /// The thread that wrote it.
     pub owner: Owner,
+    /// Counts that thread's buffers from 0.
     pub sequence: u64,
+    /// What the first record's delta is added to.
     pub base_tick: u64,
     /// The events in all of the owner's earlier buffers.
     pub events_before: u64,
+    /// How many calls were open as it began. Not all of them need be listed.
     pub depth: u32,
     /// Entries or exits were dropped just before this buffer.
     pub gap: bool,
 }
 
+/// A whole buffer or a slice, whose owner may be writing to it.
 #[derive(Clone, Copy)]
 pub struct Buffer<'a> {
+    /// What [`Ring::buffer`] finds it by.
     pub index: usize,
     pub(super) words: &'a [Word],
 }
@@ -129,6 +143,7 @@ impl<'a> Ring<'a> {
         self.buffers.count()
     }
 
+    /// The size of a whole buffer.
     pub fn buffer_bytes(&self) -> usize {
         self.buffers.item_words * 8
     }
@@ -168,7 +183,7 @@ impl Buffer<'_> {
     }
 
     /// Whether the owner went on to another buffer, which has been begun again since. Damage does not count.
-    pub fn has_lost_its_next(&self, ring: &Ring) -> bool {
+    pub(crate) fn has_lost_its_next(&self, ring: &Ring) -> bool {
         let (incarnation, sequence) = self.place();
         let is_reused = |next: Buffer| {
             next.place() != (incarnation, sequence.wrapping_add(1))
@@ -178,7 +193,7 @@ impl Buffer<'_> {
         (next.and_then(|index| ring.buffer(index as usize))).is_some_and(is_reused)
     }
 
-    pub fn is_pinned(&self) -> bool {
+    pub(crate) fn is_pinned(&self) -> bool {
         self.words[PIN].load(Acquire) != 0
     }
 
@@ -260,6 +275,7 @@ impl Buffer<'_> {
         self.words[SLICE].store(slice_words as u64, Release);
     }
 
+    /// Its size, with the header.
     pub fn bytes(&self) -> usize {
         self.words.len() * 8
     }
@@ -270,6 +286,7 @@ impl Buffer<'_> {
         matches!(state & PHASE_MASK, OWNED | RELEASED).then_some(state >> GENERATION_SHIFT)
     }
 
+    /// Whether a thread is writing to it.
     pub fn is_owned(&self) -> bool {
         self.words[STATE].load(Relaxed) & PHASE_MASK == OWNED
     }
@@ -334,7 +351,7 @@ pub struct BufferCopy {
 
 impl BufferCopy {
     /// Makes room and touches it, so that page faults do not slow the copy down.
-    pub fn for_ring(ring: &Ring) -> Self {
+    pub(crate) fn for_ring(ring: &Ring) -> Self {
         Self {
             words: vec![[0xff; 8]; ring.buffers.item_words],
             cursor_was_sound: false,
@@ -342,7 +359,7 @@ impl BufferCopy {
     }
 
     /// Whether it has room for a whole buffer.
-    pub fn is_for(&self, ring: &Ring) -> bool {
+    pub(crate) fn is_for(&self, ring: &Ring) -> bool {
         self.words.capacity() >= ring.buffers.item_words
     }
 

@@ -14,6 +14,7 @@ const RAW: usize = 6;
 const CLOCK_COST: usize = 7;
 
 impl Ring<'_> {
+    /// What turns the ring's ticks into time.
     pub fn calibration(&self) -> Calibration {
         let [source, tick, monotonic, unix, ticks_per_second] =
             std::array::from_fn(|index| self.clock[index].load(Relaxed));
@@ -27,7 +28,7 @@ impl Ring<'_> {
         }
     }
 
-    pub fn set_calibration(&self, clock: &Calibration) {
+    pub(crate) fn set_calibration(&self, clock: &Calibration) {
         let words = [
             clock.source,
             clock.tick,
@@ -83,7 +84,7 @@ impl Ring<'_> {
         self.clock[CLOCK_COST].load(Relaxed) as f64 / 1000.0
     }
 
-    pub fn set_clock_cost(&self, ticks: f64) {
+    pub(crate) fn set_clock_cost(&self, ticks: f64) {
         self.clock[CLOCK_COST].store((ticks * 1000.0) as u64, Relaxed);
     }
 

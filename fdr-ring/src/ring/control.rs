@@ -66,6 +66,7 @@ impl Ring<'_> {
         bytes.take(self.head.get(Control::SettingsBytes) as usize)
     }
 
+    /// Parses the ring's present settings.
     pub fn settings(&self) -> Settings {
         let bytes: Vec<u8> = self.with_steady_settings(|| self.settings_bytes().collect());
         Settings::from_text(&String::from_utf8_lossy(&bytes))
@@ -100,6 +101,7 @@ impl Ring<'_> {
         self.head.set(Control::SupervisorPid, pid.into());
     }
 
+    /// Whether any process has ever supervised it.
     pub fn has_had_supervisor(&self) -> bool {
         self.head.get(Control::SupervisorPid) != 0
     }
@@ -120,6 +122,7 @@ impl Ring<'_> {
         (self.head).set(Control::SupervisorLease, self.lease_end(clock, LEASE));
     }
 
+    /// Says that the supervisor has stopped.
     pub fn end_supervisor_lease(&self) {
         self.head.set(Control::SupervisorLease, 0);
     }

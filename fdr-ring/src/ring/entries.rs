@@ -45,7 +45,7 @@ impl<'a> Entries<'a> {
     }
 
     /// The finished entries of a kind.
-    pub fn of_kind(self, wanted: u32) -> impl Iterator<Item = &'a [Word]> + use<'a> {
+    pub(crate) fn of_kind(self, wanted: u32) -> impl Iterator<Item = &'a [Word]> + use<'a> {
         let mut rest = self.words;
         let entries = std::iter::from_fn(move || {
             let (words, kind) = split(acquire(rest.first()?));

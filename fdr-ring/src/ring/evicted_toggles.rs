@@ -26,15 +26,18 @@ const STAYED_OFF: u64 = 2;
 pub struct Mark {
     /// 0 stands for every function.
     pub id: u32,
+    /// Whether the budget switched it off, and not a command.
     pub is_for_budget: bool,
     /// Whether the last such change left it off.
     pub stayed_off: bool,
 }
 
+/// The region that says which functions the evicted toggles concerned.
 #[derive(Clone, Copy)]
 pub struct EvictedToggles<'a>(&'a [Word]);
 
 impl<'a> Ring<'a> {
+    /// `None` in a ring that has no such region.
     pub fn evicted_toggles(&self) -> Option<EvictedToggles<'a>> {
         (!self.evicted_toggles.is_empty()).then_some(EvictedToggles(self.evicted_toggles))
     }
@@ -57,6 +60,7 @@ impl EvictedToggles<'_> {
         (index.checked_sub(self.ids())).map_or(index, |rest| ALLOCATED.wrapping_add(rest))
     }
 
+    /// Marks the functions of a change that is about to be evicted.
     pub fn add(self, change: Change, is_for_budget: bool) {
         if change.first_id == 0 {
             self.0[LAST_PAUSE].store(change.tick, Release);
@@ -70,10 +74,11 @@ impl EvictedToggles<'_> {
         }
     }
 
-    pub fn last_pause(self) -> u64 {
+    pub(crate) fn last_pause(self) -> u64 {
         acquire(&self.0[LAST_PAUSE])
     }
 
+    /// Every function that is marked, once for each reason.
     pub fn marks(self) -> impl Iterator<Item = Mark> {
         let words = self.0[MARKS..].iter().map(acquire).enumerate();
         words

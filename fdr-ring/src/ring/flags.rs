@@ -11,6 +11,7 @@ use crate::settings::List;
 const SUMMARY: usize = 0;
 /// No rule's limit is lower.
 const SAFE_TICKS: usize = 1;
+/// The size of a [`FlagsHeader`].
 pub const HEADER_WORDS: usize = 16;
 /// By a rule's number, which is its index plus 1. A function without a rule has the number 0.
 const LIMITS: usize = HEADER_WORDS;
@@ -27,13 +28,21 @@ const ALLOCATED: u32 = FIRST_ALLOCATED_ID as u32;
 
 /// Byte offsets and bits, for assembly.
 pub mod layout {
+    /// The word that is 0 while no function is off.
     pub const SUMMARY: usize = super::SUMMARY * 8;
+    /// The word with the lowest limit of any rule.
     pub const SAFE_TICKS: usize = super::SAFE_TICKS * 8;
+    /// The rules' limits, by their numbers.
     pub const LIMITS: usize = super::LIMITS * 8;
+    /// The functions' flags.
     pub const TABLE: usize = super::TABLE * 8;
+    /// The bit of [`SUMMARY`] that switches every function off.
     pub const PAUSED: u64 = super::PAUSED;
+    /// The first id that is not one of LLVM's.
     pub const ALLOCATED: u32 = super::ALLOCATED;
+    /// The bits of a function's flags of which any one switches it off.
     pub const OFF: u16 = super::FunctionFlags::OFF;
+    /// Where a function's flags have the number of its rule.
     pub const RULE_SHIFT: u32 = super::FunctionFlags::RULE_SHIFT;
 }
 
@@ -58,20 +67,24 @@ pub struct FunctionFlags(pub u16);
 impl FunctionFlags {
     /// Off by `fdr ctl`.
     pub const REQUEST: u16 = 1;
+    /// Off for the overhead budget.
     pub const BUDGET: u16 = 2;
     /// The patterns of the start leave it out, for good.
     pub const EXCLUDED: u16 = 4;
     /// Its rule is for the lifetimes of its spans, and not for its calls.
     pub const SPAN: u16 = 8;
     const RULE_SHIFT: u32 = 4;
+    /// The bits that hold the number of its rule.
     pub const RULE: u16 = !0 << Self::RULE_SHIFT;
     const OFF: u16 = Self::REQUEST | Self::BUDGET | Self::EXCLUDED;
 
+    /// Whether any of the `bits` is set.
     #[inline(always)]
     pub fn has(self, bits: u16) -> bool {
         self.0 & bits != 0
     }
 
+    /// Whether it is off for any reason but a pause.
     #[inline(always)]
     pub fn is_off(self) -> bool {
         self.has(Self::OFF)
@@ -95,6 +108,7 @@ pub struct Choice<'a> {
 }
 
 impl Choice<'_> {
+    /// Takes in one pattern of `list`, and whether the function matches it.
     pub fn add(&mut self, list: List, matches: bool) {
         let when = usize::from(matches!(list, List::LaterOnly | List::LaterSkip));
         match list {
@@ -144,6 +158,7 @@ impl FlagsHeader<'_> {
 }
 
 impl<'a> Ring<'a> {
+    /// `None` in a ring that has no such region.
     pub fn flags(&self) -> Option<Flags<'a>> {
         Flags::over(self.flags)
     }
@@ -154,6 +169,7 @@ impl<'a> Flags<'a> {
         (words.len() > TABLE).then_some(Self(words))
     }
 
+    /// The words that every event reads.
     pub fn header(self) -> Option<FlagsHeader<'a>> {
         self.0.first_chunk().map(FlagsHeader)
     }
@@ -163,11 +179,13 @@ impl<'a> Flags<'a> {
         (self.0.len() - TABLE) * 4
     }
 
+    /// Whether every function is off.
     #[inline(always)]
     pub fn is_paused(self) -> bool {
         self.0.get(SUMMARY).map_or(0, |word| word.load(Relaxed)) & PAUSED != 0
     }
 
+    /// Switches every function off, or ends that.
     pub fn set_paused(self, is_paused: bool) {
         match is_paused {
             true => self.0[SUMMARY].fetch_or(PAUSED, SeqCst),
@@ -217,7 +235,7 @@ impl<'a> Flags<'a> {
     }
 
     /// Sets the limit of each rule, in ticks.
-    pub fn set_limits(self, limits: impl Iterator<Item = u64>) {
+    pub(crate) fn set_limits(self, limits: impl Iterator<Item = u64>) {
         let mut least = u64::MAX;
         self.0[LIMITS].store(u64::MAX, Relaxed);
         for (word, ticks) in self.0[LIMITS + 1..TABLE].iter().zip(limits) {
@@ -236,6 +254,7 @@ impl<'a> Flags<'a> {
         limits.get(rule).map_or(u64::MAX, |word| word.load(Relaxed))
     }
 
+    /// Begins to work out one function's flags.
     pub fn choice(self) -> Choice<'a> {
         Choice {
             flags: self,

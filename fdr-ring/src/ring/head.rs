@@ -72,6 +72,7 @@ impl<'a> Head<'a> {
         self.get(Control::EveryProgramJoins) != 0
     }
 
+    /// Counts one more program that has found the ring.
     pub fn count_attached(&self) {
         (self.word(Control::Attached)).inspect(|count| _ = count.fetch_add(1, Relaxed));
     }
@@ -102,6 +103,7 @@ impl<'a> Head<'a> {
         self.set(Control::HasStopped, 1);
     }
 
+    /// Whether [`Self::stop`] has been called.
     pub fn has_stopped(&self) -> bool {
         self.get(Control::HasStopped) != 0
     }

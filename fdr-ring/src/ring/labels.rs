@@ -12,6 +12,7 @@ const LABEL: u32 = 3;
 const ID: usize = 2;
 const TEXTS: usize = 3;
 
+/// A list of labels. Each has ids of its own.
 #[derive(Clone, Copy)]
 pub enum Labels {
     /// The texts are a path, a build id and a stamp.

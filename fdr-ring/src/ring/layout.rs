@@ -49,10 +49,13 @@ enum Region {
 /// Why some words are not a ring that this release can read.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum LayoutError {
+    /// It is too short, or lacks the magic number.
     #[error("it is not an fdr ring")]
     NotARing,
+    /// Its header has this version.
     #[error("it is a ring of version {0}, which needs a later fdr")]
     Version(u64),
+    /// It has no usable region of this kind.
     #[error("the ring's region of kind {0} is missing, damaged or of a later version")]
     Region(u32),
 }
@@ -60,22 +63,29 @@ pub enum LayoutError {
 /// The sizes of a new ring.
 #[derive(Clone, Copy, Debug)]
 pub struct Geometry {
+    /// How many whole buffers it has.
     pub buffers: usize,
+    /// The size of each.
     pub buffer_words: usize,
     /// Beyond one for each slice.
     pub threads: usize,
+    /// The room for modules, labels and the names that programs add.
     pub name_words: usize,
+    /// The room for stack samples.
     pub sample_words: usize,
+    /// How many cycles and phases it holds.
     pub phase_items: usize,
+    /// The room for the changes of threads' states.
     pub off_cpu_words: usize,
+    /// The room for copies of the modules' names.
     pub symbol_words: usize,
     /// So many of LLVM's ids have flags, and as many of the allocated ones.
     pub flagged_ids: usize,
 }
 
 impl Geometry {
-    pub const MAX_BUFFERS: usize = pool::MAX_BUFFERS;
-    pub const MAX_BUFFER_WORDS: usize = 1 << 21;
+    pub(crate) const MAX_BUFFERS: usize = pool::MAX_BUFFERS;
+    pub(crate) const MAX_BUFFER_WORDS: usize = 1 << 21;
 
     /// Each region's kind, offset, number of items and words in an item. A program maps only as far as it needs:
     /// to the messages, to the buffers, or to the samples.
@@ -289,7 +299,7 @@ impl<'a> Ring<'a> {
 
     /// How many buffers the ring had that are not in this mapping, because its file was cut short.
     /// A cut after the last counts as one.
-    pub fn missing_buffers(&self) -> usize {
+    pub(crate) fn missing_buffers(&self) -> usize {
         let missing = self.pool.len().saturating_sub(self.buffers.count());
         missing.max(self.is_cut_short.into())
     }

@@ -127,6 +127,7 @@ impl<'a> Ring<'a> {
         &self.counters[counter as usize]
     }
 
+    /// The part that every process maps.
     pub fn head(&self) -> Head<'a> {
         self.head
     }

@@ -21,24 +21,30 @@ const TEXTS: usize = 7;
 /// An executable or shared object.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Module<'a> {
+    /// As the process sees it.
     pub path: &'a [u8],
     /// Its GNU build id, or nothing.
     pub build_id: &'a [u8],
     /// What tells its file from others, where the build id does not.
     pub stamp: &'a [u8],
+    /// How many ids it needs.
     pub functions: u32,
     /// Whether the ids are for its hooks. If not, they are for its sleds.
     pub has_hooks: bool,
     /// Whether it is the process's program.
     pub is_executable: bool,
+    /// Where the supervisor can open its file.
     pub holder: Holder,
 }
 
 /// A process that keeps a module's file open until the supervisor has admitted it.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Holder {
+    /// In the process's own pid namespace.
     pub pid: u32,
+    /// That namespace.
     pub namespace: u64,
+    /// The file's descriptor in the process.
     pub descriptor: u32,
 }
 
@@ -56,11 +62,13 @@ impl ModuleEntry<'_> {
         self.ids().start
     }
 
+    /// The ids of its functions.
     pub fn ids(&self) -> Range<u32> {
         let (first, count) = split(self.words[IDS].load(Relaxed));
         first..first.saturating_add(count)
     }
 
+    /// Whether the ids are for its hooks. If not, they are for its sleds.
     pub fn has_hooks(&self) -> bool {
         self.words[HAS_HOOKS].load(Relaxed) != 0
     }
@@ -70,6 +78,7 @@ impl ModuleEntry<'_> {
         texts(&self.words[TEXTS..])
     }
 
+    /// Where the supervisor can open its file.
     pub fn holder(&self) -> Holder {
         let (pid, descriptor) = split(self.words[HOLDER].load(Relaxed));
         Holder {
@@ -84,6 +93,7 @@ impl ModuleEntry<'_> {
         acquire(&self.words[IS_ADMITTED]) != 0
     }
 
+    /// Lets the process that waits for [`Self::is_admitted`] go on.
     pub fn admit(&self) {
         self.words[IS_ADMITTED].store(1, Release);
     }

@@ -18,7 +18,9 @@ const ID_END: u64 = 1 << 24;
 /// An entry that names a function.
 #[derive(Clone, Copy)]
 pub struct FunctionName<'a> {
+    /// The function.
     pub id: u32,
+    /// Its line in its source file, or 0.
     pub line: u32,
     words: &'a [Word],
 }
@@ -119,6 +121,7 @@ impl<'a> Ring<'a> {
         llvms.chain(FIRST_ALLOCATED_ID as u32..end as u32)
     }
 
+    /// How many names did not fit.
     pub fn dropped_names(&self) -> u64 {
         self.counter(Counter::DroppedNames).load(Relaxed)
     }

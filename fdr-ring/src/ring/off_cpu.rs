@@ -25,9 +25,11 @@ const UNKNOWN: u32 = 15;
 /// From `tick` on, a thread is in `state`, or nothing is known of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct StateChange {
+    /// When it changed.
     pub tick: u64,
     /// A pid and a tid.
     pub thread: (u32, u32),
+    /// `None` if it is unknown.
     pub state: Option<ThreadState>,
 }
 
@@ -39,17 +41,24 @@ impl StateChange {
 /// A thread waited for a CPU for `ticks`, in waits that ended in the `slack` ticks before `end`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Delay {
+    /// A pid and a tid.
     pub thread: (u32, u32),
+    /// The sum of the waits.
     pub ticks: u64,
+    /// The length of the window in which they ended.
     pub slack: u64,
+    /// The end of that window.
     pub end: u64,
 }
 
 /// What a queue holds of some positions.
 #[derive(Default)]
 pub struct StateCopy {
+    /// Where they were in the queue.
     pub positions: Range<u64>,
+    /// In the queue's order.
     pub changes: Vec<StateChange>,
+    /// In the queue's order.
     pub delays: Vec<Delay>,
 }
 
@@ -61,6 +70,7 @@ pub struct StateQueue<'a> {
 }
 
 impl<'a> Ring<'a> {
+    /// `None` unless the ring records off-CPU time.
     pub fn state_queue(&self) -> Option<StateQueue<'a>> {
         let (control, rest) = self.off_cpu.split_at_checked(CONTROL_WORDS)?;
         let places = rest.as_chunks().0;
@@ -79,23 +89,28 @@ impl StateQueue<'_> {
         self.control[IS_ON].store(1, Release);
     }
 
+    /// Says that the writer has stopped.
     pub fn end(&self) {
         self.control[IS_ON].store(0, Release);
     }
 
+    /// Whether a writer is at work.
     pub fn is_on(&self) -> bool {
         acquire(&self.control[IS_ON]) != 0
     }
 
+    /// The pid namespace in which the ids hold.
     pub fn namespace(&self) -> u64 {
         self.control[NAMESPACE].load(Relaxed)
     }
 
+    /// Appends a change, over the oldest if the queue is full.
     pub fn push(&self, change: StateChange) {
         let code = change.state.map_or(UNKNOWN, |state| state as u32);
         self.put(change.tick, change.thread, code);
     }
 
+    /// Appends a delay, which takes three places.
     pub fn push_delay(&self, delay: Delay) {
         self.put(delay.ticks, delay.thread, DELAY_LENGTH);
         self.put(delay.slack, delay.thread, DELAY_SLACK);
@@ -118,14 +133,17 @@ impl StateQueue<'_> {
         self.control[WATERMARK].store(tick, Release);
     }
 
+    /// The tick up to which every change has been pushed.
     pub fn watermark(&self) -> u64 {
         acquire(&self.control[WATERMARK])
     }
 
+    /// Counts changes that could not be recorded.
     pub fn count_dropped(&self, changes: u64) {
         self.control[DROPPED].fetch_add(changes, Relaxed);
     }
 
+    /// How many changes could not be recorded.
     pub fn dropped(&self) -> u64 {
         self.control[DROPPED].load(Relaxed)
     }

@@ -69,10 +69,12 @@ impl PhaseRecord {
         Self(words)
     }
 
+    /// Counts from 1, in the order in which cycles and phases began.
     pub fn id(&self) -> u64 {
         self.0[ID]
     }
 
+    /// Its thread.
     pub fn owner(&self) -> Owner {
         let (pid, tid) = split(self.0[THREAD]);
         Owner {
@@ -82,17 +84,18 @@ impl PhaseRecord {
         }
     }
 
+    /// When it ended, or was last known to be open.
     pub fn end_tick(&self) -> u64 {
         self.0[END]
     }
 
     /// Says that it was still open at `tick`.
-    pub fn extend_to(&mut self, tick: u64) {
+    pub(crate) fn extend_to(&mut self, tick: u64) {
         self.0[END] = self.0[END].max(tick);
     }
 
     /// Lends it in the log's form, unless it is damaged.
-    pub fn with_phase<T>(&self, work: impl FnOnce(Phase) -> T) -> Option<T> {
+    pub(crate) fn with_phase<T>(&self, work: impl FnOnce(Phase) -> T) -> Option<T> {
         let (words, shape, owner) = (self.0, self.0[SHAPE], self.owner());
         let bytes = words.map(u64::to_le_bytes);
         let mut phase = Phase::default();
@@ -128,22 +131,27 @@ impl PhaseRecord {
 /// How a phase ended.
 #[derive(Clone, Copy)]
 pub struct Ending {
+    /// When it ended.
     pub tick: u64,
     /// Without it, the tick is only the last at which the phase was known to be open.
     pub is_known: bool,
+    /// As in the log's record.
     pub phases_so_far: u64,
 }
 
 /// What the queue has for a ticket.
 pub enum Queued {
+    /// A whole record.
     Record(PhaseRecord),
     /// Its writer has not finished.
     Awaited,
+    /// A later ticket has taken its place.
     Overwritten,
 }
 
 /// The cycles and phases that were open at about one moment.
 pub struct OpenPhases {
+    /// In no order.
     pub records: Vec<PhaseRecord>,
     /// Any with a larger id was begun later, and what is around it may be missing from `records`.
     pub newest_id: u64,
@@ -274,10 +282,12 @@ impl<'a> Phases<'a> {
         }
     }
 
+    /// Counts one that could not be recorded.
     pub fn count_dropped(&self) {
         self.counters[DROPPED].fetch_add(1, Relaxed);
     }
 
+    /// How many could not be recorded.
     pub fn dropped(&self) -> u64 {
         self.counters[DROPPED].load(Relaxed)
     }
@@ -288,11 +298,12 @@ impl<'a> Phases<'a> {
     }
 
     /// The tickets whose records the queue may still hold.
-    pub fn held_tickets(&self) -> std::ops::Range<u64> {
+    pub(crate) fn held_tickets(&self) -> std::ops::Range<u64> {
         let end = self.tickets();
         end.saturating_sub(self.places as u64)..end
     }
 
+    /// Copies the record that has this ticket.
     pub fn queued(&self, ticket: u64) -> Queued {
         let place = self.place(ticket);
         match acquire(&place[0]) {
@@ -305,12 +316,12 @@ impl<'a> Phases<'a> {
     }
 
     /// Lets the places of all earlier tickets be used again, though there is a stream.
-    pub fn set_streamed(&self, ticket: u64) {
+    pub(crate) fn set_streamed(&self, ticket: u64) {
         self.counters[STREAMED].store(ticket, Release);
     }
 
     /// Copies the table. Read the queue afterwards, for those that end meanwhile.
-    pub fn open_phases(&self) -> OpenPhases {
+    pub(crate) fn open_phases(&self) -> OpenPhases {
         let newest_id = acquire(&self.counters[NEWEST_ID]);
         let mut open = OpenPhases {
             records: Vec::new(),

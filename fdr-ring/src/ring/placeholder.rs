@@ -7,8 +7,11 @@ use super::{Labels, Ring};
 /// The numbers are the addresses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Placeholder {
+    /// What a thread used between its last sample and its end.
     AfterLastSample = 1,
+    /// Time in the kernel, where samples take privilege.
     Kernel = 2,
+    /// Time whose samples the kernel dropped or throttled.
     LostSamples = 3,
 }
 
@@ -22,6 +25,7 @@ impl Placeholder {
         Frame::new(label.unwrap_or(0), self as u64)
     }
 
+    /// The name of the placeholder at an address of [`Self::MODULE`].
     pub fn name_at(address: u64) -> Option<&'static str> {
         let names = [
             (Self::AfterLastSample, "time_after_last_sample"),

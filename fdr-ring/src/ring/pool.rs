@@ -81,6 +81,7 @@ impl<'a> Pool<'a> {
         }
     }
 
+    /// Whether the ring has buffers of this size.
     pub fn exists(&self) -> bool {
         !self.cells.is_empty()
     }
@@ -90,6 +91,7 @@ impl<'a> Pool<'a> {
         self.cells.len()
     }
 
+    /// The size of each of its buffers.
     pub fn buffer_bytes(&self) -> usize {
         self.buffer_words * 8
     }
@@ -165,6 +167,7 @@ impl<'a> Pool<'a> {
         self.tail.load(Acquire)
     }
 
+    /// How many buffers it holds now.
     pub fn free(&self) -> u64 {
         let head = self.head.load(Relaxed);
         self.tail.load(Relaxed).saturating_sub(head)

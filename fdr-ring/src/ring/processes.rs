@@ -23,6 +23,7 @@ pub enum Access {
     /// The supervisor has yet to look, or is asked to look again.
     Unknown,
 
+    /// The supervisor can write its code.
     Granted,
     /// The kernel does not let the supervisor write its code.
     Refused,
@@ -40,16 +41,21 @@ impl Access {
 /// A process, as it describes itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Process {
+    /// In the process's own pid namespace.
     pub pid: u32,
+    /// That namespace.
     pub namespace: u64,
     /// Where its list of modules is, in its own memory.
     pub list: u64,
 }
 
+/// A process's slot. Its methods do nothing once the slot has gone to another.
 #[derive(Clone, Copy)]
 pub struct ProcessSlot<'a> {
     words: &'a [Word],
+    /// What the slot said when it was read.
     pub process: Process,
+    /// Unique in the ring.
     pub serial: u64,
 }
 
@@ -69,6 +75,7 @@ impl<'a> ProcessSlot<'a> {
         })
     }
 
+    /// What the supervisor has found out. A slot that has been freed gives [`Access::Refused`].
     pub fn access(&self) -> Access {
         let (pid, code) = split(acquire(&self.words[STATE]));
         // The supervisor frees the slot of a process that it cannot find.
@@ -89,10 +96,12 @@ impl<'a> ProcessSlot<'a> {
         let _ = self.words[STATE].fetch_update(SeqCst, SeqCst, |it| is_same(it).then_some(new));
     }
 
+    /// Stores the supervisor's finding, or the process's request for another.
     pub fn set_access(&self, access: Access) {
         self.replace_state(join(self.process.pid, access as u32));
     }
 
+    /// Lets another process have the slot.
     pub fn free(&self) {
         self.replace_state(0);
     }
@@ -123,6 +132,7 @@ impl<'a> Ring<'a> {
         ProcessSlot::read(words)
     }
 
+    /// Every process that is listed.
     pub fn processes(&self) -> impl Iterator<Item = ProcessSlot<'a>> + use<'a> {
         let used = acquire(self.counter(Counter::ProcessSlotsUsed));
         (self.process_slots().take(used as usize)).filter_map(ProcessSlot::read)

@@ -20,32 +20,49 @@ const TYPED_EVENT: u32 = 4;
 const SPAN_END: u32 = 5;
 const SPAN_WORDS: usize = 6;
 
+/// A record in a buffer, without its tick.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Record<'a> {
+    /// A call begins.
     Entry {
+        /// The function.
         id: u32,
+        /// Its first argument, if that is logged.
         argument: Option<u64>,
     },
+    /// A call returns.
     Exit {
+        /// The function.
         id: u32,
     },
+    /// A call ends by jumping to another function.
     TailExit {
+        /// The function.
         id: u32,
     },
     /// Sets the time base.
     Tick(u64),
+    /// A custom event, with its payload.
     Event(&'a [u8]),
+    /// A typed event, with its type and its payload.
     TypedEvent(u16, &'a [u8]),
+    /// The innermost calls have ended without exits, as by an exception or `longjmp`.
     Unwound {
+        /// How many.
         frames: u32,
     },
+    /// Events could not be recorded here.
     Dropped {
+        /// How many.
         events: u64,
+        /// Whether entries or exits were among them.
         gap: bool,
     },
+    /// A span's lifetime is over.
     SpanEnd(SpanEnd),
 }
 
+/// The low half of an entry's record.
 #[inline(always)]
 pub const fn entry_word(id: u32, has_argument: bool) -> u32 {
     id << 4
@@ -56,11 +73,13 @@ pub const fn entry_word(id: u32, has_argument: bool) -> u32 {
         } << 1
 }
 
+/// The low half of an exit's record.
 #[inline(always)]
 pub const fn exit_word(id: u32) -> u32 {
     id << 4 | EXIT << 1
 }
 
+/// The low half of a tail exit's record.
 #[inline(always)]
 pub const fn tail_exit_word(id: u32) -> u32 {
     id << 4 | TAIL_EXIT << 1
@@ -183,7 +202,7 @@ impl<'a> Records<'a> {
 
     /// Takes the function records that come next and stand in a log just as they do here.
     #[inline]
-    pub fn plain_run(&mut self) -> &'a [[u8; 8]] {
+    pub(crate) fn plain_run(&mut self) -> &'a [[u8; 8]] {
         // No other record, no argument, an id, and a delta below 2^31.
         let is_plain = |word: u64| {
             word & (1 << 63 | 0b1001) == 0 && word & 0b110 != 0b110 && word as u32 >= 1 << 4

@@ -124,6 +124,7 @@ impl<'a> Ring<'a> {
         }
     }
 
+    /// Lets threads overwrite buffers again without waiting.
     pub fn end_stream(&self) {
         self.counter(Counter::Drained).store(0, Release);
     }

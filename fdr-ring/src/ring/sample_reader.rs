@@ -2,6 +2,7 @@
 
 use super::{Ring, SampleCopies};
 
+/// A position in the ring's samples.
 pub struct SampleReader<'a> {
     ring: Ring<'a>,
     position: u64,
@@ -43,7 +44,7 @@ impl<'a> SampleReader<'a> {
     }
 
     /// Whether so many `words` of samples are unread, or a good part of the ring.
-    pub fn is_behind(&self, words: usize) -> bool {
+    pub(crate) fn is_behind(&self, words: usize) -> bool {
         self.ring.samples().is_some_and(|samples| {
             samples.end().saturating_sub(self.position) > words.min(samples.capacity() / 4) as u64
         })

@@ -28,11 +28,17 @@ const NAMED: u32 = 1 << 17;
 /// All of a sample but its frames.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct SampleHeader {
+    /// Its thread.
     pub owner: Owner,
+    /// When it was taken.
     pub tick: u64,
+    /// How many times it counts.
     pub weight: u64,
+    /// The nanoseconds of a period, or the bytes of an allocation.
     pub value: u64,
+    /// The code of a `SampleKind`.
     pub kind: u16,
+    /// Whether its outer frames are missing.
     pub cut: bool,
     /// The id of a label, or 0.
     pub class: u16,
@@ -145,6 +151,7 @@ impl<'a> SampleRing<'a> {
         }
     }
 
+    /// Counts samples that could not be taken.
     pub fn count_dropped(&self, samples: u64) {
         self.control[DROPPED].fetch_add(samples, Relaxed);
     }
@@ -165,7 +172,7 @@ impl<'a> SampleRing<'a> {
     }
 
     /// Says that the stream has everything before `position`.
-    pub fn set_drained(&self, position: u64) {
+    pub(crate) fn set_drained(&self, position: u64) {
         self.control[DRAINED].store(position, Release);
     }
 
@@ -174,6 +181,7 @@ impl<'a> SampleRing<'a> {
         self.control[WATERMARK].store(tick.unwrap_or(0), Release);
     }
 
+    /// The tick up to which the supervisor has written all samples, if it takes any.
     pub fn watermark(&self) -> Option<u64> {
         Some(acquire(&self.control[WATERMARK])).filter(|&tick| tick != 0)
     }
@@ -257,6 +265,7 @@ impl Reservation<'_> {
 pub struct SampleCopies(Vec<u64>);
 
 impl SampleCopies {
+    /// Removes all, and keeps the memory.
     pub fn clear(&mut self) {
         self.0.clear();
     }

@@ -62,7 +62,7 @@ impl<'a> Ring<'a> {
     }
 
     /// Whether its buffers can be split.
-    pub fn has_slices(&self) -> bool {
+    pub(crate) fn has_slices(&self) -> bool {
         !self.slices[1].is_empty()
     }
 

@@ -14,6 +14,7 @@ pub enum Field {
     RulesFrom = 2,
     /// Raised after each change of the flags that sleds have to follow.
     Version = 16,
+    /// How many changes have ever been logged.
     Changes = 17,
     /// The tick of the first change.
     FirstChange = 18,
@@ -21,24 +22,32 @@ pub enum Field {
     LastEvicted = 19,
     /// 1 while a function is on again, but some process is yet to be patched, so its change is not logged yet.
     Settling = 20,
+    /// How many requests have been put in the mailbox.
     Requests = 21,
+    /// How many of them have been answered. It is a futex word.
     Responses = 22,
     /// The tick until which a supervisor may be writing to the programs' code, or 0.
     PatchLease = 23,
 }
 
+/// The places in the history. Readers get one fewer, since the next place may be half written.
 pub const MAX_CHANGES: u64 = 4096;
+/// The room for a request, and for a response.
 pub const MAX_MESSAGE_BYTES: usize = (MESSAGE_WORDS - 1) * 8;
 const REQUEST: usize = 160;
 const MESSAGE_WORDS: usize = 1024;
 const HISTORY: usize = 6304;
+/// The region's size.
 pub const WORDS: usize = HISTORY + MAX_CHANGES as usize * 3;
 
 /// Why a function is off. It is on only if no reason holds it off.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Reason {
+    /// By `fdr ctl only` or `skip`.
     Request = 1,
+    /// By `fdr ctl pause`, or from a paused start.
     Pause = 2,
+    /// For the overhead budget.
     Budget = 3,
 }
 
@@ -58,37 +67,48 @@ impl Reason {
 pub struct Change {
     /// 0 stands for every function.
     pub first_id: u32,
+    /// How many functions.
     pub count: u32,
+    /// The number of a [`Reason`].
     pub reason: u32,
+    /// Whether they went on.
     pub is_on: bool,
+    /// When.
     pub tick: u64,
 }
 
 /// The two texts of the mailbox.
 #[derive(Clone, Copy)]
 pub enum Message {
+    /// From `fdr ctl`.
     Request,
+    /// From the supervisor.
     Response,
 }
 
+/// The region.
 #[derive(Clone, Copy)]
 pub struct Toggles<'a>(&'a [Word; WORDS]);
 
 impl<'a> Ring<'a> {
+    /// `None` in a ring that has no such region.
     pub fn toggles(&self) -> Option<Toggles<'a>> {
         self.toggles.first_chunk().map(Toggles)
     }
 }
 
 impl<'a> Toggles<'a> {
+    /// A field's word, for other atomic operations or as a futex.
     pub fn word(self, field: Field) -> &'a Word {
         &self.0[field as usize]
     }
 
+    /// Loads a field, with acquire ordering.
     pub fn get(self, field: Field) -> u64 {
         acquire(self.word(field))
     }
 
+    /// Stores a field, sequentially consistent.
     pub fn set(self, field: Field, value: u64) {
         self.word(field).store(value, SeqCst);
     }
@@ -124,6 +144,7 @@ impl<'a> Toggles<'a> {
         self.set(Field::Changes, next);
     }
 
+    /// The change at a position, or a later one that has evicted it.
     pub fn change(self, position: u64) -> Change {
         let words = self.change_words(position);
         let (first_id, count) = split(acquire(&words[0]));
@@ -148,6 +169,7 @@ impl<'a> Toggles<'a> {
         store_all(self.message_words(message), words);
     }
 
+    /// The text that was last written.
     pub fn read(self, message: Message) -> String {
         let words = self.message_words(message);
         let bytes = words[1..]

@@ -15,11 +15,15 @@ pub(super) const PLACE_WORDS: usize = 8;
 /// A call that took longer than its limit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Trigger {
+    /// Its thread.
     pub owner: Owner,
+    /// Its function.
     pub id: u32,
     /// Which of the settings' rules it broke.
     pub rule: u32,
+    /// The tick of its entry.
     pub start: u64,
+    /// The tick of its exit.
     pub end: u64,
     /// The index of the buffer that holds its exit.
     pub buffer: usize,
@@ -178,6 +182,7 @@ impl<'a> Ring<'a> {
         self.counter(Counter::TicketsSaved).store(done, Release);
     }
 
+    /// Whether any trigger has come since [`Self::note_triggers_saved`].
     pub fn has_unsaved_triggers(&self) -> bool {
         acquire(self.counter(Counter::TicketsSaved)) != acquire(self.counter(Counter::Tickets))
     }
@@ -192,6 +197,7 @@ impl<'a> Ring<'a> {
         self.counter(Counter::TriggersClosed).store(0, Relaxed);
     }
 
+    /// Counts triggers that get no snapshot.
     pub fn count_missed_triggers(&self, count: u64) {
         self.counter(Counter::MissedTriggers)
             .fetch_add(count, Relaxed);

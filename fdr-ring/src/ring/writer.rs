@@ -59,14 +59,23 @@ struct Beginning {
 pub mod layout {
     use super::{Writer, offset_of};
 
+    /// In the writer: the pointer to its buffer.
     pub const BASE: usize = offset_of!(Writer, base);
+    /// In the writer: the index of the next word.
     pub const CURSOR: usize = offset_of!(Writer, cursor);
+    /// In the writer: the index at which the fast path must stop.
     pub const LIMIT: usize = offset_of!(Writer, limit);
+    /// In the writer: the tick of the last record.
     pub const LAST_TICK: usize = offset_of!(Writer, last_tick);
+    /// In the writer: the index below which nothing is rewound.
     pub const SETTLED: usize = offset_of!(Writer, settled);
+    /// In the writer: how many words start no event.
     pub const OTHER_WORDS: usize = offset_of!(Writer, other_words);
+    /// In the buffer: the readers' copy of the cursor.
     pub const PUBLISHED_CURSOR: usize = super::CURSOR * 8;
+    /// In the buffer: the readers' copy of the settled index.
     pub const PUBLISHED_SETTLED: usize = super::SETTLED * 8;
+    /// In the buffer: the count of rewinds.
     pub const REWINDS: usize = super::REWINDS * 8;
 }
 
@@ -130,6 +139,7 @@ impl Default for Writer {
 }
 
 impl Writer {
+    /// A writer without a buffer.
     pub const fn new() -> Self {
         Self {
             base: Cell::new(ptr::null()),
@@ -174,6 +184,7 @@ impl Writer {
         self.limit.store(self.capacity(), Relaxed);
     }
 
+    /// Sends the next event down the slow path. It is async-signal-safe.
     #[inline(always)]
     pub fn close_limit(&self) {
         self.limit.store(0, Relaxed);
@@ -412,6 +423,7 @@ impl Writer {
         self.last_tick.get()
     }
 
+    /// Whether the thread owns a buffer.
     #[inline(always)]
     pub fn has_buffer(&self) -> bool {
         self.buffer.get().is_some()

@@ -19,10 +19,15 @@ pub type ScriptedClock = (fn() -> u64, u64);
 pub struct Settings {
     /// The bytes for calls.
     pub size: usize,
+    /// The bytes of a buffer. By default they follow from `size`.
     pub buffer_size: Option<usize>,
+    /// The bytes for modules, labels and the names that programs add.
     pub names_size: usize,
+    /// The bytes for stack samples.
     pub samples_size: usize,
+    /// A new file to keep the ring in, in place of a memfd.
     pub ring_file: Option<PathBuf>,
+    /// Replaces the real clock.
     pub clock: Option<ScriptedClock>,
     /// If there are any, a function has to match one of them, or a rule.
     pub only: Vec<Pattern>,
@@ -34,6 +39,7 @@ pub struct Settings {
     pub later_skip: Vec<Pattern>,
     /// When to take a snapshot. `fdr ctl` adds to them.
     pub rules: Vec<Rule>,
+    /// Where the rules' snapshots go.
     pub snapshots: SnapshotSettings,
     /// Shorter calls are dropped as they end.
     pub min_duration: Duration,
@@ -45,6 +51,7 @@ pub struct Settings {
     pub is_paused: bool,
     /// Whether commands that would change the recording are refused.
     pub refuses_control: bool,
+    /// The overhead budget, if there is one.
     pub overhead_percent: Option<f64>,
     /// A function that matches one of them is never off for the budget.
     pub keep: Vec<Pattern>,
@@ -52,6 +59,7 @@ pub struct Settings {
     pub choice_file: Option<PathBuf>,
     /// Whether threads' states are recorded.
     pub off_cpu: bool,
+    /// How CPU time is sampled, if at all.
     pub sampling: Option<CpuSampling>,
     /// Whether the supervisor takes those samples, and not the programs.
     pub is_sampled_from_outside: bool,
@@ -79,7 +87,9 @@ pub struct SnapshotSettings {
 /// How CPU time is sampled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct CpuSampling {
+    /// Samples for each second of a thread's CPU time.
     pub hz: u32,
+    /// What interrupts the threads.
     pub source: Source,
 }
 
@@ -102,9 +112,13 @@ pub const SOURCES: [Source; 3] = [Source::Auto, Source::Perf, Source::Timer];
 /// The list of the settings that a pattern is in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum List {
+    /// [`Settings::only`].
     Only,
+    /// [`Settings::skip`].
     Skip,
+    /// [`Settings::later_only`].
     LaterOnly,
+    /// [`Settings::later_skip`].
     LaterSkip,
     /// With the rule's index.
     Rule(usize),
@@ -150,11 +164,16 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// The most frames that a sample may keep.
     pub const MAX_STACK_DEPTH: usize = 4096;
+    /// A function's flags have 12 bits for the number of its rule.
     pub const MAX_RULES: usize = 4095;
+    /// The budgets that are allowed.
     pub const OVERHEAD_PERCENTS: RangeInclusive<f64> = 0.1..=1000.0;
+    /// The mean bytes between samples of allocations, if the user gives none.
     pub const DEFAULT_ALLOCATION_BYTES: u64 = 512 << 10;
 
+    /// How many frames of a stack are kept, with the default applied.
     pub fn stack_depth(&self) -> usize {
         self.stack_depth.unwrap_or(256).min(Self::MAX_STACK_DEPTH)
     }
@@ -213,8 +232,10 @@ impl SnapshotSettings {
 }
 
 impl CpuSampling {
+    /// The highest rate that is allowed.
     pub const MAX_HZ: u32 = 10_000;
 
+    /// Fails if the rate is out of range.
     pub fn check(self) -> Result<(), Error> {
         Error::check_range("the sampling rate", self.hz.into(), 1, Self::MAX_HZ.into()).map(drop)
     }

@@ -8,7 +8,7 @@ use super::{CpuSampling, List, Settings};
 
 impl List {
     /// The list and the pattern in a line of the settings, after so many `rules`. It allocates nothing.
-    pub fn of_line(line: &str, rules: usize) -> Option<(Self, &str)> {
+    pub(crate) fn of_line(line: &str, rules: usize) -> Option<(Self, &str)> {
         Some(match line.split_once(' ')? {
             ("only", pattern) => (Self::Only, pattern),
             ("skip", pattern) => (Self::Skip, pattern),
@@ -21,6 +21,7 @@ impl List {
 }
 
 impl Settings {
+    /// What [`Self::from_text`] reads.
     pub fn to_text(&self) -> String {
         fn add(text: &mut String, name: &str, values: impl IntoIterator<Item = impl Display>) {
             (values.into_iter()).for_each(|value| _ = writeln!(text, "{name} {value}"));

@@ -24,6 +24,7 @@ pub fn refuse_ring_file(path: &Path) -> io::Result<()> {
     Ok(())
 }
 
+/// Writes a log of the ring to `path`, where it appears whole or not at all.
 pub fn write_file(ring: &Ring, request: &Request, path: &Path) -> io::Result<Summary> {
     write_file_making_room(ring, request, path, &mut |_| Ok(()))
 }

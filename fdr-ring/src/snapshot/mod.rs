@@ -155,6 +155,7 @@ pub fn reap_and_recalibrate(ring: &Ring, clock: Clock) {
     ring.update_date(clock);
 }
 
+/// Writes a log of the ring to `out`, while threads may go on recording.
 pub fn write(ring: &Ring, request: &Request, out: &mut dyn Write) -> io::Result<Summary> {
     // Counted before the buffers are chosen, so that nothing too new for the log is taken for lost.
     let loss_counts = calls::LossCounts::take(ring);

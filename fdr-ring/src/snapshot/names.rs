@@ -17,8 +17,11 @@ pub trait Resolver: Sync {
     fn code(&self, frame: Frame) -> Option<CodeName>;
 }
 
+/// A function in a file of code.
 pub struct CodeName {
+    /// Its first address.
     pub start: Frame,
+    /// In bytes.
     pub size: u64,
     /// As the symbol table has it.
     pub name: String,

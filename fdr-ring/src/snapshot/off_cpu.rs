@@ -14,7 +14,9 @@ use crate::ring::{Delay, Owner, Ring, StateChange};
 /// Says which thread of another pid namespace has these ids in the queue's.
 #[derive(Clone, Copy)]
 pub struct Alias {
+    /// A pid and a tid, as the supervisor sees them.
     pub thread: (u32, u32),
+    /// The thread in the ring.
     pub incarnation: u64,
 }
 
@@ -22,6 +24,7 @@ impl Alias {
     /// No pid has this bit, so a reader that knows no aliases sees a thread of which nothing is known.
     const MARK: u32 = 1 << 31;
 
+    /// Its form in the queue.
     pub fn to_change(self) -> StateChange {
         StateChange {
             tick: self.incarnation,

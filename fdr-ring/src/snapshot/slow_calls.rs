@@ -4,9 +4,12 @@ use std::collections::{BTreeMap, HashMap};
 
 use crate::ring::{BufferCopy, Owner, Ring, Trigger};
 
+/// A call that broke a rule.
 #[derive(Clone, Copy, Debug)]
 pub struct SlowCall {
+    /// What its thread reported.
     pub trigger: Trigger,
+    /// The rule's limit.
     pub limit_ticks: u64,
     /// Its start, or a part of it, was overwritten before it could be copied.
     pub is_cut_short: bool,
@@ -15,13 +18,16 @@ pub struct SlowCall {
 }
 
 impl SlowCall {
+    /// Its duration.
     pub fn ticks(&self) -> u64 {
         self.trigger.end.saturating_sub(self.trigger.start)
     }
 }
 
+/// The slow calls that share a snapshot.
 #[derive(Debug, Default)]
 pub struct SlowCalls {
+    /// In the order in which they were added.
     pub calls: Vec<SlowCall>,
     /// By generation.
     pub(super) copies: BTreeMap<u64, BufferCopy>,
@@ -124,6 +130,7 @@ impl SlowCalls {
         last - first
     }
 
+    /// How many copies of buffers it holds.
     pub fn copied_buffers(&self) -> usize {
         self.copies.len()
     }

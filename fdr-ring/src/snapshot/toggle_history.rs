@@ -14,14 +14,18 @@ const MAX_TOGGLED: u64 = 1 << 20;
 /// A time in which a function, or with id 0 any function, may have missed events.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct OffInterval {
+    /// The function, or 0 for all.
     pub id: u32,
+    /// Why it was off.
     pub reason: Reason,
+    /// When it went off.
     pub from_tick: u64,
     /// `u64::MAX` if it is still off.
     pub to_tick: u64,
 }
 
 impl OffInterval {
+    /// Its form in a log's tables.
     pub fn entry(&self) -> Extension<'static> {
         Extension::FunctionOff {
             id: self.id,

@@ -33,6 +33,7 @@ pub fn load(path: &Path) -> io::Result<Choice> {
     }
 }
 
+/// Replaces the file in one step.
 pub fn save(path: &Path, choice: &Choice) -> io::Result<()> {
     let text = to_text(choice);
     write_whole(path, |mut file, room| {

@@ -61,6 +61,7 @@ pub struct Period {
 pub struct Profile {
     /// Events per nanosecond.
     pub rate: f64,
+    /// The nanoseconds of a typical call.
     pub duration: f64,
 }
 

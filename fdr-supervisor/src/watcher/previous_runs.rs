@@ -39,6 +39,7 @@ pub(super) struct Found {
 /// What [`set_aside_previous_run`] did.
 #[derive(Default)]
 pub struct SetAside {
+    /// How many snapshots it renamed.
     pub snapshots: u64,
     /// The new name of the log, if it was that of a crash.
     pub crash_log: Option<PathBuf>,

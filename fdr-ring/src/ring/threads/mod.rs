@@ -43,6 +43,7 @@ const INCARNATION_SHIFT: u32 = 8;
 #[derive(Clone, Copy)]
 pub struct ThreadSlot<'a> {
     words: &'a [Word],
+    /// The thread that it was read for.
     pub owner: Owner,
 }
 
@@ -68,6 +69,7 @@ impl<'a> ThreadSlot<'a> {
             .is_ok()
     }
 
+    /// Stores the thread's new name.
     pub fn set_name(&self, name: &ThreadName) {
         store_all(&self.words[NAME..], pack(&name.0));
     }
@@ -83,10 +85,12 @@ impl<'a> ThreadSlot<'a> {
         previous
     }
 
+    /// Counts events that the thread could not record.
     pub fn count_dropped(&self, events: u64) {
         self.words[DROPPED].fetch_add(events, Relaxed);
     }
 
+    /// Marks the thread as ended. The slot stays until its last buffer is overwritten.
     pub fn end(&self) {
         let _ = self.words[EXIT].compare_exchange(0, ENDED_ITSELF, Relaxed, Relaxed);
         self.change(LIVE, ENDED);
@@ -189,6 +193,7 @@ impl<'a> Ring<'a> {
         offset / size_of::<Word>() / self.threads.item_words.max(1)
     }
 
+    /// The slot with an index from [`Self::index_of`], if its thread is live.
     pub fn live_slot(&self, index: usize) -> Option<ThreadSlot<'a>> {
         let (slot, phase) = ThreadSlot::read(self.threads.get(index)?);
         (phase == LIVE).then_some(slot)
@@ -233,6 +238,7 @@ impl<'a> Ring<'a> {
         (self.counter(Counter::Incarnations).fetch_add(1, Relaxed)).wrapping_add(1)
     }
 
+    /// The last one that was given out.
     pub fn newest_incarnation(&self) -> u64 {
         acquire(self.counter(Counter::Incarnations))
     }

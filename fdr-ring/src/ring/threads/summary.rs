@@ -7,19 +7,27 @@ use crate::os::ThreadName;
 use crate::ring::buffer::CURSOR;
 use crate::ring::{Counter, Owner, Ring, acquire, fence};
 
+/// Events that a log lacks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Losses {
+    /// Recorded, and then overwritten.
     pub overwritten: u64,
+    /// Never recorded.
     pub dropped: u64,
 }
 
 /// A slot, as a snapshot sees it.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ThreadSummary {
+    /// Its ids.
     pub owner: Owner,
+    /// The pid namespace in which its ids hold.
     pub namespace: u64,
+    /// Its name, as it last stored it.
     pub name: ThreadName,
+    /// Whether it has neither ended nor been reaped.
     pub is_live: bool,
+    /// Whether its last buffer survives.
     pub has_buffer: bool,
     /// What is lost if none of the thread's finished buffers reaches the log.
     pub potential_losses: Losses,
@@ -28,22 +36,26 @@ pub struct ThreadSummary {
 /// Where a live thread is writing. It changes with each record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Progress {
+    /// The index of its buffer.
     pub buffer: usize,
     generation: u64,
     cursor: u64,
+    /// Its process.
     pub pid: u32,
+    /// The pid namespace in which its ids hold.
     pub namespace: u64,
 }
 
 impl Ring<'_> {
     /// The losses of threads that no longer have a slot.
-    pub fn retired_losses(&self) -> Losses {
+    pub(crate) fn retired_losses(&self) -> Losses {
         Losses {
             overwritten: acquire(self.counter(Counter::RetiredEvents)),
             dropped: acquire(self.counter(Counter::RetiredDrops)),
         }
     }
 
+    /// Where each live thread is writing.
     pub fn progress(&self) -> impl Iterator<Item = Progress> {
         self.slots()
             .filter(|&(_, phase)| phase == LIVE)
@@ -59,6 +71,7 @@ impl Ring<'_> {
             })
     }
 
+    /// Every thread that has a slot, live or ended.
     pub fn threads(&self) -> impl Iterator<Item = ThreadSummary> {
         self.slots()
             .filter(|(_, phase)| (LIVE..=ENDED).contains(phase))

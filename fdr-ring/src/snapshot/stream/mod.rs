@@ -51,6 +51,7 @@ pub struct SuspendedStream {
 pub type Streamed = (Summary, Option<io::Error>);
 
 impl Stream {
+    /// Starts the thread, which writes to `file`. [`Ring::begin_stream`] must have been called.
     pub fn start(
         ring: Ring<'static>,
         clock: Clock,
@@ -88,6 +89,7 @@ impl Stream {
 }
 
 impl SuspendedStream {
+    /// Starts the thread again.
     pub fn resume(mut self) -> io::Result<Stream> {
         let is_over = Arc::new(AtomicBool::new(false));
         let flag = Arc::clone(&is_over);
