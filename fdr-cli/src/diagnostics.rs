@@ -4,7 +4,7 @@ use std::fmt;
 use std::io::{self, Write};
 
 use clap::error::ErrorKind;
-pub use fdr_report::Diagnostics;
+use fdr_report::Diagnostics;
 use fdr_report::text::Printable;
 
 use crate::progress;

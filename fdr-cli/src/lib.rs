@@ -18,10 +18,10 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser};
-use fdr_report::{table, text};
+use fdr_report::Diagnostics;
 
 use commands::Command;
-use diagnostics::{Diagnostics, say, wrong_usage};
+use diagnostics::{say, wrong_usage};
 use guard::Guard;
 use output::ClosedPipe;
 

@@ -163,7 +163,7 @@ impl Log {
         self.ask(py, |logs, diagnostics| {
             let archive = logs.into();
             let report = query.run(&archive, diagnostics)?;
-            json(&diagnostics.after(&report))
+            json(&diagnostics.appended_to(&report))
         })
     }
 
@@ -197,7 +197,7 @@ impl Log {
             let diagnostics = &mut Diagnostics::default();
             let logs = input.cut.apply(self.copy(), explain::READS, diagnostics)?;
             let answer = query.run(&logs.into(), &input, diagnostics)?;
-            json(&diagnostics.after(&answer))
+            json(&diagnostics.appended_to(&answer))
         })
     }
 
@@ -216,7 +216,7 @@ impl Log {
         };
         self.ask(py, |logs, diagnostics| {
             let report = query.run(&logs.into(), diagnostics)?;
-            json(&diagnostics.after(&report))
+            json(&diagnostics.appended_to(&report))
         })
     }
 
@@ -239,7 +239,7 @@ impl Log {
                 let diagnostics = &mut Diagnostics::default();
                 let logs = LogSet::new(self.copy(), [after.copy()]);
                 let report = query.run(&logs, diagnostics)?;
-                json(&diagnostics.after(&report))
+                json(&diagnostics.appended_to(&report))
             })
         })
     }
@@ -283,7 +283,7 @@ impl Log {
         self.ask(py, |logs, diagnostics| {
             let found = phases::find(&logs, diagnostics);
             let report = phases::Report::new(&logs.logs()[0], &found, top.unwrap_or(usize::MAX));
-            json(&diagnostics.after(&report))
+            json(&diagnostics.appended_to(&report))
         })
     }
 

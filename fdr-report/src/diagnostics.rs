@@ -97,7 +97,7 @@ impl Diagnostics {
     }
 
     /// A whole JSON document: the fields of `result`, and then `warnings`.
-    pub fn after<'a, T: Serialize>(&'a self, result: &'a T) -> impl Serialize {
+    pub fn appended_to<'a, T: Serialize>(&'a self, result: &'a T) -> impl Serialize {
         #[derive(Serialize)]
         struct Document<'a, T> {
             #[serde(flatten)]

@@ -15,7 +15,7 @@
 //!     ..Default::default()
 //! };
 //! let answer = query.run(&logs, &input, &mut diagnostics)?;
-//! println!("{}", serde_json::to_string(&diagnostics.after(&answer))?);
+//! println!("{}", serde_json::to_string(&diagnostics.appended_to(&answer))?);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 

@@ -4,6 +4,7 @@ use std::io::Write;
 
 use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
+use fdr_report::text::{Printable, count};
 use fdr_ring::pattern::{Pattern, Rule};
 use fdr_supervisor::budget::BudgetStatus;
 use fdr_supervisor::{Command, Status};
@@ -13,7 +14,6 @@ use crate::commands::shared::summary;
 use crate::diagnostics::say;
 use crate::guard::Guard;
 use crate::output::OutputFlags;
-use crate::text::{Printable, count};
 
 /// The flags of `fdr ctl`.
 #[derive(Args)]

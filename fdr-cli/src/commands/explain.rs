@@ -90,7 +90,7 @@ impl Explain {
         let answer = query.run(&logs, &input, diagnostics)?;
         match self.form.format {
             Form::Table => output.write(|out| Ok(answer.write_text(&mut PlainText(out))?)),
-            Form::Json => output.write_json(&diagnostics.after(&answer)),
+            Form::Json => output.write_json(&diagnostics.appended_to(&answer)),
         }
     }
 }

@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use clap::Args;
 use fdr_indexer::{Warning, WarningKind};
+use fdr_report::Diagnostics;
 use fdr_ring::Settings;
 use fdr_supervisor::previous_runs::{RECOVERED, set_aside_crash_log};
 use fdr_supervisor::{Remote, RingFile};
 
 use crate::commands::shared::summary;
-use crate::diagnostics::Diagnostics;
 use crate::guard::Guard;
 use crate::output::OutputFlags;
 

@@ -8,15 +8,15 @@ use anyhow::Result;
 use clap::Args;
 use fdr_analysis::account::{Options, account};
 use fdr_indexer::{Filter, Log, LogSet, Thread};
+use fdr_report::table::Column::{Left, Right};
+use fdr_report::table::Table;
+use fdr_report::text;
 use fdr_supervisor::Remote;
 use fdr_units::parse_duration;
 
 use crate::commands::shared::remote::reach;
 use crate::guard::Guard;
 use crate::output::OutputFlags;
-use crate::table::Column::{Left, Right};
-use crate::table::Table;
-use crate::text;
 
 /// The flags of `fdr top`.
 #[derive(Args)]

@@ -12,7 +12,6 @@ use anyhow::Result;
 use clap::Args;
 use fdr_indexer::Log;
 use fdr_report::input::Input;
-pub use fdr_report::input::is_dash;
 
 use crate::guard::Guard;
 use cut::CutFlags;

@@ -3,8 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-
-use super::is_dash;
+use fdr_report::input::is_dash;
 
 /// Logs, and then perhaps a function.
 #[derive(Args)]

@@ -10,8 +10,7 @@ mod diff_recorder;
 #[cfg(target_os = "linux")]
 mod differential;
 mod dump;
-mod explain_samples;
-mod explain_words;
+mod explain_wording;
 mod extract;
 mod graph;
 mod index;
@@ -24,7 +23,6 @@ mod llvm;
 #[cfg(target_os = "linux")]
 mod output;
 mod profiles;
-mod report_findings;
 mod run;
 #[cfg(target_os = "linux")]
 mod shell;

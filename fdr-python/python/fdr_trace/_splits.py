@@ -55,10 +55,10 @@ def _walk(path: str, pattern: str) -> Iterator[str]:
     yield from (error.filename for error in unreadable)
 
 
-def split(path: str, number: int, most_bytes: int) -> list[Split]:
-    """Pieces of about `most_bytes`, as far as whole threads allow."""
-    sizes = _thread_sizes(path, most_bytes)
-    count = min(len(sizes), -(-sizes.total() // most_bytes))
+def split(path: str, number: int, max_bytes: int) -> list[Split]:
+    """Pieces of about `max_bytes`, as far as whole threads allow."""
+    sizes = _thread_sizes(path, max_bytes)
+    count = min(len(sizes), -(-sizes.total() // max_bytes))
     if count < 2:
         return [Split(path, number)]
     pieces: list[tuple[int, tuple[int, ...]]] = [(0, ())] * count
@@ -68,11 +68,11 @@ def split(path: str, number: int, most_bytes: int) -> list[Split]:
     return [Split(path, number, threads) for _, threads in pieces if threads]
 
 
-def _thread_sizes(path: str, least_bytes: int) -> Counter[int]:
+def _thread_sizes(path: str, min_bytes: int) -> Counter[int]:
     """From the block index. Empty for a file that is small, bad, or would be decompressed for each piece."""
     sizes: Counter[int] = Counter()
     try:
-        if os.path.getsize(path) <= least_bytes:
+        if os.path.getsize(path) <= min_bytes:
             return sizes
         with builtins.open(path, "rb") as file:
             if file.read(4).startswith(_GZIP_AND_ZSTD):

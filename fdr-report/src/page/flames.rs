@@ -48,9 +48,9 @@ pub fn all(draft: &mut Draft<'_>) -> Result<Vec<Value>> {
 }
 
 fn to_json(draft: &mut Draft<'_>, profile: &Profile<'_>, subject: Subject, of: &str) -> Value {
-    let outline = profile.pruned(MAX_NODES, MAX_LEVELS);
+    let pruned = profile.pruned(MAX_NODES, MAX_LEVELS);
     let mut left_out = Vec::new();
-    if let Some(size) = outline.largest_left_out {
+    if let Some(size) = pruned.largest_left_out {
         let size = match subject {
             Subject::Calls => duration(size),
             Subject::Allocations => bytes(size),
@@ -61,7 +61,7 @@ fn to_json(draft: &mut Draft<'_>, profile: &Profile<'_>, subject: Subject, of: &
             count(MAX_NODES as u64)
         ));
     }
-    if outline.is_cut_in_depth {
+    if pruned.is_cut_in_depth {
         left_out.push(format!("ends at a depth of {MAX_LEVELS}"));
     }
     let left_out = (!left_out.is_empty()).then(|| {
@@ -70,7 +70,7 @@ fn to_json(draft: &mut Draft<'_>, profile: &Profile<'_>, subject: Subject, of: &
     });
     draft.left_out.extend(left_out.clone());
     let off = draft.logs.switched_off();
-    let nodes: Vec<_> = outline
+    let nodes: Vec<_> = pruned
         .nodes
         .iter()
         .map(|node| {
@@ -82,7 +82,7 @@ fn to_json(draft: &mut Draft<'_>, profile: &Profile<'_>, subject: Subject, of: &
         .collect();
     json!({
         "of": of,
-        "size": outline.size,
+        "size": pruned.size,
         "nodes": nodes,
         "hottest": hottest(draft, profile, subject),
         "left_out": left_out,

@@ -46,7 +46,7 @@ pub fn to_json(draft: &mut Draft<'_>, phases: &Phases<'_>) -> Value {
             counted(short_phases, "phase")
         ));
     }
-    let mut json = json!(draft.diagnostics.after(&report));
+    let mut json = json!(draft.diagnostics.appended_to(&report));
     if !left_out.is_empty() {
         let sentence = format!("Phases: {}. `fdr phases` has all.", left_out.join("; "));
         json["left_out"] = sentence.as_str().into();

@@ -106,7 +106,7 @@ impl Account {
             Format::Table => output.write(|out| Ok(table::write(&report, out)?)),
             Format::Text => output.write(|out| Ok(llvm::write_text(&report, out)?)),
             Format::Csv => output.write(|out| Ok(llvm::write_csv(&report, out)?)),
-            Format::Json => output.write_json(&diagnostics.after(&report)),
+            Format::Json => output.write_json(&diagnostics.appended_to(&report)),
         }
     }
 }

@@ -12,11 +12,12 @@ use fdr_analysis::tree::{Profile, Subject};
 use fdr_export::Format::Stacks;
 use fdr_export::{Options, StackFormat};
 use fdr_indexer::EventOrder;
+use fdr_report::Diagnostics;
 use fdr_report::input::{OpenOptions, Reads};
 use fdr_report::paths::marks_in_words;
 use fdr_report::tree::{note_all_samples, note_profile};
 
-use crate::diagnostics::{Diagnostics, wrong_usage};
+use crate::diagnostics::wrong_usage;
 use crate::guard::Guard;
 use crate::input::{CallsFlags, DemangleFlags, Of, SubjectFlags};
 use crate::output::OutputFlags;

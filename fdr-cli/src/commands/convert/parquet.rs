@@ -4,10 +4,11 @@ use anyhow::{Result, bail};
 use clap::ValueEnum;
 use fdr_export::tables::{self, Selection};
 use fdr_indexer::EventOrder;
+use fdr_report::Diagnostics;
 use fdr_report::input::{OpenOptions, Reads};
 
 use super::Convert;
-use crate::diagnostics::{Diagnostics, wrong_usage};
+use crate::diagnostics::wrong_usage;
 use crate::guard::Guard;
 
 /// The values of `--table`.

@@ -78,7 +78,7 @@ impl Diff {
             Format::Flamegraph => output
                 .write(|out| Ok(fdr_export::write_flamegraph_diff(&logs, diff, out)?))
                 .map(|left_out| diagnostics.warn(logs.logs()[1].name(), left_out)),
-            Format::Json => output.write_json(&diagnostics.after(&report)),
+            Format::Json => output.write_json(&diagnostics.appended_to(&report)),
         };
         // A closed pipe does not hide a regression.
         if written

@@ -69,7 +69,7 @@ impl Graph {
             || style.vertex_stats().iter().any(|stat| stat.is_percentile());
         let report = Report::of(&logs, options, diagnostics)?;
         if self.format == Format::Json {
-            return output.write_json(&diagnostics.after(&report));
+            return output.write_json(&diagnostics.appended_to(&report));
         }
         let names: Vec<_> = logs.logs().iter().map(|log| log.name()).collect();
         note_incomplete(

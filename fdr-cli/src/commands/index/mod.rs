@@ -36,7 +36,7 @@ impl Index {
         let report = Report::of(&log, diagnostics);
         match self.form.format {
             Form::Table => output.write(|out| Ok(table::write(&report, self.blocks, out)?)),
-            Form::Json => output.write_json(&diagnostics.after(&report)),
+            Form::Json => output.write_json(&diagnostics.appended_to(&report)),
         }
     }
 }

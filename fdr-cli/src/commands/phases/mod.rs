@@ -45,7 +45,7 @@ impl Phases {
         let report = |top| Report::new(&logs.logs()[0], &phases, self.top.unwrap_or(top));
         match self.form.format {
             Form::Table => output.write(|out| Ok(table::write(&report(10), out)?)),
-            Form::Json => output.write_json(&diagnostics.after(&report(usize::MAX))),
+            Form::Json => output.write_json(&diagnostics.appended_to(&report(usize::MAX))),
         }
     }
 }

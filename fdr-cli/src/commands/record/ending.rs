@@ -7,12 +7,13 @@ use std::process::ExitStatus;
 
 use anyhow::{Result, anyhow};
 use fdr_indexer::{Log, Warning, WarningKind};
+use fdr_report::Diagnostics;
 use fdr_ring::snapshot::Summary;
 use fdr_supervisor::{Outcome, Session, previous_runs};
 
 use super::{Destination, Record, allocations, diagnosis, launch, snapshots};
 use crate::commands::shared::summary;
-use crate::diagnostics::{Diagnostics, say};
+use crate::diagnostics::say;
 
 /// How a run has ended.
 pub(super) struct End {

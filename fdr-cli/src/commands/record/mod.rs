@@ -20,6 +20,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use clap::Args;
+use fdr_report::Diagnostics;
+use fdr_report::input::is_dash;
 use fdr_ring::Settings;
 use fdr_ring::pattern::Pattern;
 use fdr_ring::settings::{CpuSampling, Source};
@@ -27,8 +29,7 @@ use fdr_ring::snapshot::Stream;
 use fdr_supervisor::{Observers, Remote, Session, Supervisor};
 use fdr_units::parse_duration;
 
-use crate::diagnostics::{Diagnostics, say, wrong_usage};
-use crate::input::is_dash;
+use crate::diagnostics::{say, wrong_usage};
 use crate::output::{Output, OutputFlags};
 use allocations::AllocationFlags;
 use budget::BudgetFlags;

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use clap::Args;
+use fdr_report::text::{bytes, counted};
 use fdr_ring::pattern::{Pattern, Rule};
 use fdr_ring::settings::SnapshotSettings;
 use fdr_supervisor::previous_runs::set_aside_previous_run;
@@ -12,7 +13,6 @@ use fdr_symbols::{Symbol, Symbols};
 use super::parse_bytes;
 use crate::commands::shared::summary;
 use crate::diagnostics::say;
-use crate::text::{bytes, counted};
 
 /// The flags for snapshots.
 #[derive(Args)]

@@ -6,11 +6,11 @@ use std::path::Path;
 
 use fdr_analysis::phases::Phases;
 use fdr_indexer::{Call, Log, SampleKind, Thread};
+use fdr_report::text::{self, count, counted};
 use fdr_ring::snapshot::Summary;
 use fdr_supervisor::previous_runs::SetAside;
 
 use crate::diagnostics::say;
-use crate::text::{self, count, counted};
 
 /// What has become of the files of earlier runs.
 pub fn say_set_aside(done: &SetAside) {

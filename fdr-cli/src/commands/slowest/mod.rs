@@ -56,7 +56,7 @@ impl Slowest {
         let report = query.run(&archive, diagnostics)?;
         match self.form.format {
             Form::Table => output.write(|out| Ok(table::write(&report, files.is_archive, out)?)),
-            Form::Json => output.write_json(&diagnostics.after(&report)),
+            Form::Json => output.write_json(&diagnostics.appended_to(&report)),
         }
     }
 }

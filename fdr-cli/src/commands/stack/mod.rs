@@ -10,11 +10,12 @@ use anyhow::{Result, bail};
 use clap::{Args, ValueEnum};
 use fdr_analysis::call_tree::{CallTree, Mark, Options};
 use fdr_indexer::{LogSet, Warning, WarningKind};
+use fdr_report::Diagnostics;
 use fdr_report::input::Reads;
 use fdr_report::paths::marks_in_words;
 use fdr_report::stack::Report;
 
-use crate::diagnostics::{Diagnostics, wrong_usage};
+use crate::diagnostics::wrong_usage;
 use crate::guard::Guard;
 use crate::input::CallsFlags;
 use crate::output::OutputFlags;
@@ -134,7 +135,7 @@ impl Stack {
             tree: &report.tree,
         };
         let is_cut = match (format, self.stack_format) {
-            (Format::Json, _) => return output.write_json(&diagnostics.after(&report)),
+            (Format::Json, _) => return output.write_json(&diagnostics.appended_to(&report)),
             (Format::Table, _) => output.write(|out| Ok(table::write(&view, out)?))?,
             (Format::Text, Some(Layout::Flame)) => {
                 output.write(|out| Ok(llvm::write_flame(&view, out)?))?

@@ -1,12 +1,16 @@
-//! `fdr explain` on logs that hold samples beside their calls.
+//! Explanations of logs that hold samples beside their calls.
 
+use std::time::Duration;
+
+use fdr_fixtures::stack_log::{StackLog, allocations};
 use fdr_format::extension::{BlockStart, SideKind};
 use fdr_format::{Arguments, BlockWriter, Extension, FunctionKind, Preamble};
+use fdr_report::explain::Choice;
+use fdr_report::input::Cut;
 use pretty_assertions::assert_eq;
 use serde_json::{Value, json};
 
-use crate::run::{fdr, fdr_on, items};
-use crate::stack_log::{StackLog, allocations};
+use crate::support::{Explained, items};
 
 const MS: u64 = 1_000_000;
 
@@ -66,8 +70,12 @@ fn run(log: &mut StackLog, path: &str, start: u64, milliseconds: std::ops::Range
     }
 }
 
+fn ms(milliseconds: u64) -> Option<Duration> {
+    Some(Duration::from_millis(milliseconds))
+}
+
 fn explain(log: StackLog) -> Value {
-    fdr_on(&log.finish(), "explain -f json - handle").json()
+    Explained::outliers(&log.finish(), "handle").json()
 }
 
 fn squeezing(log: &mut StackLog, _: u64, start: u64, is_slow: bool) {
@@ -94,7 +102,7 @@ fn samples_name_a_cause_that_is_not_traced() {
         json!([200, 180])
     );
     assert_eq!(found["allocations"], Value::Null);
-    let text = fdr_on(&requests(squeezing).finish(), "explain - handle").text();
+    let text = Explained::outliers(&requests(squeezing).finish(), "handle").text();
     assert!(
         text.ends_with("  18.0 ms      180  store > squeeze\n"),
         "{text}"
@@ -134,18 +142,10 @@ fn a_call_has_no_more_cpu_time_than_it_lasts() {
 
 #[test]
 fn logs_that_start_at_other_ticks_keep_their_samples_in_their_calls() {
-    let folder = tempfile::tempdir().unwrap();
     let mut later = StackLog::new();
     later.add("main", |sample| sample.tick = 50 * MS);
-    let paths = [folder.path().join("a.fdr"), folder.path().join("b.fdr")];
-    std::fs::write(&paths[0], later.finish()).unwrap();
-    std::fs::write(&paths[1], requests(squeezing).finish()).unwrap();
-    let found = fdr(&format!(
-        "explain -f json {} {} handle",
-        paths[0].display(),
-        paths[1].display()
-    ))
-    .json();
+    let logs = [&later.finish()[..], &requests(squeezing).finish()];
+    let found = Explained::of(&logs, "handle", Cut::default(), Choice::Outliers).json();
     assert_eq!(found["samples"]["causes"][0]["stacks"], 180);
 }
 
@@ -269,7 +269,7 @@ fn the_callers_of_a_function_that_is_in_no_stack_are_in_no_path() {
 }
 
 #[test]
-fn a_call_that_the_flags_keep_has_all_its_samples_and_pauses() {
+fn a_call_that_a_cut_keeps_has_all_its_samples_and_pauses() {
     let log = requests(|log, number, start, is_slow| {
         squeezing(log, number, start, is_slow);
         if is_slow {
@@ -278,13 +278,17 @@ fn a_call_that_the_flags_keep_has_all_its_samples_and_pauses() {
     })
     .finish();
     // The last slow call runs from 9,500 to 9,520 ms.
-    for (flags, slow_calls) in [
-        ("", 10),
-        ("--thread 2", 10),
-        ("--from 9510ms --above 10ms", 1),
-        ("--function handle", 10),
-    ] {
-        let found = fdr_on(&log, &format!("explain -f json {flags} - handle")).json();
+    let (outliers, above) = (Choice::Outliers, Choice::Above(Duration::from_millis(10)));
+    let cases: [(fn(&mut Cut), _, _); 4] = [
+        (|_| {}, outliers, 10),
+        (|cut| cut.threads = vec![2], outliers, 10),
+        (|cut| cut.from = ms(9510), above, 1),
+        (|cut| cut.functions = vec!["handle".into()], outliers, 10),
+    ];
+    for (index, (narrow, choice, slow_calls)) in cases.into_iter().enumerate() {
+        let mut cut = Cut::default();
+        narrow(&mut cut);
+        let found = Explained::of(&[&log], "handle", cut, choice).json();
         let (pause, cause) = (&found["pauses"][0], &found["samples"]["causes"][0]);
         assert_eq!(
             json!([
@@ -294,7 +298,7 @@ fn a_call_that_the_flags_keep_has_all_its_samples_and_pauses() {
                 cause["extra_ns"]
             ]),
             json!([slow_calls, 3 * MS, 3, 18 * MS]),
-            "{flags}"
+            "case {index}"
         );
     }
 }
@@ -307,9 +311,12 @@ fn pauses_that_were_overwritten_get_a_note() {
         overwritten: 4,
         dropped: 0,
     });
-    fdr_on(&log.finish(), "explain - handle")
-        .exits(0)
-        .says("newer phases replaced 4");
+    let Explained(_, said) = Explained::outliers(&log.finish(), "handle");
+    assert!(
+        said.notes()
+            .iter()
+            .any(|note| note.contains("newer phases replaced 4"))
+    );
 }
 
 #[test]
@@ -323,12 +330,13 @@ fn with_too_few_typical_calls_the_samples_show_where_the_time_went() {
     })
     .finish();
     // The only slow call runs from 500 to 520 ms, and the next call begins at 600.
-    for to in ["550ms", "650ms"] {
-        let found = fdr_on(
-            &log,
-            &format!("explain -f json --from 450ms --to {to} - handle"),
-        )
-        .json();
+    for to in [550, 650] {
+        let cut = Cut {
+            from: ms(450),
+            to: ms(to),
+            ..Cut::default()
+        };
+        let found = Explained::of(&[&log], "handle", cut, Choice::Outliers).json();
         let (time, memory) = (&found["samples"]["causes"], &found["allocations"]["causes"]);
         assert_eq!(
             json!([

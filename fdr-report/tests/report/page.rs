@@ -1,10 +1,12 @@
 //! Which functions the report explains, and in which order.
 
 use fdr_format::{Header, LogBuilder};
+use fdr_report::input::Input;
+use fdr_report::{Diagnostics, page};
 use pretty_assertions::assert_eq;
 use serde_json::{Value, json};
 
-use crate::run::{fdr_on, items};
+use crate::support::{Explained, items, open};
 
 const US: u32 = 1000;
 const MS: u32 = 1_000_000;
@@ -30,7 +32,11 @@ fn run(usual: u32, slowest: u32, then: impl FnOnce(&mut LogBuilder)) -> Vec<u8> 
 
 /// The kind of each finding, and the nanoseconds of its slowest call.
 fn findings(log: &[u8]) -> Value {
-    let page = fdr_on(log, "report -").text();
+    let (input, mut html) = (Input::default(), Vec::new());
+    let logs = open(&[log], &input, page::READS).unwrap();
+    let page = page::Query::default().run(&logs, &input, &mut Diagnostics::default());
+    page.unwrap().write(&mut html).unwrap();
+    let page = String::from_utf8(html).unwrap();
     let (_, data) = page.split_once("application/json").unwrap();
     let data = &data[data.find('{').unwrap()..data.find("</script>").unwrap()];
     let data: Value = serde_json::from_str(data).unwrap();
@@ -87,7 +93,7 @@ fn nanoseconds_of_noise_are_no_outliers_and_no_wait() {
     let log = run(20, 230, |_| {});
     assert_eq!(findings(&log)[0], json!(["slowest", 230]));
     let suggests_a_wait = |log: &[u8]| {
-        let found = fdr_on(log, &format!("explain -f json - {HANDLE}")).json();
+        let found = Explained::outliers(log, &HANDLE.to_string()).json();
         found["summary"].as_str().unwrap().contains("preempted")
     };
     assert!(!suggests_a_wait(&log));
