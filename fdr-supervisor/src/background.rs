@@ -16,12 +16,12 @@ const START_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Returns once it runs. It ends with the recording, or after `pid` and all else that records. The caller must have one thread.
 pub fn start(context: Context, pid: u32) -> io::Result<()> {
-    // SAFETY: with one thread, the child can do all that the parent could.
+    // SAFETY: the caller has one thread, so the child inherits no lock that another thread holds.
     match unsafe { libc::fork() } {
         -1 => return Err(io::Error::last_os_error()),
         0 => {
             let status = i32::from(supervise(context, pid).is_err());
-            // SAFETY: it ends the process, without the parent's exit handlers.
+            // SAFETY: `_exit` has no preconditions. It skips the exit handlers that the child has inherited.
             unsafe { libc::_exit(status) }
         }
         _ => {}

@@ -45,7 +45,7 @@ struct TrackedProcess {
     held: Option<Process>,
     /// Why it cannot be patched, so that only the flags switch its functions.
     refusal: Option<io::Error>,
-    /// No module of it was older at the last look.
+    /// The version of the flags that all its modules had when it was last patched.
     version: Option<u64>,
 }
 
@@ -141,7 +141,7 @@ impl Patcher {
             held += usize::from(process.held.is_some() && !was_held);
             match process.refusal {
                 Some(_) => slot.set_access(Access::Refused),
-                // Otherwise it may have asked for another look since.
+                // A process that was granted already may have asked for a new check since, which must not be lost.
                 None if access != Access::Granted => slot.set_access(Access::Granted),
                 None => {}
             }

@@ -29,6 +29,11 @@
 #define TRACED __attribute__((noinline))
 #define UNTRACED __attribute__((no_instrument_function))
 
+// How long the slow requests sleep and wait for the mutex.
+#ifndef BLOCKED_MS
+#define BLOCKED_MS 300
+#endif
+
 enum { HOGS = 7, WAIT_US = 300000, WORK_NS = 30000000 };
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -58,12 +63,12 @@ UNTRACED static void *hold(void *unused) {
   pthread_mutex_lock(&mutex);
   is_held = 1;
   while (!is_wanted) usleep(1000);
-  usleep(WAIT_US);
+  usleep(BLOCKED_MS * 1000);
   pthread_mutex_unlock(&mutex);
   return unused;
 }
 
-TRACED void nap(void) { usleep(WAIT_US); }
+TRACED void nap(void) { usleep(BLOCKED_MS * 1000); }
 
 TRACED void take_lock(void) {
   is_wanted = 1;

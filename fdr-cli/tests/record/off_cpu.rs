@@ -12,9 +12,14 @@ const PLANTED: [(&str, &str, &str); 3] = [
     ("crowded", "preempted", "preempted: it could"),
 ];
 
+/// The waits are far longer than a loaded machine delays the program, or the supervisor's polling of it.
+const COMPILER: &str = "gcc -O1 -pthread -DBLOCKED_MS=1500";
+
 fn built() -> Scratch {
     let scratch = Scratch::new();
-    scratch.ok("gcc -O1 -pthread -finstrument-functions @off_cpu.c -o app");
+    scratch.ok(&format!(
+        "{COMPILER} -finstrument-functions @off_cpu.c -o app"
+    ));
     scratch
 }
 
@@ -96,7 +101,7 @@ fn lost_switches_are_counted_and_their_time_is_unknown() {
     scratch.ok("fdr record --off-cpu --off-cpu-source perf --size 4M -o log -- ./app storm");
     assert!(scratch.log("log").losses().dropped_switches > 10_000);
     assert!(split(&scratch, "log", "storm")[3] > 0);
-    assert!(split(&scratch, "log", "nap")[1] > 200_000_000);
+    assert!(split(&scratch, "log", "nap")[1] > 1_000_000_000);
 }
 
 #[test]
@@ -154,7 +159,7 @@ fn built_with_the_recorder() -> Scratch {
         "-DEMBEDDED -finstrument-functions @off_cpu.c {}",
         shared_flags()
     );
-    scratch.ok(&format!("gcc -O1 -pthread {flags} -o app"));
+    scratch.ok(&format!("{COMPILER} {flags} -o app"));
     scratch
 }
 

@@ -20,14 +20,14 @@ const SERIAL: usize = 3;
 pub enum Access {
     /// The slot is being filled in.
     Preparing = 1,
-    /// The supervisor has yet to look, or is asked to look again.
+    /// The supervisor has yet to check its access, or is asked to check again.
     Unknown,
 
     /// The supervisor can write its code.
     Granted,
     /// The kernel does not let the supervisor write its code.
     Refused,
-    /// The process is about to change its user, or the like, and waits for a look.
+    /// The process is about to change its user or the like, and waits for the supervisor to check first.
     Changing,
 }
 

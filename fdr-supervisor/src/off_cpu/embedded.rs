@@ -27,7 +27,8 @@ pub fn start(context: Context) -> Option<OffCpu> {
 /// The thread opens files all the time, and the program may count on the numbers of its descriptors. So it gets an
 /// empty table of its own. The supervisor's main thread outlasts it, since the last one flushes the program's streams.
 fn unshare_descriptors() {
-    // SAFETY: it closes nothing that another thread can see. Before Linux 5.9 it fails, and the table stays shared.
+    // SAFETY: the thread gets its own table first, so no other thread's descriptor is closed. Before Linux 5.9 the
+    // call fails, and the table stays shared.
     unsafe {
         libc::syscall(
             libc::SYS_close_range,

@@ -17,7 +17,7 @@ use fdr_ring::os;
 use fdr_ring::{Delay, Ring, StateChange, StateQueue};
 
 const PERIOD: Duration = Duration::from_millis(2);
-/// With many threads the looks grow rarer, and take about this share of a CPU.
+/// With many threads the polls grow rarer, so that they take about this share of a CPU.
 const IDLE_FOR_EACH_BUSY: u32 = 20;
 const MAX_PERIOD: Duration = Duration::from_millis(200);
 /// Shorter ones are not worth their room in the ring.
@@ -29,12 +29,12 @@ struct Observation {
     ended: u64,
     schedstat: SchedStat,
     context_switches: u64,
-    /// No wait for a CPU that a later look finds began before this tick, or it is of no interest.
+    /// The earliest tick at which a wait for a CPU that a later poll finds can have begun.
     delays_from: u64,
     is_waiting: bool,
     /// Its clock has moved since it last left a CPU.
     is_on_cpu: bool,
-    /// The state since the look before.
+    /// The state since the poll before.
     state: Option<ThreadState>,
 }
 
@@ -108,7 +108,7 @@ impl Polling {
         })
     }
 
-    /// Looks at the recording threads that are wanted, and says how long to wait for the next time.
+    /// Polls the recording threads that are wanted, and returns the time until the next poll.
     pub fn poll(
         &mut self,
         is_wanted: impl Fn(&(u32, u32)) -> bool,

@@ -59,7 +59,7 @@ pub fn pass_on_sigpipe(command: &mut Command) {
 
 /// While `SIGCHLD` is ignored, the kernel throws a child's exit status away.
 pub fn keep_exit_statuses() {
-    // SAFETY: it installs no handler.
+    // SAFETY: the default action runs none of our code, so nothing has to be async-signal-safe.
     unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
 }
 
@@ -206,7 +206,7 @@ pub fn discard(signal: c_int) {
 pub fn die_by(signal: c_int) {
     // Our core dump would replace the program's.
     let _ = set_dumpable_behavior(DumpableBehavior::NotDumpable);
-    // SAFETY: it installs no handler.
+    // SAFETY: the default action runs none of our code, so nothing has to be async-signal-safe.
     unsafe { libc::signal(signal, libc::SIG_DFL) };
     mask(libc::SIG_UNBLOCK, &set_of(signal));
     raise(signal);
