@@ -53,11 +53,13 @@ impl Drop for Descriptor {
 
 /// A software event that counts `config` in user space only.
 fn software_event(config: u32) -> perf_event_attr {
-    let mut attributes = perf_event_attr::default();
-    attributes.type_ = sys::PERF_TYPE_SOFTWARE;
-    // An older kernel takes this size too, as long as the fields that it lacks are 0.
-    attributes.size = size_of::<perf_event_attr>() as u32;
-    attributes.config = config.into();
+    let mut attributes = perf_event_attr {
+        type_: sys::PERF_TYPE_SOFTWARE,
+        // An older kernel takes this size too, as long as the fields that it lacks are 0.
+        size: size_of::<perf_event_attr>() as u32,
+        config: config.into(),
+        ..perf_event_attr::default()
+    };
     attributes.set_exclude_kernel(1);
     attributes.set_exclude_hv(1);
     attributes

@@ -5,9 +5,9 @@ use loom::thread;
 
 use super::flags::{self, Flags, FunctionFlags};
 use super::{
-    BufferCopy, Geometry, Identity, Labels, Module, OpenCall, Record, Ring, Stack, StateChange,
-    ThreadName, Word, Writer,
+    BufferCopy, Geometry, Labels, Module, OpenCall, Record, Ring, Stack, StateChange, Word, Writer,
 };
+use crate::os::{Identity, ThreadName};
 use crate::settings::List;
 use crate::snapshot::loom_tests::model;
 
