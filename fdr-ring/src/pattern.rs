@@ -45,7 +45,7 @@ fn matches_whole(pattern: &str, name: &str) -> bool {
 }
 
 impl Pattern {
-    /// Takes any text, for a builder that reports mistakes later. See [`Self::is_valid`].
+    /// Takes any text, for a builder that reports mistakes later. [`Settings::check`](crate::Settings::check) finds them.
     pub fn unchecked(text: &str) -> Self {
         Self(text.trim().into())
     }

@@ -83,7 +83,8 @@ pub struct OpenCall {
 impl OpenCall {
     /// Its entry logged an argument.
     pub const HAS_ARGUMENT: u32 = 1;
-    pub(crate) const UNTRUSTED: u32 = 2;
+    /// Events of its thread were lost while it was open.
+    pub const UNTRUSTED: u32 = 2;
 }
 
 /// What a reader needs to decode a buffer without the ones before it.
