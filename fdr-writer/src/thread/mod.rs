@@ -19,12 +19,12 @@ mod countdown;
 mod dead_frames;
 mod edges;
 mod event;
-mod exit;
 pub mod hooks;
 #[allow(dead_code, reason = "only some CPUs have sleds")]
 pub mod layout;
 mod lifecycle;
 mod machine_stack;
+mod process_exit;
 mod queue;
 mod recovery;
 mod sampling;
@@ -51,8 +51,8 @@ use queue::Queue;
 use shadow_stack::{Frame, ShadowStack, Token};
 
 pub use allocations::{is_in_recorder, with_allocations};
-pub use exit::set_exiting;
 pub use lifecycle::{create_key, install_hooks};
+pub use process_exit::set_exiting;
 pub use sampling::for_sample;
 pub use vfork::SavedThread;
 
