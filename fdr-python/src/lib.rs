@@ -6,7 +6,6 @@
 #![forbid(unsafe_code)]
 
 mod arguments;
-mod arrow;
 mod errors;
 mod log;
 mod pool;

@@ -3,17 +3,17 @@
 use std::sync::Arc;
 
 use arrow_array::ffi_stream::FFI_ArrowArrayStream;
-use arrow_array::{RecordBatch, RecordBatchOptions, RecordBatchReader};
+use arrow_array::{RecordBatch, RecordBatchReader};
 use arrow_schema::ffi::FFI_ArrowSchema;
 use arrow_schema::{ArrowError, Schema, SchemaRef};
-use fdr_export::tables::{self, Batch, Selection};
+use fdr_export::tables::{self, Selection};
 use fdr_indexer::Log;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
 use crate::errors::raise_other;
-use crate::{arrow, pool};
+use crate::pool;
 
 fn table_named(name: &str) -> PyResult<tables::Table> {
     Ok(match name {
@@ -35,12 +35,7 @@ fn schema_capsule<'py>(py: Python<'py>, schema: &Schema) -> PyResult<Bound<'py, 
 /// The schema of the table `name`, which is the same for all logs.
 #[pyfunction]
 pub fn schema<'py>(py: Python<'py>, name: &str) -> PyResult<Bound<'py, PyCapsule>> {
-    schema_capsule(
-        py,
-        &Schema::new(Vec::from_iter(
-            table_named(name)?.fields().iter().map(arrow::field),
-        )),
-    )
+    schema_capsule(py, &table_named(name)?.schema())
 }
 
 /// Rows that polars, pandas, DuckDB and pyarrow read in batches. Each reader starts from the first.
@@ -67,7 +62,12 @@ impl Table {
         on_end: Py<PyAny>,
     ) -> PyResult<Self> {
         let table = table_named(name)?;
-        let known: Vec<_> = table.fields().iter().map(|field| field.name).collect();
+        let all = table.schema();
+        let known: Vec<_> = all
+            .fields()
+            .iter()
+            .map(|field| field.name().as_str())
+            .collect();
         let mut places = Vec::new();
         for column in columns.unwrap_or_else(|| known.iter().map(|&name| name.into()).collect()) {
             let message = match known.iter().position(|&name| name == column) {
@@ -83,9 +83,7 @@ impl Table {
             };
             return Err(PyValueError::new_err(message));
         }
-        let fields = places
-            .iter()
-            .map(|&place| arrow::field(&table.fields()[place]));
+        let fields = places.iter().map(|&place| all.field(place).clone());
         let schema = Schema::new(Vec::from_iter(fields)).into();
         Ok(Self(Arc::new(Source {
             log,
@@ -143,19 +141,6 @@ impl Table {
     }
 }
 
-impl Source {
-    fn convert(&self, batch: Batch) -> Result<RecordBatch, ArrowError> {
-        let mut columns: Vec<_> = batch.columns.into_iter().map(Some).collect();
-        let chosen = self
-            .places
-            .iter()
-            .filter_map(|&place| columns[place].take());
-        let arrays = chosen.map(arrow::array).collect::<Result<_, _>>()?;
-        let options = RecordBatchOptions::new().with_row_count(Some(batch.rows));
-        RecordBatch::try_new_with_options(Arc::clone(&self.schema), arrays, &options)
-    }
-}
-
 struct Reader {
     source: Arc<Source>,
     /// Started by the first read, since some readers open a stream only for its schema.
@@ -175,12 +160,9 @@ impl Reader {
                     source.table,
                     source.selection.clone(),
                 )
+                .project(&source.places)
             });
-            batches.next().map(|batch| {
-                source
-                    .convert(batch.map_err(raise_other)?)
-                    .map_err(raise_other)
-            })
+            batches.next().map(|batch| batch.map_err(raise_other))
         });
         if next.is_none() {
             source.on_end.call0(py)?;

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::ops::Range;
 
-use fdr_export::tables::{Selection, Table, Values, stream};
+use arrow_array::cast::AsArray;
+use fdr_export::tables::{Selection, Table, stream};
 use fdr_format::extension::{BlockStart, OffReason};
 use fdr_format::{Arguments, BlockWriter, Extension, FunctionKind, Header, Preamble};
 use fdr_indexer::Log;
@@ -293,17 +294,7 @@ fn samples_name_the_function_that_was_off() {
 fn the_table_of_calls_marks_each_row() {
     let log = Log::from_bytes("log", service(HASH, 50..100, None)).unwrap();
     let batches = Vec::from_iter(stream(log.into(), Table::Calls, Selection::default()));
-    let marked = |name| {
-        let column = Table::Calls
-            .fields()
-            .iter()
-            .position(|field| field.name == name);
-        let Values::Bool(flags) = &batches[0].as_ref().unwrap().columns[column.unwrap()].values
-        else {
-            panic!("{name} holds no flags");
-        };
-        flags.iter().filter(|&&flag| flag).count()
-    };
+    let marked = |name: &str| batches[0].as_ref().unwrap()[name].as_boolean().true_count();
     // `main`, and three calls in each of 50 requests, overlap the stretch.
     assert_eq!([marked("partial"), marked("includes_off")], [150, 151]);
 }

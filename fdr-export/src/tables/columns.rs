@@ -2,25 +2,18 @@
 
 /// The kind of a column's values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Type {
-    /// [`Values::Int`].
+pub(crate) enum Type {
     Int,
-    /// [`Values::Bool`].
     Bool,
-    /// [`Values::Text`].
     Text,
-    /// [`Values::Bytes`].
     Bytes,
-    /// [`Values::IntList`].
     IntList,
-    /// [`Values::TextList`].
     TextList,
 }
 
 /// The name and type of a column.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Field {
+pub(crate) struct Field {
     /// Unique in its table.
     pub name: &'static str,
     /// The kind of its values.
@@ -49,8 +42,7 @@ impl Field {
 
 /// Consecutive rows of a table.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Batch {
+pub(crate) struct Batch {
     /// The number of rows.
     pub rows: usize,
     /// One for each of the table's fields.
@@ -59,8 +51,7 @@ pub struct Batch {
 
 /// One field of each row in a batch.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Column {
+pub(crate) struct Column {
     /// One for each row. A null is stored as zero, false or empty.
     pub values: Values,
     /// For each row, whether it has a value. `None` if the field is not nullable.
@@ -69,8 +60,7 @@ pub struct Column {
 
 /// A column's values. Where there are `offsets`, row `i` has the items `offsets[i]..offsets[i + 1]`.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[allow(missing_docs, reason = "the enum describes the fields")]
-pub enum Values {
+pub(crate) enum Values {
     /// Numbers.
     Int(Vec<i64>),
     /// Flags.
@@ -87,8 +77,7 @@ pub enum Values {
 
 /// Dictionary-encoded strings. Each batch has a dictionary of its own.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Strings {
+pub(crate) struct Strings {
     /// For each string, its index in `words`.
     pub codes: Vec<i32>,
     /// The dictionary: each distinct string once.

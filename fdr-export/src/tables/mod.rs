@@ -1,9 +1,10 @@
 //! A log as tables, for Parquet files and for Python's Arrow streams.
 //!
-//! [`stream()`] gives a [`Table`] as [`Batch`]es of columns. Times are nanoseconds from the log's start.
+//! [`stream()`] gives a [`Table`] as Arrow record batches. Times are nanoseconds from the log's start.
 //! Every number is a signed 64-bit integer, since Spark has no unsigned ones: an argument keeps its
 //! bits, and any other number saturates.
 
+mod arrow;
 mod blocks;
 mod calls;
 mod columns;
@@ -14,10 +15,11 @@ mod rows;
 mod samples;
 mod stream;
 
+use arrow_schema::Schema;
 use fdr_analysis::frames::Lookup;
 use fdr_indexer::{EventOrder, Log};
 
-pub use columns::{Batch, Column, Field, Strings, Type, Values};
+pub(crate) use columns::{Batch, Column, Field, Strings, Type, Values};
 pub(crate) use jobs::{Job, Jobs, run_jobs};
 pub(crate) use rows::Rows;
 pub use stream::{Stream, stream, stream_in};
@@ -40,8 +42,12 @@ pub enum Table {
 }
 
 impl Table {
-    /// The columns of each of its batches.
-    pub fn fields(self) -> &'static [Field] {
+    /// The names and types of its columns.
+    pub fn schema(self) -> Schema {
+        Schema::new(Vec::from_iter(self.fields().iter().map(arrow::field)))
+    }
+
+    pub(crate) fn fields(self) -> &'static [Field] {
         match self {
             Self::Calls => calls::FIELDS,
             Self::Events => events::FIELDS,

@@ -4,4 +4,5 @@ mod event_lists;
 mod round_trips;
 mod stacks;
 mod support;
+mod tables;
 mod trace_event;

@@ -1,4 +1,4 @@
-//! Batches as Arrow arrays. The vectors are handed on, not copied.
+//! Fields and columns as Arrow's types. Vectors of values are moved, not copied.
 
 use std::sync::Arc;
 
@@ -8,9 +8,10 @@ use arrow_array::{
 };
 use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer, OffsetBuffer};
 use arrow_schema::{ArrowError, DataType, Field, FieldRef};
-use fdr_export::tables::{self, Column, Strings, Type, Values};
 
-pub fn field(field: &tables::Field) -> Field {
+use super::{Column, Strings, Type, Values};
+
+pub(super) fn field(field: &super::Field) -> Field {
     Field::new(field.name, data_type(field.kind), field.nullable)
 }
 
@@ -29,7 +30,7 @@ fn item(kind: Type) -> FieldRef {
     Field::new_list_field(data_type(kind), true).into()
 }
 
-pub fn array(column: Column) -> Result<ArrayRef, ArrowError> {
+pub(super) fn array(column: Column) -> Result<ArrayRef, ArrowError> {
     let nulls = column
         .valid
         .filter(|valid| !valid.iter().fold(true, |all, &one| all & one));
