@@ -1,7 +1,8 @@
 //! Writes XRay logs in other formats.
 //!
 //! [`write()`] takes a [`Log`] and a [`Format`]. Each format has a module of its own. They stream:
-//! pieces of the log are formatted on all cores, and written in order.
+//! pieces of the log are formatted on all cores, and written in order. [`tables`] gives a log as Arrow
+//! record batches.
 //!
 //! ```no_run
 //! use fdr_export::{Format, Options};

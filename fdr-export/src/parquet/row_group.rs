@@ -1,4 +1,7 @@
-//! Encodes a batch apart from the file, so that any core can.
+//! Encodes a batch as a row group in memory, so that any worker can do it.
+//!
+//! The `parquet` crate could encode Arrow arrays for us, but its feature `arrow` adds 21 CPU-seconds to
+//! the 146 of a debug build of `fdr`, or 14%.
 
 use std::io::Write;
 use std::ops::Range;

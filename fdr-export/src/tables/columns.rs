@@ -1,4 +1,7 @@
-//! What a table is made of. The layouts are Arrow's, so its vectors can be handed on as they are.
+//! A table's columns as plain vectors, which rows are appended to.
+//!
+//! The layouts are Arrow's, so a stream moves the vectors into arrays. The Parquet encoder reads them
+//! directly.
 
 /// The kind of a column's values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

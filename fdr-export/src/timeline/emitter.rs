@@ -12,6 +12,8 @@ pub(super) struct Emitter<'a, 'q, 'w, S> {
     /// The cursor of the next thread to begin. Only a part's first can be in mid-thread.
     inherited: Cursor,
     cursor: Cursor,
+    /// Whether any clock in the log steps back. If none does, the cursor can stay where it is.
+    has_shifts: bool,
     /// The last tick before a gap whose end has not been seen yet.
     open_gap: Option<u64>,
     /// The last record was a block's list of open calls. A gap that the list reports lies further back.
@@ -31,6 +33,7 @@ impl<'a, 'q, 'w, S: TimelineSink> Emitter<'a, 'q, 'w, S> {
             output,
             inherited,
             cursor: inherited,
+            has_shifts: timeline.prepass.longest_shift > 0,
             open_gap: None,
             is_in_list: false,
         }
@@ -41,13 +44,25 @@ impl<'a, 'q, 'w, S: TimelineSink> Emitter<'a, 'q, 'w, S> {
         self.sink.end_part(&mut self.output.buffer);
     }
 
+    /// Where the thread's next edge is drawn.
+    #[inline(always)]
+    fn edge_time(&mut self, mut tick: u64) -> u64 {
+        if self.has_shifts {
+            tick = self.cursor.advance(tick);
+        }
+        self.timeline.time(tick)
+    }
+
     /// Notes that the thread has a record at `tick`.
     #[inline(always)]
     fn see(&mut self, tick: u64) {
         self.output.flush_if_large();
+        if !S::DRAWS_GAPS {
+            return;
+        }
         self.is_in_list = false;
         // Calls that ended in the gap are closed at its start.
-        if S::DRAWS_GAPS && self.open_gap.is_some_and(|start| start != tick) {
+        if self.open_gap.is_some_and(|start| start != tick) {
             self.end_gap(Some(tick));
         }
     }
@@ -83,8 +98,10 @@ impl<'l, S: TimelineSink> CallVisitor<'l> for Emitter<'_, '_, '_, S> {
         };
         if entry.origin != EntryOrigin::Resumed {
             self.see(entry.seen_tick);
-            self.is_in_list = entry.origin == EntryOrigin::Listed;
-            let time = self.timeline.time(self.cursor.advance(entry.tick));
+            if S::DRAWS_GAPS {
+                self.is_in_list = entry.origin == EntryOrigin::Listed;
+            }
+            let time = self.edge_time(entry.tick);
             self.sink.open(label, time, entry, &mut self.output.buffer);
         }
         label
@@ -93,7 +110,7 @@ impl<'l, S: TimelineSink> CallVisitor<'l> for Emitter<'_, '_, '_, S> {
     #[inline(always)]
     fn leave(&mut self, call: &Call<'l>, label: u32, _: &mut u32) {
         self.see(call.end_tick);
-        let time = self.timeline.time(self.cursor.advance(call.end_tick));
+        let time = self.edge_time(call.end_tick);
         self.sink.close(label, time, call, &mut self.output.buffer);
     }
 
