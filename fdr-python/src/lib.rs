@@ -1,4 +1,4 @@
-//! `fdr_trace._native`, on which the package in `python/` builds its interface.
+//! Internal: `fdr_trace._native`, on which the package in `python/` builds its interface.
 //!
 //! A [`log::Log`] answers `fdr-report`'s queries with their JSON, and gives [`stream::Table`]s, which export
 //! Arrow streams. Whatever reads a log does so without the GIL.
