@@ -1,6 +1,6 @@
 //! Finds out whether any thread's edges go back in time, much more quickly than the prepass.
 //!
-//! With the prepass in its place, Trace Event JSON of `testdata/cases/sqlite-tail` takes 17% more
+//! With the prepass in its place, Trace Event JSON of `testdata/cases/sqlite-tail` takes 18% more
 //! instructions.
 
 use fdr_indexer::{Call, CallVisitor, Entry, EntryOrigin, Log, Thread};
