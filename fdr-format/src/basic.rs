@@ -75,7 +75,7 @@ impl BasicRecord {
         }
     }
 
-    /// The record as it stands in a file, with zeros for padding.
+    /// The encoded record, with zeros for padding.
     #[inline]
     pub fn to_bytes(&self) -> [u8; Self::SIZE] {
         let mut bytes = [0; Self::SIZE];

@@ -5,7 +5,7 @@ use byteorder::{ByteOrder, LE};
 use crate::record::{EventTime, FunctionRecord, Record};
 
 impl FunctionRecord {
-    /// The record as it stands in a file. Only the low 28 bits of the id are kept, as in LLVM.
+    /// The encoded record. Only the low 28 bits of the id are kept, as in LLVM.
     #[inline]
     pub fn to_bytes(&self) -> [u8; Self::SIZE] {
         let mut bytes = [0; Self::SIZE];

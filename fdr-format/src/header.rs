@@ -78,7 +78,7 @@ impl Header {
         })
     }
 
-    /// The header as it stands in a file.
+    /// The encoded header.
     pub fn to_bytes(&self) -> [u8; Self::SIZE] {
         let mut bytes = [0; Self::SIZE];
         LE::write_u16(&mut bytes, self.version);

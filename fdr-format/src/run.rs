@@ -126,7 +126,7 @@ impl<'a> FunctionRun<'a> {
         self.0.is_empty()
     }
 
-    /// The records as they stand in the file.
+    /// The records, still encoded as in the file.
     #[inline]
     pub fn as_bytes(&self) -> &'a [u8] {
         self.0.as_flattened()

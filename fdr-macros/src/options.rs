@@ -1,4 +1,4 @@
-//! What may stand in the parentheses of `#[trace(...)]`.
+//! The options of `#[trace(...)]`.
 
 use proc_macro2::TokenStream;
 use syn::parse::Parser;

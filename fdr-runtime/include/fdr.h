@@ -55,7 +55,7 @@ typedef struct fdr_options {
 #define FDR_XRAY_EVENTS 1u
 /* Start with every function off and its sleds unpatched, until `fdr ctl PID resume`. */
 #define FDR_START_PAUSED 2u
-/* Refuse the orders of `fdr ctl`, which can then only look. */
+/* Refuse the commands of `fdr ctl` that change the recording. It can still read. */
 #define FDR_NO_CONTROL 4u
 /* Record when threads run, wait and are preempted. Start before the other threads, which then get every switch. */
 #define FDR_OFF_CPU 8u

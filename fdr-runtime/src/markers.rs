@@ -16,7 +16,7 @@ pub const GOLD_SECTION: &str = ".note.gnu.gold-version";
 /// Those, and the one that calls for a search for sleds without a map.
 pub const SECTIONS_OR_GOLD: [&str; 3] = [SECTIONS[0], SECTIONS[1], GOLD_SECTION];
 
-/// Whether none of `words` stands in `table`.
+/// Whether none of `words` occurs in `table`.
 pub fn lacks(table: &[u8], words: &[impl AsRef<[u8]>]) -> bool {
     let (start, size) = (table.as_ptr().cast(), table.len());
     // SAFETY: the search reads only within its two slices.

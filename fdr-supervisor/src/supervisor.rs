@@ -134,8 +134,7 @@ impl Supervisor {
         self.shared.is_ending.store(true, SeqCst);
         self.ring.head().wake_supervisor();
         // When ours is the program's last thread, it runs the exit handlers, and must not join itself.
-        // SAFETY:
-        // `pthread_self` has no preconditions.
+        // SAFETY: `pthread_self` has no preconditions.
         if self.thread.as_pthread_t() as libc::pthread_t == unsafe { libc::pthread_self() } {
             return None;
         }

@@ -71,7 +71,7 @@ impl Drop for Supervised {
         if let Ok(None) = self.started.try_wait() {
             // SAFETY: kill touches no memory.
             unsafe { libc::kill(self.program, libc::SIGKILL) };
-            // SAFETY: as above.
+            // SAFETY: kill touches no memory.
             unsafe { libc::kill(self.pid, libc::SIGCONT) };
             let _ = self.started.wait();
         }

@@ -69,7 +69,7 @@ impl OpenCall<'_> {
         }
     }
 
-    /// The call as it stands in a list.
+    /// The call, encoded as an item of a list.
     pub fn to_bytes(&self) -> [u8; OpenCall::SIZE] {
         let argument = self.arguments.iter().next();
         let mut bytes = [0; OpenCall::SIZE];

@@ -144,11 +144,11 @@ pub enum Extension<'a> {
         size: u64,
         name: &'a [u8],
     },
-    /// A stack. It stands in a side block.
+    /// A stack. It is stored in a side block.
     Sample(Sample<'a>),
-    /// A cycle, or a phase of one. It stands in a side block.
+    /// A cycle, or a phase of one. It is stored in a side block.
     Phase(Phase<'a>),
-    /// A time in which a thread ran, or did not. It stands in a side block.
+    /// A time in which a thread ran, or did not. It is stored in a side block.
     Stretch(Stretch),
     /// Counts side records that newer ones replaced, and those that could not be kept. Several add up.
     Lost {
@@ -159,7 +159,7 @@ pub enum Extension<'a> {
     /// A span ends here. It stands among calls.
     SpanEnd(SpanEnd),
     /// Between these ticks, any event of the function `id` may be missing; of every function, if `id` is 0.
-    /// `to_tick` is `u64::MAX` if it is still off. It stands in tables, and several may overlap.
+    /// `to_tick` is `u64::MAX` if it is still off. It is stored in tables, and several may overlap.
     FunctionOff {
         id: u32,
         reason: OffReason,

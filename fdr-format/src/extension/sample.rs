@@ -32,7 +32,7 @@ impl Frame {
         self.0 & ((1 << ADDRESS_BITS) - 1)
     }
 
-    /// The frame as it stands in a list.
+    /// The frame, encoded as an item of a list.
     #[inline]
     pub const fn to_bytes(self) -> [u8; 8] {
         self.0.to_le_bytes()

@@ -200,7 +200,7 @@ impl<'a> Records<'a> {
         Self { rest: words, tick }
     }
 
-    /// Takes the function records that come next and stand in a log just as they do here.
+    /// Takes the function records that come next and have the same encoding in a log as here.
     #[inline]
     pub(crate) fn plain_run(&mut self) -> &'a [[u8; 8]] {
         // No other record, no argument, an id, and a delta below 2^31.

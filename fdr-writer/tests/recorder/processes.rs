@@ -50,7 +50,7 @@ fn a_child_records_under_its_own_pid_with_its_parents_open_calls_and_ids() {
 #[cfg(target_arch = "x86_64")]
 fn a_child_that_runs_no_fork_handlers_leaves_its_parents_buffer_alone() {
     unsafe extern "C" fn raw_fork() -> libc::pid_t {
-        // SAFETY: as for `fork`.
+        // SAFETY: the call has no arguments, and the child gets a copy of all memory.
         unsafe { libc::syscall(libc::SYS_fork) as libc::pid_t }
     }
     let _turn = record(roomy());

@@ -32,7 +32,7 @@ pub struct Recipe {
     pub calls: usize,
     /// The size of an FDR buffer; at least 256.
     pub buffer_size: usize,
-    /// Buffers stand in random order.
+    /// Buffers are in random order.
     pub shuffled: bool,
     /// Some pauses need more than 31 bits.
     pub long_gaps: bool,

@@ -34,9 +34,9 @@ pub unsafe fn with_environment(
 /// `target` and `environment` must be valid for `exec`, and outlive the result.
 #[inline(never)]
 pub unsafe fn to_remove<'a>(target: Target, environment: StringArray) -> Option<Preload<'a>> {
-    // SAFETY: the environment is valid.
+    // SAFETY: `environment` and its strings outlive the result.
     let preload = unsafe { Preload::find(environment) }?;
-    // SAFETY: the target is valid.
+    // SAFETY: `target` holds the arguments of an `exec`, and outlives the call.
     let is_kept = on_side_stack(|| Some(unsafe { keeps_preload(target, &preload) }))?;
     (!is_kept).then_some(preload)
 }

@@ -23,7 +23,7 @@ pub(super) fn find_extensions() {
     HAS_XSAVE.store(__cpuid(1).ecx & OSXSAVE != 0, Relaxed);
 }
 
-/// An event's sled stands in mid-function, where the flags are live too.
+/// An event's sled is in the middle of a function, where the flags are live too.
 macro_rules! event {
     ($name:ident, $sled:expr) => {
         #[unsafe(naked)]
