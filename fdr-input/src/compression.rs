@@ -110,3 +110,13 @@ impl<R: Read> Read for CountingReader<R> {
         Ok(len)
     }
 }
+
+/// Expands an ELF section that is compressed with zlib.
+pub fn zlib_section(stored: &[u8]) -> Box<dyn Read + '_> {
+    Box::new(flate2::bufread::ZlibDecoder::new(stored))
+}
+
+/// Expands an ELF section that is compressed with zstd.
+pub fn zstd_section(stored: &[u8]) -> io::Result<Box<dyn Read + '_>> {
+    Ok(Box::new(zstd::Decoder::with_buffer(stored)?))
+}

@@ -11,6 +11,6 @@ mod compression;
 mod text;
 mod yaml;
 
-pub use compression::{Compression, Decoder};
+pub use compression::{Compression, Decoder, zlib_section, zstd_section};
 pub use text::decode_text;
 pub use yaml::{MAP_KEYS, Scalar, YamlError, YamlKind, YamlReader};

@@ -10,7 +10,6 @@ use std::path::Path;
 use memmap2::{MmapOptions, MmapRaw};
 use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, memfd_create};
 use rustix::mm::{self, MapFlags, MremapFlags, ProtFlags};
-use rustix::process::{Resource, getrlimit};
 
 use crate::atomic::Word;
 
@@ -59,7 +58,7 @@ impl Drop for Duplicate {
 
 /// The process's `RLIMIT_FSIZE`. Growing a file beyond it, even a memfd, raises a signal that kills the process.
 pub fn file_size_limit() -> u64 {
-    getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX)
+    crate::os::soft_limit(libc::RLIMIT_FSIZE as _).unwrap_or(u64::MAX)
 }
 
 fn check_file_size(words: usize) -> io::Result<u64> {

@@ -138,6 +138,16 @@ pub fn tid() -> libc::pid_t {
     rustix::thread::gettid().as_raw_pid()
 }
 
+/// A resource's soft limit, unless a sandbox refuses the call. rustix assumes that it cannot fail.
+pub fn soft_limit(resource: libc::c_int) -> Option<u64> {
+    let mut limit = libc::rlimit {
+        rlim_cur: 0,
+        rlim_max: 0,
+    };
+    // SAFETY: the call writes only `limit`.
+    (unsafe { libc::getrlimit(resource as _, &mut limit) } == 0).then_some(limit.rlim_cur as _)
+}
+
 /// The calling thread's ids.
 pub fn identity() -> Identity {
     Identity {

@@ -128,7 +128,9 @@ fn a_killed_run_leaves_the_old_file_and_nothing_else() {
                 .flatten()
                 .any(|entry| is_written(&entry.path()))
         };
+        let deadline = std::time::Instant::now() + std::time::Duration::from_secs(60);
         while child.try_wait().unwrap().is_none() && !is_writing() {
+            assert!(std::time::Instant::now() < deadline);
             std::thread::yield_now();
         }
         child.kill().unwrap();

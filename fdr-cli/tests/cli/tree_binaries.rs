@@ -137,7 +137,6 @@ fn inlined_frames_and_their_lines_are_those_of_llvm_symbolizer() {
 }
 
 #[test]
-#[ignore = "needs gcc"]
 fn a_moved_binary_leaves_the_logs_names_and_another_build_is_refused() {
     let app = Recorded::with_id("gcc");
     fs::rename(app.path("app"), app.path("moved")).unwrap();
@@ -155,7 +154,6 @@ fn a_moved_binary_leaves_the_logs_names_and_another_build_is_refused() {
 }
 
 #[test]
-#[ignore = "needs gcc"]
 fn without_a_build_id_the_names_tell_another_build() {
     let app = Recorded::new("gcc", &[]);
     assert_eq!(chain(app.tree("--strict")), FUNCTIONS);
@@ -169,7 +167,6 @@ fn without_a_build_id_the_names_tell_another_build() {
 }
 
 #[test]
-#[ignore = "needs gcc"]
 fn a_separate_debug_file_is_found_by_link_by_build_id_or_by_flag() {
     let app = Recorded::with_id("gcc");
     app.run("objcopy --only-keep-debug app app.debug").exits(0);

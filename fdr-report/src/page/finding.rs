@@ -148,7 +148,7 @@ impl<'a> Finding<'a> {
             "kind": self.kind,
             "name": draft.function(self.function()),
             "slowest_ns": clock.nanoseconds(self.slowest().duration_ticks),
-            "passages": paragraphs,
+            "paragraphs": paragraphs,
         });
         match &self.analysis.found {
             Found::Calls(found) => {

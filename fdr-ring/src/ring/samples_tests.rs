@@ -104,7 +104,7 @@ mod plain {
     }
 
     #[test]
-    fn a_follower_waits_for_an_unfinished_sample_until_it_is_settled() {
+    fn a_reader_waits_for_an_unfinished_sample_until_it_is_settled() {
         let words = region(4, 1);
         let ring = SampleRing::over(&words).unwrap();
         add(ring, 1, &[2]);

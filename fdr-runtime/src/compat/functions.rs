@@ -1,6 +1,6 @@
 //! Functions that an old glibc lacks or keeps in libpthread and libdl, or that musl names otherwise.
 
-use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr;
 
 use libc::{AT_FDCWD, ENOSYS, pthread_attr_t, pthread_t, syscall};
@@ -40,7 +40,6 @@ hidden!(
     lstat64,
     fstat64,
     gettid,
-    memfd_create,
     __sigaction,
     pthread_atfork
 );
@@ -65,11 +64,6 @@ unsafe extern "C" fn fstat64(file: c_int, status: *mut libc::stat64) -> c_int {
 extern "C" fn gettid() -> libc::pid_t {
     // SAFETY: gettid has no arguments and cannot fail.
     unsafe { syscall(libc::SYS_gettid) as libc::pid_t }
-}
-
-unsafe extern "C" fn memfd_create(name: *const c_char, flags: c_uint) -> c_int {
-    // SAFETY: the call only reads the terminated name.
-    unsafe { syscall(libc::SYS_memfd_create, name, flags) as c_int }
 }
 
 type SetAction = unsafe extern "C" fn(c_int, *const libc::sigaction, *mut libc::sigaction) -> c_int;

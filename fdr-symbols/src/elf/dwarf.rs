@@ -116,8 +116,8 @@ fn section<'a>(elf: &Elf<'a>, id: SectionId) -> Option<Cow<'a, [u8]>> {
     // `object` can do this too, but allocates whatever size the file claims.
     let decoder: Box<dyn Read> = match stored.format {
         CompressionFormat::None => return Some(stored.data.into()),
-        CompressionFormat::Zlib => Box::new(flate2::bufread::ZlibDecoder::new(stored.data)),
-        CompressionFormat::Zstandard => Box::new(zstd::Decoder::with_buffer(stored.data).ok()?),
+        CompressionFormat::Zlib => fdr_input::zlib_section(stored.data),
+        CompressionFormat::Zstandard => fdr_input::zstd_section(stored.data).ok()?,
         _ => return None,
     };
     let max_size =

@@ -8,7 +8,6 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64, AtomicUsize};
 
 use fdr_ring::{Identity, ThreadName, os};
-use rustix::process::{Resource, getrlimit};
 
 use super::lookup;
 
@@ -89,7 +88,7 @@ pub fn name() -> ThreadName {
 /// How far the main thread's stack may grow. Only the first call asks the kernel.
 pub fn stack_limit() -> usize {
     if STACK_LIMIT.load(Relaxed) == 0 {
-        let limit = getrlimit(Resource::Stack).current.unwrap_or(u64::MAX);
+        let limit = os::soft_limit(libc::RLIMIT_STACK as _).unwrap_or(0);
         STACK_LIMIT.store((limit as usize).max(1), Relaxed);
     }
     STACK_LIMIT.load(Relaxed)

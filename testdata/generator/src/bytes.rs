@@ -83,14 +83,14 @@ fn basic_buffers(run: &Run) -> Vec<(u64, Vec<u8>)> {
 
 fn fdr_buffers(recipe: &Recipe, version: u16, run: &Run) -> Vec<(u64, Vec<u8>)> {
     /// A time base, an event and an EndOfBuffer.
-    const MOST_NEEDED: usize = 16 + 16 + 40 + 16;
+    const MAX_NEEDED: usize = 16 + 16 + 40 + 16;
 
     let mut buffers: Vec<(u64, Vec<u8>)> = Vec::new();
     let mut base = 0;
     for &(tick, ref record) in &run.records {
         if buffers
             .last()
-            .is_none_or(|(_, bytes)| bytes.len() + MOST_NEEDED > recipe.buffer_size)
+            .is_none_or(|(_, bytes)| bytes.len() + MAX_NEEDED > recipe.buffer_size)
         {
             buffers.push((tick, preamble(version, run.tid, tick)));
             base = tick;

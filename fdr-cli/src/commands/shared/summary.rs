@@ -114,8 +114,8 @@ fn samples_in_words(log: &Log) -> String {
 
 /// Each thread's open calls at its last record, the thread that recorded last first.
 pub fn say_open_calls(log: &Log) {
-    const MOST_THREADS: usize = 16;
-    say_open_phases(log, MOST_THREADS);
+    const MAX_THREADS: usize = 16;
+    say_open_phases(log, MAX_THREADS);
     let mut threads: Vec<_> = log
         .threads()
         .iter()
@@ -123,7 +123,7 @@ pub fn say_open_calls(log: &Log) {
         .collect();
     threads.retain(|(_, calls)| !calls.is_empty());
     threads.sort_by_key(|(thread, _)| std::cmp::Reverse(thread.last_tick()));
-    for (thread, calls) in threads.iter().take(MOST_THREADS) {
+    for (thread, calls) in threads.iter().take(MAX_THREADS) {
         let name = thread
             .name()
             .map_or(String::new(), |name| format!(" ({name})"));
@@ -132,7 +132,7 @@ pub fn say_open_calls(log: &Log) {
             format_args!("thread {}{name} was in {}", thread.tid(), chain(log, calls)),
         );
     }
-    if let Some(more @ 1..) = threads.len().checked_sub(MOST_THREADS) {
+    if let Some(more @ 1..) = threads.len().checked_sub(MAX_THREADS) {
         say(
             "fdr",
             format_args!(

@@ -12,7 +12,7 @@ function findingTitle({ kind, name, slowest_ns, median_ns, calls, is_span, typic
 
 /** The paragraphs and tables of `fdr explain`. */
 function explanation(finding) {
-  return finding.passages.map(({ columns, rows, text, is_verdict }) => {
+  return finding.paragraphs.map(({ columns, rows, text, is_verdict }) => {
     if (rows) return table(columns, rows);
     const beginsGroup = /^\d+\. /.test(text);
     return element(is_verdict ? "p.verdict" : beginsGroup ? "h3" : "p", text);
