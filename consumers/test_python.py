@@ -322,6 +322,12 @@ def test_exceptions_name_the_cause(fdr_trace, log, tmp_path):
         (fdr_trace.FunctionError, "nowhere", lambda: log.tree(root="nowhere")),
         (fdr_trace.FunctionError, "nowhere", lambda: log.slowest("nowhere")),
         (ValueError, "name the function", log.explain),
+        (ValueError, "after has to be an open log", lambda: log.diff(log.path)),
+        (ValueError, "fail_above has to be a fraction", lambda: log.diff(log, fail_above="10%")),
+        (ValueError, "arg has to be a whole number", lambda: log.explain("parse", arg="1")),
+        (ValueError, "function has to be one name", lambda: log.slowest(["parse", "main"])),
+        (ValueError, "tick_rate has to be a whole number", lambda: fdr_trace.open(log.path, tick_rate=2**70)),
+        (fdr_trace.FdrError, "nothing to judge", lambda: log.diff(log.cut(start="1000s"), fail_above=0.1)),
         (ValueError, "positive", lambda: fdr_trace.open(log.path, tick_rate=0)),
     ]:
         with pytest.raises(kind, match=words):
@@ -405,6 +411,13 @@ def test_a_table_of_a_log_that_was_cut_short_raises(fdr_trace, everything, tmp_p
     os.truncate(path, 0)
     with pytest.raises(pyarrow.ArrowException, match="it changed while it was being read"):
         pyarrow.table(calls)
+
+
+def test_each_of_the_overlapping_snapshots_is_explained_and_compared_whole(fdr_trace, snapshots):
+    for log in fdr_trace.open_all(sorted(snapshots.iterdir())):
+        alone = fdr_trace.open(log.path)
+        assert log.explain("request") == alone.explain("request")
+        assert log.diff(log.cut(function="request")) == alone.diff(alone.cut(function="request"))
 
 
 def test_overlapping_snapshots_count_each_call_once(fdr_trace, fdr, snapshots, tmp_path):

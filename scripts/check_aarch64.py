@@ -235,7 +235,9 @@ def stacks_from_signals(bench: Bench) -> None:
     bench.record("signals", HZ="250")
     for kind in "backtraces", "cpu":
         stacks = bench.stacks(kind)
-        expect(any(stack.startswith("root;middle;leaf;") and "sleds" in stack for stack in stacks), True)
+        expect(
+            any(stack.startswith("root;middle;leaf;") and "trampolines" in stack for stack in stacks), True
+        )
         for stack in stacks:
             own = [name for name in stack.split(";") if name in ("root", "middle", "leaf")]
             expect(own, ["root", "middle", "leaf"][: len(own)])

@@ -64,12 +64,7 @@ fn find(
 ) -> Result<(Slowest, FxHashSet<u32>), Error> {
     /// Bounds the memory.
     const MAX_CALLS: usize = 1_000_000;
-    if count > MAX_CALLS {
-        return Err(Error::TooMany {
-            what: "slowest calls to list",
-            limit: MAX_CALLS,
-        });
-    }
+    let count = count.min(MAX_CALLS + 1);
     let scale = Scale::new(logs.outline().clock());
     let new_collector = || Collector {
         function,
@@ -103,6 +98,12 @@ fn find(
         histogram,
         incomplete,
     };
+    if found.calls.len() > MAX_CALLS {
+        return Err(Error::TooMany {
+            what: "slowest calls to list",
+            limit: MAX_CALLS,
+        });
+    }
     Ok((found, with_spans))
 }
 

@@ -376,3 +376,23 @@ fn logs_with_every_kind_of_incomplete_call_equal_themselves() {
         assert_eq!(diff.runs[0], diff.runs[1]);
     }
 }
+
+#[test]
+fn a_service_that_mostly_waits_shows_a_slower_request() {
+    const WAIT: u32 = 1;
+    const REQUEST: u32 = 2;
+    let run = |request_ns| {
+        let mut log = LogBuilder::new(Header::fdr(5, 1_000_000_000, 1 << 16));
+        log.begin_block(1, 1, 0);
+        for _ in 0..1000 {
+            log.enter(WAIT, 0).exit(WAIT, 1_000_000);
+            log.enter(REQUEST, 0).exit(REQUEST, request_ns);
+        }
+        log.end_block();
+        Log::from_bytes("run", log.finish()).unwrap()
+    };
+    let logs = LogSet::new(run(500), [run(800)]);
+    let diff = Diff::of(&logs, Options::default()).unwrap();
+    let slower = Vec::from_iter(diff.regressions(0.1).map(|change| change.function));
+    assert_eq!(slower.first(), Some(&REQUEST));
+}

@@ -138,9 +138,9 @@ impl Log {
         Ok(self.with_log(part))
     }
 
-    fn keep_share(&self, py: Python<'_>, share: Partition, only_calls: bool) -> PyResult<Self> {
+    fn keep_share(&self, py: Python<'_>, share: Partition) -> PyResult<Self> {
         self.read(py, || {
-            Ok(self.with_log(self.copy().keep_partition(&share, only_calls)?))
+            Ok(self.with_log(self.copy().keep_partition(&share, false)?))
         })
     }
 
@@ -239,6 +239,7 @@ impl Log {
                 let diagnostics = &mut Diagnostics::default();
                 let logs = LogSet::new(self.copy(), [after.copy()]);
                 let report = query.run(&logs, diagnostics)?;
+                report.check_compared()?;
                 json(&diagnostics.appended_to(&report))
             })
         })

@@ -14,16 +14,20 @@ use super::{Change, Diff, Kind, MIN_CALLS, Measure, Options, Run};
 /// time.
 const NOTABLE_DIVISOR: u64 = 100;
 /// Memory layout differs from run to run, and moves a short call by some nanoseconds and a rare one by
-/// hundreds. So a change in time must reach 10 ns if it costs 1/[`MATERIAL_DIVISOR`] of the run or more, and 1
-/// µs otherwise.
+/// hundreds. So a change in time must reach 10 ns if it costs 1/[`MATERIAL_DIVISOR`] of the run's work or more,
+/// and 1 µs otherwise.
 const MIN_NANOSECONDS: [u64; 2] = [10, 1000];
 const MATERIAL_DIVISOR: f64 = 200.0;
+/// A function with this much self time in each call may be waiting, as a service does for most of its run.
+const WAIT_NANOSECONDS: u64 = 100_000;
 
 struct Detector<'a> {
     totals: &'a Totals,
     plan: &'a Plan,
     options: Options,
     least_ticks: [f64; 2],
+    /// The second run's time, without that of functions that may be waiting.
+    work_ticks: u64,
     /// By timing; `None` where too few calls were complete.
     times: Vec<Option<Times>>,
     diff: Diff,
@@ -47,6 +51,11 @@ pub(super) fn detect(
     });
     let (times, common_ratio) = times(plan, slices, options.absolute);
     let least_ticks = MIN_NANOSECONDS.map(|time| clock.ticks(time) as f64);
+    let wait_ticks = clock.ticks(WAIT_NANOSECONDS);
+    let waits = (totals.by_function.iter().skip(1).map(|[_, after]| after))
+        .filter(|it| it.self_ticks / it.calls.max(1) >= wait_ticks)
+        .fold(0, |sum: u64, it| sum.saturating_add(it.self_ticks));
+    let work_ticks = (runs[1].ticks).saturating_sub(waits.max(runs[1].outlier_ticks));
     let diff = Diff {
         common_ratio,
         runs,
@@ -55,6 +64,7 @@ pub(super) fn detect(
     };
     let mut detector = Detector {
         least_ticks,
+        work_ticks,
         totals,
         plan,
         options,
@@ -155,13 +165,7 @@ impl Detector<'_> {
     ) -> bool {
         let ratio = [ratio(before.high, after.low), ratio(before.low, after.high)];
         let distance = (after.low - before.high).max(before.low - after.high);
-        let Run {
-            ticks,
-            outlier_ticks,
-            ..
-        } = self.diff.runs[1];
-        let is_material =
-            distance * weight * MATERIAL_DIVISOR >= ticks.saturating_sub(outlier_ticks) as f64;
+        let is_material = distance * weight * MATERIAL_DIVISOR >= self.work_ticks as f64;
         if measure != Measure::CallsPerCaller
             && distance < self.least_ticks[usize::from(!is_material)]
         {

@@ -169,3 +169,19 @@ fn cuts_that_spoil_the_comparison_are_pointed_out() {
     .text();
     assert!(text.contains("There are no calls to compare"), "{text}");
 }
+
+#[test]
+fn a_count_beyond_the_limit_lists_every_call_of_a_smaller_log() {
+    let found = fdr(&format!(
+        "slowest {SQLITE} handle_request -n 2000000 -f json"
+    ))
+    .json();
+    assert_eq!(items(&found["calls"]).len(), 2950);
+}
+
+#[test]
+fn a_root_is_refused_for_a_log_that_has_only_calls() {
+    fdr(&format!("tree {SQLITE} --root handle_request"))
+        .exits(2)
+        .says("--function");
+}

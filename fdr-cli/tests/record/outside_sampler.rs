@@ -127,15 +127,16 @@ fn threads_that_record_nothing_have_their_names() {
 fn samples_that_the_kernel_drops_are_counted() {
     let scratch = built("unattended");
     for flood in ["", "flood"] {
+        let start = std::time::Instant::now();
         let ran = scratch.ok(&format!("fdr record --sample 1000 ./program {flood}"));
+        let elapsed = start.elapsed().as_nanos() as u64;
         let (log, reported) = (scratch.log("run.fdr"), reported(&ran));
         let times = sampled(&log);
         let counted = times["meanwhile"] + log.losses().dropped_samples * MS;
         assert!(log.losses().dropped_samples > 200);
-        assert!(
-            flood == "flood" || counted.abs_diff(reported["meanwhile"]) < 80 * MS,
-            "{counted}"
-        );
+        // On a busy machine, dropped records of context switches count too.
+        let possible = reported["meanwhile"] - 80 * MS..elapsed;
+        assert!(flood == "flood" || possible.contains(&counted), "{counted}");
         assert!(
             flood == "flood" || total(&log).abs_diff(reported.values().sum()) < 80 * MS,
             "{times:?}"

@@ -4,7 +4,7 @@ import math
 import operator
 from collections.abc import Iterable
 from datetime import timedelta
-from typing import Any, SupportsIndex, TypeAlias
+from typing import Any, SupportsFloat, SupportsIndex, TypeAlias
 
 from . import _native
 
@@ -23,7 +23,7 @@ def whole(name: str, value: object, least: int = 0, bits: int = 64) -> int:
 
 
 def fraction(name: str, value: float) -> float:
-    if not 0 <= value < math.inf:
+    if not isinstance(value, SupportsFloat) or not 0 <= value < math.inf:
         raise ValueError(f"{name} has to be a fraction of 0 or more, as 0.1 is for 10%, not {value!r}")
     return value
 
@@ -47,6 +47,12 @@ def several(value: Functions | None) -> list[Any] | None:
 def tids(thread: Threads | None) -> list[int] | None:
     listed = several(thread)
     return None if listed is None else [whole("thread", tid, bits=32) for tid in listed]
+
+
+def one_name(function: str | int | None) -> str | None:
+    if not isinstance(function, str | SupportsIndex | None):
+        raise ValueError(f"function has to be one name or id, not {function!r}")  # noqa: TRY004 (as documented)
+    return None if function is None else str(function)
 
 
 def names(function: Functions | None) -> list[str] | None:

@@ -5,10 +5,10 @@ import os
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal, cast
+from typing import Literal, SupportsIndex, cast
 
 from . import _native
-from ._arguments import Functions, Threads, Time, fraction, names, nanoseconds, several, tids, whole
+from ._arguments import Functions, Threads, Time, fraction, names, nanoseconds, one_name, several, tids, whole
 from ._errors import LogWarning
 from ._native import Table
 from .results import Account, Diff, Explanation, PhaseSummary, Problem, Slowest, SpanExplanation, Tree
@@ -34,8 +34,9 @@ def open(
     `tick_rate` replaces the log's ticks per second.
     Once the file is cut short or written over, reading it raises `FdrError`.
     """
-    if tick_rate is not None and tick_rate <= 0:
+    if isinstance(tick_rate, int) and tick_rate <= 0:
         raise ValueError(f"tick_rate has to be positive, not {tick_rate}")
+    tick_rate = None if tick_rate is None else whole("tick_rate", tick_rate, least=1)
     path, map = os.fspath(path), None if map is None else os.fspath(map)
     native = _native.Log.open(path, tick_rate, map)
     log = Log(path, native, native)
@@ -49,8 +50,11 @@ def open_all(
     map: str | os.PathLike[str] | None = None,
     tick_rate: int | None = None,
 ) -> list["Log"]:
-    """Opens each log as `open` does. What snapshots of one run have in common is left in just one of them."""
-    if isinstance(paths, str):
+    """Opens each log as `open` does. What snapshots of one run have in common is left in just one of them.
+
+    `explain` and `diff` add nothing up, so they still see each log whole.
+    """
+    if isinstance(paths, str | os.PathLike):
         raise TypeError("open_all takes a list of paths")
     logs = [open(path, map=map, tick_rate=tick_rate) for path in paths]
     shares = _native.shares([log.path for log in logs])
@@ -66,6 +70,8 @@ class Log:
     # `explain` looks at the samples and phases around the part, so it does the last cut itself.
     _uncut: _native.Log
     _cut: _native.Cut = field(default_factory=_native.Cut)
+    # The part without `open_all`'s removals, for `diff`.
+    _whole_part: _native.Log | None = None
     _told: set[str] = field(default_factory=set)
 
     def __repr__(self) -> str:
@@ -104,7 +110,11 @@ class Log:
             functions=functions,
             min_duration=nanoseconds("min_duration", min_duration),
         )
-        return replace(self, _part=self._part.part(cut), _uncut=self._part, _cut=cut)
+        whole_part = None if self._whole_part is None else self._whole_part.part(cut)
+        part = self._part.part(cut)
+        return replace(
+            self, _part=part, _uncut=self._whole_part or self._part, _cut=cut, _whole_part=whole_part
+        )
 
     def account(
         self,
@@ -142,11 +152,11 @@ class Log:
         its rank (`call=1` is the slowest), its argument, or a time `at` which it runs.
         A span is explained by its lifetime, unless `polls` is true.
         """
-        if arg is not None and -(2**63) <= arg < 0:
+        if isinstance(arg, SupportsIndex) and -(2**63) <= int(arg) < 0:
             # The tables hold arguments as signed numbers.
             arg = int(arg) + 2**64
         answer = self._uncut.explain(
-            None if function is None else str(function),
+            one_name(function),
             self._cut,
             above=above if isinstance(above, str) else nanoseconds("above", above),
             call=None if call is None else whole("call", call, least=1),
@@ -163,8 +173,7 @@ class Log:
 
         A span counts with its lifetime, unless `polls` is true.
         """
-        name = None if function is None else str(function)
-        answer = self._part.slowest(name, top=whole("top", top), polls=bool(polls))
+        answer = self._part.slowest(one_name(function), top=whole("top", top), polls=bool(polls))
         self._warn()
         return cast(Slowest, json.loads(answer))
 
@@ -179,10 +188,12 @@ class Log:
         """What changed from this run to `after`, as `fdr diff -f json` has it.
 
         Changes are fractions, so 0.1 is 10%. Those surely above `fail_above` are listed in `regressions`,
-        and raise nothing. `relative` discounts a change that most functions share.
+        and raise nothing, unless nothing could be compared. `relative` discounts a change that most functions share.
         """
-        answer = self._part.diff(
-            after._part,
+        if not isinstance(after, Log):
+            raise ValueError(f"after has to be an open log, not {after!r}")  # noqa: TRY004 (as documented)
+        answer = (self._whole_part or self._part).diff(
+            after._whole_part or after._part,
             min_change=fraction("min_change", min_change),
             fail_above=None if fail_above is None else fraction("fail_above", fail_above),
             relative=bool(relative),
@@ -267,8 +278,7 @@ class Log:
 
     def _keep(self, share: "_native._Share") -> "Log":
         """Without the records that other logs count."""
-        part, uncut = self._part.keep_share(share, False), self._uncut.keep_share(share, True)
-        return replace(self, _part=part, _uncut=uncut)
+        return replace(self, _part=self._part.keep_share(share), _whole_part=self._part)
 
     def _table(
         self,

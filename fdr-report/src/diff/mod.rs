@@ -86,15 +86,21 @@ impl Report<'_> {
         })
     }
 
+    /// Fails if the query has a limit, and nothing could be compared with it.
+    pub fn check_compared(&self) -> Result<()> {
+        if self.fail_above.is_some() && self.diff.compared == 0 {
+            return Err(Error::NothingCompared);
+        }
+        Ok(())
+    }
+
     /// Fails if the query has a limit, and some change is above it or nothing could be compared.
     pub fn check_limit(&self) -> Result<()> {
         const NAMED: usize = 3;
         let Some(limit) = self.fail_above else {
             return Ok(());
         };
-        if self.diff.compared == 0 {
-            return Err(Error::NothingCompared);
-        }
+        self.check_compared()?;
         let regressions = self.regressions();
         let named = regressions.iter().take(NAMED).map(|change| {
             format!(

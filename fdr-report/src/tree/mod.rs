@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use fdr_analysis::tree::{Direction, Profile, Subject, Walker};
 use fdr_indexer::{LogSet, Warning, WarningKind};
 
-use crate::input::{Input, Observer, Reads, Stacks};
+use crate::input::{Input, Observer, Reads, Stacks, has_subject};
 use crate::{Diagnostics, Error, Result, Usage};
 pub use notes::{note_all_samples, note_profile};
 
@@ -70,6 +70,10 @@ impl Query {
     ) -> Result<Report<'a>> {
         self.check()?;
         let of = self.stacks.choose(logs, self.needs_samples());
+        let has = |subject| has_subject(logs, subject);
+        if self.stacks.of.is_none() && !has(of) && has(Subject::Calls) {
+            return Err(Usage::StackOptionsForCalls.into());
+        }
         let mut options = self.stacks.options(input);
         (options.lines, options.keep_allocator) = (self.lines, self.keep_allocator);
         options.root.clone_from(&self.root);

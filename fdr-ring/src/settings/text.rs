@@ -8,6 +8,7 @@ use super::{CpuSampling, List, Settings};
 
 impl List {
     /// The list and the pattern in a line of the settings, after so many `rules`. It allocates nothing.
+    #[cfg(any(test, feature = "record"))]
     pub(crate) fn of_line(line: &str, rules: usize) -> Option<(Self, &str)> {
         Some(match line.split_once(' ')? {
             ("only", pattern) => (Self::Only, pattern),
