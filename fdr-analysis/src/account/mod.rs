@@ -17,11 +17,14 @@ mod probe;
 mod recorder;
 mod recursion;
 
+use std::sync::{Mutex, PoisonError};
+
 use fdr_indexer::{Archive, CallSource, LogSet, SwitchedOff, Thread};
 
-use crate::statistics::measure_with;
+use crate::statistics::{into_measured, measure_with};
 use crate::{Error, Statistics};
 use probe::{Group, Key, RowProbe};
+use recorder::Counter;
 use recursion::{RecursiveOnly, SplitRecursions};
 
 /// Which calls [`account`] measures, and how.
@@ -115,32 +118,30 @@ fn measure<'a>(logs: &'a impl CallSource, options: &Options) -> Result<Vec<Row<'
     let threads: Vec<_> = threads.filter(|_| options.per_thread).collect();
     let probe = |log| RowProbe::new(logs.outline(), log, options);
     let off = logs.outline().switched_off();
-    Ok(if options.recursive_only {
+    let (cost, counts) = (logs.outline().event_cost(), Mutex::default());
+    let summaries = if options.recursive_only {
         let split = SplitRecursions::find(logs)?;
-        into_rows(
-            measure_with(logs, |log| RecursiveOnly::new(probe(log), &split, log))?,
-            &threads,
-            &off,
-            |_, _, _| None,
-        )
+        let recursive = |log| RecursiveOnly::new(probe(log), &split, log);
+        measure_with(logs, recursive, recursive)?
+    } else if cost.is_known() {
+        measure_with(logs, |log| Counter::new(probe(log), log, &counts), probe)?
     } else {
-        let cost = logs.outline().event_cost();
-        let steps = cost
-            .is_known()
-            .then(|| recorder::count(logs, options))
-            .transpose()?;
-        let recorder_ticks = |key, sum: u128, self_ticks: u128| {
-            let steps = steps.as_ref()?.get(&key)?;
-            let part = |ticks, steps| cost.part_of(u64::try_from(ticks).unwrap_or(u64::MAX), steps);
-            let in_sum = if options.self_time {
-                steps.own
-            } else {
-                steps.total
-            };
-            Some((part(sum, in_sum), part(self_ticks, steps.own)))
+        measure_with(logs, probe, probe)?
+    };
+    let counts = counts.into_inner().unwrap_or_else(PoisonError::into_inner);
+    let steps = counts.into_rows();
+    let recorder_ticks = |key, sum: u128, self_ticks: u128| {
+        let steps = steps.get(&key)?;
+        let part = |ticks, steps| cost.part_of(u64::try_from(ticks).unwrap_or(u64::MAX), steps);
+        let in_sum = if options.self_time {
+            steps.own
+        } else {
+            steps.total
         };
-        into_rows(measure_with(logs, probe)?, &threads, &off, recorder_ticks)
-    })
+        Some((part(sum, in_sum), part(self_ticks, steps.own)))
+    };
+    let groups = into_measured(summaries);
+    Ok(into_rows(groups, &threads, &off, recorder_ticks))
 }
 
 fn into_rows<'a>(

@@ -41,6 +41,11 @@ impl Key {
             [self.0 as usize % (1 << Self::GROUP_BITS)]
     }
 
+    #[inline(always)]
+    pub(super) fn is_measured(self) -> bool {
+        self.0 % (1 << Self::GROUP_BITS) == Group::Measured as u64
+    }
+
     pub(super) fn is_in_row_of(self, other: Self) -> bool {
         (self.0 ^ other.0) >> Self::GROUP_BITS == 0
     }

@@ -1,12 +1,12 @@
 //! Works out how much of each row's measured time is the cost of recording.
 
-use fdr_indexer::{Call, CallSource, CallVisitor, Entry, EntryOrigin, LogSet, Thread};
+use std::sync::{Mutex, PoisonError};
+
+use fdr_indexer::{Call, Entry, EntryOrigin, Thread};
 use rustc_hash::FxHashMap;
 
-use super::Options;
-use super::probe::{Group, Key, RowProbe};
-use crate::Error;
-use crate::statistics::Probe;
+use super::probe::{Key, RowProbe};
+use crate::statistics::{Probe, SLOT_BITS, Sample, slot_of};
 
 /// Counts steps. A step is the time from one event to the next, and includes the cost of recording one
 /// event.
@@ -29,8 +29,9 @@ impl Steps {
 /// A log's index and a call's id.
 type CallKey = (usize, u64);
 
+/// What all [`Counter`]s have found.
 #[derive(Default)]
-struct Counts {
+pub(super) struct Counts {
     rows: FxHashMap<Key, Steps>,
     /// The steps of calls that were still open where a worker's part of the log ended.
     pieces: Vec<(CallKey, Steps)>,
@@ -38,37 +39,21 @@ struct Counts {
     ends: FxHashMap<CallKey, Key>,
 }
 
-/// The steps of the measured calls, by row.
-pub(super) fn count(
-    logs: &impl CallSource,
-    options: &Options,
-) -> Result<FxHashMap<Key, Steps>, Error> {
-    let outline: &LogSet = logs.outline();
-    let begin = |log, counts| Counter {
-        probe: RowProbe::new(outline, log, options),
-        log,
-        counts,
-        events: 0,
-        open: Vec::new(),
-    };
-    let end = |mut counter: Counter<'_>| {
-        counter.save_open_calls();
-        counter.counts
-    };
-    let mut all = Counts::default();
-    for counts in logs.gather(Counts::default, begin, end)? {
-        for (key, steps) in counts.rows {
-            all.rows.entry(key).or_default().add(steps);
-        }
-        all.pieces.extend(counts.pieces);
-        all.ends.extend(counts.ends);
+impl Counts {
+    #[inline(never)]
+    fn add(&mut self, key: Key, steps: Steps) {
+        self.rows.entry(key).or_default().add(steps);
     }
-    for (call, steps) in all.pieces {
-        if let Some(&key) = all.ends.get(&call) {
-            all.rows.entry(key).or_default().add(steps);
+
+    /// The steps of the measured calls, by row.
+    pub(super) fn into_rows(mut self) -> FxHashMap<Key, Steps> {
+        for (call, steps) in std::mem::take(&mut self.pieces) {
+            if let Some(&key) = self.ends.get(&call) {
+                self.add(key, steps);
+            }
         }
+        self.rows
     }
-    Ok(all.rows)
 }
 
 struct OpenCall {
@@ -78,15 +63,31 @@ struct OpenCall {
     own_steps: u64,
 }
 
-struct Counter<'a> {
+/// Counts steps beside a [`RowProbe`], so that the log is read only once. When dropped, it adds them to `all`.
+pub(super) struct Counter<'a> {
     probe: RowProbe<'a>,
     log: usize,
+    all: &'a Mutex<Counts>,
     counts: Counts,
+    /// A direct-mapped cache in front of the rows of `counts`.
+    slots: Box<[Option<(Key, Steps)>; 1 << SLOT_BITS]>,
     events: u64,
     open: Vec<OpenCall>,
 }
 
-impl Counter<'_> {
+impl<'a> Counter<'a> {
+    pub(super) fn new(probe: RowProbe<'a>, log: usize, all: &'a Mutex<Counts>) -> Self {
+        Self {
+            probe,
+            log,
+            all,
+            counts: Counts::default(),
+            slots: Box::new([None; _]),
+            events: 0,
+            open: Vec::new(),
+        }
+    }
+
     /// An event ends a step of every open call.
     #[inline]
     fn step(&mut self) {
@@ -112,16 +113,30 @@ impl Counter<'_> {
     }
 }
 
-impl<'a> CallVisitor<'a> for Counter<'_> {
+impl Drop for Counter<'_> {
+    fn drop(&mut self) {
+        self.save_open_calls();
+        let mut all = self.all.lock().unwrap_or_else(PoisonError::into_inner);
+        let cached = self.slots.iter().flatten().copied();
+        for (key, steps) in cached.chain(self.counts.rows.drain()) {
+            all.add(key, steps);
+        }
+        all.pieces.append(&mut self.counts.pieces);
+        all.ends.extend(self.counts.ends.drain());
+    }
+}
+
+impl Probe for Counter<'_> {
+    type Key = Key;
     type Frame = ();
 
-    fn begin_thread(&mut self, thread: &'a Thread) {
+    fn root(&mut self, thread: &Thread) {
         self.save_open_calls();
         self.probe.root(thread);
     }
 
-    #[inline]
-    fn enter(&mut self, entry: &Entry<'a>, (): &mut ()) {
+    #[inline(always)]
+    fn enter(&mut self, entry: &Entry, (): &()) {
         if entry.origin == EntryOrigin::Recorded {
             self.step();
         }
@@ -133,18 +148,23 @@ impl<'a> CallVisitor<'a> for Counter<'_> {
         });
     }
 
-    #[inline]
-    fn leave(&mut self, call: &Call<'a>, (): (), (): &mut ()) {
+    #[inline(always)]
+    fn leave(&mut self, call: &Call, (): &(), (): &()) -> Option<Sample<Key>> {
         self.step();
         let (open, sample) = (self.open.pop(), self.probe.leave(call, &(), &()));
-        if let (Some(open), Some(sample)) = (open, sample)
-            && sample.key.group() == Group::Measured
+        if let (Some(open), Some(Sample { key, .. })) = (open, sample)
+            && key.is_measured()
         {
             let steps = self.steps_of(&open);
-            self.counts.rows.entry(sample.key).or_default().add(steps);
+            match &mut self.slots[slot_of(&key)] {
+                Some((owner, sum)) if *owner == key => sum.add(steps),
+                Some(_) => self.counts.add(key, steps),
+                free => *free = Some((key, steps)),
+            }
             if open.is_resumed {
-                self.counts.ends.insert((self.log, open.id), sample.key);
+                self.counts.ends.insert((self.log, open.id), key);
             }
         }
+        sample
     }
 }

@@ -15,6 +15,7 @@ mod values;
 use fdr_indexer::{CallSource, LogSet};
 
 use crate::Error;
+pub(crate) use one_pass::{SLOT_BITS, slot_of};
 use probe::Sampling;
 pub(crate) use probe::{Probe, Sample, Sampler};
 pub(crate) use summary::percentile_rank;
@@ -110,21 +111,29 @@ pub(crate) fn measure<S: Sampler>(
     logs: &LogSet,
     sampler: &S,
 ) -> Result<Vec<(S::Key, Statistics)>, Error> {
-    let measured = measure_with(logs, |log| Sampling { sampler, log })?;
-    Ok(measured
+    let probe = |log| Sampling { sampler, log };
+    Ok(into_measured(measure_with(logs, probe, probe)?)
         .map(|(key, statistics, _)| (key, statistics))
         .collect())
 }
 
-/// [`measure`] for a [`Probe`]. Each key also has the sum of its samples' [`Sample::addend`].
-pub(crate) fn measure_with<L: CallSource, P: Probe, F: Fn(usize) -> P + Sync>(
-    logs: &L,
-    new_probe: F,
-) -> Result<impl Iterator<Item = (P::Key, Statistics, u128)> + use<L, P, F>, Error> {
-    let summaries = summarize(logs, &new_probe, &Statistics::FRACTIONS, LIMITS)?;
-    Ok(summaries.drain(|key, totals, percentiles| {
+/// A key, its statistics, and the sum of its samples' [`Sample::addend`].
+pub(crate) type Measured<K> = (K, Statistics, u128);
+
+/// [`measure`] for a [`Probe`]. `first` makes those of the first pass, which sees every call once, and `later` the others.
+pub(crate) fn measure_with<P: Probe, Q: Probe<Key = P::Key>>(
+    logs: &impl CallSource,
+    first: impl Fn(usize) -> P + Sync,
+    later: impl Fn(usize) -> Q + Sync,
+) -> Result<Summaries<P::Key>, Error> {
+    summarize(logs, (&first, &later), &Statistics::FRACTIONS, LIMITS)
+}
+
+/// In the order of the keys.
+pub(crate) fn into_measured<K>(summaries: Summaries<K>) -> impl Iterator<Item = Measured<K>> {
+    summaries.drain(|key, totals, percentiles| {
         (key, Statistics::new(totals, percentiles), totals.addends)
-    }))
+    })
 }
 
 /// A key, its count, and its value at each fraction that was asked for.
@@ -136,20 +145,21 @@ pub(crate) fn quantiles<S: Sampler>(
     sampler: &S,
     fractions: &[f64],
 ) -> Result<Vec<Quantiles<S::Key>>, Error> {
-    let summaries = summarize(logs, &|log| Sampling { sampler, log }, fractions, LIMITS)?;
+    let probe = |log| Sampling { sampler, log };
+    let summaries = summarize(logs, (&probe, &probe), fractions, LIMITS)?;
     Ok(summaries
         .drain(|key, totals, values| (key, totals.count, values.to_vec()))
         .collect())
 }
 
-fn summarize<P: Probe>(
+fn summarize<P: Probe, Q: Probe<Key = P::Key>>(
     logs: &impl CallSource,
-    new_probe: &(impl Fn(usize) -> P + Sync),
+    (first, later): (&(impl Fn(usize) -> P + Sync), &(impl Fn(usize) -> Q + Sync)),
     fractions: &[f64],
     limits: Limits,
 ) -> Result<Summaries<P::Key>, Error> {
-    match one_pass::summarize(logs, new_probe, fractions, limits.budget)? {
+    match one_pass::summarize(logs, first, fractions, limits.budget)? {
         Some(summaries) => Ok(summaries),
-        None => narrowing::summarize(logs, new_probe, fractions, limits),
+        None => narrowing::summarize(logs, later, fractions, limits),
     }
 }

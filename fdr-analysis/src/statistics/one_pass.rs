@@ -16,7 +16,8 @@ use crate::Error;
 /// What a key costs besides its values: its place in a table that is growing, and its result.
 const KEY_BYTES: usize = 320;
 
-const SLOT_BITS: u32 = 11;
+/// A direct-mapped cache has 2 to this power of slots.
+pub(crate) const SLOT_BITS: u32 = 11;
 /// A table gets slots only after so many values, since many small logs may each have tables.
 const VALUES_BEFORE_SLOTS: usize = 1 << 14;
 
@@ -66,7 +67,7 @@ struct Table<'a, K> {
 }
 
 #[inline(always)]
-fn slot_of(key: &impl Hash) -> usize {
+pub(crate) fn slot_of(key: &impl Hash) -> usize {
     // The hash is a product turned left by 26 bits. The product's top bits give neighbouring ids different slots.
     (FxBuildHasher.hash_one(key) as usize >> (26 - SLOT_BITS)) % (1 << SLOT_BITS)
 }

@@ -40,9 +40,9 @@ impl Totals {
 
 /// Every key's totals and percentiles.
 #[derive(Debug, PartialEq, Eq)]
-pub(super) struct Summaries<K> {
+pub(crate) struct Summaries<K> {
     /// In descending order of keys, so that `drain` can pop and free them.
-    pub totals: Vec<(K, Totals)>,
+    pub(super) totals: Vec<(K, Totals)>,
     /// The same number for each of `totals`, in its order.
     pub percentiles: Vec<u64>,
 }

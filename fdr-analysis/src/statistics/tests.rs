@@ -83,7 +83,8 @@ fn sorted(logs: &LogSet, sampler: &Shaped) -> BTreeMap<u32, Vec<u64>> {
 }
 
 fn within(logs: &LogSet, sampler: &Shaped, limits: Limits) -> Result<Vec<Quantiles<u32>>, Error> {
-    let summaries = summarize(logs, &|log| Sampling { sampler, log }, &FRACTIONS, limits)?;
+    let probe = |log| Sampling { sampler, log };
+    let summaries = summarize(logs, (&probe, &probe), &FRACTIONS, limits)?;
     Ok(summaries
         .drain(|key, totals, values| (key, totals.count, values.to_vec()))
         .collect())
@@ -133,17 +134,11 @@ fn totals_are_exact_also_beyond_64_bits() {
             expected.collect::<Vec<_>>()
         );
 
-        let with = |budget| {
-            summarize(
-                &logs,
-                &|log| Sampling {
-                    sampler: &sampler,
-                    log,
-                },
-                &[],
-                Limits { budget, ..LIMITS },
-            )
+        let probe = |log| Sampling {
+            sampler: &sampler,
+            log,
         };
+        let with = |budget| summarize(&logs, (&probe, &probe), &[], Limits { budget, ..LIMITS });
         assert_eq!(with(0).unwrap(), with(LIMITS.budget).unwrap());
     }
 }
