@@ -78,7 +78,7 @@ pub use diagnostics::{Error, InputError, MAX_DEPTH, Progress, Warning, WarningKi
 pub use events::{Event, EventBatch, EventKind, EventOrder};
 pub use fdr_format::extension::{
     Frame, Frames, OffReason, Phase as PhaseRecord, PhaseKind, Sample, SampleKind, Stretch,
-    ThreadState,
+    ThreadState, Wait, WaitKind, Wake, WakeKind,
 };
 pub use input::{SourceFormat, Watch, catch_bus_errors};
 pub use log::{Index, Log, RawRecord, SwitchedOff, ThreadIndex};

@@ -63,6 +63,10 @@ pub fn create(settings: &Settings, token: u64, symbols_size: usize) -> Result<St
         .map_err(failed)?;
     let clock = Clock::choose(settings.clock);
     ring.set_calibration(&clock.calibrate());
+    if let Some(waits) = ring.waits() {
+        let rate = u128::from(ring.calibration().ticks_per_second);
+        waits.set_min_ticks((rate * Settings::MIN_WAIT.as_micros() / 1_000_000) as u64);
+    }
     if settings.clock.is_none() {
         ring.set_clock_cost(crate::event_cost::clock_cost(clock));
     }
@@ -115,6 +119,11 @@ fn geometry(settings: &Settings, symbols_size: usize) -> Result<Geometry, Error>
         // As much again, at 2 words each.
         off_cpu_words: if settings.off_cpu {
             (buffers * buffer_words / 8).clamp(1 << 15, 1 << 22)
+        } else {
+            0
+        },
+        wait_words: if settings.waits {
+            (buffers * buffer_words / 8).clamp(1 << 17, 1 << 21)
         } else {
             0
         },

@@ -169,6 +169,16 @@ impl Extension<'_> {
                 stretch.encode(payload.0);
                 payload
             }
+            Self::Wait(wait) => {
+                let payload = Payload::begin(out, kind::WAIT);
+                wait.encode(payload.0);
+                payload
+            }
+            Self::Wake(wake) => {
+                let payload = Payload::begin(out, kind::WAKE);
+                wake.encode(payload.0);
+                payload
+            }
             Self::SpanEnd(span) => {
                 let payload = Payload::begin(out, kind::SPAN_END);
                 span.encode(payload.0);

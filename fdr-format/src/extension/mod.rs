@@ -11,6 +11,7 @@ mod sample;
 mod side;
 mod span;
 mod stretch;
+mod wait;
 
 pub use block_start::{BlockStart, OpenCall, OpenCalls};
 pub use off::OffReason;
@@ -19,6 +20,7 @@ pub use sample::{Frame, Frames, Sample, SampleKind};
 pub use side::{SideKind, ThreadInterval};
 pub use span::SpanEnd;
 pub use stretch::{Stretch, ThreadState};
+pub use wait::{Wait, WaitKind, Wake, WakeKind};
 
 use crate::arguments::Arguments;
 use crate::record::FunctionKind;
@@ -52,6 +54,8 @@ mod kind {
     pub(super) const STRETCH_WITH_SLACK: u16 = 23;
     pub(super) const FUNCTION_OFF: u16 = 20;
     pub(super) const RECORD_FILTER: u16 = 31;
+    pub(super) const WAIT: u16 = 24;
+    pub(super) const WAKE: u16 = 25;
 }
 
 /// The payload of one of our custom events. Names are bytes, as the system gave them.
@@ -150,6 +154,10 @@ pub enum Extension<'a> {
     Phase(Phase<'a>),
     /// A time in which a thread ran, or did not. It is stored in a side block.
     Stretch(Stretch),
+    /// A long wait in the C library. It is stored in a side block.
+    Wait(Wait<'a>),
+    /// A release or a signal of an object that a thread waited for. It is stored in a side block.
+    Wake(Wake<'a>),
     /// Counts side records that newer ones replaced, and those that could not be kept. Several add up.
     Lost {
         kind: SideKind,

@@ -7,7 +7,7 @@ use nom::number::complete::{le_u16, le_u32, le_u64};
 
 use super::{
     BlockStart, Extension, ExtensionError, Frame, MAGIC, Phase, Sample, SideKind, SpanEnd, Stretch,
-    VERSION, kind,
+    VERSION, Wait, Wake, kind,
 };
 use crate::arguments::Arguments;
 use crate::error::Fields;
@@ -149,6 +149,8 @@ impl<'a> Extension<'a> {
             (VERSION, kind::STRETCH_WITH_SLACK) => {
                 Stretch::parse_with_slack.map(Self::Stretch).parse(input)
             }
+            (VERSION, kind::WAIT) => Wait::parse.map(Self::Wait).parse(input),
+            (VERSION, kind::WAKE) => Wake::parse.map(Self::Wake).parse(input),
             (VERSION, kind::SPAN_END) => SpanEnd::parse.map(Self::SpanEnd).parse(input),
             (VERSION, kind::LOST) => (le_u32.map_opt(SideKind::from_code), le_u64, le_u64)
                 .map(|(kind, overwritten, dropped)| Self::Lost {

@@ -68,6 +68,17 @@ impl<'a> Frames<'a> {
     ) -> impl ExactSizeIterator<Item = Frame> + DoubleEndedIterator + Clone + use<'a> {
         self.0.iter().copied().map(Frame::from_bytes)
     }
+
+    pub(super) fn parse(input: &'a [u8]) -> Fields<'a, Self> {
+        length_data(le_u32.map(|count| (count as usize).saturating_mul(8)))
+            .map(|bytes: &'a [u8]| Self(bytes.as_chunks().0))
+            .parse(input)
+    }
+
+    pub(super) fn encode(&self, out: &mut Vec<u8>) {
+        out.extend((self.0.len() as u32).to_le_bytes());
+        out.extend_from_slice(self.0.as_flattened());
+    }
 }
 
 /// Why a stack was taken.
@@ -130,8 +141,7 @@ impl<'a> Sample<'a> {
         )
             .parse(input)?;
         let (input, class) = length_data(le_u32).parse(input)?;
-        let (input, frames) =
-            length_data(le_u32.map(|count| (count as usize).saturating_mul(8))).parse(input)?;
+        let (input, frames) = Frames::parse(input)?;
         let sample = Self {
             pid,
             tid,
@@ -142,7 +152,7 @@ impl<'a> Sample<'a> {
             weight,
             value,
             class,
-            frames: Frames(frames.as_chunks().0),
+            frames,
         };
         Ok((input, sample))
     }
@@ -160,10 +170,9 @@ impl<'a> Sample<'a> {
             &self.value.to_le_bytes(),
             &(self.class.len() as u32).to_le_bytes(),
             self.class,
-            &(self.frames.0.len() as u32).to_le_bytes(),
-            self.frames.0.as_flattened(),
         ] {
             out.extend_from_slice(field);
         }
+        self.frames.encode(out);
     }
 }

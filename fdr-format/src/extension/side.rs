@@ -1,4 +1,4 @@
-//! What samples, phases and stretches have in common.
+//! What samples, phases, stretches and waits have in common.
 //!
 //! They are side records: each names its own thread and time, and they lie in side blocks, apart from the calls.
 
@@ -30,11 +30,13 @@ pub enum SideKind {
     Phase = 1,
     /// Context switches, of which stretches are made.
     Switch = 2,
+    /// Waits and wake-ups.
+    Wait = 3,
 }
 
 impl SideKind {
     pub(super) fn from_code(code: u32) -> Option<Self> {
-        [Self::Sample, Self::Phase, Self::Switch]
+        [Self::Sample, Self::Phase, Self::Switch, Self::Wait]
             .into_iter()
             .find(|&kind| kind as u32 == code)
     }
@@ -65,6 +67,20 @@ impl Extension<'_> {
                 incarnation: stretch.incarnation,
                 first_tick: stretch.start_tick,
                 last_tick: stretch.end_tick.max(stretch.start_tick),
+            }),
+            Self::Wait(wait) => Some(ThreadInterval {
+                pid: wait.pid,
+                tid: wait.tid,
+                incarnation: wait.incarnation,
+                first_tick: wait.start_tick,
+                last_tick: wait.end_tick.max(wait.start_tick),
+            }),
+            Self::Wake(wake) => Some(ThreadInterval {
+                pid: wake.pid,
+                tid: wake.tid,
+                incarnation: wake.incarnation,
+                first_tick: wake.tick,
+                last_tick: wake.tick,
             }),
             _ => None,
         }

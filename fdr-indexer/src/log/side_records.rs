@@ -1,9 +1,9 @@
-//! A log's samples, phases and stretches.
+//! A log's samples, phases, stretches, waits and wake-ups.
 
 use std::collections::BTreeSet;
 
 use fdr_format::Extension;
-use fdr_format::extension::{Phase, Sample, Stretch};
+use fdr_format::extension::{Phase, Sample, Stretch, Wait, Wake};
 
 use super::Log;
 
@@ -15,7 +15,7 @@ fn as_sample(extension: Extension<'_>) -> Option<Sample<'_>> {
 }
 
 impl Log {
-    /// The samples, phases and stretches of all threads, in file order.
+    /// The samples, phases, stretches, waits and wake-ups of all threads, in file order.
     pub fn side_records(&self) -> impl Iterator<Item = Extension<'_>> + Send {
         self.side.iter()
     }
@@ -37,6 +37,22 @@ impl Log {
     pub fn stretches(&self) -> impl Iterator<Item = Stretch> + Send {
         self.side_records().filter_map(|record| match record {
             Extension::Stretch(stretch) => Some(stretch),
+            _ => None,
+        })
+    }
+
+    /// The long waits of all threads, in file order.
+    pub fn waits(&self) -> impl Iterator<Item = Wait<'_>> + Send {
+        self.side_records().filter_map(|record| match record {
+            Extension::Wait(wait) => Some(wait),
+            _ => None,
+        })
+    }
+
+    /// The releases and signals of objects that threads waited for, in file order.
+    pub fn wakes(&self) -> impl Iterator<Item = Wake<'_>> + Send {
+        self.side_records().filter_map(|record| match record {
+            Extension::Wake(wake) => Some(wake),
             _ => None,
         })
     }

@@ -25,6 +25,10 @@ pub struct Losses {
     pub overwritten_switches: u64,
     /// Context switches that could not be kept.
     pub dropped_switches: u64,
+    /// Waits and wake-ups that newer ones replaced.
+    pub overwritten_waits: u64,
+    /// Waits and wake-ups that could not be kept.
+    pub dropped_waits: u64,
 }
 
 impl Losses {
@@ -46,6 +50,7 @@ impl Losses {
                 self.overwritten_switches,
                 self.dropped_switches,
             ),
+            (SideKind::Wait, self.overwritten_waits, self.dropped_waits),
         ];
         let side = side
             .into_iter()

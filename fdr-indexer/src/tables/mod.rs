@@ -199,6 +199,11 @@ impl Tables {
                         &mut losses.dropped_switches,
                         "a context switch",
                     ),
+                    SideKind::Wait => (
+                        &mut losses.overwritten_waits,
+                        &mut losses.dropped_waits,
+                        "a wait",
+                    ),
                     _ => return,
                 };
                 *all_overwritten = all_overwritten.saturating_add(overwritten);

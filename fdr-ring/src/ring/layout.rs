@@ -44,6 +44,7 @@ enum Region {
     Symbols = 17,
     MiddleSlices = 18,
     SmallSlices = 19,
+    Waits = 20,
 }
 
 /// Why some words are not a ring that this release can read.
@@ -73,6 +74,8 @@ pub struct Geometry {
     pub name_words: usize,
     /// The room for stack samples.
     pub sample_words: usize,
+    /// The room for waits and wake-ups, or 0.
+    pub wait_words: usize,
     /// How many cycles and phases it holds.
     pub phase_items: usize,
     /// The room for the changes of threads' states.
@@ -89,7 +92,7 @@ impl Geometry {
 
     /// Each region's kind, offset, number of items and words in an item. A program maps only as far as it needs:
     /// to the messages, to the buffers, or to the samples.
-    fn regions(&self) -> [(Region, usize, usize, usize); 19] {
+    fn regions(&self) -> [(Region, usize, usize, usize); 20] {
         let pool_words = |cells| {
             if cells == 0 {
                 0
@@ -121,6 +124,7 @@ impl Geometry {
             (Region::SmallSlices, pool_words(small), 1),
             (Region::Buffers, self.buffers, self.buffer_words),
             (Region::Phases, self.phase_items, phases::ITEM_WORDS),
+            (Region::Waits, samples::CONTROL_WORDS + self.wait_words, 1),
             (
                 Region::Samples,
                 samples::CONTROL_WORDS + self.sample_words,
@@ -199,7 +203,7 @@ impl<'a> Head<'a> {
         self.end_of(Region::Buffers)
     }
 
-    /// How much it needs for phases and samples as well.
+    /// How much it needs for phases, waits and samples as well.
     pub fn words_for_samples(&self) -> usize {
         self.end_of(Region::Samples)
     }
@@ -265,6 +269,7 @@ impl<'a> Ring<'a> {
             processes: part.items(Region::Processes, processes::SLOT_WORDS),
             phases: part.items(Region::Phases, phases::ITEM_WORDS),
             samples: part.plain(Region::Samples),
+            waits: part.plain(Region::Waits),
             off_cpu: part.plain(Region::OffCpu),
             evicted_toggles: part
                 .items(Region::EvictedToggles, evicted_toggles::words(0))
@@ -282,7 +287,7 @@ impl<'a> Ring<'a> {
         Some((start, buffers.get(buffers.len().checked_sub(end - start)?)?))
     }
 
-    /// Adds the phases and the samples, from another mapping whose `words` are the ring's from `start` on.
+    /// Adds the phases, the waits and the samples, from another mapping whose `words` are the ring's from `start` on.
     pub fn with_samples(self, words: &'a [Word], start: usize) -> Self {
         let header = self.head.header;
         let part = Part {
@@ -293,6 +298,7 @@ impl<'a> Ring<'a> {
         Self {
             phases: part.items(Region::Phases, phases::ITEM_WORDS),
             samples: part.plain(Region::Samples),
+            waits: part.plain(Region::Waits),
             ..self
         }
     }

@@ -26,6 +26,7 @@ fn ring() -> Ring<'static> {
         buffer_words: 20,
         threads: 1,
         name_words: 32,
+        wait_words: 0,
         sample_words: 16,
     };
     Ring::create(words(geometry.words()), &geometry).unwrap()

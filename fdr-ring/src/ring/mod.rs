@@ -14,6 +14,7 @@ pub mod flags;
 mod head;
 mod labels;
 mod layout;
+mod libc_calls;
 #[cfg(all(loom, test))]
 mod loom_tests;
 mod modules;
@@ -31,6 +32,7 @@ mod slices;
 mod threads;
 pub mod toggles;
 mod triggers;
+mod waits;
 pub mod writer;
 
 use std::sync::atomic::Ordering::Relaxed;
@@ -46,6 +48,7 @@ pub use flags::{Flags, FunctionFlags};
 pub use head::Head;
 pub use labels::Labels;
 pub use layout::{Geometry, LayoutError, MAGIC};
+pub use libc_calls::LibcCall;
 pub use modules::{Holder, Module, ModuleEntry};
 pub use names::FunctionName;
 pub use off_cpu::{Delay, StateChange, StateQueue};
@@ -60,6 +63,7 @@ pub use samples::{SampleCopies, SampleHeader, SampleRing, mix};
 pub use slices::POOLS;
 pub use threads::{Losses, Progress, ThreadSlot, ThreadSummary};
 pub use triggers::Trigger;
+pub use waits::{MAX_TARGET_BYTES, Outcome, WaitRecord, WaitRing};
 pub use writer::{Stack, Writer};
 
 /// Bounds each retry loop. In a sound ring, a retry means that another thread made progress.
@@ -84,6 +88,7 @@ pub struct Ring<'a> {
     buffers: Items<'a>,
     phases: Items<'a>,
     samples: &'a [Word],
+    waits: &'a [Word],
     off_cpu: &'a [Word],
     evicted_toggles: &'a [Word],
     symbols: &'a [Word],

@@ -178,6 +178,7 @@ mod tests {
             buffer_words: 512,
             threads: 2,
             name_words: 4096,
+            wait_words: 0,
             sample_words: 0,
             symbol_words: 0,
             flagged_ids: 0,

@@ -1,10 +1,10 @@
-//! Follows the samples of a ring as they arrive.
+//! Follows the samples or the waits of a ring as they arrive.
 
-use super::{Ring, SampleCopies};
+use super::{SampleCopies, SampleRing};
 
 /// A position in the ring's samples.
 pub struct SampleReader<'a> {
-    ring: Ring<'a>,
+    samples: Option<SampleRing<'a>>,
     position: u64,
     /// An unfinished sample before this is given up.
     settled: u64,
@@ -14,9 +14,9 @@ pub struct SampleReader<'a> {
 
 impl<'a> SampleReader<'a> {
     /// Begins with the oldest sample.
-    pub fn new(ring: Ring<'a>) -> Self {
+    pub fn new(samples: Option<SampleRing<'a>>) -> Self {
         Self {
-            ring,
+            samples,
             position: 0,
             settled: 0,
             end_when_settling: 0,
@@ -25,7 +25,7 @@ impl<'a> SampleReader<'a> {
     }
 
     fn end(&self) -> u64 {
-        self.ring.samples().map_or(0, |samples| samples.end())
+        self.samples.map_or(0, |samples| samples.end())
     }
 
     /// Passes over all samples so far.
@@ -45,15 +45,20 @@ impl<'a> SampleReader<'a> {
 
     /// Whether so many `words` of samples are unread, or a good part of the ring.
     pub(crate) fn is_behind(&self, words: usize) -> bool {
-        self.ring.samples().is_some_and(|samples| {
+        self.samples.is_some_and(|samples| {
             samples.end().saturating_sub(self.position) > words.min(samples.capacity() / 4) as u64
         })
+    }
+
+    /// Says that the stream has everything that has been read.
+    pub(crate) fn set_drained(&self) {
+        self.samples.inspect(|it| it.set_drained(self.position));
     }
 
     /// Adds the new samples to `into` until it holds `max_words`, and returns the position after them.
     /// It stops before one that is still being written.
     pub fn read(&mut self, max_words: usize, into: &mut SampleCopies) -> u64 {
-        if let Some(samples) = self.ring.samples() {
+        if let Some(samples) = self.samples {
             let range = self.position..samples.end().min(self.limit);
             self.position = samples.copy(range, self.settled, max_words, into);
         }

@@ -15,6 +15,8 @@ const FINISHED: usize = 1;
 const DROPPED: usize = 2;
 const DRAINED: usize = 3;
 const WATERMARK: usize = 4;
+/// Only in the region of waits.
+pub(super) const MIN_WAIT_TICKS: usize = 10;
 pub(super) const NEWEST_CODE: usize = 8;
 pub(super) const NEWEST_CLASS: usize = 9;
 

@@ -265,6 +265,7 @@ mod tests {
             buffer_words: 512,
             threads: 8,
             name_words: 32,
+            wait_words: 0,
             sample_words: 16,
         };
         let words = Vec::leak((0..geometry.words()).map(|_| Word::new(0)).collect());

@@ -59,6 +59,8 @@ pub struct Settings {
     pub choice_file: Option<PathBuf>,
     /// Whether threads' states are recorded.
     pub off_cpu: bool,
+    /// Whether waits and wake-ups are recorded.
+    pub waits: bool,
     /// How CPU time is sampled, if at all.
     pub sampling: Option<CpuSampling>,
     /// Whether the supervisor takes those samples, and not the programs.
@@ -154,6 +156,7 @@ impl Default for Settings {
             keep: Vec::new(),
             choice_file: None,
             off_cpu: false,
+            waits: false,
             sampling: None,
             is_sampled_from_outside: false,
             stack_depth: None,
@@ -170,6 +173,8 @@ impl Settings {
     pub const MAX_RULES: usize = 4095;
     /// The budgets that are allowed.
     pub const OVERHEAD_PERCENTS: RangeInclusive<f64> = 0.1..=1000.0;
+    /// Shorter waits are not recorded.
+    pub const MIN_WAIT: Duration = Duration::from_micros(50);
     /// The mean bytes between samples of allocations, if the user gives none.
     pub const DEFAULT_ALLOCATION_BYTES: u64 = 512 << 10;
 

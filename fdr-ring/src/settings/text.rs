@@ -60,6 +60,7 @@ impl Settings {
         for (name, is_on) in [
             ("events", self.events),
             ("stream", self.stream),
+            ("waits", self.waits),
             ("paused", self.is_paused),
             ("fixed", self.refuses_control),
         ] {
@@ -101,6 +102,7 @@ impl Settings {
                 "disk-budget" => it.snapshots.disk_budget = number,
                 "events" => it.events = is_on,
                 "stream" => it.stream = is_on,
+                "waits" => it.waits = is_on,
                 "paused" => it.is_paused = is_on,
                 "fixed" => it.refuses_control = is_on,
                 "snapshot-path" => it.snapshots.path = path_of(value).unwrap_or_default(),

@@ -59,6 +59,7 @@ fn ring_of(buffers: usize, threads: usize, phase_items: usize) -> Ring<'static> 
         buffer_words: 20,
         threads,
         name_words: 1,
+        wait_words: 0,
         sample_words: 0,
     };
     let words = (0..geometry.words()).map(|_| Word::new(0)).collect();

@@ -36,7 +36,7 @@ use calls::CallBlocks;
 use capture::Capture;
 use off_cpu::StateIntervals;
 use phases::PhaseCopies;
-use samples::{SampleBlocks, SampleCounts};
+use samples::{Queue, SampleBlocks, SampleCounts};
 use tables::Tables;
 
 /// The samples are copied in pieces of 32 MiB.
@@ -120,6 +120,8 @@ pub struct Summary {
     pub samples: u64,
     /// Stack samples that were overwritten or dropped.
     pub lost_samples: u64,
+    /// Waits and wake-ups in the log.
+    pub waits: u64,
     /// Cycles and phases in the log.
     pub phases: u64,
     /// Whether the supervisor that took the samples was gone long before the last event.
@@ -176,6 +178,10 @@ pub fn write(ring: &Ring, request: &Request, out: &mut dyn Write) -> io::Result<
     };
     let mut samples = SampleCopies::default();
     let mut samples_copied = copy_samples(0, &mut samples);
+    let mut waits = SampleCopies::default();
+    if let Some(queue) = Queue::Waits.of(ring) {
+        queue.copy(0..queue.end(), u64::MAX, usize::MAX, &mut waits);
+    }
     let mut state_intervals = StateIntervals::take(ring, request.is_live);
     let clock = ring.calibration();
     out.write_all(&header(ring, &clock))?;
@@ -196,9 +202,8 @@ pub fn write(ring: &Ring, request: &Request, out: &mut dyn Write) -> io::Result<
     let mut next = next_block(&mut blocks);
     let (mut owner, tick) = next.unwrap_or((Owner::default(), clock.tick));
     let tick = earliest_held.map_or(tick, |held| held.min(tick));
-    let tick = samples
-        .iter()
-        .fold(tick, |tick, (sample, _)| tick.min(sample.tick));
+    let tick =
+        (samples.iter().chain(waits.iter())).fold(tick, |tick, (sample, _)| tick.min(sample.tick));
 
     let mut opening = Tables::new(out, &clock, owner, tick);
     opening.add(&log_start(&clock, tick, request.reason))?;
@@ -230,7 +235,9 @@ pub fn write(ring: &Ring, request: &Request, out: &mut dyn Write) -> io::Result<
     // A slow call's thread may have nothing left in the ring, and not even a slot.
     let mut threads: Vec<_> = ring.threads().collect();
     let mut missing: HashSet<_> = slow.calls.iter().map(|call| call.trigger.owner).collect();
-    let sampled: HashSet<_> = samples.iter().map(|(sample, _)| sample.owner).collect();
+    let sampled: HashSet<_> = (samples.iter().chain(waits.iter()))
+        .map(|(sample, _)| sample.owner)
+        .collect();
     let is_sampled =
         |thread: &ThreadSummary| samples_copied < samples_end || sampled.contains(&thread.owner);
     let phased = phases.owners();
@@ -254,12 +261,13 @@ pub fn write(ring: &Ring, request: &Request, out: &mut dyn Write) -> io::Result<
     }
 
     let mut sample_blocks = SampleBlocks::new(*ring, request.resolver);
-    sample_blocks.write(&samples, (&clock, tick), out)?;
+    sample_blocks.write((Queue::Samples, &samples), (&clock, tick), out)?;
     while samples_copied < samples_end {
         samples_copied = copy_samples(samples_copied, &mut samples);
-        sample_blocks.write(&samples, (&clock, tick), out)?;
+        sample_blocks.write((Queue::Samples, &samples), (&clock, tick), out)?;
     }
 
+    sample_blocks.write((Queue::Waits, &waits), (&clock, tick), out)?;
     state_intervals.write(ring, (&clock, tick), out)?;
 
     phases.extend_open(ring, &blocks);
@@ -276,7 +284,7 @@ pub fn write(ring: &Ring, request: &Request, out: &mut dyn Write) -> io::Result<
     for interval in switched_off {
         closing.add(&interval.entry())?;
     }
-    sample_counts.add_losses(sample_blocks.count, &mut closing)?;
+    sample_counts.add_losses(sample_blocks.counts, &mut closing)?;
     phases.add_losses(phases.written(), &mut closing)?;
     state_intervals.add_losses(ring, &mut closing)?;
     blocks.add_event_cost(&mut closing)?;
@@ -286,7 +294,7 @@ pub fn write(ring: &Ring, request: &Request, out: &mut dyn Write) -> io::Result<
     let mut summary = blocks.summary().with(unseen);
     summary.damaged_buffers += ring.missing_buffers() as u64;
     summary.phases = phases.written();
-    summary.samples = sample_blocks.count;
+    [summary.samples, summary.waits] = sample_blocks.counts;
     let watermark = ring.samples().and_then(|samples| samples.watermark());
     summary.is_end_unsampled = watermark
         .is_some_and(|it| blocks.latest_tick().saturating_sub(it) > clock.ticks_per_second);

@@ -1,4 +1,4 @@
-//! Turns samples into side blocks, with the modules and the names that they use.
+//! Turns samples, waits and wake-ups into side blocks, with the modules and the names that they use.
 
 use std::collections::{HashMap, HashSet};
 use std::io::{self, Write};
@@ -9,7 +9,10 @@ use fdr_format::{Extension, SideWriter};
 use super::Resolver;
 use super::tables::{Tables, preamble};
 use crate::calibration::Calibration;
-use crate::ring::{Labels, MAX_TEXT_BYTES, Owner, Ring, SampleCopies};
+use crate::ring::{
+    Labels, MAX_TEXT_BYTES, Owner, Ring, SampleCopies, SampleHeader, SampleRing, WaitRecord,
+    WaitRing,
+};
 
 /// A sample with more bytes starts a block, so that no block exceeds the log's capacity.
 const LARGE_SAMPLE_BYTES: usize = 4 << 10;
@@ -18,7 +21,32 @@ const RECENT_FRAMES: usize = 1 << 12;
 /// Beyond this, a long stream names its threads again.
 const MAX_THREADS: usize = 1 << 16;
 
-/// The samples of one log.
+/// The two queues of stacks in a ring.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Queue {
+    Samples,
+    Waits,
+}
+
+impl Queue {
+    pub const ALL: [Self; 2] = [Self::Samples, Self::Waits];
+
+    pub fn of<'a>(self, ring: &Ring<'a>) -> Option<SampleRing<'a>> {
+        match self {
+            Self::Samples => ring.samples(),
+            Self::Waits => ring.waits().map(WaitRing::queue),
+        }
+    }
+
+    fn frames(self, words: &[u64]) -> &[u64] {
+        match self {
+            Self::Samples => words,
+            Self::Waits => WaitRecord::frames_of(words),
+        }
+    }
+}
+
+/// The samples, waits and wake-ups of one log.
 pub struct SampleBlocks<'a> {
     ring: Ring<'a>,
     resolver: &'a dyn Resolver,
@@ -28,8 +56,8 @@ pub struct SampleBlocks<'a> {
     functions: HashSet<Frame>,
     /// The last names of the threads that have no slot.
     threads: HashMap<Owner, [u8; 16]>,
-    /// How many samples have been written.
-    pub count: u64,
+    /// How many records of each [`Queue`] have been written.
+    pub counts: [u64; 2],
 }
 
 impl<'a> SampleBlocks<'a> {
@@ -42,7 +70,7 @@ impl<'a> SampleBlocks<'a> {
             modules: HashSet::new(),
             functions: HashSet::new(),
             threads: HashMap::new(),
-            count: 0,
+            counts: [0; 2],
         }
     }
 
@@ -52,35 +80,35 @@ impl<'a> SampleBlocks<'a> {
     /// be the log's first, for the reason that thread names have it.
     pub fn write(
         &mut self,
-        copies: &SampleCopies,
+        (queue, copies): (Queue, &SampleCopies),
         (clock, tick): (&Calibration, u64),
         out: &mut dyn Write,
     ) -> io::Result<()> {
-        self.write_names(copies, Tables::new(out, clock, Owner::default(), tick))?;
+        self.write_names(
+            queue,
+            copies,
+            Tables::new(out, clock, Owner::default(), tick),
+        )?;
         let mut writer = SideWriter::new(&preamble(clock, Owner::default(), tick));
         let (mut blocks, mut frames) = (Vec::new(), Vec::new());
         for (header, words) in copies.iter() {
-            let Some(kind) = SampleKind::from_code(header.kind) else {
-                continue;
-            };
-            let class = self.classes.entry(header.class).or_insert_with(|| {
-                let [name] =
-                    (self.ring.label_texts(Labels::Classes, header.class)).unwrap_or_default();
-                name
-            });
             frames.clear();
             frames.extend(words.iter().map(|word| word.to_le_bytes()));
-            let mut sample = Sample::default();
-            (sample.pid, sample.tid) = (header.owner.pid, header.owner.tid);
-            (sample.incarnation, sample.tick) = (header.owner.incarnation, header.tick);
-            (sample.kind, sample.cut) = (kind, header.cut);
-            (sample.weight, sample.value) = (header.weight, header.value);
-            (sample.class, sample.frames) = (class, Frames::new(&frames));
-            if size_of_val(words) + sample.class.len() > LARGE_SAMPLE_BYTES {
+            let record = match queue {
+                Queue::Samples => self.sample(&header, &frames),
+                Queue::Waits => WaitRecord::decode(&header, &frames)
+                    .map(|(wait, frames)| wait.to_extension(frames)),
+            };
+            let Some(record) = record else { continue };
+            let class_bytes = match record {
+                Extension::Sample(sample) => sample.class.len(),
+                _ => 0,
+            };
+            if size_of_val(words) + class_bytes > LARGE_SAMPLE_BYTES {
                 writer.finish(&mut blocks);
             }
-            writer.add(&Extension::Sample(sample), &mut blocks);
-            self.count += 1;
+            writer.add(&record, &mut blocks);
+            self.counts[queue as usize] += 1;
             if !blocks.is_empty() {
                 out.write_all(&blocks)?;
                 blocks.clear();
@@ -88,6 +116,24 @@ impl<'a> SampleBlocks<'a> {
         }
         writer.finish(&mut blocks);
         out.write_all(&blocks)
+    }
+
+    fn sample<'s>(
+        &'s mut self,
+        header: &SampleHeader,
+        frames: &'s [[u8; 8]],
+    ) -> Option<Extension<'s>> {
+        let class = self.classes.entry(header.class).or_insert_with(|| {
+            let [name] = (self.ring.label_texts(Labels::Classes, header.class)).unwrap_or_default();
+            name
+        });
+        let mut sample = Sample::default();
+        (sample.pid, sample.tid) = (header.owner.pid, header.owner.tid);
+        (sample.incarnation, sample.tick) = (header.owner.incarnation, header.tick);
+        (sample.kind, sample.cut) = (SampleKind::from_code(header.kind)?, header.cut);
+        (sample.weight, sample.value) = (header.weight, header.value);
+        (sample.class, sample.frames) = (class, Frames::new(frames));
+        Some(Extension::Sample(sample))
     }
 
     /// Adds the names that samples carry, and says whether any was new.
@@ -112,10 +158,15 @@ impl<'a> SampleBlocks<'a> {
         Ok(is_any_new)
     }
 
-    fn write_names(&mut self, copies: &SampleCopies, mut tables: Tables) -> io::Result<()> {
+    fn write_names(
+        &mut self,
+        queue: Queue,
+        copies: &SampleCopies,
+        mut tables: Tables,
+    ) -> io::Result<()> {
         let known = self.modules.len() + self.functions.len();
         let has_named_threads = self.name_threads(copies, &mut tables)?;
-        for &word in copies.iter().flat_map(|(_, frames)| frames) {
+        for &word in copies.iter().flat_map(|(_, words)| queue.frames(words)) {
             let recent = &mut self.recent[(word ^ word >> 12) as usize % RECENT_FRAMES];
             if std::mem::replace(recent, word) == word {
                 continue;
@@ -144,38 +195,39 @@ impl<'a> SampleBlocks<'a> {
     }
 }
 
-/// How many samples a ring has had, at one moment.
+/// How many records each [`Queue`] has finished and dropped, at one moment.
 #[derive(Clone, Copy, Default)]
-pub struct SampleCounts {
-    finished: u64,
-    dropped: u64,
-}
+pub struct SampleCounts([(u64, u64); 2]);
 
 impl SampleCounts {
-    /// Take it before the samples are copied, so that none too new for the log is taken for lost.
+    /// Take it before the records are copied, so that none too new for the log is taken for lost.
     pub fn take(ring: &Ring) -> Self {
-        ring.samples().map_or_else(Self::default, |samples| Self {
-            finished: samples.finished(),
-            dropped: samples.dropped(),
-        })
+        Self(Queue::ALL.map(|queue| {
+            queue
+                .of(ring)
+                .map_or((0, 0), |it| (it.finished(), it.dropped()))
+        }))
     }
 
-    /// How many a log with `in_log` samples lacks.
+    /// How many samples a log with `in_log` of them lacks.
     pub fn lost(&self, in_log: u64) -> u64 {
-        self.finished
-            .saturating_sub(in_log)
-            .saturating_add(self.dropped)
+        let (finished, dropped) = self.0[Queue::Samples as usize];
+        finished.saturating_sub(in_log).saturating_add(dropped)
     }
 
-    /// Says so in the log's tables, if it lacks any.
-    pub fn add_losses(&self, in_log: u64, tables: &mut Tables) -> io::Result<()> {
-        if self.lost(in_log) == 0 {
-            return Ok(());
+    /// Says in the log's tables what it lacks.
+    pub fn add_losses(&self, in_log: [u64; 2], tables: &mut Tables) -> io::Result<()> {
+        let kinds = [SideKind::Sample, SideKind::Wait].into_iter().zip(in_log);
+        for ((kind, in_log), (finished, dropped)) in kinds.zip(self.0) {
+            let overwritten = finished.saturating_sub(in_log);
+            if overwritten > 0 || dropped > 0 {
+                tables.add(&Extension::Lost {
+                    kind,
+                    overwritten,
+                    dropped,
+                })?;
+            }
         }
-        tables.add(&Extension::Lost {
-            kind: SideKind::Sample,
-            overwritten: self.finished.saturating_sub(in_log),
-            dropped: self.dropped,
-        })
+        Ok(())
     }
 }

@@ -66,7 +66,7 @@ fn own_samples(copies: &SampleCopies) -> impl Iterator<Item = (SampleHeader, &[u
 impl Collector {
     pub fn from_now(recorder: &'static Recorder) -> Self {
         let ring = *recorder.ring_with_samples();
-        let mut reader = SampleReader::new(ring);
+        let mut reader = SampleReader::new(ring.samples());
         reader.skip_to_end();
         Self {
             recorder,

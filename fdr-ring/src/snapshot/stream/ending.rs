@@ -4,7 +4,7 @@ use std::io;
 use std::os::unix::fs::FileExt;
 
 use super::{CLOSING_BYTES, Drainer, Mark, unwritten};
-use crate::ring::{Losses, Owner};
+use crate::ring::{Losses, Owner, SampleReader};
 use crate::snapshot::calls::LossCounts;
 use crate::snapshot::samples::SampleCounts;
 use crate::snapshot::tables::Tables;
@@ -38,7 +38,9 @@ impl Drainer {
     pub(super) fn close(&mut self) -> io::Result<Summary> {
         let (ring, loss_counts) = (self.ring, self.take_rest(Self::add_block)?);
         let samples = SampleCounts::take(&ring);
-        self.sample_reader.finish();
+        self.sample_readers
+            .iter_mut()
+            .for_each(SampleReader::finish);
         while self.drain_samples()? {}
         self.phases.take_rest(&ring, true);
         self.phases.extend_open(&ring, &self.blocks);
@@ -72,7 +74,7 @@ impl Drainer {
     ) -> io::Result<()> {
         let tick = self.blocks.latest_tick().max(self.calibration.tick);
         let mut tables = Tables::new(&mut self.batch, &self.calibration, owner, tick);
-        samples.add_losses(in_log.samples, &mut tables)?;
+        samples.add_losses([in_log.samples, in_log.waits], &mut tables)?;
         self.phases.add_losses(in_log.phases, &mut tables)?;
         self.state_intervals.add_losses(&self.ring, &mut tables)?;
         self.blocks.add_event_cost(&mut tables)?;

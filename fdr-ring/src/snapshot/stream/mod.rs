@@ -19,7 +19,7 @@ use std::time::{Duration, Instant};
 use super::calls::{CallBlocks, LossCounts};
 use super::off_cpu::StateIntervals;
 use super::phases::PhaseCopies;
-use super::samples::SampleBlocks;
+use super::samples::{Queue, SampleBlocks};
 use super::{Resolver, Summary, ToggleHistory};
 use crate::calibration::Calibration;
 use crate::clock::Clock;
@@ -162,7 +162,8 @@ struct Drainer {
     resolver: &'static dyn Resolver,
     /// How many functions the last search left without a name.
     unnamed: usize,
-    sample_reader: SampleReader<'static>,
+    /// One for each [`Queue`].
+    sample_readers: [SampleReader<'static>; 2],
     sample_copies: SampleCopies,
     sample_blocks: SampleBlocks<'static>,
     phases: PhaseCopies,
@@ -199,7 +200,7 @@ impl Drainer {
             owner: None,
             resolver,
             unnamed: 0,
-            sample_reader: SampleReader::new(ring),
+            sample_readers: Queue::ALL.map(|queue| SampleReader::new(queue.of(&ring))),
             sample_copies: SampleCopies::default(),
             sample_blocks: SampleBlocks::new(ring, resolver),
             phases: PhaseCopies::default(),
@@ -217,8 +218,8 @@ impl Drainer {
     fn follow(&mut self, is_over: &AtomicBool) -> io::Result<()> {
         let (mut sleep, mut last_housekeeping) = (MIN_SLEEP, Instant::now());
         while !is_over.load(Acquire) {
-            let had_samples =
-                self.sample_reader.is_behind(BATCH_BYTES / 8) && self.drain_samples()?;
+            let had_samples = (self.sample_readers.iter()).any(|it| it.is_behind(BATCH_BYTES / 8))
+                && self.drain_samples()?;
             let had_phases = self.phases.drain(&self.ring);
             if self.phases.fills_a_block() {
                 self.add_phases()?;
@@ -241,7 +242,9 @@ impl Drainer {
         super::reap_and_recalibrate(&self.ring, self.clock);
         self.add_date()?;
         self.blocks.retire(&LossCounts::take(&self.ring));
-        self.sample_reader.settle();
+        self.sample_readers
+            .iter_mut()
+            .for_each(SampleReader::settle);
         self.drain_samples()?;
         self.add_phases()?;
         self.add_state_intervals()?;
@@ -282,7 +285,8 @@ impl Drainer {
     /// What the log holds so far.
     fn summary(&self) -> Summary {
         Summary {
-            samples: self.sample_blocks.count,
+            samples: self.sample_blocks.counts[Queue::Samples as usize],
+            waits: self.sample_blocks.counts[Queue::Waits as usize],
             phases: self.phases.written(),
             ..self.blocks.summary()
         }

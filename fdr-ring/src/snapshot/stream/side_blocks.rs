@@ -1,22 +1,24 @@
-//! What a stream holds beside calls: samples, phases, and time off the CPU.
+//! What a stream holds beside calls: samples, waits, phases, and time off the CPU.
 
 use std::collections::HashSet;
 use std::io;
 
 use super::{BATCH_BYTES, Drainer};
 use crate::ring::Owner;
+use crate::snapshot::samples::Queue;
 use crate::snapshot::tables::preamble;
 
 impl Drainer {
-    /// Takes up to a batch of samples, and returns whether there were any.
+    /// Takes up to a batch of samples and one of waits, and returns whether there were any.
     pub(super) fn drain_samples(&mut self) -> io::Result<bool> {
+        Ok(self.drain_queue(Queue::Samples)? | self.drain_queue(Queue::Waits)?)
+    }
+
+    fn drain_queue(&mut self, queue: Queue) -> io::Result<bool> {
         self.sample_copies.clear();
-        let position = self
-            .sample_reader
-            .read(BATCH_BYTES / 8, &mut self.sample_copies);
-        self.ring
-            .samples()
-            .inspect(|samples| samples.set_drained(position));
+        let reader = &mut self.sample_readers[queue as usize];
+        reader.read(BATCH_BYTES / 8, &mut self.sample_copies);
+        reader.set_drained();
         let owners = || self.sample_copies.iter().map(|(sample, _)| sample.owner);
         let Some(first) = owners().next() else {
             return Ok(false);
@@ -26,7 +28,7 @@ impl Drainer {
         self.name_side_threads(owners)?;
         let start = (&self.calibration, self.calibration.tick);
         self.sample_blocks
-            .write(&self.sample_copies, start, &mut self.batch)?;
+            .write((queue, &self.sample_copies), start, &mut self.batch)?;
         self.mark();
         self.flush()?;
         Ok(true)
