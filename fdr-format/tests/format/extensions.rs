@@ -2,6 +2,7 @@
 
 use fdr_format::extension::{
     BlockStart, ExtensionError, Frame, Frames, OpenCall, OpenCalls, Sample, SampleKind, SideKind,
+    Wait, WaitKind, Wake, WakeKind,
 };
 use fdr_format::*;
 use pretty_assertions::assert_eq;
@@ -29,7 +30,21 @@ fn extensions_read_back_and_refuse_every_cut() {
     (sample.pid, sample.tid, sample.incarnation, sample.tick) = (1, 2, 3, 4);
     (sample.kind, sample.cut, sample.weight, sample.value) = (SampleKind::Allocation, true, 5, 6);
     (sample.class, sample.frames) = (b"cache", Frames::new(&frames));
+    let mut wait = Wait::default();
+    (wait.pid, wait.tid, wait.incarnation) = (1, 2, 3);
+    (wait.start_tick, wait.end_tick, wait.object, wait.mutex) = (4, 5, 6, 7);
+    (wait.kind, wait.holder, wait.timed_out) = (WaitKind::Sync, Some((8, 9)), true);
+    (wait.call, wait.target, wait.frames) = (b"fsync", b"/data/log", sample.frames);
+    let mut open_wait = Wait::default();
+    (open_wait.unfinished, open_wait.cut) = (true, true);
+    let mut wake = Wake::default();
+    (wake.pid, wake.tid, wake.incarnation, wake.tick) = (1, 2, 3, 4);
+    (wake.kind, wake.cut, wake.object) = (WakeKind::Exit, true, 5);
+    (wake.call, wake.frames) = (b"exit", sample.frames);
     for extension in [
+        Extension::Wait(wait),
+        Extension::Wait(open_wait),
+        Extension::Wake(wake),
         Extension::BlockStart(start),
         Extension::BlockStart(side_start),
         Extension::Sample(sample),

@@ -2,8 +2,7 @@
 
 use std::io::{self, Write};
 
-use fdr_format::extension::Phase;
-use fdr_format::extension::{BlockStart, Frame, Sample};
+use fdr_format::extension::{BlockStart, Frame, Frames, Phase, Sample, Wait, Wake};
 use fdr_format::{Arguments, EventTime, Extension};
 use fdr_report::text::Printable;
 
@@ -146,6 +145,8 @@ pub fn write_extension(
             write!(out, " size = {size}, name = '{}'", Printable(name))
         }
         Extension::Sample(sample) => write_sample(out, &sample),
+        Extension::Wait(wait) => write_wait(out, &wait),
+        Extension::Wake(wake) => write_wake(out, &wake),
         Extension::SpanEnd(span) => {
             write!(
                 out,
@@ -220,7 +221,7 @@ fn write_sample(out: &mut impl Write, sample: &Sample<'_>) -> io::Result<()> {
     write!(
         out,
         "<Sample: kind = {:?}, pid = {}, tid = {}, incarnation = {}, taken tsc = {}, weight = {}, value = {}, \
-         class = '{}', cut = {}, stack = [",
+         class = '{}'",
         sample.kind,
         sample.pid,
         sample.tid,
@@ -228,10 +229,53 @@ fn write_sample(out: &mut impl Write, sample: &Sample<'_>) -> io::Result<()> {
         sample.tick,
         sample.weight,
         sample.value,
-        Printable(sample.class),
-        sample.cut
+        Printable(sample.class)
     )?;
-    for (level, frame) in sample.frames.iter().enumerate() {
+    write_stack(out, sample.cut, sample.frames)
+}
+
+fn write_wait(out: &mut impl Write, wait: &Wait<'_>) -> io::Result<()> {
+    write!(
+        out,
+        "<Wait: {} '{}', pid = {}, tid = {}, incarnation = {}, start tsc = {}, end tsc = {}, object = {:#x}, \
+         mutex = {:#x}, target = '{}', unfinished = {}, timed out = {}",
+        wait.kind.name(),
+        Printable(wait.call),
+        wait.pid,
+        wait.tid,
+        wait.incarnation,
+        wait.start_tick,
+        wait.end_tick,
+        wait.object,
+        wait.mutex,
+        Printable(wait.target),
+        wait.unfinished,
+        wait.timed_out
+    )?;
+    if let Some((pid, tid)) = wait.holder {
+        write!(out, ", holder = {pid}/{tid}")?;
+    }
+    write_stack(out, wait.cut, wait.frames)
+}
+
+fn write_wake(out: &mut impl Write, wake: &Wake<'_>) -> io::Result<()> {
+    write!(
+        out,
+        "<Wake: {} '{}', pid = {}, tid = {}, incarnation = {}, wake tsc = {}, object = {:#x}",
+        wake.kind.name(),
+        Printable(wake.call),
+        wake.pid,
+        wake.tid,
+        wake.incarnation,
+        wake.tick,
+        wake.object
+    )?;
+    write_stack(out, wake.cut, wake.frames)
+}
+
+fn write_stack(out: &mut impl Write, is_cut: bool, frames: Frames<'_>) -> io::Result<()> {
+    write!(out, ", cut = {is_cut}, stack = [")?;
+    for (level, frame) in frames.iter().enumerate() {
         write!(out, "{}", if level == 0 { "" } else { ", " })?;
         write_frame(out, frame)?;
     }
