@@ -46,6 +46,7 @@ cfg_if::cfg_if! {
         mod unwind;
         mod allocation_sampler;
         mod cpu_sampler;
+        mod open_wait;
         mod phase_tracker;
         mod span_tracker;
 

@@ -255,7 +255,7 @@ impl<'a> Ring<'a> {
             head,
             counters: find(Region::Counters, COUNTER_WORDS..=any)?.words,
             clock: find(Region::Clock, CLOCK_WORDS..=any)?.words,
-            threads: find(Region::Threads, threads::SLOT_WORDS..=any)?,
+            threads: find(Region::Threads, threads::FIRST_SLOT_WORDS..=any)?,
             names: find(Region::Names, 1..=1)?.words,
             pool: find(Region::Pool, 1..=1)?.words,
             slices: [Region::MiddleSlices, Region::SmallSlices].map(|it| part.plain(it)),

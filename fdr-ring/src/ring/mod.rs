@@ -61,7 +61,7 @@ pub use reuse::LEASE;
 pub use sample_reader::SampleReader;
 pub use samples::{SampleCopies, SampleHeader, SampleRing, mix};
 pub use slices::POOLS;
-pub use threads::{Losses, Progress, ThreadSlot, ThreadSummary};
+pub use threads::{Caller, Losses, OpenWait, Progress, ThreadSlot, ThreadSummary, WaitCell};
 pub use triggers::Trigger;
 pub use waits::{MAX_TARGET_BYTES, Outcome, WaitRecord, WaitRing};
 pub use writer::{Stack, Writer};

@@ -86,6 +86,19 @@ impl Registers {
         })
     }
 
+    /// Those of a function that is in a call and will go on at `pc`. They point into the call's instruction.
+    #[inline(always)]
+    pub fn in_call(pc: usize, sp: usize, fp: usize) -> Self {
+        Self {
+            pc: pc.wrapping_sub(1),
+            sp,
+            fp,
+            lr: LOST,
+            x16: LOST,
+            x17: LOST,
+        }
+    }
+
     /// Those that a signal has interrupted.
     pub fn interrupted(context: &ucontext_t) -> Self {
         let saved = &context.uc_mcontext;

@@ -30,6 +30,11 @@ impl Registers {
         Some(Self(0))
     }
 
+    /// Those of a function that is in a call and will go on at `pc`. They point into the call's instruction.
+    pub fn in_call(_pc: usize, _sp: usize, _fp: usize) -> Self {
+        Self(0)
+    }
+
     /// Those that a signal has interrupted.
     pub fn interrupted(_context: &libc::ucontext_t) -> Self {
         Self(0)

@@ -57,6 +57,13 @@ impl Registers {
         Some(Self { pc, sp, bp })
     }
 
+    /// Those of a function that is in a call and will go on at `pc`. They point into the call's instruction.
+    #[inline(always)]
+    pub fn in_call(pc: usize, sp: usize, bp: usize) -> Self {
+        let pc = pc.wrapping_sub(1);
+        Self { pc, sp, bp }
+    }
+
     /// Those that a signal has interrupted.
     pub fn interrupted(context: &ucontext_t) -> Self {
         let [pc, sp, bp] = [REG_RIP, REG_RSP, REG_RBP]

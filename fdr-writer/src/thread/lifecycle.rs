@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::{io, ptr};
 
-use fdr_ring::{Identity, Owner, ThreadName, ThreadSlot, os};
+use fdr_ring::{Identity, Owner, ThreadName, ThreadSlot, WaitCell, os};
 
 use super::stack_pool::StackArea;
 use super::{NO_EPOCH, Thread, with_thread};
@@ -206,6 +206,22 @@ impl Thread {
                 tid,
             }
         }))
+    }
+
+    /// Where the thread shows its open wait in `recorder`, which it joins if it can. It leaves `errno` alone.
+    #[inline(always)]
+    pub(super) fn wait_cell(&self, recorder: &'static Recorder) -> Option<WaitCell<'static>> {
+        let lifecycle = &self.lifecycle;
+        let is_joined = || lifecycle.is_in(recorder) && lifecycle.stage.get() == Stage::Joined;
+        if !is_joined() || lifecycle.is_forking.get() || epoch_page::get() == 0 {
+            self.join_for_wait(recorder).filter(|_| is_joined())?;
+        }
+        lifecycle.slot.get()?.wait_cell()
+    }
+
+    #[cold]
+    fn join_for_wait(&self, recorder: &'static Recorder) -> Option<Owner> {
+        os::keeping_errno(|| self.owner(recorder))
     }
 
     #[cold]

@@ -41,7 +41,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicUsize, compiler_fence};
 
 use fdr_ring::clock::counter;
-use fdr_ring::{Owner, Record, Writer};
+use fdr_ring::{Owner, Record, WaitCell, Writer};
 
 use crate::state::recorder::{Recorder, active_epoch};
 use crate::state::site::Site;
@@ -188,6 +188,12 @@ pub fn exit_forwarded(token: u64) {
 /// Who this thread is in the recording, if the ring has a slot for it.
 pub fn owner(recorder: &'static Recorder) -> Option<Owner> {
     with_thread(|thread| thread.owner(recorder)).filter(|owner| owner.incarnation != 0)
+}
+
+/// Where this thread shows its open wait, if the ring has a slot for it.
+#[inline(always)]
+pub fn wait_cell(recorder: &'static Recorder) -> Option<WaitCell<'static>> {
+    with_thread(|thread| thread.wait_cell(recorder))
 }
 
 /// Records a custom event.

@@ -23,7 +23,7 @@ use crate::state::recorder::{self, Recorder};
 use crate::thread;
 use walk::Walk;
 
-pub use address::address_of;
+pub use address::{address_of, caller_frame};
 pub use fdr_unwind::Registers;
 pub use loader::{notice_jump_page, notice_modules};
 

@@ -4,12 +4,14 @@
 //! again, its counts move to the ring's, so that no loss is forgotten.
 
 mod exits;
+mod open_wait;
 mod summary;
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use super::{Counter, Owner, Ring, Word, acquire, fence, join, pack, split, store_all};
 use crate::os::{Identity, ThreadName};
+pub use open_wait::{Caller, OpenWait, WaitCell};
 pub use summary::{Losses, Progress, ThreadSummary};
 
 const STATE: usize = 0;
@@ -23,7 +25,10 @@ const GENERATION: usize = 6;
 /// [`ENDED_ITSELF`], or twice the newest incarnation at the `exit` or `exec` of its process, or 0.
 const EXIT: usize = 7;
 const NAME: usize = 8;
-pub(super) const SLOT_WORDS: usize = 16;
+/// A slot of the first releases ends here, without an open wait.
+pub(super) const FIRST_SLOT_WORDS: usize = 16;
+/// Whole cache lines, so that no two threads share one.
+pub(super) const SLOT_WORDS: usize = (FIRST_SLOT_WORDS + open_wait::WORDS).next_multiple_of(8);
 
 /// More are used only when needed, so that searches stay short.
 pub(super) const FIRST_SLOTS: u64 = 64;
@@ -93,6 +98,7 @@ impl<'a> ThreadSlot<'a> {
     /// Marks the thread as ended. The slot stays until its last buffer is overwritten.
     pub fn end(&self) {
         let _ = self.words[EXIT].compare_exchange(0, ENDED_ITSELF, Relaxed, Relaxed);
+        self.wait_cell().inspect(|cell| cell.clear());
         self.change(LIVE, ENDED);
     }
 
@@ -183,6 +189,7 @@ impl<'a> Ring<'a> {
             },
         };
         slot.set_name(name);
+        slot.wait_cell().inspect(|cell| cell.clear());
         words[STATE].store(slot.state(LIVE), Release);
         Some(slot)
     }
