@@ -149,6 +149,7 @@ fn write_samples(
             let (kind, value) = match sample.kind {
                 SampleKind::Cpu => ((": CPU samples", "nanoseconds"), sample.value),
                 SampleKind::Allocation => ((": allocations", "bytes"), sample.value),
+                kind if kind.is_fault() => ((": page faults", "none"), 1),
                 _ => ((": backtraces", "none"), 1),
             };
             ((thread, kind), sample.weight.saturating_mul(value), sample)

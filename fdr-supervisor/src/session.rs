@@ -44,6 +44,7 @@ impl Session {
             .sampling
             .filter(|_| settings.is_sampled_from_outside);
         let sampling = outside.map(|sampling| (sampling.hz, settings.stack_depth()));
+        settings.waits = settings.records_waits();
         let budget = Plan::of(&settings)?;
         settings.names_size = (settings.size / 16).clamp(256 << 10, 4 << 20);
         let ring_file = settings

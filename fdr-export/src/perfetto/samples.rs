@@ -45,6 +45,7 @@ pub(super) fn write(
         let lane = match sample.kind {
             SampleKind::Cpu => Lane::CpuSamples,
             SampleKind::Allocation => Lane::Allocations,
+            kind if kind.is_fault() => Lane::PageFaults,
             _ => Lane::Backtraces,
         };
         let lane = *lanes

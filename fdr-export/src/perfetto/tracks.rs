@@ -28,6 +28,7 @@ pub(super) enum Lane {
     CpuSamples,
     Backtraces,
     Allocations,
+    PageFaults,
     States,
     /// Cycles that overlap need separate lanes.
     Phases(u32),
@@ -41,6 +42,7 @@ impl Lane {
             Self::CpuSamples => (2, "CPU samples"),
             Self::Backtraces => (3, "backtraces"),
             Self::Allocations => (4, "allocations"),
+            Self::PageFaults => (4, "page faults"),
             Self::States => (5, "thread state"),
             Self::Phases(index) => (16 + u64::from(index), "phases"),
         }

@@ -78,6 +78,8 @@ fn add(log: &Log, sample: &Sample<'_>, stack: &[u32], frames: &FrameTable, rows:
         .text(match sample.kind {
             SampleKind::Cpu => "cpu",
             SampleKind::Allocation => "allocation",
+            SampleKind::MinorFault => "minor_fault",
+            SampleKind::MajorFault => "major_fault",
             _ => "backtrace",
         })
         .name(stack.last().copied(), || name(stack[stack.len() - 1]))

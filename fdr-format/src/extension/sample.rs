@@ -92,14 +92,29 @@ pub enum SampleKind {
     Backtrace = 1,
     /// The thread allocated memory.
     Allocation = 2,
+    /// The thread touched a page that had to be mapped.
+    MinorFault = 3,
+    /// The thread touched a page that had to be read from a disk. The sample's tick is the fault's end.
+    MajorFault = 4,
 }
 
 impl SampleKind {
     /// The inverse of `kind as u16`.
     pub fn from_code(code: u16) -> Option<Self> {
-        [Self::Cpu, Self::Backtrace, Self::Allocation]
-            .into_iter()
-            .find(|&kind| kind as u16 == code)
+        [
+            Self::Cpu,
+            Self::Backtrace,
+            Self::Allocation,
+            Self::MinorFault,
+            Self::MajorFault,
+        ]
+        .into_iter()
+        .find(|&kind| kind as u16 == code)
+    }
+
+    /// Whether it is either kind of page fault.
+    pub fn is_fault(self) -> bool {
+        matches!(self, Self::MinorFault | Self::MajorFault)
     }
 }
 
@@ -119,9 +134,9 @@ pub struct Sample<'a> {
     pub kind: SampleKind,
     /// The outer frames are missing.
     pub cut: bool,
-    /// How many timer periods, or allocations, it stands for.
+    /// How many timer periods, allocations or page faults it stands for.
     pub weight: u64,
-    /// The nanoseconds of CPU time that it stands for, or the size of the allocation in bytes.
+    /// For each of those: the nanoseconds of CPU time, which for a fault are an estimate, or the bytes allocated.
     pub value: u64,
     /// The name that the program had set on the thread; empty if none.
     pub class: &'a [u8],

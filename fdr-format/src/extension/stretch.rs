@@ -1,9 +1,13 @@
 //! A stretch of time in which a thread ran, or did not.
 
 use nom::Parser;
+use nom::combinator::opt;
 use nom::number::complete::{le_u32, le_u64};
 
 use crate::error::Fields;
+
+const NO_CPU: u32 = u32::MAX;
+const THROTTLED: u32 = 1;
 
 /// What a thread was doing. A wait may include the time from its wake-up until the thread runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -75,19 +79,38 @@ pub struct Stretch {
     /// The uncertainty of its ends: for up to this many ticks, near its start or its end, the thread
     /// was in another state. A stretch with slack may overlap others, but no time in its state counts twice.
     pub slack_ticks: u64,
+    /// The CPU that the thread ran on or waited for, if that is known.
+    pub cpu: Option<u32>,
+    /// Whether this only marks a window in which a CPU quota held the thread's cgroup back. It is then all slack.
+    pub is_throttled: bool,
 }
 
 impl Stretch {
     pub(super) fn parse_with_slack(input: &[u8]) -> Fields<'_, Self> {
-        (Self::parse, le_u64)
-            .map(|(exact, slack_ticks)| Self {
-                slack_ticks,
-                ..exact
-            })
-            .parse(input)
+        let (input, (exact, slack_ticks)) = (Self::parse_start, le_u64).parse(input)?;
+        Self {
+            slack_ticks,
+            ..exact
+        }
+        .parse_end(input)
     }
 
     pub(super) fn parse(input: &[u8]) -> Fields<'_, Self> {
+        let (input, stretch) = Self::parse_start(input)?;
+        stretch.parse_end(input)
+    }
+
+    /// The first release had no such fields.
+    fn parse_end(mut self, input: &[u8]) -> Fields<'_, Self> {
+        let (input, fields) = opt((le_u32, le_u32)).parse(input)?;
+        if let Some((cpu, flags)) = fields {
+            self.cpu = (cpu != NO_CPU).then_some(cpu);
+            self.is_throttled = flags & THROTTLED != 0;
+        }
+        Ok((input, self))
+    }
+
+    fn parse_start(input: &[u8]) -> Fields<'_, Self> {
         // Later releases may tell more kinds of waits apart.
         let state = le_u32.map(|code| ThreadState::from_code(code).unwrap_or_default());
         (le_u32, le_u32, le_u64, le_u64, le_u64, state)
@@ -99,7 +122,7 @@ impl Stretch {
                     start_tick,
                     end_tick,
                     state,
-                    slack_ticks: 0,
+                    ..Self::default()
                 },
             )
             .parse(input)
@@ -112,6 +135,11 @@ impl Stretch {
         out.extend((self.state as u32).to_le_bytes());
         if self.slack_ticks > 0 {
             out.extend(self.slack_ticks.to_le_bytes());
+        }
+        if self.cpu.is_some() || self.is_throttled {
+            let flags = if self.is_throttled { THROTTLED } else { 0 };
+            let fields = [self.cpu.unwrap_or(NO_CPU), flags];
+            out.extend(fields.map(u32::to_le_bytes).as_flattened());
         }
     }
 }

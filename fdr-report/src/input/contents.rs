@@ -25,6 +25,7 @@ fn has_samples_or_phases(log: &Log) -> bool {
 pub fn other_commands(log: &Log) -> String {
     let has_samples = |of_allocations: bool| {
         log.samples()
+            .filter(|sample| !sample.kind.is_fault())
             .any(|sample| (sample.kind == SampleKind::Allocation) == of_allocations)
     };
     let commands = [

@@ -57,11 +57,17 @@ pub struct Settings {
     pub keep: Vec<Pattern>,
     /// Where the budget's choice is loaded from and saved.
     pub choice_file: Option<PathBuf>,
-    /// Whether threads' states are recorded.
+    /// Whether the user has asked for threads' states.
     pub off_cpu: bool,
     /// Whether waits and wake-ups are recorded.
     pub waits: bool,
-    /// How CPU time is sampled, if at all.
+    /// Whether a rule is not to turn `waits` on.
+    pub no_waits: bool,
+    /// Whether a rule is not to turn `off_cpu` on.
+    pub no_off_cpu: bool,
+    /// Whether a rule is not to turn on samples of CPU time and of page faults.
+    pub no_sample: bool,
+    /// How CPU time is sampled, if the user has asked for that.
     pub sampling: Option<CpuSampling>,
     /// Whether the supervisor takes those samples, and not the programs.
     pub is_sampled_from_outside: bool,
@@ -157,6 +163,9 @@ impl Default for Settings {
             choice_file: None,
             off_cpu: false,
             waits: false,
+            no_waits: false,
+            no_off_cpu: false,
+            no_sample: false,
             sampling: None,
             is_sampled_from_outside: false,
             stack_depth: None,
@@ -211,6 +220,11 @@ impl Settings {
         (lists.into_iter())
             .flat_map(|(list, patterns)| patterns.iter().map(move |it| (list, it)))
             .chain(rules.map(|(index, rule)| (List::Rule(index), &rule.pattern)))
+    }
+
+    /// Whether waits and wake-ups are recorded: on request, or for a rule.
+    pub fn records_waits(&self) -> bool {
+        (self.waits || !self.rules.is_empty()) && !self.no_waits
     }
 
     /// Whether programs take samples of their own from their start.

@@ -165,14 +165,22 @@ pub fn write_extension(
         ),
         Extension::Stretch(stretch) => write!(
             out,
-            "<Stretch: {}, pid = {}, tid = {}, incarnation = {}, start tsc = {}, end tsc = {}, slack = {}",
+            "<Stretch: {}, pid = {}, tid = {}, incarnation = {}, start tsc = {}, end tsc = {}, slack = {}{}{}",
             stretch.state.name(),
             stretch.pid,
             stretch.tid,
             stretch.incarnation,
             stretch.start_tick,
             stretch.end_tick,
-            stretch.slack_ticks
+            stretch.slack_ticks,
+            stretch
+                .cpu
+                .map_or(String::new(), |cpu| format!(", cpu = {cpu}")),
+            if stretch.is_throttled {
+                ", throttled"
+            } else {
+                ""
+            }
         ),
         _ => write!(out, "<{extension:?}"),
     }?;

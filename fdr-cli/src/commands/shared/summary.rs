@@ -94,7 +94,7 @@ pub fn say_written(path: &Path, summary: &Summary, log: Option<&Log>) {
 /// As `tree` counts them: a stack may stand for several samples, or for many allocations.
 fn samples_in_words(log: &Log) -> String {
     let (mut stacks, mut samples, mut allocations) = (0, 0u64, 0u64);
-    for sample in log.samples() {
+    for sample in log.samples().filter(|it| !it.kind.is_fault()) {
         stacks += 1;
         let total = match sample.kind {
             SampleKind::Allocation => &mut allocations,

@@ -1,11 +1,17 @@
-//! Splits calls into running, blocked and preempted time.
+//! Splits calls into running, blocked and preempted time, and says what held a thread back.
+
+mod parts;
+mod states;
 
 use std::ops::AddAssign;
 
-use fdr_indexer::{Log, LogSet, Stretch, ThreadState};
+use fdr_indexer::{Log, LogSet, SampleKind, Stretch, ThreadState, WaitKind};
 use rustc_hash::FxHashMap;
 
 use crate::TimedCall;
+use parts::Run;
+pub use parts::{Activity, Part};
+use states::States;
 
 /// How some calls spent their time, in ticks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -98,116 +104,69 @@ impl AddAssign for Split {
 
 /// The states of one log's threads through time.
 #[derive(Clone, Debug, Default)]
-pub struct Schedule(FxHashMap<(u32, u32), States>);
-
-/// One thread's intervals.
-#[derive(Clone, Debug, Default)]
-struct States {
-    /// In order, and without overlaps. An interval with slack contributes its middle, which is certain.
-    exact: Vec<Stretch>,
-    /// The uncertain rest of the intervals with slack, in the order of their ends.
-    imprecise: Vec<Imprecise>,
-}
-
-/// A thread was in `state` for `ticks`, somewhere between `start` and `end`.
-#[derive(Clone, Copy, Debug)]
-struct Imprecise {
-    start: u64,
-    end: u64,
-    ticks: u64,
-    state: ThreadState,
-}
-
-impl States {
-    fn add(&mut self, mut interval: Stretch) {
-        let (start, end) = (interval.start_tick, interval.end_tick);
-        let slack = std::mem::take(&mut interval.slack_ticks);
-        if slack > 0 {
-            self.imprecise.push(Imprecise {
-                start,
-                end,
-                ticks: end.saturating_sub(start).saturating_sub(slack).min(slack),
-                state: interval.state,
-            });
-            interval.start_tick = start.saturating_add(slack);
-            interval.end_tick = end.saturating_sub(slack);
-        }
-        if interval.start_tick < interval.end_tick {
-            self.exact.push(interval);
-        }
-    }
-
-    fn put_in_order(&mut self) {
-        self.imprecise.sort_by_key(|imprecise| imprecise.end);
-        self.exact.sort_by_key(|interval| interval.start_tick);
-        // A damaged log may have overlaps, which must not count twice.
-        let mut covered = 0;
-        self.exact.retain_mut(|interval| {
-            interval.start_tick = interval.start_tick.max(covered);
-            covered = covered.max(interval.end_tick);
-            interval.start_tick < interval.end_tick
-        });
-        self.exact.dedup_by(|next, last| {
-            let goes_on = (next.start_tick, next.state) == (last.end_tick, last.state);
-            if goes_on {
-                last.end_tick = next.end_tick;
-            }
-            goes_on
-        });
-    }
-
-    fn split(&self, start: u64, ticks: u64, split: &mut Split) {
-        let end = start.saturating_add(ticks);
-        let exact = &self.exact[self.exact.partition_point(|it| it.end_tick <= start)..];
-        for interval in exact.iter().take_while(|it| it.start_tick < end) {
-            let inside = interval.end_tick.min(end) - interval.start_tick.max(start);
-            split.add_ticks(interval.state, inside);
-        }
-        let imprecise = &self.imprecise[self.imprecise.partition_point(|it| it.end <= start)..];
-        for imprecise in imprecise.iter().take_while(|it| it.start < end) {
-            // Only what cannot have been outside the call counts.
-            let outside = start.saturating_sub(imprecise.start);
-            let outside = outside.saturating_add(imprecise.end.saturating_sub(end));
-            let inside = imprecise.ticks.saturating_sub(outside);
-            split.add_ticks(imprecise.state, inside.min(ticks - split.total()));
-        }
-    }
+pub struct Schedule {
+    threads: FxHashMap<(u32, u32), States>,
+    /// Who ran on each CPU, in order.
+    cpus: FxHashMap<u32, Vec<Run>>,
 }
 
 impl Schedule {
-    /// In the log's own ticks. `None` if it has no thread states.
+    /// In the log's own ticks. `None` if it has neither thread states nor waits.
     pub fn of(log: &Log) -> Option<Self> {
-        Self::new(log.stretches())
+        Self::of_converted(log, |tick| tick)
     }
 
     /// [`Self::of`] in the common ticks of `logs`, where `log` is at `index`.
     pub fn in_common_ticks(logs: &LogSet, index: usize, log: &Log) -> Option<Self> {
-        Self::new(log.stretches().map(|mut interval| {
-            if interval.slack_ticks > 0 {
-                let [from, to] = [0, interval.slack_ticks].map(|ticks| {
-                    logs.common_tick(index, interval.start_tick.saturating_add(ticks))
-                });
-                interval.slack_ticks = to.saturating_sub(from);
-            }
-            interval.start_tick = logs.common_tick(index, interval.start_tick);
-            interval.end_tick = logs.common_tick(index, interval.end_tick);
-            interval
-        }))
+        Self::of_converted(log, |tick| logs.common_tick(index, tick))
     }
 
-    fn new(intervals: impl Iterator<Item = Stretch>) -> Option<Self> {
-        let mut threads = FxHashMap::<_, States>::default();
-        for interval in intervals {
-            let thread = (interval.pid, interval.tid);
-            threads.entry(thread).or_default().add(interval);
+    fn of_converted(log: &Log, convert: impl Fn(u64) -> u64) -> Option<Self> {
+        let mut threads = by_thread(log.stretches().map(|mut interval| {
+            let start = convert(interval.start_tick);
+            if interval.slack_ticks > 0 {
+                let end_of_slack = interval.start_tick.saturating_add(interval.slack_ticks);
+                interval.slack_ticks = convert(end_of_slack).saturating_sub(start);
+            }
+            (interval.start_tick, interval.end_tick) = (start, convert(interval.end_tick));
+            interval
+        }));
+        for wait in log.waits() {
+            let ticks = convert(wait.start_tick)..convert(wait.end_tick);
+            let states = threads.entry((wait.pid, wait.tid)).or_default();
+            states
+                .waits
+                .extend(state_in(wait.kind).map(|state| (ticks, state)));
         }
-        threads.values_mut().for_each(States::put_in_order);
-        (!threads.is_empty()).then_some(Self(threads))
+        if threads.is_empty() {
+            return None;
+        }
+        for sample in log.samples().filter(|sample| sample.kind.is_fault()) {
+            let states = threads.entry((sample.pid, sample.tid)).or_default();
+            let end = convert(sample.tick);
+            if sample.kind == SampleKind::MajorFault {
+                states.major_faults.push(end);
+            } else {
+                let ticks = log
+                    .clock()
+                    .ticks(sample.weight.saturating_mul(sample.value));
+                (states.minor_faults).push(convert(sample.tick.saturating_sub(ticks))..end);
+            }
+        }
+        Self::new(threads)
+    }
+
+    fn new(mut threads: FxHashMap<(u32, u32), States>) -> Option<Self> {
+        for (&thread, states) in &mut threads {
+            states.put_in_order(thread);
+        }
+        let cpus = parts::runs_by_cpu(threads.values().flat_map(|states| &states.exact));
+        (!threads.is_empty()).then_some(Self { threads, cpus })
     }
 
     /// All intervals, by thread and then by time. None has slack, or overlaps another of its thread.
     pub fn intervals(&self) -> impl Iterator<Item = &Stretch> {
-        let mut threads: Vec<_> = self.0.iter().collect();
+        let mut threads: Vec<_> = self.threads.iter().collect();
         threads.sort_unstable_by_key(|&(thread, _)| thread);
         threads.into_iter().flat_map(|(_, states)| &states.exact)
     }
@@ -218,8 +177,8 @@ impl Schedule {
             calls: 1,
             ..Split::default()
         };
-        if let Some(states) = self.0.get(&thread) {
-            states.split(start, ticks, &mut split);
+        if let Some(states) = self.threads.get(&thread) {
+            states.split(start, ticks, |state, ticks| split.add_ticks(state, ticks));
         }
         split.unknown = ticks - split.total();
         split
@@ -229,6 +188,29 @@ impl Schedule {
     pub fn split_call(&self, call: &TimedCall) -> Option<Split> {
         let split = || self.split((call.pid, call.tid), call.start_tick, call.duration_ticks);
         call.span.is_none().then(split)
+    }
+}
+
+fn by_thread(intervals: impl Iterator<Item = Stretch>) -> FxHashMap<(u32, u32), States> {
+    let mut threads = FxHashMap::<_, States>::default();
+    for interval in intervals {
+        let thread = (interval.pid, interval.tid);
+        threads.entry(thread).or_default().add(interval);
+    }
+    threads
+}
+
+/// The state of a thread that is blocked in such a wait.
+fn state_in(kind: WaitKind) -> Option<ThreadState> {
+    use WaitKind::*;
+    match kind {
+        Sleep => Some(ThreadState::Sleeping),
+        Lock | Condition | Semaphore | Barrier | Futex | Join | FileLock => {
+            Some(ThreadState::Locked)
+        }
+        Read | Write | Sync => Some(ThreadState::Io),
+        Poll | Child => Some(ThreadState::Blocked),
+        _ => None,
     }
 }
 
@@ -243,7 +225,7 @@ mod tests {
             (interval.start_tick, interval.end_tick, interval.state) = fields;
             interval
         });
-        Schedule::new(intervals).unwrap()
+        Schedule::new(by_thread(intervals)).unwrap()
     }
 
     #[test]
@@ -276,7 +258,7 @@ mod tests {
             interval.state = Preempted;
             interval
         });
-        let schedule = Schedule::new(imprecise.into_iter()).unwrap();
+        let schedule = Schedule::new(by_thread(imprecise.into_iter())).unwrap();
         let preempted = |start, ticks| schedule.split((0, 0), start, ticks).preempted;
         assert_eq!(preempted(0, 400), 90 + 10);
         assert_eq!([preempted(104, 100), preempted(120, 30)], [86, 30]);
