@@ -10,6 +10,7 @@
 pub mod account;
 pub mod call_graph;
 pub mod call_tree;
+pub mod critical_path;
 pub mod diff;
 mod distributions;
 mod error;

@@ -27,6 +27,7 @@ pub use pauses::PauseOverlap;
 pub use sampled::{Evidence, Sampled, SampledCause, SampledExplanation, explain_samples};
 pub use subtree::Subtree;
 
+use crate::critical_path::CriticalPath;
 use crate::{Error, TimedCall};
 use causes::Comparison;
 use population::Population;
@@ -130,6 +131,8 @@ pub struct Explanation {
     pub pauses: Vec<PauseOverlap>,
     /// Their running, blocked and preempted time, if the logs have the states of threads.
     pub splits: Option<Splits>,
+    /// What held them up, on any thread. Empty if the logs have no waits, samples or states of threads.
+    pub critical_path: CriticalPath,
 }
 
 /// Compares the `slow` calls of `function` with its typical ones.
@@ -184,6 +187,7 @@ pub fn explain(logs: &LogSet, function: u32, slow: Slow) -> Result<Explanation, 
         breakdown,
         subtree: comparison.subtree(slow).filter(|_| !is_jitter),
         splits: None,
+        critical_path: CriticalPath::default(),
     };
     found.splits = off_cpu::splits(logs, &schedules, &population, &found)?;
     hidden_calls::annotate(logs, function, &mut found)?;
