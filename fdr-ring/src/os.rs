@@ -288,3 +288,20 @@ pub fn compare_memory(address: usize, value: u32) -> Option<bool> {
         }
     }
 }
+
+/// The number after `label` in a file of `/proc`. It makes no system call but `open`, `read` and `close`, and does not allocate.
+pub fn number_in_file(path: &std::ffi::CStr, label: &[u8]) -> Option<u64> {
+    use rustix::fs::{Mode, OFlags};
+    let file = rustix::fs::open(path, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty()).ok()?;
+    let mut buffer = [0; 4096];
+    let length = rustix::io::read(&file, &mut buffer).ok()?;
+    let mut lines = buffer[..length].split(|&byte| byte == b'\n');
+    let rest = lines.find_map(|line| line.strip_prefix(label))?;
+    str::from_utf8(rest).ok()?.trim().parse().ok()
+}
+
+/// How many seccomp filters the process with this `status` file has. Before Linux 5.9, several count as one.
+pub fn seccomp_filters(status: &std::ffi::CStr) -> Option<u64> {
+    let any = || Some(number_in_file(status, b"Seccomp:")?.min(1));
+    number_in_file(status, b"Seccomp_filters:").or_else(any)
+}

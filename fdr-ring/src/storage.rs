@@ -67,6 +67,9 @@ pub fn create(settings: &Settings, token: u64, symbols_size: usize) -> Result<St
         let rate = u128::from(ring.calibration().ticks_per_second);
         waits.set_min_ticks((rate * Settings::MIN_WAIT.as_micros() / 1_000_000) as u64);
     }
+    if let Some(stamps) = ring.stamps() {
+        stamps.set_seccomp_filters(crate::os::seccomp_filters(c"/proc/self/status").unwrap_or(0));
+    }
     if settings.clock.is_none() {
         ring.set_clock_cost(crate::event_cost::clock_cost(clock));
     }

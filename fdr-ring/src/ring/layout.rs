@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use super::names::FIRST_ALLOCATED_ID;
 use super::{
     Counter, Head, Items, Ring, Word, acquire, buffer, control, evicted_toggles, flags, head, join,
-    off_cpu, phases, pool, processes, samples, slices, split, store_all, threads, toggles,
+    off_cpu, phases, pool, processes, samples, slices, split, stamps, store_all, threads, toggles,
     triggers,
 };
 
@@ -45,6 +45,7 @@ enum Region {
     MiddleSlices = 18,
     SmallSlices = 19,
     Waits = 20,
+    Stamps = 24,
 }
 
 /// Why some words are not a ring that this release can read.
@@ -92,7 +93,7 @@ impl Geometry {
 
     /// Each region's kind, offset, number of items and words in an item. A program maps only as far as it needs:
     /// to the messages, to the buffers, or to the samples.
-    fn regions(&self) -> [(Region, usize, usize, usize); 20] {
+    fn regions(&self) -> [(Region, usize, usize, usize); 21] {
         let pool_words = |cells| {
             if cells == 0 {
                 0
@@ -123,6 +124,7 @@ impl Geometry {
             (Region::MiddleSlices, pool_words(middle), 1),
             (Region::SmallSlices, pool_words(small), 1),
             (Region::Buffers, self.buffers, self.buffer_words),
+            (Region::Stamps, self.wait_words.min(1) * stamps::WORDS, 1),
             (Region::Phases, self.phase_items, phases::ITEM_WORDS),
             (Region::Waits, samples::CONTROL_WORDS + self.wait_words, 1),
             (
@@ -268,6 +270,7 @@ impl<'a> Ring<'a> {
             flags: part.plain(Region::Flags),
             processes: part.items(Region::Processes, processes::SLOT_WORDS),
             phases: part.items(Region::Phases, phases::ITEM_WORDS),
+            stamps: part.plain(Region::Stamps),
             samples: part.plain(Region::Samples),
             waits: part.plain(Region::Waits),
             off_cpu: part.plain(Region::OffCpu),
@@ -297,6 +300,7 @@ impl<'a> Ring<'a> {
         };
         Self {
             phases: part.items(Region::Phases, phases::ITEM_WORDS),
+            stamps: part.plain(Region::Stamps),
             samples: part.plain(Region::Samples),
             waits: part.plain(Region::Waits),
             ..self

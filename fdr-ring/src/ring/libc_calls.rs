@@ -40,6 +40,14 @@ libc_calls! {
         SendMsg "sendmsg", SendFile "sendfile", Connect "connect";
     Sync: Fsync "fsync", Fdatasync "fdatasync", SyncFileRange "sync_file_range", Msync "msync";
     Other: Open "open", Close "close";
+    Child: System "system", Pclose "pclose";
+    Sleep: ThrdSleep "thrd_sleep", Pause "pause";
+    Read: RecvMmsg "recvmmsg", EventfdRead "eventfd_read", Fread "fread", Fgets "fgets", Getline "getline", Getc "getc";
+    Write: SendMmsg "sendmmsg", Splice "splice", CopyFileRange "copy_file_range", EventfdWrite "eventfd_write",
+        Shutdown "shutdown", Fwrite "fwrite", Fputs "fputs", Puts "puts", Putc "putc", Fflush "fflush";
+    Sync: Sync "sync", Syncfs "syncfs";
+    Other: Fopen "fopen", Fclose "fclose", Rename "rename", Unlink "unlink", Truncate "ftruncate", Fallocate "fallocate",
+        GetAddrInfo "getaddrinfo", SigWait "sigwait";
 }
 
 impl LibcCall {

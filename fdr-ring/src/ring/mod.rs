@@ -29,6 +29,7 @@ mod reuse;
 mod sample_reader;
 mod samples;
 mod slices;
+mod stamps;
 mod threads;
 pub mod toggles;
 mod triggers;
@@ -61,6 +62,7 @@ pub use reuse::LEASE;
 pub use sample_reader::SampleReader;
 pub use samples::{SampleCopies, SampleHeader, SampleRing, mix};
 pub use slices::POOLS;
+pub use stamps::{Stamp, Stamps};
 pub use threads::{Caller, Losses, OpenWait, Progress, ThreadSlot, ThreadSummary, WaitCell};
 pub use triggers::Trigger;
 pub use waits::{MAX_TARGET_BYTES, Outcome, WaitRecord, WaitRing};
@@ -86,6 +88,7 @@ pub struct Ring<'a> {
     flags: &'a [Word],
     processes: Items<'a>,
     buffers: Items<'a>,
+    stamps: &'a [Word],
     phases: Items<'a>,
     samples: &'a [Word],
     waits: &'a [Word],
