@@ -45,9 +45,11 @@ pub(crate) const PAIRING_MARKS: &str = "marks of gaps, unwinding or calls that w
 
 /// The side records, which no list of events holds, for a [`left_out`] warning.
 pub(crate) fn side_records(log: &Log) -> (u64, &'static str) {
-    let what = match log.stretches().next() {
-        Some(_) => "samples, phases and thread states",
-        None => "samples and phases",
+    let what = match (log.stretches().next(), log.waits().next()) {
+        (Some(_), Some(_)) => "samples, phases, thread states, waits and wake-ups",
+        (Some(_), None) => "samples, phases and thread states",
+        (None, Some(_)) => "samples, phases, waits and wake-ups",
+        (None, None) => "samples and phases",
     };
     (log.side_records().count() as u64, what)
 }

@@ -26,6 +26,8 @@ pub struct Report<'a> {
     pub dropped_samples: u64,
     pub overwritten_phases: u64,
     pub dropped_phases: u64,
+    pub overwritten_waits: u64,
+    pub dropped_waits: u64,
     pub threads: Vec<ThreadReport>,
     pub switched_off: Vec<OffReport<'a>>,
     pub min_duration_ns: u64,
@@ -90,6 +92,8 @@ pub struct Totals {
     pub user_events: u64,
     pub samples: u64,
     pub phases: u64,
+    pub waits: u64,
+    pub wakes: u64,
     pub bytes: u64,
     pub start_ns: Option<i64>,
     pub end_ns: Option<i64>,
@@ -125,10 +129,14 @@ impl Totals {
             *totals = totals.plus(Self {
                 samples: is_sample.into(),
                 phases: matches!(record, Extension::Phase(_)).into(),
+                wakes: matches!(record, Extension::Wake(_)).into(),
                 start_ns: Some(log.clock().since_start(place.first_tick)),
                 end_ns: Some(log.clock().since_start(place.last_tick)),
                 ..Self::default()
             });
+        }
+        for wait in log.distinct_waits() {
+            owners.entry((wait.pid, wait.tid)).or_default().waits += 1;
         }
         owners
     }
@@ -153,6 +161,8 @@ impl Totals {
             user_events: self.user_events + other.user_events,
             samples: self.samples + other.samples,
             phases: self.phases + other.phases,
+            waits: self.waits + other.waits,
+            wakes: self.wakes + other.wakes,
             bytes: self.bytes + other.bytes,
             start_ns: self.start_ns.into_iter().chain(other.start_ns).min(),
             end_ns: self.end_ns.max(other.end_ns),
@@ -224,6 +234,8 @@ impl<'a> Report<'a> {
             dropped_samples: index.other_losses.dropped_samples,
             overwritten_phases: index.other_losses.overwritten_phases,
             dropped_phases: index.other_losses.dropped_phases,
+            overwritten_waits: index.other_losses.overwritten_waits,
+            dropped_waits: index.other_losses.dropped_waits,
             threads,
             switched_off: OffReport::list(log),
             min_duration_ns: log.record_filter().min_duration.as_nanos() as u64,

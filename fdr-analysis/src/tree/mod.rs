@@ -1,4 +1,4 @@
-//! Call trees of calls, stack samples or allocations, top-down or bottom-up.
+//! Call trees of calls, stack samples, allocations or waits, top-down or bottom-up.
 //!
 //! A [`Profile`] holds each distinct stack once, with its [`Amount`], and each function's totals. A
 //! [`Walker`] makes a tree's nodes only as it reaches them, so memory does not grow with their number.
@@ -18,6 +18,7 @@
 mod calls;
 mod pruned;
 pub(crate) mod stacks;
+mod waits;
 mod walker;
 
 use std::ops::AddAssign;
@@ -58,9 +59,19 @@ pub enum Subject {
     Backtraces,
     /// Samples of allocations.
     Allocations,
+    /// Long waits in the C library. Each stack ends in the function that waited.
+    Waits,
 }
 
 impl Subject {
+    /// The part of an amount that shares are taken of: bytes for allocations, nanoseconds for waits, else the count.
+    pub fn size(self, amount: Amount) -> u64 {
+        match self {
+            Self::Allocations | Self::Waits => amount.value,
+            _ => amount.count,
+        }
+    }
+
     /// Whether samples of this kind belong to it.
     pub fn includes(self, kind: SampleKind) -> bool {
         matches!(
@@ -107,9 +118,9 @@ pub struct Options {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Amount {
-    /// Nanoseconds for calls; otherwise samples, each counted by its weight.
+    /// Nanoseconds for calls; otherwise waits, or samples, each counted by its weight.
     pub count: u64,
-    /// Bytes for allocations, nanoseconds of CPU time for samples, and 0 for calls.
+    /// Bytes for allocations, nanoseconds of CPU time for samples or of waiting for waits, and 0 for calls.
     pub value: u64,
 }
 
@@ -167,7 +178,7 @@ pub struct Profile<'a> {
 }
 
 impl<'a> Profile<'a> {
-    /// Reads the calls or samples of `logs`.
+    /// Reads the calls, samples or waits of `logs`.
     pub fn of(logs: &'a LogSet, subject: Subject, options: &Options) -> Result<Self, Error> {
         let (sums, content) = if subject == Subject::Calls {
             let calls = Calls::of(logs, options.per_thread)?;

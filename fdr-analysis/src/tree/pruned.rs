@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 
-use super::{Direction, Profile, Subject};
+use super::{Direction, Profile};
 
 /// A node of [`Profile::pruned`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,10 +48,7 @@ impl Profile<'_> {
                 break;
             };
             let level = walker.depth() - 1;
-            let size = match self.subject {
-                Subject::Allocations => walker.amount().value,
-                _ => walker.amount().count,
-            };
+            let size = self.subject.size(walker.amount());
             path.truncate(level);
             let sum = match path.last() {
                 Some(parent) => kept.get_mut(parent).map(|node| &mut node.children_size),

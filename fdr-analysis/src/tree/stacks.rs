@@ -1,4 +1,4 @@
-//! The distinct stacks of some samples. They stay in the log, and are expanded as they are read.
+//! The distinct stacks of some samples or waits. They stay in the log, and are expanded as they are read.
 
 use std::collections::BTreeSet;
 use std::iter;
@@ -8,7 +8,7 @@ use fdr_indexer::{Frames, LogSet, Sample};
 use fdr_symbols::LookupError;
 use rustc_hash::FxHashMap;
 
-use super::{Amount, CUT, Direction, Options, Subject, Sums, ThreadKey};
+use super::{Amount, CUT, Direction, Options, Subject, Sums, ThreadKey, waits};
 use crate::Error;
 use crate::frames::{FrameTable, Source, is_allocator};
 
@@ -18,7 +18,12 @@ pub(crate) struct Recorded<'a> {
     pub frames: Frames<'a>,
     pub log: u32,
     pub is_cut: bool,
+    /// For a wait, a frame inside the innermost: an index into the leaves of its [`Expansion`].
+    pub leaf: Option<u32>,
 }
+
+/// By stack and by index into [`Stacks::threads`].
+pub(super) type Amounts<'a> = FxHashMap<(Recorded<'a>, u32), Amount>;
 
 /// A place in a stack. Both numbers count from the inside.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -44,6 +49,7 @@ pub(crate) struct Expansion {
     pub labels: Vec<Source>,
     /// In the order of the table's addresses, each innermost first; then the step of [`CUT`].
     steps: Vec<Box<[Step]>>,
+    leaves: Vec<[Step; 1]>,
 }
 
 impl Expansion {
@@ -108,12 +114,31 @@ impl Expansion {
             table,
             labels,
             steps,
+            leaves: Vec::new(),
         })
+    }
+
+    fn add_leaf(&mut self, name: &str) {
+        let function = self.table.function(name);
+        self.leaves.push([Step {
+            label: self.labels.len() as u32,
+            function,
+            is_inlined: false,
+            is_allocator: false,
+        }]);
+        self.labels.push(Source {
+            function,
+            line: None,
+        });
     }
 
     /// The steps of one frame. The frame after the last is [`CUT`].
     #[inline]
     fn at(&self, stack: Recorded<'_>, frame: u32) -> &[Step] {
+        if let (Some(leaf), 0) = (stack.leaf, frame) {
+            return &self.leaves[leaf as usize];
+        }
+        let frame = frame - u32::from(stack.leaf.is_some());
         let frame = stack.frames.get(frame as usize);
         let index = frame.and_then(|frame| self.table.index(stack.log as usize, frame));
         &self.steps[index.unwrap_or(self.steps.len() - 1)]
@@ -128,7 +153,7 @@ impl Expansion {
     ) {
         steps.clear();
         let frames = (stack.frames.iter().len() as u32 + u32::from(stack.is_cut)).max(1);
-        for frame in 0..frames {
+        for frame in 0..frames + u32::from(stack.leaf.is_some()) {
             let positions = (0..).map(|inlined| Position { frame, inlined });
             steps.extend(iter::zip(positions, self.at(stack, frame).iter().copied()));
         }
@@ -168,13 +193,31 @@ impl<'a> Stacks<'a> {
     ) -> Result<(Self, Sums), Error> {
         let mut threads = BTreeSet::new();
         if options.per_thread {
-            let samples = logs.logs().iter().flat_map(|log| log.samples());
-            threads.extend(samples.map(|sample| thread_of(&sample)));
+            threads.extend(logs.logs().iter().flat_map(|log| log.side_threads()));
         }
         let threads = Vec::from_iter(threads);
-        let mut all = distinct(logs, subject, &options.classes, &threads);
+        let (amounts, leaves) = match subject {
+            // A wait has no class.
+            Subject::Waits if options.classes.is_empty() => waits::distinct(logs, &threads),
+            _ => (
+                distinct(logs, subject, &options.classes, &threads),
+                Vec::new(),
+            ),
+        };
+        let mut all =
+            Vec::from_iter(
+                amounts
+                    .into_iter()
+                    .map(|((recorded, thread), amount)| Stack {
+                        thread,
+                        recorded,
+                        amount,
+                        ends: Default::default(),
+                    }),
+            );
         all.sort_unstable_by_key(|stack| stack.thread);
         let mut frames = Expansion::of(logs, all.iter().map(|stack| stack.recorded), options)?;
+        leaves.iter().for_each(|name| frames.add_leaf(name));
         let functions = frames.table.functions();
         let root = options.root.as_deref().filter(|_| !all.is_empty());
         let root = root
@@ -280,8 +323,8 @@ fn distinct<'a>(
     subject: Subject,
     classes: &[String],
     threads: &[ThreadKey],
-) -> Vec<Stack<'a>> {
-    let mut amounts = FxHashMap::<(Recorded<'a>, u32), Amount>::default();
+) -> Amounts<'a> {
+    let mut amounts = Amounts::default();
     for (log, samples) in iter::zip(0.., logs.logs().iter().map(|log| log.samples())) {
         samples.for_each(|sample| {
             let has_class =
@@ -291,21 +334,14 @@ fn distinct<'a>(
                     frames: sample.frames,
                     log,
                     is_cut: sample.cut,
+                    leaf: None,
                 };
                 let thread = threads.binary_search(&thread_of(&sample)).unwrap_or(0) as u32;
                 *amounts.entry((recorded, thread)).or_default() += Amount::of(&sample);
             }
         });
     }
-    let stacks = amounts
-        .into_iter()
-        .map(|((recorded, thread), amount)| Stack {
-            thread,
-            recorded,
-            amount,
-            ends: Default::default(),
-        });
-    stacks.collect()
+    amounts
 }
 
 /// The function that `query` names, or all matches if they have the same full name.

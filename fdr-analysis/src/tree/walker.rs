@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use super::calls::{Calls, ticks};
 use super::stacks::{Position, Stacks};
-use super::{Amount, Content, Direction, PARTIAL, Profile, Subject, Totals};
+use super::{Amount, Content, Direction, PARTIAL, Profile, Totals};
 use crate::call_tree::{Mark, Node, Root};
 use crate::frames::Line;
 
@@ -37,7 +37,7 @@ struct Branch {
 /// A place in one of a [`Profile`]'s trees.
 ///
 /// It starts above the roots, where the name is empty and the amount is the profile's total. Siblings
-/// come largest first, allocations by their bytes. A move that is not possible returns `false` and
+/// come largest first, by [`Subject::size`](super::Subject::size). A move that is not possible returns `false` and
 /// changes nothing.
 ///
 /// The stacks that pass through a node lie side by side in `cursors`. Going down reads one more frame
@@ -126,10 +126,9 @@ impl<'p> Walker<'p> {
                 child.is_partial = self.is_partial() || self.profile.off.contains(child.label);
             }
         }
-        let by_bytes = self.profile.subject == Subject::Allocations;
         children.sort_by_cached_key(|child| {
             let (function, line) = self.label(child.label);
-            let size = (by_bytes.then_some(child.amount.value), child.amount.count);
+            let size = (self.profile.subject.size(child.amount), child.amount.count);
             (Reverse(size), self.profile.functions().name(function), line)
         });
         self.levels.push((children, 0));

@@ -23,7 +23,7 @@ fn parse_folder(text: &str) -> Result<PathBuf, &'static str> {
 /// `--of`, `--class`, `--no-inline` and `--debug-dir`.
 #[derive(Args)]
 pub struct SubjectFlags {
-    /// What the stacks are made of [default: the first of calls, samples and allocs that the log has]
+    /// What the stacks are made of [default: the first of calls, samples, allocs and waits that the log has]
     #[arg(long, value_enum, value_name = "WHAT")]
     pub of: Option<Of>,
 
@@ -64,6 +64,8 @@ pub enum Of {
     Cpu,
     /// Only the stacks that the program asked for
     Backtraces,
+    /// Long waits in the C library, by time and by number
+    Waits,
 }
 
 impl Of {
@@ -75,6 +77,7 @@ impl Of {
             Self::Allocs => Subject::Allocations,
             Self::Cpu => Subject::Cpu,
             Self::Backtraces => Subject::Backtraces,
+            Self::Waits => Subject::Waits,
         }
     }
 }

@@ -33,5 +33,6 @@ mod switched_off;
 mod tree;
 #[cfg(target_os = "linux")]
 mod tree_binaries;
+mod waits;
 
 use fdr_fixtures::{logs, stack_log};

@@ -35,6 +35,7 @@ pub(super) fn write(
     let (what, unit) = match profile.subject() {
         Subject::Calls => ("Time in calls", "ns"),
         Subject::Allocations => ("Allocated bytes", "bytes"),
+        Subject::Waits => ("Time in waits", "ns"),
         Subject::Backtraces => ("Backtraces", "samples"),
         _ => ("Samples", "samples"),
     };
@@ -42,8 +43,10 @@ pub(super) fn write(
     options.title = format!("{what}: {}", profile.logs().logs()[0].name());
     options.count_name = unit.into();
     options.subtitle = profile.includes_off().then(|| OFF_REMARK.into());
-    if profile.subject() == Subject::Allocations {
-        options.colors = Palette::Basic(BasicPalette::Mem);
+    match profile.subject() {
+        Subject::Allocations => options.colors = Palette::Basic(BasicPalette::Mem),
+        Subject::Waits => options.colors = Palette::Basic(BasicPalette::Io),
+        _ => {}
     }
     graph.draw(options, None, out)?;
     Ok(Vec::from_iter(warning))

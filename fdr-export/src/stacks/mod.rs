@@ -68,7 +68,7 @@ impl StackFormat {
 /// What a format with one number for each stack gives.
 fn weight(subject: Subject, count: u64, value: u64) -> u64 {
     match subject {
-        Subject::Allocations => value,
+        Subject::Allocations | Subject::Waits => value,
         _ => count,
     }
 }

@@ -84,6 +84,7 @@ impl<'p, W: Write> Writer<'p, W> {
                 &[["alloc_objects", "count"], ["alloc_space", "bytes"]],
                 "alloc_space",
             ),
+            Subject::Waits => (&[["waits", "count"], ["delay", "nanoseconds"]], "delay"),
             // Backtraces have no CPU time, and would vanish from a view of it.
             Subject::Cpu => (&[["samples", "count"], ["cpu", "nanoseconds"]], "cpu"),
             _ => (&[["samples", "count"], ["cpu", "nanoseconds"]], "samples"),

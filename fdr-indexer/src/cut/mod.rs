@@ -33,18 +33,21 @@ pub struct Filter {
     pub from: Option<Duration>,
     /// Drops the records after this time from the log's start. Calls that are open then are unfinished.
     pub to: Option<Duration>,
-    /// Keeps the calls of these functions and all beneath them, and the samples taken inside them; all calls if empty.
+    /// Keeps the calls of these functions and all beneath them, and the samples and waits inside them; all calls if empty.
     pub functions: Vec<u32>,
     /// Drops shorter calls. Their time becomes their callers' self time.
     pub min_duration: Option<Duration>,
-    /// Keeps all samples and phases. A call that is kept may begin before `from`, or wait for another thread's pause.
+    /// Keeps all samples, waits and phases. A call that is kept may begin before `from`, or wait for another thread's pause.
     pub only_calls: bool,
 }
 
 impl Log {
     /// Keeps what `filter` selects. Times still count from the start of the whole log.
+    ///
+    /// A wait that is kept stays whole, and keeps the wake-ups of its object by any thread.
     pub fn cut(mut self, filter: &Filter) -> Result<Self, Error> {
         let whole_side = filter.only_calls.then(|| self.side.clone());
+        let has_window = filter.from.is_some() || filter.to.is_some();
         let clock = *self.clock();
         let ticks =
             |time: Duration| clock.ticks(u64::try_from(time.as_nanos()).unwrap_or(u64::MAX));
@@ -55,13 +58,14 @@ impl Log {
             self.file_blocks
                 .retain(|block| filter.threads.contains(&block.info.tid));
         }
-        if filter.from.is_some() || filter.to.is_some() {
+        if has_window {
             let tick = |time| clock.start_tick().saturating_add(ticks(time));
             let span = filter.from.map_or(0, tick)..=filter.to.map_or(u64::MAX, tick);
             self.rebuild(|thread, new_blocks| {
                 window::cut(thread, span.clone(), false, new_blocks)
             })?;
             self.side.keep_window(&span);
+            self.side.end_cut();
             self.tables.off.keep_window(&span);
             let mut kept: Vec<u64> = self
                 .threads
@@ -88,6 +92,9 @@ impl Log {
         } else if !filter.functions.is_empty() && !self.side.blocks.is_empty() {
             let calls = (self.threads.iter()).map(|thread| (thread.key(), outermost_calls(thread)));
             self.side.keep_inside_calls(calls.collect());
+            self.side.end_cut();
+        } else if !filter.threads.is_empty() && !has_window {
+            self.side.end_cut();
         }
         Ok(self)
     }

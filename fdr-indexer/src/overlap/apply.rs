@@ -10,7 +10,7 @@ use crate::log::Log;
 use crate::threads::{CALLS, Partition, SharedCall, Thread, Unpartitioned};
 
 impl Log {
-    /// Drops what other logs count. With `only_calls`, samples and phases stay, as in a [`Filter`](crate::Filter).
+    /// Drops what other logs count. With `only_calls`, samples, waits and phases stay, as in a [`Filter`](crate::Filter).
     pub fn keep_partition(
         mut self,
         partition: &Partition,

@@ -3,12 +3,16 @@
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use fdr_format::Extension;
+
 use crate::blocks::BlockRef;
 use crate::calls::{Pairer, Stack};
 use crate::log::Log;
 use crate::steps::{Action, Steps};
 use crate::tables::RecordFilter;
-use crate::threads::{CALLS, CallKey, OPEN_PHASES, PHASES, SAMPLES, Thread, Track, track_and_tick};
+use crate::threads::{
+    CALLS, CallKey, OPEN_PHASES, OPEN_WAITS, PHASES, SAMPLES, Thread, Track, WAITS, track_and_tick,
+};
 
 /// Which times of which threads a log holds.
 #[derive(Default)]
@@ -82,24 +86,35 @@ impl Coverage {
         long.copied().collect()
     }
 
+    /// Makes the one interval of a track of side records hold these ticks.
+    fn widen(&mut self, track: Track, first: u64, last: u64) {
+        let intervals = self.tracks.entry(track).or_default();
+        match intervals.first_mut() {
+            Some(it) => (it.first, it.last) = (it.first.min(first), it.last.max(last)),
+            None => intervals.push(Interval {
+                first,
+                last,
+                ..Interval::default()
+            }),
+        }
+    }
+
     fn add_side_records(&mut self, log: &Log) {
         /// About this many fingerprints are kept each time the distance from an end of the records doubles.
         const DENSITY: usize = 16;
-        let mut hashes = [Vec::new(), Vec::new()];
-        for (track, tick) in log
-            .side_records()
-            .filter_map(|record| track_and_tick(&record))
-        {
-            let intervals = self.tracks.entry(track).or_default();
-            match intervals.first_mut() {
-                Some(it) => (it.first, it.last) = (it.first.min(tick), it.last.max(tick)),
-                None => intervals.push(Interval {
-                    first: tick,
-                    last: tick,
-                    ..Interval::default()
-                }),
+        let mut hashes = [Vec::new(), Vec::new(), Vec::new()];
+        for record in log.side_records() {
+            let Some((track, tick)) = track_and_tick(&record) else {
+                continue;
+            };
+            self.widen(track, tick, tick);
+            if let Extension::Wait(wait) = record {
+                // A log that saw the thread wait for longer has that wait again, finished or not.
+                self.widen((track.0, OPEN_WAITS), wait.start_tick.min(tick), tick);
+                hashes[2].push(fingerprint((track.0, WAITS), wait.start_tick));
+            } else {
+                hashes[usize::from(track.1 >= SAMPLES)].push(fingerprint(track, tick));
             }
-            hashes[usize::from(track.1 >= SAMPLES)].push(fingerprint(track, tick));
         }
         // The latest log has the phases that are still open, and the others as finished.
         let phases =

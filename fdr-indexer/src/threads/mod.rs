@@ -8,7 +8,8 @@ mod thread;
 pub(crate) use order::into_threads;
 pub use partition::Partition;
 pub(crate) use partition::{
-    CALLS, CallKey, OPEN_PHASES, PHASES, SAMPLES, SharedCall, Track, track_and_tick,
+    CALLS, CallKey, OPEN_PHASES, OPEN_WAITS, PHASES, SAMPLES, SharedCall, Track, WAITS,
+    track_and_tick,
 };
 pub(crate) use side_records::SideRecords;
 pub use thread::Thread;

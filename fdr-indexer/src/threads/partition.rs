@@ -16,6 +16,9 @@ pub(crate) const PHASES: u8 = 1;
 pub(crate) const OPEN_PHASES: u8 = 2;
 /// Samples have this plus their kind.
 pub(crate) const SAMPLES: u8 = 3;
+pub(crate) const WAITS: u8 = 254;
+/// Waits that went on when the log was written.
+pub(crate) const OPEN_WAITS: u8 = 255;
 
 /// A call's start tick and function, which tell it from its thread's others in every log.
 /// Its depth would not do, since a filter changes that.
@@ -31,12 +34,14 @@ pub(crate) type SharedCall = (CallKey, u64, bool);
 /// These are plain tuples, so that Python can send them to Spark's workers.
 pub type Partition = BTreeMap<Track, (Option<TickRanges>, Vec<SharedCall>)>;
 
-/// The track and the tick of a sample or a phase.
+/// The track and the tick of a sample, a phase or a wait. Every log keeps its wake-ups, which its waits need.
 pub(crate) fn track_and_tick(record: &Extension<'_>) -> Option<(Track, u64)> {
     let kind = match record {
         Extension::Sample(sample) => SAMPLES + sample.kind as u8,
         Extension::Phase(phase) if phase.unfinished => OPEN_PHASES,
         Extension::Phase(_) => PHASES,
+        Extension::Wait(wait) if wait.unfinished => OPEN_WAITS,
+        Extension::Wait(_) => WAITS,
         _ => return None,
     };
     let interval = record.thread_interval()?;

@@ -1,4 +1,4 @@
-//! The side blocks, which hold the samples, phases and stretches of all threads.
+//! The side blocks, which hold the samples, phases, stretches, waits and wake-ups of all threads.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use fdr_format::Extension;
 use fdr_format::extension::ThreadInterval;
+use rustc_hash::FxHashMap;
 
 use super::partition::{Partition, owns};
 use crate::blocks::{BlockRef, ThreadKey};
@@ -19,8 +20,10 @@ pub(crate) struct SideRecords {
     pub blocks: Vec<BlockRef>,
     tids: Option<Vec<u32>>,
     window: RangeInclusive<u64>,
-    /// If given, samples count only inside these.
+    /// If given, samples, waits and wake-ups count only inside these.
     calls: Option<Arc<BTreeMap<ThreadKey, TickRanges>>>,
+    /// When the kept waits awaited each object. A wake-up in such a time passes every filter.
+    awaited: Arc<FxHashMap<u64, TickRanges>>,
     /// If given, only the records that this log owns count.
     pub partition: Option<Arc<Partition>>,
 }
@@ -33,6 +36,7 @@ impl SideRecords {
             tids: None,
             window: 0..=u64::MAX,
             calls: None,
+            awaited: Arc::default(),
             partition: None,
         }
     }
@@ -48,15 +52,38 @@ impl SideRecords {
             *window.end().min(self.window.end()),
         );
         self.window = from..=to;
-        self.blocks.retain(|block| {
-            block
-                .info
-                .side_span
-                .is_some_and(|(first, last)| first <= to && last >= from)
-        });
     }
 
-    /// Keeps the samples that were taken within the times of `calls`.
+    /// Ends a cut: keeps the wake-ups inside the waits that are left, and drops the blocks with nothing to give.
+    pub(crate) fn end_cut(&mut self) {
+        let (mut from, mut to) = self.window.clone().into_inner();
+        let mut awaited = FxHashMap::<_, TickRanges>::default();
+        let blocks = self.blocks.iter().filter(|it| overlaps(it, &self.window));
+        for record in blocks.flat_map(|block| self.records(block)) {
+            let Extension::Wait(wait) = record else {
+                continue;
+            };
+            for object in [wait.object, wait.mutex].into_iter().filter(|&it| it != 0) {
+                (from, to) = (from.min(wait.start_tick), to.max(wait.end_tick));
+                let ranges = awaited.entry(object).or_default();
+                ranges.push((wait.start_tick, wait.end_tick));
+            }
+        }
+        for ranges in awaited.values_mut() {
+            ranges.sort_unstable();
+            ranges.dedup_by(|next, joined| {
+                let overlap = next.0 <= joined.1;
+                if overlap {
+                    joined.1 = joined.1.max(next.1);
+                }
+                overlap
+            });
+        }
+        self.awaited = Arc::new(awaited);
+        self.blocks.retain(|block| overlaps(block, &(from..=to)));
+    }
+
+    /// Keeps the samples, waits and wake-ups that began within the times of `calls`.
     pub(crate) fn keep_inside_calls(&mut self, calls: BTreeMap<ThreadKey, TickRanges>) {
         self.calls = Some(Arc::new(calls));
     }
@@ -67,6 +94,15 @@ impl SideRecords {
     }
 
     fn keeps(&self, extension: &Extension<'_>) -> bool {
+        if let Extension::Wake(wake) = extension
+            && (self.awaited.get(&wake.object)).is_some_and(|ranges| holds(ranges, wake.tick))
+        {
+            return true;
+        }
+        let has_stack = matches!(
+            extension,
+            Extension::Sample(_) | Extension::Wait(_) | Extension::Wake(_)
+        );
         extension.thread_interval().is_some_and(|interval| {
             self.tids
                 .as_ref()
@@ -74,7 +110,7 @@ impl SideRecords {
                 && !self.window.is_empty()
                 && interval.first_tick <= *self.window.end()
                 && interval.last_tick >= *self.window.start()
-                && (!matches!(extension, Extension::Sample(_)) || self.is_inside_calls(&interval))
+                && (!has_stack || self.is_inside_calls(&interval))
                 && (self.partition.as_ref()).is_none_or(|partition| owns(partition, extension))
         })
     }
@@ -85,12 +121,7 @@ impl SideRecords {
         };
         calls
             .get(&(interval.pid, interval.tid, interval.incarnation))
-            .is_some_and(|ranges| {
-                let begun = ranges.partition_point(|&(start, _)| start <= interval.first_tick);
-                ranges[..begun]
-                    .last()
-                    .is_some_and(|&(_, end)| interval.first_tick <= end)
-            })
+            .is_some_and(|ranges| holds(ranges, interval.first_tick))
     }
 
     fn records<'a>(&'a self, block: &'a BlockRef) -> impl Iterator<Item = Extension<'a>> + Send {
@@ -99,4 +130,14 @@ impl SideRecords {
             _ => None,
         })
     }
+}
+
+fn overlaps(block: &BlockRef, window: &RangeInclusive<u64>) -> bool {
+    (block.info.side_span)
+        .is_some_and(|(first, last)| first <= *window.end() && last >= *window.start())
+}
+
+fn holds(ranges: &TickRanges, tick: u64) -> bool {
+    let begun = ranges.partition_point(|&(start, _)| start <= tick);
+    ranges[..begun].last().is_some_and(|&(_, end)| tick <= end)
 }

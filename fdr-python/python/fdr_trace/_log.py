@@ -204,7 +204,7 @@ class Log:
 
     def tree(
         self,
-        of: Literal["calls", "samples", "allocs", "cpu", "backtraces"] | None = None,
+        of: Literal["calls", "samples", "allocs", "cpu", "backtraces", "waits"] | None = None,
         *,
         bottom_up: bool = False,
         root: str | None = None,
@@ -214,7 +214,7 @@ class Log:
         keep_allocator: bool = False,
         max_depth: int = 256,
     ) -> Tree:
-        """A call tree, as `fdr tree -f json` has it: by default, of the first of calls, samples and allocs in the log.
+        """A call tree, as `fdr tree -f json` has it: by default, of the first of calls, samples, allocs and waits.
 
         Deeper nodes than `max_depth` are left out, which the answer's `warnings` then say. The default is
         lower than the command's, since each level takes two of Python's limit on recursion.
@@ -267,6 +267,10 @@ class Log:
     def samples(self, *, thread: Threads | None = None, columns: Sequence[str] | None = None) -> Table:
         """A row for each stack: CPU samples, backtraces and allocations."""
         return self._table("samples", columns, thread)
+
+    def waits(self, *, thread: Threads | None = None, columns: Sequence[str] | None = None) -> Table:
+        """A row for each long wait in the C library, with the thread that ended it."""
+        return self._table("waits", columns, thread)
 
     def phases(self, *, thread: Threads | None = None, columns: Sequence[str] | None = None) -> Table:
         """A row for each cycle, and for each of its phases."""

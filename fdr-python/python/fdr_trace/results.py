@@ -342,7 +342,7 @@ class Diff(TypedDict):
 
 
 class Node(TypedDict):
-    """A node of a tree. `count` is nanoseconds for calls, and otherwise samples or allocations."""
+    """A node of a tree. `count` is nanoseconds for calls, and otherwise samples, allocations or waits."""
 
     name: str
     count: int
@@ -354,6 +354,9 @@ class Node(TypedDict):
     cpu_ns: NotRequired[int]
     inclusive_cpu_ns: NotRequired[int]
     exclusive_cpu_ns: NotRequired[int]
+    wait_ns: NotRequired[int]
+    inclusive_wait_ns: NotRequired[int]
+    exclusive_wait_ns: NotRequired[int]
     partial: NotRequired[bool]
     inlined: NotRequired[bool]
     file: NotRequired[str]
@@ -365,15 +368,18 @@ class Node(TypedDict):
 class Tree(TypedDict):
     """What `fdr tree -f json` writes."""
 
-    of: Literal["calls", "samples", "allocs", "cpu", "backtraces"]
+    of: Literal["calls", "samples", "allocs", "cpu", "backtraces", "waits"]
     bottom_up: bool
     total: int
     total_bytes: NotRequired[int]
     total_cpu_ns: NotRequired[int]
+    total_wait_ns: NotRequired[int]
     includes_off: NotRequired[bool]
     cut: NotRequired[int]
     overwritten_samples: NotRequired[int]
     dropped_samples: NotRequired[int]
+    overwritten_waits: NotRequired[int]
+    dropped_waits: NotRequired[int]
     roots: list[Node]
     warnings: list[Problem]
 

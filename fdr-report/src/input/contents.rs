@@ -10,18 +10,18 @@ pub fn has_calls(log: &Log) -> bool {
         .any(|thread| thread.calls().next().is_some())
 }
 
-/// Whether there are samples or phases, and no calls.
+/// Whether there are samples, waits or phases, and no calls.
 pub fn has_only_side_records(logs: &LogSet) -> bool {
     let logs = logs.logs();
-    !logs.iter().any(has_calls) && logs.iter().any(has_samples_or_phases)
+    !logs.iter().any(has_calls) && logs.iter().any(has_more_than_calls)
 }
 
-fn has_samples_or_phases(log: &Log) -> bool {
+fn has_more_than_calls(log: &Log) -> bool {
     log.side_records()
-        .any(|record| !matches!(record, Extension::Stretch(_)))
+        .any(|record| !matches!(record, Extension::Stretch(_) | Extension::Wake(_)))
 }
 
-/// The end of a note: the commands that show the log's samples and phases. Empty if it has none.
+/// The end of a note: the commands that show the log's samples, waits and phases. Empty if it has none.
 pub fn other_commands(log: &Log) -> String {
     let has_samples = |of_allocations: bool| {
         log.samples()
@@ -36,6 +36,10 @@ pub fn other_commands(log: &Log) -> String {
         (
             has_samples(true),
             "; `fdr tree --of allocs` shows its allocations",
+        ),
+        (
+            log.waits().next().is_some(),
+            "; `fdr tree --of waits` shows its waits",
         ),
         (
             log.phases().next().is_some(),
@@ -63,7 +67,7 @@ pub fn no_calls_note(log: &Log) -> Option<String> {
     })
 }
 
-/// The note for a log that holds no calls, samples or phases.
+/// The note for a log that holds no calls, samples, waits or phases.
 pub fn empty_note(log: &Log) -> Option<String> {
-    (!has_samples_or_phases(log)).then(|| no_calls_note(log))?
+    (!has_more_than_calls(log)).then(|| no_calls_note(log))?
 }

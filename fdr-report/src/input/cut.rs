@@ -115,7 +115,7 @@ impl Cut {
         let log = log.cut(&filter)?;
         let is_served = match reads {
             Reads::SideRecords => true,
-            Reads::CallsOrSamples => log.samples().next().is_some(),
+            Reads::CallsOrSamples => log.samples().next().is_some() || log.waits().next().is_some(),
             Reads::Calls | Reads::CallsInContext => false,
         };
         if !is_served && !has_calls(&log) {

@@ -10,18 +10,19 @@ use super::open::Input;
 use super::options::Reads;
 
 /// Each subject with its name in JSON.
-pub const SUBJECTS: [(Subject, &str); 5] = [
+pub const SUBJECTS: [(Subject, &str); 6] = [
     (Subject::Calls, "calls"),
     (Subject::Samples, "samples"),
     (Subject::Allocations, "allocs"),
     (Subject::Cpu, "cpu"),
     (Subject::Backtraces, "backtraces"),
+    (Subject::Waits, "waits"),
 ];
 
 /// Which stacks count, and how their frames are found.
 #[derive(Clone, Default)]
 pub struct Stacks {
-    /// By default, the first of calls, samples and allocations that the logs have.
+    /// By default, the first of calls, samples, allocations and waits that the logs have.
     pub of: Option<Subject>,
     /// The classes of samples to keep; all if empty.
     pub classes: Vec<String>,
@@ -44,8 +45,12 @@ impl Stacks {
     /// [`Self::of`], or its default for these logs.
     pub fn choose(&self, logs: &LogSet, needs_samples: bool) -> Subject {
         self.of.unwrap_or_else(|| {
-            let candidates = &[Subject::Calls, Subject::Samples, Subject::Allocations]
-                [usize::from(needs_samples)..];
+            let candidates = &[
+                Subject::Calls,
+                Subject::Samples,
+                Subject::Allocations,
+                Subject::Waits,
+            ][usize::from(needs_samples)..];
             let has_class = |of: Subject| {
                 let mut samples = logs.logs().iter().flat_map(Log::samples);
                 self.classes.is_empty()
@@ -84,6 +89,7 @@ pub fn has_subject(logs: &LogSet, subject: Subject) -> bool {
     let mut logs = logs.logs().iter();
     match subject {
         Subject::Calls => logs.any(has_calls),
+        Subject::Waits => logs.flat_map(Log::waits).next().is_some(),
         _ => logs
             .flat_map(Log::samples)
             .any(|sample| subject.includes(sample.kind)),

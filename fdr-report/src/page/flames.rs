@@ -1,11 +1,11 @@
 //! The flame graphs: of calls, samples and allocations.
 
-use fdr_analysis::tree::{Amount, CUT, Direction, Options, Profile, Subject};
+use fdr_analysis::tree::{CUT, Direction, Options, Profile, Subject};
 use serde_json::{Value, json};
 
 use super::draft::Draft;
 use crate::Result;
-use crate::input::{has_calls, note_missing_binaries};
+use crate::input::{has_subject, note_missing_binaries};
 use crate::partial;
 use crate::paths::marks_in_words;
 use crate::text::{bytes, count, counted, duration};
@@ -26,12 +26,9 @@ pub fn all(draft: &mut Draft<'_>) -> Result<Vec<Value>> {
         (Subject::Cpu, "samples"),
         (Subject::Backtraces, "backtraces"),
         (Subject::Allocations, "allocations"),
+        (Subject::Waits, "waits"),
     ] {
-        let is_there = match subject {
-            Subject::Calls => has_calls(log),
-            _ => log.samples().any(|sample| subject.includes(sample.kind)),
-        };
-        if !is_there {
+        if !has_subject(logs, subject) {
             continue;
         }
         let part = format!("flame graph of {of}");
@@ -52,7 +49,7 @@ fn to_json(draft: &mut Draft<'_>, profile: &Profile<'_>, subject: Subject, of: &
     let mut left_out = Vec::new();
     if let Some(size) = pruned.largest_left_out {
         let size = match subject {
-            Subject::Calls => duration(size),
+            Subject::Calls | Subject::Waits => duration(size),
             Subject::Allocations => bytes(size),
             _ => counted(size, "sample"),
         };
@@ -120,11 +117,10 @@ fn caveat(profile: &Profile<'_>, subject: Subject) -> Option<String> {
 
 /// The functions that are innermost in the most stacks. Calls have the table of functions for that.
 fn hottest(draft: &mut Draft<'_>, profile: &Profile<'_>, subject: Subject) -> Vec<Value> {
-    let size: fn(Amount) -> u64 = match subject {
-        Subject::Calls => return Vec::new(),
-        Subject::Allocations => |amount| amount.value,
-        _ => |amount| amount.count,
-    };
+    if subject == Subject::Calls {
+        return Vec::new();
+    }
+    let size = |amount| subject.size(amount);
     let mut walker = profile.walk(Direction::BottomUp);
     let (mut rows, mut has_node) = (Vec::new(), walker.down());
     while has_node && rows.len() < MAX_HOTTEST {

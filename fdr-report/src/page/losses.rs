@@ -23,6 +23,14 @@ pub fn to_json(draft: &Draft<'_>, functions: &Functions<'_>) -> Value {
             losses.overwritten_phases,
             "Older cycles and phases that the ring overwrote",
         ),
+        (
+            losses.overwritten_waits,
+            "Older waits and wake-ups that the ring overwrote",
+        ),
+        (
+            losses.dropped_waits,
+            "Waits and wake-ups that could not be kept",
+        ),
         (losses.dropped_samples, "Samples that could not be kept"),
         (
             losses.dropped_phases,

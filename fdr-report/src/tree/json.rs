@@ -6,7 +6,7 @@ use fdr_analysis::tree::{Subject, Walker};
 use serde::Serialize;
 
 use super::Report;
-use super::notes::lost_samples;
+use super::notes::lost_stacks;
 use crate::Diagnostics;
 use crate::input::subject_name;
 use crate::paths::MARKS;
@@ -25,6 +25,12 @@ impl Report<'_> {
                 "inclusive_cpu_ns",
                 "exclusive_cpu_ns",
             ]),
+            Subject::Waits => Some([
+                "total_wait_ns",
+                "wait_ns",
+                "inclusive_wait_ns",
+                "exclusive_wait_ns",
+            ]),
             _ => None,
         };
         out.write_all(b"{")?;
@@ -38,10 +44,15 @@ impl Report<'_> {
             field(out, "includes_off", true)?;
         }
         if self.of != Subject::Calls {
-            let (overwritten, dropped) = lost_samples(self.profile.logs());
+            let (overwritten, dropped) = lost_stacks(self.of, self.profile.logs());
+            let what = if self.of == Subject::Waits {
+                "waits"
+            } else {
+                "samples"
+            };
             field(out, "cut", self.profile.cut().count)?;
-            field(out, "overwritten_samples", overwritten)?;
-            field(out, "dropped_samples", dropped)?;
+            field(out, &format!("overwritten_{what}"), overwritten)?;
+            field(out, &format!("dropped_{what}"), dropped)?;
         }
         out.write_all(b"\"roots\":[")?;
 

@@ -10,13 +10,16 @@ use crate::input::{Cut, has_subject, note_missing_binaries, other_commands};
 use crate::text::{count, counted};
 use crate::{Diagnostics, Result};
 
-/// The samples of all kinds that newer ones replaced, and those that could not be kept.
-pub fn lost_samples(logs: &LogSet) -> (u64, u64) {
-    let losses = logs.logs().iter().map(Log::losses);
+/// The records in the queue of `of` that newer ones replaced, and those that could not be kept.
+pub fn lost_stacks(of: Subject, logs: &LogSet) -> (u64, u64) {
+    let losses = logs.logs().iter().map(Log::losses).map(|lost| match of {
+        Subject::Waits => (lost.overwritten_waits, lost.dropped_waits),
+        _ => (lost.overwritten_samples, lost.dropped_samples),
+    });
     losses.fold((0, 0), |(overwritten, dropped), more| {
         (
-            more.overwritten_samples.saturating_add(overwritten),
-            more.dropped_samples.saturating_add(dropped),
+            more.0.saturating_add(overwritten),
+            more.1.saturating_add(dropped),
         )
     })
 }
@@ -38,6 +41,7 @@ pub fn note_profile(of: Subject, profile: &Profile<'_>, part: &Cut, diagnostics:
     );
     let noun = match of {
         Subject::Allocations => "allocation",
+        Subject::Waits => "wait",
         _ => "sample",
     };
     if total == 0 {
@@ -61,9 +65,14 @@ pub fn note_profile(of: Subject, profile: &Profile<'_>, part: &Cut, diagnostics:
             counted(unsure, noun)
         ));
     }
-    if let (overwritten @ 1.., _) = lost_samples(logs) {
+    if let (overwritten @ 1.., _) = lost_stacks(of, logs) {
+        let newer = if of == Subject::Waits {
+            "waits"
+        } else {
+            "samples"
+        };
         note(format!(
-            "newer samples replaced {} in the ring, so the tree covers only the end of the run",
+            "newer {newer} replaced {} in the ring, so the tree covers only the end of the run",
             counted(overwritten, "stack")
         ));
     }
@@ -78,9 +87,12 @@ pub fn note_all_samples(
     let log = &logs.logs()[0];
     // One frame of each module is enough to learn whose binary is missing.
     let (mut frames, mut classes) = (BTreeMap::new(), BTreeSet::new());
-    for sample in log.samples() {
+    let samples = log.samples().map(|sample| {
         classes.insert(sample.class);
-        for frame in sample.frames.iter() {
+        sample.frames
+    });
+    for stack in samples.chain(log.waits().map(|wait| wait.frames)) {
+        for frame in stack.iter() {
             frames.entry(frame.module()).or_insert((0, frame));
         }
     }
@@ -110,6 +122,9 @@ pub fn note_if_no_lines(profile: &Profile<'_>, diagnostics: &mut Diagnostics) {
 
 fn why_empty(of: Subject, logs: &LogSet, part: &Cut) -> String {
     const LISTED: usize = 10;
+    if of == Subject::Waits && has_subject(logs, of) {
+        return "no wait passes --class and --root; waits have no class".into();
+    }
     let samples = logs.logs().iter().flat_map(Log::samples);
     let classes: BTreeSet<&[u8]> = samples
         .filter(|sample| of.includes(sample.kind))
@@ -119,6 +134,7 @@ fn why_empty(of: Subject, logs: &LogSet, part: &Cut) -> String {
         let (what, source) = match of {
             Subject::Allocations => ("allocations", "`fdr record --alloc` takes them"),
             Subject::Backtraces => ("backtraces", "the program takes them with `backtrace()`"),
+            Subject::Waits => ("waits", "`fdr record --waits` takes them"),
             _ => ("samples", "`fdr record --sample 1000` takes them"),
         };
         if part.narrows_samples() {

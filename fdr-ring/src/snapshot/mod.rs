@@ -13,6 +13,8 @@ mod slow_calls;
 mod stream;
 mod tables;
 mod toggle_history;
+#[cfg(all(test, not(loom)))]
+mod waits_tests;
 mod watermark;
 
 use std::collections::HashSet;

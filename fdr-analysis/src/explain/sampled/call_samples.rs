@@ -183,6 +183,7 @@ impl<'a> SampleIndex<'a> {
             frames: sample.frames,
             log: log as u32,
             is_cut: sample.cut,
+            leaf: None,
         };
         let amount = Amount::of(sample);
         self.threads

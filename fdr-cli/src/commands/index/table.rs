@@ -15,6 +15,7 @@ pub fn write(report: &Report<'_>, by_block: bool, out: &mut impl Write) -> io::R
         Right(if by_block { "offset" } else { "blocks" }),
         Right("records"),
         Right("samples"),
+        Right("waits"),
         Right("bytes"),
         Right("start"),
         Right("span"),
@@ -87,6 +88,8 @@ fn write_summary(report: &Report<'_>, out: &mut impl Write) -> io::Result<()> {
         (totals.user_events, "user event"),
         (totals.samples, "sample"),
         (totals.phases, "phase"),
+        (totals.waits, "wait"),
+        (totals.wakes, "wake-up"),
         (totals.overwritten_events, "overwritten event"),
         (totals.dropped_events, "dropped event"),
         (report.dropped_names, "dropped name"),
@@ -94,6 +97,8 @@ fn write_summary(report: &Report<'_>, out: &mut impl Write) -> io::Result<()> {
         (report.dropped_samples, "dropped sample"),
         (report.overwritten_phases, "overwritten phase"),
         (report.dropped_phases, "dropped phase"),
+        (report.overwritten_waits, "overwritten wait"),
+        (report.dropped_waits, "dropped wait"),
     ];
     parts.extend(
         rare.iter()
@@ -104,7 +109,7 @@ fn write_summary(report: &Report<'_>, out: &mut impl Write) -> io::Result<()> {
     writeln!(out, "\n{}", parts.join(", "))
 }
 
-fn row(thread: &ThreadReport, name: Option<&str>, place: String, totals: &Totals) -> [String; 11] {
+fn row(thread: &ThreadReport, name: Option<&str>, place: String, totals: &Totals) -> [String; 12] {
     let unless_zero = |number| {
         if number == 0 {
             String::new()
@@ -119,6 +124,7 @@ fn row(thread: &ThreadReport, name: Option<&str>, place: String, totals: &Totals
         place,
         count(totals.records),
         unless_zero(totals.samples),
+        unless_zero(totals.waits),
         text::bytes(totals.bytes),
         totals
             .start_ns

@@ -2,15 +2,15 @@
 
 use std::io::{self, Write};
 
-use fdr_analysis::tree::{Amount, Subject};
+use fdr_analysis::tree::Subject;
 use fdr_report::Diagnostics;
 use fdr_report::partial;
 use fdr_report::paths::{indented, marks_in_words};
 use fdr_report::text::{self, Printable};
 use fdr_report::tree::Report;
 
-/// What shares are taken of: its title, its part of an amount, and how that is shown.
-type Measure = (&'static str, fn(Amount) -> u64, fn(u64) -> String);
+/// What shares are taken of: its title, how it is shown, and the title of a column of counts beside it.
+type Measure = (&'static str, fn(u64) -> String, Option<&'static str>);
 
 pub(super) fn write(
     report: &Report<'_>,
@@ -19,10 +19,12 @@ pub(super) fn write(
     out: &mut impl Write,
 ) -> io::Result<()> {
     let total = report.profile.total();
-    let (title, size, show): Measure = match report.of {
-        Subject::Calls => ("time", |amount| amount.count, text::duration),
-        Subject::Allocations => ("bytes", |amount| amount.value, text::bytes),
-        _ => ("samples", |amount| amount.count, text::count),
+    let size = |amount| report.of.size(amount);
+    let (title, show, counts): Measure = match report.of {
+        Subject::Calls => ("time", text::duration, None),
+        Subject::Allocations => ("bytes", text::bytes, Some("allocations")),
+        Subject::Waits => ("time", text::duration, Some("waits")),
+        _ => ("samples", text::count, None),
     };
     let mut walker = report.walk();
     if !report.down(&mut walker, diagnostics) {
@@ -35,6 +37,11 @@ pub(super) fn write(
             show(total.value),
             text::counted(total.count, "allocation")
         ),
+        Subject::Waits => format!(
+            "{} in {}",
+            show(total.value),
+            text::counted(total.count, "wait")
+        ),
         _ if total.value == 0 => text::counted(total.count, "sample"),
         _ => format!(
             "{}, {} of CPU time",
@@ -43,10 +50,10 @@ pub(super) fn write(
         ),
     };
     writeln!(out, "{heading}\n")?;
-    let mut row = |[share, node, allocations, inclusive, exclusive]: [&str; 5], function: &str| {
+    let mut row = |[share, node, count, inclusive, exclusive]: [&str; 5], function: &str| {
         write!(out, "{share:>6}  {node:>9}  ")?;
-        if report.of == Subject::Allocations {
-            write!(out, "{allocations:>13}  ")?;
+        if counts.is_some() {
+            write!(out, "{count:>13}  ")?;
         }
         writeln!(
             out,
@@ -55,7 +62,13 @@ pub(super) fn write(
         )
     };
     row(
-        ["share", title, "allocations", "inclusive", "exclusive"],
+        [
+            "share",
+            title,
+            counts.unwrap_or_default(),
+            "inclusive",
+            "exclusive",
+        ],
         "function",
     )?;
 

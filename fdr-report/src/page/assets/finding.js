@@ -50,7 +50,7 @@ function withoutFindings() {
   const flame = data.flames.find((flame) => flame.hottest.length);
   if (flame) {
     const [name, own] = flame.hottest[0];
-    const share = `${percent(own, flame.size)} of the ${flame.of === "allocations" ? "allocated bytes" : flame.of} are in `;
+    const share = `${percent(own, flame.size)} of the ${{ allocations: "allocated bytes", waits: "waits, by time," }[flame.of] ?? flame.of} are in `;
     return [[share, element("span.name", brief(data.names[name]))], [element("p", "There is no complete call to explain."), hottest(flame)]];
   }
   if (data.phases.pauses.count) return [`The longest pause took ${duration(data.phases.longest_pause_ns)}`, []];

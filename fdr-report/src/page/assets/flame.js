@@ -1,6 +1,6 @@
 // The flame graphs, with the callers on top.
 
-const flameUnit = (flame) => ({ calls: duration, allocations: bytes })[flame.of] ?? ((size) => counted(size, "sample"));
+const flameUnit = (flame) => ({ calls: duration, waits: duration, allocations: bytes })[flame.of] ?? ((size) => counted(size, "sample"));
 
 /** Lays out the nodes, each of which is followed by those under it. */
 function flameBars(flame) {
