@@ -28,6 +28,7 @@ mod statistics;
 mod timed_call;
 pub mod timeline;
 pub mod tree;
+pub mod wakes;
 
 pub use distributions::{Distribution, distributions};
 pub use error::Error;

@@ -72,7 +72,7 @@ pub enum Format {
     Fdr,
     /// Stacks with their sums, of [`Options::of`].
     Stacks(StackFormat),
-    /// Perfetto's protobuf trace: calls, events, samples, phases and gaps.
+    /// Perfetto's protobuf trace: calls, events, samples, waits, phases and gaps.
     Perfetto,
     /// speedscope's JSON: each thread's calls in time order, and its samples.
     Speedscope,
@@ -119,7 +119,7 @@ pub fn write(
     let written = match format {
         Format::Yaml => yaml::write(log, options, out),
         Format::Raw => raw::write(log, options, out),
-        Format::TraceEvent => trace_event::write(log, out),
+        Format::TraceEvent => trace_event::write(log, options, out),
         Format::Perfetto => perfetto::write(log, options, out),
         Format::Speedscope => speedscope::write(log, options, out),
         Format::Jsonl => jsonl::write(log, options, out),

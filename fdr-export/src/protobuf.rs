@@ -1,11 +1,14 @@
 //! Appends protobuf fields to a buffer.
 
 const VARINT: u64 = 0;
+const FIXED64: u64 = 1;
 const DELIMITED: u64 = 2;
 
 /// Chains fields of a message.
 pub(crate) trait Fields {
     fn integer(&mut self, field: u32, value: u64) -> &mut Self;
+
+    fn fixed64(&mut self, field: u32, value: u64) -> &mut Self;
 
     /// A string, or bytes.
     fn bytes(&mut self, field: u32, bytes: impl AsRef<[u8]>) -> &mut Self;
@@ -19,6 +22,12 @@ impl Fields for Vec<u8> {
     fn integer(&mut self, field: u32, value: u64) -> &mut Self {
         varint(self, u64::from(field) << 3 | VARINT);
         varint(self, value);
+        self
+    }
+
+    fn fixed64(&mut self, field: u32, value: u64) -> &mut Self {
+        varint(self, u64::from(field) << 3 | FIXED64);
+        self.extend(value.to_le_bytes());
         self
     }
 

@@ -21,7 +21,7 @@ pub(crate) fn write(
     out: &mut (dyn Write + Send),
 ) -> Result<Vec<Warning>, Error> {
     let timeline = Timeline::with_labels(log)?;
-    let stacks = Stacks::of(log, &options.stacks)?;
+    let stacks = Stacks::of(log, log.samples().map(|it| it.frames), &options.stacks)?;
     let mut text = Vec::new();
     text.text(r#"{"$schema":"https://www.speedscope.app/file-format-schema.json","exporter":"fdr","name":"#)
         .json_string(log.name().rsplit('/').next().unwrap_or_default())
@@ -195,7 +195,7 @@ fn write_samples(
             out.write_all(&profiles.open(thread, what, unit, (0, sum)))?;
             out.write_all(br#""type":"sampled","samples":["#)?;
             for (index, (_, sample)) in samples().enumerate() {
-                let frames = stacks.expand(&sample).into_iter();
+                let frames = stacks.expand(sample.frames, sample.cut).into_iter();
                 let frames = frames.map(|id| first_frame as u64 + u64::from(id));
                 text.clear();
                 text.text(if index == 0 { "[" } else { ",[" });

@@ -21,6 +21,7 @@ fn table_named(name: &str) -> PyResult<tables::Table> {
         "events" => tables::Table::Events,
         "samples" => tables::Table::Samples,
         "phases" => tables::Table::Phases,
+        "waits" => tables::Table::Waits,
         "blocks" => tables::Table::Blocks,
         _ => return Err(PyValueError::new_err(format!("there is no table `{name}`"))),
     })

@@ -204,10 +204,17 @@ impl<'a> Report<'a> {
             }
         });
         let mut threads: Vec<_> = threads.collect();
+        let named = log
+            .side_threads()
+            .into_iter()
+            .filter_map(|(pid, tid, incarnation)| {
+                Some(((pid, tid), log.thread_name(pid, tid, incarnation)?))
+            });
+        let names = BTreeMap::from_iter(named);
         threads.extend(side.into_iter().map(|((pid, tid), totals)| ThreadReport {
             pid,
             tid,
-            name: None,
+            name: names.get(&(pid, tid)).map(|&name| name.to_owned()),
             totals,
             blocks: Vec::new(),
         }));

@@ -27,7 +27,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use fdr_demangle::{is_mangled, is_rust_symbol, original_of_clone};
-use fdr_indexer::{Frame, LogSet, Module};
+use fdr_indexer::{Frame, Frames, LogSet, Module};
 pub use fdr_symbols::Line;
 use fdr_symbols::{Symbol, Symbols};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -254,6 +254,19 @@ impl FrameTable {
     /// What is known of `frame` in the log at `log`, if the table was made for it.
     pub fn get(&self, log: usize, frame: Frame) -> Option<&Resolved> {
         Some(&self.resolved[self.index(log, frame)?])
+    }
+
+    /// The functions of a stack, outermost first, and with those that were inlined unless `no_inline`.
+    pub fn stack(&self, log: usize, frames: Frames<'_>, no_inline: bool) -> Vec<u32> {
+        let mut stack = Vec::with_capacity(frames.iter().len() + 1);
+        for resolved in frames.iter().rev().filter_map(|frame| self.get(log, frame)) {
+            if no_inline {
+                stack.push(resolved.symbol);
+            } else {
+                stack.extend(resolved.sources.iter().rev().map(|source| source.function));
+            }
+        }
+        stack
     }
 
     /// Where `frame` stands in [`Self::resolved`].

@@ -172,3 +172,46 @@ fn overlapping_snapshots_count_each_wait_once_and_in_its_last_form() {
     assert_eq!(sum(&[&first, &third]), [4, 411]);
     assert_eq!(sum(&[&third, &first, &second]), [4, 411]);
 }
+
+#[test]
+fn a_timeline_has_a_flow_from_the_waker_and_keeps_an_open_call_around_its_wait() {
+    let mut log = contended();
+    log.calls(5, &[(50, 1)]);
+    log.wait("handle", waited(5, 60..950, "read", 0));
+    let trace = fdr_on(&log.finish(), "convert -f trace_event").json();
+    let elements = |category: &str, fields: &[&str]| {
+        let all = items(&trace["traceEvents"]).iter();
+        let chosen =
+            all.filter(|it| it["cat"] == category || it["ph"] == category && it["tid"] == 5);
+        json!(Vec::from_iter(chosen.map(|it| Vec::from_iter(
+            fields.iter().map(|field| it.pointer(field))
+        ))))
+    };
+    assert_eq!(
+        elements(
+            "wait",
+            &[
+                "/name",
+                "/tid",
+                "/ts",
+                "/dur",
+                "/args/target",
+                "/args/stack/0"
+            ]
+        ),
+        json!([
+            ["fdatasync", 3, 0.25, 0.5, "/data/12.log", "compact"],
+            ["pthread_mutex_lock", 2, 0.15, 0.7, null, "lookup"],
+            ["nanosleep [unfinished]", 4, 0.82, 0.13, null, "tick"],
+            ["read", 5, 0.01, 0.89, null, "handle"],
+        ])
+    );
+    assert_eq!(
+        elements(
+            "wake",
+            &["/tid", "/ts", "/bind_id", "/flow_out", "/flow_in"]
+        ),
+        json!([[3, 0.8, "0x2", true, null], [2, 0.85, "0x2", null, true]])
+    );
+    assert_eq!(elements("E", &["/ts"]), json!([[0.9]]));
+}

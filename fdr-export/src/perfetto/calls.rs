@@ -41,6 +41,7 @@ impl<'a> Calls<'a> {
 
 impl TimelineSink for Calls<'_> {
     const DRAWS_GAPS: bool = true;
+    const DRAWS_WAITS: bool = true;
 
     fn begin_thread(&mut self, thread: ThreadKey, _: bool) {
         (self.track, self.gaps) = (self.tracks.of_thread(thread), None);

@@ -5,11 +5,13 @@
 
 mod calls;
 mod compact;
+mod names;
 mod packet;
 mod phases;
 mod samples;
 mod thread_states;
 mod tracks;
+mod waits;
 
 use std::io::Write;
 
@@ -18,7 +20,9 @@ use fdr_indexer::{Log, Thread, Warning, WarningKind};
 use crate::timeline::{Stacks, Timeline};
 use crate::{Error, Options, too_large};
 use calls::Calls;
+use names::Names;
 use tracks::Tracks;
+use waits::Waits;
 
 /// Calls, events and samples. The engine in the browser has 4 GB.
 const VIEWER_LIMIT: u64 = 5_000_000;
@@ -33,7 +37,8 @@ pub(crate) fn write(
     out: &mut (dyn Write + Send),
 ) -> Result<Vec<Warning>, Error> {
     let timeline = Timeline::with_labels(log)?;
-    let stacks = Stacks::of(log, &options.stacks)?;
+    let stacks = (log.samples().map(|it| it.frames)).chain(crate::timeline::waits::stacks(log));
+    let stacks = Stacks::of(log, stacks, &options.stacks)?;
     let tracks = Tracks::of(log);
 
     let mut opening = Vec::new();
@@ -46,12 +51,22 @@ pub(crate) fn write(
     let log_bytes: usize = log.threads().iter().map(Thread::size).sum();
     compact::compact(&mut opening, log_bytes / 16);
     out.write_all(&opening)?;
+    let mut names = Names::of(&stacks, &timeline);
+    let mut waits = Waits {
+        log,
+        timeline: &timeline,
+        tracks: &tracks,
+        stacks: &stacks,
+        names: &mut names,
+    };
+    let marks = waits.write_ends(out)?;
     timeline.write(out, || Calls::new(&tracks))?;
+    let waits = marks + waits.write_starts(out)?;
     let phases = phases::write(log, &timeline, &tracks, out)?;
     let states = thread_states::write(log, &timeline, &tracks, out)?;
-    let samples = samples::write(&stacks, &timeline, &tracks, out)?;
+    let samples = samples::write(&stacks, names, &timeline, &tracks, out)?;
 
-    let count = timeline.calls() + timeline.events() + samples + phases + states;
+    let count = timeline.calls() + timeline.events() + samples + waits + phases + states;
     let mut warnings = Vec::from_iter(timeline.shift_warning());
     warnings.extend(timeline.label_warning());
     warnings.extend(too_large("Perfetto", "slices", count, VIEWER_LIMIT));

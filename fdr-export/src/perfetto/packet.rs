@@ -20,6 +20,8 @@ const TYPE: u32 = 9;
 const NAME_ID: u32 = 10;
 const TRACK: u32 = 11;
 const NAME: u32 = 23;
+const FLOW_IDS: u32 = 47;
+const TERMINATING_FLOW_IDS: u32 = 48;
 
 /// `TrackEvent.Type`.
 #[derive(Clone, Copy)]
@@ -194,6 +196,24 @@ impl Event<'_> {
         self.fields.message(ANNOTATIONS, |pair| {
             pair.bytes(10, name).integer(3, value);
         });
+        self
+    }
+
+    /// A text whose name is not interned.
+    pub(super) fn named_text(&mut self, name: &str, text: &str) -> &mut Self {
+        self.fields.message(ANNOTATIONS, |pair| {
+            pair.bytes(10, name).bytes(6, text);
+        });
+        self
+    }
+
+    pub(super) fn begin_flow(&mut self, id: u64) -> &mut Self {
+        self.fields.fixed64(FLOW_IDS, id);
+        self
+    }
+
+    pub(super) fn end_flow(&mut self, id: u64) -> &mut Self {
+        self.fields.fixed64(TERMINATING_FLOW_IDS, id);
         self
     }
 

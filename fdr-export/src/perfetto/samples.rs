@@ -9,6 +9,7 @@ use fdr_indexer::{Frame, Frames, Sample, SampleKind};
 use rustc_hash::FxHashMap;
 
 use super::compact::compact;
+use super::names::{MAPPING, Names};
 use super::packet::{Edge, Key, Table, event, intern, intern_text, timed};
 use super::tracks::{Lane, Tracks, system_ids};
 use crate::protobuf::Fields;
@@ -16,8 +17,6 @@ use crate::timeline::{Stacks, Timeline};
 
 /// A field of `TracePacket`.
 const PERF_SAMPLE: u32 = 66;
-/// All frames share one mapping, since their names are already known.
-const MAPPING: u64 = 1;
 /// What a sample takes in a log without its stack, at least.
 const SAMPLE_BYTES: usize = 64;
 /// Bounds the memory of the interned stacks. One that was forgotten is interned again.
@@ -26,14 +25,14 @@ const MAX_CACHED_STACKS: usize = 400_000;
 /// Returns the number of samples.
 pub(super) fn write(
     stacks: &Stacks<'_>,
+    names: Names,
     timeline: &Timeline<'_>,
     tracks: &Tracks,
     out: &mut dyn Write,
 ) -> io::Result<u64> {
     let mut writer = Writer {
         stacks,
-        names: stacks.names().map(|name| (name, 0)).collect(),
-        labels: timeline.labels().len() as u64,
+        names,
         callstacks: FxHashMap::default(),
         last_callstack: 0,
         out: Vec::new(),
@@ -64,10 +63,7 @@ pub(super) fn write(
 
 struct Writer<'a> {
     stacks: &'a Stacks<'a>,
-    /// Each function's name, and a bit for each [`Table`] that has it already.
-    names: Vec<(String, u32)>,
-    /// How many event names the calls have taken.
-    labels: u64,
+    names: Names,
     callstacks: FxHashMap<(Frames<'a>, bool), u64>,
     last_callstack: u64,
     out: Vec<u8>,
@@ -84,8 +80,10 @@ impl<'a> Writer<'a> {
     }
 
     fn sample(&mut self, sample: &Sample<'a>, lane: u64, time: u64) {
-        let stack = self.stacks.expand(sample);
-        let name = self.id_in(Table::EventNames, stack[stack.len() - 1]);
+        let stack = self.stacks.expand(sample.frames, sample.cut);
+        let name = self
+            .names
+            .id_in(Table::EventNames, stack[stack.len() - 1], &mut self.out);
         let mut listed = Vec::new();
         if sample.kind == SampleKind::Cpu {
             let callstack = self.callstack(sample, &stack);
@@ -96,7 +94,10 @@ impl<'a> Writer<'a> {
             });
         } else {
             let innermost_first = stack.iter().rev();
-            listed.extend(innermost_first.map(|&function| self.id_in(Table::Strings, function)));
+            listed.extend(
+                innermost_first
+                    .map(|&function| self.names.id_in(Table::Strings, function, &mut self.out)),
+            );
         }
         event(&mut self.out, lane, Edge::Instant, time, |mark| {
             mark.interned_name(name).number(Key::Weight, sample.weight);
@@ -114,28 +115,6 @@ impl<'a> Writer<'a> {
         });
     }
 
-    /// The id of a function in `table`, where it is added on first use.
-    fn id_in(&mut self, table: Table, function: u32) -> u64 {
-        let (name, tables) = &mut self.names[function as usize];
-        let id = match table {
-            Table::EventNames => self.labels + u64::from(function) + 1,
-            _ => u64::from(function) + 1,
-        };
-        let bit = 1 << table as u32;
-        if *tables & bit == 0 {
-            *tables |= bit;
-            if let Table::Frames = table {
-                intern_text(&mut self.out, Table::FunctionNames, id, name);
-                intern(&mut self.out, table, id, |frame| {
-                    frame.integer(2, id).integer(3, MAPPING).integer(4, id);
-                });
-            } else {
-                intern_text(&mut self.out, table, id, name);
-            }
-        }
-        id
-    }
-
     fn callstack(&mut self, sample: &Sample<'a>, stack: &[u32]) -> u64 {
         if let Some(&id) = self.callstacks.get(&(sample.frames, sample.cut)) {
             return id;
@@ -151,7 +130,7 @@ impl<'a> Writer<'a> {
         }
         let frames = stack
             .iter()
-            .map(|&function| self.id_in(Table::Frames, function));
+            .map(|&function| self.names.id_in(Table::Frames, function, &mut self.out));
         let frames: Vec<_> = frames.collect();
         self.last_callstack += 1;
         let id = self.last_callstack;

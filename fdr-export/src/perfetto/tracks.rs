@@ -30,6 +30,8 @@ pub(super) enum Lane {
     Allocations,
     PageFaults,
     States,
+    /// Only where calls are shifted, so that waits would not nest in them.
+    Waits,
     /// Cycles that overlap need separate lanes.
     Phases(u32),
 }
@@ -44,6 +46,7 @@ impl Lane {
             Self::Allocations => (4, "allocations"),
             Self::PageFaults => (4, "page faults"),
             Self::States => (5, "thread state"),
+            Self::Waits => (8, "waits"),
             Self::Phases(index) => (16 + u64::from(index), "phases"),
         }
     }

@@ -1,8 +1,8 @@
 //! A log as tables, for Parquet files and for Python's Arrow streams.
 //!
 //! [`stream()`] gives a [`Table`] as Arrow record batches. Times are nanoseconds from the log's start.
-//! Every number is a signed 64-bit integer, since Spark has no unsigned ones: an argument keeps its
-//! bits, and any other number saturates.
+//! Every number is a signed 64-bit integer, since Spark has no unsigned ones: an argument or an object's
+//! key keeps its bits, and any other number saturates.
 
 mod arrow;
 mod blocks;
@@ -14,6 +14,7 @@ mod phases;
 mod rows;
 mod samples;
 mod stream;
+mod waits;
 
 use arrow_schema::Schema;
 use fdr_analysis::frames::Lookup;
@@ -39,6 +40,8 @@ pub enum Table {
     Phases,
     /// A block of the file, whatever has been cut from the log.
     Blocks,
+    /// A long wait in the C library, with the thread that ended it.
+    Waits,
 }
 
 impl Table {
@@ -54,6 +57,7 @@ impl Table {
             Self::Samples => samples::FIELDS,
             Self::Phases => phases::FIELDS,
             Self::Blocks => blocks::FIELDS,
+            Self::Waits => waits::FIELDS,
         }
     }
 
@@ -65,6 +69,7 @@ impl Table {
             Self::Samples => samples::jobs(log, selection),
             Self::Phases => phases::jobs(log, selection),
             Self::Blocks => blocks::jobs(log, selection),
+            Self::Waits => waits::jobs(log, selection),
         }
     }
 }
@@ -83,11 +88,11 @@ pub struct Selection {
     pub log_number: u32,
     /// The order of events.
     pub order: EventOrder,
-    /// Where to look for the inlined frames of samples.
+    /// Where to look for the inlined frames of samples and waits.
     pub lookup: Lookup,
     /// Only the samples of these classes, if any are given.
     pub classes: Vec<String>,
-    /// Leaves inlined frames out of samples.
+    /// Leaves inlined frames out of samples and waits.
     pub no_inline: bool,
 }
 

@@ -44,21 +44,8 @@ pub(super) fn jobs<'a>(log: &'a Log, selection: &'a Selection) -> Jobs<'a> {
         chunks(samples, SAMPLES_IN_JOB).map(move |samples| -> Job<'a> {
             let frames = Arc::clone(&frames);
             Box::new(move |rows| {
-                let mut stack = Vec::new();
                 for sample in &samples {
-                    stack.clear();
-                    for found in sample
-                        .frames
-                        .iter()
-                        .filter_map(|frame| frames.get(0, frame))
-                    {
-                        if selection.no_inline {
-                            stack.push(found.symbol);
-                        } else {
-                            stack.extend(found.sources.iter().map(|source| source.function));
-                        }
-                    }
-                    stack.reverse();
+                    let stack = frames.stack(0, sample.frames, selection.no_inline);
                     add(log, sample, &stack, &frames, rows);
                 }
                 Ok(())

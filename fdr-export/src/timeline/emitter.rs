@@ -1,6 +1,6 @@
 //! Gives one part's edges, events and gaps to a sink.
 
-use fdr_indexer::{Call, CallVisitor, Entry, EntryOrigin, Event, EventKind, Thread};
+use fdr_indexer::{Call, CallStatus, CallVisitor, Entry, EntryOrigin, Event, EventKind, Thread};
 
 use super::{Cursor, Timeline, TimelineSink, key_of};
 use crate::ordered::Output;
@@ -14,6 +14,8 @@ pub(super) struct Emitter<'a, 'q, 'w, S> {
     cursor: Cursor,
     /// Whether any clock in the log steps back. If none does, the cursor can stay where it is.
     has_shifts: bool,
+    /// Unfinished calls last at least until this time.
+    open_until: u64,
     /// The last tick before a gap whose end has not been seen yet.
     open_gap: Option<u64>,
     /// The last record was a block's list of open calls. A gap that the list reports lies further back.
@@ -34,6 +36,7 @@ impl<'a, 'q, 'w, S: TimelineSink> Emitter<'a, 'q, 'w, S> {
             inherited,
             cursor: inherited,
             has_shifts: timeline.prepass.longest_shift > 0,
+            open_until: 0,
             open_gap: None,
             is_in_list: false,
         }
@@ -84,6 +87,10 @@ impl<'l, S: TimelineSink> CallVisitor<'l> for Emitter<'_, '_, '_, S> {
     fn begin_thread(&mut self, thread: &'l Thread) -> u32 {
         self.end_gap(None);
         self.cursor = std::mem::take(&mut self.inherited);
+        if S::DRAWS_WAITS && self.timeline.nests_waits() {
+            let tick = self.timeline.last_wait_ticks.get(&key_of(thread));
+            self.open_until = tick.map_or(0, |&tick| self.timeline.time(tick));
+        }
         let is_continued = self.cursor.last_tick.is_some();
         self.sink.begin_thread(key_of(thread), is_continued);
         0
@@ -110,7 +117,10 @@ impl<'l, S: TimelineSink> CallVisitor<'l> for Emitter<'_, '_, '_, S> {
     #[inline(always)]
     fn leave(&mut self, call: &Call<'l>, label: u32, _: &mut u32) {
         self.see(call.end_tick);
-        let time = self.edge_time(call.end_tick);
+        let mut time = self.edge_time(call.end_tick);
+        if S::DRAWS_WAITS && call.status == CallStatus::Unfinished {
+            time = time.max(self.open_until);
+        }
         self.sink.close(label, time, call, &mut self.output.buffer);
     }
 

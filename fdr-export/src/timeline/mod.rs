@@ -11,11 +11,14 @@ pub(crate) mod phases;
 mod prepass;
 mod stacks;
 mod step_back;
+pub(crate) mod waits;
 
 use std::io::Write;
 
 pub(crate) use fdr_analysis::tree::ThreadKey;
+use fdr_format::Extension;
 use fdr_indexer::{Call, CallStatus, Clock, Entry, Log, Thread, Warning, WarningKind};
+use rustc_hash::FxHashMap;
 
 use crate::Error;
 use crate::ordered;
@@ -30,12 +33,27 @@ pub(crate) fn key_of(thread: &Thread) -> ThreadKey {
     (thread.pid(), thread.tid(), thread.incarnation())
 }
 
+fn last_wait_ticks(log: &Log) -> FxHashMap<ThreadKey, u64> {
+    let mut ticks = FxHashMap::<_, u64>::default();
+    let records =
+        (log.side_records()).filter(|it| matches!(it, Extension::Wait(_) | Extension::Wake(_)));
+    for interval in records.filter_map(|record| record.thread_interval()) {
+        let last = ticks
+            .entry((interval.pid, interval.tid, interval.incarnation))
+            .or_default();
+        *last = interval.last_tick.max(*last);
+    }
+    ticks
+}
+
 /// Writes calls in some format, one part after another. Times are nanoseconds.
 pub(crate) trait TimelineSink {
     /// Whether a call's `label` is an index into [`Timeline::labels`]. If not, it is the function's id.
     const USES_LABELS: bool = true;
     /// Whether [`Self::gap`] is called.
     const DRAWS_GAPS: bool = false;
+    /// Whether the format draws waits. An unfinished call then lasts until its thread's last wait or wake-up.
+    const DRAWS_WAITS: bool = false;
 
     /// The edges that follow are those of `thread`. If `is_continued`, an earlier part had some too.
     /// Only a prepass can tell that.
@@ -86,6 +104,8 @@ pub(crate) struct Timeline<'a> {
     max_time: u64,
     part_bytes: usize,
     prepass: Prepass,
+    /// The end of each thread's last wait or wake-up.
+    last_wait_ticks: FxHashMap<ThreadKey, u64>,
 }
 
 impl<'a> Timeline<'a> {
@@ -106,10 +126,11 @@ impl<'a> Timeline<'a> {
             max_time: i64::MAX as u64,
             part_bytes: PART_BYTES,
             prepass,
+            last_wait_ticks: last_wait_ticks(log),
         })
     }
 
-    /// For a sink that uses no labels. Time 0 is the earliest start of a call.
+    /// For a sink that uses no labels. Time 0 is the earliest start of a call or a wait.
     ///
     /// Unless a clock steps back, there is no prepass: the parts then have `part_bytes`, and the counts are 0.
     pub(crate) fn without_labels(log: &'a Log, part_bytes: usize) -> Result<Self, Error> {
@@ -121,10 +142,11 @@ impl<'a> Timeline<'a> {
         Ok(Self {
             log,
             clock: *log.clock(),
-            origin: log.earliest_tick(),
+            origin: (log.waits().map(|wait| wait.start_tick)).fold(log.earliest_tick(), u64::min),
             max_time: u64::MAX,
             part_bytes,
             prepass,
+            last_wait_ticks: last_wait_ticks(log),
         })
     }
 

@@ -1,8 +1,8 @@
-//! Samples' stacks as lists of numbered names.
+//! The stacks of samples, waits and wake-ups as lists of numbered names.
 
 use fdr_analysis::frames::FrameTable;
 use fdr_analysis::tree::{CUT, Options};
-use fdr_indexer::{Log, Sample};
+use fdr_indexer::{Frames, Log, Sample};
 
 use crate::Error;
 
@@ -13,9 +13,17 @@ pub(crate) struct Stacks<'a> {
 }
 
 impl<'a> Stacks<'a> {
-    pub(crate) fn of(log: &'a Log, options: &'a Options) -> Result<Self, Error> {
-        let mut table = match log.samples().next() {
-            Some(_) => FrameTable::of_samples(&log.clone().into(), &options.lookup)?,
+    /// Looks up the addresses of `stacks`, which are `log`'s.
+    pub(crate) fn of(
+        log: &'a Log,
+        stacks: impl Iterator<Item = Frames<'a>>,
+        options: &'a Options,
+    ) -> Result<Self, Error> {
+        let mut frames = stacks
+            .flat_map(|stack| stack.iter().map(|frame| (0, frame)))
+            .peekable();
+        let mut table = match frames.peek() {
+            Some(_) => FrameTable::of(&log.clone().into(), frames, &options.lookup)?,
             None => FrameTable::default(),
         };
         table.set_demangle(!options.mangled);
@@ -41,21 +49,20 @@ impl<'a> Stacks<'a> {
         names.chain([CUT.to_string()])
     }
 
-    /// A sample's functions, outermost first. There is at least one.
-    pub(crate) fn expand(&self, sample: &Sample<'_>) -> Vec<u32> {
-        let mut stack = Vec::with_capacity(sample.frames.iter().len() + 1);
-        let frames = sample.frames.iter();
-        for resolved in frames.filter_map(|frame| self.table.get(0, frame)) {
-            if self.options.no_inline {
-                stack.push(resolved.symbol);
-            } else {
-                stack.extend(resolved.sources.iter().map(|source| source.function));
-            }
+    /// A stack's functions, outermost first. There is at least one.
+    pub(crate) fn expand(&self, frames: Frames<'_>, is_cut: bool) -> Vec<u32> {
+        let mut stack = self.table.stack(0, frames, self.options.no_inline);
+        if is_cut || stack.is_empty() {
+            stack.insert(0, self.table.functions().len() as u32);
         }
-        if sample.cut || stack.is_empty() {
-            stack.push(self.table.functions().len() as u32);
-        }
-        stack.reverse();
         stack
+    }
+
+    /// The file and line of the innermost frame, if DWARF has them.
+    pub(crate) fn place(&self, frames: Frames<'_>) -> Option<String> {
+        let line = self.table.get(0, frames.get(0)?)?.sources[0]
+            .line
+            .as_ref()?;
+        Some(format!("{}:{}", line.file, line.number))
     }
 }

@@ -69,6 +69,7 @@ impl<'a> Calls<'a> {
 
 impl TimelineSink for Calls<'_> {
     const USES_LABELS: bool = false;
+    const DRAWS_WAITS: bool = true;
 
     fn begin_thread(&mut self, (pid, tid, _): ThreadKey, _: bool) {
         self.thread = (pid, tid);

@@ -1,7 +1,7 @@
 //! The Trace Event JSON that Perfetto and Chrome read.
 //!
 //! Each call is a `B` and an `E` event, and they always balance. Times are microseconds with three
-//! decimals, from the earliest start of any call: viewers drop negative times, and a double cannot
+//! decimals, from the earliest start of any call or wait: viewers drop negative times, and a double cannot
 //! hold the nanoseconds of a time of day.
 //!
 //! Viewers sort a thread's events by time before they pair them, so its times must never fall.
@@ -10,15 +10,17 @@ mod calls;
 mod element;
 mod phases;
 mod thread_states;
+mod waits;
 
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::sync::atomic::AtomicU64;
 
 use fdr_indexer::{Log, Warning};
 
 use crate::text::Text;
-use crate::timeline::Timeline;
-use crate::{Error, too_large};
+use crate::timeline::{Timeline, key_of};
+use crate::{Error, Options, too_large};
 use calls::Calls;
 use element::{WithoutFirstComma, element_start, microseconds};
 
@@ -27,13 +29,18 @@ const PART_BYTES: usize = 48 << 10;
 /// Calls and events, at about 150 bytes each. Perfetto takes more from its own format.
 const VIEWER_LIMIT: u64 = 3_000_000;
 
-pub(crate) fn write(log: &Log, out: &mut (dyn Write + Send)) -> Result<Vec<Warning>, Error> {
-    write_for(VIEWER_LIMIT, log, out)
+pub(crate) fn write(
+    log: &Log,
+    options: &Options,
+    out: &mut (dyn Write + Send),
+) -> Result<Vec<Warning>, Error> {
+    write_for(VIEWER_LIMIT, log, options, out)
 }
 
 fn write_for(
     viewer_limit: u64,
     log: &Log,
+    options: &Options,
     out: &mut (dyn Write + Send),
 ) -> Result<Vec<Warning>, Error> {
     let timeline = Timeline::without_labels(log, PART_BYTES)?;
@@ -45,22 +52,24 @@ fn write_for(
     elements.write_all(&thread_names(log))?;
     let count = AtomicU64::new(0);
     timeline.write(&mut elements, || Calls::new(log.symbols(), &count))?;
+    let waits = waits::write(log, &timeline, &options.stacks, &mut elements)?;
     let phases = phases::write(log, &timeline, &mut elements)?;
     let states = thread_states::write(log, &timeline, &mut elements)?;
     out.write_all(b"\n]}\n")?;
     let samples = (log.samples().count() as u64, "samples");
     let mut warnings = crate::events::left_out("Trace Event JSON", &[samples]);
     warnings.extend(timeline.shift_warning());
-    let count = count.into_inner() + phases + states;
+    let count = count.into_inner() + waits + phases + states;
     warnings.extend(too_large("a viewer of JSON", "slices", count, viewer_limit));
     Ok(warnings)
 }
 
 fn thread_names(log: &Log) -> Vec<u8> {
     let mut out = Vec::new();
-    for thread in log.threads() {
-        if let Some(name) = thread.name() {
-            element_start("thread_name", "M", (thread.pid(), thread.tid()), &mut out);
+    let threads = log.threads().iter().map(key_of).chain(log.side_threads());
+    for (pid, tid, incarnation) in BTreeSet::from_iter(threads) {
+        if let Some(name) = log.thread_name(pid, tid, incarnation) {
+            element_start("thread_name", "M", (pid, tid), &mut out);
             out.text("0,\"args\":{\"name\":")
                 .json_string(name)
                 .text("}}");
@@ -84,7 +93,7 @@ mod tests {
         let log = Log::open(path).unwrap();
         let written_for = |limit| {
             let mut out = Vec::new();
-            let mut warnings = write_for(limit, &log, &mut out).unwrap();
+            let mut warnings = write_for(limit, &log, &Options::default(), &mut out).unwrap();
             warnings.retain(|warning| warning.kind == WarningKind::TooLarge);
             (String::from_utf8(out).unwrap(), warnings.pop())
         };

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 __all__ = ["FdrDataSource"]
 
-_TABLES = ("calls", "events", "samples", "phases", "blocks", "warnings")
+_TABLES = ("calls", "events", "samples", "waits", "phases", "blocks", "warnings")
 _MODES = ("permissive", "dropmalformed", "failfast")
 
 

@@ -12,7 +12,7 @@ mod subject;
 
 pub use archive::Files;
 pub use contents::empty_note;
-pub(crate) use contents::{has_calls, has_only_side_records, other_commands};
+pub(crate) use contents::{has_only_side_records, other_commands};
 pub use cut::Cut;
 pub use lookup::find_function;
 pub(crate) use lookup::find_target;

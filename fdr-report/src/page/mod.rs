@@ -10,6 +10,7 @@ mod flames;
 mod functions;
 mod losses;
 mod paragraphs;
+mod path_threads;
 mod phases;
 mod snapshot;
 mod timelines;

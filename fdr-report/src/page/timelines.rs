@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use fdr_analysis::critical_path::Segment;
 use fdr_analysis::phases::Phases;
 use fdr_analysis::timeline::{MAX_LEVELS, call_nearest, timeline};
 use fdr_analysis::{Explanation, TimedCall};
@@ -9,6 +10,7 @@ use fdr_indexer::EventKind;
 use serde_json::{Value, json};
 
 use super::draft::Draft;
+use super::path_threads;
 use crate::Result;
 use crate::call_list::ListedCall;
 use crate::text::{Printable, count, counted, duration};
@@ -29,8 +31,8 @@ pub fn pair(draft: &mut Draft<'_>, found: &Explanation, phases: &Phases<'_>) -> 
     let typical = draft.attempt("typical call", typical)?.flatten();
     let typical = typical.filter(|call| call.id != slow.id);
     Ok(json!({
-        "slow": to_json(draft, "slow", slow, phases)?,
-        "typical": typical.map(|call| to_json(draft, "typical", &call, phases)).transpose()?,
+        "slow": to_json(draft, "slow", slow, &found.critical_path.segments, phases)?,
+        "typical": typical.map(|call| to_json(draft, "typical", &call, &[], phases)).transpose()?,
     }))
 }
 
@@ -38,6 +40,7 @@ fn to_json(
     draft: &mut Draft<'_>,
     which: &str,
     call: &TimedCall,
+    segments: &[Segment],
     phases: &Phases<'_>,
 ) -> Result<Value> {
     let logs = draft.logs;
@@ -111,6 +114,7 @@ fn to_json(
         pauses.sort_by_key(|(_, phase)| Reverse(phase.elapsed_ticks()));
         pauses.truncate(MAX_PAUSES);
     }
+    let (threads, path) = path_threads::to_json(draft, call, segments, &mut left_out);
     let left_out = (!left_out.is_empty()).then(|| {
         let name = logs.symbols().name(call.function);
         format!(
@@ -140,6 +144,8 @@ fn to_json(
         "spans": spans,
         "events": events,
         "pauses": pauses,
+        "threads": threads,
+        "path": path,
         "left_out": left_out,
     }))
 }

@@ -23,6 +23,8 @@ pub enum Table {
     Samples,
     /// A row for each cycle and phase
     Phases,
+    /// A row for each long wait, with the thread that ended it
+    Waits,
     /// A row for each block of the file
     Blocks,
 }
@@ -32,8 +34,10 @@ impl Convert {
         let subject = &self.subject;
         let message = if subject.of.is_some() || self.per_thread || self.max_depth.is_some() {
             "--of, --per-thread and --max-depth are not for -f parquet; --table chooses its rows"
-        } else if table != Table::Samples && (subject.no_inline || !subject.classes.is_empty()) {
-            "--class and --no-inline are for --table samples"
+        } else if table != Table::Samples
+            && (subject.no_inline && table != Table::Waits || !subject.classes.is_empty())
+        {
+            "--class and --no-inline are for --table samples, and --no-inline for --table waits too"
         } else {
             return Ok(());
         };
@@ -48,6 +52,7 @@ impl Convert {
             Table::Events => (tables::Table::Events, Reads::Calls),
             Table::Samples => (tables::Table::Samples, Reads::SideRecords),
             Table::Phases => (tables::Table::Phases, Reads::SideRecords),
+            Table::Waits => (tables::Table::Waits, Reads::SideRecords),
             Table::Blocks => (tables::Table::Blocks, Reads::SideRecords),
         };
         let input = self.calls.input();

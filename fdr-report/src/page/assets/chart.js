@@ -13,9 +13,9 @@ function hue(name) {
 /**
  * `bars` are `{row, start, size, label, detail, style}`, and the first spans the others.
  * The colour comes from the label, or from `name` if there is one.
- * With `hasAxis`, they are in nanoseconds.
+ * With `hasAxis`, they are in nanoseconds. `arrows` are `{at, from, to}`, between two rows.
  */
-function chart(title, bars, { hasAxis = false } = {}) {
+function chart(title, bars, { hasAxis = false, arrows = [] } = {}) {
   const rows = [];
   for (const bar of bars) (rows[bar.row] ??= []).push(bar);
   for (const row of rows) row?.sort((a, b) => a.start - b.start);
@@ -41,6 +41,7 @@ function chart(title, bars, { hasAxis = false } = {}) {
       if (bar.style) node.className += ` ${bar.style}`;
       else node.style.setProperty("--hue", hue(bar.name ?? bar.label));
       node.classList.toggle("striped", Boolean(bar.isStriped));
+      node.classList.toggle("path", Boolean(bar.isPath));
       node.classList.toggle("chosen", bar === chosen);
       node.classList.toggle("unmatched", !matches(bar));
       Object.assign(node.style, { left: `${left}%`, width: `${width}%`, top: `${bar.row * ROW_HEIGHT}px` });
@@ -48,7 +49,13 @@ function chart(title, bars, { hasAxis = false } = {}) {
       bar.node = node;
       return node;
     });
-    fill(area, nodes);
+    const lines = arrows.filter(({ at }) => overlaps({ start: at, size: 0 }, view)).map(({ at, from, to }) => {
+      const node = element(to < from ? "div.arrow.up" : "div.arrow.down");
+      const [top, height] = [Math.min(from, to) + 0.5, Math.abs(to - from)].map((rows) => `${rows * ROW_HEIGHT}px`);
+      Object.assign(node.style, { left: `clamp(4px, ${place(at)}%, 100% - 5px)`, top, height });
+      return node;
+    });
+    fill(area, nodes, lines);
     if (axis) fill(axis, [0, 1, 2, 3].map((part) => element("span", tickLabel(view, part / 4))));
   }
 
