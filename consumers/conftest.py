@@ -10,6 +10,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+import waits
 
 CHECKOUT = Path(__file__).resolve().parent.parent
 CASES = CHECKOUT / "testdata/cases"
@@ -64,6 +65,14 @@ def everything(fdr, tmp_path_factory):
     )
     fdr("record", "--sample", "1000", "--alloc=all", "-o", "run.fdr", "--", "./program", cwd=folder)
     return folder / "run.fdr"
+
+
+@pytest.fixture(scope="session")
+def contended(tmp_path_factory):
+    """The log of `waits.contended`."""
+    path = tmp_path_factory.mktemp("waits") / "contended.fdr"
+    path.write_bytes(waits.contended())
+    return path
 
 
 @pytest.fixture(scope="session")

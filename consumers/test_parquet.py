@@ -7,6 +7,7 @@ import struct
 import duckdb
 import polars
 import pytest
+import waits
 
 ACCOUNT = """
     select function, count(duration_ns), min(duration_ns), max(duration_ns), count(*) - count(duration_ns),
@@ -55,6 +56,12 @@ def test_calls_agree_with_account(fdr, case, convert, name):
     ask = convert(case(name))
     assert_same_as_account(ask, fdr.json("account", case(name)))
     assert_ids_are_sound(ask)
+
+
+def test_waits_have_their_wakers(contended, convert):
+    query = f"select {waits.COLUMNS} from rows"
+    assert convert(contended, "--table", "waits")(query) == waits.ROWS
+    assert convert(contended, "--table", "waits", "--thread", "10", "--to", "2ms")(query) == waits.ROWS[1:2]
 
 
 def test_arguments_keep_their_bits(convert, tmp_path):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 import timelines
+import waits
 from conftest import CHECKOUT
 from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace
 from timelines import accounted, assert_same_calls, block, enter, leave, write_log
@@ -106,6 +107,36 @@ def test_the_states_of_threads_agree_with_slowest(fdr, perfetto, tmp_path, form)
         for state in ["running", "blocked", "preempted"]:
             total = sum(time for name, time in drawn.items() if name.startswith(state))
             assert total == pytest.approx(call["off_cpu"][f"{state}_ns"], abs=100)
+
+
+@pytest.mark.parametrize("form", ["perfetto", "trace_event"])
+@pytest.mark.parametrize("steps_back", [False, True])
+def test_waits_are_slices_and_wake_ups_are_flows(fdr, perfetto, tmp_path, form, steps_back):
+    log, trace = tmp_path / "waits.fdr", tmp_path / f"waits-{steps_back}.{form}"
+    log.write_bytes(waits.contended(steps_back=steps_back))
+    fdr("convert", log, "-f", form, "-o", trace)
+    perfetto.load(trace)
+    prefix = "debug" if form == "perfetto" else "args"
+    kind, target, caller = (
+        f"extract_arg(s.arg_set_id, '{prefix}.{key}')" for key in ["wait", "target", "stack[0]"]
+    )
+    drawn = f"from slice s left join slice p on s.parent_id = p.id where {kind} is not null order by s.ts"
+    assert perfetto(f"select s.name, s.ts / 1000, s.dur / 1000, {kind}, {target}, {caller} {drawn}") == [
+        ("pthread_mutex_lock", 1100, 7900, "lock", None, "lookup"),
+        ("fdatasync", 2000, 6000, "sync", waits.TARGET, "compact"),
+        ("nanosleep [unfinished]", 9100, 800, "sleep", None, "compact"),
+    ]
+    parents = [name and name.split()[0] for (name,) in perfetto(f"select p.name {drawn}")]
+    assert parents == ([None] * 3 if steps_back else ["handle", "compact", "compact"])
+    assert perfetto("select dur / 1000, depth from slice where name = 'reply'") == [(400, 1)]
+    ends = [
+        f"select h.name, s.name, s.ts / 1000 from flow, {LANES} where s.id = {end}"
+        for end in ["slice_out", "slice_in"]
+    ]
+    assert list(map(perfetto, ends)) == [
+        [("compactor", "pthread_mutex_unlock", 8800)],
+        [("worker", "woken", 9000)],
+    ]
 
 
 def test_sqlite_agrees_with_account(fdr, case, perfetto, tmp_path):

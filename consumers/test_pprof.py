@@ -84,6 +84,11 @@ def test_samples_and_allocations_are_those_of_tree(fdr, everything, pprof, flags
     assert top(pprof(everything, flags, "-top", its_flags)) == totals_by_name(tree, field)
 
 
+def test_waits_are_those_of_tree(fdr, contended, pprof):
+    tree = fdr.json("tree", contended, "--of", "waits")
+    assert top(pprof(contended, "--of waits", "-top", "-unit=ns")) == totals_by_name(tree, "wait_ns")
+
+
 def test_inlined_frames_share_their_callers_location_and_have_lines(everything, pprof):
     assert " spin (inline)\n" in pprof(everything, "--of samples", "-top")
     folded_in = top(pprof(everything, "--of samples", "-top", "-noinlines"))

@@ -18,6 +18,7 @@ import pandas
 import polars
 import pyarrow
 import pytest
+import waits
 from conftest import CASES, CHECKOUT
 
 TABLES = ["calls", "events", "samples", "phases", "blocks"]
@@ -257,6 +258,15 @@ def test_the_tables_hold_what_the_program_did(log):
     assert polars.DataFrame(log.events())["data"].drop_nulls().to_list() == [b"heap is full"] * 2
     assert sorted(polars.DataFrame(log.phases())["name"]) == sorted(["collection", "mark", "remark"] * 2)
     assert any({"spin", "collect"} <= set(stack) for stack in polars.DataFrame(log.samples())["stack"])
+
+
+def test_waits_are_a_table_and_a_tree(fdr_trace, fdr, contended):
+    log, columns = fdr_trace.open(contended), waits.COLUMNS.split(", ")
+    pyarrow.table(log.waits()).validate(full=True)
+    assert polars.DataFrame(log.waits(columns=columns)).rows() == waits.ROWS
+    assert polars.DataFrame(log.waits(thread=10, columns=columns)).rows() == waits.ROWS[1:2]
+    tree = log.tree("waits")
+    assert tree == fdr.json("tree", contended, "--of=waits") and fits(tree, fdr_trace.results.Tree)
 
 
 def test_a_large_log_comes_in_batches_and_may_be_abandoned(fdr_trace, case):

@@ -6,6 +6,7 @@ import struct
 import subprocess
 
 import pytest
+import waits
 from conftest import CASES, CHECKOUT
 from playwright.sync_api import expect
 
@@ -97,6 +98,25 @@ def service(folder, names=("serve", "parse", "query", "lock", "reply")):
         return call(1, 1, call(2, 999) + call(3, 1, wait + call(5, 1995)))
 
     return build(folder, request(b"") * 25 + request(call(4, 9000)) + request(b"") * 25, names)
+
+
+def test_the_timeline_has_the_threads_of_the_critical_path(report, contended):
+    page = report(contended, "--explain", "handle")
+    chart = page.locator("#timeline .chart").first
+    assert chart.locator(".bar.thread").all_inner_texts() == ["thread compactor (11)"]
+    expect(chart.locator(".bar.path").filter(has_text="compactor").first).to_be_visible()
+    lock, sync = (
+        bar(page, "#timeline", name) for name in ["pthread_mutex_lock", f"fdatasync on {waits.TARGET}"]
+    )
+    assert [share_of_width(lock), share_of_width(sync)] == pytest.approx([79 / 85, 60 / 85], abs=0.01)
+    lock.hover()
+    expect(page.locator("#timeline .readout").first).to_contain_text("on thread compactor (11)")
+
+    whole, arrow, lock, sync = (it.bounding_box() for it in [chart, chart.locator(".arrow.up"), lock, sync])
+    assert (arrow["x"] - whole["x"]) / whole["width"] == pytest.approx(78 / 85, abs=0.01)
+    assert [arrow["y"], arrow["y"] + arrow["height"]] == pytest.approx(
+        [lock["y"] + 11, sync["y"] + 11], abs=2
+    )
 
 
 def test_it_opens_on_the_outliers_in_the_words_of_explain(fdr, report, everything):

@@ -15,6 +15,7 @@ from pathlib import Path
 
 import pyspark
 import pytest
+import waits
 from pyspark.sql import SparkSession, functions
 
 LOOPBACK = "127.0.0.1"
@@ -151,6 +152,11 @@ def test_other_tables_and_bad_files(spark, archive):
     ]
     with pytest.raises(Exception, match="bad.fdr: the file is empty"):
         read("events", "FAILFAST").collect()
+
+
+def test_waits_have_their_wakers(spark, contended):
+    table = spark.read.format("fdr").options(table="waits", splitBytes=100).load(str(contended))
+    assert list(map(tuple, table.select(waits.COLUMNS.split(", ")).collect())) == waits.ROWS
 
 
 def test_parquet_has_the_same_rows(spark, fdr, everything, tmp_path):
