@@ -61,6 +61,8 @@ pub enum Subject {
     Allocations,
     /// Long waits in the C library. Each stack ends in the function that waited.
     Waits,
+    /// Samples of page faults.
+    Faults,
 }
 
 impl Subject {
@@ -79,6 +81,10 @@ impl Subject {
             (Self::Samples | Self::Cpu, SampleKind::Cpu)
                 | (Self::Samples | Self::Backtraces, SampleKind::Backtrace)
                 | (Self::Allocations, SampleKind::Allocation)
+                | (
+                    Self::Faults,
+                    SampleKind::MinorFault | SampleKind::MajorFault
+                )
         )
     }
 }
@@ -120,7 +126,7 @@ pub struct Options {
 pub struct Amount {
     /// Nanoseconds for calls; otherwise waits, or samples, each counted by its weight.
     pub count: u64,
-    /// Bytes for allocations, nanoseconds of CPU time for samples or of waiting for waits, and 0 for calls.
+    /// Bytes for allocations, nanoseconds for CPU samples, waits and page faults, and 0 for calls.
     pub value: u64,
 }
 

@@ -66,6 +66,8 @@ pub enum Of {
     Backtraces,
     /// Long waits in the C library, by time and by number
     Waits,
+    /// Page faults, by number
+    Faults,
 }
 
 impl Of {
@@ -78,6 +80,7 @@ impl Of {
             Self::Cpu => Subject::Cpu,
             Self::Backtraces => Subject::Backtraces,
             Self::Waits => Subject::Waits,
+            Self::Faults => Subject::Faults,
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Waits and wake-ups in the commands that list, cut and sum them.
 
 use fdr_format::Extension;
-use fdr_format::extension::SideKind;
+use fdr_format::extension::{SampleKind, SideKind};
 use fdr_indexer::Log;
 use pretty_assertions::assert_eq;
 use serde_json::json;
@@ -214,4 +214,33 @@ fn a_timeline_has_a_flow_from_the_waker_and_keeps_an_open_call_around_its_wait()
         json!([[3, 0.8, "0x2", true, null], [2, 0.85, "0x2", null, true]])
     );
     assert_eq!(elements("E", &["/ts"]), json!([[0.9]]));
+}
+
+#[test]
+fn page_faults_have_a_tree_of_their_own() {
+    let mut log = StackLog::new();
+    log.add("main spin", |_| {});
+    for (kind, weight, value) in [
+        (SampleKind::MinorFault, 64, 500),
+        (SampleKind::MajorFault, 1, 8000),
+    ] {
+        log.add("main touch", |it| {
+            (it.kind, it.weight, it.value) = (kind, weight, value)
+        });
+    }
+    let log = log.finish();
+    assert_eq!(folded(&log, "--of faults"), ["main;touch 65"]);
+    assert_eq!(folded(&log, "--of samples"), ["main;spin 1"]);
+    assert_eq!(
+        fdr_on(&log, "tree --of faults -f json").json()["total_fault_ns"],
+        40_000
+    );
+    let speedscope = fdr_on(&log, "convert -f speedscope").json();
+    let weights = items(&speedscope["profiles"])
+        .iter()
+        .map(|it| &it["weights"]);
+    assert_eq!(
+        json!(Vec::from_iter(weights)),
+        json!([[1_000_000], [64, 1]])
+    );
 }

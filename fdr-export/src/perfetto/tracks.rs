@@ -44,7 +44,7 @@ impl Lane {
             Self::CpuSamples => (2, "CPU samples"),
             Self::Backtraces => (3, "backtraces"),
             Self::Allocations => (4, "allocations"),
-            Self::PageFaults => (4, "page faults"),
+            Self::PageFaults => (6, "page faults"),
             Self::States => (5, "thread state"),
             Self::Waits => (8, "waits"),
             Self::Phases(index) => (16 + u64::from(index), "phases"),

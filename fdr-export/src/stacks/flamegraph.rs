@@ -36,6 +36,7 @@ pub(super) fn write(
         Subject::Calls => ("Time in calls", "ns"),
         Subject::Allocations => ("Allocated bytes", "bytes"),
         Subject::Waits => ("Time in waits", "ns"),
+        Subject::Faults => ("Page faults", "faults"),
         Subject::Backtraces => ("Backtraces", "samples"),
         _ => ("Samples", "samples"),
     };

@@ -85,6 +85,7 @@ impl<'p, W: Write> Writer<'p, W> {
                 "alloc_space",
             ),
             Subject::Waits => (&[["waits", "count"], ["delay", "nanoseconds"]], "delay"),
+            Subject::Faults => (&[["faults", "count"], ["delay", "nanoseconds"]], "faults"),
             // Backtraces have no CPU time, and would vanish from a view of it.
             Subject::Cpu => (&[["samples", "count"], ["cpu", "nanoseconds"]], "cpu"),
             _ => (&[["samples", "count"], ["cpu", "nanoseconds"]], "samples"),

@@ -204,7 +204,7 @@ class Log:
 
     def tree(
         self,
-        of: Literal["calls", "samples", "allocs", "cpu", "backtraces", "waits"] | None = None,
+        of: Literal["calls", "samples", "allocs", "cpu", "backtraces", "waits", "faults"] | None = None,
         *,
         bottom_up: bool = False,
         root: str | None = None,

@@ -342,7 +342,7 @@ class Diff(TypedDict):
 
 
 class Node(TypedDict):
-    """A node of a tree. `count` is nanoseconds for calls, and otherwise samples, allocations or waits."""
+    """A node of a tree. `count` is nanoseconds for calls, and otherwise samples, allocations, waits or faults."""
 
     name: str
     count: int
@@ -357,6 +357,9 @@ class Node(TypedDict):
     wait_ns: NotRequired[int]
     inclusive_wait_ns: NotRequired[int]
     exclusive_wait_ns: NotRequired[int]
+    fault_ns: NotRequired[int]
+    inclusive_fault_ns: NotRequired[int]
+    exclusive_fault_ns: NotRequired[int]
     partial: NotRequired[bool]
     inlined: NotRequired[bool]
     file: NotRequired[str]
@@ -368,12 +371,13 @@ class Node(TypedDict):
 class Tree(TypedDict):
     """What `fdr tree -f json` writes."""
 
-    of: Literal["calls", "samples", "allocs", "cpu", "backtraces", "waits"]
+    of: Literal["calls", "samples", "allocs", "cpu", "backtraces", "waits", "faults"]
     bottom_up: bool
     total: int
     total_bytes: NotRequired[int]
     total_cpu_ns: NotRequired[int]
     total_wait_ns: NotRequired[int]
+    total_fault_ns: NotRequired[int]
     includes_off: NotRequired[bool]
     cut: NotRequired[int]
     overwritten_samples: NotRequired[int]

@@ -1,7 +1,8 @@
 //! What to say of a log that lacks what a command reads.
 
+use fdr_analysis::tree::Subject;
 use fdr_format::Extension;
-use fdr_indexer::{Log, LogSet, SampleKind};
+use fdr_indexer::{Log, LogSet};
 
 /// Whether any thread has a call.
 pub fn has_calls(log: &Log) -> bool {
@@ -23,19 +24,19 @@ fn has_more_than_calls(log: &Log) -> bool {
 
 /// The end of a note: the commands that show the log's samples, waits and phases. Empty if it has none.
 pub fn other_commands(log: &Log) -> String {
-    let has_samples = |of_allocations: bool| {
-        log.samples()
-            .filter(|sample| !sample.kind.is_fault())
-            .any(|sample| (sample.kind == SampleKind::Allocation) == of_allocations)
-    };
+    let has_samples = |of: Subject| log.samples().any(|sample| of.includes(sample.kind));
     let commands = [
         (
-            has_samples(false),
+            has_samples(Subject::Samples),
             "; `fdr tree --of samples` shows its samples",
         ),
         (
-            has_samples(true),
+            has_samples(Subject::Allocations),
             "; `fdr tree --of allocs` shows its allocations",
+        ),
+        (
+            has_samples(Subject::Faults),
+            "; `fdr tree --of faults` shows its page faults",
         ),
         (
             log.waits().next().is_some(),

@@ -10,13 +10,14 @@ use super::open::Input;
 use super::options::Reads;
 
 /// Each subject with its name in JSON.
-pub const SUBJECTS: [(Subject, &str); 6] = [
+pub const SUBJECTS: [(Subject, &str); 7] = [
     (Subject::Calls, "calls"),
     (Subject::Samples, "samples"),
     (Subject::Allocations, "allocs"),
     (Subject::Cpu, "cpu"),
     (Subject::Backtraces, "backtraces"),
     (Subject::Waits, "waits"),
+    (Subject::Faults, "faults"),
 ];
 
 /// Which stacks count, and how their frames are found.

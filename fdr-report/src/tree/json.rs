@@ -31,6 +31,12 @@ impl Report<'_> {
                 "inclusive_wait_ns",
                 "exclusive_wait_ns",
             ]),
+            Subject::Faults => Some([
+                "total_fault_ns",
+                "fault_ns",
+                "inclusive_fault_ns",
+                "exclusive_fault_ns",
+            ]),
             _ => None,
         };
         out.write_all(b"{")?;

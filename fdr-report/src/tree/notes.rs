@@ -42,6 +42,7 @@ pub fn note_profile(of: Subject, profile: &Profile<'_>, part: &Cut, diagnostics:
     let noun = match of {
         Subject::Allocations => "allocation",
         Subject::Waits => "wait",
+        Subject::Faults => "page fault",
         _ => "sample",
     };
     if total == 0 {
@@ -135,6 +136,10 @@ fn why_empty(of: Subject, logs: &LogSet, part: &Cut) -> String {
             Subject::Allocations => ("allocations", "`fdr record --alloc` takes them"),
             Subject::Backtraces => ("backtraces", "the program takes them with `backtrace()`"),
             Subject::Waits => ("waits", "`fdr record --waits` takes them"),
+            Subject::Faults => (
+                "page faults",
+                "`fdr record --when` samples them where perf is allowed",
+            ),
             _ => ("samples", "`fdr record --sample 1000` takes them"),
         };
         if part.narrows_samples() {

@@ -24,6 +24,7 @@ pub(super) fn write(
         Subject::Calls => ("time", text::duration, None),
         Subject::Allocations => ("bytes", text::bytes, Some("allocations")),
         Subject::Waits => ("time", text::duration, Some("waits")),
+        Subject::Faults => ("faults", text::count, None),
         _ => ("samples", text::count, None),
     };
     let mut walker = report.walk();
@@ -41,6 +42,11 @@ pub(super) fn write(
             "{} in {}",
             show(total.value),
             text::counted(total.count, "wait")
+        ),
+        Subject::Faults => format!(
+            "{}, which took about {}",
+            text::counted(total.count, "page fault"),
+            text::duration(total.value)
         ),
         _ if total.value == 0 => text::counted(total.count, "sample"),
         _ => format!(
