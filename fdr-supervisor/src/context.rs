@@ -17,7 +17,7 @@ pub struct Context {
 }
 
 impl Context {
-    pub(crate) fn namespaces(self) -> Namespaces {
+    pub(crate) fn namespaces(self) -> Namespaces<'static> {
         Namespaces::new(self.ring, self.names.identity())
     }
 }

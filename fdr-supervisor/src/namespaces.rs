@@ -16,8 +16,8 @@ const LISTING_LIFE: Duration = Duration::from_secs(10);
 pub type Ids = (u32, u32);
 
 /// Remembers what it has looked up, since that takes a search of `/proc`.
-pub struct Namespaces {
-    ring: Ring<'static>,
+pub struct Namespaces<'a> {
+    ring: Ring<'a>,
     identity: RingIdentity,
     own: u64,
     /// The innermost pid of every process, by our pid.
@@ -27,8 +27,8 @@ pub struct Namespaces {
     known: HashMap<u64, Option<Ids>>,
 }
 
-impl Namespaces {
-    pub fn new(ring: Ring<'static>, identity: RingIdentity) -> Self {
+impl<'a> Namespaces<'a> {
+    pub fn new(ring: Ring<'a>, identity: RingIdentity) -> Self {
         Self {
             ring,
             identity,
@@ -104,6 +104,6 @@ impl Namespaces {
 }
 
 /// The id that a thread has in its own namespace.
-fn innermost(tid: u32) -> Option<u32> {
+pub fn innermost(tid: u32) -> Option<u32> {
     procfs::status(tid, "NSpid")?.pop()
 }

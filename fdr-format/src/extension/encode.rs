@@ -114,12 +114,25 @@ impl Extension<'_> {
                 start_tick,
                 end_tick,
                 limit_ticks,
+            }
+            | Self::UnfinishedTrigger {
+                pid,
+                tid,
+                incarnation,
+                id,
+                cut_short,
+                start_tick,
+                end_tick,
+                limit_ticks,
             } => Payload::begin(out, kind::TRIGGER)
                 .u32(pid)
                 .u32(tid)
                 .u64(incarnation)
                 .u32(id)
-                .u32(cut_short.into())
+                .u32(
+                    u32::from(cut_short)
+                        | u32::from(matches!(self, Self::UnfinishedTrigger { .. })) << 1,
+                )
                 .u64(start_tick)
                 .u64(end_tick)
                 .u64(limit_ticks),

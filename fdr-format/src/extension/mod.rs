@@ -126,6 +126,17 @@ pub enum Extension<'a> {
         end_tick: u64,
         limit_ticks: u64,
     },
+    /// A Trigger with the flag for a call that was still open at `end_tick`. It may have ended later.
+    UnfinishedTrigger {
+        pid: u32,
+        tid: u32,
+        incarnation: u64,
+        id: u32,
+        cut_short: bool,
+        start_tick: u64,
+        end_tick: u64,
+        limit_ticks: u64,
+    },
     /// What recording an entry or an exit cost, in thousandths of a tick.
     EventCost { milliticks: u64 },
     /// How many calls had broken a rule by then, and got no snapshot.
@@ -188,4 +199,33 @@ pub enum ExtensionError {
     Unknown { version: u16, kind: u16 },
     #[error("an extension's fields do not fit its size")]
     Malformed,
+}
+
+impl Extension<'_> {
+    /// Makes a [`Self::Trigger`] a [`Self::UnfinishedTrigger`], if `is_unfinished`.
+    #[must_use]
+    pub fn unfinished_if(self, is_unfinished: bool) -> Self {
+        match self {
+            Self::Trigger {
+                pid,
+                tid,
+                incarnation,
+                id,
+                cut_short,
+                start_tick,
+                end_tick,
+                limit_ticks,
+            } if is_unfinished => Self::UnfinishedTrigger {
+                pid,
+                tid,
+                incarnation,
+                id,
+                cut_short,
+                start_tick,
+                end_tick,
+                limit_ticks,
+            },
+            other => other,
+        }
+    }
 }

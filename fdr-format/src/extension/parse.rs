@@ -100,15 +100,18 @@ impl<'a> Extension<'a> {
                         (pid, tid, incarnation),
                         (id, flags),
                         (start_tick, end_tick, limit_ticks),
-                    )| Self::Trigger {
-                        pid,
-                        tid,
-                        incarnation,
-                        id,
-                        cut_short: flags & 1 != 0,
-                        start_tick,
-                        end_tick,
-                        limit_ticks,
+                    )| {
+                        Self::Trigger {
+                            pid,
+                            tid,
+                            incarnation,
+                            id,
+                            cut_short: flags & 1 != 0,
+                            start_tick,
+                            end_tick,
+                            limit_ticks,
+                        }
+                        .unfinished_if(flags & 2 != 0)
                     },
                 )
                 .parse(input),

@@ -1,6 +1,7 @@
 //! A long wait in the C library, and the wake-up that may have ended it.
 
 use nom::Parser;
+use nom::combinator::opt;
 use nom::multi::length_data;
 use nom::number::complete::{le_u16, le_u32, le_u64};
 
@@ -10,6 +11,8 @@ use crate::error::Fields;
 const CUT: u16 = 1;
 const UNFINISHED: u16 = 2;
 const TIMED_OUT: u16 = 4;
+const HOLDER_IS_INFERRED: u16 = 1 << 8;
+const HOLDER_IS_GONE: u16 = 1 << 9;
 
 /// What a thread waited for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -114,6 +117,12 @@ pub struct Wait<'a> {
     pub mutex: u64,
     /// The pid and the tid of the thread that is known to be awaited: a lock's owner, a joined thread, or a child.
     pub holder: Option<(u32, u32)>,
+    /// The little-endian tids of further holders in that process, such as a lock's readers.
+    pub other_holders: &'a [[u8; 4]],
+    /// The lock does not name its owner, and the holders are the threads that have its address.
+    pub holder_is_inferred: bool,
+    /// The holder has ended, or stayed in the parent of a `fork`.
+    pub holder_is_gone: bool,
     /// The name of the function, such as `fdatasync`.
     pub call: &'a [u8],
     /// The file's path or the socket's peer; empty if there is none.
@@ -193,6 +202,15 @@ impl<'a> Wait<'a> {
         self.end_tick.saturating_sub(self.start_tick)
     }
 
+    /// The pid and the tid of each holder.
+    pub fn holders(&self) -> impl Iterator<Item = (u32, u32)> + use<'a> {
+        let others = self.other_holders;
+        self.holder.into_iter().flat_map(move |first| {
+            let others = (others.iter()).map(move |&tid| (first.0, u32::from_le_bytes(tid)));
+            std::iter::once(first).chain(others)
+        })
+    }
+
     pub(super) fn parse(input: &'a [u8]) -> Fields<'a, Self> {
         let (input, (pid, tid, incarnation, start_tick, end_tick)) =
             (le_u32, le_u32, le_u64, le_u64, le_u64).parse(input)?;
@@ -200,7 +218,11 @@ impl<'a> Wait<'a> {
             (le_u16, le_u16, le_u64, le_u64, (le_u32, le_u32)).parse(input)?;
         let (input, (call, target, frames)) =
             (length_data(le_u32), length_data(le_u32), Frames::parse).parse(input)?;
+        let (input, other_holders) = opt(length_data(le_u32)).parse(input)?;
         let wait = Self {
+            other_holders: other_holders.unwrap_or_default().as_chunks().0,
+            holder_is_inferred: flags & HOLDER_IS_INFERRED != 0,
+            holder_is_gone: flags & HOLDER_IS_GONE != 0,
             pid,
             tid,
             incarnation,
@@ -223,6 +245,8 @@ impl<'a> Wait<'a> {
     pub(super) fn encode(&self, out: &mut Vec<u8>) {
         let flags = u16::from(self.cut) * CUT
             + u16::from(self.unfinished) * UNFINISHED
+            + u16::from(self.holder_is_inferred) * HOLDER_IS_INFERRED
+            + u16::from(self.holder_is_gone) * HOLDER_IS_GONE
             + u16::from(self.timed_out) * TIMED_OUT;
         let holder: [u32; 2] = self.holder.unwrap_or_default().into();
         let times = [self.incarnation, self.start_tick, self.end_tick];
@@ -242,6 +266,9 @@ impl<'a> Wait<'a> {
         put_bytes(out, self.call);
         put_bytes(out, self.target);
         self.frames.encode(out);
+        if !self.other_holders.is_empty() {
+            put_bytes(out, self.other_holders.as_flattened());
+        }
     }
 }
 

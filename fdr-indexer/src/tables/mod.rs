@@ -99,8 +99,19 @@ impl Tables {
                 start_tick,
                 end_tick,
                 limit_ticks,
+            }
+            | Extension::UnfinishedTrigger {
+                pid,
+                tid,
+                incarnation,
+                id,
+                cut_short,
+                start_tick,
+                end_tick,
+                limit_ticks,
             } => {
                 let trigger = Trigger {
+                    unfinished: matches!(extension, Extension::UnfinishedTrigger { .. }),
                     pid,
                     tid,
                     incarnation,

@@ -38,6 +38,8 @@ pub struct Trigger {
     pub limit_ticks: u64,
     /// Its first records were overwritten before they could be saved.
     pub cut_short: bool,
+    /// It was still open at `end_tick`.
+    pub unfinished: bool,
 }
 
 impl Trigger {
@@ -56,6 +58,7 @@ impl Trigger {
             end_tick,
             limit_ticks,
             cut_short,
+            unfinished,
         } = self;
         Extension::Trigger {
             pid,
@@ -67,5 +70,6 @@ impl Trigger {
             end_tick,
             limit_ticks,
         }
+        .unfinished_if(unfinished)
     }
 }

@@ -122,6 +122,11 @@ impl Ring<'_> {
         (self.head).set(Control::SupervisorLease, self.lease_end(clock, LEASE));
     }
 
+    /// The tick at which a supervisor that has not ended last renewed its lease, or 0.
+    pub(crate) fn supervised_until(&self) -> u64 {
+        (self.head.get(Control::SupervisorLease)).saturating_sub(self.calibration().ticks(LEASE))
+    }
+
     /// Says that the supervisor has stopped.
     pub fn end_supervisor_lease(&self) {
         self.head.set(Control::SupervisorLease, 0);

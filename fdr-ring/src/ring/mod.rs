@@ -63,7 +63,9 @@ pub use sample_reader::SampleReader;
 pub use samples::{SampleCopies, SampleHeader, SampleRing, mix};
 pub use slices::POOLS;
 pub use stamps::{Stamp, Stamps};
-pub use threads::{Caller, Losses, OpenWait, Progress, ThreadSlot, ThreadSummary, WaitCell};
+pub use threads::{
+    Caller, Losses, OpenWait, Position, Progress, ThreadSlot, ThreadSummary, WaitCell,
+};
 pub use triggers::Trigger;
 pub use waits::{MAX_TARGET_BYTES, Outcome, WaitRecord, WaitRing};
 pub use writer::{Stack, Writer};

@@ -70,7 +70,7 @@ impl<'a> Ring<'a> {
 
     /// Tickets count from 1.
     fn take_ticket(&self) -> Option<(u64, &'a [Word])> {
-        if self.counter(Counter::TriggersClosed).load(Relaxed) != 0 {
+        if self.are_triggers_closed() {
             return None;
         }
         let next = |issued: u64| {
@@ -190,6 +190,11 @@ impl<'a> Ring<'a> {
     /// From now on, triggers pin nothing and are only counted.
     pub fn close_triggers(&self) {
         self.counter(Counter::TriggersClosed).store(1, Relaxed);
+    }
+
+    /// Whether triggers are only counted.
+    pub fn are_triggers_closed(&self) -> bool {
+        self.counter(Counter::TriggersClosed).load(Relaxed) != 0
     }
 
     /// For a watcher that takes over from one that has ended.

@@ -7,6 +7,7 @@ mod file;
 pub(crate) mod loom_tests;
 mod names;
 mod off_cpu;
+mod open_waits;
 mod phases;
 mod samples;
 mod slow_calls;
@@ -25,6 +26,7 @@ use fdr_format::{Extension, Header};
 pub use file::{refuse_ring_file, write_file, write_file_making_room, write_whole};
 pub use names::{CodeName, NoResolver, Resolver};
 pub use off_cpu::Alias;
+pub use open_waits::{UnfinishedWait, WaitState};
 pub use slow_calls::SlowCalls;
 pub use stream::{Stream, Streamed, SuspendedStream};
 pub use toggle_history::{OffInterval, ToggleHistory};
@@ -37,6 +39,7 @@ use crate::ring::{BufferCopy, Losses, MAX_TEXT_BYTES, Owner, Ring, SampleCopies,
 use calls::CallBlocks;
 use capture::Capture;
 use off_cpu::StateIntervals;
+use open_waits::OpenWaits;
 use phases::PhaseCopies;
 use samples::{Queue, SampleBlocks, SampleCounts};
 use tables::Tables;
@@ -166,6 +169,7 @@ pub fn write(ring: &Ring, request: &Request, out: &mut dyn Write) -> io::Result<
     let none = SlowCalls::default();
     let slow = request.slow.unwrap_or(&none);
     let mut capture = Capture::take(ring, &slow.copies, request.pause);
+    let mut open_waits = OpenWaits::take(ring, request);
     let mut phases = PhaseCopies::take(ring, request.is_live && !request.has_stopped);
     if request.is_live {
         watermark::wait_for(ring, || ring.samples()?.watermark());
@@ -184,7 +188,9 @@ pub fn write(ring: &Ring, request: &Request, out: &mut dyn Write) -> io::Result<
     if let Some(queue) = Queue::Waits.of(ring) {
         queue.copy(0..queue.end(), u64::MAX, usize::MAX, &mut waits);
     }
+    open_waits.without(waits.iter().map(|(wait, _)| (wait.owner, wait.weight)));
     let mut state_intervals = StateIntervals::take(ring, request.is_live);
+    open_waits.inspect(request);
     let clock = ring.calibration();
     out.write_all(&header(ring, &clock))?;
 
@@ -217,16 +223,19 @@ pub fn write(ring: &Ring, request: &Request, out: &mut dyn Write) -> io::Result<
             tid,
             incarnation,
         } = call.trigger.owner;
-        opening.add(&Extension::Trigger {
-            pid,
-            tid,
-            incarnation,
-            id: call.trigger.id,
-            cut_short: call.is_cut_short,
-            start_tick: call.trigger.start,
-            end_tick: call.trigger.end,
-            limit_ticks: call.limit_ticks,
-        })?;
+        opening.add(
+            &Extension::Trigger {
+                pid,
+                tid,
+                incarnation,
+                id: call.trigger.id,
+                cut_short: call.is_cut_short,
+                start_tick: call.trigger.start,
+                end_tick: call.trigger.end,
+                limit_ticks: call.limit_ticks,
+            }
+            .unfinished_if(slow.are_unfinished),
+        )?;
     }
     // A ring of the first release gives every name that was stored in it.
     if ring.flags().is_none() {
@@ -239,6 +248,7 @@ pub fn write(ring: &Ring, request: &Request, out: &mut dyn Write) -> io::Result<
     let mut missing: HashSet<_> = slow.calls.iter().map(|call| call.trigger.owner).collect();
     let sampled: HashSet<_> = (samples.iter().chain(waits.iter()))
         .map(|(sample, _)| sample.owner)
+        .chain(open_waits.0.iter().map(|it| it.thread.owner))
         .collect();
     let is_sampled =
         |thread: &ThreadSummary| samples_copied < samples_end || sampled.contains(&thread.owner);
@@ -270,6 +280,8 @@ pub fn write(ring: &Ring, request: &Request, out: &mut dyn Write) -> io::Result<
     }
 
     sample_blocks.write((Queue::Waits, &waits), (&clock, tick), out)?;
+    open_waits.settle(ring, &blocks);
+    sample_blocks.write_open(&open_waits, (&clock, tick), out)?;
     state_intervals.write(ring, (&clock, tick), out)?;
 
     phases.extend_open(ring, &blocks);

@@ -6,6 +6,7 @@ use std::io;
 use fdr_format::Extension;
 use fdr_format::extension::Frame;
 
+use super::open_waits::UnfinishedWait;
 use super::tables::Tables;
 use crate::ring::{BufferCopy, MAX_TEXT_BYTES, Ring};
 
@@ -15,6 +16,8 @@ pub trait Resolver: Sync {
     fn function(&self, id: u32) -> Option<String>;
     /// The function that holds a sample's frame.
     fn code(&self, frame: Frame) -> Option<CodeName>;
+    /// Adds what the live processes tell of their open waits. `pause` is called between short steps.
+    fn inspect(&self, _waits: &mut [UnfinishedWait], _pause: &dyn Fn()) {}
 }
 
 /// A function in a file of code.

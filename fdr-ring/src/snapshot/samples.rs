@@ -7,6 +7,7 @@ use fdr_format::extension::{Frame, Frames, Sample, SampleKind, SideKind};
 use fdr_format::{Extension, SideWriter};
 
 use super::Resolver;
+use super::open_waits::OpenWaits;
 use super::tables::{Tables, preamble};
 use crate::calibration::Calibration;
 use crate::ring::{
@@ -84,11 +85,12 @@ impl<'a> SampleBlocks<'a> {
         (clock, tick): (&Calibration, u64),
         out: &mut dyn Write,
     ) -> io::Result<()> {
-        self.write_names(
-            queue,
-            copies,
-            Tables::new(out, clock, Owner::default(), tick),
-        )?;
+        let mut tables = Tables::new(out, clock, Owner::default(), tick);
+        let has_named_threads = self.name_threads(copies, &mut tables)?;
+        let words = copies.iter().flat_map(|(_, words)| queue.frames(words));
+        if self.name_frames(words.copied(), &mut tables)? || has_named_threads {
+            tables.finish()?;
+        }
         let mut writer = SideWriter::new(&preamble(clock, Owner::default(), tick));
         let (mut blocks, mut frames) = (Vec::new(), Vec::new());
         for (header, words) in copies.iter() {
@@ -113,6 +115,31 @@ impl<'a> SampleBlocks<'a> {
                 out.write_all(&blocks)?;
                 blocks.clear();
             }
+        }
+        writer.finish(&mut blocks);
+        out.write_all(&blocks)
+    }
+
+    /// Like [`Self::write`], for the waits that are in no queue yet.
+    pub(super) fn write_open(
+        &mut self,
+        waits: &OpenWaits,
+        (clock, tick): (&Calibration, u64),
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
+        let mut tables = Tables::new(out, clock, Owner::default(), tick);
+        let frames = waits.0.iter().flat_map(|it| &it.frames);
+        let words = frames.map(|it| u64::from_le_bytes(it.to_bytes()));
+        if self.name_frames(words, &mut tables)? {
+            tables.finish()?;
+        }
+        let mut writer = SideWriter::new(&preamble(clock, Owner::default(), tick));
+        let mut blocks = Vec::new();
+        for wait in &waits.0 {
+            if size_of_val(&wait.frames[..]) + wait.target.len() > LARGE_SAMPLE_BYTES / 2 {
+                writer.finish(&mut blocks);
+            }
+            wait.with_extension(|record| writer.add(record, &mut blocks));
         }
         writer.finish(&mut blocks);
         out.write_all(&blocks)
@@ -158,15 +185,14 @@ impl<'a> SampleBlocks<'a> {
         Ok(is_any_new)
     }
 
-    fn write_names(
+    /// Adds the names that the log lacks, and says whether there were any.
+    fn name_frames(
         &mut self,
-        queue: Queue,
-        copies: &SampleCopies,
-        mut tables: Tables,
-    ) -> io::Result<()> {
+        words: impl Iterator<Item = u64>,
+        tables: &mut Tables,
+    ) -> io::Result<bool> {
         let known = self.modules.len() + self.functions.len();
-        let has_named_threads = self.name_threads(copies, &mut tables)?;
-        for &word in copies.iter().flat_map(|(_, words)| queue.frames(words)) {
+        for word in words {
             let recent = &mut self.recent[(word ^ word >> 12) as usize % RECENT_FRAMES];
             if std::mem::replace(recent, word) == word {
                 continue;
@@ -188,10 +214,7 @@ impl<'a> SampleBlocks<'a> {
                 })?;
             }
         }
-        if has_named_threads || self.modules.len() + self.functions.len() > known {
-            tables.finish()?;
-        }
-        Ok(())
+        Ok(self.modules.len() + self.functions.len() > known)
     }
 }
 

@@ -29,6 +29,8 @@ impl SlowCall {
 pub struct SlowCalls {
     /// In the order in which they were added.
     pub calls: Vec<SlowCall>,
+    /// They were still open at their triggers' ends.
+    pub are_unfinished: bool,
     /// By generation.
     pub(super) copies: BTreeMap<u64, BufferCopy>,
     /// The round in which each was made.
@@ -107,6 +109,7 @@ impl SlowCalls {
         (!calls.is_empty()).then(|| Self {
             calls,
             copies,
+            are_unfinished: self.are_unfinished,
             ..Self::default()
         })
     }

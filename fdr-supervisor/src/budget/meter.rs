@@ -24,7 +24,7 @@ const COLD_COST: f64 = 1.5;
 pub struct Meter {
     ring: Ring<'static>,
     clock: Clock,
-    namespaces: Namespaces,
+    namespaces: Namespaces<'static>,
     cost: EventCost,
     random: fastrand::Rng,
     copy: BufferCopy,

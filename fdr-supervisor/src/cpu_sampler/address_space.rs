@@ -6,13 +6,14 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::rc::Rc;
+use std::time::Duration;
 
 use fdr_ring::{Ring, os};
 use fdr_unwind::{Location, Modules};
 
-use super::code_file::CodeFile;
+use super::code_file::{CodeFile, CodeFiles};
 use super::records::Map;
-use crate::procfs;
+use crate::procfs::Region;
 
 #[derive(Clone)]
 enum Code {
@@ -38,6 +39,24 @@ impl AddressSpace {
             is_stale: true,
             ..Self::default()
         }
+    }
+
+    /// The code among the `regions` that `pid` has now.
+    pub(crate) fn of(pid: u32, regions: &[Region], files: &mut CodeFiles) -> Self {
+        let mut space = Self::default();
+        for it in regions.iter().filter(|it| it.rights.contains('x')) {
+            let map = Map {
+                start: it.addresses.start,
+                end: it.addresses.end,
+                offset: it.offset,
+                device: it.device,
+                inode: it.inode,
+                is_writable: it.rights.contains('w'),
+                path: it.path.clone().into(),
+            };
+            space.map(&map, files.find(pid, &map, Duration::ZERO));
+        }
+        space
     }
 
     pub fn map(&mut self, map: &Map, file: Option<Rc<CodeFile>>) {
@@ -108,20 +127,6 @@ impl Modules for Process<'_> {
             _ => Location::Unknown,
         }
     }
-}
-
-/// The executable mappings that a thread has now.
-pub fn present_maps(tid: u32) -> impl Iterator<Item = Map> {
-    let regions = procfs::maps(tid).unwrap_or_default().into_iter();
-    regions.filter(|it| it.rights.contains('x')).map(|it| Map {
-        start: it.addresses.start,
-        end: it.addresses.end,
-        offset: it.offset,
-        device: it.device,
-        inode: it.inode,
-        is_writable: it.rights.contains('w'),
-        path: it.path.into(),
-    })
 }
 
 #[cfg(test)]

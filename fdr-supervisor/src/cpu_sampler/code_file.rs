@@ -30,14 +30,15 @@ const MAX_RULES: usize = 1 << 17;
 
 /// The files that some process has mapped, by device and inode.
 pub struct CodeFiles {
-    names: &'static Names<'static>,
+    names: Option<&'static Names<'static>>,
     known: HashMap<((u32, u32), u64), Weak<CodeFile>>,
     /// Each file that stays open has a clone.
     open: Rc<()>,
 }
 
 impl CodeFiles {
-    pub fn new(names: &'static Names<'static>) -> Self {
+    /// `names` keeps each file open that gets a label.
+    pub fn new(names: Option<&'static Names<'static>>) -> Self {
         Self {
             names,
             known: HashMap::new(),
@@ -70,7 +71,7 @@ impl CodeFiles {
 }
 
 pub struct CodeFile {
-    names: &'static Names<'static>,
+    names: Option<&'static Names<'static>>,
     source: Source,
     path: Vec<u8>,
     /// Each ends where its bytes in the file do.
@@ -135,7 +136,7 @@ fn make_room_for_index(
 }
 
 impl CodeFile {
-    fn new(source: Source, path: &[u8], names: &'static Names<'static>) -> Option<Self> {
+    fn new(source: Source, path: &[u8], names: Option<&'static Names<'static>>) -> Option<Self> {
         let mut head = vec![0; HEADER_BYTES.min(source.length())];
         source.read(0, &mut head)?;
         let header = FileHeader::parse(&*head).ok()?;
@@ -180,7 +181,7 @@ impl CodeFile {
                 _ => None,
             };
             let stamp = stamp.as_ref().map_or(&[][..], Stamp::as_bytes);
-            self.source.with_file(|file| self.names.keep_open(file));
+            self.source.with_file(|file| self.names?.keep_open(file));
             ring.label(Labels::Code, &[&self.path, build_id, stamp])
         };
         *self.label.get_or_init(|| add().unwrap_or(0))

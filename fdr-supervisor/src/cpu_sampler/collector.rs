@@ -11,7 +11,7 @@ use fdr_ring::Placeholder;
 use fdr_ring::clock::Clock;
 
 use super::accounting::Accounting;
-use super::address_space::{self, AddressSpace};
+use super::address_space::AddressSpace;
 use super::code_file::CodeFiles;
 use super::events::Events;
 use super::records::{self, Event, Ids, MAX_OTHER_BYTES, Sample};
@@ -211,11 +211,8 @@ impl Collector {
     fn take_sample(&mut self, ids: Ids, sample: Sample, cpu: usize, time: u64) {
         let thread = self.threads.get(ids);
         if thread.space.borrow().is_stale {
-            let mut space = AddressSpace::default();
-            for map in address_space::present_maps(ids.1) {
-                space.map(&map, self.files.find(ids.0, &map, Duration::ZERO));
-            }
-            thread.space.replace(space);
+            let regions = crate::procfs::maps(ids.1).unwrap_or_default();
+            (thread.space).replace(AddressSpace::of(ids.0, &regions, &mut self.files));
         }
         self.accounting.count_sample(&mut thread.balance, cpu);
         self.writer.write_stack(thread, sample, time);

@@ -27,7 +27,8 @@ use fdr_ring::settings::{CpuSampling, Source};
 
 use crate::Host;
 use crate::context::Context;
-use code_file::CodeFiles;
+pub(crate) use address_space::AddressSpace;
+pub(crate) use code_file::CodeFiles;
 use collector::Collector;
 use events::Events;
 use writer::Writer;
@@ -85,7 +86,7 @@ impl Sampler {
                 thread: None,
                 collector: None,
             };
-            sampler.spawn(Collector::new(events, writer, CodeFiles::new(names)))?;
+            sampler.spawn(Collector::new(events, writer, CodeFiles::new(Some(names))))?;
             Ok(sampler)
         };
         start().map_err(refused)

@@ -16,7 +16,7 @@ use fdr_demangle::abridge;
 use fdr_elf::{Elf, SymbolTable, WRITER_SECTION};
 use fdr_format::extension::Frame;
 use fdr_ring::pattern::Pattern;
-use fdr_ring::snapshot::{CodeName, Resolver};
+use fdr_ring::snapshot::CodeName;
 use fdr_ring::{Labels, MAX_TEXT_BYTES, ModuleEntry, Placeholder, Ring};
 use files::{FileKey, ModuleFile};
 pub(crate) use files::{before_deletion, own_vdso};
@@ -35,7 +35,7 @@ const MAX_BYTES: usize = 256 << 20;
 
 /// Resolves function ids and frames to symbols. It reads each file when it is first asked about.
 pub struct Names<'a> {
-    ring: Ring<'a>,
+    pub(crate) ring: Ring<'a>,
     identity: RingIdentity,
     /// The files of modules that are registered but not yet read, by their first ids.
     held: Mutex<HashMap<u32, ModuleFile>>,
@@ -228,7 +228,7 @@ impl<'a> Names<'a> {
 
     /// The readable name of the function that holds a sample's frame.
     pub fn demangled(&self, frame: Frame) -> Option<String> {
-        let raw = self.code(frame)?.name;
+        let raw = self.code_name(frame)?.name;
         Some(fdr_demangle::demangle(&raw).unwrap_or(raw))
     }
 
@@ -289,15 +289,15 @@ impl Tables {
     }
 }
 
-impl Resolver for Names<'_> {
-    fn function(&self, id: u32) -> Option<String> {
+impl Names<'_> {
+    pub(crate) fn function_name(&self, id: u32) -> Option<String> {
         let module = self.ring.modules().find(|it| it.ids().contains(&id))?;
         let functions = self.functions(module)?;
         let name = functions.name((id - module.first_id()) as usize)?;
         Some(abridge(&name, MAX_TEXT_BYTES).into())
     }
 
-    fn code(&self, frame: Frame) -> Option<CodeName> {
+    pub(crate) fn code_name(&self, frame: Frame) -> Option<CodeName> {
         let label = Some(frame.module()).filter(|&label| label != 0)?;
         let Some(symbols) = self.symbols_of_label(label) else {
             let name = Placeholder::name_at(frame.address())?;

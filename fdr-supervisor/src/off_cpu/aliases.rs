@@ -10,7 +10,7 @@ use crate::namespaces::{Ids, Namespaces};
 
 pub struct Aliases {
     ring: Ring<'static>,
-    namespaces: Namespaces,
+    namespaces: Namespaces<'static>,
     /// The ring's newest incarnation at the last two listings. A slot may be half claimed at the first.
     listed: [u64; 2],
     incarnations: HashMap<Ids, u64>,

@@ -41,7 +41,7 @@ struct Observation {
 pub struct Polling {
     ring: Ring<'static>,
     clock: Clock,
-    namespaces: Namespaces,
+    namespaces: Namespaces<'static>,
     observations: HashMap<(u32, u32), Observation>,
 }
 

@@ -6,8 +6,10 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use super::overdue::Overdue;
 use super::pacing::Pacer;
 use super::{BATCH_WINDOW, Shared, Work};
+use crate::context::Context;
 use fdr_ring::clock::Clock;
 use fdr_ring::{LEASE, Ring, Trigger};
 
@@ -39,7 +41,8 @@ struct Collector {
     stuck_since: Option<Instant>,
 }
 
-pub(super) fn run(shared: &Shared, ring: Ring<'static>, clock: Clock, pacer: Arc<Pacer>) {
+pub(super) fn run(shared: &Shared, context: Context, pacer: Arc<Pacer>) {
+    let (ring, clock, mut overdue) = (context.ring, context.clock, Overdue::new(context));
     let mut collector = Collector {
         pacer,
         ring,
@@ -62,6 +65,15 @@ pub(super) fn run(shared: &Shared, ring: Ring<'static>, clock: Clock, pacer: Arc
         } else if work.is_ending {
             return;
         }
+        if !collector.limit_ticks.is_empty()
+            && !ring.are_triggers_closed()
+            && collector.has_room(&work)
+            && let calls = overdue.take()
+            && !calls.is_empty()
+        {
+            collector.keep_all(&mut work, calls.into_iter().map(Some).collect(), true);
+            shared.changed.notify_all();
+        }
         drop(work);
         if collector.limit_ticks.is_empty() {
             thread::park_timeout(IDLE_POLL);
@@ -80,26 +92,30 @@ fn limit_ticks(ring: &Ring) -> Vec<u64> {
 }
 
 impl Collector {
-    fn collect(&mut self, work: &mut Work) {
-        let ring = self.ring;
+    /// Whether more copies may wait for the saver.
+    fn has_room(&self, work: &Work) -> bool {
         let copied: usize = work.batches.iter().map(SlowCalls::copied_buffers).sum();
-        if copied
-            > ring
-                .buffer_count()
-                .max(MAX_WAITING_BYTES / ring.buffer_bytes())
-        {
-            return;
+        copied <= (self.ring.buffer_count()).max(MAX_WAITING_BYTES / self.ring.buffer_bytes())
+    }
+
+    fn collect(&mut self, work: &mut Work) {
+        if self.has_room(work) {
+            let triggers = (0..self.ring.waiting_triggers()).map_while(|_| self.next_trigger());
+            let triggers = triggers.collect();
+            self.keep_all(work, triggers, false);
+            self.ring.release_pins();
         }
+    }
+
+    fn keep_all(&mut self, work: &mut Work, triggers: Vec<Option<Trigger>>, are_unfinished: bool) {
+        let ring = self.ring;
         self.round += 1;
-        let triggers: Vec<_> = (0..ring.waiting_triggers())
-            .map_while(|_| self.next_trigger())
-            .collect();
         let long = (LONG_COPY_BYTES / ring.buffer_bytes()).max(2);
         let is_long = (triggers.iter().flatten()).any(|it| ring.buffers_of(it).nth(long).is_some());
         let pacer = Arc::clone(&self.pacer);
         let keep_all = || {
             for trigger in triggers {
-                if !trigger.is_some_and(|trigger| self.keep(work, trigger)) {
+                if !trigger.is_some_and(|trigger| self.keep(work, trigger, are_unfinished)) {
                     ring.count_missed_triggers(1);
                 }
             }
@@ -109,7 +125,6 @@ impl Collector {
             true => pacer.pace(|_| keep_all()),
             false => keep_all(),
         }
-        ring.release_pins();
     }
 
     /// `Some(None)` is a trigger that will never be finished.
@@ -125,19 +140,22 @@ impl Collector {
         Some(trigger)
     }
 
-    fn keep(&mut self, work: &mut Work, trigger: Trigger) -> bool {
+    fn keep(&mut self, work: &mut Work, trigger: Trigger, is_unfinished: bool) -> bool {
         if trigger.rule as usize >= self.limit_ticks.len() {
             self.limit_ticks = limit_ticks(&self.ring);
         }
         let Some(&limit_ticks) = self.limit_ticks.get(trigger.rule as usize) else {
             return false;
         };
-        if self.pacer.has_caused(&trigger, limit_ticks) {
+        if !is_unfinished && self.pacer.has_caused(&trigger, limit_ticks) {
             work.self_inflicted += 1;
             return false;
         }
-        let shares = |batch: &mut SlowCalls| batch.span_with(trigger.end) < self.batch_ticks;
+        let shares = |batch: &mut SlowCalls| {
+            batch.are_unfinished == is_unfinished && batch.span_with(trigger.end) < self.batch_ticks
+        };
         let mut batch = work.batches.pop_back_if(shares).unwrap_or_default();
+        batch.are_unfinished = is_unfinished;
         let is_kept = batch.calls.len() < MAX_TRIGGERS_IN_SNAPSHOT
             && batch.add(&self.ring, trigger, limit_ticks, self.round);
         if !batch.calls.is_empty() {

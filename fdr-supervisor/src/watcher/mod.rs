@@ -4,6 +4,7 @@
 //! ring within milliseconds, so that pins are short however slow the disk is. The saver writes.
 
 mod collector;
+mod overdue;
 mod pacing;
 pub mod previous_runs;
 mod rotation;
@@ -88,7 +89,7 @@ impl Watcher {
         renew_lease(&ring, clock);
         let saver = host.spawn(c"fdr-saver", move || save(&saving, ring, series))?;
         let collector = (host.spawn(c"fdr-collector", move || {
-            collector::run(&collecting, ring, clock, collectors_pacer)
+            collector::run(&collecting, context, collectors_pacer)
         }))
         .inspect_err(|_| shared.change(|work| work.is_collected = true))?;
         Ok(Self {

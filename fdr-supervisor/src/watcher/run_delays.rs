@@ -39,7 +39,7 @@ struct SchedStat {
 
 pub struct RunDelays {
     context: Context,
-    namespaces: Namespaces,
+    namespaces: Namespaces<'static>,
     /// By incarnation.
     schedstats: HashMap<u64, SchedStat>,
     /// The incarnations of the threads that have broken a rule, the latest last.

@@ -149,6 +149,12 @@ impl Series {
                 .unwrap_or_default();
             let took = self.ring.calibration().duration(call.ticks());
             match slow.calls.len() {
+                1 if slow.are_unfinished => {
+                    format!("{BY_RULE}{rule}: a call was still open after {took:.1?}")
+                }
+                count if slow.are_unfinished => {
+                    format!("{BY_RULE}{rule}: {count} calls were still open, one after {took:.1?}")
+                }
                 1 => format!("{BY_RULE}{rule}: a call took {took:.1?}"),
                 count => format!("{BY_RULE}{rule}: the slowest of {count} calls took {took:.1?}"),
             }
@@ -188,7 +194,9 @@ impl Series {
         match written {
             Ok(_) => {
                 let bytes = fs::metadata(&path).map_or(0, |found| found.len());
-                let cut_short = slow.calls.iter().filter(|call| call.is_cut_short).count();
+                // No ring holds all of a call that never ends.
+                let ended = slow.calls.iter().filter(|_| !slow.are_unfinished);
+                let cut_short = ended.filter(|call| call.is_cut_short).count();
                 self.outcome.saved.push(Saved {
                     path,
                     reason,

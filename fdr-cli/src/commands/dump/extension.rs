@@ -99,10 +99,25 @@ pub fn write_extension(
             start_tick,
             end_tick,
             limit_ticks,
+        }
+        | Extension::UnfinishedTrigger {
+            pid,
+            tid,
+            incarnation,
+            id,
+            cut_short,
+            start_tick,
+            end_tick,
+            limit_ticks,
         } => write!(
             out,
             "<Trigger: #{id} pid = {pid}, tid = {tid}, incarnation = {incarnation}, start tsc = {start_tick}, \
-             end tsc = {end_tick}, limit = {limit_ticks}, cut short = {cut_short}"
+             end tsc = {end_tick}, limit = {limit_ticks}, cut short = {cut_short}{}",
+            if matches!(extension, Extension::Trigger { .. }) {
+                ""
+            } else {
+                ", unfinished"
+            }
         ),
         Extension::Phase(phase) => write_phase(out, &phase),
         Extension::EventCost { milliticks } => {

@@ -4,6 +4,7 @@
 //! again, its counts move to the ring's, so that no loss is forgotten.
 
 mod exits;
+mod open_calls;
 mod open_wait;
 mod summary;
 
@@ -11,6 +12,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use super::{Counter, Owner, Ring, Word, acquire, fence, join, pack, split, store_all};
 use crate::os::{Identity, ThreadName};
+pub use open_calls::Position;
 pub use open_wait::{Caller, OpenWait, WaitCell};
 pub use summary::{Losses, Progress, ThreadSummary};
 
@@ -189,7 +191,7 @@ impl<'a> Ring<'a> {
             },
         };
         slot.set_name(name);
-        slot.wait_cell().inspect(|cell| cell.clear());
+        slot.wait_cell().inspect(|cell| cell.reset());
         words[STATE].store(slot.state(LIVE), Release);
         Some(slot)
     }

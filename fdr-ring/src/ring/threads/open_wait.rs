@@ -6,10 +6,12 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use fdr_format::extension::Frame;
 
-use super::{FIRST_SLOT_WORDS, ThreadSlot};
-use crate::ring::{LibcCall, Word, acquire, fence, join, split, store_all};
+use super::{FIRST_SLOT_WORDS, ThreadSlot, ThreadSummary};
+use crate::ring::{LibcCall, Ring, Word, acquire, fence, join, split, store_all};
 
-pub(super) const WORDS: usize = 10;
+/// From here on are the addresses of the rwlocks that the thread holds as a reader, or zeros.
+const READ_LOCKS: usize = 10;
+pub(super) const WORDS: usize = 14;
 
 /// The state of the function that has called into the C library, as it will be on return.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -76,6 +78,23 @@ impl<'a> ThreadSlot<'a> {
     }
 }
 
+impl<'a> Ring<'a> {
+    /// The cell of each thread that has a slot.
+    pub(crate) fn wait_cells(&self) -> impl Iterator<Item = (ThreadSummary, WaitCell<'a>)> {
+        (self.threads()).filter_map(|thread| Some((thread, self.wait_cell_of(&thread)?)))
+    }
+
+    fn wait_cell_of(&self, thread: &ThreadSummary) -> Option<WaitCell<'a>> {
+        let (slot, _) = ThreadSlot::read(self.threads.get(thread.slot)?);
+        slot.wait_cell().filter(|_| slot.owner == thread.owner)
+    }
+
+    /// Whether the thread is still in the wait that began at `start_tick`.
+    pub fn is_in_wait(&self, thread: &ThreadSummary, start_tick: u64) -> bool {
+        (self.wait_cell_of(thread)).is_some_and(|cell| acquire(&cell.0[0]) == start_tick)
+    }
+}
+
 impl WaitCell<'_> {
     /// Whether it holds a wait.
     #[inline(always)]
@@ -106,6 +125,34 @@ impl WaitCell<'_> {
     #[inline(always)]
     pub fn clear(self) {
         self.0[0].store(0, Relaxed);
+    }
+
+    /// Notes that the thread has taken an rwlock as a reader, if there is room. Such a lock does not list its readers.
+    #[inline(always)]
+    pub fn add_read_lock(self, address: u64) {
+        self.replace_read_lock(0, address);
+    }
+
+    /// Notes that the thread gives an rwlock up, however it holds it.
+    #[inline(always)]
+    pub fn remove_read_lock(self, address: u64) {
+        self.replace_read_lock(address, 0);
+    }
+
+    #[inline(always)]
+    fn replace_read_lock(self, old: u64, new: u64) {
+        let place = (self.0[READ_LOCKS..].iter()).find(|it| it.load(Relaxed) == old);
+        place.inspect(|it| it.store(new, Relaxed));
+    }
+
+    pub(crate) fn read_locks(self) -> impl Iterator<Item = u64> {
+        let words = self.0[READ_LOCKS..].iter().map(|it| it.load(Relaxed));
+        words.filter(|&address| address != 0)
+    }
+
+    /// For a new thread.
+    pub(super) fn reset(self) {
+        store_all(self.0, [0; WORDS]);
     }
 
     /// `None` if it is clear, or changed while it was read.

@@ -31,6 +31,8 @@ pub struct ThreadSummary {
     pub has_buffer: bool,
     /// What is lost if none of the thread's finished buffers reaches the log.
     pub potential_losses: Losses,
+    /// The index of its slot.
+    pub slot: usize,
 }
 
 /// Where a live thread is writing. It changes with each record.
@@ -85,6 +87,7 @@ impl Ring<'_> {
                     owner: slot.owner,
                     namespace: word(NAMESPACE),
                     name,
+                    slot: self.index_of(&slot),
                     is_live: phase == LIVE,
                     has_buffer: slot.last_buffer(self).is_some(),
                     potential_losses: Losses {

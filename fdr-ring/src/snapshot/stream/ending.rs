@@ -6,6 +6,7 @@ use std::os::unix::fs::FileExt;
 use super::{CLOSING_BYTES, Drainer, Mark, unwritten};
 use crate::ring::{Losses, Owner, SampleReader};
 use crate::snapshot::calls::LossCounts;
+use crate::snapshot::open_waits::OpenWaits;
 use crate::snapshot::samples::SampleCounts;
 use crate::snapshot::tables::Tables;
 use crate::snapshot::{self, Request, Summary};
@@ -37,6 +38,8 @@ impl Drainer {
     /// The stream is still on, so no thread overwrites a buffer meanwhile.
     pub(super) fn close(&mut self) -> io::Result<Summary> {
         let (ring, loss_counts) = (self.ring, self.take_rest(Self::add_block)?);
+        let request = Request::new("", self.resolver).of_live_process();
+        let mut open_waits = OpenWaits::take(&ring, &request);
         let samples = SampleCounts::take(&ring);
         self.sample_readers
             .iter_mut()
@@ -48,6 +51,13 @@ impl Drainer {
         self.add_date()?;
         self.open(Owner::default())?;
         self.add_state_intervals()?;
+        // One that has ended by now may have been drained.
+        (open_waits.0).retain(|it| ring.is_in_wait(&it.thread, it.wait.start_tick));
+        open_waits.inspect(&request);
+        open_waits.settle(&ring, &self.blocks);
+        (self.side_threads).extend(open_waits.0.iter().map(|it| it.thread.owner));
+        let start = (&self.calibration, self.calibration.tick);
+        (self.sample_blocks).write_open(&open_waits, start, &mut self.batch)?;
         let owner = self.owner.unwrap_or_default();
 
         let intervals = std::mem::take(&mut self.history).finish(&ring);
