@@ -31,6 +31,7 @@ RING_ITEMS = {
     17: 160,
     18: 16 + 4,
     19: 16 + 4,
+    20: 16 + 256,
 }
 RING_POOL, RING_BUFFERS = 5, 6
 
@@ -86,7 +87,7 @@ def yaml_logs(fdr: str) -> Iterator[bytes]:
 def extensions() -> Iterator[bytes]:
     """Items as fuzz_targets/extension.rs reads them."""
     calls = b"".join(bytes([32, 1, 1, 34, 2, 2, ticks, 33, 2, 1, 5]) for ticks in (9, 8, 9, 7, 250))
-    for kind in range(1, 24):
+    for kind in range(1, 26):
         yield calls + bytes([kind, 64]) + struct.pack("<II", 1, 1).ljust(64, b"\0") + calls
     for path in TESTDATA.glob("formats/*.fdr*"):
         log, by_kind = read(path), dict[int, list[bytes]]()

@@ -32,7 +32,7 @@ impl Clock {
         self.ticks_per_second
     }
 
-    /// The first tick of the log's earliest block.
+    /// The tick of the log's earliest record. A wait counts by its end.
     pub fn start_tick(&self) -> u64 {
         self.start_tick
     }

@@ -130,7 +130,7 @@ impl Totals {
                 samples: is_sample.into(),
                 phases: matches!(record, Extension::Phase(_)).into(),
                 wakes: matches!(record, Extension::Wake(_)).into(),
-                start_ns: Some(log.clock().since_start(place.first_tick)),
+                start_ns: Some(log.clock().since_start(place.first_tick).max(0)),
                 end_ns: Some(log.clock().since_start(place.last_tick)),
                 ..Self::default()
             });

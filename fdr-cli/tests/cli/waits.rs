@@ -244,3 +244,11 @@ fn page_faults_have_a_tree_of_their_own() {
         json!([[1_000_000], [64, 1]])
     );
 }
+
+#[test]
+fn an_idle_threads_old_wait_does_not_move_the_start_of_the_log() {
+    let mut log = contended();
+    log.wait("idle", waited(5, 1..400, "read", 0));
+    let log = Log::from_bytes("log", log.finish()).unwrap();
+    assert_eq!(log.clock().start_tick(), 100);
+}

@@ -7,6 +7,7 @@ use fdr_format::{Header, Preamble};
 use crate::blocks::BlockRef;
 use crate::clock::Clock;
 use crate::diagnostics::{Warning, WarningKind, WarningSet};
+use crate::threads::SideRecords;
 
 pub(super) fn read_clock(
     header: &Header,
@@ -17,13 +18,9 @@ pub(super) fn read_clock(
         .iter()
         .map(|block| &block.info)
         .filter(|info| info.first_tick.is_some());
-    let start_tick = timed
-        .clone()
-        .filter_map(|info| match info.side_span {
-            Some((first_tick, _)) => Some(first_tick),
-            None => info.first_tick.filter(|_| !info.is_tables),
-        })
-        .min();
+    let of_calls = timed.clone().filter(|info| !info.is_tables);
+    let first_call_tick = of_calls.filter_map(|info| info.first_tick).min();
+    let start_tick = SideRecords::new(file_blocks).start_tick(first_call_tick);
     let claimed = header.ticks_per_second;
     // Our recorder has measured the rate itself; its wallclocks matter only if the header is lost.
     let with_wallclocks =

@@ -41,6 +41,22 @@ impl SideRecords {
         }
     }
 
+    /// The earlier of `known` and the first record. A wait counts by its end, since an idle thread's may have
+    /// begun hours before all else.
+    pub(crate) fn start_tick(&self, known: Option<u64>) -> Option<u64> {
+        self.blocks.iter().fold(known, |start, block| {
+            let (first, _) = block.info.side_span.unwrap_or_default();
+            if start.is_some_and(|start| start <= first) {
+                return start;
+            }
+            let ticks = self.records(block).filter_map(|record| match record {
+                Extension::Wait(wait) => Some(wait.end_tick),
+                _ => Some(record.thread_interval()?.first_tick),
+            });
+            ticks.chain(start).min()
+        })
+    }
+
     pub(crate) fn keep_threads(&mut self, tids: &[u32]) {
         let kept = self.tids.get_or_insert_with(|| tids.to_vec());
         kept.retain(|tid| tids.contains(tid));
