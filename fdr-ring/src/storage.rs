@@ -120,7 +120,7 @@ fn geometry(settings: &Settings, symbols_size: usize) -> Result<Geometry, Error>
         // An eighth as much room as for calls, at 16 words each.
         phase_items: (buffers * buffer_words / 8 / 16).clamp(512, 1 << 20),
         // As much again, at 2 words each.
-        off_cpu_words: if settings.off_cpu {
+        off_cpu_words: if settings.may_record_states() {
             (buffers * buffer_words / 8).clamp(1 << 15, 1 << 22)
         } else {
             0

@@ -57,8 +57,12 @@ typedef struct fdr_options {
 #define FDR_START_PAUSED 2u
 /* Refuse the commands of `fdr ctl` that change the recording. It can still read. */
 #define FDR_NO_CONTROL 4u
-/* Record when threads run, wait and are preempted. Start before the other threads, which then get every switch. */
+/* Record when threads run, wait and are preempted. A rule does that too. */
 #define FDR_OFF_CPU 8u
+/* Keep a rule from turning FDR_OFF_CPU on. */
+#define FDR_NO_OFF_CPU 64u
+/* Keep a rule from sampling all threads' CPU time and page faults, which it does without signals. */
+#define FDR_NO_SAMPLE 128u
 
 #define FDR_OPTIONS_INIT {sizeof(fdr_options), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, {0, 0}, 0, 0, 0, 0}
 

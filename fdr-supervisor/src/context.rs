@@ -3,6 +3,7 @@
 use fdr_ring::Ring;
 use fdr_ring::clock::Clock;
 
+use crate::load::Load;
 use crate::names::Names;
 use crate::namespaces::Namespaces;
 use crate::threads::Host;
@@ -14,6 +15,7 @@ pub struct Context {
     pub clock: Clock,
     pub names: &'static Names<'static>,
     pub host: Host,
+    pub load: &'static Load,
 }
 
 impl Context {

@@ -11,8 +11,10 @@ use fdr_ring::{Error, ModuleEntry, Ring, Settings};
 
 use crate::budget::Plan;
 use crate::context::Context;
+use crate::load::Load;
+use crate::observers::Programs;
 use crate::procfs::RingIdentity;
-use crate::{Host, Names, Supervisor, admission, off_cpu};
+use crate::{Host, Names, Observers, OffCpuSource, Supervisor, admission};
 
 /// How long the program's end waits for the snapshots of a rule that `fdr ctl` has added.
 const SNAPSHOT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -43,19 +45,22 @@ impl Embedded {
                 clock,
                 names,
                 host,
+                load: Load::leaked(&settings),
             };
             let needs_thread = watches || budget.is_some() || settings.off_cpu;
-            let start = || Supervisor::start(context, settings.snapshots, watches, budget);
+            let start = || Supervisor::start(context, settings.snapshots.clone(), watches, budget);
             io::Result::Ok((context, needs_thread.then(start).transpose()?))
         };
         let (context, supervisor) = start().map_err(|cause| Error::Io {
             action: "start the supervisor",
             cause,
         })?;
-        if let Some(supervisor) = supervisor.as_ref().filter(|_| settings.off_cpu)
-            && let Some(off_cpu) = off_cpu::embedded::start(context)
-        {
-            supervisor.adopt(off_cpu)
+        if let Some(supervisor) = &supervisor {
+            let own = Programs::Own(fdr_ring::os::tid() as u32);
+            let started = Observers::start(context, &settings, own, OffCpuSource::Auto);
+            let (observers, note) = started.unwrap_or_default();
+            note.inspect(|note| (host.warn)(note));
+            supervisor.adopt(observers);
         }
         let (pid, supervisor) = (std::process::id(), supervisor.into());
         Ok((
@@ -85,6 +90,7 @@ impl Embedded {
             clock,
             names,
             host,
+            ..
         } = self.context;
         if self.pid != std::process::id() {
             return;

@@ -8,6 +8,7 @@ use fdr_ring::os;
 use fdr_ring::settings::Source;
 use linux_raw_sys::general::{F_OWNER_TID, F_SETOWN_EX, F_SETSIG, POLL_IN, f_owner_ex};
 use perf_event_open_sys::bindings::{self as sys, perf_event_attr};
+use perf_event_open_sys::ioctls;
 use rustix::fs::{OFlags, fcntl_setfl};
 use rustix::mm::{self, MapFlags, ProtFlags};
 use rustix::process::{DumpableBehavior, set_dumpable_behavior};
@@ -19,18 +20,35 @@ const THIS_THREAD: u32 = 0;
 const ANY_CPU: c_int = -1;
 const NO_GROUP: c_int = -1;
 
-/// What the samples of [`Descriptor::sampling_clock`] are like.
-pub(crate) struct ClockOptions {
-    /// In nanoseconds.
+/// What the samples of [`Descriptor::sampling`] are like.
+#[derive(Clone, Copy)]
+pub(crate) struct SampleOptions {
+    /// A `PERF_COUNT_SW_*` constant.
+    pub counter: u32,
+    /// In what that counts.
     pub period: u64,
     /// Without any, there is no stack either.
     pub registers: u64,
     pub stack_bytes: u32,
     /// A reader is woken after so many bytes.
     pub wakeup_bytes: u32,
+    pub is_on: bool,
     pub has_kernel: bool,
+    /// Whether it also reports the threads' code, names, starts and ends.
+    pub tracks_threads: bool,
+    pub has_switches: bool,
+    /// Whether a sample ends with the size of the page that it is about.
+    pub has_page_size: bool,
     /// For [`Descriptor::lost`].
     pub counts_losses: bool,
+}
+
+/// The thread that an event follows, with all that it starts later.
+#[derive(Clone, Copy)]
+pub(crate) struct Task {
+    pub tid: u32,
+    /// Whether the event begins only at its next `exec`.
+    pub awaits_exec: bool,
 }
 
 /// An open event.
@@ -65,22 +83,17 @@ fn software_event(config: u32) -> perf_event_attr {
     attributes
 }
 
-/// Has the event follow children too, and report the threads' names, starts, ends and context switches. Each
-/// record gets its thread, and its time on `CLOCK_MONOTONIC`.
-fn track_threads(attributes: &mut perf_event_attr) {
+/// An event that children inherit. Each record gets its thread, and its time on `CLOCK_MONOTONIC`.
+fn inherited_event(config: u32, task: Task, is_on: bool) -> perf_event_attr {
+    let mut attributes = software_event(config);
     attributes.sample_type = (sys::PERF_SAMPLE_TID | sys::PERF_SAMPLE_TIME).into();
     attributes.clockid = libc::CLOCK_MONOTONIC;
     attributes.set_use_clockid(1);
     attributes.set_sample_id_all(1);
     attributes.set_inherit(1);
-    attributes.set_comm(1);
-    attributes.set_task(1);
-    attributes.set_context_switch(1);
-}
-
-fn start_at_exec(attributes: &mut perf_event_attr) {
-    attributes.set_disabled(1);
-    attributes.set_enable_on_exec(1);
+    attributes.set_disabled((task.awaits_exec || !is_on).into());
+    attributes.set_enable_on_exec((task.awaits_exec && is_on).into());
+    attributes
 }
 
 impl Descriptor {
@@ -92,28 +105,26 @@ impl Descriptor {
         Self::open(THIS_THREAD, ANY_CPU, attributes)
     }
 
-    /// Reports the context switches on `cpu`, and the starts and ends, of this thread and all that it starts.
-    /// With a `program`, it is that process instead, from its next `exec` on.
-    pub(crate) fn context_switches(cpu: c_int, program: Option<u32>) -> io::Result<Self> {
-        let mut attributes = software_event(sys::PERF_COUNT_SW_DUMMY);
-        track_threads(&mut attributes);
-        if program.is_some() {
-            start_at_exec(&mut attributes);
-        }
-        Self::open(program.unwrap_or(THIS_THREAD), cpu, attributes)
+    /// Reports the context switches on `cpu`, and the threads' names, starts and ends.
+    pub(crate) fn context_switches(task: Task, cpu: c_int) -> io::Result<Self> {
+        let mut attributes = inherited_event(sys::PERF_COUNT_SW_DUMMY, task, true);
+        attributes.set_comm(1);
+        attributes.set_task(1);
+        attributes.set_context_switch(1);
+        Self::open(task.tid, cpu, attributes)
     }
 
-    /// Samples the process `pid` and all that it starts on `cpu`, from its next `exec` on. It also reports their
-    /// code, their names, their starts and ends, and their context switches.
-    pub(crate) fn sampling_clock(pid: u32, cpu: c_int, options: &ClockOptions) -> io::Result<Self> {
-        let mut attributes = software_event(sys::PERF_COUNT_SW_CPU_CLOCK);
-        track_threads(&mut attributes);
-        start_at_exec(&mut attributes);
+    /// Takes samples on `cpu`. After its thread and its time, each record has [`Self::id`] and the id of the thread's copy.
+    pub(crate) fn sampling(task: Task, cpu: c_int, options: &SampleOptions) -> io::Result<Self> {
+        let mut attributes = inherited_event(options.counter, task, options.is_on);
         attributes.sample_period = options.period;
-        attributes.sample_type |= u64::from(sys::PERF_SAMPLE_STREAM_ID);
+        attributes.sample_type |= u64::from(sys::PERF_SAMPLE_ID | sys::PERF_SAMPLE_STREAM_ID);
         if options.registers != 0 {
             attributes.sample_type |=
                 u64::from(sys::PERF_SAMPLE_REGS_USER | sys::PERF_SAMPLE_STACK_USER);
+        }
+        if options.has_page_size {
+            attributes.sample_type |= u64::from(sys::PERF_SAMPLE_DATA_PAGE_SIZE);
         }
         attributes.sample_regs_user = options.registers;
         attributes.sample_stack_user = options.stack_bytes;
@@ -121,12 +132,41 @@ impl Descriptor {
             attributes.read_format = sys::PERF_FORMAT_LOST.into();
         }
         attributes.set_exclude_kernel((!options.has_kernel).into());
-        attributes.set_mmap(1);
-        attributes.set_mmap2(1);
-        attributes.set_comm_exec(1);
+        attributes.set_context_switch(options.has_switches.into());
+        if options.tracks_threads {
+            attributes.set_comm(1);
+            attributes.set_task(1);
+            attributes.set_mmap(1);
+            attributes.set_mmap2(1);
+            attributes.set_comm_exec(1);
+        }
         attributes.set_watermark(1);
         attributes.wakeup_watermark = options.wakeup_bytes;
-        Self::open(pid, cpu, attributes)
+        Self::open(task.tid, cpu, attributes)
+    }
+
+    /// The id that its records have, and those of its children's copies.
+    pub(crate) fn id(&self) -> io::Result<u64> {
+        let mut id = 0;
+        // SAFETY: the request writes only `id`.
+        checked(unsafe { ioctls::ID(self.0, &mut id) }).map(|_| id)
+    }
+
+    /// Sends its records to the queue of `other`, which must be on the same CPU.
+    pub(crate) fn share_queue_of(&self, other: &Self) -> io::Result<()> {
+        // SAFETY: the request touches no memory.
+        checked(unsafe { ioctls::SET_OUTPUT(self.0, other.0) }).map(drop)
+    }
+
+    /// Switches it on or off, with its children's copies. A new period would not reach those.
+    pub(crate) fn switch(&self, is_on: bool) {
+        let request = if is_on {
+            ioctls::ENABLE
+        } else {
+            ioctls::DISABLE
+        };
+        // SAFETY: neither request touches memory.
+        unsafe { request(self.0, 0) };
     }
 
     /// How many records the kernel has dropped, if it counts them.
@@ -224,7 +264,7 @@ pub(crate) fn is_killed_by_seccomp() -> bool {
         if child == 0 {
             // It is to leave no core dump.
             _ = set_dumpable_behavior(DumpableBehavior::NotDumpable);
-            _ = Descriptor::context_switches(0, Some(THIS_THREAD));
+            _ = Descriptor::user_clock(1 << 40);
             libc::syscall(libc::SYS_exit_group, 0);
         }
         let mut status = 0;

@@ -17,6 +17,7 @@ use fdr_ring::{Flags, FunctionFlags, MAGIC, Ring, Settings, os};
 use crate::budget::BudgetStatus;
 use crate::context::Context;
 use crate::enable_table::EnableTable;
+use crate::load::Load;
 use crate::procfs;
 use crate::{Command, Host, Names, PROCESS_NAME, background};
 
@@ -91,6 +92,7 @@ impl Remote {
             clock: Clock::of(&ring.calibration()),
             names: Box::leak(Box::new(Names::new(ring, &file)?)),
             host: Host::command(|_| {}),
+            load: Load::leaked(&Settings::default()),
         };
         Ok(Self { pid, file, context })
     }
@@ -220,6 +222,7 @@ impl Remote {
             clock,
             names,
             host,
+            ..
         } = self.context;
         let table = EnableTable::new(ring, clock, names.identity(), host);
         // The process that made a ring of the first release takes the same requests.

@@ -15,8 +15,12 @@ use fdr_ring::{Error, Settings};
 
 use crate::budget::Plan;
 use crate::context::Context;
+use crate::load::Load;
+use crate::observers::Programs;
 use crate::rendezvous::{self, RingSocket};
-use crate::{Host, Names, OffCpu, Sampler, Supervisor, Survivors, cpu_sampler, reaper, watcher};
+use crate::{
+    Host, Names, Observers, OffCpuSource, Supervisor, Survivors, cpu_sampler, reaper, watcher,
+};
 
 /// The room for copies of names, which serve `fdr recover` and `fdr ctl snapshot` if a module's file is gone.
 /// No program maps it.
@@ -28,22 +32,19 @@ pub struct Session {
     context: Context,
     path: PathBuf,
     budget: Option<Plan>,
-    /// The rate and the depth of the samples that are taken from outside.
-    sampling: Option<(u32, usize)>,
+    /// The ring has only those that its programs need.
+    settings: Settings,
 }
 
 impl Session {
     /// Makes the ring. `warn` hears the warnings of the supervisor and of the programs.
     pub fn create(mut settings: Settings, warn: fn(&str)) -> Result<Self, Error> {
         let failed = |action| move |cause| Error::Io { action, cause };
+        let has_off_cpu = settings.off_cpu || !settings.rules.is_empty() && !settings.no_off_cpu;
         if let Some(sampling) = &mut settings.sampling {
-            sampling.source = cpu_sampler::choose(*sampling, settings.off_cpu)?;
+            sampling.source = cpu_sampler::choose(*sampling, has_off_cpu)?;
             settings.is_sampled_from_outside = sampling.source == Source::Perf;
         }
-        let outside = settings
-            .sampling
-            .filter(|_| settings.is_sampled_from_outside);
-        let sampling = outside.map(|sampling| (sampling.hz, settings.stack_depth()));
         settings.waits = settings.records_waits();
         let budget = Plan::of(&settings)?;
         settings.names_size = (settings.size / 16).clamp(256 << 10, 4 << 20);
@@ -78,11 +79,12 @@ impl Session {
                 clock,
                 names,
                 host,
+                load: Load::leaked(&settings),
             },
-            path: settings.ring_file.unwrap_or_else(in_memory),
+            path: settings.ring_file.clone().unwrap_or_else(in_memory),
             storage,
             budget,
-            sampling,
+            settings,
         })
     }
 
@@ -147,21 +149,21 @@ impl Session {
         Supervisor::start(self.context, snapshots, true, self.budget.clone())
     }
 
-    /// Starts the thread that follows the states of threads, once it is told how. The settings must ask for it.
-    pub fn off_cpu(&self) -> io::Result<OffCpu> {
-        OffCpu::start(self.context, || ())
-    }
-
-    /// Samples the process `program` from its next `exec` on, unless that is left to the programs or not wanted.
-    /// It takes what locked memory there is, so call it after [`Self::off_cpu`] has its source.
-    pub fn sampler(&self, program: u32) -> Result<Option<Sampler>, Error> {
-        let start = |sampling| Sampler::start(self.context, program, sampling);
-        self.sampling.map(start).transpose()
+    /// Observes the process `program` from its next `exec` on, as the settings and their rules call for.
+    pub fn observe(&self, program: u32, source: OffCpuSource) -> Result<Observers, Error> {
+        let (observers, note) = Observers::start(
+            self.context,
+            &self.settings,
+            Programs::Exec(program),
+            source,
+        )?;
+        note.inspect(|note| (self.context.host.warn)(note));
+        Ok(observers)
     }
 
     /// Whether a program has samples even if it never finds the ring.
     pub fn samples_from_outside(&self) -> bool {
-        self.sampling.is_some()
+        self.settings.is_sampled_from_outside
     }
 
     /// Starts writing every buffer to `log`. The settings must ask for it, and a [`Supervisor`] must run.

@@ -18,7 +18,7 @@ use crate::budget::{Governor, Plan};
 use crate::context::Context;
 use crate::enable_table::EnableTable;
 use crate::watcher::{Outcome, Pacer, Watcher};
-use crate::{Command, OffCpu, admission, reaper};
+use crate::{Command, Observers, admission, reaper};
 
 /// What `ps` shows for the main thread of a supervisor, and for one that runs in the background.
 pub const PROCESS_NAME: &CStr = c"fdr-supervisor";
@@ -49,7 +49,7 @@ impl Suspended {
 struct Shared {
     is_ending: AtomicBool,
     watcher: Mutex<Option<Watcher>>,
-    off_cpu: Mutex<Option<OffCpu>>,
+    observers: Mutex<Vec<Observers>>,
 }
 
 fn with<T, R>(part: &Mutex<T>, work: impl FnOnce(&mut T) -> R) -> R {
@@ -64,6 +64,8 @@ struct Worker {
     governor: Option<Governor>,
     newest_module: u64,
     next_reaping: Instant,
+    /// Whether the first rule came by a command.
+    has_later_rule: bool,
 
     warned: HashSet<Vec<u8>>,
 }
@@ -81,6 +83,7 @@ impl Supervisor {
             clock,
             names,
             host,
+            ..
         } = context;
         let worker = Worker {
             context,
@@ -91,6 +94,7 @@ impl Supervisor {
             governor: budget.map(|plan| Governor::new(plan, context)),
             newest_module: 0,
             next_reaping: Instant::now(),
+            has_later_rule: false,
 
             warned: HashSet::new(),
         };
@@ -108,9 +112,9 @@ impl Supervisor {
         with(&self.shared.watcher, |it| it.as_ref().map(Watcher::pacer))
     }
 
-    /// Has it end the thread that follows threads' states when it ends itself.
-    pub(crate) fn adopt(&self, off_cpu: OffCpu) {
-        with(&self.shared.off_cpu, |place| *place = Some(off_cpu));
+    /// Has it end these threads when it ends itself.
+    pub(crate) fn adopt(&self, observers: Observers) {
+        with(&self.shared.observers, |all| all.push(observers));
     }
 
     /// Saves what is still waiting. Later triggers are missed.
@@ -144,7 +148,7 @@ impl Supervisor {
 
 impl Shared {
     fn end(&self, ring: Ring) -> Outcome {
-        drop(with(&self.off_cpu, Option::take));
+        drop(with(&self.observers, std::mem::take));
         let outcome = with(&self.watcher, Option::take).map(Watcher::finish);
         ring.end_supervisor_lease();
         outcome.unwrap_or_default()
@@ -159,6 +163,9 @@ impl Worker {
         let shared = Arc::clone(&self.shared);
         if watches {
             self.watch()?;
+        }
+        if self.has_later_rule {
+            self.observe();
         }
         ring.set_supervisor(std::process::id(), os::pid_namespace());
         ring.renew_supervisor_lease(clock);
@@ -230,6 +237,13 @@ impl Worker {
         })
     }
 
+    /// Starts what a later rule turns on, and returns notes on what it cannot.
+    fn observe(&self) -> Vec<String> {
+        let (observers, notes) = Observers::for_later_rule(self.context);
+        with(&self.shared.observers, |all| all.push(observers));
+        notes
+    }
+
     /// Each line of an answer starts with its kind.
     fn serve_request(&mut self) {
         let toggles = self.table.toggles();
@@ -257,7 +271,14 @@ impl Worker {
                 .map_err(|cause| format!("cannot start a thread: {cause}"))?,
             _ => {}
         }
-        let warnings = command.apply(&self.context.ring, self.context.names, &mut self.table)?;
+        let is_first_rule =
+            matches!(command, Command::When(_)) && self.context.ring.settings().rules.is_empty();
+        let mut warnings =
+            command.apply(&self.context.ring, self.context.names, &mut self.table)?;
+        if is_first_rule {
+            self.has_later_rule = true;
+            warnings.extend(self.observe());
+        }
         if let Some(governor) = &mut self.governor {
             governor.notice_command(&mut self.table);
         }

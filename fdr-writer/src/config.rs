@@ -206,10 +206,21 @@ impl Config {
 
     /// Records when threads run, wait and are preempted, so that calls split into those times.
     ///
-    /// The thread that starts recording, and the threads that descend from it afterwards, get every
-    /// context switch. The others, and all where `perf_event_open` is not allowed, are looked at now and then.
+    /// A [rule](Self::snapshot_when) does that too. Where `perf_event_open` is not allowed, threads are looked at now and then.
     pub fn off_cpu(mut self) -> Self {
         self.settings.off_cpu = true;
+        self
+    }
+
+    /// Keeps a [rule](Self::snapshot_when) from turning [`off_cpu`](Self::off_cpu) on.
+    pub fn no_off_cpu(mut self) -> Self {
+        self.settings.no_off_cpu = true;
+        self
+    }
+
+    /// Keeps a [rule](Self::snapshot_when) from sampling all threads' CPU time and page faults, which it does without signals.
+    pub fn no_sample(mut self) -> Self {
+        self.settings.no_sample = true;
         self
     }
 

@@ -31,7 +31,7 @@ struct Imprecise {
 }
 
 impl States {
-    pub fn add(&mut self, mut interval: Stretch) {
+    pub(super) fn add(&mut self, mut interval: Stretch) {
         let (start, end) = (interval.start_tick, interval.end_tick);
         if interval.is_throttled {
             return self.throttled.push(start..end);
@@ -52,7 +52,7 @@ impl States {
         }
     }
 
-    pub fn put_in_order(&mut self, thread: (u32, u32)) {
+    pub(super) fn put_in_order(&mut self, thread: (u32, u32)) {
         self.imprecise.sort_by_key(|imprecise| imprecise.end);
         self.exact.sort_by_key(|interval| interval.start_tick);
         // A damaged log may have overlaps, which must not count twice.
@@ -130,7 +130,7 @@ impl States {
     }
 
     /// Tells `add` of the ticks in each state, among the `ticks` from `start` on.
-    pub fn split(&self, start: u64, ticks: u64, mut add: impl FnMut(ThreadState, u64)) {
+    pub(super) fn split(&self, start: u64, ticks: u64, mut add: impl FnMut(ThreadState, u64)) {
         let mut left = ticks;
         let end = start.saturating_add(ticks);
         let exact = &self.exact[self.exact.partition_point(|it| it.end_tick <= start)..];

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
 use fdr_report::text::{Printable, count};
 use fdr_ring::pattern::{Pattern, Rule};
-use fdr_supervisor::budget::BudgetStatus;
+use fdr_supervisor::budget::{BudgetStatus, SourceStatus};
 use fdr_supervisor::{Command, Status};
 
 use crate::commands::shared::remote::reach;
@@ -110,6 +110,34 @@ fn describe(budget: &BudgetStatus) -> String {
     )
 }
 
+/// `None` if the budget governs only functions.
+fn describe_sources(sources: &SourceStatus) -> Option<String> {
+    let parts = [
+        (sources.min_wait).map(|it| format!("waits from {} us", it.as_micros())),
+        sources.hz.map(|hz| match hz {
+            0 => "no CPU samples".into(),
+            _ => format!("CPU samples at {hz} Hz"),
+        }),
+        (sources.has_switches).map(|has| {
+            if has {
+                "context switches"
+            } else {
+                "polled thread states"
+            }
+            .into()
+        }),
+        (sources.fault_period).map(|period| format!("1 in {period} page faults")),
+    ];
+    let parts: Vec<String> = parts.into_iter().flatten().collect();
+    let (share, supervisor) = (100.0 * sources.share, 100.0 * sources.supervisor);
+    (!parts.is_empty()).then(|| {
+        format!(
+            "{}; these cost {share:.1}%, and the supervisor {supervisor:.1}%",
+            parts.join(", ")
+        )
+    })
+}
+
 fn write_status(status: &Status, guard: &Guard) -> Result<()> {
     let state = if status.is_paused {
         "paused"
@@ -135,6 +163,12 @@ fn write_status(status: &Status, guard: &Guard) -> Result<()> {
             .flatten()
             .map(|it| ("overhead", describe(it))),
     );
+    let sources = status
+        .budget
+        .iter()
+        .flatten()
+        .filter_map(|it| describe_sources(&it.sources));
+    lines.extend(sources.map(|it| ("sources", it)));
     let keep = status.settings.keep.iter();
     lines.extend(keep.map(|it| ("keep", it.as_str().to_owned())));
     let settings = &status.settings;

@@ -24,6 +24,7 @@ mod ending;
 mod exec;
 mod filters;
 mod hard_cases;
+mod held_back;
 mod hooks;
 mod loaders;
 mod modules;

@@ -167,10 +167,10 @@ fn built_with_the_recorder() -> Scratch {
 #[ignore = "needs perf_event_open"]
 fn a_program_that_records_itself_has_the_states_of_old_threads_too() {
     let scratch = built_with_the_recorder();
-    for (mode, is_exact) in [("", true), ("older", false)] {
+    for mode in ["", "older"] {
         assert_eq!(scratch.ok(&format!("./app {mode}")).stderr, "");
         assert_diagnoses(&scratch, "log", &PLANTED);
-        assert_eq!(split(&scratch, "log", "work")[3] == 0, is_exact);
+        assert_eq!(split(&scratch, "log", "work")[3], 0);
     }
 }
 

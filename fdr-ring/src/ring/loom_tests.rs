@@ -142,6 +142,7 @@ fn loom_changes_of_state_are_not_torn_as_their_queue_wraps() {
                 tick: number.into(),
                 thread: (number, number),
                 state: Some(ThreadState::Sleeping),
+                cpu: None,
             })
         };
         (1..=2).for_each(push);

@@ -17,6 +17,11 @@ const NAMESPACE: usize = 3;
 const IS_ON: usize = 4;
 
 const STATE_SHIFT: u32 = 28;
+/// Linux's ids have 22 bits. Those above them hold the CPU plus 1: its low bits in the pid, and the rest in the tid.
+const ID_BITS: u32 = 22;
+const CPU_BITS_IN_PID: u32 = 9;
+const MAX_CPUS: u32 = 1 << (CPU_BITS_IN_PID + STATE_SHIFT - ID_BITS);
+const CPU_IN_PID: u32 = ((1 << CPU_BITS_IN_PID) - 1) << ID_BITS;
 const DELAY_LENGTH: u32 = 12;
 const DELAY_SLACK: u32 = 13;
 const DELAY_END: u32 = 14;
@@ -31,14 +36,29 @@ pub struct StateChange {
     pub thread: (u32, u32),
     /// `None` if it is unknown.
     pub state: Option<ThreadState>,
+    /// The CPU that it runs on or waits for, if that is known.
+    pub cpu: Option<u32>,
 }
 
 impl StateChange {
     /// As a change's thread, it makes the states of all threads unknown.
     pub const EVERY_THREAD: (u32, u32) = (0, 0);
+
+    /// A change on no known CPU.
+    pub fn new(tick: u64, thread: (u32, u32), state: Option<ThreadState>) -> Self {
+        let cpu = None;
+        Self {
+            tick,
+            thread,
+            state,
+            cpu,
+        }
+    }
 }
 
 /// A thread waited for a CPU for `ticks`, in waits that ended in the `slack` ticks before `end`.
+///
+/// With the tid [`Self::THROTTLED`], it was the process's cgroup that was throttled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Delay {
     /// A pid and a tid.
@@ -49,6 +69,11 @@ pub struct Delay {
     pub slack: u64,
     /// The end of that window.
     pub end: u64,
+}
+
+impl Delay {
+    /// No thread has this tid.
+    pub const THROTTLED: u32 = 0;
 }
 
 /// What a queue holds of some positions.
@@ -70,7 +95,7 @@ pub struct StateQueue<'a> {
 }
 
 impl<'a> Ring<'a> {
-    /// `None` unless the ring records off-CPU time.
+    /// `None` unless the ring has room for off-CPU time.
     pub fn state_queue(&self) -> Option<StateQueue<'a>> {
         let (control, rest) = self.off_cpu.split_at_checked(CONTROL_WORDS)?;
         let places = rest.as_chunks().0;
@@ -107,7 +132,17 @@ impl StateQueue<'_> {
     /// Appends a change, over the oldest if the queue is full.
     pub fn push(&self, change: StateChange) {
         let code = change.state.map_or(UNKNOWN, |state| state as u32);
-        self.put(change.tick, change.thread, code);
+        let cpu = change
+            .cpu
+            .filter(|&cpu| cpu < MAX_CPUS - 1)
+            .map_or(0, |cpu| cpu + 1);
+        let (pid, tid) = change.thread;
+        let pid = pid | (cpu << ID_BITS) & CPU_IN_PID;
+        self.put(
+            change.tick,
+            (pid, tid | cpu >> CPU_BITS_IN_PID << ID_BITS),
+            code,
+        );
     }
 
     /// Appends a delay, which takes three places.
@@ -184,12 +219,13 @@ impl StateQueue<'_> {
                     &rest[3..]
                 }
                 [(.., DELAY_LENGTH..=DELAY_END), ..] => &rest[1..],
-                [(tick, thread, code), ..] => {
-                    let state = ThreadState::from_code(code);
+                [(tick, (pid, tid), code), ..] => {
+                    let cpu = (pid & CPU_IN_PID) >> ID_BITS | tid >> ID_BITS << CPU_BITS_IN_PID;
                     copy.changes.push(StateChange {
                         tick,
-                        thread,
-                        state,
+                        thread: (pid & !CPU_IN_PID, tid & ((1 << ID_BITS) - 1)),
+                        state: ThreadState::from_code(code),
+                        cpu: cpu.checked_sub(1),
                     });
                     &rest[1..]
                 }
@@ -219,6 +255,7 @@ mod loom_tests {
             tick: position + 1,
             thread: (1, position as u32 + 1),
             state: Some(ThreadState::Running),
+            cpu: Some(position as u32 * 500),
         }
     }
 

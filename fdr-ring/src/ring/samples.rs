@@ -15,6 +15,7 @@ const FINISHED: usize = 1;
 const DROPPED: usize = 2;
 const DRAINED: usize = 3;
 const WATERMARK: usize = 4;
+const OWN_SAMPLERS: usize = 5;
 /// Only in the region of waits.
 pub(super) const MIN_WAIT_TICKS: usize = 10;
 pub(super) const NEWEST_CODE: usize = 8;
@@ -186,6 +187,17 @@ impl<'a> SampleRing<'a> {
     /// The tick up to which the supervisor has written all samples, if it takes any.
     pub fn watermark(&self) -> Option<u64> {
         Some(acquire(&self.control[WATERMARK])).filter(|&tick| tick != 0)
+    }
+
+    /// Says that a program has started or stopped sampling its own CPU time.
+    pub fn note_own_sampler(&self, is_on: bool) {
+        let change = |count: u64| count.checked_add_signed(if is_on { 1 } else { -1 });
+        let _ = self.control[OWN_SAMPLERS].fetch_update(Relaxed, Relaxed, change);
+    }
+
+    /// Whether a program samples its own CPU time, which the supervisor's samples would then count twice.
+    pub fn has_own_sampler(&self) -> bool {
+        self.control[OWN_SAMPLERS].load(Relaxed) != 0
     }
 
     /// Adds the whole samples that start in `range` to `into`, oldest first, until it holds

@@ -227,6 +227,12 @@ impl Settings {
         (self.waits || !self.rules.is_empty()) && !self.no_waits
     }
 
+    /// Whether the ring has room for threads' states. A rule may come later, and untouched memory is free.
+    pub(crate) fn may_record_states(&self) -> bool {
+        let may_get_rule = !self.refuses_control && self.ring_file.is_none();
+        self.off_cpu || !self.no_off_cpu && (may_get_rule || !self.rules.is_empty())
+    }
+
     /// Whether programs take samples of their own from their start.
     pub fn samples_in_program(&self) -> bool {
         self.allocation_bytes.is_some() || self.sampling.is_some() && !self.is_sampled_from_outside

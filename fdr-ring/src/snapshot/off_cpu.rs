@@ -26,11 +26,8 @@ impl Alias {
 
     /// Its form in the queue.
     pub fn to_change(self) -> StateChange {
-        StateChange {
-            tick: self.incarnation,
-            thread: (self.thread.0 | Self::MARK, self.thread.1),
-            state: None,
-        }
+        let thread = (self.thread.0 | Self::MARK, self.thread.1);
+        StateChange::new(self.incarnation, thread, None)
     }
 
     fn of(change: &StateChange) -> Option<Self> {
@@ -47,8 +44,8 @@ impl Alias {
 pub struct StateIntervals {
     position: u64,
     overwritten: u64,
-    /// Each thread's state, and the tick up to which that has been noted.
-    open: BTreeMap<(u32, u32), (ThreadState, u64)>,
+    /// Each thread's last change, with the tick up to which it has been noted.
+    open: BTreeMap<(u32, u32), StateChange>,
     ended: Vec<Stretch>,
     /// The ids of the threads of other namespaces, by incarnation.
     aliases: BTreeMap<u64, (u32, u32)>,
@@ -95,27 +92,34 @@ impl StateIntervals {
             }
             let mut since = change.tick;
             if let Some(mut open) = self.open.remove(&change.thread) {
-                self.ended
-                    .extend(advance(change.thread, &mut open, change.tick));
-                since = open.1;
+                self.ended.extend(advance(&mut open, change.tick));
+                since = open.tick;
             }
-            if let Some(state) = change.state {
-                self.open.insert(change.thread, (state, since));
+            if change.state.is_some() {
+                self.open.insert(
+                    change.thread,
+                    StateChange {
+                        tick: since,
+                        ..*change
+                    },
+                );
             }
         }
         self.note_all(watermark);
     }
 
     fn note_all(&mut self, tick: u64) {
-        let open = self.open.iter_mut();
+        let open = self.open.values_mut();
         self.ended
-            .extend(open.filter_map(|(&thread, open)| advance(thread, open, tick)));
+            .extend(open.filter_map(|open| advance(open, tick)));
     }
 
-    /// Writes what has been taken of the ring's threads, from `tick` on, which must be the log's first.
+    /// Writes what has been taken of the ring's threads, and of the `sampled` ones that have no slot. `tick` must be the
+    /// log's first.
     pub fn write(
         &mut self,
         ring: &Ring,
+        sampled: impl Iterator<Item = Owner>,
         (clock, tick): (&Calibration, u64),
         out: &mut dyn Write,
     ) -> io::Result<()> {
@@ -124,6 +128,13 @@ impl StateIntervals {
         };
         let mut owners = BTreeMap::new();
         let aliases = std::mem::take(&mut self.aliases);
+        let mut add = |ids, owner: Owner| {
+            let newest: &mut Owner = owners.entry(ids).or_insert(owner);
+            if owner.incarnation > newest.incarnation {
+                *newest = owner;
+            }
+        };
+        sampled.for_each(|owner| add((owner.pid, owner.tid), owner));
         for thread in ring.threads() {
             let owner = thread.owner;
             let ids = match aliases.get(&owner.incarnation) {
@@ -131,15 +142,14 @@ impl StateIntervals {
                 None if thread.namespace == queue.namespace() => (owner.pid, owner.tid),
                 None => continue,
             };
-            let newest: &mut Owner = owners.entry(ids).or_insert(owner);
-            if owner.incarnation > newest.incarnation {
-                *newest = owner;
-            }
+            add(ids, owner);
         }
         let mut writer = SideWriter::new(&preamble(clock, Owner::default(), tick));
         let mut blocks = Vec::new();
         for mut stretch in self.ended.drain(..).filter(|it| it.end_tick > tick) {
-            if let Some(owner) = owners.get(&(stretch.pid, stretch.tid)) {
+            let (pid, tid) = (stretch.pid, stretch.tid);
+            let last_tid = if stretch.is_throttled { u32::MAX } else { tid };
+            for (_, owner) in owners.range((pid, tid)..=(pid, last_tid)) {
                 (stretch.pid, stretch.tid) = (owner.pid, owner.tid);
                 stretch.incarnation = owner.incarnation;
                 stretch.start_tick = stretch.start_tick.max(tick);
@@ -171,21 +181,19 @@ fn preempted(delay: Delay) -> Stretch {
     ((stretch.pid, stretch.tid), stretch.state) = (delay.thread, ThreadState::Preempted);
     stretch.start_tick = (delay.end.saturating_sub(delay.slack)).saturating_sub(delay.ticks);
     (stretch.end_tick, stretch.slack_ticks) = (delay.end, delay.slack);
+    if stretch.tid == Delay::THROTTLED {
+        (stretch.is_throttled, stretch.slack_ticks) = (true, delay.end - stretch.start_tick);
+    }
     stretch
 }
 
 /// The part of an open interval up to `tick` that has not been noted yet.
-fn advance(
-    thread: (u32, u32),
-    (state, since): &mut (ThreadState, u64),
-    tick: u64,
-) -> Option<Stretch> {
-    (tick > *since).then(|| {
-        let mut stretch = Stretch::default();
-        ((stretch.pid, stretch.tid), stretch.state) = (thread, *state);
-        (stretch.start_tick, stretch.end_tick) = (std::mem::replace(since, tick), tick);
-        stretch
-    })
+fn advance(open: &mut StateChange, tick: u64) -> Option<Stretch> {
+    let state = open.state.filter(|_| tick > open.tick)?;
+    let mut stretch = Stretch::default();
+    ((stretch.pid, stretch.tid), stretch.state, stretch.cpu) = (open.thread, state, open.cpu);
+    (stretch.start_tick, stretch.end_tick) = (std::mem::replace(&mut open.tick, tick), tick);
+    Some(stretch)
 }
 
 #[cfg(test)]
@@ -194,12 +202,7 @@ mod tests {
     use ThreadState::{Blocked, Running, Sleeping};
 
     fn change(tick: u64, tid: u32, state: Option<ThreadState>) -> StateChange {
-        let thread = (tid, tid);
-        StateChange {
-            tick,
-            thread,
-            state,
-        }
+        StateChange::new(tick, (tid, tid), state)
     }
 
     fn listed(intervals: &StateIntervals) -> Vec<(u64, u64, ThreadState)> {

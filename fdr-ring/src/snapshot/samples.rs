@@ -75,6 +75,11 @@ impl<'a> SampleBlocks<'a> {
         }
     }
 
+    /// The threads that only their samples have told of so far.
+    pub fn threads_without_slots(&self) -> impl Iterator<Item = Owner> {
+        self.threads.keys().copied()
+    }
+
     /// Writes the names that the log lacks, and then the samples.
     ///
     /// The blocks belong to no real thread, since `llvm-xray` misorders one that has many. `tick` must

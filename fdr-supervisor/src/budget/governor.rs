@@ -8,6 +8,7 @@ use super::choice::{self, Choice};
 use super::meter::Meter;
 use super::names::Names;
 use super::policy::{Decision, MEASURING, Policy};
+use super::sources::{self, Sources};
 use super::{BudgetStatus, Plan};
 use fdr_ring::pattern::Pattern;
 use fdr_ring::toggles::Reason;
@@ -33,6 +34,7 @@ pub struct Governor {
     budget: f64,
     meter: Meter,
     policy: Policy,
+    sources: Sources,
     names: Names,
     /// Those of `keep` and of the rules.
     keep: Vec<Pattern>,
@@ -80,6 +82,7 @@ impl Governor {
             budget: plan.budget,
             meter: Meter::new(context),
             policy: Policy::new(plan.budget),
+            sources: Sources::new(context, plan.budget),
             names: Names::default(),
             keep: patterns_to_keep(&ring),
             is_kept: HashMap::new(),
@@ -108,8 +111,13 @@ impl Governor {
     }
 
     pub fn status(&self) -> BudgetStatus {
+        let sources = self.sources.status();
         BudgetStatus {
-            estimate: self.policy.estimate(),
+            sources,
+            estimate: self
+                .policy
+                .estimate()
+                .map(|it| it + sources.share + sources.supervisor),
             kept: self.policy.kept_share(),
             functions_off: self.policy.functions_off().count(),
             event_nanoseconds: self.meter.event_cost(),
@@ -143,6 +151,10 @@ impl Governor {
         } else {
             self.decide()
         };
+        self.sources.step(self.meter.total_cpu_time);
+        let others = self.sources.status();
+        let taken = (others.share + others.supervisor).min(sources::SHARE * self.budget);
+        self.policy.set_budget(self.budget - taken);
         let cost = os::nanoseconds(libc::CLOCK_THREAD_CPUTIME_ID).saturating_sub(before);
         self.measuring_cost += cost as f64;
         self.apply(&decision, table);

@@ -32,6 +32,8 @@ pub struct Meter {
     last: Mark,
     /// The CPU time of the period so far, in nanoseconds.
     cpu_time: f64,
+    /// That of all periods, and of the time between them.
+    pub total_cpu_time: u64,
 }
 
 /// How far everything had come at one moment.
@@ -60,6 +62,7 @@ impl Meter {
             tally: Tally::new(ring.flags().map_or(0, Flags::entries)),
             last: Mark::default(),
             cpu_time: 0.0,
+            total_cpu_time: 0,
         };
         meter.restart();
         meter
@@ -67,9 +70,19 @@ impl Meter {
 
     /// Begins a new period, in which nothing earlier counts.
     pub fn restart(&mut self) {
-        self.last = self.mark();
+        let now = self.mark();
+        self.count_cpu_time(&now);
+        self.last = now;
         self.tally.clear();
         self.cpu_time = 0.0;
+    }
+
+    /// Returns the CPU time since the last mark.
+    fn count_cpu_time(&mut self, now: &Mark) -> u64 {
+        let used = |(pid, time): (&u32, &u64)| time.checked_sub(*self.last.cpu_clocks.get(pid)?);
+        let cpu_time = now.cpu_clocks.iter().filter_map(used).sum();
+        self.total_cpu_time += cpu_time;
+        cpu_time
     }
 
     fn mark(&mut self) -> Mark {
@@ -115,8 +128,7 @@ impl Meter {
         let in_use: Vec<usize> = moved.map(|thread| thread.buffer).collect();
         self.read_buffers(&now, &in_use);
 
-        let used = |(pid, time): (&u32, &u64)| time.checked_sub(*self.last.cpu_clocks.get(pid)?);
-        let cpu_time: u64 = now.cpu_clocks.iter().filter_map(used).sum();
+        let cpu_time = self.count_cpu_time(&now);
         // Threads that record nothing must not pay for one that does.
         let threads =
             (in_use.len() as u64).max(now.incarnation.wrapping_sub(self.last.incarnation));

@@ -1,7 +1,8 @@
 //! The overhead budget: switches short, hot functions off until recording costs no more than it may.
 //!
 //! The supervisor runs the governor. That has the meter read a sample of the ring, asks the
-//! policy what to switch, and keeps the [`choice`] in a file. None of it is on the path of an event.
+//! policy what to switch, and keeps the [`choice`] in a file. Waits, samples and context switches are
+//! turned down by `sources`. None of it is on the path of an event.
 
 pub mod choice;
 mod governor;
@@ -10,12 +11,15 @@ mod names;
 mod policy;
 #[cfg(test)]
 mod policy_tests;
+mod sources;
 mod tally;
 
 use std::io::{self, ErrorKind};
 use std::path::{self, PathBuf};
+use std::time::Duration;
 
 pub(crate) use governor::Governor;
+pub(crate) use sources::sampling_rate;
 
 use choice::Choice;
 use fdr_ring::Error;
@@ -85,6 +89,54 @@ pub struct BudgetStatus {
     pub functions_off: usize,
     /// What an event is taken to cost.
     pub event_nanoseconds: f64,
+    /// All but the functions. The estimate includes it.
+    pub sources: SourceStatus,
+}
+
+/// What the budget has made of waits, samples and context switches. `None` stands for one that it does not govern.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct SourceStatus {
+    /// What they add inside the program.
+    pub share: f64,
+    /// What the supervisor's polling adds.
+    pub supervisor: f64,
+    /// Shorter waits are not recorded.
+    pub min_wait: Option<Duration>,
+    /// The rate of CPU samples, or 0.
+    pub hz: Option<u32>,
+    /// Whether context switches are recorded, or threads only polled.
+    pub has_switches: Option<bool>,
+    /// One in so many minor page faults is sampled.
+    pub fault_period: Option<u64>,
+}
+
+impl SourceStatus {
+    fn to_words(self) -> String {
+        fn word(value: Option<impl ToString>) -> String {
+            value.map_or("-".into(), |it| it.to_string())
+        }
+        let min_wait = word(self.min_wait.map(|it| it.as_nanos()));
+        let (hz, switches, faults) = (
+            word(self.hz),
+            word(self.has_switches),
+            word(self.fault_period),
+        );
+        format!(
+            "{} {} {min_wait} {hz} {switches} {faults}",
+            self.share, self.supervisor
+        )
+    }
+
+    fn from_words<'a>(mut words: impl Iterator<Item = &'a str>) -> Option<Self> {
+        Some(Self {
+            share: words.next()?.parse().ok()?,
+            supervisor: words.next()?.parse().ok()?,
+            min_wait: words.next()?.parse().ok().map(Duration::from_nanos),
+            hz: words.next()?.parse().ok(),
+            has_switches: words.next()?.parse().ok(),
+            fault_period: words.next()?.parse().ok(),
+        })
+    }
 }
 
 impl BudgetStatus {
@@ -92,7 +144,10 @@ impl BudgetStatus {
     pub(crate) fn to_line(self) -> String {
         let estimate = self.estimate.map_or("-".into(), |share| share.to_string());
         let (kept, off, cost) = (self.kept, self.functions_off, self.event_nanoseconds);
-        format!("standing {estimate} {kept} {off} {cost}\n")
+        format!(
+            "standing {estimate} {kept} {off} {cost} {}\n",
+            self.sources.to_words()
+        )
     }
 
     pub(crate) fn from_response(response: &str) -> Option<Self> {
@@ -105,6 +160,7 @@ impl BudgetStatus {
             kept: words.next()?.parse().ok()?,
             functions_off: words.next()?.parse().ok()?,
             event_nanoseconds: words.next()?.parse().ok()?,
+            sources: SourceStatus::from_words(words).unwrap_or_default(),
         })
     }
 }

@@ -136,6 +136,11 @@ impl Policy {
         }
     }
 
+    /// Says what is left for the functions.
+    pub fn set_budget(&mut self, budget: f64) {
+        self.budget = budget;
+    }
+
     /// The overhead at present, trials aside.
     pub fn estimate(&self) -> Option<f64> {
         let functions = self.share_of(&[State::Kept, State::On]);

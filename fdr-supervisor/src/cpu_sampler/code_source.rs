@@ -38,7 +38,7 @@ fn open_if_same(path: &[u8], inode: u64) -> Option<(File, Metadata)> {
     let place = place.ok()?;
     let is_same = |found: &Metadata| found.is_file() && found.ino() as u32 == inode as u32;
     let status = place.metadata().ok().filter(is_same)?;
-    let file = File::open(format!("/proc/self/fd/{}", place.as_raw_fd()));
+    let file = File::open(format!("/proc/thread-self/fd/{}", place.as_raw_fd()));
     Some((file.ok()?, status))
 }
 

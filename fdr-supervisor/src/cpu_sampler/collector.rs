@@ -5,19 +5,24 @@ use std::collections::BinaryHeap;
 use std::io;
 use std::ops::Range;
 use std::rc::Rc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use fdr_format::extension::SampleKind;
 use fdr_ring::Placeholder;
 use fdr_ring::clock::Clock;
 
 use super::accounting::Accounting;
 use super::address_space::AddressSpace;
 use super::code_file::CodeFiles;
-use super::events::Events;
+use super::events::{Counter, Events, FAULT_PERIODS};
 use super::records::{self, Event, Ids, MAX_OTHER_BYTES, Sample};
 use super::threads::Threads;
 use super::writer::Writer;
+use crate::load::Load;
 use crate::perf_queue::Records;
+
+const HUGE_PAGE_BYTES: u64 = 1 << 20;
 
 #[derive(Clone, Default)]
 struct Cpu {
@@ -44,6 +49,12 @@ pub struct Collector {
     accounting: Accounting,
     /// In this time any record may be missing, so that samples could get another program's frames.
     gap: Range<u64>,
+    load: &'static Load,
+    /// Whether the clock's samples may be left out, because only a rule wants them.
+    is_clock_optional: bool,
+    has_clock: bool,
+    /// The index of the period in use.
+    fault_rate: usize,
 }
 
 // SAFETY: no clone of its `Rc`s lives outside it, so their counts are never touched by two threads. Its raw pointers
@@ -51,8 +62,26 @@ pub struct Collector {
 unsafe impl Send for Collector {}
 
 impl Collector {
-    pub fn new(events: Events, writer: Writer, files: CodeFiles) -> Self {
+    pub fn new(
+        events: Events,
+        writer: Writer,
+        files: CodeFiles,
+        load: &'static Load,
+        plan: super::Plan,
+    ) -> Self {
+        let is_clock_optional = plan.is_for_rule && events.tracker != Counter::Clock;
+        if let Some(hz) = plan.hz.filter(|_| is_clock_optional) {
+            load.clock.connect();
+            load.hz.store(hz, Relaxed);
+        }
+        if events.tracker != Counter::Clock {
+            load.faults.connect();
+        }
         Self {
+            load,
+            is_clock_optional,
+            has_clock: true,
+            fault_rate: 0,
             writer,
             cpus: vec![Cpu::default(); events.cpus.len()],
             threads: Threads::default(),
@@ -76,7 +105,7 @@ impl Collector {
     pub fn round(&mut self) -> u64 {
         let now = self.writer.begin_round();
         let events = Rc::clone(&self.events);
-        let mut queues: Vec<_> = events.cpus.iter().map(|(_, it)| it.unread()).collect();
+        let mut queues: Vec<_> = events.cpus.iter().map(|it| it.queue.unread()).collect();
         let full = queues.iter().filter(|queue| queue.room() < MAX_OTHER_BYTES);
         if let Some(last) = full
             .filter_map(|it| it.clone().last().map(records::time))
@@ -102,7 +131,29 @@ impl Collector {
         }
         self.threads.forget_ended(now);
         self.writer.end_round();
+        self.adjust_rates();
         now
+    }
+
+    fn adjust_rates(&mut self) {
+        let is_unwanted = self.load.clock.is_down() || self.writer.has_own_sampler();
+        let has_clock = !(self.is_clock_optional && is_unwanted);
+        if std::mem::replace(&mut self.has_clock, has_clock) != has_clock {
+            self.events.switch(Counter::Clock, has_clock);
+            self.cpus.iter_mut().for_each(|cpu| cpu.running = None);
+        }
+        let rate = usize::from(self.load.faults.is_down());
+        if rate != self.fault_rate {
+            self.events
+                .switch(Counter::MinorFaults(self.fault_rate), false);
+            self.events.switch(Counter::MinorFaults(rate), true);
+            self.fault_rate = rate;
+        }
+    }
+
+    /// Only then can a thread's samples be made to add up to its time.
+    fn has_switches(&self) -> bool {
+        self.events.options.has_switches && self.has_clock
     }
 
     pub fn finish(mut self) {
@@ -154,7 +205,7 @@ impl Collector {
                 if let Some((other, _)) = self.cpus[cpu].left.take().filter(|it| it.1 == stream) {
                     self.threads.swap_balances(ids, other);
                 }
-                self.cpus[cpu].running = Some((ids, time));
+                self.cpus[cpu].running = self.has_switches().then_some((ids, time));
             }
             Event::SwitchOut(ids, stream) => {
                 self.switch(cpu, None, time);
@@ -183,7 +234,7 @@ impl Collector {
 
     fn switch(&mut self, cpu: usize, next: Option<Ids>, time: u64) {
         self.account(cpu, time);
-        self.cpus[cpu].running = next.map(|ids| (ids, time));
+        self.cpus[cpu].running = next.filter(|_| self.has_switches()).map(|ids| (ids, time));
     }
 
     /// Accounts for the time of the thread on `cpu` up to `time`.
@@ -203,19 +254,43 @@ impl Collector {
                 .accounting
                 .count_run(&mut thread.balance, place, start..end)
             {
+                if matches!(cause, Placeholder::Kernel) {
+                    (thread.faults).count_cpu_sample(true, self.events.options.period, time);
+                }
                 self.writer.write_placeholder(thread, (cause, 1), time);
             }
         }
     }
 
     fn take_sample(&mut self, ids: Ids, sample: Sample, cpu: usize, time: u64) {
+        let (has_switches, options) = (self.has_switches(), &self.events.options);
         let thread = self.threads.get(ids);
         if thread.space.borrow().is_stale {
             let regions = crate::procfs::maps(ids.1).unwrap_or_default();
             (thread.space).replace(AddressSpace::of(ids.0, &regions, &mut self.files));
         }
-        self.accounting.count_sample(&mut thread.balance, cpu);
-        self.writer.write_stack(thread, sample, time);
+        let amount = match self.events.counters.get(&sample.event) {
+            Some(Counter::Clock) => {
+                if has_switches {
+                    self.accounting.count_sample(&mut thread.balance, cpu);
+                }
+                (thread.faults).count_cpu_sample(sample.is_in_kernel, options.period, time);
+                (SampleKind::Cpu, 1, options.period)
+            }
+            Some(&Counter::MinorFaults(rate)) => {
+                let is_huge = options.has_page_size && sample.page_bytes >= HUGE_PAGE_BYTES;
+                let faults = FAULT_PERIODS[rate];
+                self.load.faults.add(faults);
+                (
+                    SampleKind::MinorFault,
+                    faults,
+                    thread.faults.estimate(faults, is_huge, time),
+                )
+            }
+            Some(Counter::MajorFaults) => (SampleKind::MajorFault, 1, 0),
+            None => return,
+        };
+        self.writer.write_stack(thread, sample, amount, time);
     }
 
     /// Not all of the `records` need be samples, but no more of those fit into the time.

@@ -10,6 +10,7 @@ mod code_file;
 mod code_source;
 mod collector;
 mod events;
+mod faults;
 mod owners;
 mod records;
 mod threads;
@@ -19,22 +20,37 @@ use std::collections::HashSet;
 use std::io::{self, PipeWriter, Write};
 use std::mem::ManuallyDrop;
 use std::os::fd::AsFd;
+use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
 use fdr_ring::Error;
 use fdr_ring::settings::{CpuSampling, Source};
 
-use crate::Host;
 use crate::context::Context;
+use crate::observers::Programs;
 pub(crate) use address_space::AddressSpace;
 pub(crate) use code_file::CodeFiles;
 use collector::Collector;
 use events::Events;
+pub use events::FAULT_PERIODS;
 use writer::Writer;
 
 /// A snapshot waits about this long for the samples up to its moment.
 const ROUND: Duration = Duration::from_millis(10);
+/// Inside a program there is no pipe to stop the thread with, so an exit waits for up to this long.
+const MAX_EMBEDDED_ROUND: Duration = Duration::from_millis(40);
+
+/// What to sample.
+#[derive(Clone, Copy, Default)]
+pub struct Plan {
+    /// The rate of CPU samples, if there are any.
+    pub hz: Option<u32>,
+    pub has_faults: bool,
+    pub depth: usize,
+    /// Whether only a rule wants it.
+    pub is_for_rule: bool,
+}
 
 /// The source that `sampling` comes to under a supervisor, or why it cannot be had.
 pub fn choose(sampling: CpuSampling, has_off_cpu: bool) -> Result<Source, Error> {
@@ -48,73 +64,103 @@ pub fn choose(sampling: CpuSampling, has_off_cpu: bool) -> Result<Source, Error>
     }
 }
 
-fn refused(cause: io::Error) -> Error {
+pub fn refused(cause: io::Error) -> Error {
     Error::Io {
         action: "sample with perf_event_open",
         cause,
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Stop {
+    /// The thread gives its collector back.
+    Suspend,
+    Finish,
+}
+
+struct Running {
+    stop: Arc<OnceLock<Stop>>,
+    /// Wakes the thread.
+    pipe: Option<PipeWriter>,
+    thread: JoinHandle<Option<Collector>>,
+}
+
 /// The thread that takes the samples. Dropping it takes the last of them.
 pub struct Sampler {
-    host: Host,
-    /// With the pipe that stops it.
-    thread: Option<(PipeWriter, JoinHandle<Option<Collector>>)>,
+    context: Context,
+    running: Option<Running>,
     /// While it is suspended.
     collector: Option<Collector>,
 }
 
 impl Sampler {
-    /// Samples `pid` from its next `exec` on, with all that it starts.
-    pub(crate) fn start(
-        Context {
+    pub(crate) fn start(context: Context, programs: Programs, plan: Plan) -> io::Result<Self> {
+        let Context {
             ring,
             clock,
             host,
             names,
-            ..
-        }: Context,
-        pid: u32,
-        (hz, depth): (u32, usize),
-    ) -> Result<Self, Error> {
-        let start = || {
-            let events = Events::open(pid, hz)?;
-            let writer = Writer::new(ring, clock, events.options.period, depth);
-            let writer = writer.ok_or(io::ErrorKind::InvalidInput)?;
-            let mut sampler = Self {
-                host,
-                thread: None,
-                collector: None,
-            };
-            sampler.spawn(Collector::new(events, writer, CodeFiles::new(Some(names))))?;
-            Ok(sampler)
+            load,
+        } = context;
+        let mut sampler = Self {
+            context,
+            running: None,
+            collector: None,
         };
-        start().map_err(refused)
+        sampler.spawn(move || {
+            host.unshare_descriptors()?;
+            let events = Events::open(&programs.target(context), plan, load.budget.is_some())?;
+            let writer = Writer::new(ring, clock, events.options.period, plan.depth);
+            let writer = writer.ok_or(io::ErrorKind::InvalidInput)?;
+            let files = CodeFiles::new((!host.is_program).then_some(names));
+            Ok(Collector::new(events, writer, files, load, plan))
+        })?;
+        Ok(sampler)
     }
 
-    fn spawn(&mut self, mut collector: Collector) -> io::Result<()> {
-        let (stopped, stop) = io::pipe()?;
-        let run = move || {
-            fdr_unwind::prepare();
-            let mut hung_up = HashSet::new();
-            while collector
-                .events()
-                .wait(stopped.as_fd(), ROUND, &mut hung_up)
-            {
-                collector.round();
-            }
-            Some(collector)
+    fn spawn(
+        &mut self,
+        open: impl FnOnce() -> io::Result<Collector> + Send + 'static,
+    ) -> io::Result<()> {
+        let Context { host, load, .. } = self.context;
+        let (woken, pipe) = (!host.is_program).then(io::pipe).transpose()?.unzip();
+        let round = match woken {
+            Some(_) => load.period(ROUND),
+            None => load.period(ROUND).min(MAX_EMBEDDED_ROUND),
         };
-        self.thread = Some((stop, self.host.spawn(c"fdr-sampler", run)?));
+        let stop = Arc::new(OnceLock::new());
+        let stopped = Arc::clone(&stop);
+        let run = move |mut collector: Collector| {
+            fdr_unwind::prepare();
+            let (mut hung_up, mut charged) = (HashSet::new(), 0);
+            loop {
+                (collector.events()).wait(woken.as_ref().map(AsFd::as_fd), round, &mut hung_up);
+                match stopped.get() {
+                    None => collector.round(),
+                    Some(Stop::Suspend) => return Some(collector),
+                    Some(Stop::Finish) => break,
+                };
+                load.charge(&mut charged);
+            }
+            collector.finish();
+            None
+        };
+        let thread = host.spawn_opened(c"fdr-sampler", open, run)?;
+        self.running = Some(Running { stop, pipe, thread });
         Ok(())
+    }
+
+    fn stop(&mut self, how: Stop) {
+        if let Some(Running { stop, pipe, thread }) = self.running.take() {
+            _ = stop.set(how);
+            pipe.iter().for_each(|mut pipe| _ = pipe.write(&[0]));
+            self.collector = thread.join().unwrap_or_default();
+        }
     }
 
     /// Ends the thread, so that this process can fork. The kernel's queues fill meanwhile.
     pub(crate) fn suspend(&mut self) {
-        if let Some((mut stop, thread)) = self.thread.take() {
-            _ = stop.write(&[0]);
-            self.collector = thread.join().unwrap_or_default();
-        }
+        self.stop(Stop::Suspend);
     }
 
     /// Goes on in the child of the `fork`, while the parent still lives.
@@ -124,13 +170,13 @@ impl Sampler {
         };
         let mut collector = ManuallyDrop::new(collector);
         collector.remap()?;
-        self.spawn(ManuallyDrop::into_inner(collector))
+        self.spawn(move || Ok(ManuallyDrop::into_inner(collector)))
     }
 }
 
 impl Drop for Sampler {
     fn drop(&mut self) {
-        self.suspend();
+        self.stop(Stop::Finish);
         if let Some(collector) = self.collector.take() {
             collector.finish();
         }

@@ -36,6 +36,10 @@ pub enum Event<'a> {
 }
 
 pub struct Sample<'a> {
+    /// The id of its event.
+    pub event: u64,
+    /// Only if its event asks for that.
+    pub page_bytes: u64,
     pub is_in_kernel: bool,
     /// Where the thread was in its own code, or had left that.
     pub registers: Option<Registers>,
@@ -78,7 +82,7 @@ impl Memory for StackCopy<'_> {
 pub fn time(record: Record) -> u64 {
     match record.kind {
         sys::PERF_RECORD_SAMPLE => record.word(1),
-        _ => record.trailer::<2>()[0],
+        _ => record.trailer::<3>()[0],
     }
 }
 
@@ -123,15 +127,17 @@ pub fn name(text: impl Iterator<Item = u8>) -> Name {
     name
 }
 
-/// After the thread, the time and the event's id come the ABI, the registers, the stack's room, the stack, and its length.
+/// After the thread, the time and the event's two ids come the ABI, the registers, the stack's room, the stack, and its length.
 fn sample(record: Record) -> Sample {
-    let abi = record.word(3);
-    let words = (4..).map(|index| record.word(index) as usize);
+    let abi = record.word(4);
+    let words = (5..).map(|index| record.word(index) as usize);
     let registers =
         Registers::sampled(words).filter(|_| abi != u64::from(sys::PERF_SAMPLE_REGS_ABI_NONE));
-    let first = 4 + Registers::PERF_MASK.count_ones() as usize + 1;
+    let first = 5 + Registers::PERF_MASK.count_ones() as usize + 1;
     let room = record.word(first - 1);
     Sample {
+        event: record.word(2),
+        page_bytes: record.trailer::<1>()[0],
         is_in_kernel: record.misc & sys::PERF_RECORD_MISC_CPUMODE_MASK
             != sys::PERF_RECORD_MISC_USER,
         registers,

@@ -9,6 +9,7 @@ use fdr_ring::os;
 
 use super::accounting::Balance;
 use super::address_space::AddressSpace;
+use super::faults::FaultTime;
 use super::owners::Identity;
 use super::records::{self, Ids, Name};
 
@@ -22,6 +23,7 @@ pub struct Thread {
     pub space: Rc<RefCell<AddressSpace>>,
     pub identity: Identity,
     pub balance: Balance,
+    pub faults: FaultTime,
     ended_at: Option<u64>,
 }
 
@@ -57,6 +59,7 @@ impl Threads {
                 space: space.unwrap_or_else(|| RefCell::new(AddressSpace::stale()).into()),
                 identity: Identity::above(0),
                 balance: Balance::default(),
+                faults: FaultTime::default(),
                 ended_at: None,
             };
             self.by_tid.insert(ids.1, thread);
@@ -75,6 +78,7 @@ impl Threads {
             },
             identity,
             balance: Balance::default(),
+            faults: FaultTime::default(),
             ended_at: None,
         };
         self.by_tid.insert(ids.1, thread);
@@ -93,6 +97,7 @@ impl Threads {
             space: Rc::default(),
             identity,
             balance: before.map(|it| it.balance).unwrap_or_default(),
+            faults: FaultTime::default(),
             ended_at: None,
         };
         self.by_tid.insert(ids.1, thread);

@@ -8,6 +8,9 @@ use super::owners::{Identity, Owners};
 use super::records::Sample;
 use super::threads::Thread;
 
+/// A sample's kind, weight and value.
+pub type Amount = (SampleKind, u64, u64);
+
 /// Times are nanoseconds of `CLOCK_MONOTONIC`.
 pub struct Writer {
     ring: Ring<'static>,
@@ -64,11 +67,22 @@ impl Writer {
         self.owners.new_identity()
     }
 
+    /// See [`SampleRing::has_own_sampler`].
+    pub fn has_own_sampler(&self) -> bool {
+        self.samples.has_own_sampler()
+    }
+
     pub fn count_dropped(&self, samples: u64) {
         self.samples.count_dropped(samples);
     }
 
-    pub fn write_stack(&mut self, thread: &mut Thread, mut sample: Sample, time: u64) {
+    pub fn write_stack(
+        &mut self,
+        thread: &mut Thread,
+        mut sample: Sample,
+        amount: Amount,
+        time: u64,
+    ) {
         let space = thread.space.borrow();
         // In the midst of an `exec`, the registers are still those of the program before.
         let registers =
@@ -92,25 +106,25 @@ impl Writer {
             None => {}
         }
         drop(space);
-        self.write(thread, 1, !is_whole, time);
+        self.write(thread, amount, !is_whole, time);
     }
 
     pub fn write_placeholder(&mut self, thread: &mut Thread, owed: (Placeholder, u64), time: u64) {
         if let (placeholder, periods @ 1..) = owed {
             self.frames.clear();
             self.frames.push(placeholder.frame(&self.ring));
-            self.write(thread, periods, false, time);
+            self.write(thread, (SampleKind::Cpu, periods, self.period), false, time);
         }
     }
 
-    fn write(&mut self, thread: &mut Thread, weight: u64, cut: bool, time: u64) {
+    fn write(&mut self, thread: &mut Thread, (kind, weight, value): Amount, cut: bool, time: u64) {
         let (owner, has_slot) = self.owners.find(thread.ids, &mut thread.identity);
         let header = SampleHeader {
             owner,
             tick: clock::tick_between(self.rounds[0], self.rounds[2], time),
             weight,
-            value: self.period,
-            kind: SampleKind::Cpu as u16,
+            value,
+            kind: kind as u16,
             cut,
             class: 0,
             thread_name: (!has_slot).then_some(thread.name),

@@ -117,7 +117,12 @@ impl<'a> Names<'a> {
     /// Opens a module's file, which may then be deleted.
     pub(crate) fn hold(&self, module: ModuleEntry) {
         if let Some(found) = self.find(module) {
-            if self.ring.settings().is_sampled_from_outside {
+            // Only the ring of an `fdr record` has a token.
+            let is_sampled = self
+                .ring
+                .samples()
+                .is_some_and(|it| it.watermark().is_some());
+            if is_sampled && self.ring.head().token() != 0 {
                 self.keep_open(&found.file);
             }
             lock(&self.held).insert(module.first_id(), found);

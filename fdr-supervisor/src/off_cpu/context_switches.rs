@@ -8,11 +8,11 @@ use fdr_format::extension::ThreadState;
 
 use super::Source;
 use super::perf::{ContextSwitch, CpuQueue};
-use super::polling::Polling;
 use super::proc::{self, SchedStat};
 use crate::context::Context;
+use crate::load::Load;
+use crate::perf_set::Target;
 use fdr_ring::clock::{Clock, tick_between};
-use fdr_ring::os;
 use fdr_ring::{Ring, StateChange, StateQueue};
 
 const PERIOD: Duration = Duration::from_millis(5);
@@ -32,6 +32,7 @@ struct Sleeper {
 pub struct ContextSwitches {
     ring: Ring<'static>,
     clock: Clock,
+    load: &'static Load,
     cpus: Vec<CpuQueue>,
     /// The start of the last round, as a tick and in nanoseconds. All before it has been pushed.
     last: (u64, u64),
@@ -50,19 +51,20 @@ pub struct ContextSwitches {
 }
 
 impl ContextSwitches {
-    /// Follows the process `program` from its next `exec` on.
-    pub fn of_program(ring: Ring<'static>, clock: Clock, program: u32) -> io::Result<Self> {
-        Ok(Self::new(ring, clock, CpuQueue::open_all(Some(program))?))
-    }
-
-    fn new(ring: Ring<'static>, clock: Clock, mut cpus: Vec<CpuQueue>) -> Self {
+    pub fn open(context: Context, target: &Target) -> io::Result<Self> {
+        let Context {
+            ring, clock, load, ..
+        } = context;
+        let target = target.within_limit(proc::possible_cpus()?.len());
+        let mut cpus = CpuQueue::open_all(&target)?;
         // Until the last CPU had its queue, switches went missing.
         for cpu in &mut cpus {
             cpu.read(&mut Vec::new());
         }
-        Self {
+        let mut switches = Self {
             ring,
             clock,
+            load,
             cpus,
             last: clock.with_monotonic(),
             pending: Vec::new(),
@@ -71,7 +73,55 @@ impl ContextSwitches {
             wait_reasons: HashMap::new(),
             sleepers: HashMap::new(),
             reported: None,
+        };
+        if let Target::Threads(threads) = target {
+            // A thread that waits now may make no switch for a long time.
+            for &thread in &threads {
+                let nanoseconds = Clock::Monotonic.now();
+                if let Some((_, true)) = proc::switch_count_and_is_waiting(thread) {
+                    let (state, cpu) = (Some(ThreadState::Blocked), None);
+                    switches.pending.push(ContextSwitch {
+                        nanoseconds,
+                        thread,
+                        state,
+                        cpu,
+                    });
+                }
+            }
+            switches.reported = Some(HashSet::new());
         }
+        Ok(switches)
+    }
+
+    /// Whether there may be threads that the kernel does not report.
+    pub fn may_miss_threads(&self) -> bool {
+        self.reported.is_some()
+    }
+
+    pub fn has_reported(&self, thread: &(u32, u32)) -> bool {
+        self.reported
+            .as_ref()
+            .is_none_or(|all| all.contains(thread))
+    }
+
+    /// Stops or restarts the kernel's records. What was known of the threads then ends.
+    pub fn switch(&mut self, is_on: bool, queue: &StateQueue) {
+        for cpu in &mut self.cpus {
+            cpu.switch(is_on);
+        }
+        self.read(queue);
+        self.pending.clear();
+        self.forget(self.last.0, queue);
+        self.reported.iter_mut().for_each(HashSet::clear);
+        self.last = self.clock.with_monotonic();
+    }
+
+    fn forget(&mut self, tick: u64, queue: &StateQueue) {
+        queue.push(StateChange::new(tick, StateChange::EVERY_THREAD, None));
+        self.gap_end = Clock::Monotonic.now();
+        self.newly_blocked.clear();
+        self.wait_reasons.clear();
+        self.sleepers.clear();
     }
 
     /// Returns the time from which switches may be missing, if any may be.
@@ -114,11 +164,7 @@ impl ContextSwitches {
                 );
             }
             if let state @ Some(_) = proc::wait_of(thread) {
-                let change = StateChange {
-                    tick,
-                    thread,
-                    state,
-                };
+                let change = StateChange::new(tick, thread, state);
                 self.wait_reasons
                     .insert(thread, (change, Clock::Monotonic.now()));
             }
@@ -127,7 +173,8 @@ impl ContextSwitches {
 
     /// When a thread that got a CPU at `tick` had been woken, at the latest. No record tells, but the growth
     /// of its delays does.
-    fn wake_up(&self, thread: (u32, u32), tick: u64, sleeper: Sleeper) -> Option<StateChange> {
+    fn wake_up(&self, run: StateChange, sleeper: Sleeper) -> Option<StateChange> {
+        let StateChange { tick, thread, .. } = run;
         let before = (sleeper.read_at < tick).then_some(sleeper.schedstat)?;
         let after = proc::schedstat(thread)?;
         let delay = after
@@ -143,8 +190,8 @@ impl ContextSwitches {
         let woken = end.saturating_sub(delay);
         (sleeper.blocked < woken && woken < tick).then_some(StateChange {
             tick: woken,
-            thread,
             state: Some(ThreadState::Preempted),
+            ..run
         })
     }
 
@@ -153,11 +200,12 @@ impl ContextSwitches {
             tick,
             thread,
             state,
+            ..
         } = change;
         let sleeper = self.sleepers.remove(&thread);
         if let Some(sleeper) = sleeper.filter(|_| *lookups < MAX_LOOKUPS) {
             *lookups += 1;
-            if let Some(wake_up) = self.wake_up(thread, tick, sleeper) {
+            if let Some(wake_up) = self.wake_up(change, sleeper) {
                 queue.push(wake_up);
             }
         }
@@ -200,58 +248,23 @@ impl Source for ContextSwitches {
                 tick: tick_between(last, now, switch.nanoseconds),
                 thread: switch.thread,
                 state: switch.state,
+                cpu: switch.cpu,
             };
             self.push(change, &mut lookups, queue);
         }
         self.pending = pending;
         if full_since.is_some() {
-            queue.push(StateChange {
-                tick: tick_between(last, now, end),
-                thread: StateChange::EVERY_THREAD,
-                state: None,
-            });
-            self.gap_end = Clock::Monotonic.now();
-            self.newly_blocked.clear();
-            self.wait_reasons.clear();
-            self.sleepers.clear();
+            self.forget(tick_between(last, now, end), queue);
         }
         self.last = now;
         self.look_up_blocked();
         let is_busy = ready >= MANY_SWITCHES;
-        (now.0, if is_busy { SHORT_PERIOD } else { PERIOD })
-    }
-}
-
-/// The threads of this process. The kernel reports the one that opens this and those that it starts
-/// from now on, with all of theirs. The others are polled.
-pub struct OwnThreads {
-    switches: ContextSwitches,
-    polling: Polling,
-}
-
-impl OwnThreads {
-    pub fn open(context: Context) -> io::Result<Self> {
-        let Context { ring, clock, .. } = context;
-        let mut switches = ContextSwitches::new(ring, clock, CpuQueue::open_all(None)?);
-        switches.reported = Some(HashSet::new());
-        switches.pending.push(ContextSwitch {
-            nanoseconds: Clock::Monotonic.now(),
-            thread: (std::process::id(), os::tid() as u32),
-            state: Some(ThreadState::Running),
-        });
-        Ok(Self {
-            switches,
-            polling: Polling::new(context),
-        })
-    }
-}
-
-impl Source for OwnThreads {
-    fn round(&mut self, queue: &StateQueue) -> (u64, Duration) {
-        // Every round polls, since the watermark covers the polled threads too.
-        let (watermark, pause) = self.switches.round(queue);
-        let reported = self.switches.reported.as_ref();
-        let is_left_out = |thread: &_| !reported.is_some_and(|all| all.contains(thread));
-        (watermark, pause.max(self.polling.poll(is_left_out, queue)))
+        // A turn on a CPU makes two records.
+        self.load.switches.add(ready as u64 / 2);
+        (
+            now.0,
+            self.load
+                .period(if is_busy { SHORT_PERIOD } else { PERIOD }),
+        )
     }
 }

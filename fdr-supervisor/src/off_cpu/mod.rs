@@ -1,14 +1,15 @@
 //! Follows the states of a program's threads from a thread of its own, and writes their changes into the ring.
 //!
 //! [`context_switches`] gets every context switch from the kernel. Where that is not allowed, [`polling`] reads each
-//! thread's `schedstat` now and then.
+//! thread's `schedstat` now and then. [`throttling`] watches the cgroups.
 
 mod aliases;
 mod context_switches;
-pub mod embedded;
+mod fallback;
 mod perf;
 mod polling;
 pub(crate) mod proc;
+mod throttling;
 
 use std::io;
 use std::mem::ManuallyDrop;
@@ -17,11 +18,25 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use crate::context::Context;
+use crate::observers::Programs;
+use crate::perf_set::Target;
 use aliases::Aliases;
 use fdr_ring::StateQueue;
+use fdr_ring::clock::Clock;
 use fdr_ring::os;
+use throttling::Throttling;
 
-/// Where the states come from.
+/// Where the user wants the states to come from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum OffCpuSource {
+    /// [`Self::Perf`] where that is allowed, and [`Self::Clock`] elsewhere.
+    Auto,
+    /// The kernel's records of context switches.
+    Perf,
+    /// Each thread's clocks, which are polled.
+    Clock,
+}
+
 trait Source: Send {
     /// Pushes what has happened since the last round. Returns the tick up to which that is complete, and
     /// how long to wait for the next round.
@@ -33,77 +48,96 @@ trait Source: Send {
     }
 }
 
-/// A message to the thread. The thread ends when the channel closes.
-enum Message {
-    Follow(Box<dyn Source>),
-    /// It ends, and gives its source back.
-    Suspend,
-}
-
 /// Holds the locked memory that following context switches would take.
 pub(crate) fn reserve_queues() -> impl Sized {
-    perf::CpuQueue::open_all(Some(0))
+    perf::CpuQueue::open_all(&Target::Exec(0))
 }
 
 /// The thread that follows the states. Dropping it takes the last of them.
 pub struct OffCpu {
     context: Context,
-    messages: Option<Sender<Message>>,
+    /// A message suspends the thread, which then gives its source back. It ends when the channel closes.
+    suspend: Option<Sender<()>>,
     thread: Option<JoinHandle<Option<Box<dyn Source>>>>,
     /// While it is suspended.
     source: Option<Box<dyn Source>>,
 }
 
 impl OffCpu {
-    /// Starts the thread, which runs `prepare` and waits for a source. It comes before any event that it
-    /// could inherit, or the ring would fill with its own switches.
-    pub(crate) fn start(context: Context, prepare: fn()) -> io::Result<Self> {
-        let Context { ring, clock, .. } = context;
+    /// Follows `programs` by their switches, unless `source` is the clock. The budget may stop those of a rule.
+    pub(crate) fn start(
+        context: Context,
+        programs: Programs,
+        source: OffCpuSource,
+        is_for_rule: bool,
+    ) -> io::Result<Self> {
+        if matches!(context.clock, Clock::Scripted(_)) {
+            return Err(io::Error::other("the clock is scripted"));
+        }
         let mut off_cpu = Self {
             context,
-            messages: None,
+            suspend: None,
             thread: None,
             source: None,
         };
-        (ring.state_queue().iter()).for_each(|queue| queue.set_watermark(clock.now()));
-        off_cpu.spawn(prepare)?;
+        (context.ring.state_queue().iter())
+            .for_each(|queue| queue.set_watermark(context.clock.now()));
+        off_cpu.spawn(move || {
+            let unshared = context.host.unshare_descriptors();
+            let polling = polling::Polling::new(context, is_for_rule);
+            if source == OffCpuSource::Clock {
+                return Ok(Box::new(polling));
+            }
+            unshared?;
+            let target = programs.target(context);
+            Ok(Box::new(fallback::SwitchesOrPolling::open(
+                context,
+                &target,
+                polling,
+                is_for_rule,
+            )?))
+        })?;
         Ok(off_cpu)
     }
 
-    fn spawn(&mut self, prepare: fn()) -> io::Result<()> {
+    /// Returns once the thread has its source.
+    fn spawn(
+        &mut self,
+        open: impl FnOnce() -> io::Result<Box<dyn Source>> + Send + 'static,
+    ) -> io::Result<()> {
         let context = self.context;
         let queue = (context.ring.state_queue()).ok_or(io::ErrorKind::InvalidInput)?;
-        let (messages, given) = mpsc::channel();
-        let writing = Writing(queue);
-        queue.begin(os::pid_namespace());
-        self.thread = Some(context.host.spawn(c"fdr-off-cpu", move || {
-            let (Writing(queue), Ok(Message::Follow(mut source))) = (&writing, given.recv()) else {
-                return None;
-            };
-            prepare();
-            let mut aliases = Aliases::new(context);
+        let (suspend, suspended) = mpsc::channel();
+        let follow = move |mut source: Box<dyn Source>| {
+            let _writing = Writing(queue);
+            let (mut aliases, mut throttling) = (Aliases::new(context), Throttling::new(context));
+            let mut charged = 0;
             let mut round = || {
-                let (watermark, pause) = source.round(queue);
-                aliases.push(queue);
+                let (watermark, pause) = source.round(&queue);
+                throttling.poll(&queue);
+                aliases.push(&queue);
                 queue.set_watermark(watermark);
+                context.load.charge(&mut charged);
                 pause
             };
             let last = loop {
-                match given.recv_timeout(round()) {
+                match suspended.recv_timeout(round()) {
                     Err(RecvTimeoutError::Timeout) => {}
                     last => break last,
                 }
             };
             round();
-            matches!(last, Ok(Message::Suspend)).then_some(source)
-        })?);
-        self.messages = Some(messages);
+            last.is_ok().then_some(source)
+        };
+        let open = move || open().inspect(|_| queue.begin(os::pid_namespace()));
+        self.thread = Some(context.host.spawn_opened(c"fdr-off-cpu", open, follow)?);
+        self.suspend = Some(suspend);
         Ok(())
     }
 
     /// Ends the thread, so that this process can fork. The kernel's queues fill meanwhile.
     pub(crate) fn suspend(&mut self) {
-        self.send(Message::Suspend);
+        self.suspend.iter().for_each(|it| _ = it.send(()));
         self.source = self.thread.take().and_then(|it| it.join().ok()?);
     }
 
@@ -114,64 +148,13 @@ impl OffCpu {
         };
         let mut source = ManuallyDrop::new(source);
         source.remap()?;
-        self.spawn(|| ())?;
-        self.send(Message::Follow(ManuallyDrop::into_inner(source)));
-        Ok(())
-    }
-
-    /// Follows the process `program` from its next `exec` on, with all its threads and children.
-    pub fn follow_switches(&self, program: u32) -> io::Result<()> {
-        context_switches::ContextSwitches::of_program(
-            self.context.ring,
-            self.context.clock,
-            program,
-        )
-        .map(|source| self.follow(source))
-    }
-
-    /// Follows the threads that record into the ring, as well as can be done without their switches.
-    pub fn follow_clocks(&self) {
-        self.follow(polling::Polling::new(self.context));
-    }
-
-    /// Does [`Self::follow_switches`] if it can, and otherwise [`Self::follow_clocks`], with a warning to pass on.
-    pub fn follow_best(&self, program: u32) -> Option<String> {
-        self.or_clocks(crate::perf::is_killed_by_seccomp(), || {
-            self.follow_switches(program)
-        })
-    }
-
-    fn or_clocks(
-        &self,
-        is_forbidden: bool,
-        follow_switches: impl FnOnce() -> io::Result<()>,
-    ) -> Option<String> {
-        let obstacle = if is_forbidden {
-            "a seccomp filter may forbid perf_event_open".into()
-        } else {
-            follow_switches().err()?.to_string()
-        };
-        self.follow_clocks();
-        Some(format!(
-            "context switches are not recorded, because {obstacle}; each thread's clocks will show \
-             long waits, long runs and preemptions, and leave the rest unknown"
-        ))
-    }
-
-    fn follow(&self, source: impl Source + 'static) {
-        self.send(Message::Follow(Box::new(source)));
-    }
-
-    fn send(&self, message: Message) {
-        if let Some(messages) = &self.messages {
-            let _ = messages.send(message);
-        }
+        self.spawn(move || Ok(ManuallyDrop::into_inner(source)))
     }
 }
 
 impl Drop for OffCpu {
     fn drop(&mut self) {
-        self.messages = None;
+        self.suspend = None;
         self.thread.take().map(JoinHandle::join);
     }
 }

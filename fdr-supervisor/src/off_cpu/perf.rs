@@ -7,7 +7,7 @@ use perf_event_open_sys::bindings as sys;
 
 use super::proc;
 use crate::perf::Descriptor;
-use crate::perf_queue::Queue;
+use crate::perf_set::{EventSet, Target};
 
 /// The sizes to try. The first holds 10,000 switches, and is half of what a user may lock for each CPU by default.
 const DATA_BYTES: [usize; 3] = [256 << 10, 64 << 10, 16 << 10];
@@ -20,6 +20,7 @@ pub struct ContextSwitch {
     pub nanoseconds: u64,
     pub thread: (u32, u32),
     pub state: Option<ThreadState>,
+    pub cpu: Option<u32>,
 }
 
 /// What a reading found besides switches.
@@ -31,15 +32,14 @@ pub struct Reading {
     pub full_since: Option<u64>,
 }
 
-/// It keeps the descriptor only outside the program, which must not see one.
-pub struct CpuQueue(Queue, Option<Descriptor>);
+/// With the number of its CPU.
+pub struct CpuQueue(EventSet<()>, u32);
 
 impl CpuQueue {
     /// One for each CPU, as large as the limit on locked memory lets them be.
     ///
-    /// An event that children inherit can be mapped only if it is bound to a CPU. One that is left out
-    /// would hide switches, so that is an error even if the CPU is offline now.
-    pub fn open_all(program: Option<u32>) -> io::Result<Vec<Self>> {
+    /// A CPU that is left out would hide switches, so that is an error even if the CPU is offline now.
+    pub fn open_all(target: &Target) -> io::Result<Vec<Self>> {
         let refused = |cause: io::Error| {
             let hint = match cause.kind() {
                 io::ErrorKind::PermissionDenied => {
@@ -56,10 +56,10 @@ impl CpuQueue {
         'sizes: for bytes in DATA_BYTES {
             let mut queues = Vec::new();
             for &cpu in &cpus {
-                let event = Descriptor::context_switches(cpu, program).map_err(refused)?;
-                match event.queue(bytes) {
-                    Ok(queue) => queues.push(Self(queue, program.and(Some(event)))),
-                    Err(_) => continue 'sizes,
+                let open = |(), task| Descriptor::context_switches(task, cpu);
+                match EventSet::open(target, &[()], bytes, open).map_err(refused)? {
+                    Some(events) => queues.push(Self(events, cpu as u32)),
+                    None => continue 'sizes,
                 }
             }
             return Ok(queues);
@@ -71,12 +71,15 @@ impl CpuQueue {
 
     /// See [`Descriptor::remap`].
     pub fn remap(&mut self) -> io::Result<()> {
-        let event = self.1.as_ref().ok_or(io::ErrorKind::Unsupported)?;
-        event.remap(&mut self.0)
+        self.0.remap()
+    }
+
+    pub fn switch(&self, is_on: bool) {
+        self.0.switch(|()| true, is_on);
     }
 
     pub fn read(&mut self, into: &mut Vec<ContextSwitch>) -> Reading {
-        let (mut records, mut latest, mut reading) = (self.0.unread(), 0, Reading::default());
+        let (mut records, mut latest, mut reading) = (self.0.queue.unread(), 0, Reading::default());
         for record in &mut records {
             let [ids, nanoseconds] = record.trailer();
             let thread = (ids as u32, (ids >> 32) as u32);
@@ -85,6 +88,7 @@ impl CpuQueue {
                     nanoseconds,
                     thread,
                     state,
+                    cpu: Some(self.1),
                 })
             };
             match record.kind {
@@ -98,6 +102,7 @@ impl CpuQueue {
                 }
                 sys::PERF_RECORD_SWITCH => add(Some(ThreadState::Blocked)),
                 // The first sign of a program, which is on a CPU already when its `exec` enables the event.
+                // Any thread may rename any other, but the trailer has the one that did it.
                 sys::PERF_RECORD_COMM => add(Some(ThreadState::Running)),
                 sys::PERF_RECORD_EXIT => add(None),
                 sys::PERF_RECORD_LOST => reading.lost += record.word(1),

@@ -11,6 +11,7 @@ use fdr_format::extension::ThreadState;
 use super::Source;
 use super::proc::{self, SchedStat};
 use crate::context::Context;
+use crate::load::Load;
 use crate::namespaces::Namespaces;
 use fdr_ring::clock::Clock;
 use fdr_ring::os;
@@ -19,6 +20,8 @@ use fdr_ring::{Delay, Ring, StateChange, StateQueue};
 const PERIOD: Duration = Duration::from_millis(2);
 /// With many threads the polls grow rarer, so that they take about this share of a CPU.
 const IDLE_FOR_EACH_BUSY: u32 = 20;
+/// Under an overhead budget, they take this part of it.
+const BUDGET_SHARE: f64 = 0.05;
 const MAX_PERIOD: Duration = Duration::from_millis(200);
 /// Shorter ones are not worth their room in the ring.
 const MIN_DELAY: Duration = Duration::from_micros(50);
@@ -42,12 +45,22 @@ pub struct Polling {
     ring: Ring<'static>,
     clock: Clock,
     namespaces: Namespaces<'static>,
+    load: &'static Load,
+    /// How long it rests for the time that a poll takes.
+    idle_for_each_busy: u32,
+    min_period: Duration,
     observations: HashMap<(u32, u32), Observation>,
 }
 
 impl Polling {
-    pub fn new(context: Context) -> Self {
+    pub fn new(context: Context, obeys_budget: bool) -> Self {
+        let load = context.load;
+        let budget = load.budget.filter(|_| obeys_budget);
+        let affordable = budget.map_or(0, |budget| (1.0 / (BUDGET_SHARE * budget)) as u32);
         Self {
+            load,
+            idle_for_each_busy: affordable.max(IDLE_FOR_EACH_BUSY),
+            min_period: budget.map_or(PERIOD, |_| load.period(PERIOD)),
             ring: context.ring,
             clock: context.clock,
             namespaces: context.namespaces(),
@@ -108,21 +121,26 @@ impl Polling {
         })
     }
 
-    /// Polls the recording threads that are wanted, and returns the time until the next poll.
+    /// Ends what is known of every thread.
+    pub fn forget(&mut self, queue: &StateQueue) {
+        for (ids, last) in self
+            .observations
+            .drain()
+            .filter(|(_, it)| it.state.is_some())
+        {
+            queue.push(StateChange::new(last.began, ids, None));
+        }
+    }
+
+    /// Polls the recording threads that are wanted. If there are any, it returns the time until the next poll.
     pub fn poll(
         &mut self,
         is_wanted: impl Fn(&(u32, u32)) -> bool,
         queue: &StateQueue,
-    ) -> Duration {
+    ) -> Option<Duration> {
         let cpu_time = || Duration::from_nanos(os::nanoseconds(libc::CLOCK_THREAD_CPUTIME_ID));
         let start = cpu_time();
-        let push = |tick, thread, state| {
-            queue.push(StateChange {
-                tick,
-                thread,
-                state,
-            });
-        };
+        let push = |tick, thread, state| queue.push(StateChange::new(tick, thread, state));
         let mut previous = std::mem::take(&mut self.observations);
         for (_, ids) in self.namespaces.threads() {
             if !is_wanted(&ids) || self.observations.contains_key(&ids) {
@@ -132,6 +150,11 @@ impl Polling {
                 continue;
             };
             if let Some(last) = previous.remove(&ids) {
+                (self.load.switches).add(
+                    current
+                        .context_switches
+                        .saturating_sub(last.context_switches),
+                );
                 if last.state != current.state && last.state.is_some() {
                     push(last.began, ids, None);
                 }
@@ -144,18 +167,23 @@ impl Polling {
             }
             self.observations.insert(ids, current);
         }
+        // A thread that is no longer wanted has newer changes from elsewhere.
         for (ids, last) in previous
             .into_iter()
-            .filter(|(_, last)| last.state.is_some())
+            .filter(|(ids, last)| last.state.is_some() && is_wanted(ids))
         {
             push(last.began, ids, None);
         }
-        (cpu_time().saturating_sub(start) * IDLE_FOR_EACH_BUSY).clamp(PERIOD, MAX_PERIOD)
+        let rest = cpu_time().saturating_sub(start) * self.idle_for_each_busy;
+        (!self.observations.is_empty()).then(|| rest.clamp(self.min_period, MAX_PERIOD))
     }
 }
 
 impl Source for Polling {
     fn round(&mut self, queue: &StateQueue) -> (u64, Duration) {
-        (self.clock.now(), self.poll(|_| true, queue))
+        (
+            self.clock.now(),
+            self.poll(|_| true, queue).unwrap_or(self.min_period),
+        )
     }
 }

@@ -43,6 +43,7 @@ struct Collector {
 
 pub(super) fn run(shared: &Shared, context: Context, pacer: Arc<Pacer>) {
     let (ring, clock, mut overdue) = (context.ring, context.clock, Overdue::new(context));
+    let mut charged = 0;
     let mut collector = Collector {
         pacer,
         ring,
@@ -59,7 +60,9 @@ pub(super) fn run(shared: &Shared, context: Context, pacer: Arc<Pacer>) {
         if work.is_ending {
             ring.close_triggers();
         }
+        let mut poll = context.load.period(POLL);
         if ring.waiting_triggers() > 0 {
+            poll = POLL;
             collector.collect(&mut work);
             shared.changed.notify_all();
         } else if work.is_ending {
@@ -75,11 +78,12 @@ pub(super) fn run(shared: &Shared, context: Context, pacer: Arc<Pacer>) {
             shared.changed.notify_all();
         }
         drop(work);
+        context.load.charge(&mut charged);
         if collector.limit_ticks.is_empty() {
             thread::park_timeout(IDLE_POLL);
             collector.limit_ticks = limit_ticks(&ring);
         } else {
-            thread::park_timeout(collector.pacer.read_waits().map_or(POLL, |it| it.min(POLL)));
+            thread::park_timeout(collector.pacer.read_waits().map_or(poll, |it| it.min(poll)));
         }
     }
 }

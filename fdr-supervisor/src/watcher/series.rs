@@ -75,6 +75,7 @@ impl Series {
             clock,
             names,
             host,
+            ..
         } = context;
         let (rotation, highest) = (settings.disk_budget)
             .map(|budget| Rotation::resume(&settings.path, budget))

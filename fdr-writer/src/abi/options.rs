@@ -19,6 +19,8 @@ const XRAY_EVENTS: u64 = 1;
 const START_PAUSED: u64 = 2;
 const NO_CONTROL: u64 = 4;
 const OFF_CPU: u64 = 8;
+const NO_OFF_CPU: u64 = 64;
+const NO_SAMPLE: u64 = 128;
 /// A larger `struct_size` can only come from memory that was never initialised.
 const MAX_STRUCT_SIZE: usize = 4096;
 /// The size in the first release, whose last field is `choice_file`.
@@ -102,6 +104,8 @@ impl Options {
 
             flags: (u64::from(settings.is_paused) * START_PAUSED)
                 | (u64::from(settings.refuses_control) * NO_CONTROL)
+                | (u64::from(settings.no_off_cpu) * NO_OFF_CPU)
+                | (u64::from(settings.no_sample) * NO_SAMPLE)
                 | (u64::from(settings.off_cpu) * OFF_CPU),
             samples_size: settings.samples_size.max(1),
             stack_depth: settings
@@ -154,6 +158,8 @@ impl Options {
             is_paused: options.flags & START_PAUSED != 0,
             refuses_control: options.flags & NO_CONTROL != 0,
             off_cpu: options.flags & OFF_CPU != 0,
+            no_off_cpu: options.flags & NO_OFF_CPU != 0,
+            no_sample: options.flags & NO_SAMPLE != 0,
             overhead_percent: unless_zero(options.overhead_percent),
             keep: parse_lines(bytes(options.keep))?,
             choice_file: path(options.choice_file),
@@ -186,7 +192,9 @@ impl Options {
             ptr::copy_nonoverlapping(ours.as_ptr(), (&raw mut known).cast(), ours.len());
             later
         };
-        if known.flags & !(XRAY_EVENTS | START_PAUSED | NO_CONTROL | OFF_CPU) != 0
+        if known.flags
+            & !(XRAY_EVENTS | START_PAUSED | NO_CONTROL | NO_OFF_CPU | NO_SAMPLE | OFF_CPU)
+            != 0
             || later.iter().any(|&byte| byte != 0)
         {
             let why = "one of them needs a later release of libfdr_runtime";

@@ -112,6 +112,7 @@ pub fn start_for_program(wanted: Sampling) -> Result<Sampling, Error> {
     let collector = collect::Collector::from_now(recorder);
     if recorders_sampling().is_none() {
         start(wanted)?;
+        announce(true);
     }
     register_thread()?;
     collector.install();
@@ -121,6 +122,16 @@ pub fn start_for_program(wanted: Sampling) -> Result<Sampling, Error> {
 pub fn stop_for_program() {
     if recorders_sampling().is_none() {
         interrupts::stop();
+        announce(false);
+    }
+}
+
+/// A rule's samples pause while the program takes its own.
+fn announce(is_on: bool) {
+    static IS_ANNOUNCED: AtomicBool = AtomicBool::new(false);
+    let samples = recorder::active().and_then(|it| it.ring_with_samples().samples());
+    if IS_ANNOUNCED.swap(is_on, Relaxed) || is_on {
+        samples.inspect(|samples| samples.note_own_sampler(is_on));
     }
 }
 

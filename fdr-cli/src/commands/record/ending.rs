@@ -155,8 +155,11 @@ impl Record {
         if self.allocations.rate().is_some() && session.attached_programs() > 0 {
             return self.allocations.shortcoming(log);
         }
+        // Those that a rule has turned on are no sign that it can ever be broken.
+        let has_own_samples =
+            written.samples > 0 && (self.sample.is_some() || self.snapshots.rules.is_empty());
         let why = match () {
-            () if written.events > 0 || written.samples > 0 || written.phases > 0 => return None,
+            () if written.events > 0 || has_own_samples || written.phases > 0 => return None,
             () if session.attached_programs() == 0 && !session.samples_from_outside() => diagnosis::why_not_preloaded(program),
             () if self.paused => "it started paused, and no function ran after an `fdr ctl PID resume`".into(),
             () if self.sample.is_some() => "it used too little CPU time for a sample; raise --sample".into(),

@@ -68,6 +68,10 @@ pub struct Record {
     #[arg(long, value_name = "HZ", value_parser = clap::value_parser!(u32).range(1..=i64::from(CpuSampling::MAX_HZ)))]
     sample: Option<u32>,
 
+    /// Do not let a rule turn on samples of CPU time and of page faults
+    #[arg(long, conflicts_with = "sample")]
+    no_sample: bool,
+
     /// What interrupts the threads: perf, timer, or auto for perf where it is allowed
     #[arg(long, value_name = "SOURCE", default_value_t, requires = "sample")]
     sample_source: Source,
@@ -181,11 +185,8 @@ impl Record {
             .inspect_err(|_| self.remove_unused_ring())?;
 
         // The program's pid is known, and it waits just before its `exec`.
-        let off_cpu = self
-            .off_cpu
-            .start(&session, launch.pid())
+        let mut observers = (session.observe(launch.pid(), self.off_cpu.source()))
             .inspect_err(|_| self.remove_unused_ring())?;
-        let sampler = (session.sampler(launch.pid())).inspect_err(|_| self.remove_unused_ring())?;
 
         let first_pid = launch.pid();
         let mut survivors = session.survivors(first_pid);
@@ -227,7 +228,6 @@ impl Record {
             (has_daemons, ending) = (false, self.ending_of_daemons());
         }
         // The daemons keep their observers and their stream.
-        let mut observers = Observers { sampler, off_cpu };
         let (destination, stream) = match destination {
             Ok(Destination::Stream(stream)) if has_daemons && supervisor.is_ok() => {
                 (Ok(Destination::Later), Some(stream))
@@ -291,11 +291,12 @@ impl Record {
             stream: self.stream,
             is_paused: self.paused,
             refuses_control: self.no_control,
-            off_cpu: self.off_cpu.is_on(),
+            no_sample: self.no_sample,
             sampling: self.sample.map(|hz| CpuSampling { hz, source }),
             stack_depth: self.stack_depth.map(usize::from),
             ..Settings::default()
         };
+        self.off_cpu.apply(&mut settings);
         self.budget.apply(&mut settings);
         self.allocations.apply(&mut settings);
         Session::create(settings, |message| say("warning", message)).map_err(|error| match error {

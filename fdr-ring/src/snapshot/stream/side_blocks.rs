@@ -53,8 +53,12 @@ impl Drainer {
     pub(super) fn add_state_intervals(&mut self) -> io::Result<()> {
         if self.owner.is_some() && self.state_intervals.drain(&self.ring) {
             let start = (&self.calibration, self.calibration.tick);
-            self.state_intervals
-                .write(&self.ring, start, &mut self.batch)?;
+            self.state_intervals.write(
+                &self.ring,
+                self.sample_blocks.threads_without_slots(),
+                start,
+                &mut self.batch,
+            )?;
             self.mark();
         }
         Ok(())
