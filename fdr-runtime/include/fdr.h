@@ -59,6 +59,10 @@ typedef struct fdr_options {
 #define FDR_NO_CONTROL 4u
 /* Record when threads run, wait and are preempted. A rule does that too. */
 #define FDR_OFF_CPU 8u
+/* Record long waits in locks, sleeps and I/O, and who ended them. A rule does that too. */
+#define FDR_WAITS 16u
+/* Keep a rule from turning FDR_WAITS on. */
+#define FDR_NO_WAITS 32u
 /* Keep a rule from turning FDR_OFF_CPU on. */
 #define FDR_NO_OFF_CPU 64u
 /* Keep a rule from sampling all threads' CPU time and page faults, which it does without signals. */

@@ -212,6 +212,18 @@ impl Config {
         self
     }
 
+    /// Records long waits in locks, sleeps and I/O, and who ended them. A [rule](Self::snapshot_when) does that too.
+    pub fn waits(mut self) -> Self {
+        self.settings.waits = true;
+        self
+    }
+
+    /// Keeps a [rule](Self::snapshot_when) from turning [`waits`](Self::waits) on.
+    pub fn no_waits(mut self) -> Self {
+        self.settings.no_waits = true;
+        self
+    }
+
     /// Keeps a [rule](Self::snapshot_when) from turning [`off_cpu`](Self::off_cpu) on.
     pub fn no_off_cpu(mut self) -> Self {
         self.settings.no_off_cpu = true;

@@ -3,10 +3,12 @@
 //   spin    only computes, as under a CPU quota; it first joins the cgroup whose `cgroup.procs` is FILE, if given
 //   fresh   touches 200 MB of new memory
 //   cold    reads a mapping of the new FILE, which is not in the page cache
+//   naps    takes short naps until standard input ends, and has no slow request
 //   later   is `hog`, once a line has come on standard input
 // With EMBEDDED it records itself, and starts doing so after the hog's thread exists.
 #define _GNU_SOURCE
 #include <fcntl.h>
+#include <poll.h>
 #include <pthread.h>
 #include <sched.h>
 #include <semaphore.h>
@@ -80,6 +82,12 @@ UNTRACED static void map_cold(const char *path) {
   madvise((void *)memory, COLD_BYTES, MADV_RANDOM);
 }
 
+UNTRACED int count_descriptors(void) {
+  int count = 0;
+  for (int descriptor = 0; descriptor < 1024; descriptor++) count += fcntl(descriptor, F_GETFD) >= 0;
+  return count;
+}
+
 UNTRACED int main(int count, char **words) {
   chosen = words[1];
   int is_later = !strcmp(chosen, "later"), has_hog = is_later || !strcmp(chosen, "hog");
@@ -92,9 +100,9 @@ UNTRACED int main(int count, char **words) {
 #ifdef EMBEDDED
   fdr_options options = FDR_OPTIONS_INIT;
   options.when = "handle>20ms";
+  options.snapshot_at_exit = "log";
+  int open_before = count_descriptors();
   if (fdr_start(&options)) return 2;
-  int first_free = dup(0);
-  close(first_free);
 #endif
   if (!strcmp(chosen, "spin") && count > 2) {
     FILE *members = fopen(words[2], "w");
@@ -109,6 +117,16 @@ UNTRACED int main(int count, char **words) {
     handle(0);
     usleep(10000);
   }
+#ifdef EMBEDDED
+  printf("%d\n", count_descriptors() - open_before);
+#endif
+  if (!strcmp(chosen, "naps")) {
+    while (!poll(&(struct pollfd){0, POLLIN, 0}, 1, 0)) {
+      compute(0);
+      usleep(60);
+    }
+    return 0;
+  }
   if (is_later) {
     printf("%d\n", getpid());
     fflush(stdout);
@@ -122,8 +140,4 @@ UNTRACED int main(int count, char **words) {
   handle(1);
   is_done = 1;
   if (has_hog) pthread_join(thread, 0);
-#ifdef EMBEDDED
-  // A rule's threads have opened many files by now, and keep them.
-  printf("%d\n", first_free);
-#endif
 }

@@ -14,17 +14,26 @@ const RECORD: &str = "fdr record --size 4M --when 'handle>20ms'";
 
 fn built(flags: &str) -> Scratch {
     let scratch = Scratch::new();
-    scratch.ok(&format!("gcc -O1 -pthread -finstrument-functions @held_back.c {flags} -o app"));
+    scratch.ok(&format!(
+        "gcc -O1 -pthread -finstrument-functions @held_back.c {flags} -o app"
+    ));
     scratch
 }
 
 /// The ticks that the last request, which is the slow one, spent on each activity. Faults have the sample tick 0.
 fn activities(log: &Log) -> HashMap<Activity, u64> {
-    let thread = log.threads().iter().find(|it| it.calls().next().is_some()).unwrap();
+    let thread = log
+        .threads()
+        .iter()
+        .find(|it| it.calls().next().is_some())
+        .unwrap();
     let call = thread.calls().max_by_key(|it| it.elapsed_ticks()).unwrap();
     let ticks = call.start_tick..call.start_tick + call.elapsed_ticks();
     let mut sums = HashMap::new();
-    for mut part in Schedule::of(log).unwrap().parts((thread.pid(), thread.tid()), ticks) {
+    for mut part in Schedule::of(log)
+        .unwrap()
+        .parts((thread.pid(), thread.tid()), ticks)
+    {
         if let Activity::PageFaults { sample_tick, .. } = &mut part.activity {
             *sample_tick = 0;
         }
@@ -35,14 +44,26 @@ fn activities(log: &Log) -> HashMap<Activity, u64> {
 
 fn samples_in(log: &Log, kind: SampleKind, function: &str) -> u64 {
     let samples = log.samples().filter(|it| it.kind == kind);
-    samples.filter(|it| chain(log, it).contains(function)).map(|it| it.weight).sum()
+    samples
+        .filter(|it| chain(log, it).contains(function))
+        .map(|it| it.weight)
+        .sum()
 }
 
 fn assert_blames_the_hog(log: &Log) {
-    let hog = log.samples().find(|it| chain(log, it).contains("burn_cpu")).unwrap();
-    assert_eq!(log.thread_name(hog.pid, hog.tid, hog.incarnation), Some("hog"));
+    let hog = log
+        .samples()
+        .find(|it| chain(log, it).contains("burn_cpu"))
+        .unwrap();
+    assert_eq!(
+        log.thread_name(hog.pid, hog.tid, hog.incarnation),
+        Some("hog")
+    );
     let (spent, by) = (activities(log), Some((hog.pid, hog.tid)));
-    assert!(spent[&Activity::Preempted { by }] > spent[&Activity::Running] / 4, "{spent:?}");
+    assert!(
+        spent[&Activity::Preempted { by }] > spent[&Activity::Running] / 4,
+        "{spent:?}"
+    );
     assert!(!spent.contains_key(&Activity::Unknown), "{spent:?}");
 }
 
@@ -70,9 +91,19 @@ fn an_embedded_rule_follows_older_threads_and_takes_no_descriptor() {
 fn a_later_rule_turns_on_what_it_can_and_names_the_rest() {
     let scratch = built("");
     let mut command = scratch.command("fdr record --size 4M -- ./app later");
-    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    let pid = BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
-    scratch.ok(&format!("fdr ctl {pid} when 'handle>20ms'")).says("no waits");
+    let mut child = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let pid = BufReader::new(child.stdout.take().unwrap())
+        .lines()
+        .next()
+        .unwrap()
+        .unwrap();
+    scratch
+        .ok(&format!("fdr ctl {pid} when 'handle>20ms'"))
+        .says("no waits");
     assert!(child.wait().unwrap().success());
     assert_blames_the_hog(&scratch.log("run.fdr"));
 }
@@ -82,19 +113,37 @@ fn a_later_rule_turns_on_what_it_can_and_names_the_rest() {
 fn page_faults_have_their_stacks_and_their_time() {
     let scratch = built("");
     // The temporary folder may be in memory.
-    let file = format!("{}/cold-{}", env!("CARGO_TARGET_TMPDIR"), std::process::id());
+    let file = format!(
+        "{}/cold-{}",
+        env!("CARGO_TARGET_TMPDIR"),
+        std::process::id()
+    );
     for (case, kind, function, faults) in [
         ("fresh".into(), SampleKind::MinorFault, "fill_table", 51_200),
-        (format!("cold {file}"), SampleKind::MajorFault, "scan_index", 2048),
+        (
+            format!("cold {file}"),
+            SampleKind::MajorFault,
+            "scan_index",
+            2048,
+        ),
     ] {
         scratch.ok(&format!("{RECORD} -- ./app {case}"));
         let log = scratch.log("run.fdr");
         let (spent, counted) = (activities(&log), samples_in(&log, kind, function));
         // A busy machine may keep the sampler from its queue.
-        assert!((faults / 8..faults * 11 / 10).contains(&counted), "{counted}");
+        assert!(
+            (faults / 8..faults * 11 / 10).contains(&counted),
+            "{counted}"
+        );
         let (is_major, sample_tick) = (kind == SampleKind::MajorFault, 0);
         let all: u64 = spent.values().sum();
-        assert!(spent[&Activity::PageFaults { is_major, sample_tick }] > all / 50, "{spent:?}");
+        assert!(
+            spent[&Activity::PageFaults {
+                is_major,
+                sample_tick
+            }] > all / 50,
+            "{spent:?}"
+        );
     }
     std::fs::remove_file(file).unwrap();
 }
@@ -110,7 +159,11 @@ fn each_source_can_be_turned_off() {
     ] {
         scratch.ok(&format!("{RECORD} {flag} -- ./app hog"));
         let log = scratch.log("run.fdr");
-        let counts = [log.waits().count(), log.stretches().count(), log.samples().count()];
+        let counts = [
+            log.waits().count(),
+            log.stretches().count(),
+            log.samples().count(),
+        ];
         assert_eq!(counts.map(|count| count > 0), expected, "{flag}");
     }
 }
@@ -132,7 +185,9 @@ fn the_budget_gives_up_switches_and_short_waits_where_they_are_many() {
     let mut command = scratch.command(&format!("{RECORD} --overhead 0.5% -- ./app naps"));
     let mut child = command.stdin(Stdio::piped()).spawn().unwrap();
     wait_until(|| {
-        let status = scratch.run(&format!("fdr ctl {} status", child.id())).stdout;
+        let status = scratch
+            .run(&format!("fdr ctl {} status", child.id()))
+            .stdout;
         status.contains("polled thread states") && !status.contains("waits from 50 us")
     });
     assert!(child.wait().unwrap().success());

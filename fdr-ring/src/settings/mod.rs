@@ -224,7 +224,7 @@ impl Settings {
 
     /// Whether waits and wake-ups are recorded: on request, or for a rule.
     pub fn records_waits(&self) -> bool {
-        (self.waits || !self.rules.is_empty()) && !self.no_waits
+        self.waits || !self.rules.is_empty() && !self.no_waits
     }
 
     /// Whether the ring has room for threads' states. A rule may come later, and untouched memory is free.

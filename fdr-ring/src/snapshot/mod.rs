@@ -282,7 +282,12 @@ pub fn write(ring: &Ring, request: &Request, out: &mut dyn Write) -> io::Result<
     sample_blocks.write((Queue::Waits, &waits), (&clock, tick), out)?;
     open_waits.settle(ring, &blocks);
     sample_blocks.write_open(&open_waits, (&clock, tick), out)?;
-    state_intervals.write(ring, sample_blocks.threads_without_slots(), (&clock, tick), out)?;
+    state_intervals.write(
+        ring,
+        sample_blocks.threads_without_slots(),
+        (&clock, tick),
+        out,
+    )?;
 
     phases.extend_open(ring, &blocks);
     phases.write(

@@ -40,7 +40,8 @@ impl FaultTime {
         let gap = time.saturating_sub(std::mem::replace(&mut self.last_sample_at, time));
         if is_huge && time <= self.in_kernel.end + MAX_SAMPLE_DISTANCE {
             self.user_time = 0;
-            return (gap.min(time.saturating_sub(self.in_kernel.start)) / faults).clamp(least.min(gap / faults), most);
+            return (gap.min(time.saturating_sub(self.in_kernel.start)) / faults)
+                .clamp(least.min(gap / faults), most);
         }
         if gap > faults * most {
             self.user_time = 0;

@@ -19,6 +19,8 @@ const XRAY_EVENTS: u64 = 1;
 const START_PAUSED: u64 = 2;
 const NO_CONTROL: u64 = 4;
 const OFF_CPU: u64 = 8;
+const WAITS: u64 = 16;
+const NO_WAITS: u64 = 32;
 const NO_OFF_CPU: u64 = 64;
 const NO_SAMPLE: u64 = 128;
 /// A larger `struct_size` can only come from memory that was never initialised.
@@ -104,6 +106,8 @@ impl Options {
 
             flags: (u64::from(settings.is_paused) * START_PAUSED)
                 | (u64::from(settings.refuses_control) * NO_CONTROL)
+                | (u64::from(settings.waits) * WAITS)
+                | (u64::from(settings.no_waits) * NO_WAITS)
                 | (u64::from(settings.no_off_cpu) * NO_OFF_CPU)
                 | (u64::from(settings.no_sample) * NO_SAMPLE)
                 | (u64::from(settings.off_cpu) * OFF_CPU),
@@ -158,6 +162,8 @@ impl Options {
             is_paused: options.flags & START_PAUSED != 0,
             refuses_control: options.flags & NO_CONTROL != 0,
             off_cpu: options.flags & OFF_CPU != 0,
+            waits: options.flags & WAITS != 0,
+            no_waits: options.flags & NO_WAITS != 0,
             no_off_cpu: options.flags & NO_OFF_CPU != 0,
             no_sample: options.flags & NO_SAMPLE != 0,
             overhead_percent: unless_zero(options.overhead_percent),
@@ -193,7 +199,14 @@ impl Options {
             later
         };
         if known.flags
-            & !(XRAY_EVENTS | START_PAUSED | NO_CONTROL | NO_OFF_CPU | NO_SAMPLE | OFF_CPU)
+            & !(XRAY_EVENTS
+                | START_PAUSED
+                | NO_CONTROL
+                | WAITS
+                | NO_WAITS
+                | NO_OFF_CPU
+                | NO_SAMPLE
+                | OFF_CPU)
             != 0
             || later.iter().any(|&byte| byte != 0)
         {

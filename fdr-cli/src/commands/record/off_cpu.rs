@@ -1,4 +1,4 @@
-//! The flags of `fdr record` for off-CPU time, and the choice of its source.
+//! The flags of `fdr record` for waits and off-CPU time.
 
 use clap::{Args, ValueEnum};
 use fdr_ring::Settings;
@@ -6,6 +6,14 @@ use fdr_supervisor::OffCpuSource;
 
 #[derive(Args)]
 pub struct OffCpuFlags {
+    /// Record waits in locks, sleeps and I/O, and who ended them
+    #[arg(long)]
+    waits: bool,
+
+    /// Do not let a rule turn that on
+    #[arg(long, conflicts_with = "waits")]
+    no_waits: bool,
+
     /// Record context switches, to split calls into running, blocked and preempted time
     #[arg(long)]
     off_cpu: bool,
@@ -28,6 +36,7 @@ enum Source {
 
 impl OffCpuFlags {
     pub fn apply(&self, settings: &mut Settings) {
+        (settings.waits, settings.no_waits) = (self.waits, self.no_waits);
         (settings.off_cpu, settings.no_off_cpu) = (self.off_cpu, self.no_off_cpu);
     }
 
