@@ -58,7 +58,7 @@ pub(crate) fn write(
             (timeline.events(), "events"),
             (phases, "phases"),
             (log.stretches().count() as u64, "thread states"),
-            (log.distinct_waits().count() as u64, "waits"),
+            (log.waits().count() as u64, "waits"),
         ],
     );
     warnings.extend(timeline.shift_warning());

@@ -129,14 +129,12 @@ impl Totals {
             *totals = totals.plus(Self {
                 samples: is_sample.into(),
                 phases: matches!(record, Extension::Phase(_)).into(),
+                waits: matches!(record, Extension::Wait(_)).into(),
                 wakes: matches!(record, Extension::Wake(_)).into(),
                 start_ns: Some(log.clock().since_start(place.first_tick).max(0)),
                 end_ns: Some(log.clock().since_start(place.last_tick)),
                 ..Self::default()
             });
-        }
-        for wait in log.distinct_waits() {
-            owners.entry((wait.pid, wait.tid)).or_default().waits += 1;
         }
         owners
     }

@@ -16,9 +16,9 @@
 //! ```
 
 mod calls;
+mod leaves;
 mod pruned;
 pub(crate) mod stacks;
-mod waits;
 mod walker;
 
 use std::ops::AddAssign;

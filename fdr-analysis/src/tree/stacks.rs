@@ -8,7 +8,8 @@ use fdr_indexer::{Frames, LogSet, Sample};
 use fdr_symbols::LookupError;
 use rustc_hash::FxHashMap;
 
-use super::{Amount, CUT, Direction, Options, Subject, Sums, ThreadKey, waits};
+use super::leaves::Leaves;
+use super::{Amount, CUT, Direction, Options, Subject, Sums, ThreadKey};
 use crate::Error;
 use crate::frames::{FrameTable, Source, is_allocator};
 
@@ -23,7 +24,7 @@ pub(crate) struct Recorded<'a> {
 }
 
 /// By stack and by index into [`Stacks::threads`].
-pub(super) type Amounts<'a> = FxHashMap<(Recorded<'a>, u32), Amount>;
+type Amounts<'a> = FxHashMap<(Recorded<'a>, u32), Amount>;
 
 /// A place in a stack. Both numbers count from the inside.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -198,7 +199,7 @@ impl<'a> Stacks<'a> {
         let threads = Vec::from_iter(threads);
         let (amounts, leaves) = match subject {
             // A wait has no class.
-            Subject::Waits if options.classes.is_empty() => waits::distinct(logs, &threads),
+            Subject::Waits if options.classes.is_empty() => distinct_waits(logs, &threads),
             _ => (
                 distinct(logs, subject, &options.classes, &threads),
                 Vec::new(),
@@ -342,6 +343,30 @@ fn distinct<'a>(
         });
     }
     amounts
+}
+
+/// Returns the names of the leaves too.
+fn distinct_waits<'a>(logs: &'a LogSet, threads: &[ThreadKey]) -> (Amounts<'a>, Vec<String>) {
+    let mut leaves = Leaves::of(logs.logs().iter().flat_map(|log| log.waits()));
+    let mut amounts = Amounts::default();
+    for (index, log) in iter::zip(0.., logs.logs()) {
+        for wait in log.waits() {
+            let recorded = Recorded {
+                frames: wait.frames,
+                log: index,
+                is_cut: wait.cut,
+                leaf: Some(leaves.index(&wait)),
+            };
+            let thread = threads.binary_search(&(wait.pid, wait.tid, wait.incarnation));
+            *amounts
+                .entry((recorded, thread.unwrap_or(0) as u32))
+                .or_default() += Amount {
+                count: 1,
+                value: log.clock().nanoseconds(wait.duration_ticks()),
+            };
+        }
+    }
+    (amounts, leaves.names)
 }
 
 /// The function that `query` names, or all matches if they have the same full name.

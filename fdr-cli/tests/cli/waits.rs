@@ -161,8 +161,7 @@ fn overlapping_snapshots_count_each_wait_once_and_in_its_last_form() {
         path.display().to_string()
     };
     let first = snapshot("a", &[(10, 11, false), (20, 22, false), (100, 150, true)]);
-    // It has a record for each of two possible holders.
-    let second = snapshot("b", &[(20, 22, false), (100, 300, true), (100, 300, true)]);
+    let second = snapshot("b", &[(20, 22, false), (100, 300, true)]);
     let third = snapshot("c", &[(100, 500, false), (600, 608, false)]);
     let sum = |logs: &[&str]| {
         let tree = fdr(&format!("tree --of waits -f json {}", logs.join(" "))).json();

@@ -36,10 +36,7 @@ pub(super) const FIELDS: &[Field] = &[
 ];
 
 pub(super) fn jobs<'a>(log: &'a Log, selection: &'a Selection) -> Jobs<'a> {
-    let waits = || {
-        log.distinct_waits()
-            .filter(|wait| selection.has_thread(wait.tid))
-    };
+    let waits = || log.waits().filter(|wait| selection.has_thread(wait.tid));
     let frames = waits().flat_map(|wait| wait.frames.iter().map(|frame| (0, frame)));
     let shared = match FrameTable::of(&log.clone().into(), frames, &selection.lookup) {
         Ok(frames) => Arc::new((frames, Wakes::of(log))),

@@ -66,7 +66,7 @@ pub(crate) fn stacks(log: &Log) -> impl Iterator<Item = Frames<'_>> {
 impl<'a> Timeline<'a> {
     /// In the order of the log. Without `wakes`, none has a wake-up.
     pub(crate) fn waits(&self, wakes: Option<&Wakes<'a>>) -> impl Iterator<Item = DrawnWait<'a>> {
-        self.log.distinct_waits().zip(1..).map(move |(wait, id)| {
+        self.log.waits().zip(1..).map(move |(wait, id)| {
             let start = self.time(wait.start_tick).min(self.max_time - 1);
             let wake = wakes.and_then(|wakes| wakes.ending(&wait));
             DrawnWait {

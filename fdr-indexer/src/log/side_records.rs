@@ -49,15 +49,6 @@ impl Log {
         })
     }
 
-    /// [`Self::waits`], but an unfinished wait that has a record for each possible holder comes once.
-    pub fn distinct_waits(&self) -> impl Iterator<Item = Wait<'_>> + Send {
-        let mut last = None;
-        self.waits().filter(move |wait| {
-            let identity = (wait.pid, wait.tid, wait.start_tick);
-            !wait.unfinished || last.replace(identity) != Some(identity)
-        })
-    }
-
     /// The releases and signals of objects that threads waited for, in file order.
     pub fn wakes(&self) -> impl Iterator<Item = Wake<'_>> + Send {
         self.side_records().filter_map(|record| match record {

@@ -102,9 +102,7 @@ pub fn to_json(
             .iter()
             .find(|it| (it.track.pid, it.track.tid) == (pid, tid));
         let key = (pid, tid, on_path.map_or(0, |it| it.track.incarnation));
-        let waits = log
-            .distinct_waits()
-            .filter(|it| (it.pid, it.tid) == (pid, tid));
+        let waits = log.waits().filter(|it| (it.pid, it.tid) == (pid, tid));
         let (waits, more_waits) = window.longest(waits, |it| (it.start_tick, it.end_tick));
         let waits = Vec::from_iter(waits.iter().map(|wait| {
             let wake = wakes

@@ -54,6 +54,10 @@ fn contents(log: &Log) -> String {
         .for_each(|phase| count(format!("{} phases", phase.kind.name())));
     log.stretches()
         .for_each(|stretch| count(format!("{} stretches", stretch.state.name())));
+    log.waits()
+        .for_each(|wait| count(format!("{} waits", wait.kind.name())));
+    log.wakes()
+        .for_each(|wake| count(format!("{} wakes", wake.kind.name())));
     log.off_stretches()
         .for_each(|off| count(format!("off by {}", off.reason.name())));
     log.warnings()
@@ -88,7 +92,8 @@ fn every_region_of_a_new_ring_has_a_sample() {
         "{GCC} '{}' -o shop",
         checkout("examples/shop.c").display()
     ));
-    scratch.ok("fdr record --size 256K --samples-size 256K --off-cpu --ring ring -- ./shop");
+    scratch
+        .ok("fdr record --size 256K --samples-size 256K --off-cpu --waits --ring ring -- ./shop");
     let mut missing = regions(&fs::read(scratch.path("ring")).unwrap());
     assert!(missing.len() >= 13);
     for (_, bytes) in samples(true) {
