@@ -73,7 +73,8 @@ pub fn create(settings: &Settings, token: u64, symbols_size: usize) -> Result<St
     if settings.clock.is_none() {
         ring.set_clock_cost(crate::event_cost::clock_cost(clock));
     }
-    ring.head().set_up(token, settings.samples_in_program());
+    ring.head()
+        .set_up(token, settings.samples_in_program() || settings.waits);
     ring.set_settings(settings);
     if settings.is_paused {
         start_paused(&ring);

@@ -26,8 +26,6 @@ mod problem;
 
 mod module_file;
 
-mod got;
-
 // The three ways into a module's code.
 mod hooks;
 mod malloc;

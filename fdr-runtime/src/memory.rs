@@ -2,20 +2,16 @@
 //!
 //! These are bare system calls: a program may have replaced libc's functions with ones that are not ready yet.
 
-use std::io;
 use std::ops::Range;
 
-use libc::{PROT_EXEC, PROT_READ, PROT_WRITE, c_int};
-use rustix::mm::{self, Advice, MapFlags, MprotectFlags, ProtFlags};
+use libc::{PROT_EXEC, PROT_READ, c_int};
+use rustix::mm::{self, MapFlags, ProtFlags};
+
+pub use fdr_writer::internal::protection::{Writable, pages, protect};
 
 pub fn page_size() -> usize {
     // SAFETY: getauxval only reads the auxiliary vector.
     unsafe { libc::getauxval(libc::AT_PAGESZ) as usize }
-}
-
-/// The whole pages that hold `bytes`.
-pub fn pages(bytes: Range<usize>) -> Range<usize> {
-    bytes.start & !(page_size() - 1)..bytes.end.next_multiple_of(page_size())
 }
 
 fn map_with(hint: usize, bytes: usize, flags: MapFlags) -> Option<usize> {
@@ -65,46 +61,5 @@ pub unsafe fn unmap(start: usize, bytes: usize) {
     let _ = unsafe { mm::munmap(start as *mut _, bytes) };
 }
 
-/// It leaves `errno` alone.
-///
-/// # Safety
-/// The pages must keep every right that their users need.
-pub unsafe fn protect(pages: &Range<usize>, access: c_int) -> io::Result<()> {
-    let access = MprotectFlags::from_bits_retain(access as u32);
-    // SAFETY: `access` has every right that the pages' users need.
-    Ok(unsafe { mm::mprotect(pages.start as *mut _, pages.len(), access) }?)
-}
-
 /// The protection of code.
 pub const CODE: c_int = PROT_READ | PROT_EXEC;
-
-/// Keeps pages writable for as long as it lives. Code in them can run meanwhile.
-pub struct Writable {
-    pages: Range<usize>,
-    access: c_int,
-}
-
-impl Writable {
-    /// # Safety
-    /// `access` must be the protection that the pages of `bytes` are meant to have.
-    pub unsafe fn new(bytes: Range<usize>, access: c_int) -> io::Result<Self> {
-        let pages = pages(bytes);
-        // SAFETY: this only adds rights.
-        unsafe { protect(&pages, access | PROT_READ | PROT_WRITE) }?;
-        Ok(Self { pages, access })
-    }
-
-    /// Copies all the pages now, which is cheaper than a fault for each.
-    pub fn prefault(&self) {
-        let (start, bytes) = (self.pages.start as *mut _, self.pages.len());
-        // SAFETY: the contents stay as they are. Linux before 5.14 refuses, which costs only time.
-        let _ = unsafe { mm::madvise(start, bytes, Advice::LinuxPopulateWrite) };
-    }
-}
-
-impl Drop for Writable {
-    fn drop(&mut self) {
-        // SAFETY: this restores the protection that the pages are meant to have.
-        let _ = unsafe { protect(&self.pages, self.access) };
-    }
-}

@@ -112,4 +112,5 @@ extern "C" fn notice_modules() {
     startup::join_if_instrumented();
     modules::patch_loaded();
     malloc::notice_modules();
+    modules::wrap_waits();
 }

@@ -49,10 +49,6 @@ pub enum Problem {
         "{0} of its event sleds stay off, because they would overwrite a return address; build it with -fno-omit-frame-pointer"
     )]
     UnsafeEvents(usize),
-    #[error(
-        "its allocations are not sampled: its file is unreadable, replaced or without section headers"
-    )]
-    ImportsUnreadable,
     #[error("its allocations are not sampled: the system forbids changing its imports: {0}")]
     ImportsProtected(io::Error),
     #[error("`malloc` is not sampled: imports are redirected only on x86-64 and AArch64")]

@@ -15,9 +15,11 @@ pub use runtime::*;
 mod runtime {
     pub use crate::state::recorder::{Recorder, active as active_recorder};
     pub use crate::sys::side_stack::run as on_side_stack;
+    pub use crate::sys::{got, protection};
     pub use crate::thread::{SavedThread, attributes, hooks};
     pub use crate::trampolines::addresses as trampolines;
     pub use crate::unwind::{Registers, notice_jump_page, notice_modules};
+    pub use crate::waits::notice_modules as wrap_new_modules;
     pub use crate::warning::warn;
 
     /// The ring of an `fdr record` that the process runs under.
@@ -49,7 +51,7 @@ mod runtime {
 
     /// The symbols of loaded modules.
     pub mod lookup {
-        pub use crate::sys::lookup::{Dynamic, Symbols, find, find_map};
+        pub use crate::sys::lookup::{Dynamic, Module, Symbols, find, find_map};
     }
 
     /// The sampler of allocations, for the wrappers of `malloc` and the C API.

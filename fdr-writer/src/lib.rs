@@ -46,9 +46,9 @@ cfg_if::cfg_if! {
         mod unwind;
         mod allocation_sampler;
         mod cpu_sampler;
-        mod open_wait;
         mod phase_tracker;
         mod span_tracker;
+        mod waits;
 
         // Starts and snapshots, and which copy of the recorder does the work.
         mod control;

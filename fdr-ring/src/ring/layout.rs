@@ -7,7 +7,7 @@ use super::names::FIRST_ALLOCATED_ID;
 use super::{
     Counter, Head, Items, Ring, Word, acquire, buffer, control, evicted_toggles, flags, head, join,
     off_cpu, phases, pool, processes, samples, slices, split, stamps, store_all, threads, toggles,
-    triggers,
+    triggers, waiters,
 };
 
 /// A ring's first word.
@@ -45,6 +45,7 @@ enum Region {
     MiddleSlices = 18,
     SmallSlices = 19,
     Waits = 20,
+    Waiters = 25,
     Stamps = 24,
 }
 
@@ -93,7 +94,7 @@ impl Geometry {
 
     /// Each region's kind, offset, number of items and words in an item. A program maps only as far as it needs:
     /// to the messages, to the buffers, or to the samples.
-    fn regions(&self) -> [(Region, usize, usize, usize); 21] {
+    fn regions(&self) -> [(Region, usize, usize, usize); 22] {
         let pool_words = |cells| {
             if cells == 0 {
                 0
@@ -125,6 +126,7 @@ impl Geometry {
             (Region::SmallSlices, pool_words(small), 1),
             (Region::Buffers, self.buffers, self.buffer_words),
             (Region::Stamps, self.wait_words.min(1) * stamps::WORDS, 1),
+            (Region::Waiters, self.wait_words.min(1) * waiters::WORDS, 1),
             (Region::Phases, self.phase_items, phases::ITEM_WORDS),
             (Region::Waits, samples::CONTROL_WORDS + self.wait_words, 1),
             (
@@ -273,6 +275,7 @@ impl<'a> Ring<'a> {
             stamps: part.plain(Region::Stamps),
             samples: part.plain(Region::Samples),
             waits: part.plain(Region::Waits),
+            waiters: part.plain(Region::Waiters),
             off_cpu: part.plain(Region::OffCpu),
             evicted_toggles: part
                 .items(Region::EvictedToggles, evicted_toggles::words(0))
@@ -303,6 +306,7 @@ impl<'a> Ring<'a> {
             stamps: part.plain(Region::Stamps),
             samples: part.plain(Region::Samples),
             waits: part.plain(Region::Waits),
+            waiters: part.plain(Region::Waiters),
             ..self
         }
     }

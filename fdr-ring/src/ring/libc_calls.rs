@@ -48,6 +48,9 @@ libc_calls! {
     Sync: Sync "sync", Syncfs "syncfs";
     Other: Fopen "fopen", Fclose "fclose", Rename "rename", Unlink "unlink", Truncate "ftruncate", Fallocate "fallocate",
         GetAddrInfo "getaddrinfo", SigWait "sigwait";
+    Lock: MtxLock "mtx_lock", MtxTimedLock "mtx_timedlock", MtxUnlock "mtx_unlock";
+    Condition: CndWait "cnd_wait", CndTimedWait "cnd_timedwait", CndSignal "cnd_signal", CndBroadcast "cnd_broadcast";
+    Join: ClockJoin "pthread_clockjoin_np", ThrdJoin "thrd_join";
 }
 
 impl LibcCall {

@@ -33,6 +33,7 @@ mod stamps;
 mod threads;
 pub mod toggles;
 mod triggers;
+mod waiters;
 mod waits;
 pub mod writer;
 
@@ -67,6 +68,7 @@ pub use threads::{
     Caller, Losses, OpenWait, Position, Progress, ThreadSlot, ThreadSummary, WaitCell,
 };
 pub use triggers::Trigger;
+pub use waiters::{Waiter, WaiterTable, Waiters};
 pub use waits::{MAX_TARGET_BYTES, Outcome, WaitRecord, WaitRing};
 pub use writer::{Stack, Writer};
 
@@ -94,6 +96,7 @@ pub struct Ring<'a> {
     phases: Items<'a>,
     samples: &'a [Word],
     waits: &'a [Word],
+    waiters: &'a [Word],
     off_cpu: &'a [Word],
     evicted_toggles: &'a [Word],
     symbols: &'a [Word],

@@ -6,13 +6,6 @@ use std::ops::Range;
 use object::elf;
 use rustix::thread::{MembarrierCommand, membarrier};
 
-/// The kinds of relocation by which a module gets the address of a function: for calls, for its table, and for data.
-pub const IMPORTS: [elf::RelocationType; 3] = [
-    elf::R_AARCH64_JUMP_SLOT,
-    elf::R_AARCH64_GLOB_DAT,
-    elf::R_AARCH64_ABS64,
-];
-
 /// None is searched for: a sled is a jump over no-ops here, which padding can be too.
 pub const ENTRY_SLEDS: &[&[u8]] = &[];
 

@@ -2,10 +2,6 @@
 
 use std::ops::Range;
 
-use object::elf;
-
-pub const IMPORTS: [elf::RelocationType; 0] = [];
-
 pub fn publish(_: &Range<usize>) {}
 
 pub fn synchronize_cores() {}

@@ -2,15 +2,6 @@
 
 use std::ops::Range;
 
-use object::elf;
-
-/// The kinds of relocation by which a module gets the address of a function: for calls, for its table, and for data.
-pub const IMPORTS: [elf::RelocationType; 3] = [
-    elf::R_X86_64_JUMP_SLOT,
-    elf::R_X86_64_GLOB_DAT,
-    elf::R_X86_64_64,
-];
-
 /// An entry sled as LLVM writes it: a jump over a no-op, whose displacement no assembler's padding has.
 pub const ENTRY_SLEDS: &[&[u8]] = &[&[0xeb, 9, 0x66, 0x0f, 0x1f, 0x84, 0, 0, 2, 0, 0]];
 

@@ -6,7 +6,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::{fs, slice};
 
-use fdr_writer::internal::lookup::Symbols;
+use fdr_writer::internal::got::Got;
+use fdr_writer::internal::lookup::{Module, Symbols};
 use libc::{Elf64_Phdr, PF_R, PF_W, PF_X, PT_LOAD, dl_phdr_info};
 
 use crate::{arch, markers, memory};
@@ -130,11 +131,28 @@ impl<'a> Image<'a> {
         }
     }
 
+    fn module(&self) -> Module<'a> {
+        let Self {
+            name,
+            bias,
+            segments,
+            ..
+        } = *self;
+        Module {
+            name,
+            bias,
+            segments,
+        }
+    }
+
     /// A static executable has none.
     pub fn symbols(&self) -> Option<Symbols<'a>> {
-        let dynamic = self.segments_of(libc::PT_DYNAMIC).next()?.bytes.start;
-        // SAFETY: this is the dynamic section of a module that stays loaded for `'a`.
-        Some(unsafe { Symbols::new(self.bias, &*(dynamic as *const _)) })
+        self.module().symbols()
+    }
+
+    /// Its imports.
+    pub fn got(&self) -> Got<'a> {
+        Got::of(self.module())
     }
 
     /// The segments of one kind.

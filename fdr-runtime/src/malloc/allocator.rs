@@ -11,7 +11,6 @@ use object::elf::{self, SHT_DYNSYM, SHT_SYMTAB};
 use object::read::elf::Sym;
 
 use super::wrappers::{FUNCTIONS, MALLOC, REAL};
-use crate::arch;
 use crate::loader::Image;
 use crate::module_file::ModuleFile;
 use crate::problem::Problem;
@@ -40,7 +39,7 @@ impl Allocator {
     /// Fills in [`REAL`], or says why it cannot.
     pub fn find(images: &[Image]) -> Option<Self> {
         let executable = images.first()?;
-        if arch::IMPORTS.is_empty() {
+        if fdr_writer::internal::got::IMPORTS.is_empty() {
             Problem::ImportsOfOtherCpu.report(executable);
             return None;
         }

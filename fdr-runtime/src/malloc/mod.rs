@@ -13,11 +13,10 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use fdr_writer::internal::abi::AllocationTable;
 use fdr_writer::internal::allocations;
+use fdr_writer::internal::got::GotEntry;
 
-use crate::got::{GotEntry, got_entries};
 use crate::host;
 use crate::loader::{Image, Loader, when_relocated};
-use crate::module_file::ModuleFile;
 use crate::problem::Problem;
 use allocator::Allocator;
 use wrappers::{FUNCTIONS, REAL};
@@ -111,9 +110,8 @@ impl Progress {
 /// An import that the loader has yet to look up is redirected only if the module `binds_as_usual`.
 /// With `RTLD_DEEPBIND` it may get another allocator, whose `free` must not be given our blocks.
 fn redirect(image: &Image, binds_as_usual: bool) -> Result<(), Problem> {
-    let file = ModuleFile::of(image).map_err(|_| Problem::ImportsUnreadable)?;
     let mut result = Ok(());
-    for import in got_entries(&file, image).map_err(|_| Problem::ImportsUnreadable)? {
+    for import in image.got().entries() {
         let Some((real, wrapper)) = addresses_of(&import) else {
             continue;
         };
@@ -130,9 +128,10 @@ fn redirect(image: &Image, binds_as_usual: bool) -> Result<(), Problem> {
 
 /// Where the function that `import` names really is, and where its wrapper is.
 fn addresses_of(import: &GotEntry) -> Option<(usize, usize)> {
+    let name = import.name().to_bytes();
     let index = FUNCTIONS
         .iter()
-        .position(|function| function.name.as_bytes() == import.name)?;
+        .position(|function| function.name.as_bytes() == name)?;
     let real = REAL[index].load(Relaxed);
     (real != 0).then_some((real, FUNCTIONS[index].wrapper as usize))
 }

@@ -2,15 +2,15 @@
 //!
 //! With `RTLD_DEEPBIND` it gives them glibc's hooks, which do nothing.
 
-use crate::got::{GotEntry, got_entries};
+use fdr_writer::internal::got::GotEntry;
+
 use crate::hooks;
 use crate::loader::{Image, Loader};
-use crate::module_file::ModuleFile;
 use crate::problem::Problem;
 
 /// Our hook of the name that `import` has.
 fn own_hook(import: &GotEntry) -> Option<usize> {
-    match import.name {
+    match import.name().to_bytes() {
         b"__cyg_profile_func_enter" => Some(hooks::__cyg_profile_func_enter as *const () as usize),
         b"__cyg_profile_func_exit" => Some(hooks::__cyg_profile_func_exit as *const () as usize),
         _ => None,
@@ -18,9 +18,9 @@ fn own_hook(import: &GotEntry) -> Option<usize> {
 }
 
 /// Whether the loader has given the module other hooks than ours, or has yet to choose.
-pub fn may_bind_elsewhere(image: &Image, file: &ModuleFile) -> bool {
+pub fn may_bind_elsewhere(image: &Image) -> bool {
     let is_other = |import: GotEntry| own_hook(&import).is_some_and(|own| own != import.target());
-    !image.is_executable && got_entries(file, image).is_ok_and(|mut all| all.any(is_other))
+    !image.is_executable && image.got().entries().any(is_other)
 }
 
 fn defines(image: &Image, name: &std::ffi::CStr) -> bool {
@@ -43,8 +43,7 @@ pub fn rebind(loader: &Loader, starts: &[usize]) {
             && !defines(it, c"fdr_recorder_v1")
     });
     let rebind = |image: &Image| {
-        let file = ModuleFile::of(image)?;
-        for import in got_entries(&file, image)? {
+        for import in image.got().entries() {
             if let Some(own) = own_hook(&import)
                 && (glibc.extent().contains(&import.target())
                     || !has_competitor && import.is_unresolved())

@@ -66,7 +66,7 @@ impl Hooked {
         let Some(file) = file.filter(|file| hook_calls::calls_hooks(image, file)) else {
             return Ok(());
         };
-        if binding::may_bind_elsewhere(image, file) {
+        if binding::may_bind_elsewhere(image) {
             self.to_rebind.push(extent.start);
         }
         let functions = file.elf()?.hooked_functions();

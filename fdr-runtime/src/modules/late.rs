@@ -28,6 +28,7 @@ pub fn catch_up() {
         }
     });
     malloc::notice_modules();
+    super::wrap_waits();
 }
 
 fn join_if_instrumented() {

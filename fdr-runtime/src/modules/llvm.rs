@@ -8,7 +8,6 @@ use std::ffi::{c_int, c_void};
 use object::LittleEndian as LE;
 
 use super::with_modules;
-use crate::got::got_entries;
 use crate::loader::Image;
 use crate::memory::{self, CODE};
 use crate::module_file::ModuleFile;
@@ -19,9 +18,10 @@ pub fn listen(executable: &Image) -> Option<()> {
     let sections = file.sections().ok()?;
     // The runtime starts from there, and little else does.
     sections.section_by_name(LE, b".preinit_array")?;
-    for import in got_entries(&file, executable)
-        .ok()?
-        .filter(|import| import.name == b"mprotect")
+    for import in executable
+        .got()
+        .entries()
+        .filter(|import| import.name() == c"mprotect")
     {
         // SAFETY: our `mprotect` has the signature and the effects of the C library's.
         let _ = unsafe { import.redirect(mprotect as *const () as usize) };

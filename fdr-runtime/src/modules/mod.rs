@@ -62,6 +62,13 @@ pub fn patch_loaded() {
     }
 }
 
+/// Has the modules' blocking calls recorded, if waits are.
+pub fn wrap_waits() {
+    if active_recorder().is_some_and(|recorder| recorder.settings.waits) {
+        host::transparently(|| host::without_forks(fdr_writer::internal::wrap_new_modules));
+    }
+}
+
 /// Brings the list up to date, and runs `work` on it.
 fn with_modules<T>(work: impl FnOnce(&mut Modules, &Loader, &Recorder) -> Option<T>) -> Option<T> {
     let recorder = active_recorder()?;

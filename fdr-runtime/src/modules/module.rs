@@ -59,7 +59,7 @@ impl Module {
             before.map(|it| it.1),
         )?;
         let (_, sleds) = self.sleds.insert((file.stamp, sleds));
-        sleds.patch(image, file, &all, recorder)
+        sleds.patch(image, &all, recorder)
     }
 
     /// See [`Sleds::share`].

@@ -13,7 +13,6 @@ use fdr_ring::FunctionFlags;
 use fdr_writer::internal::Recorder;
 
 use crate::loader::Image;
-use crate::module_file::ModuleFile;
 use crate::problem::Problem;
 use code::Code;
 use llvm_stubs::LlvmStubs;
@@ -71,13 +70,12 @@ impl Sleds {
     pub fn patch(
         &mut self,
         image: &Image,
-        file: &ModuleFile,
         sleds: &[Sled],
         recorder: &Recorder,
     ) -> Result<(), Problem> {
         self.llvm.learn(self.cpu, &mut Code::of(image, 0), sleds);
-        let is_offered = !self.llvm.is_in_use()
-            && (image.is_executable || patch_list::watch_unloading(image, file));
+        let is_offered =
+            !self.llvm.is_in_use() && (image.is_executable || patch_list::watch_unloading(image));
         patch_list::announce(recorder);
         if !is_offered {
             return self.change_form(image, sleds, recorder, Wanted::All);

@@ -12,9 +12,7 @@ use fdr_ring::{Access, Process, ProcessSlot, os};
 use fdr_writer::internal::{Recorder, active_recorder, process};
 use rustix::process::{DumpableBehavior, dumpable_behavior, geteuid};
 
-use crate::got::got_entries;
 use crate::loader::Image;
-use crate::module_file::ModuleFile;
 
 /// A lease ends sooner. This limit is for one that has been overwritten, or is on a scripted clock.
 const MAX_LEASE: Duration = Duration::from_secs(5);
@@ -175,13 +173,13 @@ extern "C" fn in_forked_child() {
 /// Arranges for the module's entry to be closed before it is unloaded, and says whether it could.
 ///
 /// Each shared object calls `__cxa_finalize` then, whoever has called `dlclose`.
-pub fn watch_unloading(image: &Image, file: &ModuleFile) -> bool {
-    let Ok(all) = got_entries(file, image) else {
-        return false;
-    };
+pub fn watch_unloading(image: &Image) -> bool {
+    let got = image.got();
     // SAFETY: `finalize` has the signature of `__cxa_finalize`, and calls that.
-    let redirected = (all.filter(|import| import.name == b"__cxa_finalize"))
-        .map(|import| unsafe { import.redirect(finalize as *const () as usize) }.is_ok());
+    let redirected = (got
+        .entries()
+        .filter(|import| import.name() == c"__cxa_finalize"))
+    .map(|import| unsafe { import.redirect(finalize as *const () as usize) }.is_ok());
     redirected.reduce(|all, next| all && next).unwrap_or(false)
 }
 

@@ -17,7 +17,7 @@ use crate::sys::descriptor::Descriptor;
 use crate::sys::{nodelete, process};
 use crate::thread::{self, hooks};
 use crate::warning::warn;
-use crate::{Error, cpu_sampler, unwind};
+use crate::{Error, cpu_sampler, unwind, waits};
 
 /// Set from the beginning of a start until the stop. Unlike a lock, it cannot hang a forked child.
 static STARTED: AtomicBool = AtomicBool::new(false);
@@ -49,6 +49,9 @@ fn warn_of_ignored_settings(settings: &Settings, recorder: &Recorder) {
             "under `fdr record`, off-CPU time takes its --off-cpu"
         ));
     }
+    if settings.waits && !recorder.settings.waits {
+        warn(format_args!("under `fdr record`, waits take its --waits"));
+    }
     if settings.overhead_percent.is_some() {
         warn(format_args!(
             "under `fdr record`, its --overhead takes the place of the program's own budget"
@@ -78,6 +81,12 @@ fn start_own(settings: &Settings) -> Result<(), Error> {
         };
         Ok((storage.ring, storage.clock, supervision))
     })?;
+    if settings.waits && !waits::is_installed() {
+        static SAID: Once = Once::new();
+        SAID.call_once(|| {
+            warn(format_args!("waits are not recorded: that takes a dynamically linked C library, on x86-64 or AArch64"))
+        });
+    }
     AT_EXIT.call_once(|| {
         // SAFETY: the handler may run on any thread at any time.
         if unsafe { libc::atexit(at_exit) } != 0 {
@@ -129,6 +138,7 @@ pub fn begin(
             mapping.retire();
         }
     }
+    latest().inspect(|recorder| hooks::suspended(|| unsampled(|| waits::start(recorder))));
     recorder::activate(epoch);
     Ok(())
 }

@@ -4,6 +4,7 @@
 //! missing from a program without libdl. Unlike it, this also sees the modules that were loaded with `RTLD_LOCAL`.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ops::Range;
 use std::{iter, mem, slice};
 
 use object::{NativeEndian as NE, elf};
@@ -16,13 +17,19 @@ use {elf::Sym64 as Symbol, libc::Elf64_Ehdr as FileHeader, libc::Elf64_Phdr as S
 /// An entry of a dynamic section: a tag and a value.
 pub type Dynamic = [usize; 2];
 
+const DT_PLTRELSZ: usize = 2;
 const DT_HASH: usize = 4;
 const DT_STRTAB: usize = 5;
 const DT_SYMTAB: usize = 6;
+const DT_RELA: usize = 7;
+const DT_RELASZ: usize = 8;
 const DT_STRSZ: usize = 10;
+const DT_JMPREL: usize = 23;
 const DT_GNU_HASH: usize = 0x6fff_fef5;
 const DT_VERSYM: usize = 0x6fff_fff0;
+const DT_RELACOUNT: usize = 0x6fff_fff9;
 const DT_FLAGS_1: usize = 0x6fff_fffb;
+const DT_VERDEF: usize = 0x6fff_fffc;
 const DT_VERNEED: usize = 0x6fff_fffe;
 const DF_1_NODELETE: usize = 8;
 /// Marks every version of a symbol but the default one.
@@ -52,21 +59,40 @@ pub fn find_next(name: &CStr) -> Option<usize> {
 }
 
 /// A module, while the loader's lock keeps it loaded.
+#[derive(Clone, Copy)]
 pub struct Module<'a> {
     /// Its path, as the loader found it.
     pub name: &'a CStr,
-    bias: usize,
-    segments: &'a [Segment],
+    /// What the loader adds to each address in its file.
+    pub bias: usize,
+    /// Its program headers.
+    pub segments: &'a [Segment],
 }
 
 impl<'a> Module<'a> {
+    /// The addresses of its segments of one kind.
+    pub fn spans_of(&self, kind: u32) -> impl Iterator<Item = Range<usize>> {
+        (self.segments.iter().filter(move |it| it.p_type == kind)).map(|it| self.span(it))
+    }
+
+    fn span(&self, segment: &Segment) -> Range<usize> {
+        let start = self.bias.wrapping_add(segment.p_vaddr as usize);
+        start..start.saturating_add(segment.p_memsz as usize)
+    }
+
+    /// Whether `address` is in its data.
+    pub fn is_writable(&self, address: usize) -> bool {
+        self.segments.iter().any(|it| {
+            it.p_type == libc::PT_LOAD
+                && it.p_flags & libc::PF_W != 0
+                && self.span(it).contains(&address)
+        })
+    }
+
     /// Whether one of its segments holds `address`.
     pub fn contains(&self, address: usize) -> bool {
-        let offset = address.wrapping_sub(self.bias);
-        self.segments.iter().any(|segment| {
-            segment.p_type == libc::PT_LOAD
-                && offset.wrapping_sub(segment.p_vaddr as usize) < segment.p_memsz as usize
-        })
+        self.spans_of(libc::PT_LOAD)
+            .any(|span| span.contains(&address))
     }
 
     /// A static executable has none.
@@ -111,6 +137,23 @@ pub fn find_map<T>(mut visit: impl FnMut(&Module) -> Option<T>) -> Option<T> {
     // SAFETY: `visit` outlives the call.
     unsafe { libc::dl_iterate_phdr(Some(call), (&raw mut visit).cast()) };
     answer
+}
+
+/// How many modules have ever been loaded, and how many unloaded. It takes the loader's lock.
+pub fn changes() -> (u64, u64) {
+    unsafe extern "C" fn call(
+        info: *mut libc::dl_phdr_info,
+        _: usize,
+        counts: *mut c_void,
+    ) -> c_int {
+        // SAFETY: the loader passes a valid description, and the pointer that it was given below.
+        unsafe { *counts.cast() = ((*info).dlpi_adds, (*info).dlpi_subs) };
+        1
+    }
+    let mut counts = (0u64, 0u64);
+    // SAFETY: `counts` outlives the call.
+    unsafe { libc::dl_iterate_phdr(Some(call), (&raw mut counts).cast()) };
+    counts
 }
 
 fn vdso_address() -> usize {
@@ -182,6 +225,58 @@ impl<'a> Symbols<'a> {
         search() == Some(true)
     }
 
+    /// The name of the default version of `name`.
+    pub fn default_version(self, name: &CStr) -> Option<&'a CStr> {
+        let symbol = std::ptr::from_ref(self.defining_symbol(name, 0)?);
+        // SAFETY: the symbol is in the table. The loader has followed the same links, and read the same names.
+        unsafe {
+            let version = self.version(symbol.offset_from(self.table(DT_SYMTAB)?) as u32);
+            let mut all = chain::<elf::Verdef<NE>>(self.table(DT_VERDEF)?, |it| it.vd_next.get(NE));
+            let found = all.find(|&it| (*it).vd_ndx.get(NE).0 == version)?;
+            let first = found
+                .byte_add((*found).vd_aux.get(NE) as usize)
+                .cast::<elf::Verdaux<NE>>();
+            self.string((*first).vda_name.get(NE))
+        }
+    }
+
+    /// The offset, the kind with the symbol, and the addend of each relocation that may name a symbol. The CPU must be
+    /// one of 64 bits whose relocations have addends.
+    pub(super) fn relocations(self) -> impl Iterator<Item = &'a [u64; 3]> {
+        let table = |start, bytes, skipped| {
+            let count = self.value(bytes)? / size_of::<[u64; 3]>();
+            let first = self.table::<[u64; 3]>(start).filter(|_| count > 0)?;
+            // SAFETY: the table is loaded, and has that size.
+            unsafe { slice::from_raw_parts(first, count) }.get(skipped..)
+        };
+        let relative = self.value(DT_RELACOUNT).unwrap_or(0);
+        let tables = [
+            table(DT_RELA, DT_RELASZ, relative),
+            table(DT_JMPREL, DT_PLTRELSZ, 0),
+        ];
+        tables.into_iter().flatten().flatten()
+    }
+
+    /// # Safety
+    /// The module must have a symbol with this index.
+    pub(super) unsafe fn name(self, index: u32) -> Option<&'a CStr> {
+        // SAFETY: the symbol exists, and so does its name.
+        unsafe {
+            self.string(
+                (*self.table::<Symbol<NE>>(DT_SYMTAB)?.add(index as usize))
+                    .st_name
+                    .get(NE),
+            )
+        }
+    }
+
+    /// # Safety
+    /// A name must begin at `offset` in the table of names.
+    unsafe fn string(self, offset: u32) -> Option<&'a CStr> {
+        // SAFETY: each name is terminated.
+        Some(unsafe { CStr::from_ptr(self.table::<c_char>(DT_STRTAB)?.add(offset as usize)) })
+    }
+
     /// The table of the names of all that it imports and exports.
     pub fn names(self) -> Option<&'a [u8]> {
         // SAFETY: the table is loaded, and has that size.
@@ -228,23 +323,12 @@ impl<'a> Symbols<'a> {
 
     /// # Safety
     /// The module must have a symbol with this index.
-    unsafe fn version(self, index: u32) -> u16 {
+    pub(super) unsafe fn version(self, index: u32) -> u16 {
         // SAFETY: the table has an entry for each symbol.
         (self.table::<u16>(DT_VERSYM)).map_or(1, |table| unsafe { *table.add(index as usize) })
     }
 
-    fn needed_version(self, version: u16) -> Option<&'a CStr> {
-        /// # Safety
-        /// `distance` must lead from each record to the next, or be 0 in the last.
-        unsafe fn chain<'a, T: 'a>(
-            first: *const T,
-            distance: fn(&T) -> u32,
-        ) -> impl Iterator<Item = *const T> {
-            // SAFETY: every link leads to a record.
-            iter::successors(Some(first), move |&at| unsafe {
-                (distance(&*at) != 0).then(|| at.byte_add(distance(&*at) as usize))
-            })
-        }
+    pub(super) fn needed_version(self, version: u16) -> Option<&'a CStr> {
         // SAFETY: the loader has followed the same links, and read the same names.
         unsafe {
             let files = chain::<elf::Verneed<NE>>(self.table(DT_VERNEED)?, |it| it.vn_next.get(NE));
@@ -253,10 +337,7 @@ impl<'a> Symbols<'a> {
                 chain::<elf::Vernaux<NE>>(first.cast(), |it| it.vna_next.get(NE))
             });
             let found = versions.find(|&it| (*it).vna_other.get(NE).0 == version)?;
-            let names = self.table::<c_char>(DT_STRTAB)?;
-            Some(CStr::from_ptr(
-                names.add((*found).vna_name.get(NE) as usize),
-            ))
+            self.string((*found).vna_name.get(NE))
         }
     }
 
@@ -289,6 +370,18 @@ impl<'a> Symbols<'a> {
             resolve(libc::getauxval(libc::AT_HWCAP))
         })
     }
+}
+
+/// # Safety
+/// `distance` must lead from each record to the next, or be 0 in the last.
+unsafe fn chain<'a, T: 'a>(
+    first: *const T,
+    distance: fn(&T) -> u32,
+) -> impl Iterator<Item = *const T> {
+    // SAFETY: every link leads to a record.
+    iter::successors(Some(first), move |&at| unsafe {
+        (distance(&*at) != 0).then(|| at.byte_add(distance(&*at) as usize))
+    })
 }
 
 /// # Safety

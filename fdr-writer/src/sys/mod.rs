@@ -2,7 +2,9 @@
 
 pub mod arch;
 pub mod descriptor;
+pub mod got;
 pub mod lookup;
 pub mod nodelete;
 pub mod process;
+pub mod protection;
 pub mod side_stack;

@@ -136,6 +136,21 @@ impl Lifecycle {
         self.is_forking.get()
     }
 
+    #[inline(always)]
+    pub fn namespace(&self) -> u64 {
+        self.identity.get().namespace
+    }
+
+    /// Where the thread shows its open wait. The slot of one that has ended may be another's by now.
+    #[inline(always)]
+    pub fn wait_cell(&self) -> Option<WaitCell<'static>> {
+        let slot = self
+            .slot
+            .get()
+            .filter(|_| self.stage.get() == Stage::Joined);
+        slot?.wait_cell()
+    }
+
     pub fn claimed_slot(&self) -> Option<ThreadSlot<'static>> {
         self.slot.get()
     }
@@ -208,22 +223,6 @@ impl Thread {
         }))
     }
 
-    /// Where the thread shows its open wait in `recorder`, which it joins if it can. It leaves `errno` alone.
-    #[inline(always)]
-    pub(super) fn wait_cell(&self, recorder: &'static Recorder) -> Option<WaitCell<'static>> {
-        let lifecycle = &self.lifecycle;
-        let is_joined = || lifecycle.is_in(recorder) && lifecycle.stage.get() == Stage::Joined;
-        if !is_joined() || lifecycle.is_forking.get() || epoch_page::get() == 0 {
-            self.join_for_wait(recorder).filter(|_| is_joined())?;
-        }
-        lifecycle.slot.get()?.wait_cell()
-    }
-
-    #[cold]
-    fn join_for_wait(&self, recorder: &'static Recorder) -> Option<Owner> {
-        os::keeping_errno(|| self.owner(recorder))
-    }
-
     #[cold]
     fn set_up(&self, recorder: &'static Recorder) {
         let lifecycle = &self.lifecycle;
@@ -293,6 +292,7 @@ impl Thread {
     fn forget_ring(&self) {
         self.writer.forget();
         self.unreported.set(0);
+        self.waits.waiter.set(None);
         self.lifecycle.slot.set(None);
         self.lifecycle.events_until_claim.set(0);
     }

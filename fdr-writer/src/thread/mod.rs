@@ -35,13 +35,14 @@ mod slow;
 pub mod spans;
 mod stack_pool;
 mod vfork;
+mod waits;
 
 use std::cell::Cell;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicUsize, compiler_fence};
 
 use fdr_ring::clock::counter;
-use fdr_ring::{Owner, Record, WaitCell, Writer};
+use fdr_ring::{Owner, Record, Writer};
 
 use crate::state::recorder::{Recorder, active_epoch};
 use crate::state::site::Site;
@@ -55,6 +56,7 @@ pub use lifecycle::{create_key, install_hooks};
 pub use process_exit::set_exiting;
 pub use sampling::for_sample;
 pub use vfork::SavedThread;
+pub use waits::{for_wait, wait_cell, with_waits};
 
 /// A thread's state. The fields that the fast path uses come first, at fixed offsets.
 #[repr(C)]
@@ -78,6 +80,7 @@ struct Thread {
     unreported: Cell<u64>,
     lifecycle: lifecycle::Lifecycle,
     allocations: allocations::ThreadState,
+    waits: waits::ThreadState,
 }
 
 /// Differs from every epoch, and from the 0 of no recording.
@@ -102,6 +105,7 @@ thread_local! {
             unreported: Cell::new(0),
             lifecycle: lifecycle::Lifecycle::new(),
             allocations: allocations::ThreadState::new(),
+            waits: waits::ThreadState::new(),
         }
     };
 }
@@ -188,12 +192,6 @@ pub fn exit_forwarded(token: u64) {
 /// Who this thread is in the recording, if the ring has a slot for it.
 pub fn owner(recorder: &'static Recorder) -> Option<Owner> {
     with_thread(|thread| thread.owner(recorder)).filter(|owner| owner.incarnation != 0)
-}
-
-/// Where this thread shows its open wait, if the ring has a slot for it.
-#[inline(always)]
-pub fn wait_cell(recorder: &'static Recorder) -> Option<WaitCell<'static>> {
-    with_thread(|thread| thread.wait_cell(recorder))
 }
 
 /// Records a custom event.

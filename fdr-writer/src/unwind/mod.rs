@@ -24,6 +24,7 @@ use crate::thread;
 use walk::Walk;
 
 pub use address::{address_of, caller_frame};
+pub use cache::Cache;
 pub use fdr_unwind::Registers;
 pub use loader::{notice_jump_page, notice_modules};
 
@@ -65,6 +66,30 @@ pub fn record_from(
             store(recorder, samples, header, &walk);
         },
     );
+}
+
+/// Walks this thread's stack from `registers` into `room`. Returns the frames' words, and whether outer ones are
+/// missing. It is async-signal-safe.
+pub fn frames_from<'a>(
+    recorder: &'static Recorder,
+    registers: &Registers,
+    room: &'a mut [MaybeUninit<u64>],
+) -> (&'a [u64], bool) {
+    let Some((_, stack)) = thread::for_sample(recorder, registers.stack_pointer()) else {
+        return (&[], true);
+    };
+    let (depth, mut count) = (recorder.settings.stack_depth().min(room.len()), 0);
+    let is_whole = Walk::new(recorder, registers, stack, 0).run(depth, |frame| {
+        if let Some(place) = room.get_mut(count) {
+            place.write(u64::from_le_bytes(frame.to_bytes()));
+            count += 1;
+        }
+    });
+    // SAFETY: the walk has written the first `count`.
+    (
+        unsafe { std::slice::from_raw_parts(room.as_ptr().cast(), count) },
+        !is_whole,
+    )
 }
 
 /// Adds CPU time that this thread is known to have used, but not where. It is async-signal-safe.

@@ -219,6 +219,15 @@ impl<'a> Ring<'a> {
             .max_by_key(|it| it.owner.incarnation)
     }
 
+    /// The incarnation of the newest thread with these ids that still has its slot.
+    pub fn incarnation_of(&self, pid: u32, tid: u32) -> Option<u64> {
+        let owners = self.slots().map(|(slot, _)| slot.owner);
+        (owners
+            .filter(|it| (it.pid, it.tid) == (pid, tid))
+            .map(|it| it.incarnation))
+        .max()
+    }
+
     /// Counts events that were dropped by a thread with no slot.
     pub fn count_dropped(&self, events: u64) {
         self.counter(Counter::RetiredDrops)

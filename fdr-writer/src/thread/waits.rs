@@ -1,0 +1,54 @@
+//! What the wrappers of the C library's functions need of their thread.
+
+use std::cell::Cell;
+
+use fdr_ring::{Owner, WaitCell, Waiter, mix};
+
+use super::with_thread;
+use crate::state::recorder::Recorder;
+
+/// What a thread knows of its waits and wake-ups.
+pub struct ThreadState {
+    /// It is recording one, so its calls of the C library are the recorder's own.
+    pub is_recording: Cell<bool>,
+    /// Its entry in the table of waiters. It is kept here for whatever ends the wait without a return.
+    pub waiter: Cell<Option<Waiter<'static>>>,
+    /// The key and the tick of its last few wake-ups, the newest first.
+    pub last_wakes: Cell<[(u64, u64); 3]>,
+}
+
+impl ThreadState {
+    pub const fn new() -> Self {
+        Self {
+            is_recording: Cell::new(false),
+            waiter: Cell::new(None),
+            last_wakes: Cell::new([(0, 0); _]),
+        }
+    }
+}
+
+/// Calls `work` with this thread's state.
+#[inline(always)]
+pub fn with_waits<T>(work: impl FnOnce(&ThreadState) -> T) -> T {
+    with_thread(|thread| work(&thread.waits))
+}
+
+/// Who this thread is in `recorder`, a number that tells its process from all others, and where it shows its open
+/// wait. `None` if the recorder itself is the caller.
+#[inline(always)]
+pub fn for_wait(recorder: &'static Recorder) -> Option<(Owner, u64, Option<WaitCell<'static>>)> {
+    with_thread(|thread| {
+        if thread.is_suspended.get() || thread.waits.is_recording.get() {
+            return None;
+        }
+        let owner = thread.owner(recorder)?;
+        let process = mix(mix(0, thread.lifecycle.namespace()), owner.pid.into());
+        Some((owner, process, thread.lifecycle.wait_cell()))
+    })
+}
+
+/// Where this thread shows its open wait, if it has a slot of its own. It joins no recording.
+#[inline(always)]
+pub fn wait_cell() -> Option<WaitCell<'static>> {
+    with_thread(|thread| thread.lifecycle.wait_cell())
+}

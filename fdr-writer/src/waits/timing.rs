@@ -1,0 +1,109 @@
+//! The beginning and the end of a wait. One that is short costs two readings of the clock and a few stores.
+
+use std::ffi::c_int;
+
+use fdr_ring::WaitCell;
+
+use super::call::{Call, Next};
+use super::context::Context;
+use super::record::LongWait;
+use crate::state::recorder::active_epoch;
+use crate::thread::{self, with_waits};
+use crate::unwind;
+
+/// A signal handler's frames lie no further than this above those that it interrupted, unless on a stack of its own.
+const SAME_STACK_BYTES: u64 = 64 << 10;
+
+impl Call {
+    /// Begins a wait for `object`, and shows it in the thread's slot. The wrapper's other half has to call [`Self::end`].
+    #[inline(always)]
+    pub fn begin(&mut self, context: &Context, object: u64) -> Next {
+        self.wait.start_tick = context.now();
+        self.wait.object = object;
+        self.context = Some(*context);
+        if let Some(cell) = context.cell {
+            self.wait.frame = unwind::caller_frame(context.recorder, self.caller());
+            if cell.is_open() {
+                self.interrupt(cell);
+            }
+            cell.open(&self.wait);
+        }
+        Next::Call
+    }
+
+    /// Clears the cell, and keeps the wait in it if a signal handler has interrupted that.
+    #[cold]
+    fn interrupt(&mut self, cell: WaitCell) {
+        let outer = cell.read();
+        cell.clear();
+        if let Some(mut outer) = outer
+            && self.wait.caller.sp.wrapping_sub(outer.caller.sp) >= SAME_STACK_BYTES
+        {
+            // With another tick, so that a reader notices the change.
+            outer.start_tick = outer.start_tick.wrapping_add(1);
+            self.outer.write(outer);
+            self.is_nested = true;
+        }
+    }
+
+    /// Puts a wait that has begun in the table of waiters, under `key`.
+    #[inline(always)]
+    pub fn announce(&mut self, context: &Context, key: u64) {
+        let waiter = context.waiters().enter(key, self.wait.start_tick);
+        self.is_announced = true;
+        with_waits(|thread| thread.waiter.replace(waiter)).inspect(|left| left.leave());
+    }
+
+    /// Ends the wait, and returns the tick. If it was long, it is recorded as `describe` leaves it. That runs on a side
+    /// stack, and may change `errno`.
+    #[inline(always)]
+    pub fn end(&self, mut describe: impl FnMut(&mut LongWait)) -> u64 {
+        let Some(context) = &self.context else {
+            return 0;
+        };
+        let end = context.now();
+        if self.is_announced {
+            withdraw();
+        }
+        if end.saturating_sub(self.wait.start_tick) >= context.min_ticks
+            && active_epoch() == context.recorder.epoch
+        {
+            close_cell();
+            self.record_wait(context, end, &mut describe);
+        }
+        // It is looked up again, since a handler may have forked.
+        if let Some(cell) = thread::wait_cell() {
+            cell.clear();
+            if self.is_nested {
+                // SAFETY: `interrupt` sets both.
+                cell.open(unsafe { self.outer.assume_init_ref() });
+            }
+        }
+        end
+    }
+}
+
+#[inline(always)]
+fn withdraw() {
+    with_waits(|thread| thread.waiter.take()).inspect(|waiter| waiter.leave());
+}
+
+fn close_cell() {
+    thread::wait_cell().inspect(|cell| cell.clear());
+}
+
+/// Forgets the wait that this thread is in, which will not return.
+pub fn abandon() {
+    withdraw();
+    close_cell();
+}
+
+/// The personality routine of the trampoline's frame, which an unwinder calls as it passes.
+pub(super) extern "C" fn personality(_version: c_int, actions: c_int) -> c_int {
+    const UA_CLEANUP_PHASE: c_int = 2;
+    const URC_CONTINUE_UNWIND: c_int = 8;
+    if actions & UA_CLEANUP_PHASE != 0 {
+        abandon();
+    }
+    URC_CONTINUE_UNWIND
+}
