@@ -15,6 +15,7 @@ from .sampling import SamplingCost
 from .scaling import BesideCat, FlatHeap, TwoCores
 from .spans import SpanCost
 from .trees import TreeHeap
+from .waits import MEMCACHED, REDIS, ServerCost, WrapperCost
 
 WORKLOADS = ("calls", "sqlite")
 # Each log of 1 GB, and the one that is a tenth of it.
@@ -75,6 +76,9 @@ ROWS: list[Row] = [
     SamplingCost("perf"),
     SamplingCost("timer", percent=1),
     *(SwitchCost(source, times=1.1) for source in ("perf", "clock")),
+    WrapperCost("An uncontended lock and unlock, with waits recorded", "lock", nanoseconds=3),
+    WrapperCost("A system call that does not wait long, with waits recorded", "io", nanoseconds=25),
+    *(ServerCost(server, depth, budget=2, percent=3) for server in (REDIS, MEMCACHED) for depth in (1, 16)),
     AllocationCost(percent=3),
     EventCost("An event through `#[trace]`, one thread", suffix="", times=1.1),
     EventCost("An event through `#[trace]`, a thread per core", suffix="_all_cores", times=1.2),
