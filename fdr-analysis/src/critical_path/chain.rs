@@ -189,4 +189,47 @@ pub struct CriticalPath {
     pub causes: Vec<RootCause>,
     /// The slowest call from its start to its end, in order and without overlaps.
     pub segments: Vec<Segment>,
+    /// Whether half of the extra time or more went to something other than the calls' own code.
+    pub is_held_up: bool,
+}
+
+impl RootCause {
+    /// Whether the log shows no more than that the call's own thread was in its own code.
+    pub fn is_own_code(&self) -> bool {
+        self.hops.is_empty() && self.wait.is_none() && !self.activity.is_imposed()
+    }
+
+    /// Whether both are the same work of the program, whoever waited for it and wherever.
+    pub fn resembles(&self, other: &Self) -> bool {
+        let call = |it: &Self| it.wait.as_ref().map(|wait| wait.call.clone());
+        // Files are numbered, and so are the ports of peers.
+        let target = |it: &Self| {
+            let target = it.wait.as_ref().map_or("", |wait| &wait.target);
+            target.replace(|c: char| c.is_ascii_digit(), "")
+        };
+        let (own, others) = (&self.site.path, &other.site.path);
+        // A convoy's function may be reached in many ways.
+        let is_same_place = own.iter().zip(others).all(|(a, b)| a == b) && own.is_empty() == others.is_empty()
+            || self.is_convoy && other.is_convoy && own.last() == others.last();
+        let is_anywhere = match self.activity {
+            Activity::Throttled | Activity::Preempted | Activity::Scheduling => return self.activity == other.activity,
+            _ => self.hops.is_empty() && other.hops.is_empty() && !target(self).is_empty(),
+        };
+        (self.activity, call(self), target(self)) == (other.activity, call(other), target(other))
+            && (is_same_place || is_anywhere)
+    }
+}
+
+impl Activity {
+    /// Whether it is the kernel's doing, and its reason is known.
+    pub(super) fn is_imposed(self) -> bool {
+        matches!(self, Self::PageFaults | Self::Throttled)
+    }
+}
+
+impl CriticalPath {
+    /// The largest cause outside the calls' own code if they were held up, and else the largest inside it.
+    pub fn root_cause(&self) -> Option<&RootCause> {
+        (self.causes.iter()).find(|cause| cause.is_own_code() != self.is_held_up)
+    }
 }

@@ -1,0 +1,245 @@
+//! Names the pieces of a walk, and adds up those that are alike.
+
+use std::hash::Hash;
+use std::ops::Range;
+
+use fdr_indexer::{Clock, Frames, Wait};
+use rustc_hash::FxHashMap;
+
+use super::chain::{Activity, Basis, Blocking, Link, Track};
+use super::names::{Names, merge};
+use super::records::Records;
+use super::traced::{Traced, moment};
+use super::walk::{Piece, Step};
+use crate::frames::Line;
+use crate::paths::Paths;
+
+/// Numbers values in the order in which they are first seen.
+pub(super) struct Interner<T> {
+    pub values: Vec<T>,
+    ids: FxHashMap<T, usize>,
+}
+
+impl<T> Default for Interner<T> {
+    fn default() -> Self {
+        Self { values: Vec::new(), ids: FxHashMap::default() }
+    }
+}
+
+impl<T: Clone + Eq + Hash> Interner<T> {
+    fn id(&mut self, value: T) -> usize {
+        *self.ids.entry(value).or_insert_with_key(|value| {
+            self.values.push(value.clone());
+            self.values.len() - 1
+        })
+    }
+}
+
+/// A node of [`Tables::paths`], and the line in its last function.
+pub(super) type Place = (u32, Option<Line>);
+
+/// A hop with all that lead to it.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct Route {
+    pub parent: Option<usize>,
+    pub track: Track,
+    pub place: Place,
+    pub wait: Option<usize>,
+    pub link: Link,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct Leaf {
+    pub route: Option<usize>,
+    pub track: Track,
+    pub activity: Activity,
+    pub wait: Option<usize>,
+    pub place: Place,
+    pub basis: Basis,
+    /// Where the track stood when it ended the last hop.
+    pub wake_node: u32,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Amount {
+    pub ticks: u64,
+    /// Waits, or else holds.
+    pub count: u64,
+}
+
+pub(super) type Leaves = FxHashMap<Leaf, Amount>;
+
+/// What the numbers in leaves stand for.
+#[derive(Default)]
+pub(super) struct Tables {
+    /// Of the ids of [`Names`].
+    pub paths: Paths,
+    pub routes: Interner<Route>,
+    pub waits: Interner<Blocking>,
+}
+
+/// The times whose traced calls [`Namer`] will ask for.
+pub(super) fn times_to_name(records: &Records<'_>, steps: &[Step<'_, '_>], pieces: &[Piece<'_, '_>]) -> FxHashMap<Track, Vec<Range<u64>>> {
+    let mut asked = FxHashMap::<_, Vec<_>>::default();
+    for step in steps {
+        asked.entry(step.track).or_default().push(moment(step.tick));
+    }
+    for Piece { at, ticks, wait, fault_tick, .. } in pieces {
+        let own = asked.entry(at.track).or_default();
+        own.push(if wait.is_some() { moment(ticks.start) } else { ticks.clone() });
+        let samples = records.samples(at.track, ticks).iter().map(|it| it.tick);
+        let ticks = samples.chain(at.wake.map(|it| it.tick)).chain(*fault_tick);
+        own.extend(ticks.map(moment));
+    }
+    asked
+}
+
+pub(super) struct Namer<'n, 'a> {
+    pub records: &'n Records<'a>,
+    pub traced: Traced,
+    pub names: &'n mut Names<'a>,
+    pub clock: &'n Clock,
+    pub tables: Tables,
+    /// By log, traced node and stack.
+    pub places: FxHashMap<(usize, u32, Frames<'a>), Place>,
+    /// By step.
+    pub routes: Vec<Option<usize>>,
+}
+
+impl<'a> Namer<'_, 'a> {
+    fn place(&mut self, log: usize, traced: u32, frames: Frames<'a>) -> Place {
+        let place = self.places.entry((log, traced, frames)).or_insert_with(|| {
+            let traced = self.names.traced(&self.traced.paths.path(traced));
+            let stack = self.names.stack((log, frames));
+            let path = merge(&traced, &stack.path);
+            let node = (path.iter()).fold(Paths::ROOT, |node, &id| self.tables.paths.child(node, id));
+            (node, stack.line.clone())
+        });
+        place.clone()
+    }
+
+    fn place_at(&mut self, track: Track, tick: u64, frames: Frames<'a>) -> Place {
+        self.place(track.log, self.traced.at(track, tick), frames)
+    }
+
+    /// A sample's place ends in the function of the C library that it lies under, if any.
+    fn sampled_place(&mut self, track: Track, tick: u64, frames: Frames<'a>) -> Place {
+        let (node, line) = self.place_at(track, tick, frames);
+        let callee = self.names.stack((track.log, frames)).libc_callee;
+        (callee.map_or(node, |id| self.tables.paths.child(node, id)), line)
+    }
+
+    fn end_alike(&self, a: &Place, b: &Place) -> bool {
+        let last = |node| (node != Paths::ROOT).then(|| self.tables.paths.function(node));
+        last(a.0) == last(b.0)
+    }
+
+    fn blocking(&mut self, wait: &Wait<'_>) -> usize {
+        self.tables.waits.id(Blocking {
+            call: String::from_utf8_lossy(wait.call).into(),
+            target: String::from_utf8_lossy(wait.target).into(),
+            kind: wait.kind,
+        })
+    }
+
+    pub(super) fn name_steps(&mut self, steps: &[Step<'_, 'a>]) {
+        for step in steps {
+            let parent = step.parent.and_then(|index| self.routes[index]);
+            // Threads that are parked on one lock wake each other in turn, each on its own futex. One that was ahead
+            // in that queue only passes the lock on.
+            let mut parked = |step: &Step<'_, 'a>| {
+                let wait = step.wait.filter(|_| step.link == Link::Held)?;
+                let is_parked = self.names.stack((step.track.log, wait.frames)).is_parked;
+                is_parked.then_some(wait.start_tick)
+            };
+            let behind = step.parent.and_then(|index| parked(&steps[index]));
+            if parked(step).zip(behind).is_some_and(|(own, behind)| own <= behind) {
+                self.routes.push(parent);
+                continue;
+            }
+            let frames = step.wait.map(|wait| wait.frames).unwrap_or_default();
+            let route = Route {
+                parent,
+                track: step.track,
+                place: self.place_at(step.track, step.tick, frames),
+                wait: step.wait.map(|wait| self.blocking(wait)),
+                link: step.link,
+            };
+            self.routes.push(Some(self.tables.routes.id(route)));
+        }
+    }
+
+    /// The leaves of one interval.
+    pub(super) fn leaves(&mut self, pieces: &[Piece<'_, 'a>]) -> Leaves {
+        let (mut leaves, mut last_counted) = (Leaves::default(), FxHashMap::default());
+        for piece in pieces {
+            let at = piece.at;
+            let wake = at.wake.map(|it| self.place_at(at.track, it.tick, it.frames));
+            let wait = piece.wait.map(|wait| self.blocking(wait));
+            // Several pieces may be of one wait, or of one hold.
+            let unit = piece.wait.map(|it| it.start_tick).or(at.wake.map(|it| it.tick));
+            let mut is_new = last_counted.insert((at.track, piece.activity), unit) != Some(unit);
+            for (ticks, place, basis) in self.places_of(piece) {
+                let leaf = Leaf {
+                    route: at.step.and_then(|index| self.routes[index]),
+                    track: at.track,
+                    activity: piece.activity,
+                    wait,
+                    place,
+                    basis,
+                    wake_node: wake.as_ref().map_or(Paths::ROOT, |it| it.0),
+                };
+                let amount = leaves.entry(leaf).or_default();
+                amount.ticks = amount.ticks.saturating_add(ticks);
+                amount.count += u64::from(std::mem::take(&mut is_new));
+            }
+        }
+        leaves
+    }
+
+    /// Where the piece's time went, the most first.
+    fn places_of(&mut self, piece: &Piece<'_, 'a>) -> Vec<(u64, Place, Basis)> {
+        let (track, all) = (piece.at.track, piece.ticks.end - piece.ticks.start);
+        if let Some(wait) = piece.wait {
+            let place = self.place_at(track, piece.ticks.start, wait.frames);
+            return vec![(all, place, Basis::Recorded)];
+        }
+        if let Some(fault) = piece.fault_tick.and_then(|tick| self.records.fault(track, tick)) {
+            let place = self.sampled_place(track, fault.tick, fault.frames);
+            return vec![(all, place, Basis::Recorded)];
+        }
+        let (mut places, mut by_node) = (Vec::new(), self.traced.during(track, &piece.ticks));
+        let mut samples = FxHashMap::<_, Vec<_>>::default();
+        if matches!(piece.activity, Activity::Running | Activity::Lost) {
+            for sample in self.records.samples(track, &piece.ticks) {
+                samples.entry(self.traced.at(track, sample.tick)).or_default().push(sample);
+            }
+        }
+        for (node, samples) in samples {
+            let left = by_node.entry(node).or_default();
+            let (each, traced) = (*left / samples.len() as u64, self.place(track.log, node, Frames::default()));
+            for sample in samples {
+                // A few samples in a long time do not show that the thread ran throughout.
+                let ticks = each.min(self.clock.ticks(sample.value).saturating_mul(4));
+                let place = self.sampled_place(track, sample.tick, sample.frames);
+                let is_traced = self.end_alike(&place, &traced);
+                places.push((ticks, place, if is_traced { Basis::Recorded } else { Basis::Sampled }));
+                *left -= ticks;
+            }
+        }
+        for (node, ticks) in by_node.into_iter().filter(|&(_, ticks)| ticks > 0) {
+            let traced = self.place(track.log, node, Frames::default());
+            let (place, basis) = match piece.at.wake.filter(|_| piece.activity != Activity::NotStarted) {
+                Some(wake) if self.traced.at(track, wake.tick) == node => {
+                    let place = self.place(track.log, node, wake.frames);
+                    let is_traced = self.end_alike(&place, &traced);
+                    (place, if is_traced { Basis::Recorded } else { Basis::Wake })
+                }
+                _ => (traced, Basis::Recorded),
+            };
+            places.push((ticks, place, basis));
+        }
+        places.sort_by_key(|it| std::cmp::Reverse(it.0));
+        places
+    }
+}

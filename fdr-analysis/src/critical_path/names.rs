@@ -1,0 +1,162 @@
+//! Names the place where a thread stood, in the terms of the program's own source.
+
+use fdr_demangle::shorten;
+use fdr_indexer::{Frames, LogSet};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::chain::Function;
+use super::plumbing;
+use crate::frames::{FrameTable, Line};
+
+/// A stack, with the index of its log.
+pub(crate) type Stack<'a> = (usize, Frames<'a>);
+
+/// A stack without its plumbing.
+#[derive(Clone, Default)]
+pub(crate) struct Named {
+    /// Ids for [`Names::functions`], outermost first.
+    pub path: Vec<u32>,
+    /// In the last of them.
+    pub line: Option<Line>,
+    /// The function of the C library that the last of them called, such as `qsort`.
+    pub libc_callee: Option<u32>,
+    /// Its innermost frames implement a lock.
+    pub is_lock: bool,
+    /// They are `parking_lot`'s, where each thread waits on a futex of its own.
+    pub is_parked: bool,
+}
+
+/// Gives traced functions and those in stacks the same ids.
+pub(crate) struct Names<'a> {
+    logs: &'a LogSet,
+    table: FrameTable,
+    system_modules: FxHashSet<(usize, u16)>,
+    functions: Vec<Function>,
+    /// By qualified name, without parameters.
+    ids: FxHashMap<String, u32>,
+    stacks: FxHashMap<Stack<'a>, Named>,
+    traced: FxHashMap<u32, Option<u32>>,
+}
+
+impl<'a> Names<'a> {
+    /// `table` must have the frames of all stacks that will be named.
+    pub(crate) fn new(logs: &'a LogSet, table: FrameTable) -> Self {
+        let system_modules = logs.logs().iter().enumerate().flat_map(|(index, log)| {
+            let system = log.modules().filter(|it| plumbing::is_library(&it.path));
+            system.map(move |module| (index, module.id))
+        });
+        Self {
+            logs,
+            table,
+            system_modules: system_modules.collect(),
+            functions: Vec::new(),
+            ids: FxHashMap::default(),
+            stacks: FxHashMap::default(),
+            traced: FxHashMap::default(),
+        }
+    }
+
+    /// By id.
+    pub(crate) fn functions(&self) -> &[Function] {
+        &self.functions
+    }
+
+    pub(crate) fn table(&self) -> &FrameTable {
+        &self.table
+    }
+
+    fn id(&mut self, qualified: &str, full: &str) -> u32 {
+        let qualified = plumbing::without_closure(qualified);
+        *self.ids.entry(qualified.into()).or_insert_with(|| {
+            self.functions.push(Function {
+                short: plumbing::without_namespaces(qualified).into(),
+                full: full.into(),
+            });
+            self.functions.len() as u32 - 1
+        })
+    }
+
+    /// The path of these traced functions, which are outermost first.
+    pub(crate) fn traced(&mut self, functions: &[u32]) -> Vec<u32> {
+        let mut path = Vec::new();
+        for &function in functions {
+            if !self.traced.contains_key(&function) {
+                let full = self.logs.symbols().name(function);
+                let name = shorten(&full, false, false);
+                let id = (!plumbing::is_function(&name, &full)).then(|| self.id(&name, &full));
+                self.traced.insert(function, id);
+            }
+            path.extend(self.traced[&function].filter(|id| !path.contains(id)));
+        }
+        path
+    }
+
+    pub(crate) fn stack(&mut self, stack: Stack<'a>) -> &Named {
+        if !self.stacks.contains_key(&stack) {
+            let named = self.name(stack);
+            self.stacks.insert(stack, named);
+        }
+        &self.stacks[&stack]
+    }
+
+    fn name(&mut self, (log, frames): Stack<'a>) -> Named {
+        let sources = frames.iter().flat_map(|frame| {
+            let is_system = self.system_modules.contains(&(log, frame.module()));
+            let found = self.table.get(log, frame).into_iter();
+            let sources = found.flat_map(|found| &found.sources);
+            sources.map(move |source| (source, is_system))
+        });
+        let sources = Vec::from_iter(sources.map(|(source, is_system)| {
+            let full = self.table.functions().name(source.function).into_owned();
+            (full, source.line.clone(), is_system)
+        }));
+        let (mut named, mut is_lock, mut callee) = (Named::default(), None, None);
+        for (depth, (full, line, is_system)) in sources.into_iter().enumerate() {
+            let name = shorten(&full, false, false);
+            let file = line.as_ref().map_or("", |line| &line.file);
+            let is_plumbing =
+                is_system || plumbing::is_function(&name, &full) || plumbing::is_file(file);
+            // A lock of the program's own makes its futex call itself, or through one helper.
+            if named.path.is_empty() && is_plumbing || depth < 2 {
+                is_lock = is_lock.or(plumbing::is_lock(&name, if is_plumbing { file } else { "" }));
+                named.is_parked |= name.contains("parking_lot") || file.contains("/parking_lot");
+            }
+            if is_plumbing {
+                if named.path.is_empty() {
+                    callee = is_system.then_some(name);
+                }
+                continue;
+            }
+            if named.path.is_empty() {
+                named.line = named.line.or(line.filter(|line| line.number > 0));
+            }
+            // gcc gives an inlined lambda no name but this.
+            if name != "operator()" {
+                named.path.push(self.id(&name, &full));
+            }
+        }
+        named.path.reverse();
+        let mut seen = FxHashSet::default();
+        named.path.retain(|&id| seen.insert(id));
+        let callee = callee.as_deref().and_then(plumbing::public_name);
+        named.libc_callee = callee.map(|name| self.id(name, name));
+        named.is_lock = is_lock == Some(true);
+        named
+    }
+}
+
+/// One path from two of the same moment. Traced calls lack untraced functions, and a stack may be cut or lack
+/// inlined ones.
+pub(crate) fn merge(traced: &[u32], stack: &[u32]) -> Vec<u32> {
+    let (mut path, mut rest) = (Vec::new(), stack);
+    for function in traced {
+        if let Some(at) = rest.iter().position(|it| it == function) {
+            path.extend(&rest[..=at]);
+            rest = &rest[at + 1..];
+        } else if !stack.contains(function) {
+            path.push(*function);
+        }
+    }
+    path.extend(rest);
+    path
+}
