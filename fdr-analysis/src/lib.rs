@@ -34,7 +34,7 @@ pub use distributions::{Distribution, distributions};
 pub use error::Error;
 pub use explain::{
     Cause, CauseKind, Explanation, Group, GroupKind, HiddenCalls, PauseOverlap, Slow, Splits,
-    Subtree, Verdict, explain,
+    Subtree, Verdict, explain, explain_with,
 };
 pub use explain::{Evidence, Sampled, SampledCause, SampledExplanation, explain_samples};
 pub use histogram::Bucket;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use fdr_indexer::{Log, WaitKind};
 
+use super::plumbing;
 use crate::frames::Line;
 
 /// A thread that a path runs along.
@@ -153,7 +154,7 @@ pub struct RootCause {
     pub wait: Option<Blocking>,
     /// Where.
     pub site: Site,
-    /// How many of the site's outer functions only lead up to the work.
+    /// How many of the site's outer functions were also open when the thread released or signalled.
     pub outer_functions: usize,
     /// How the site is known.
     pub basis: Basis,
@@ -163,6 +164,8 @@ pub struct RootCause {
     pub extra_ticks: u64,
     /// The waits that the time consists of, or if it has none, the holds of a lock.
     pub count: f64,
+    /// The CPU samples that lie here, in all the calls together.
+    pub samples: u64,
     /// Many short holds of a lock, by several threads, add up to the time.
     pub is_convoy: bool,
 }
@@ -193,7 +196,24 @@ pub struct CriticalPath {
     pub is_held_up: bool,
 }
 
+impl Function {
+    /// The function with this demangled name.
+    pub fn named(full: &str) -> Self {
+        let qualified = fdr_demangle::shorten(full, false, false);
+        let short = plumbing::without_namespaces(plumbing::without_closure(&qualified));
+        Self {
+            short: short.into(),
+            full: full.into(),
+        }
+    }
+}
+
 impl RootCause {
+    /// Whether enough samples place it in code without instrumentation. Fewer may fall anywhere by chance.
+    pub fn is_sampled(&self) -> bool {
+        self.basis == Basis::Sampled && self.samples >= 3
+    }
+
     /// Whether the log shows no more than that the call's own thread was in its own code.
     pub fn is_own_code(&self) -> bool {
         self.hops.is_empty() && self.wait.is_none() && !self.activity.is_imposed()
@@ -209,10 +229,13 @@ impl RootCause {
         };
         let (own, others) = (&self.site.path, &other.site.path);
         // A convoy's function may be reached in many ways.
-        let is_same_place = own.iter().zip(others).all(|(a, b)| a == b) && own.is_empty() == others.is_empty()
+        let is_same_place = own.iter().zip(others).all(|(a, b)| a == b)
+            && own.is_empty() == others.is_empty()
             || self.is_convoy && other.is_convoy && own.last() == others.last();
         let is_anywhere = match self.activity {
-            Activity::Throttled | Activity::Preempted | Activity::Scheduling => return self.activity == other.activity,
+            Activity::Throttled | Activity::Preempted | Activity::Scheduling => {
+                return self.activity == other.activity;
+            }
             _ => self.hops.is_empty() && other.hops.is_empty() && !target(self).is_empty(),
         };
         (self.activity, call(self), target(self)) == (other.activity, call(other), target(other))

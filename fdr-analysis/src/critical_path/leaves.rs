@@ -22,7 +22,10 @@ pub(super) struct Interner<T> {
 
 impl<T> Default for Interner<T> {
     fn default() -> Self {
-        Self { values: Vec::new(), ids: FxHashMap::default() }
+        Self {
+            values: Vec::new(),
+            ids: FxHashMap::default(),
+        }
     }
 }
 
@@ -65,6 +68,7 @@ pub(super) struct Amount {
     pub ticks: u64,
     /// Waits, or else holds.
     pub count: u64,
+    pub samples: u64,
 }
 
 pub(super) type Leaves = FxHashMap<Leaf, Amount>;
@@ -79,14 +83,29 @@ pub(super) struct Tables {
 }
 
 /// The times whose traced calls [`Namer`] will ask for.
-pub(super) fn times_to_name(records: &Records<'_>, steps: &[Step<'_, '_>], pieces: &[Piece<'_, '_>]) -> FxHashMap<Track, Vec<Range<u64>>> {
+pub(super) fn times_to_name(
+    records: &Records<'_>,
+    steps: &[Step<'_, '_>],
+    pieces: &[Piece<'_, '_>],
+) -> FxHashMap<Track, Vec<Range<u64>>> {
     let mut asked = FxHashMap::<_, Vec<_>>::default();
     for step in steps {
         asked.entry(step.track).or_default().push(moment(step.tick));
     }
-    for Piece { at, ticks, wait, fault_tick, .. } in pieces {
+    for Piece {
+        at,
+        ticks,
+        wait,
+        fault_tick,
+        ..
+    } in pieces
+    {
         let own = asked.entry(at.track).or_default();
-        own.push(if wait.is_some() { moment(ticks.start) } else { ticks.clone() });
+        own.push(if wait.is_some() {
+            moment(ticks.start)
+        } else {
+            ticks.clone()
+        });
         let samples = records.samples(at.track, ticks).iter().map(|it| it.tick);
         let ticks = samples.chain(at.wake.map(|it| it.tick)).chain(*fault_tick);
         own.extend(ticks.map(moment));
@@ -112,7 +131,8 @@ impl<'a> Namer<'_, 'a> {
             let traced = self.names.traced(&self.traced.paths.path(traced));
             let stack = self.names.stack((log, frames));
             let path = merge(&traced, &stack.path);
-            let node = (path.iter()).fold(Paths::ROOT, |node, &id| self.tables.paths.child(node, id));
+            let node =
+                (path.iter()).fold(Paths::ROOT, |node, &id| self.tables.paths.child(node, id));
             (node, stack.line.clone())
         });
         place.clone()
@@ -126,7 +146,10 @@ impl<'a> Namer<'_, 'a> {
     fn sampled_place(&mut self, track: Track, tick: u64, frames: Frames<'a>) -> Place {
         let (node, line) = self.place_at(track, tick, frames);
         let callee = self.names.stack((track.log, frames)).libc_callee;
-        (callee.map_or(node, |id| self.tables.paths.child(node, id)), line)
+        (
+            callee.map_or(node, |id| self.tables.paths.child(node, id)),
+            line,
+        )
     }
 
     fn end_alike(&self, a: &Place, b: &Place) -> bool {
@@ -153,7 +176,10 @@ impl<'a> Namer<'_, 'a> {
                 is_parked.then_some(wait.start_tick)
             };
             let behind = step.parent.and_then(|index| parked(&steps[index]));
-            if parked(step).zip(behind).is_some_and(|(own, behind)| own <= behind) {
+            if parked(step)
+                .zip(behind)
+                .is_some_and(|(own, behind)| own <= behind)
+            {
                 self.routes.push(parent);
                 continue;
             }
@@ -174,10 +200,15 @@ impl<'a> Namer<'_, 'a> {
         let (mut leaves, mut last_counted) = (Leaves::default(), FxHashMap::default());
         for piece in pieces {
             let at = piece.at;
-            let wake = at.wake.map(|it| self.place_at(at.track, it.tick, it.frames));
+            let wake = at
+                .wake
+                .map(|it| self.place_at(at.track, it.tick, it.frames));
             let wait = piece.wait.map(|wait| self.blocking(wait));
             // Several pieces may be of one wait, or of one hold.
-            let unit = piece.wait.map(|it| it.start_tick).or(at.wake.map(|it| it.tick));
+            let unit = piece
+                .wait
+                .map(|it| it.start_tick)
+                .or(at.wake.map(|it| it.tick));
             let mut is_new = last_counted.insert((at.track, piece.activity), unit) != Some(unit);
             for (ticks, place, basis) in self.places_of(piece) {
                 let leaf = Leaf {
@@ -191,6 +222,7 @@ impl<'a> Namer<'_, 'a> {
                 };
                 let amount = leaves.entry(leaf).or_default();
                 amount.ticks = amount.ticks.saturating_add(ticks);
+                amount.samples += u64::from(basis == Basis::Sampled);
                 amount.count += u64::from(std::mem::take(&mut is_new));
             }
         }
@@ -204,7 +236,10 @@ impl<'a> Namer<'_, 'a> {
             let place = self.place_at(track, piece.ticks.start, wait.frames);
             return vec![(all, place, Basis::Recorded)];
         }
-        if let Some(fault) = piece.fault_tick.and_then(|tick| self.records.fault(track, tick)) {
+        if let Some(fault) = piece
+            .fault_tick
+            .and_then(|tick| self.records.fault(track, tick))
+        {
             let place = self.sampled_place(track, fault.tick, fault.frames);
             return vec![(all, place, Basis::Recorded)];
         }
@@ -212,28 +247,53 @@ impl<'a> Namer<'_, 'a> {
         let mut samples = FxHashMap::<_, Vec<_>>::default();
         if matches!(piece.activity, Activity::Running | Activity::Lost) {
             for sample in self.records.samples(track, &piece.ticks) {
-                samples.entry(self.traced.at(track, sample.tick)).or_default().push(sample);
+                samples
+                    .entry(self.traced.at(track, sample.tick))
+                    .or_default()
+                    .push(sample);
             }
         }
         for (node, samples) in samples {
             let left = by_node.entry(node).or_default();
-            let (each, traced) = (*left / samples.len() as u64, self.place(track.log, node, Frames::default()));
+            let (each, traced) = (
+                *left / samples.len() as u64,
+                self.place(track.log, node, Frames::default()),
+            );
             for sample in samples {
                 // A few samples in a long time do not show that the thread ran throughout.
                 let ticks = each.min(self.clock.ticks(sample.value).saturating_mul(4));
                 let place = self.sampled_place(track, sample.tick, sample.frames);
                 let is_traced = self.end_alike(&place, &traced);
-                places.push((ticks, place, if is_traced { Basis::Recorded } else { Basis::Sampled }));
+                places.push((
+                    ticks,
+                    place,
+                    if is_traced {
+                        Basis::Recorded
+                    } else {
+                        Basis::Sampled
+                    },
+                ));
                 *left -= ticks;
             }
         }
         for (node, ticks) in by_node.into_iter().filter(|&(_, ticks)| ticks > 0) {
             let traced = self.place(track.log, node, Frames::default());
-            let (place, basis) = match piece.at.wake.filter(|_| piece.activity != Activity::NotStarted) {
+            let (place, basis) = match piece
+                .at
+                .wake
+                .filter(|_| piece.activity != Activity::NotStarted)
+            {
                 Some(wake) if self.traced.at(track, wake.tick) == node => {
                     let place = self.place(track.log, node, wake.frames);
                     let is_traced = self.end_alike(&place, &traced);
-                    (place, if is_traced { Basis::Recorded } else { Basis::Wake })
+                    (
+                        place,
+                        if is_traced {
+                            Basis::Recorded
+                        } else {
+                            Basis::Wake
+                        },
+                    )
                 }
                 _ => (traced, Basis::Recorded),
             };

@@ -98,7 +98,10 @@ impl Walks {
     }
 
     /// What held up the slow intervals with these indices. It has segments if the first is among them.
-    pub(crate) fn critical_path(&self, indices: impl Iterator<Item = usize> + Clone) -> CriticalPath {
+    pub(crate) fn critical_path(
+        &self,
+        indices: impl Iterator<Item = usize> + Clone,
+    ) -> CriticalPath {
         let calls = Vec::from_iter(indices.clone().filter_map(|index| self.slow.get(index)));
         let mut path = self.ranking.rank(&calls);
         if { indices }.any(|index| index == 0) {

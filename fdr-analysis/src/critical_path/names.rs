@@ -68,10 +68,7 @@ impl<'a> Names<'a> {
     fn id(&mut self, qualified: &str, full: &str) -> u32 {
         let qualified = plumbing::without_closure(qualified);
         *self.ids.entry(qualified.into()).or_insert_with(|| {
-            self.functions.push(Function {
-                short: plumbing::without_namespaces(qualified).into(),
-                full: full.into(),
-            });
+            self.functions.push(Function::named(full));
             self.functions.len() as u32 - 1
         })
     }
@@ -118,7 +115,10 @@ impl<'a> Names<'a> {
                 is_system || plumbing::is_function(&name, &full) || plumbing::is_file(file);
             // A lock of the program's own makes its futex call itself, or through one helper.
             if named.path.is_empty() && is_plumbing || depth < 2 {
-                is_lock = is_lock.or(plumbing::is_lock(&name, if is_plumbing { file } else { "" }));
+                is_lock = is_lock.or(plumbing::is_lock(
+                    &name,
+                    if is_plumbing { file } else { "" },
+                ));
                 named.is_parked |= name.contains("parking_lot") || file.contains("/parking_lot");
             }
             if is_plumbing {

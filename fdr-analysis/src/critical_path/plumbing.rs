@@ -3,25 +3,63 @@
 use std::path::Path;
 
 const LIBRARIES: &[&str] = &[
-    "libc.", "libc-", "libpthread", "libstdc++", "libc++", "libgcc_s", "ld-", "libfdr", "libstd-",
-    "linux-vdso", "[vdso]",
+    "libc.",
+    "libc-",
+    "libpthread",
+    "libstdc++",
+    "libc++",
+    "libgcc_s",
+    "ld-",
+    "libfdr",
+    "libstd-",
+    "linux-vdso",
+    "[vdso]",
 ];
 const PREFIXES: &[&str] = &[
-    "std::", "core::", "alloc::", "__gnu_cxx::", "__gthread", "__libc_", "__pthread", "__rust",
-    "__clone", "pthread_", "parking_lot", "lock_api::", "crossbeam", "fdr_writer::", "fdr_runtime::",
+    "std::",
+    "core::",
+    "alloc::",
+    "__gnu_cxx::",
+    "__gthread",
+    "__libc_",
+    "__pthread",
+    "__rust",
+    "__clone",
+    "pthread_",
+    "parking_lot",
+    "lock_api::",
+    "crossbeam",
+    "fdr_writer::",
+    "fdr_runtime::",
     "absl::synchronization_internal",
 ];
 const ENTRY_POINTS: &[&str] = &[
-    "_start", "start_thread", "clone", "clone3", "thread_start", "execute_native_thread_routine",
+    "_start",
+    "start_thread",
+    "clone",
+    "clone3",
+    "thread_start",
+    "execute_native_thread_routine",
     "syscall",
 ];
 /// Classes whose methods only wrap a lock or a condition variable, by the ends of their names.
 const WRAPPERS: &[&str] = &[
-    "Mutex", "MutexLock", "MutexGuard", "LockGuard", "ScopedLock", "CondVar", "Condvar",
+    "Mutex",
+    "MutexLock",
+    "MutexGuard",
+    "LockGuard",
+    "ScopedLock",
+    "CondVar",
+    "Condvar",
     "ConditionVariable",
 ];
 const FOLDERS: &[&str] = &[
-    "/rustc/", "/rustlib/src/", "/include/c++/", "/bits/", "/parking_lot", "/lock_api-",
+    "/rustc/",
+    "/rustlib/src/",
+    "/include/c++/",
+    "/bits/",
+    "/parking_lot",
+    "/lock_api-",
     "/crossbeam-",
 ];
 
@@ -35,7 +73,9 @@ pub(super) fn is_function(name: &str, full: &str) -> bool {
     let class = name.rsplit("::").nth(1).unwrap_or_default();
     // Such as `<F as core::ops::FnOnce>::call_once`.
     let is_blanket = name.matches("::").count() == 1
-        && [" as core::", " as std::"].iter().any(|it| full.contains(it));
+        && [" as core::", " as std::"]
+            .iter()
+            .any(|it| full.contains(it));
     let name = name.trim_start_matches(['&', '*']);
     is_blanket
         || PREFIXES.iter().any(|start| name.starts_with(start))
@@ -85,7 +125,9 @@ pub(super) fn public_name(name: &str) -> Option<&str> {
     let name = name.strip_prefix("__GI_").unwrap_or(name);
     let name = name.strip_prefix("__libc_").unwrap_or(name);
     let name = match name.strip_prefix("__") {
-        Some(rest) if rest.starts_with("mem") || rest.starts_with("str") => rest.split('_').next()?,
+        Some(rest) if rest.starts_with("mem") || rest.starts_with("str") => {
+            rest.split('_').next()?
+        }
         _ => name,
     };
     let is_public = !name.starts_with('_') && !name.contains(['+', ':']);

@@ -53,6 +53,7 @@ fn add_up<'l>(calls: &[&'l Leaves]) -> BTreeMap<&'l Leaf, Amount> {
     for (leaf, amount) in calls.iter().copied().flatten() {
         let sum = sums.entry(leaf).or_default();
         sum.ticks = sum.ticks.saturating_add(amount.ticks);
+        sum.samples += amount.samples;
         sum.count += amount.count;
     }
     sums
@@ -60,7 +61,9 @@ fn add_up<'l>(calls: &[&'l Leaves]) -> BTreeMap<&'l Leaf, Amount> {
 
 impl Ranking {
     fn kind(&self, leaf: &Leaf) -> Kind {
-        let call = leaf.wait.map(|id| self.tables.waits.values[id].call.clone());
+        let call = leaf
+            .wait
+            .map(|id| self.tables.waits.values[id].call.clone());
         (leaf.route.is_some(), leaf.activity, call)
     }
 
@@ -89,7 +92,8 @@ impl Ranking {
         // Time that merely moved between paths, as samples do by chance, is not extra.
         let (mut total, mut imposed) = (0.0, 0.0);
         for (kind, leaves) in &mut kinds {
-            let extra = (slow.by_kind[kind] - self.typical.by_kind.get(kind).unwrap_or(&0.0)).max(0.0);
+            let extra =
+                (slow.by_kind[kind] - self.typical.by_kind.get(kind).unwrap_or(&0.0)).max(0.0);
             let scale = extra / leaves.iter().map(|it| it.2).sum::<f64>();
             leaves.iter_mut().for_each(|it| it.2 *= scale);
             total += extra;
@@ -104,17 +108,25 @@ impl Ranking {
                     break;
                 }
                 let function = self.dominant_function(&leaves);
-                let has_it = |it: &mut Weighted<'_>| function.is_none_or(|id| self.up_to(it.0, id).is_some());
+                let has_it = |it: &mut Weighted<'_>| {
+                    function.is_none_or(|id| self.up_to(it.0, id).is_some())
+                };
                 let taken = Vec::from_iter(leaves.extract_if(.., has_it));
                 causes.extend(self.cause(&taken, function, &all, count));
             }
         }
         causes.sort_by_key(|cause| Reverse(cause.extra_ticks));
-        let least = causes.first().map_or(0, |first| first.extra_ticks.min((MIN_SHARE * total) as u64));
+        let least = causes
+            .first()
+            .map_or(0, |first| first.extra_ticks.min((MIN_SHARE * total) as u64));
         causes.retain(|cause| cause.extra_ticks >= least);
         causes.truncate(MAX_CAUSES);
         let is_held_up = imposed >= total / 2.0 && causes.iter().any(|it| !it.is_own_code());
-        CriticalPath { causes, segments: Vec::new(), is_held_up }
+        CriticalPath {
+            causes,
+            segments: Vec::new(),
+            is_held_up,
+        }
     }
 
     /// The innermost function with most of the time, or else the one with the most.
@@ -139,13 +151,17 @@ impl Ranking {
     fn up_to(&self, leaf: &Leaf, function: u32) -> Option<u32> {
         let paths = &self.tables.paths;
         let nodes = std::iter::successors(Some(leaf.place.0), |&node| Some(paths.parent(node)));
-        (nodes.take_while(|&node| node != Paths::ROOT)).find(|&node| paths.function(node) == function)
+        (nodes.take_while(|&node| node != Paths::ROOT))
+            .find(|&node| paths.function(node) == function)
     }
 
     fn site(&self, (node, line): &Place) -> Site {
         let path = self.tables.paths.path(*node).into_iter();
         let path = path.map(|id| self.functions[id as usize].clone()).collect();
-        Site { path, line: line.clone() }
+        Site {
+            path,
+            line: line.clone(),
+        }
     }
 
     /// From the call's own track on.
@@ -156,16 +172,36 @@ impl Ranking {
         routes
     }
 
-    fn cause(&self, leaves: &[Weighted<'_>], function: Option<u32>, all: &BTreeMap<&Leaf, Amount>, calls: f64) -> Option<RootCause> {
-        let node_of = |leaf: &Leaf| function.and_then(|id| self.up_to(leaf, id)).unwrap_or(Paths::ROOT);
+    fn cause(
+        &self,
+        leaves: &[Weighted<'_>],
+        function: Option<u32>,
+        all: &BTreeMap<&Leaf, Amount>,
+        calls: f64,
+    ) -> Option<RootCause> {
+        let node_of = |leaf: &Leaf| {
+            function
+                .and_then(|id| self.up_to(leaf, id))
+                .unwrap_or(Paths::ROOT)
+        };
         let node = heaviest(leaves.iter().map(|it| (node_of(it.0), it.2)))?;
         let there = || leaves.iter().filter(|it| node_of(it.0) == node);
-        let (track, route, wait) = heaviest(there().map(|it| ((it.0.track, it.0.route, it.0.wait), it.2)))?;
-        let line = heaviest(there().map(|it| (it.0.place.1.clone().filter(|_| it.0.place.0 == node), it.2)))?;
-        let wake_path = self.tables.paths.path(heaviest(there().map(|it| (it.0.wake_node, it.2)))?);
+        let (track, route, wait) =
+            heaviest(there().map(|it| ((it.0.track, it.0.route, it.0.wait), it.2)))?;
+        let line = heaviest(
+            there().map(|it| (it.0.place.1.clone().filter(|_| it.0.place.0 == node), it.2)),
+        )?;
+        let wake_path = self
+            .tables
+            .paths
+            .path(heaviest(there().map(|it| (it.0.wake_node, it.2)))?);
         let basis = heaviest(there().map(|it| (it.0.basis, it.2)))?;
         let path = self.tables.paths.path(node);
-        let shared = path.iter().zip(&wake_path).take_while(|(a, b)| a == b).count();
+        let shared = path
+            .iter()
+            .zip(&wake_path)
+            .take_while(|(a, b)| a == b)
+            .count();
 
         let mut hops = self.hops(route, leaves, all, calls);
         let activity = leaves.first()?.0.activity;
@@ -176,7 +212,8 @@ impl Ranking {
             hop.link = Link::Woke;
         }
         let tracks = BTreeSet::from_iter(leaves.iter().map(|it| it.0.track)).len();
-        let mean = |of: fn(&Amount) -> u64| leaves.iter().map(|it| of(&it.1) as f64).sum::<f64>() / calls;
+        let mean =
+            |of: fn(&Amount) -> u64| leaves.iter().map(|it| of(&it.1) as f64).sum::<f64>() / calls;
         let count = mean(|it| it.count);
         let is_held = hops.last().is_some_and(|hop| hop.link == Link::Held);
         Some(RootCause {
@@ -186,17 +223,24 @@ impl Ranking {
             activity,
             wait: wait.map(|id| self.tables.waits.values[id].clone()),
             site: self.site(&(node, line)),
-            outer_functions: shared.saturating_sub(1),
+            outer_functions: shared,
             basis,
             ticks: mean(|it| it.ticks).round() as u64,
             extra_ticks: leaves.iter().map(|it| it.2).sum::<f64>().round() as u64,
             count,
+            samples: leaves.iter().map(|it| it.1.samples).sum(),
             is_convoy: is_held && tracks > 1 && count >= MIN_CONVOY,
         })
     }
 
     /// Each hop has the time of all leaves that went through a place where those of the cause did.
-    fn hops(&self, route: Option<usize>, own: &[Weighted<'_>], all: &BTreeMap<&Leaf, Amount>, calls: f64) -> Vec<Hop> {
+    fn hops(
+        &self,
+        route: Option<usize>,
+        own: &[Weighted<'_>],
+        all: &BTreeMap<&Leaf, Amount>,
+        calls: f64,
+    ) -> Vec<Hop> {
         let stops = |leaf: &Leaf| {
             let routes = self.routes(leaf.route).into_iter().enumerate();
             routes.map(|(depth, it)| (depth, it.place.clone(), it.wait))
@@ -212,12 +256,20 @@ impl Ranking {
             }
         }
         let hop = |(depth, route): (usize, &Route)| Hop {
-            track: self.tracks.get(&route.track).copied().unwrap_or(route.track),
+            track: self
+                .tracks
+                .get(&route.track)
+                .copied()
+                .unwrap_or(route.track),
             site: self.site(&route.place),
             wait: route.wait.map(|id| self.tables.waits.values[id].clone()),
             link: route.link,
             ticks: ticks.get(&depth).map_or(0, |ticks| ticks.round() as u64),
         };
-        self.routes(route).into_iter().enumerate().map(hop).collect()
+        self.routes(route)
+            .into_iter()
+            .enumerate()
+            .map(hop)
+            .collect()
     }
 }

@@ -75,7 +75,9 @@ impl Windows {
 
     fn touch(&self, log: usize, first: u64, last: u64) -> bool {
         let next = self.0.partition_point(|it| (it.0, it.2) < (log, first));
-        self.0.get(next).is_some_and(|it| it.0 == log && it.1 <= last)
+        self.0
+            .get(next)
+            .is_some_and(|it| it.0 == log && it.1 <= last)
     }
 }
 
@@ -144,7 +146,9 @@ impl<'a> Records<'a> {
         if log.losses().overwritten_waits > 0 {
             self.kept_from[index] = self.kept_from[index].max(oldest);
         }
-        for mut sample in (log.samples()).filter(|it| it.kind == SampleKind::Cpu || it.kind.is_fault()) {
+        for mut sample in
+            (log.samples()).filter(|it| it.kind == SampleKind::Cpu || it.kind.is_fault())
+        {
             sample.tick = common(sample.tick);
             let is_kept = self.admit(index, sample.tick, sample.tick);
             let own = self.entry(index, sample.pid, sample.tid);
@@ -163,7 +167,10 @@ impl<'a> Records<'a> {
         }
         for thread in log.threads() {
             let own = self.entry(index, thread.pid(), thread.tid());
-            let first = thread.calls().next().map_or(0, |call| common(call.start_tick));
+            let first = thread
+                .calls()
+                .next()
+                .map_or(0, |call| common(call.start_tick));
             own.seen(first, thread.incarnation());
         }
     }
@@ -235,13 +242,17 @@ impl<'a> Records<'a> {
 
     pub(super) fn fault(&self, track: Track, tick: u64) -> Option<&Sample<'a>> {
         let all = &self.tracks.get(&track)?.faults;
-        all.get(all.partition_point(|it| it.tick < tick)).or(all.last())
+        all.get(all.partition_point(|it| it.tick < tick))
+            .or(all.last())
     }
 
     /// The track with its incarnation, by which its name is found.
     pub(super) fn identify(&self, track: Track) -> Track {
         let incarnation = self.tracks.get(&track).map_or(0, |own| own.incarnation);
-        Track { incarnation, ..track }
+        Track {
+            incarnation,
+            ..track
+        }
     }
 }
 

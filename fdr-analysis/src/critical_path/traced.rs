@@ -37,9 +37,15 @@ fn cells(asked: Vec<Range<u64>>) -> Vec<Range<u64>> {
 }
 
 impl Traced {
-    pub(super) fn of(logs: &LogSet, asked: FxHashMap<Track, Vec<Range<u64>>>) -> Result<Self, Error> {
+    pub(super) fn of(
+        logs: &LogSet,
+        asked: FxHashMap<Track, Vec<Range<u64>>>,
+    ) -> Result<Self, Error> {
         let cells = FxHashMap::from_iter(asked.into_iter().map(|(track, it)| (track, cells(it))));
-        let mut traced = Self { paths: Paths::new(), shares: FxHashMap::default() };
+        let mut traced = Self {
+            paths: Paths::new(),
+            shares: FxHashMap::default(),
+        };
         for visitor in logs.fold_calls(|log| Collector {
             all: &cells,
             track: track(log, 0, 0),

@@ -83,7 +83,13 @@ impl<'r, 'a> Wakers<'r, 'a> {
         wakers
     }
 
-    fn find_series(&mut self, records: &Records<'a>, track: Track, waits: &[Wait<'a>], brief_ticks: u64) {
+    fn find_series(
+        &mut self,
+        records: &Records<'a>,
+        track: Track,
+        waits: &[Wait<'a>],
+        brief_ticks: u64,
+    ) {
         let mut later: Option<(&Wait<'_>, u64)> = None;
         // The thread may have to wait for the mutex in between.
         for wait in waits.iter().rev().filter(|it| !is_lock(it)) {
@@ -97,19 +103,31 @@ impl<'r, 'a> Wakers<'r, 'a> {
                     // A thread that signals in between has asked for something new.
                     && wakes.all(|wake| wake.kind != WakeKind::Signal)
             };
-            let last = later.filter(|(next, _)| repeats(next)).map(|(_, last)| last);
-            self.repeated_until.extend(last.map(|last| ((track, wait.start_tick), last)));
+            let last = later
+                .filter(|(next, _)| repeats(next))
+                .map(|(_, last)| last);
+            self.repeated_until
+                .extend(last.map(|last| ((track, wait.start_tick), last)));
             later = Some((wait, last.unwrap_or(wait.start_tick)));
         }
     }
 
     pub(super) fn inside(&self, log: usize, object: u64, first: u64, last: u64) -> &[&'r Wake<'a>] {
-        let all = self.by_object.get(&(log, object)).map_or(&[][..], Vec::as_slice);
+        let all = self
+            .by_object
+            .get(&(log, object))
+            .map_or(&[][..], Vec::as_slice);
         within(all, &(first..last.saturating_add(1)), |wake| wake.tick)
     }
 
     /// The last wait of the series that `wait` is in, of those that begin before `until`.
-    pub(super) fn last_repeat(&self, records: &'r Records<'a>, track: Track, wait: &'r Wait<'a>, until: u64) -> &'r Wait<'a> {
+    pub(super) fn last_repeat(
+        &self,
+        records: &'r Records<'a>,
+        track: Track,
+        wait: &'r Wait<'a>,
+        until: u64,
+    ) -> &'r Wait<'a> {
         let Some(&last) = self.repeated_until.get(&(track, wait.start_tick)) else {
             return wait;
         };
@@ -125,12 +143,19 @@ impl<'r, 'a> Wakers<'r, 'a> {
     /// Cuts the `ticks` in which `waiter` wanted `lock` into holds, each with the release that ended it.
     ///
     /// Holds outside `wanted` may be left out.
-    pub(super) fn holds(&self, waiter: Track, lock: u64, ticks: Range<u64>, wanted: &Range<u64>) -> Vec<(Range<u64>, &'r Wake<'a>)> {
+    pub(super) fn holds(
+        &self,
+        waiter: Track,
+        lock: u64,
+        ticks: Range<u64>,
+        wanted: &Range<u64>,
+    ) -> Vec<(Range<u64>, &'r Wake<'a>)> {
         let start = ticks.start.max(wanted.start);
         let all = self.inside(waiter.log, lock, start, ticks.end);
         let thread = |wake: &Wake<'_>| track(waiter.log, wake.pid, wake.tid);
         let (mut holds, mut since) = (Vec::new(), start);
-        let are_shared = |a: &&Wake<'_>, b: &&Wake<'_>| [a.kind, b.kind] == [WakeKind::ReleaseShared; 2];
+        let are_shared =
+            |a: &&Wake<'_>, b: &&Wake<'_>| [a.kind, b.kind] == [WakeKind::ReleaseShared; 2];
         for releases in all.chunk_by(are_shared) {
             if since >= wanted.end {
                 break;
@@ -140,7 +165,11 @@ impl<'r, 'a> Wakers<'r, 'a> {
             let (mut own_last, first, begin) = (FxHashMap::default(), holds.len(), since);
             let mut earliest = Vec::new();
             for &release in releases.iter().filter(|it| thread(it) != waiter) {
-                earliest.push(own_last.insert(thread(release), release.tick).unwrap_or(begin));
+                earliest.push(
+                    own_last
+                        .insert(thread(release), release.tick)
+                        .unwrap_or(begin),
+                );
                 holds.push((since..release.tick, release));
                 since = release.tick;
             }

@@ -61,8 +61,19 @@ fn clip(ticks: &Range<u64>, start: u64, end: u64) -> Range<u64> {
 }
 
 impl<'r, 'a> Walker<'r, 'a> {
-    pub(super) fn new(records: &'r Records<'a>, wakers: Wakers<'r, 'a>, schedules: &'r [Schedule]) -> Self {
-        Self { records, wakers, schedules, whole: 0..0, steps: Vec::new(), pieces: Vec::new() }
+    pub(super) fn new(
+        records: &'r Records<'a>,
+        wakers: Wakers<'r, 'a>,
+        schedules: &'r [Schedule],
+    ) -> Self {
+        Self {
+            records,
+            wakers,
+            schedules,
+            whole: 0..0,
+            steps: Vec::new(),
+            pieces: Vec::new(),
+        }
     }
 
     pub(super) fn is_full(&self) -> bool {
@@ -73,14 +84,30 @@ impl<'r, 'a> Walker<'r, 'a> {
     pub(super) fn walk(&mut self, interval: &Interval) -> Range<usize> {
         let first = self.pieces.len();
         self.whole = interval.ticks.clone();
-        let at = Cursor { track: interval.track, step: None, wake: None };
+        let at = Cursor {
+            track: interval.track,
+            step: None,
+            wake: None,
+        };
         self.track(at, interval.ticks.clone());
         first..self.pieces.len()
     }
 
-    fn push(&mut self, at: Cursor<'r, 'a>, ticks: Range<u64>, activity: Activity, wait: Option<&'r Wait<'a>>) {
+    fn push(
+        &mut self,
+        at: Cursor<'r, 'a>,
+        ticks: Range<u64>,
+        activity: Activity,
+        wait: Option<&'r Wait<'a>>,
+    ) {
         if !ticks.is_empty() {
-            self.pieces.push(Piece { at, ticks, activity, wait, fault_tick: None });
+            self.pieces.push(Piece {
+                at,
+                ticks,
+                activity,
+                wait,
+                fault_tick: None,
+            });
         }
     }
 
@@ -113,14 +140,26 @@ impl<'r, 'a> Walker<'r, 'a> {
     }
 
     /// Adds time that waited for no other track, unless for its CPU.
-    fn leaf(&mut self, at: Cursor<'r, 'a>, ticks: Range<u64>, activity: Activity, wait: Option<&'r Wait<'a>>) {
-        let Some(schedule) = self.schedules.get(at.track.log).filter(|_| !ticks.is_empty()) else {
+    fn leaf(
+        &mut self,
+        at: Cursor<'r, 'a>,
+        ticks: Range<u64>,
+        activity: Activity,
+        wait: Option<&'r Wait<'a>>,
+    ) {
+        let Some(schedule) = self
+            .schedules
+            .get(at.track.log)
+            .filter(|_| !ticks.is_empty())
+        else {
             return self.push(at, ticks, activity, wait);
         };
         for part in schedule.parts((at.track.pid, at.track.tid), ticks) {
             let ticks = part.start..part.end;
             match part.activity {
-                off_cpu::Activity::Preempted { by: Some((pid, tid)) } => {
+                off_cpu::Activity::Preempted {
+                    by: Some((pid, tid)),
+                } => {
                     let next = track(at.track.log, pid, tid);
                     let next = self.step(at, None, part.start, Link::Preempted, next, None);
                     self.push(next, ticks, Activity::Running, None);
@@ -131,7 +170,13 @@ impl<'r, 'a> Walker<'r, 'a> {
                 off_cpu::Activity::Throttled => self.push(at, ticks, Activity::Throttled, None),
                 off_cpu::Activity::PageFaults { sample_tick, .. } if wait.is_none() => {
                     let (activity, fault_tick) = (Activity::PageFaults, Some(sample_tick));
-                    self.pieces.push(Piece { at, ticks, activity, wait, fault_tick });
+                    self.pieces.push(Piece {
+                        at,
+                        ticks,
+                        activity,
+                        wait,
+                        fault_tick,
+                    });
                 }
                 off_cpu::Activity::Blocked if wait.is_none() => {
                     self.push(at, ticks, Activity::Blocked, None);
@@ -141,13 +186,39 @@ impl<'r, 'a> Walker<'r, 'a> {
         }
     }
 
-    fn step(&mut self, at: Cursor<'r, 'a>, wait: Option<&'r Wait<'a>>, tick: u64, link: Link, next: Track, wake: Option<&'r Wake<'a>>) -> Cursor<'r, 'a> {
-        self.steps.push(Step { parent: at.step, track: at.track, wait, tick, link });
-        Cursor { track: next, step: Some(self.steps.len() - 1), wake }
+    fn step(
+        &mut self,
+        at: Cursor<'r, 'a>,
+        wait: Option<&'r Wait<'a>>,
+        tick: u64,
+        link: Link,
+        next: Track,
+        wake: Option<&'r Wake<'a>>,
+    ) -> Cursor<'r, 'a> {
+        self.steps.push(Step {
+            parent: at.step,
+            track: at.track,
+            wait,
+            tick,
+            link,
+        });
+        Cursor {
+            track: next,
+            step: Some(self.steps.len() - 1),
+            wake,
+        }
     }
 
     /// Goes on to the track that held up `wait` during `ticks`.
-    fn follow(&mut self, at: Cursor<'r, 'a>, wait: &'r Wait<'a>, ticks: Range<u64>, link: Link, next: Track, wake: Option<&'r Wake<'a>>) {
+    fn follow(
+        &mut self,
+        at: Cursor<'r, 'a>,
+        wait: &'r Wait<'a>,
+        ticks: Range<u64>,
+        link: Link,
+        next: Track,
+        wake: Option<&'r Wake<'a>>,
+    ) {
         if ticks.is_empty() {
             return;
         }
@@ -164,10 +235,19 @@ impl<'r, 'a> Walker<'r, 'a> {
     }
 
     /// The part `ticks` of a wait that wanted `lock` from the tick `since` on.
-    fn lock(&mut self, at: Cursor<'r, 'a>, wait: &'r Wait<'a>, lock: u64, since: u64, ticks: Range<u64>) {
+    fn lock(
+        &mut self,
+        at: Cursor<'r, 'a>,
+        wait: &'r Wait<'a>,
+        lock: u64,
+        since: u64,
+        ticks: Range<u64>,
+    ) {
         let log = at.track.log;
         let kept_from = self.records.kept_from[log].clamp(ticks.start, ticks.end);
-        let holds = self.wakers.holds(at.track, lock, since..wait.end_tick, &ticks);
+        let holds = self
+            .wakers
+            .holds(at.track, lock, since..wait.end_tick, &ticks);
         let mut from = ticks.start;
         // Releases before then are lost, unless the first that is left ends a hold that another record shows.
         let first_holder = holds.first().map(|(_, it)| (it.pid, it.tid));
@@ -176,7 +256,10 @@ impl<'r, 'a> Walker<'r, 'a> {
             from = kept_from;
         }
         for (hold, release) in holds {
-            let (holder, hold) = (track(log, release.pid, release.tid), clip(&ticks, from, hold.end));
+            let (holder, hold) = (
+                track(log, release.pid, release.tid),
+                clip(&ticks, from, hold.end),
+            );
             if hold.is_empty() {
                 continue;
             }
@@ -201,14 +284,35 @@ impl<'r, 'a> Walker<'r, 'a> {
     }
 
     /// Whether a signal or a release lies between the start of `wait` and `tick`.
-    fn was_woken(&self, at: Cursor<'r, 'a>, wait: &Wait<'_>, lock: u64, since: u64, tick: u64) -> bool {
-        since > wait.start_tick || !self.wakers.inside(at.track.log, lock, since, tick).is_empty()
+    fn was_woken(
+        &self,
+        at: Cursor<'r, 'a>,
+        wait: &Wait<'_>,
+        lock: u64,
+        since: u64,
+        tick: u64,
+    ) -> bool {
+        since > wait.start_tick
+            || !self
+                .wakers
+                .inside(at.track.log, lock, since, tick)
+                .is_empty()
     }
 
     /// Time of a wait that no record ends. It may still know the thread that it waits for, which is not `innocent`.
-    fn unreleased(&mut self, at: Cursor<'r, 'a>, wait: &'r Wait<'a>, ticks: Range<u64>, innocent: Option<Track>) {
+    fn unreleased(
+        &mut self,
+        at: Cursor<'r, 'a>,
+        wait: &'r Wait<'a>,
+        ticks: Range<u64>,
+        innocent: Option<Track>,
+    ) {
         let holder = wait.holder.map(|(pid, tid)| track(at.track.log, pid, tid));
-        let link = if is_lock(wait) { Link::Held } else { Link::Woke };
+        let link = if is_lock(wait) {
+            Link::Held
+        } else {
+            Link::Woke
+        };
         match holder.filter(|it| Some(*it) != innocent && self.records.tracks.contains_key(it)) {
             Some(holder) => self.follow(at, wait, ticks, link, holder, None),
             None if wait.timed_out && wait.kind != WaitKind::Sleep => {
@@ -227,8 +331,22 @@ impl<'r, 'a> Walker<'r, 'a> {
         };
         let waker = track(at.track.log, wake.pid, wake.tid);
         let queued = self.queued_until(waker, wait, wake);
-        self.follow(at, wait, clip(&ticks, 0, queued), Link::Queued, waker, Some(wake));
-        self.follow(at, wait, clip(&ticks, queued, wake.tick), Link::Woke, waker, Some(wake));
+        self.follow(
+            at,
+            wait,
+            clip(&ticks, 0, queued),
+            Link::Queued,
+            waker,
+            Some(wake),
+        );
+        self.follow(
+            at,
+            wait,
+            clip(&ticks, queued, wake.tick),
+            Link::Woke,
+            waker,
+            Some(wake),
+        );
         let after = clip(&ticks, wake.tick, u64::MAX);
         match wait.mutex {
             _ if after.is_empty() => {}
@@ -247,9 +365,17 @@ impl<'r, 'a> Walker<'r, 'a> {
         let mut wakes = self.records.wakes(waker, &ticks).iter();
         let other = wakes.rfind(|it| it.frames == wake.frames && it.object != wake.object);
         // Or it is a thread that waits for work, and never did so during the call.
-        let first_idle = self.records.tracks.get(&waker).and_then(|own| own.first_idle_tick);
+        let first_idle = self
+            .records
+            .tracks
+            .get(&waker)
+            .and_then(|own| own.first_idle_tick);
         let was_busy = first_idle.is_some_and(|tick| tick < ticks.start)
-            && !self.records.waits(waker, &ticks).iter().any(|it| is_idle(it.kind) && it.object != 0);
+            && !self
+                .records
+                .waits(waker, &ticks)
+                .iter()
+                .any(|it| is_idle(it.kind) && it.object != 0);
         other.map_or(if was_busy { wake.tick } else { 0 }, |other| other.tick)
     }
 }

@@ -11,6 +11,7 @@ use super::preemption::{Classifier, Origin};
 use super::profile::{Profile, Sums};
 use super::subtree::Subtree;
 use crate::TimedCall;
+use crate::critical_path::{CriticalPath, RootCause, Walks};
 use crate::off_cpu::Schedule;
 
 /// Further groups are lumped together.
@@ -20,7 +21,7 @@ const MAX_GROUPS: usize = 6;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum GroupKind {
-    /// Its calls lost most of their time on the same paths, in the same way.
+    /// Its calls lost most of their time to the same root cause, or on the same paths in the same way.
     SameCause,
     /// Its calls paused at several places, at none more often than by chance, as when a thread is preempted.
     /// Or their threads' states show that they were.
@@ -51,6 +52,8 @@ pub struct Group {
     pub overwritten_ticks: u64,
     /// How much more of a mean slow call is the cost of recording its events. No path has that time.
     pub recorder_ticks: u64,
+    /// What held them up, on any thread.
+    pub critical_path: CriticalPath,
 }
 
 /// The first few calls of `profiles`.
@@ -227,20 +230,76 @@ fn cluster(mut calls: Vec<SignedProfile<'_>>) -> Vec<Cluster<'_>> {
     clusters
 }
 
+/// Each call joins the first cluster whose root cause resembles its own.
+fn cluster_by_root<'p>(
+    calls: impl Iterator<Item = (RootCause, &'p Profile)>,
+) -> Vec<Vec<&'p Profile>> {
+    let mut clusters: Vec<(RootCause, Vec<_>)> = Vec::new();
+    for (cause, profile) in calls {
+        match clusters.iter_mut().find(|it| it.0.resembles(&cause)) {
+            Some((_, members)) => members.push(profile),
+            None => clusters.push((cause, vec![profile])),
+        }
+    }
+    clusters.into_iter().map(|(_, members)| members).collect()
+}
+
+/// Parts calls that stood at one place by what their samples show there. Those with too few join the first part.
+fn split_by_samples<'p>(
+    members: Vec<&'p Profile>,
+    path_of: impl Fn(&[&Profile]) -> CriticalPath,
+) -> Vec<Vec<&'p Profile>> {
+    let (mut sampled, mut others) = (Vec::new(), Vec::new());
+    for profile in members {
+        match path_of(&[profile])
+            .root_cause()
+            .filter(|it| it.is_sampled())
+        {
+            Some(cause) => sampled.push((cause.clone(), profile)),
+            None => others.push(profile),
+        }
+    }
+    let mut parts = cluster_by_root(sampled.into_iter());
+    match parts.first_mut() {
+        Some(first) => first.append(&mut others),
+        None => parts.push(others),
+    }
+    parts
+}
+
 /// Groups `profiles`, which are slowest first. Returns no groups if all have the same cause.
 pub(super) fn by_cause(
     comparison: &Comparison<'_>,
     profiles: &[&Profile],
     schedules: &[Schedule],
+    walks: Option<&Walks>,
     clock: &Clock,
 ) -> Vec<Group> {
     let classifier = Classifier::new(comparison, profiles, schedules, clock);
-    let (preempted, others): (Vec<_>, Vec<_>) = profiles
+    let path_of = |members: &[&Profile]| {
+        let index = |it: &&Profile| profiles.partition_point(|p| p.call.rank() < it.call.rank());
+        let path = walks.map(|walks| walks.critical_path(members.iter().map(index)));
+        path.unwrap_or_default()
+    };
+    let (mut held_up, mut own) = (Vec::new(), Vec::new());
+    for &profile in profiles {
+        let path = path_of(&[profile]);
+        match path.root_cause().filter(|_| path.is_held_up) {
+            Some(cause) => held_up.push((cause.clone(), profile)),
+            None => own.push(profile),
+        }
+    }
+    let same_cause = |members| (GroupKind::SameCause, members);
+    let mut groups = Vec::from_iter(
+        cluster_by_root(held_up.into_iter())
+            .into_iter()
+            .map(same_cause),
+    );
+    let (preempted, others): (Vec<_>, Vec<_>) = own
         .iter()
         .map(|&profile| (Signature::of(comparison, &classifier, profile), profile))
         .partition(|(signature, _)| signature.origin == Origin::Preempted);
     let (long_pauses, others) = split_off_long_pauses(others, clock);
-    let mut groups = Vec::new();
     let preempted = cluster(preempted);
     if !preempted.is_empty() {
         let kind = match preempted.len() {
@@ -255,7 +314,8 @@ pub(super) fn by_cause(
         groups.extend(
             clusters
                 .into_iter()
-                .map(|(_, members)| (GroupKind::SameCause, members)),
+                .flat_map(|(_, members)| split_by_samples(members, path_of))
+                .map(same_cause),
         );
         if !scattered.is_empty() {
             let members = scattered.into_iter().flat_map(|(_, members)| members);
@@ -284,11 +344,16 @@ pub(super) fn by_cause(
     }
     groups
         .into_iter()
-        .map(|(kind, members)| summarise(comparison, kind, members))
+        .map(|(kind, members)| summarise(comparison, kind, path_of(&members), members))
         .collect()
 }
 
-fn summarise(comparison: &Comparison<'_>, kind: GroupKind, mut members: Vec<&Profile>) -> Group {
+fn summarise(
+    comparison: &Comparison<'_>,
+    kind: GroupKind,
+    critical_path: CriticalPath,
+    mut members: Vec<&Profile>,
+) -> Group {
     members.sort_by_key(|profile| profile.call.rank());
     let add_up = |profiles: &[&Profile]| {
         let mut sums = Sums::default();
@@ -308,5 +373,6 @@ fn summarise(comparison: &Comparison<'_>, kind: GroupKind, mut members: Vec<&Pro
         subtree: comparison.subtree(&sums),
         overwritten_ticks: sums.overwritten_ticks(),
         recorder_ticks: comparison.recorder_ticks(&sums),
+        critical_path,
     }
 }

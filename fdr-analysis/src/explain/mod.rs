@@ -16,6 +16,7 @@ mod profile;
 mod profiler;
 mod sampled;
 mod subtree;
+mod waits;
 
 use fdr_indexer::LogSet;
 
@@ -28,6 +29,7 @@ pub use sampled::{Evidence, Sampled, SampledCause, SampledExplanation, explain_s
 pub use subtree::Subtree;
 
 use crate::critical_path::CriticalPath;
+use crate::frames::{Lookup, MissingBinary};
 use crate::{Error, TimedCall};
 use causes::Comparison;
 use population::Population;
@@ -133,6 +135,15 @@ pub struct Explanation {
     pub splits: Option<Splits>,
     /// What held them up, on any thread. Empty if the logs have no waits, samples or states of threads.
     pub critical_path: CriticalPath,
+    /// The modules whose lines and inlined functions the critical path lacks.
+    pub missing: Vec<MissingBinary>,
+}
+
+impl Explanation {
+    /// The critical path of the costliest group, or else of all slow calls.
+    pub fn leading_path(&self) -> &CriticalPath {
+        (self.groups.first()).map_or(&self.critical_path, |group| &group.critical_path)
+    }
 }
 
 /// Compares the `slow` calls of `function` with its typical ones.
@@ -140,6 +151,16 @@ pub struct Explanation {
 /// Recursion is folded: a path holds each function once, and ends after 256. Any other function that was
 /// [switched off](LogSet::switched_off) is in no path: in all calls, its time counts as its caller's.
 pub fn explain(logs: &LogSet, function: u32, slow: Slow) -> Result<Explanation, Error> {
+    explain_with(logs, function, slow, &Lookup::default())
+}
+
+/// [`explain`], with further places to look for the DWARF that gives the critical path its lines.
+pub fn explain_with(
+    logs: &LogSet,
+    function: u32,
+    slow: Slow,
+    lookup: &Lookup,
+) -> Result<Explanation, Error> {
     let population = Population::of(logs, function, slow)?;
     let tally = profiler::tally(logs, &population)?;
     let (slow, profiles) = (&tally.slow, tally.slowest.sorted());
@@ -164,6 +185,9 @@ pub fn explain(logs: &LogSet, function: u32, slow: Slow) -> Result<Explanation, 
         () => Verdict::TooFewCalls,
     };
     let schedules = off_cpu::schedules(logs);
+    let typical = can_compare.then_some(&population);
+    let walks = waits::walk(logs, &schedules, &profiles, typical, lookup)?;
+    let walks = walks.filter(|_| verdict != Verdict::NoCause);
     let mut found = Explanation {
         verdict,
         calls: population.calls,
@@ -178,7 +202,13 @@ pub fn explain(logs: &LogSet, function: u32, slow: Slow) -> Result<Explanation, 
         recorder_ticks: comparison.recorder_ticks(slow),
         slowest: groups::examples(&profiles),
         groups: if verdict == Verdict::Explained {
-            groups::by_cause(&comparison, &profiles, &schedules, logs.clock())
+            groups::by_cause(
+                &comparison,
+                &profiles,
+                &schedules,
+                walks.as_ref(),
+                logs.clock(),
+            )
         } else {
             Vec::new()
         },
@@ -187,7 +217,10 @@ pub fn explain(logs: &LogSet, function: u32, slow: Slow) -> Result<Explanation, 
         breakdown,
         subtree: comparison.subtree(slow).filter(|_| !is_jitter),
         splits: None,
-        critical_path: CriticalPath::default(),
+        critical_path: (walks.as_ref())
+            .map(|it| it.critical_path(0..profiles.len()))
+            .unwrap_or_default(),
+        missing: walks.map(|it| it.missing).unwrap_or_default(),
     };
     found.splits = off_cpu::splits(logs, &schedules, &population, &found)?;
     hidden_calls::annotate(logs, function, &mut found)?;

@@ -22,7 +22,8 @@ pub(super) fn walk(
     lookup: &Lookup,
 ) -> Result<Option<Walks>, Error> {
     let has_evidence = !schedules.is_empty()
-        || (logs.logs().iter()).any(|log| log.samples().next().is_some() || log.waits().next().is_some());
+        || (logs.logs().iter())
+            .any(|log| log.samples().next().is_some() || log.waits().next().is_some());
     if slowest.is_empty() || !has_evidence {
         return Ok(None);
     }
@@ -41,7 +42,10 @@ pub(super) fn walk(
         chosen.sort_unstable();
     }
     let chosen = chosen.into_iter().take(TYPICAL_CALLS);
-    let typical = Vec::from_iter(chosen.map(|(_, track, start, end)| Interval { track, ticks: start..end }));
+    let typical = Vec::from_iter(chosen.map(|(_, track, start, end)| Interval {
+        track,
+        ticks: start..end,
+    }));
     Walks::of(logs, schedules, &slow, &typical, lookup).map(Some)
 }
 
@@ -78,7 +82,8 @@ impl<'a> CallVisitor<'a> for TypicalSampler<'_> {
             return;
         }
         if let Class::Typical = self.population.classify(self.track.log, call) {
-            self.chosen.push((hash, self.track, call.start_tick, call.end_tick));
+            self.chosen
+                .push((hash, self.track, call.start_tick, call.end_tick));
             if is_full {
                 self.chosen.pop();
             }

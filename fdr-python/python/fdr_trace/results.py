@@ -118,11 +118,40 @@ class Part(TypedDict):
     includes_off: NotRequired[bool]
 
 
+class Hop(TypedDict):
+    """Where a thread on a critical path stood, and for how long."""
+
+    pid: int
+    tid: int
+    thread_name: str | None
+    function: str | None
+    path: list[str]
+    call: str | None
+    target: str | None
+    file: str | None
+    line: int | None
+    ns: int
+    activity: str
+
+
+class RootCause(Hop):
+    """What a thread at the end of a critical path did."""
+
+    extra_ns: int
+    count: float
+    threads: int
+    convoy: bool
+    basis: Literal["recorded", "samples", "wake_up"]
+
+
 class Group(TypedDict):
     """Slow calls that are slow in the same way."""
 
     kind: str
     summary: str
+    critical_path: list[Hop]
+    root_cause: RootCause | None
+    other_causes: list[RootCause]
     slow_calls: int
     slow_ns: int
     overwritten_ns: int
@@ -207,6 +236,9 @@ class Explanation(TypedDict):
     function: str
     verdict: Literal["explained", "no_slow_calls", "too_few_calls", "no_cause"]
     summary: str
+    critical_path: list[Hop]
+    root_cause: RootCause | None
+    other_causes: list[RootCause]
     calls: int
     partial: NotRequired[bool]
     median_ns: int

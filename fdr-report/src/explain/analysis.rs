@@ -7,14 +7,14 @@ use std::io;
 
 use fdr_analysis::frames::Lookup;
 use fdr_analysis::spans::{SpanExplanation, explain_span};
-use fdr_analysis::{Error, Explanation, SampledExplanation, Slow};
+use fdr_analysis::{Error, Explanation, SampledExplanation, Slow, explain_with};
 use fdr_indexer::{LogSet, Trigger};
 use serde::Serialize;
 
 use super::report::Report;
 use super::sink::TextSink;
 use super::spans::SpanReport;
-use super::triggers::ListedTrigger;
+use super::triggers::{ListedTrigger, slowest_first, triggering_call};
 
 /// Some slow calls or spans of one function, compared with its typical ones.
 pub struct Analysis<'a> {
@@ -22,6 +22,8 @@ pub struct Analysis<'a> {
     pub function: u32,
     slow: Slow,
     pub found: Found,
+    /// If the call is one of several that a snapshot was taken for, they all.
+    shared: Option<Explanation>,
 }
 
 pub enum Found {
@@ -31,12 +33,20 @@ pub enum Found {
 
 impl<'a> Analysis<'a> {
     /// The first step. If `use_spans`, a function that is a span is explained by its lifetime.
-    pub fn of(logs: &'a LogSet, function: u32, slow: Slow, use_spans: bool) -> Result<Self, Error> {
+    pub fn of(
+        logs: &'a LogSet,
+        function: u32,
+        slow: Slow,
+        use_spans: bool,
+        lookup: &Lookup,
+    ) -> Result<Self, Error> {
+        let mut shared = None;
         let (logs, found) = if use_spans && let Some(span) = explain_span(logs, function, slow)? {
             (Cow::Borrowed(logs), Found::Span(span.into()))
         } else {
             let logs = logs.with_whole_calls_of(function)?;
-            let calls = fdr_analysis::explain(&logs, function, slow)?;
+            let calls = explain_with(&logs, function, slow, lookup)?;
+            shared = explain_triggers(&logs, function, slow, lookup)?;
             (logs, Found::Calls(calls.into()))
         };
         Ok(Self {
@@ -44,6 +54,7 @@ impl<'a> Analysis<'a> {
             function,
             slow,
             found,
+            shared,
         })
     }
 
@@ -70,14 +81,46 @@ impl<'a> Analysis<'a> {
             Found::Calls(found) if found.threshold_ticks.is_none() && found.slow_calls == 0 => {
                 return None;
             }
-            Found::Calls(found) => Reports::Calls(
-                Report::new(logs, self.function, found, samples, triggers, top).into(),
-            ),
+            Found::Calls(found) => {
+                let mut report = Report::new(logs, self.function, found, samples, triggers, top);
+                if let Some(all) = &self.shared {
+                    let samples = SampledExplanation::default();
+                    report.share_with(Report::new(
+                        logs,
+                        self.function,
+                        all,
+                        &samples,
+                        Vec::new(),
+                        top,
+                    ));
+                }
+                Reports::Calls(report.into())
+            }
             Found::Span(found) => {
                 Reports::Span(SpanReport::new(logs, found, triggers, top)?.into())
             }
         }))
     }
+}
+
+/// The calls that broke the same rule as the `slow` one, if it is a snapshot's first trigger and they have several causes.
+fn explain_triggers(
+    logs: &LogSet,
+    function: u32,
+    slow: Slow,
+    lookup: &Lookup,
+) -> Result<Option<Explanation>, Error> {
+    let mut triggers = slowest_first(logs);
+    triggers.retain(|it| it.function == function);
+    let [first, .., last] = &triggers[..] else {
+        return Ok(None);
+    };
+    if slow != triggering_call(first) {
+        return Ok(None);
+    }
+    let all = Slow::AboveTicks(last.duration_ticks().saturating_sub(1));
+    let found = explain_with(logs, function, all, lookup)?;
+    Ok((found.groups.len() > 1).then_some(found))
 }
 
 /// An explanation of calls or of a span. It serializes as the JSON of `fdr explain`.

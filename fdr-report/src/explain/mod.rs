@@ -2,10 +2,12 @@
 
 mod analysis;
 mod choice;
+mod critical_path;
 mod off_cpu;
 mod off_functions;
 mod pauses;
 mod report;
+mod root_cause;
 mod sampled;
 mod shares;
 mod sink;
@@ -56,9 +58,20 @@ impl Query {
     ) -> Result<Answer> {
         let log = logs.logs()[0].name();
         let (function, slow, triggers) = self.choose(logs)?;
-        let analysis = Analysis::of(logs, function, slow, !self.polls)?;
-        let samples = analysis.samples(&input.lookup(&self.debug_folders))?;
-        note_missing_binaries(&samples.missing, log, diagnostics);
+        let lookup = input.lookup(&self.debug_folders);
+        let analysis = Analysis::of(logs, function, slow, !self.polls, &lookup)?;
+        let samples = analysis.samples(&lookup)?;
+        let mut missing = samples.missing.clone();
+        if let Found::Calls(found) = &analysis.found {
+            missing.extend(
+                found
+                    .missing
+                    .iter()
+                    .filter(|it| !samples.missing.contains(it))
+                    .cloned(),
+            );
+        }
+        note_missing_binaries(&missing, log, diagnostics);
         diagnostics.warn_of(&analysis.logs);
         diagnostics.note_hidden_functions(&analysis.logs, Some(function));
         if let Found::Calls(_) = analysis.found {

@@ -6,9 +6,11 @@ use fdr_analysis::{Cause, Explanation, Group, GroupKind, SampledExplanation, Sub
 use fdr_indexer::LogSet;
 use serde::Serialize;
 
+use super::critical_path::PathReport;
 use super::off_cpu::{Diagnosis, OffCpuReport};
 use super::off_functions::OffFunctions;
 use super::pauses::{self, ListedPause};
+use super::root_cause::Teller;
 use super::sampled::SampledReport;
 use super::shares::{Row, rows};
 use super::sink::TextSink;
@@ -28,6 +30,8 @@ pub struct Report {
     function: String,
     verdict: &'static str,
     summary: String,
+    #[serde(flatten)]
+    path: PathReport,
     calls: u64,
     /// Shorter calls are not in the log.
     #[serde(skip_serializing_if = "is_zero")]
@@ -56,6 +60,9 @@ pub struct Report {
     sampled: SampledReport,
     /// Those of the snapshot, if no function was named.
     triggers: Vec<ListedTrigger>,
+    /// The groups are of all triggers, and the rest is of the first.
+    #[serde(skip)]
+    groups_triggers: bool,
 }
 
 #[derive(Serialize)]
@@ -78,6 +85,8 @@ struct CauseReport {
 struct GroupReport {
     kind: &'static str,
     summary: String,
+    #[serde(flatten)]
+    path: PathReport,
     slow_calls: u64,
     slow_ns: u64,
     overwritten_ns: u64,
@@ -122,7 +131,13 @@ impl Report {
         let nanoseconds = |ticks| logs.clock().nanoseconds(ticks);
         let (splits, cpu_samples) = (found.splits.as_ref(), samples.cpu.as_ref());
         let off_functions = &OffFunctions::new(logs, found, cpu_samples);
-        let wording = |group| Wording {
+        let has_waits = logs.logs().iter().all(|log| log.waits().next().is_some());
+        let wording = |group: Option<usize>| Wording {
+            teller: Teller::new(logs, function),
+            path: group.map_or(&found.critical_path, |index| {
+                &found.groups[index].critical_path
+            }),
+            has_waits,
             off_functions,
             logs,
             function,
@@ -168,6 +183,7 @@ impl Report {
                 _ => "rest",
             },
             summary: wording(Some(index)).group(group),
+            path: PathReport::new(logs, function, &group.critical_path, top),
             slow_calls: group.calls,
             slow_ns: nanoseconds(group.mean_ticks),
             slowest: ListedCall::with_splits(
@@ -189,6 +205,7 @@ impl Report {
                 _ => "no_cause",
             },
             summary: wording(None).summary(found) + &recorder_sentence(logs, found),
+            path: PathReport::new(logs, function, found.leading_path(), top),
             calls: found.calls,
             min_duration_ns: (logs.min_duration().as_nanos().try_into()).unwrap_or(u64::MAX),
             partial: logs.switched_off().contains(function),
@@ -210,7 +227,13 @@ impl Report {
             off_cpu: splits.and_then(|splits| OffCpuReport::new(splits, logs.clock())),
             sampled: SampledReport::new(samples, top),
             triggers,
+            groups_triggers: false,
         }
+    }
+
+    /// Takes the groups of all calls that the snapshot was taken for.
+    pub fn share_with(&mut self, all: Self) {
+        (self.groups, self.groups_triggers) = (all.groups, true);
     }
 
     /// Says so if the flags that narrow the log left no call.
@@ -283,6 +306,9 @@ impl Report {
         }
         writeln!(out)?;
         out.paragraph(&self.summary, "")?;
+        if self.groups.len() < 2 || self.groups_triggers {
+            self.path.write_text(out)?;
+        }
         pauses::write_text(&self.pauses, out)?;
 
         if !self.breakdown.is_empty() {
@@ -297,6 +323,12 @@ impl Report {
                 [self.overwritten_ns, self.recorder_ns],
                 out,
             );
+        }
+        if self.groups_triggers {
+            writeln!(
+                out,
+                "\nThe calls that share this snapshot have different causes:"
+            )?;
         }
         for (index, group) in self.groups.iter().enumerate() {
             write!(
@@ -319,7 +351,9 @@ impl Report {
             // A group with under a twentieth of the costliest one's time gets no table.
             let cost = |group: &GroupReport| group.slow_calls.saturating_mul(group.slow_ns);
             let matters = cost(group) >= cost(&self.groups[0]) / 20;
-            if group.kind == "same_cause" && matters && !group.causes.is_empty() {
+            if group.kind == "same_cause" && matters && group.path.is_held_up() {
+                group.path.write_text(out)?;
+            } else if group.kind == "same_cause" && matters && !group.causes.is_empty() {
                 writeln!(out)?;
                 self.write_causes(
                     &group.causes,

@@ -1,14 +1,17 @@
 //! An explanation in plain words.
 
+use fdr_analysis::critical_path::CriticalPath;
 use fdr_analysis::{Cause, CauseKind, Explanation, Group, GroupKind, Subtree, Verdict};
 use fdr_indexer::{LogSet, ThreadState};
 
 use super::off_cpu::{self, Diagnosis};
 use super::off_functions::OffFunctions;
+use super::root_cause::Teller;
 use crate::text::{count, counted, duration};
 
 const WAITING: &str =
     "The thread was waiting (a sleep, a lock, I/O), preempted, or in code that is not traced.";
+const NOT_WAITING: &str = "The thread was in no recorded wait, so it ran code that makes no recorded call, or was preempted.";
 const MAYBE_WAITING: &str = "The thread may have been waiting or preempted.";
 
 /// To leave the CPU and get it back takes at least this long.
@@ -19,6 +22,11 @@ pub struct Wording<'a> {
     pub logs: &'a LogSet,
     pub function: u32,
     pub off_functions: &'a OffFunctions<'a>,
+    pub teller: Teller<'a>,
+    /// Of the calls that the words are for.
+    pub path: &'a CriticalPath,
+    /// Long waits were recorded, so there is no need to guess at one.
+    pub has_waits: bool,
     /// What the thread is known to have been doing.
     pub diagnosis: Option<Diagnosis>,
     /// The log has the thread's state for most of the time, so there is no need to guess it.
@@ -39,11 +47,18 @@ impl Wording<'_> {
 
     /// The finding as a whole.
     pub fn summary(&self, found: &Explanation) -> String {
+        if let Some(text) = self
+            .teller
+            .summary(self.path)
+            .filter(|_| found.groups.is_empty())
+        {
+            return text;
+        }
         match (found.verdict, &found.groups[..]) {
             (Verdict::TooFewCalls, _) if found.calls == 0 => {
                 "There are no calls to compare. `fdr account` lists the functions that have some.".into()
             }
-            (Verdict::TooFewCalls, _) if found.slow_calls > 0 => self.breakdown(found),
+            (Verdict::TooFewCalls, _) if found.slow_calls > 0 => self.with_samples(self.breakdown(found)),
             (Verdict::TooFewCalls, _) => format!(
                 "There are too few calls to compare: {} of {} would count as typical, and it takes 3. \
                  Record for longer, or choose fewer calls as slow.",
@@ -65,13 +80,17 @@ impl Wording<'_> {
             (Verdict::Explained | Verdict::NoCause, []) if found.overwritten_ticks > found.slow_ticks / 2 => {
                 self.overwritten(found.overwritten_ticks, &found.causes, found.subtree.as_ref())
             }
-            (Verdict::Explained, []) => self.leading(&found.causes, found.subtree.as_ref()),
+            (Verdict::Explained, []) => self.with_samples(self.leading(&found.causes, found.subtree.as_ref())),
             (Verdict::Explained, [only]) => self.group(only),
             (Verdict::Explained, groups) => {
                 let grouped: u64 = groups.iter().map(|group| group.calls).sum();
                 let which = if grouped < found.slow_calls { format!("{} slowest", count(grouped)) } else { "slow".into() };
                 // The first group names its own place, but the slowest call may be in any.
                 let slowest = groups[1..].iter().find(|group| group.slowest.first() == found.slowest.first());
+                if let Some(text) = self.teller.summary(&groups[0].critical_path) {
+                    let (count, most) = (groups.len(), counted(groups[0].calls, "call"));
+                    return format!("The {which} calls fall into {count} groups, and in the costliest, of {most}, {text}");
+                }
                 let place = slowest.map(|group| self.slowest_place(group, "call")).unwrap_or_default();
                 format!("The {which} calls have different causes. They fall into {} groups, the costliest first.{place}", groups.len())
             }
@@ -81,14 +100,18 @@ impl Wording<'_> {
 
     /// What a group's calls have in common.
     pub fn group(&self, group: &Group) -> String {
+        let held_up = self.teller.summary(&group.critical_path);
         match group.kind {
+            GroupKind::SameCause if held_up.is_some() => held_up.unwrap_or_default(),
             GroupKind::SameCause if group.overwritten_ticks > group.mean_ticks / 2 => self
                 .overwritten(
                     group.overwritten_ticks,
                     &group.causes,
                     group.subtree.as_ref(),
                 ),
-            GroupKind::SameCause => self.leading(&group.causes, group.subtree.as_ref()),
+            GroupKind::SameCause => {
+                self.with_samples(self.leading(&group.causes, group.subtree.as_ref()))
+            }
             GroupKind::ScatteredPauses => {
                 self.scattered(group) + &self.slowest_place(group, "of them")
             }
@@ -96,6 +119,14 @@ impl Wording<'_> {
                 "These have no cause in common.{}",
                 self.slowest_place(group, "of them")
             ),
+        }
+    }
+
+    /// Adds what the samples found, unless `text` says it.
+    fn with_samples(&self, text: String) -> String {
+        match self.teller.sampled(self.path) {
+            Some(place) if !text.contains(&place) => format!("{text} Most of the time is {place}."),
+            _ => text,
         }
     }
 
@@ -267,10 +298,19 @@ impl Wording<'_> {
     /// the log does not tell.
     fn state(&self, cause: &Cause, guess: &str) -> String {
         match self.diagnosis {
-            Some(known) if known.covers(cause.extra_ticks) => format!(" {}", doing(known.state)),
+            Some(known) if known.covers(cause.extra_ticks) => {
+                match self.teller.sampled(self.path) {
+                    Some(place) if known.state == ThreadState::Running => {
+                        format!(" The thread was running {place}.")
+                    }
+                    _ => format!(" {}", doing(known.state)),
+                }
+            }
             _ if self.is_brief(cause) => {
                 " That is too short for a wait, and may be no more than cache misses.".into()
             }
+            None if self.path.is_held_up => String::new(),
+            None if !self.has_states && self.has_waits => format!(" {NOT_WAITING}"),
             None if !self.has_states => format!(" {guess}"),
             _ => String::new(),
         }

@@ -64,7 +64,7 @@ impl<'a> Finding<'a> {
         use_spans: bool,
     ) -> Result<Option<Self>> {
         let part = format!("explanation of {}", draft.logs.symbols().name(function));
-        let analysis = Analysis::of(draft.logs, function, slow, use_spans);
+        let analysis = Analysis::of(draft.logs, function, slow, use_spans, &draft.lookup);
         let Some(analysis) = draft.attempt(&part, analysis)? else {
             return Ok(None);
         };

@@ -1,0 +1,286 @@
+//! A root cause in plain words.
+
+use fdr_analysis::critical_path::{
+    Activity, Basis, Blocking, CriticalPath, Function, Hop, Link, RootCause, Site, Track,
+};
+use fdr_indexer::{LogSet, WaitKind};
+
+use crate::text::{count, counted, duration};
+
+/// A longer path loses its middle.
+const MAX_FUNCTIONS: usize = 8;
+
+/// Its name, with its tid unless no other thread has that name.
+pub fn thread(logs: &LogSet, track: &Track) -> String {
+    let Some(name) = track.name(logs.logs()) else {
+        return track.tid.to_string();
+    };
+    let mut threads = logs.logs()[track.log].threads().iter();
+    if threads.any(|it| it.name() == Some(name) && it.tid() != track.tid) {
+        format!("{name} ({})", track.tid)
+    } else {
+        name.into()
+    }
+}
+
+/// `cache.c:41`.
+pub fn place(site: &Site) -> Option<String> {
+    let line = site.line.as_ref()?;
+    Some(format!("{}:{}", line.file.rsplit('/').next()?, line.number))
+}
+
+/// `fdatasync on /data/000012.log`.
+pub fn blocking(wait: &Blocking) -> String {
+    match &*wait.target {
+        "" => wait.call.to_string(),
+        target => format!("{} on {target}", wait.call),
+    }
+}
+
+/// `a > b > c`.
+pub fn functions(path: &[Function]) -> String {
+    let mut names = Vec::from_iter(path.iter().map(|it| &*it.short));
+    if names.len() > MAX_FUNCTIONS {
+        names.splice(MAX_FUNCTIONS - 3..names.len() - 2, ["..."]);
+    }
+    names.join(" > ")
+}
+
+/// Words for what held up the calls of one function.
+pub struct Teller<'a> {
+    logs: &'a LogSet,
+    function: Function,
+}
+
+impl<'a> Teller<'a> {
+    pub fn new(logs: &'a LogSet, function: u32) -> Self {
+        let function = Function::named(&logs.symbols().name(function));
+        Self { logs, function }
+    }
+
+    fn time(&self, ticks: u64) -> String {
+        duration(self.logs.clock().nanoseconds(ticks))
+    }
+
+    /// The part of the cause's path that tells something.
+    pub fn shown<'c>(&self, cause: &'c RootCause) -> &'c [Function] {
+        let path = &cause.site.path[..];
+        if cause.hops.is_empty() {
+            let own = path.iter().position(|it| it.short == self.function.short);
+            return &path[own.map_or(0, |at| at + 1)..];
+        }
+        let length = path.len() + usize::from(cause.wait.is_some());
+        let entry = usize::from(length > 2);
+        let surplus = path.len().saturating_sub(MAX_FUNCTIONS);
+        &path[entry.max(surplus).min(cause.outer_functions)..]
+    }
+
+    /// ` in compact > fdatasync on /data/log`, or nothing.
+    fn work(&self, path: &[Function], cause: &RootCause) -> String {
+        let path = Some(functions(path)).filter(|it| !it.is_empty());
+        let parts = Vec::from_iter(path.into_iter().chain(cause.wait.as_ref().map(blocking)));
+        match parts.join(" > ") {
+            text if text.is_empty() => text,
+            text => format!(" in {text}"),
+        }
+    }
+
+    /// ` (cache.c:41)`, or else the function, if it is another than the explained one.
+    fn whereabouts(&self, site: &Site) -> String {
+        let function = site
+            .path
+            .last()
+            .filter(|it| it.short != self.function.short);
+        let text = place(site).or(function.map(|it| format!("from {}", it.short)));
+        text.map(|text| format!(" ({text})")).unwrap_or_default()
+    }
+
+    /// What follows the name of the cause's thread.
+    fn deed(&self, cause: &RootCause) -> String {
+        let is_own = cause.hops.is_empty();
+        let time = self.time(cause.ticks) + if is_own { "" } else { " of it" };
+        let mut work = self.work(self.shown(cause), cause);
+        if is_own {
+            work.extend(place(&cause.site).map(|place| format!(" ({place})")));
+        }
+        let calls = match cause.count.round() as u64 {
+            ..2 => String::new(),
+            calls => format!(", in {} calls", count(calls)),
+        };
+        let kind = cause.wait.as_ref().map(|wait| wait.kind);
+        let text = match (cause.activity, cause.basis) {
+            (Activity::Running, _) if work.is_empty() => {
+                format!("spent {time} in code that left no record")
+            }
+            (Activity::Running, Basis::Sampled) => {
+                format!(
+                    "spent {time}{work}, by {}",
+                    counted(cause.samples, "CPU sample")
+                )
+            }
+            (Activity::Running, Basis::Wake) => {
+                format!("spent {time} in code that is not traced, probably{work}")
+            }
+            (Activity::Running, _) => format!("spent {time}{work}"),
+            (Activity::PageFaults, _) => format!("spent about {time} on page faults{work}"),
+            (Activity::Preempted, _) => {
+                format!("was preempted for {time}{work}, by no recorded thread")
+            }
+            (Activity::Throttled, _) => {
+                format!("was throttled for {time}, since its cgroup had used up its CPU quota")
+            }
+            (Activity::Scheduling, _) => {
+                format!("took {time} to run again after it was woken{work}{calls}")
+            }
+            (Activity::Blocked, _) if kind.is_none() => format!("was blocked for {time}{work}"),
+            (Activity::Blocked, _) if kind.is_some_and(needs_waker) => {
+                format!("waited {time}{work}{calls}, and the log does not say for which thread")
+            }
+            (Activity::Blocked, _) => format!(
+                "{} {time}{work}{calls}",
+                if is_own { "waited" } else { "spent" }
+            ),
+            (Activity::TimedOut, _) => format!("waited {time}{work}{calls}, until that timed out"),
+            (Activity::NotStarted, _) => format!("had not started for {time}"),
+            (Activity::Cycle, _) => {
+                format!("waited {time}{work}, for a thread that was itself waiting for it")
+            }
+            _ => format!("spent {time}{work}, but the waits of that time are lost"),
+        };
+        match cause.ticks.saturating_sub(cause.extra_ticks) {
+            usual if usual > cause.ticks / 10 => {
+                format!("{text}, against {} in a typical call", self.time(usual))
+            }
+            _ => text,
+        }
+    }
+
+    fn held_up(&self, hop: &Hop) -> String {
+        let time = self.time(hop.ticks);
+        match &hop.wait {
+            Some(wait) => format!(
+                "waited {time} in {}{}",
+                blocking(wait),
+                self.whereabouts(&hop.site)
+            ),
+            None => format!("was preempted for {time}"),
+        }
+    }
+
+    /// The thread as a sentence names it.
+    fn subject(&self, track: &Track, cause: &RootCause) -> String {
+        let mut name = thread(self.logs, track);
+        if cause
+            .hops
+            .first()
+            .is_some_and(|first| first.track.pid != track.pid)
+        {
+            name += &format!(" of process {}", track.pid);
+        }
+        name
+    }
+
+    /// One to three sentences. `None` if the time went to the calls' own code.
+    pub fn summary(&self, path: &CriticalPath) -> Option<String> {
+        let cause = path.root_cause().filter(|_| path.is_held_up)?;
+        let (function, deed) = (&self.function.short, self.deed(cause));
+        let others = path
+            .causes
+            .iter()
+            .filter(|it| *it != cause && !it.is_own_code());
+        let (same_thread, mut elsewhere) = (others.clone(), others);
+        let Some(first) = cause.hops.first() else {
+            let next = elsewhere.find(|it| it.extra_ticks > cause.extra_ticks / 3);
+            return Some(format!("{function} {deed}.{}", self.besides(next)));
+        };
+        let mut text = format!("{function} {}.", self.held_up(first));
+        // A thread that was idle, and only passed a wake-up on, is not named.
+        let second = cause
+            .hops
+            .get(1)
+            .filter(|hop| first.link == Link::Held || hop.link == Link::Held || hop.wait.is_none());
+        if let Some(hop) = second {
+            let name = self.subject(&hop.track, cause);
+            text += &format!(" Thread {name} {} {}.", role(first), self.held_up(hop));
+        }
+        let mut name = self.subject(&cause.track, cause);
+        if cause.tracks > 1 {
+            name += &format!(", like {},", counted(cause.tracks as u64 - 1, "other"));
+        }
+        let last = second.unwrap_or(first);
+        text += &if cause.is_convoy {
+            let (threads, holds) = (cause.tracks, count(cause.count.round() as u64));
+            format!(
+                " That was a convoy: {threads} threads held the lock {holds} times in turn, and {deed}"
+            )
+        } else if cause.hops.len() > 1 + usize::from(second.is_some()) {
+            format!(" At the end of that chain of waits, thread {name} {deed}")
+        } else {
+            format!(" Thread {name} {} {deed}", role(last))
+        };
+        let is_also = |it: &&RootCause| {
+            let least = cause.extra_ticks / if it.wait.is_some() { 20 } else { 4 };
+            it.track == cause.track
+                && matches!(it.activity, Activity::Running | Activity::Blocked)
+                && it.extra_ticks > least
+                && !it.site.path.is_empty()
+        };
+        let also = { same_thread }.find(is_also);
+        if let Some(also) = also {
+            let (own, first) = (self.shown(also), self.shown(cause));
+            let common = own.iter().zip(first).take_while(|(a, b)| a == b).count();
+            let rest = &own[common.min(own.len().saturating_sub(1))..];
+            text += &format!(", and {}{}", self.time(also.ticks), self.work(rest, also));
+        }
+        let next = elsewhere.find(|it| Some(*it) != also && it.extra_ticks > cause.extra_ticks / 3);
+        Some(format!(
+            "{text}.{}",
+            self.besides(next.filter(|_| second.is_none()))
+        ))
+    }
+
+    /// A sentence, after a space, on a further cause.
+    fn besides(&self, cause: Option<&RootCause>) -> String {
+        let sentence = |cause: &RootCause| match &cause.hops[..] {
+            [] => format!(" It also {}.", self.deed(cause)),
+            _ => format!(
+                " In the time that it lost, thread {} also {}.",
+                self.subject(&cause.track, cause),
+                self.deed(cause)
+            ),
+        };
+        cause.map(sentence).unwrap_or_default()
+    }
+
+    /// `in store > squeeze, by 18 CPU samples`, if the calls ran mostly in code without instrumentation.
+    pub fn sampled(&self, path: &CriticalPath) -> Option<String> {
+        let cause = path
+            .root_cause()
+            .filter(|it| it.is_own_code() && it.is_sampled())?;
+        let samples = counted(cause.samples, "CPU sample");
+        let path = Some(functions(self.shown(cause))).filter(|it| !it.is_empty())?;
+        Some(format!("in {path}, by {samples}"))
+    }
+}
+
+/// Whether only another thread can end such a wait.
+fn needs_waker(kind: WaitKind) -> bool {
+    use WaitKind::{Barrier, Condition, FileLock, Futex, Join, Lock, Semaphore};
+    matches!(
+        kind,
+        Lock | FileLock | Condition | Semaphore | Barrier | Futex | Join
+    )
+}
+
+/// What the next thread did to this hop. A verb follows.
+fn role(hop: &Hop) -> &'static str {
+    match (hop.link, hop.wait.as_ref().map(|wait| wait.kind)) {
+        (Link::Held, Some(WaitKind::Condition)) => "held its mutex after the signal, and",
+        (Link::Held, _) => "held that lock, and",
+        (Link::Preempted, _) => "had its CPU, and",
+        (Link::Queued, _) => "ended that wait, but the call was queued behind its earlier work: it",
+        (_, Some(WaitKind::Join | WaitKind::Child)) => "had to finish first, and",
+        (_, Some(WaitKind::Barrier)) => "came last to that barrier, and",
+        _ => "ended that wait, and",
+    }
+}
