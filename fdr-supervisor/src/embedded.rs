@@ -12,8 +12,8 @@ use fdr_ring::{Error, ModuleEntry, Ring, Settings};
 use crate::budget::Plan;
 use crate::context::Context;
 use crate::load::Load;
-use crate::observers::Programs;
 use crate::procfs::RingIdentity;
+use crate::programs::Programs;
 use crate::{Host, Names, Observers, OffCpuSource, Supervisor, admission};
 
 /// How long the program's end waits for the snapshots of a rule that `fdr ctl` has added.

@@ -25,6 +25,7 @@ pub mod perf;
 mod perf_queue;
 mod perf_set;
 pub mod procfs;
+mod programs;
 mod reaper;
 mod remote;
 pub mod rendezvous;

@@ -16,7 +16,7 @@ use fdr_ring::{Error, Settings};
 use crate::budget::Plan;
 use crate::context::Context;
 use crate::load::Load;
-use crate::observers::Programs;
+use crate::programs::Programs;
 use crate::rendezvous::{self, RingSocket};
 use crate::{
     Host, Names, Observers, OffCpuSource, Supervisor, Survivors, cpu_sampler, reaper, watcher,

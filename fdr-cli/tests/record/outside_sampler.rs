@@ -180,6 +180,7 @@ fn assert_holds_slow_call(log: &Log) {
     let is_inside = |sample: &Sample| {
         (sample.pid, sample.tid, sample.incarnation)
             == (thread.pid(), thread.tid(), thread.incarnation())
+            && !sample.kind.is_fault()
             && (call.start_tick..call.end_tick).contains(&sample.tick)
     };
     let inside: u64 = log.samples().filter(is_inside).map(|it| it.weight).sum();

@@ -23,7 +23,7 @@ pub fn built(program: &str) -> Scratch {
 /// The nanoseconds in each function and its callees.
 pub fn sampled(log: &Log) -> Times {
     let mut times = Times::new();
-    for sample in log.samples() {
+    for sample in log.samples().filter(|it| !it.kind.is_fault()) {
         let names = sample.frames.iter().filter_map(|it| log.code_name(it));
         for name in names {
             *times.entry(name.name.to_string()).or_default() += sample.weight * sample.value;

@@ -284,6 +284,21 @@ impl SampleCopies {
         self.0.clear();
     }
 
+    /// Removes those that `is_wanted` refuses.
+    pub fn retain(&mut self, is_wanted: impl Fn(&SampleHeader) -> bool) {
+        let wanted: Vec<bool> = self.iter().map(|(header, _)| is_wanted(&header)).collect();
+        let (mut from, mut to) = (0, 0);
+        for is_wanted in wanted {
+            let end = from + self.0[from] as usize;
+            if is_wanted {
+                self.0.copy_within(from..end, to);
+                to += end - from;
+            }
+            from = end;
+        }
+        self.0.truncate(to);
+    }
+
     /// Each sample's header and frames, oldest first.
     pub fn iter(&self) -> impl Iterator<Item = (SampleHeader, &[u64])> {
         let mut rest = &self.0[..];

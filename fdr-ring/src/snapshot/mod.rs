@@ -58,6 +58,7 @@ pub struct Request<'a> {
     pause: &'a dyn Fn(),
     /// For a file.
     max_bytes: u64,
+    side_records_from: u64,
 }
 
 impl<'a> Request<'a> {
@@ -71,6 +72,7 @@ impl<'a> Request<'a> {
             slow: None,
             pause: &|| (),
             max_bytes: u64::MAX,
+            side_records_from: 0,
         }
     }
 
@@ -101,6 +103,14 @@ impl<'a> Request<'a> {
     /// Has `pause` called between short steps of the work, so that it can give the CPU up.
     pub fn pausing(self, pause: &'a dyn Fn()) -> Self {
         Self { pause, ..self }
+    }
+
+    /// Has a snapshot for slow calls leave out the waits, the states and the rule's samples from before `tick`.
+    pub fn side_records_from(self, tick: u64) -> Self {
+        Self {
+            side_records_from: tick,
+            ..self
+        }
     }
 
     /// Makes a larger file fail with [`io::ErrorKind::QuotaExceeded`].
@@ -210,6 +220,17 @@ pub fn write(ring: &Ring, request: &Request, out: &mut dyn Write) -> io::Result<
     let mut next = next_block(&mut blocks);
     let (mut owner, tick) = next.unwrap_or((Owner::default(), clock.tick));
     let tick = earliest_held.map_or(tick, |held| held.min(tick));
+    // A rule's snapshot has no use for what the rule has recorded before the oldest call.
+    let first_start = slow.calls.iter().map(|call| call.trigger.start).min();
+    let since = first_start.map_or(0, |start| start.min(tick).max(request.side_records_from));
+    let is_wanted = samples::filter_since(ring, since);
+    samples.retain(&is_wanted);
+    while samples.iter().next().is_none() && samples_copied < samples_end {
+        samples_copied = copy_samples(samples_copied, &mut samples);
+        samples.retain(&is_wanted);
+    }
+    waits.retain(|wait| wait.tick >= since);
+    state_intervals.keep_since(since);
     let tick =
         (samples.iter().chain(waits.iter())).fold(tick, |tick, (sample, _)| tick.min(sample.tick));
 
@@ -276,6 +297,7 @@ pub fn write(ring: &Ring, request: &Request, out: &mut dyn Write) -> io::Result<
     sample_blocks.write((Queue::Samples, &samples), (&clock, tick), out)?;
     while samples_copied < samples_end {
         samples_copied = copy_samples(samples_copied, &mut samples);
+        samples.retain(&is_wanted);
         sample_blocks.write((Queue::Samples, &samples), (&clock, tick), out)?;
     }
 

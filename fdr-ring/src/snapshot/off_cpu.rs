@@ -108,6 +108,11 @@ impl StateIntervals {
         self.note_all(watermark);
     }
 
+    /// Forgets the intervals that ended before `tick`.
+    pub fn keep_since(&mut self, tick: u64) {
+        self.ended.retain(|it| it.end_tick >= tick);
+    }
+
     fn note_all(&mut self, tick: u64) {
         let open = self.open.values_mut();
         self.ended

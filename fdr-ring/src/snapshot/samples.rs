@@ -47,6 +47,18 @@ impl Queue {
     }
 }
 
+/// Refuses the samples from before `tick` that only a rule has asked for.
+pub fn filter_since(ring: &Ring, tick: u64) -> impl Fn(&SampleHeader) -> bool + use<> {
+    let is_asked_for =
+        ring.settings().sampling.is_some() || ring.samples().is_some_and(|it| it.has_own_sampler());
+    move |sample| match SampleKind::from_code(sample.kind) {
+        Some(kind) if kind.is_fault() || kind == SampleKind::Cpu && !is_asked_for => {
+            sample.tick >= tick
+        }
+        _ => true,
+    }
+}
+
 /// The samples, waits and wake-ups of one log.
 pub struct SampleBlocks<'a> {
     ring: Ring<'a>,

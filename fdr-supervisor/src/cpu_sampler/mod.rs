@@ -28,7 +28,7 @@ use fdr_ring::Error;
 use fdr_ring::settings::{CpuSampling, Source};
 
 use crate::context::Context;
-use crate::observers::Programs;
+use crate::programs::Programs;
 pub(crate) use address_space::AddressSpace;
 pub(crate) use code_file::CodeFiles;
 use collector::Collector;

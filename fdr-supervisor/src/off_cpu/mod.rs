@@ -18,8 +18,8 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use crate::context::Context;
-use crate::observers::Programs;
 use crate::perf_set::Target;
+use crate::programs::Programs;
 use aliases::Aliases;
 use fdr_ring::StateQueue;
 use fdr_ring::clock::Clock;

@@ -99,7 +99,7 @@ impl Rotation {
         if bytes > self.budget / 2 {
             let why =
                 "it needs more than half of the disk budget; raise that, or use a smaller ring";
-            return Err(io::Error::other(why));
+            return Err(io::Error::new(ErrorKind::FileTooLarge, why));
         }
         while self.used > self.budget - bytes
             && let Some((path, identity)) = self.files.front()

@@ -170,20 +170,37 @@ impl Series {
             self.number = self.number.wrapping_add(1);
         }
         let path = numbered(&self.log, self.number);
-        let written = self.pacer.pace(|pause| {
-            snapshot::reap_and_recalibrate(&self.ring, self.clock);
-            let request = Request::new(&reason, self.names)
-                .pausing(pause)
-                .of_live_process()
-                .for_calls(slow)
-                .within(room);
-            self.rotation.iter_mut().for_each(Rotation::refresh);
-            let mut make_room = |bytes| {
-                pause();
-                (self.rotation.as_mut()).map_or(Ok(()), |rotation| rotation.make_room(bytes))
-            };
-            snapshot::write_file_making_room(&self.ring, &request, &path, &mut make_room)
-        });
+        let is_first = self.outcome.bytes_used == 0;
+        let mut write = |side_records_from| {
+            self.pacer.pace(|pause| {
+                snapshot::reap_and_recalibrate(&self.ring, self.clock);
+                let request = Request::new(&reason, self.names)
+                    .pausing(pause)
+                    .of_live_process()
+                    .for_calls(slow)
+                    .side_records_from(side_records_from)
+                    .within(room);
+                self.rotation.iter_mut().for_each(Rotation::refresh);
+                let mut make_room = |bytes| {
+                    pause();
+                    (self.rotation.as_mut()).map_or(Ok(()), |rotation| rotation.make_room(bytes))
+                };
+                snapshot::write_file_making_room(&self.ring, &request, &path, &mut make_room)
+            })
+        };
+        // What the rule has turned on must not cost it its snapshots, so that is cut to the slow calls, and then left out.
+        let never_fits = |error: &std::io::Error| {
+            let kind = error.kind();
+            error.raw_os_error().is_none()
+                && (kind == ErrorKind::FileTooLarge || kind == ErrorKind::QuotaExceeded && is_first)
+        };
+        let mut written = write(0);
+        let first_start = slow.calls.iter().map(|call| call.trigger.start).min();
+        for from in first_start.into_iter().flat_map(|start| [start, u64::MAX]) {
+            if written.as_ref().is_err_and(never_fits) {
+                written = write(from);
+            }
+        }
         if let Some(rotation) = &mut self.rotation {
             // The list must not grow for as long as the program runs.
             let gone = self.outcome.saved.len().saturating_sub(rotation.count());
