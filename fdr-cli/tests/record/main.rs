@@ -26,6 +26,7 @@ mod filters;
 mod hard_cases;
 mod held_back;
 mod hooks;
+mod io_waits;
 mod loaders;
 mod modules;
 mod names;

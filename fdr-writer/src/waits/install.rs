@@ -11,7 +11,7 @@ use super::call::{Call, Next, Wrapper, nothing};
 use super::context::Context;
 use super::library::{self, Definition, Kind, Library};
 use super::trampoline::wrappers;
-use super::{sync, timing};
+use super::{io, sandbox, sync, timing};
 use crate::state::recorder::Recorder;
 use crate::sys::got::{Got, GotEntry};
 use crate::sys::lookup::{self, Module};
@@ -24,6 +24,8 @@ static TABLES: &[&[&Wrapper]] = &[
     sync::SIGNALS,
     sync::FUTEXES,
     sync::JOINS,
+    io::CALLS,
+    io::STREAMS,
     CONTROL_FLOW,
 ];
 
@@ -119,6 +121,7 @@ static PROGRESS: Mutex<Progress> = Mutex::new(Progress {
 pub fn start(recorder: &Recorder) {
     if recorder.settings.waits {
         recorder.ring_with_samples();
+        sandbox::prepare(recorder);
         PLAN.get_or_init(Plan::new);
         notice_modules();
     }

@@ -7,10 +7,13 @@
 mod call;
 mod context;
 mod record;
+mod sandbox;
+mod stamps;
 mod timing;
 mod trampoline;
 
 // The wrappers.
+mod io;
 mod library;
 mod sync;
 

@@ -10,7 +10,6 @@ use crate::thread::with_waits;
 use crate::unwind::{self, Registers};
 
 /// A wait that is about to be recorded. The fields mean what those of a [`WaitRecord`] do.
-#[allow(dead_code, reason = "for the wrappers of descriptors")]
 pub struct LongWait {
     pub context: Context,
     pub start: u64,
@@ -24,7 +23,6 @@ pub struct LongWait {
     target: ([u8; MAX_TARGET_BYTES], usize),
 }
 
-#[allow(dead_code, reason = "for the wrappers of descriptors")]
 impl LongWait {
     /// Sets the path or the peer. A long one loses its beginning.
     pub fn set_target(&mut self, target: &[u8]) {

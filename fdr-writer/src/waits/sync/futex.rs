@@ -18,7 +18,7 @@ fn before_syscall(call: &mut Call) -> Next {
     let [number, address, operation, value, _, second] = call.args;
     let is_futex = number as i32 == libc::SYS_futex as i32;
     let Some(context) = is_futex.then(Context::get).flatten() else {
-        return Next::Jump;
+        return crate::waits::io::before_syscall(number as i32 as _, &call.args[1..]);
     };
     let is_shared = operation as i32 & libc::FUTEX_PRIVATE_FLAG == 0;
     let futex = |address| Object { address, is_shared };

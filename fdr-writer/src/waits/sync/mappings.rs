@@ -4,6 +4,7 @@ use fdr_ring::mix;
 use rustix::fs::{Mode, OFlags, open};
 
 use crate::unwind::Cache;
+use crate::waits::sandbox;
 
 /// The smallest page size.
 pub const PAGE: usize = 4096;
@@ -19,7 +20,9 @@ static PAGES: Cache<256> = Cache::new();
 pub fn page_key(address: usize, tick: u64, may_ask: bool) -> Option<u64> {
     let page = (address & !(PAGE - 1)) as u64;
     let generation = mix(1, tick >> GENERATION_SHIFT);
-    PAGES.get(generation, page, || may_ask.then(|| search(page))?)
+    PAGES.get(generation, page, || {
+        may_ask.then(|| sandbox::ask(|| search(page)))?
+    })
 }
 
 #[cold]

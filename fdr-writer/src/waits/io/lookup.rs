@@ -1,0 +1,161 @@
+//! Asks the kernel what a descriptor refers to: once when it is first used, and after each long wait.
+//!
+//! The system calls are raw ones, which neither set `errno`, nor are points of cancellation, nor come to our wrappers.
+
+use std::ffi::CStr;
+use std::fmt::Write;
+use std::os::fd::BorrowedFd;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use fdr_ring::{MAX_TARGET_BYTES, os};
+use rustix::fs::{self, FileType, OFlags, Stat};
+
+use super::descriptors::{self, Class, Descriptor};
+use super::sockets;
+use super::targets::Target;
+use crate::sys::side_stack;
+use crate::waits::sandbox;
+
+pub const PIPE: &[u8] = b"pipe";
+pub const EVENTFD: &[u8] = b"eventfd";
+
+fn borrow(fd: i32) -> Option<BorrowedFd<'static>> {
+    // SAFETY: it is not -1, and is only asked about, which does no harm if it has been closed.
+    (fd >= 0).then(|| unsafe { BorrowedFd::borrow_raw(fd) })
+}
+
+fn stat(fd: i32) -> Option<Stat> {
+    fs::fstat(borrow(fd)?).ok()
+}
+
+/// The word of `fd`, which is looked up if this is its first use.
+#[inline(always)]
+pub fn descriptor(fd: i32) -> Descriptor {
+    let known = Descriptor::of(fd);
+    match known.object() {
+        0 if !sandbox::has_own_filter() && descriptors::has_room_for(fd) => first_use(fd, known),
+        _ => known,
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn first_use(fd: i32, known: Descriptor) -> Descriptor {
+    let found = sandbox::ask(|| identify(fd, &stat(fd)?, &mut Target::new()));
+    known.update(fd, found.unwrap_or_default())
+}
+
+/// Names what `fd` was when a long wait began with the word `before`, and returns its true word.
+pub fn after_wait(fd: i32, before: Descriptor, target: &mut Target) -> Descriptor {
+    let found = sandbox::ask(|| {
+        let stat = stat(fd)?;
+        if !before.is(Class::File) && target.recall(before) == Some(stat.st_ino) {
+            return Some(before);
+        }
+        target.set(b"");
+        let found = identify(fd, &stat, target)?;
+        if FileType::from_raw_mode(stat.st_mode) != FileType::Socket && target.as_bytes().is_empty()
+        {
+            read_link(fd, target);
+            // A path can change.
+            if !target.as_bytes().starts_with(b"/") {
+                target.remember(found, stat.st_ino);
+            }
+        }
+        Some(found)
+    });
+    match found {
+        Some(found) if before.is_current(fd) => before.update(fd, found),
+        _ => {
+            target.recall(before);
+            before
+        }
+    }
+}
+
+/// It also gives the target of a socket or an eventfd.
+fn identify(fd: i32, stat: &Stat, target: &mut Target) -> Option<Descriptor> {
+    let by_inode = |class| Some(Descriptor::new(class, &[stat.st_dev, stat.st_ino], false));
+    let found = match FileType::from_raw_mode(stat.st_mode) {
+        FileType::Fifo => return by_inode(Class::Pipe),
+        FileType::Socket if sandbox::may_lack_sockets() => return by_inode(Class::Other),
+        FileType::Socket => sockets::identify(borrow(fd)?, stat.st_ino, target)?,
+        FileType::Unknown => {
+            // All eventfds, timers and the like share one inode.
+            let path = proc_path("fdinfo", fd);
+            let id = side_stack::run(|| os::number_in_file(c_path(&path)?, b"eventfd-id:"));
+            let Some(id) = id else {
+                static OTHERS: AtomicU64 = AtomicU64::new(0);
+                return Some(Descriptor::new(
+                    Class::Other,
+                    &[0, 0, OTHERS.fetch_add(1, Relaxed)],
+                    false,
+                ));
+            };
+            target.set(EVENTFD);
+            Descriptor::new(Class::Pipe, &[id], false)
+        }
+        _ => return by_inode(Class::File),
+    };
+    target.remember(found, stat.st_ino);
+    Some(found)
+}
+
+/// The process's own folder is empty once its first thread has ended.
+fn proc_path(folder: &str, fd: i32) -> Target {
+    let mut path = Target::new();
+    let _ = write!(path, "/proc/thread-self/{folder}/{fd}\0");
+    path
+}
+
+fn c_path(path: &Target) -> Option<&CStr> {
+    CStr::from_bytes_with_nul(path.as_bytes()).ok()
+}
+
+#[inline(never)]
+fn read_link(fd: i32, target: &mut Target) {
+    let path = proc_path("fd", fd);
+    let read = |room: &mut [u8]| fs::readlinkat_raw(fs::CWD, c_path(&path)?, room).ok();
+    target.fill(read);
+    if target.as_bytes().len() == MAX_TARGET_BYTES {
+        side_stack::run(|| {
+            let mut whole = [0; libc::PATH_MAX as usize];
+            let length = read(&mut whole).unwrap_or(0);
+            target.set(&whole[..length]);
+            Some(())
+        });
+    } else if target.as_bytes().starts_with(b"pipe:") {
+        target.set(PIPE);
+    }
+}
+
+/// Notes the ends of a new `socketpair`, which spares each of them the search for the other.
+pub fn note_pair(ends: [i32; 2]) {
+    let Some([Some(first), Some(second)]) =
+        sandbox::ask(|| Some(ends.map(|fd| Some(stat(fd)?.st_ino))))
+    else {
+        return;
+    };
+    let mut target = Target::new();
+    target.set(sockets::PAIR);
+    for (fd, inode) in ends.into_iter().zip([first, second]) {
+        let end = Descriptor::of(fd).update(fd, sockets::unix_end(first.min(second), inode));
+        target.remember(end, inode);
+    }
+}
+
+/// Whether a call on `fd` is known to return rather than wait for its peer.
+pub fn is_nonblocking(fd: i32) -> bool {
+    let flags = sandbox::ask(|| fs::fcntl_getfl(borrow(fd)?).ok());
+    flags.is_some_and(|flags| flags.contains(OFlags::NONBLOCK))
+}
+
+/// Keeps the words and the targets of the first descriptors, before it is too late to ask.
+pub fn note_all() {
+    let mut target = Target::new();
+    for (fd, stat) in (0..1024).filter_map(|fd| Some((fd, sandbox::ask(|| stat(fd))?))) {
+        let found = after_wait(fd, Descriptor::of(fd), &mut target);
+        target.remember(found, stat.st_ino);
+    }
+}
