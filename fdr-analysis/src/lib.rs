@@ -16,6 +16,7 @@ mod distributions;
 mod error;
 mod explain;
 pub mod frames;
+pub mod hang;
 mod histogram;
 mod merge_functions;
 mod min_duration;

@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
 use fdr_format::extension::WaitKind;
-use fdr_ring::Ring;
+use fdr_ring::{Ring, ThreadSummary};
 use fdr_ring::snapshot::UnfinishedWait;
 
 use super::process::{Process, Stack};
@@ -16,18 +16,22 @@ use crate::names::Names;
 /// The search reads every stack, which a lock that is merely busy is not worth.
 const MIN_WAIT: Duration = Duration::from_millis(250);
 const MAX_STACK_BYTES: u64 = 256 << 10;
+/// So much is searched of a stack whose depth is unknown.
+const RUNNING_STACK_BYTES: u64 = 64 << 10;
 const MAX_FUNCTION_BYTES: u64 = 64 << 10;
 /// A lock's slow path is among so many of the innermost frames, without optimisation too.
 const LOCK_FRAMES: usize = 12;
 /// parking_lot keeps the lock's address this near the futex on which a thread parks.
 const PARKER_REACH: u64 = 48;
 
-/// Fills in the candidates for each long wait for a lock whose holder is unknown.
+/// Fills in the candidates for each long wait for a lock whose holder is unknown. `others` are the process's threads
+/// without a known stack.
 pub fn infer(
     ring: &Ring,
     names: &Names,
     process: &Process,
     waits: &mut [(&mut UnfinishedWait, Stack)],
+    others: impl Iterator<Item = ThreadSummary>,
     pause: &dyn Fn(),
 ) {
     let min_ticks = ring.calibration().ticks(MIN_WAIT);
@@ -66,6 +70,14 @@ pub fn infer(
                 .entry(lock)
                 .or_default()
                 .push((owner.pid, owner.tid));
+        }
+    }
+    for thread in others {
+        pause();
+        let extent = (ring.stack_end(&thread)).and_then(|end| process.mapped_below(end, RUNNING_STACK_BYTES));
+        let words = words_in(process.bytes(extent.unwrap_or_default()));
+        for lock in BTreeSet::from_iter(words.filter(|it| locks.contains(it))) {
+            (candidates.entry(lock).or_default()).push((thread.owner.pid, thread.owner.tid));
         }
     }
     for ((it, _), lock) in waits.iter_mut().zip(awaited) {

@@ -80,6 +80,12 @@ impl Process {
         shared.any(|it| it.addresses.contains(&address))
     }
 
+    /// Up to so many `bytes` before `end`, within one mapping and from a whole word on.
+    pub fn mapped_below(&self, end: u64, bytes: u64) -> Option<Range<u64>> {
+        let region = self.maps.iter().find(|it| it.addresses.contains(&end.wrapping_sub(1)))?;
+        Some((end.saturating_sub(bytes) & !7).max(region.addresses.start)..end)
+    }
+
     /// As much of `range` as can be read, from its start.
     pub fn bytes(&self, range: Range<u64>) -> Vec<u8> {
         let mut bytes = vec![0; range.end.saturating_sub(range.start) as usize];

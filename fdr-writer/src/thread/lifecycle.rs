@@ -257,6 +257,7 @@ impl Thread {
             if let Some(slot) = lifecycle.slot(recorder) {
                 process::note_joined(identity.pid);
                 self.attributes.publish_slot(&recorder.ring, &slot);
+                (slot.wait_cell()).inspect(|it| it.set_stack_end(self.machine_stack.end() as u64));
                 if is_ending {
                     area.free_after(slot);
                 }

@@ -71,6 +71,10 @@ impl MachineStack {
         self.end.set(end);
     }
 
+    pub fn end(&self) -> usize {
+        self.end.get()
+    }
+
     /// Each page that is new to it costs a system call.
     pub fn contains(&self, address: usize) -> bool {
         if !(self.floor.get()..self.end.get()).contains(&address) {

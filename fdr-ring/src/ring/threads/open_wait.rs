@@ -11,7 +11,8 @@ use crate::ring::{LibcCall, Ring, Word, acquire, fence, join, split, store_all};
 
 /// From here on are the addresses of the rwlocks that the thread holds as a reader, or zeros.
 const READ_LOCKS: usize = 10;
-pub(super) const WORDS: usize = 14;
+const STACK_END: usize = 14;
+pub(super) const WORDS: usize = 15;
 
 /// The state of the function that has called into the C library, as it will be on return.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -89,6 +90,11 @@ impl<'a> Ring<'a> {
         slot.wait_cell().filter(|_| slot.owner == thread.owner)
     }
 
+    /// The address above a thread's stack, if it has told.
+    pub fn stack_end(&self, thread: &ThreadSummary) -> Option<u64> {
+        Some(self.wait_cell_of(thread)?.0[STACK_END].load(Relaxed)).filter(|&it| it != 0)
+    }
+
     /// Whether the thread is still in the wait that began at `start_tick`.
     pub fn is_in_wait(&self, thread: &ThreadSummary, start_tick: u64) -> bool {
         (self.wait_cell_of(thread)).is_some_and(|cell| acquire(&cell.0[0]) == start_tick)
@@ -141,13 +147,18 @@ impl WaitCell<'_> {
 
     #[inline(always)]
     fn replace_read_lock(self, old: u64, new: u64) {
-        let place = (self.0[READ_LOCKS..].iter()).find(|it| it.load(Relaxed) == old);
+        let place = (self.0[READ_LOCKS..STACK_END].iter()).find(|it| it.load(Relaxed) == old);
         place.inspect(|it| it.store(new, Relaxed));
     }
 
     pub(crate) fn read_locks(self) -> impl Iterator<Item = u64> {
-        let words = self.0[READ_LOCKS..].iter().map(|it| it.load(Relaxed));
+        let words = self.0[READ_LOCKS..STACK_END].iter().map(|it| it.load(Relaxed));
         words.filter(|&address| address != 0)
+    }
+
+    /// Says where the thread's stack ends, so that it can be searched while the thread is in no wait.
+    pub fn set_stack_end(self, address: u64) {
+        self.0[STACK_END].store(address, Relaxed);
     }
 
     /// For a new thread.
