@@ -102,6 +102,11 @@ pub struct Hang {
 }
 
 impl Hang {
+    /// The thread that the one at `index` in the chain waits for.
+    pub fn awaited_by(&self, index: usize) -> Option<&Stand> {
+        (self.chain.get(index + 1)).or_else(|| self.chain.get(self.cycle_start?))
+    }
+
     /// Whether any link in the chain is an inference.
     pub fn is_inferred(&self) -> bool {
         (self.chain.iter()).any(|it| it.tie.is_some_and(|tie| tie != Tie::Known))

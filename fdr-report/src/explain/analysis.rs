@@ -11,6 +11,7 @@ use fdr_analysis::{Error, Explanation, SampledExplanation, Slow, explain_with};
 use fdr_indexer::{LogSet, Trigger};
 use serde::Serialize;
 
+use super::hang::HangReport;
 use super::report::Report;
 use super::sink::TextSink;
 use super::spans::SpanReport;
@@ -133,14 +134,20 @@ pub struct Answer(Reports);
 enum Reports {
     Calls(Box<Report>),
     Span(Box<SpanReport>),
+    Hang(Box<HangReport>),
 }
 
 impl Answer {
+    pub(super) fn of_hang(report: HangReport) -> Self {
+        Self(Reports::Hang(report.into()))
+    }
+
     /// Writes it for people.
     pub fn write_text(&self, out: &mut impl TextSink) -> io::Result<()> {
         match &self.0 {
             Reports::Calls(report) => report.write_text(out),
             Reports::Span(report) => report.write_text(out),
+            Reports::Hang(report) => report.write_text(out),
         }
     }
 

@@ -3,6 +3,7 @@
 mod analysis;
 mod choice;
 mod critical_path;
+mod hang;
 mod off_cpu;
 mod off_functions;
 mod pauses;
@@ -26,6 +27,7 @@ use crate::{Diagnostics, Error, Result, Usage};
 pub use analysis::Answer;
 pub(crate) use analysis::{Analysis, Found};
 pub use choice::Choice;
+pub(crate) use hang::HangReport;
 pub use sink::TextSink;
 pub(crate) use triggers::{slowest_first as slowest_triggers, triggering_call};
 pub(crate) use wording::MIN_WAIT_NS;
@@ -57,6 +59,11 @@ impl Query {
         diagnostics: &mut Diagnostics,
     ) -> Result<Answer> {
         let log = logs.logs()[0].name();
+        if let Some(hang) = self.hang(logs, input)? {
+            note_missing_binaries(&hang.missing, log, diagnostics);
+            diagnostics.warn_of(logs);
+            return Ok(Answer::of_hang(hang));
+        }
         let (function, slow, triggers) = self.choose(logs)?;
         let lookup = input.lookup(&self.debug_folders);
         let analysis = Analysis::of(logs, function, slow, !self.polls, &lookup)?;
@@ -93,6 +100,17 @@ impl Query {
         })
     }
 
+    /// What hangs comes first, unless the query chooses among the calls that have ended.
+    fn hang(&self, logs: &LogSet, input: &Input) -> Result<Option<HangReport>> {
+        // A filter's edges leave calls open.
+        if !matches!(self.choice, Choice::Outliers) || self.polls || !input.cut.as_flags().is_empty() {
+            return Ok(None);
+        }
+        let function = self.function.as_ref().map(|it| find_target(logs, it));
+        let lookup = input.lookup(&self.debug_folders);
+        Ok(HangReport::of(logs, function.transpose()?, &lookup)?)
+    }
+
     /// The function and its slow calls. If no function is named, they come from the triggers, which are returned too.
     fn choose(&self, logs: &LogSet) -> Result<(u32, Slow, Vec<Trigger>)> {
         let (log_name, slow) = (logs.logs()[0].name(), self.choice.in_ticks(logs.clock()));
@@ -113,7 +131,7 @@ impl Query {
             return Err(Usage::NoFunction { why }.into());
         };
         let slow = match slow {
-            Slow::Outliers if !self.polls => triggering_call(slowest),
+            Slow::Outliers if !self.polls && !slowest.unfinished => triggering_call(slowest),
             chosen => chosen,
         };
         Ok((slowest.function, slow, triggers))

@@ -42,6 +42,7 @@ pub struct ListedTrigger {
     duration_ns: u64,
     limit_ns: u64,
     cut_short: bool,
+    unfinished: bool,
 }
 
 impl ListedTrigger {
@@ -55,6 +56,7 @@ impl ListedTrigger {
             duration_ns: clock.nanoseconds(trigger.duration_ticks()),
             limit_ns: clock.nanoseconds(trigger.limit_ticks),
             cut_short: trigger.cut_short,
+            unfinished: trigger.unfinished,
         }
     }
 }
@@ -69,6 +71,10 @@ pub fn write_text(triggers: &[ListedTrigger], out: &mut impl Write) -> io::Resul
         Printable(first.function.as_bytes()),
         duration(first.limit_ns),
     );
+    if first.unfinished {
+        let long_past = format!("was still open long past its limit of {limit}");
+        return writeln!(out, "This snapshot was taken because {name} {long_past}.\n");
+    }
     writeln!(
         out,
         "This snapshot was taken because {name} took more than {limit}."

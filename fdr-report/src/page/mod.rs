@@ -66,6 +66,9 @@ impl Query {
             "flames": flames::all(&mut draft)?,
             "phases": phases::to_json(&mut draft, &phases),
         });
+        if input.cut.as_flags().is_empty() {
+            data["hang"] = snapshot::hang(&mut draft, asked)?;
+        }
         data["findings"] = findings.into();
         draft.diagnostics.warn_of(logs);
         data["losses"] = losses::to_json(&draft, &functions);

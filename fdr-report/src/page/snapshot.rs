@@ -7,6 +7,9 @@ use fdr_indexer::Thread;
 use serde_json::{Value, json};
 
 use super::draft::Draft;
+use super::paragraphs::Paragraphs;
+use crate::Result;
+use crate::explain::HangReport;
 use crate::text::{Printable, counted};
 
 const MAX_THREADS: usize = 32;
@@ -30,6 +33,19 @@ pub fn describe(draft: &mut Draft<'_>) -> Value {
         // In others' logs the open calls are mostly those whose exits were never flushed.
         "open_calls": if snapshot.is_some() { open_calls(draft) } else { Vec::new() },
     })
+}
+
+/// What `fdr explain` says of a hang, or null.
+pub fn hang(draft: &mut Draft<'_>, asked: Option<u32>) -> Result<Value> {
+    let report = HangReport::of(draft.logs, asked, &draft.lookup);
+    let report = draft.attempt("explanation of a hang", report)?.flatten();
+    let Some((title, report)) = report.and_then(|it| Some((it.title()?, it))) else {
+        return Ok(Value::Null);
+    };
+    let mut paragraphs = Paragraphs::default();
+    report.write_text(&mut paragraphs)?;
+    let title = Printable(title.as_bytes()).to_string();
+    Ok(json!({ "title": title, "paragraphs": paragraphs.finish() }))
 }
 
 /// Each thread's open calls at its last record, the thread that recorded last first.

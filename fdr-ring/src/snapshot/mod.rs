@@ -16,6 +16,7 @@ mod tables;
 mod toggle_history;
 #[cfg(all(test, not(loom)))]
 mod waits_tests;
+mod unfinished_wait;
 mod watermark;
 
 use std::collections::HashSet;
@@ -26,7 +27,7 @@ use fdr_format::{Extension, Header};
 pub use file::{refuse_ring_file, write_file, write_file_making_room, write_whole};
 pub use names::{CodeName, NoResolver, Resolver};
 pub use off_cpu::Alias;
-pub use open_waits::{UnfinishedWait, WaitState};
+pub use unfinished_wait::{UnfinishedWait, WaitState};
 pub use slow_calls::SlowCalls;
 pub use stream::{Stream, Streamed, SuspendedStream};
 pub use toggle_history::{OffInterval, ToggleHistory};

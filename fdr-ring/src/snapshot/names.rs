@@ -6,7 +6,7 @@ use std::io;
 use fdr_format::Extension;
 use fdr_format::extension::Frame;
 
-use super::open_waits::UnfinishedWait;
+use super::unfinished_wait::UnfinishedWait;
 use super::tables::Tables;
 use crate::ring::{BufferCopy, MAX_TEXT_BYTES, Ring};
 

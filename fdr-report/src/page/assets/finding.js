@@ -58,11 +58,11 @@ function withoutFindings() {
 }
 
 function findingSection() {
-  const { log, findings, losses } = data;
-  const isExplained = findings[0]?.kind === "trigger";
-  const leadsWithReason = !log.is_routine && !log.has_trigger && !data.is_asked;
-  const lead = leadsWithReason ? undefined : findings[0];
-  const [title, body] = lead ? [findingTitle(lead), explanation(lead)] : withoutFindings();
+  const { log, findings, losses, hang } = data;
+  const isExplained = hang ? log.has_trigger : findings[0]?.kind === "trigger";
+  const leadsWithReason = !hang && !log.is_routine && !log.has_trigger && !data.is_asked;
+  const lead = hang || leadsWithReason ? undefined : findings[0];
+  const [title, body] = hang ? [brief(hang.title), explanation(hang)] : lead ? [findingTitle(lead), explanation(lead)] : withoutFindings();
   const label = { trigger: "The trigger: ", outliers: "Outliers: ", slowest: "A slow call: ", dominant: "Most of the time: " };
   const stackTitle = "Where each thread was at its last record, innermost call first";
   const damage = losses.warnings.length > 0 &&
@@ -83,7 +83,7 @@ function findingSection() {
     findings.filter((finding) => finding !== lead).map((finding) =>
       folded([label[finding.kind], findingTitle(finding)], () => explanation(finding), !lead && !log.open_calls.length && finding === findings[0]),
     ),
-    !leadsWithReason && log.open_calls.length > 0 && folded(stackTitle, openCalls, !lead),
+    !leadsWithReason && log.open_calls.length > 0 && folded(stackTitle, openCalls, !lead && !hang),
   ];
 }
 
