@@ -23,6 +23,7 @@ mod embedded;
 mod ending;
 mod exec;
 mod filters;
+mod hangs;
 mod hard_cases;
 mod held_back;
 mod hooks;
