@@ -35,13 +35,18 @@ pub(super) struct Graph {
 impl Graph {
     pub(super) fn new(threads: &Threads, clock: &Clock) -> Self {
         let evidence = Evidence::new(threads, clock.ticks(ASKED_NS));
-        let edges = threads.all().filter_map(|ids| Some((ids, evidence.edge(ids)?)));
+        let edges = threads
+            .all()
+            .filter_map(|ids| Some((ids, evidence.edge(ids)?)));
         let mut graph = Self {
             edges: edges.collect(),
             stuck: FxHashMap::default(),
         };
         for ids in threads.all() {
-            let Some(wait) = threads.record(ids).filter(|_| graph.is_blocked(threads, ids)) else {
+            let Some(wait) = threads
+                .record(ids)
+                .filter(|_| graph.is_blocked(threads, ids))
+            else {
                 continue;
             };
             let chain = graph.chain(ids);
@@ -85,7 +90,10 @@ impl Graph {
             is_last_gone: false,
         };
         let (mut last, mut places) = (root, FxHashMap::from_iter([(root, 0)]));
-        while let Some(edge) = self.edge(last).filter(|_| !chain.is_last_gone && places.len() < MAX_CHAIN) {
+        while let Some(edge) = self
+            .edge(last)
+            .filter(|_| !chain.is_last_gone && places.len() < MAX_CHAIN)
+        {
             chain.cycle_start = places.get(&edge.to).copied();
             if chain.cycle_start.is_some() {
                 break;
@@ -143,13 +151,19 @@ impl<'t, 'a> Evidence<'t, 'a> {
     /// Whether a thread is in the kind of wait in which threads wait for work.
     fn is_idle(&self, ids: Ids) -> bool {
         use WaitKind::{Barrier, Condition, Futex, Join, Poll, Semaphore};
-        matches!(self.kind(ids), Some(Barrier | Condition | Futex | Join | Poll | Semaphore))
-            || self.threads.wait(ids).is_some_and(|it| it.call.starts_with("accept"))
+        matches!(
+            self.kind(ids),
+            Some(Barrier | Condition | Futex | Join | Poll | Semaphore)
+        ) || self
+            .threads
+            .wait(ids)
+            .is_some_and(|it| it.call.starts_with("accept"))
     }
 
     /// In some pools, one thread waits for work with a lock held, and the others wait for that lock in the same function.
     fn takes_turns(&self, ids: Ids, edge: Option<Edge>) -> bool {
-        let is_leader = |other: Ids| self.is_idle(other) && self.threads.wait_in_one_function(ids, other);
+        let is_leader =
+            |other: Ids| self.is_idle(other) && self.threads.wait_in_one_function(ids, other);
         match edge {
             Some(edge) if edge.tie == Tie::Known => is_leader(edge.to),
             _ => (self.threads.all()).any(|other| other.0 == ids.0 && is_leader(other)),
@@ -165,11 +179,20 @@ impl<'t, 'a> Evidence<'t, 'a> {
             is_gone: wait.holder_is_gone,
         };
         if let Some(holder) = wait.holders().min_by_key(|&it| self.rank(ids, wait, it)) {
-            let tie = if wait.holder_is_inferred { Tie::Inferred } else { Tie::Known };
+            let tie = if wait.holder_is_inferred {
+                Tie::Inferred
+            } else {
+                Tie::Known
+            };
             return Some(edge(holder, tie, wait.other_holders.len()));
         }
-        let is_alike = |other| self.threads.record(other).is_some_and(|it| it.object == wait.object);
-        let is_known = |other| other != ids && !is_alike(other) && self.threads.state(other) != State::Unknown;
+        let is_alike = |other| {
+            self.threads
+                .record(other)
+                .is_some_and(|it| it.object == wait.object)
+        };
+        let is_known =
+            |other| other != ids && !is_alike(other) && self.threads.state(other) != State::Unknown;
         let wakers = (self.threads.wakers(wait.object)).filter(|it| is_known(it.0));
         let last_waker = wakers.max_by_key(|&(ids, tick)| (tick, ids)).map(|it| it.0);
         match self.kind(ids)? {
@@ -181,10 +204,15 @@ impl<'t, 'a> Evidence<'t, 'a> {
 
     /// For a lock that no other thread is seen to know.
     fn unnamed_holder(&self, ids: Ids, wait: &Wait) -> Option<Ids> {
-        let locks = self.unowned.get(&ids.0).filter(|it| it.contains_key(&wait.object));
+        let locks = self
+            .unowned
+            .get(&ids.0)
+            .filter(|it| it.contains_key(&wait.object));
         // Two locks that stay taken, and a thread stuck at each.
         let other = locks.filter(|it| it.len() == 2).into_iter().flatten();
-        let other = other.into_iter().find(|(object, _)| **object != wait.object);
+        let other = other
+            .into_iter()
+            .find(|(object, _)| **object != wait.object);
         // All other threads have been searched.
         let is_alone = wait.holder_is_inferred && !self.busy.contains(&ids.0);
         other.map(|(_, &thread)| thread).or(is_alone.then_some(ids))
@@ -198,7 +226,13 @@ impl<'t, 'a> Evidence<'t, 'a> {
         let class = match self.lock_wait(holder) {
             Some(_) if !wait.holder_is_inferred => 0,
             // A third thread that knows both locks may hold both.
-            Some(own) if own.holders().any(|it| it != ids && is_active(it) && wait.holders().any(|other| other == it)) => 2,
+            Some(own)
+                if own.holders().any(|it| {
+                    it != ids && is_active(it) && wait.holders().any(|other| other == it)
+                }) =>
+            {
+                2
+            }
             Some(own) if own.holders().any(|it| self.lock_wait(it).is_some()) => 0,
             Some(_) => 2,
             None if self.is_idle(holder) => 3,

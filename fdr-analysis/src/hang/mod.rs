@@ -190,7 +190,12 @@ pub fn hangs(logs: &LogSet, scope: Scope, lookup: &Lookup) -> Result<Hangs, Erro
 }
 
 /// The open calls that count as stuck, with their threads.
-fn open_calls(logs: &LogSet, scope: Scope, threads: &Threads, graph: &Graph) -> Vec<(Ids, Option<OpenCall>)> {
+fn open_calls(
+    logs: &LogSet,
+    scope: Scope,
+    threads: &Threads,
+    graph: &Graph,
+) -> Vec<(Ids, Option<OpenCall>)> {
     let (log, clock) = (&logs.logs()[0], logs.clock());
     let asked = match scope {
         Scope::Function(id) | Scope::LocksIn(id) => Some(id),
@@ -223,13 +228,17 @@ fn open_calls(logs: &LogSet, scope: Scope, threads: &Threads, graph: &Graph) -> 
             if is_wanted || is_stuck {
                 let own = threads.open_calls(ids).into_iter();
                 let own = own.map(|it| (ids, call(it.function, it.start_tick), is_stuck));
-                open.extend(own.filter(|(_, it, _)| is_asked(it.function) && it.ticks >= min_ticks));
+                open.extend(
+                    own.filter(|(_, it, _)| is_asked(it.function) && it.ticks >= min_ticks),
+                );
             }
         }
         let longest = longest_calls(log, open.iter().map(|it| it.1.function).collect());
         open.retain(|&(_, call, is_stuck)| match longest.get(&call.function) {
             _ if is_stuck && asked.is_some() => true,
-            Some(&ticks) if asked.is_some() && call.ticks >= clock.ticks(HANG_NS) => call.ticks > ticks,
+            Some(&ticks) if asked.is_some() && call.ticks >= clock.ticks(HANG_NS) => {
+                call.ticks > ticks
+            }
             Some(&ticks) => call.ticks / UNUSUAL > ticks,
             // Without being asked for, it may be a thread's main loop.
             None => asked.is_some(),
@@ -250,7 +259,10 @@ fn longest_calls(log: &Log, functions: FxHashSet<u32>) -> FxHashMap<u32, u64> {
     let mut longest = FxHashMap::default();
     let threads = log.threads().iter().filter(|_| !functions.is_empty());
     for call in threads.flat_map(Thread::calls) {
-        if let Some(ticks) = call.duration_ticks().filter(|_| functions.contains(&call.function)) {
+        if let Some(ticks) = call
+            .duration_ticks()
+            .filter(|_| functions.contains(&call.function))
+        {
             let known: &mut u64 = longest.entry(call.function).or_default();
             *known = ticks.max(*known);
         }

@@ -50,7 +50,11 @@ pub(super) struct Threads<'a> {
 }
 
 /// The entry of a thread, unless a later one has taken its ids.
-fn entry<'s, 'a>(seen: &'s mut BTreeMap<Ids, Seen<'a>>, ids: Ids, incarnation: u64) -> Option<&'s mut Seen<'a>> {
+fn entry<'s, 'a>(
+    seen: &'s mut BTreeMap<Ids, Seen<'a>>,
+    ids: Ids,
+    incarnation: u64,
+) -> Option<&'s mut Seen<'a>> {
     let known = seen.entry(ids).or_default();
     if known.incarnation < incarnation {
         *known = Seen {
@@ -76,11 +80,18 @@ impl<'a> Threads<'a> {
 
         let (mut seen, mut wakers) = (BTreeMap::new(), FxHashMap::<_, FxHashMap<_, _>>::default());
         for thread in log.threads() {
-            if let Some(it) = entry(&mut seen, (thread.pid(), thread.tid()), thread.incarnation()) {
+            if let Some(it) = entry(
+                &mut seen,
+                (thread.pid(), thread.tid()),
+                thread.incarnation(),
+            ) {
                 it.calls = Some(thread);
             }
         }
-        for wait in log.waits().filter(|it| it.unfinished || it.end_tick > since) {
+        for wait in log
+            .waits()
+            .filter(|it| it.unfinished || it.end_tick > since)
+        {
             let Some(it) = entry(&mut seen, (wait.pid, wait.tid), wait.incarnation) else {
                 continue;
             };
@@ -90,7 +101,8 @@ impl<'a> Threads<'a> {
             } else {
                 let recent = wait.end_tick.saturating_sub(wait.start_tick.max(since));
                 it.retried_ticks = it.retried_ticks.saturating_add(recent);
-                it.retried = (it.retried.into_iter().chain([wait])).max_by_key(Wait::duration_ticks);
+                it.retried =
+                    (it.retried.into_iter().chain([wait])).max_by_key(Wait::duration_ticks);
             }
         }
         for sample in cpu_samples().filter(|it| it.tick > since) {
@@ -115,7 +127,8 @@ impl<'a> Threads<'a> {
         let schedule = Schedule::of(log);
         for (&ids, it) in &mut seen {
             let split = (schedule.as_ref()).map(|it| it.split(ids, since, now - since));
-            let (on_cpu, off_cpu) = split.map_or((0, 0), |it| (it.running + it.preempted, it.blocked));
+            let (on_cpu, off_cpu) =
+                split.map_or((0, 0), |it| (it.running + it.preempted, it.blocked));
             it.judge(since..now, on_cpu, off_cpu, &mut names);
         }
         Ok(Self {
@@ -201,7 +214,9 @@ impl<'a> Threads<'a> {
             open.retain(|it| age(it) >= oldest.min(self.recent_ticks) / 2);
         }
         let traced = names.traced(&Vec::from_iter(open.iter().map(|it| it.function)));
-        let named = stack.map(|it| names.stack((0, it)).clone()).unwrap_or_default();
+        let named = stack
+            .map(|it| names.stack((0, it)).clone())
+            .unwrap_or_default();
         let path = names::merge(&traced, &named.path);
         let function = |id: &u32| names.functions()[*id as usize].clone();
         Stand {
@@ -213,7 +228,8 @@ impl<'a> Threads<'a> {
             },
             basis,
             wait: seen.wait.as_ref().map(|it| it.1.clone()),
-            ticks: (seen.wait.as_ref().filter(|_| state == State::Waiting)).map_or(0, |it| it.0.duration_ticks()),
+            ticks: (seen.wait.as_ref().filter(|_| state == State::Waiting))
+                .map_or(0, |it| it.0.duration_ticks()),
             tie: None,
             other_holders: 0,
         }
@@ -222,7 +238,13 @@ impl<'a> Threads<'a> {
 
 impl<'a> Seen<'a> {
     /// Decides the state, given the thread's `recent` ticks on and off the CPU as far as they are known.
-    fn judge(&mut self, recent: std::ops::Range<u64>, on_cpu: u64, off_cpu: u64, names: &mut Names<'a>) {
+    fn judge(
+        &mut self,
+        recent: std::ops::Range<u64>,
+        on_cpu: u64,
+        off_cpu: u64,
+        names: &mut Names<'a>,
+    ) {
         let span = recent.end - recent.start;
         let open_ticks = self.open.map_or(0, |it| it.duration_ticks());
         let has_events = (self.calls).is_some_and(|it| it.last_tick() > recent.end - span / 10);
@@ -232,7 +254,9 @@ impl<'a> Seen<'a> {
             // Only an open wait has a holder.
             let is_alike = |it: &Wait| self.retried.is_some_and(|other| other.call == it.call);
             (State::Retrying, self.open.filter(is_alike).or(self.retried))
-        } else if self.open.is_some() && (on_cpu < span / 2 || self.open.is_some_and(|it| it.holder.is_some())) {
+        } else if self.open.is_some()
+            && (on_cpu < span / 2 || self.open.is_some_and(|it| it.holder.is_some()))
+        {
             (State::Waiting, self.open)
         } else if off_cpu > span / 10 * 9 {
             (State::Blocked, None)

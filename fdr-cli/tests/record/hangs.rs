@@ -23,7 +23,10 @@ struct Hanging {
 impl Hanging {
     fn start(built: &Scratch, flags: &str, scene: &str) -> Self {
         let (scratch, program) = (Scratch::new(), built.path("hangs"));
-        let line = format!("fdr record --size 1M {flags} '{}' {scene}", program.display());
+        let line = format!(
+            "fdr record --size 1M {flags} '{}' {scene}",
+            program.display()
+        );
         let mut command = scratch.command(&line);
         command.stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut fdr = command.stderr(Stdio::piped()).spawn().unwrap();
@@ -49,8 +52,12 @@ impl Hanging {
             thread::sleep(Duration::from_millis(400));
             explained = self.by_hand();
             let log = self.scratch.log("hand.fdr");
-            let long = log.waits().filter(|it| it.unfinished && it.duration_ticks() > log.clock().ticks_per_second());
-            let waiters = Vec::from_iter(long.filter_map(|it| log.thread_name(it.pid, it.tid, it.incarnation)));
+            let long = log
+                .waits()
+                .filter(|it| it.unfinished && it.duration_ticks() > log.clock().ticks_per_second());
+            let waiters = Vec::from_iter(
+                long.filter_map(|it| log.thread_name(it.pid, it.tid, it.incarnation)),
+            );
             names.iter().all(|name| waiters.contains(name))
         });
         explained
@@ -90,10 +97,15 @@ fn built() -> Scratch {
 }
 
 fn at_once<T: Sync>(cases: &[T], check: impl Fn(&T) + Sync) {
-    thread::scope(|scope| cases.iter().for_each(|case| drop(scope.spawn(|| check(case)))));
+    thread::scope(|scope| {
+        cases
+            .iter()
+            .for_each(|case| drop(scope.spawn(|| check(case))))
+    });
 }
 
-const DEADLOCK: &str = "server take_second pthread_mutex_lock, rival take_first pthread_mutex_lock, deadlock";
+const DEADLOCK: &str =
+    "server take_second pthread_mutex_lock, rival take_first pthread_mutex_lock, deadlock";
 
 #[test]
 fn a_call_that_stays_open_gets_one_snapshot_that_names_the_holder() {
@@ -103,18 +115,30 @@ fn a_call_that_stays_open_gets_one_snapshot_that_names_the_holder() {
         // A handler's own wait does not wipe out the one that it interrupts.
         ("signals", DEADLOCK),
         ("twice", "server take_first pthread_mutex_lock, deadlock"),
-        ("ended", "server take_second pthread_mutex_lock, rival ended"),
-        ("socket", "server take_second pthread_mutex_lock, rival fetch read"),
+        (
+            "ended",
+            "server take_second pthread_mutex_lock, rival ended",
+        ),
+        (
+            "socket",
+            "server take_second pthread_mutex_lock, rival fetch read",
+        ),
         ("join", "server handle pthread_join, rival fetch read"),
         ("flock", "server handle flock, server handle read"),
-        ("readers", "server handle pthread_rwlock_wrlock, rival take_first pthread_mutex_lock, deadlock"),
+        (
+            "readers",
+            "server handle pthread_rwlock_wrlock, rival take_first pthread_mutex_lock, deadlock",
+        ),
     ];
     at_once(&cases, |&(scene, wanted)| {
         let hanging = Hanging::start(&built, RULE, scene);
         let explained = hanging.by_rule();
         assert_eq!(outline(&explained), wanted, "{scene}");
         let (trigger, threads) = (&explained["triggers"][0], &explained["hang"]["threads"]);
-        assert_eq!((&trigger["unfinished"], &explained["hang"]["inferred"]), (&true.into(), &false.into()));
+        assert_eq!(
+            (&trigger["unfinished"], &explained["hang"]["inferred"]),
+            (&true.into(), &false.into())
+        );
         assert!(trigger["duration_ns"].as_u64().unwrap() >= 1_049_000_000);
         assert!(threads[0]["file"].as_str().unwrap().ends_with("hangs.c"));
         assert_eq!(threads[0]["path"][0], "server");
@@ -124,7 +148,10 @@ fn a_call_that_stays_open_gets_one_snapshot_that_names_the_holder() {
             "flock" => assert!(target(0).ends_with("/lock")),
             _ => {}
         }
-        assert_eq!(outline(&explain(&hanging.scratch, "run.1.fdr handle")), wanted);
+        assert_eq!(
+            outline(&explain(&hanging.scratch, "run.1.fdr handle")),
+            wanted
+        );
         hanging.finish();
     });
 }
@@ -134,10 +161,16 @@ fn a_call_that_spins_is_said_to_be_running_and_triggers_once() {
     let hanging = Hanging::start(&built(), RULE, "spin");
     let explained = hanging.by_rule();
     let thread = &explained["hang"]["threads"][0];
-    assert_eq!((&thread["state"], &thread["path"][2]), (&"running".into(), &"spin".into()));
+    assert_eq!(
+        (&thread["state"], &thread["path"][2]),
+        (&"running".into(), &"spin".into())
+    );
     thread::sleep(Duration::from_millis(1200));
     let (scratch, said) = hanging.finish();
-    assert!(said.contains("still open") && !scratch.path("run.2.fdr").exists(), "{said}");
+    assert!(
+        said.contains("still open") && !scratch.path("run.2.fdr").exists(),
+        "{said}"
+    );
 }
 
 #[test]
@@ -147,24 +180,39 @@ fn a_deadlock_shows_by_hand_in_the_report_and_after_a_kill() {
     let explained = hanging.once_settled(&["server", "rival"]);
     assert_eq!(outline(&explained), DEADLOCK);
     let named = explain(&hanging.scratch, "hand.fdr handle");
-    assert_eq!((outline(&named), &named["calls"]), (DEADLOCK.into(), &9.into()));
+    assert_eq!(
+        (outline(&named), &named["calls"]),
+        (DEADLOCK.into(), &9.into())
+    );
     hanging.scratch.ok("fdr report hand.fdr -o page.html");
     let page = fs::read_to_string(hanging.scratch.path("page.html")).unwrap();
     assert!(page.contains(&explained["summary"].as_str().unwrap()[..40]));
 
-    hanging.scratch.ok(&format!("sh -c 'kill -9 {}'", hanging.pid));
+    hanging
+        .scratch
+        .ok(&format!("sh -c 'kill -9 {}'", hanging.pid));
     let (scratch, _) = hanging.finish();
     scratch.ok("fdr recover run.ring -o recovered.fdr");
     for name in ["run.fdr", "recovered.fdr"] {
         let log = scratch.log(name);
-        let open = log.waits().filter(|it| it.unfinished && it.call == b"pthread_mutex_lock");
-        let caller = |it: fdr_indexer::Wait| log.code_name(it.frames.get(0).unwrap()).unwrap().name.clone();
+        let open = log
+            .waits()
+            .filter(|it| it.unfinished && it.call == b"pthread_mutex_lock");
+        let caller = |it: fdr_indexer::Wait| {
+            log.code_name(it.frames.get(0).unwrap())
+                .unwrap()
+                .name
+                .clone()
+        };
         let mut callers = Vec::from_iter(open.map(caller));
         callers.sort();
         assert_eq!(callers, ["take_first", "take_second"], "{name}");
     }
     let hang = &explain(&scratch, "run.fdr")["hang"];
-    assert_eq!((&hang["deadlock"], &hang["inferred"]), (&true.into(), &true.into()));
+    assert_eq!(
+        (&hang["deadlock"], &hang["inferred"]),
+        (&true.into(), &true.into())
+    );
 }
 
 #[test]
@@ -173,11 +221,17 @@ fn idle_threads_and_waits_that_were_left_are_no_hang() {
     at_once(&["healthy", "longjmp", "cancel"], |scene| {
         let hanging = Hanging::start(&built, "--waits --stream", scene);
         let explained = hanging.once_settled(&["pool"]);
-        assert_eq!((&explained["verdict"], &explained["hang"]), (&"no_hang".into(), &Value::Null));
+        assert_eq!(
+            (&explained["verdict"], &explained["hang"]),
+            (&"no_hang".into(), &Value::Null)
+        );
         let (scratch, _) = hanging.finish();
         for log in ["hand.fdr", "run.fdr"].map(|name| scratch.log(name)) {
             let open = Vec::from_iter(log.waits().filter(|it| it.unfinished).map(|it| it.call));
-            assert!(open.contains(&&b"pthread_cond_wait"[..]) && !open.contains(&&b"pthread_mutex_lock"[..]));
+            assert!(
+                open.contains(&&b"pthread_cond_wait"[..])
+                    && !open.contains(&&b"pthread_mutex_lock"[..])
+            );
         }
     });
 }
@@ -195,12 +249,19 @@ fn the_holders_of_rusts_locks_are_inferred() {
     let cases = Vec::from_iter(cases.into_iter().map(Some).chain([None]));
     at_once(&cases, |case| {
         let hanging = Hanging::start(&built, "--waits", case.map_or("healthy", |it| it.0));
-        let waiters: &[_] = if case.is_some() { &["server", "rival", "pool"] } else { &["pool"] };
+        let waiters: &[_] = if case.is_some() {
+            &["server", "rival", "pool"]
+        } else {
+            &["pool"]
+        };
         let explained = hanging.once_settled(waiters);
         let (found, hang) = (outline(&explained), &explained["hang"]);
         if let Some((_, functions, is_deadlock)) = *case {
             assert!(functions.iter().all(|it| found.contains(it)), "{found}");
-            assert_eq!((&hang["deadlock"], &hang["inferred"]), (&is_deadlock.into(), &true.into()));
+            assert_eq!(
+                (&hang["deadlock"], &hang["inferred"]),
+                (&is_deadlock.into(), &true.into())
+            );
         }
         assert_eq!(hang.is_null(), case.is_none());
         // The pool's threads wait for a lock too, but only to take turns at its queue.
@@ -222,15 +283,33 @@ fn an_embedded_recorder_saves_and_explains_a_hang() {
         thread::scope(|scope| {
             let _held = lock.lock();
             scope.spawn(|| handle(&lock));
-            wait_until(|| fs::read_dir(".").unwrap().any(|it| it.unwrap().path().to_string_lossy().ends_with(".1.fdr")));
+            wait_until(|| {
+                fs::read_dir(".")
+                    .unwrap()
+                    .any(|it| it.unwrap().path().to_string_lossy().ends_with(".1.fdr"))
+            });
         });
         return;
     }
-    let (scratch, tests, test) = (Scratch::new(), env::current_exe().unwrap(), thread::current());
-    scratch.ok(&format!("env HANGS_EMBEDDED=1 '{}' {} --exact", tests.display(), test.name().unwrap()));
+    let (scratch, tests, test) = (
+        Scratch::new(),
+        env::current_exe().unwrap(),
+        thread::current(),
+    );
+    scratch.ok(&format!(
+        "env HANGS_EMBEDDED=1 '{}' {} --exact",
+        tests.display(),
+        test.name().unwrap()
+    ));
     let explained = explain(&scratch, "run.1.fdr");
     let threads = &explained["hang"]["threads"];
     assert!(threads[0]["function"].as_str().unwrap().ends_with("handle"));
-    assert_eq!((&threads[0]["call"], &threads[0]["basis"]), (&"futex".into(), &"inferred".into()));
-    assert!(threads[1]["path"].to_string().contains("wait_until"), "{threads}");
+    assert_eq!(
+        (&threads[0]["call"], &threads[0]["basis"]),
+        (&"futex".into(), &"inferred".into())
+    );
+    assert!(
+        threads[1]["path"].to_string().contains("wait_until"),
+        "{threads}"
+    );
 }

@@ -11,7 +11,7 @@ from . import _native
 from ._arguments import Functions, Threads, Time, fraction, names, nanoseconds, one_name, several, tids, whole
 from ._errors import LogWarning
 from ._native import Table
-from .results import Account, Diff, Explanation, PhaseSummary, Problem, Slowest, SpanExplanation, Tree
+from .results import Account, Diff, Explanation, HangExplanation, PhaseSummary, Problem, Slowest, SpanExplanation, Tree
 
 
 @dataclass(frozen=True)
@@ -144,7 +144,7 @@ class Log:
         at: Time | None = None,
         top: int | None = None,
         polls: bool = False,
-    ) -> Explanation | SpanExplanation:
+    ) -> Explanation | SpanExplanation | HangExplanation:
         """Why a function's slow calls were slow, as `fdr explain -f json` has it.
 
         Without `function`, it explains the call that a snapshot was taken for. The slow calls are
@@ -166,7 +166,7 @@ class Log:
             polls=bool(polls),
         )
         self._warn()
-        return cast(Explanation | SpanExplanation, json.loads(answer))
+        return cast(Explanation | SpanExplanation | HangExplanation, json.loads(answer))
 
     def slowest(self, function: str | int | None = None, *, top: int = 10, polls: bool = False) -> Slowest:
         """The slowest calls of `function`, or of all, and a histogram, as `fdr slowest -f json` has them.

@@ -218,6 +218,7 @@ class Trigger(TypedDict):
     duration_ns: int
     limit_ns: int
     cut_short: bool
+    unfinished: bool
 
 
 class OffCpu(TypedDict):
@@ -308,6 +309,52 @@ class SpanExplanation(TypedDict):
     typical_running_ns: int
     causes: list[SpanCause]
     longest_wait: Wait | None
+    triggers: list[Trigger]
+    warnings: list[Problem]
+
+
+class StuckThread(TypedDict):
+    """Where a thread of a hang stands, and which thread it waits for."""
+
+    pid: int
+    tid: int
+    thread_name: str | None
+    state: Literal["waiting", "retrying", "running", "blocked", "ended", "unknown"]
+    function: str | None
+    path: list[str]
+    file: str | None
+    line: int | None
+    call: str | None
+    target: str | None
+    wait_ns: int
+    waits_for: int | None
+    basis: Literal["known", "inferred", "last_waker"] | None
+    other_holders: int
+    in_deadlock: bool
+
+
+class Hang(TypedDict):
+    """A thread that is stuck, and those that it waits for."""
+
+    summary: str
+    deadlock: bool
+    inferred: bool
+    function: str | None
+    start_ns: int | None
+    duration_ns: int
+    threads: list[StuckThread]
+    threads_behind: int
+
+
+@final
+class HangExplanation(TypedDict):
+    """What `fdr explain -f json` writes for calls that have not ended. `"hang" in answer` tells it from the others."""
+
+    function: str | None
+    verdict: Literal["hang", "no_hang"]
+    summary: str
+    hang: Hang | None
+    other_hangs: list[Hang]
     triggers: list[Trigger]
     warnings: list[Problem]
 

@@ -58,12 +58,26 @@ impl Query {
         input: &Input,
         diagnostics: &mut Diagnostics,
     ) -> Result<Answer> {
-        let log = logs.logs()[0].name();
-        if let Some(hang) = self.hang(logs, input)? {
-            note_missing_binaries(&hang.missing, log, diagnostics);
-            diagnostics.warn_of(logs);
-            return Ok(Answer::of_hang(hang));
+        let Some(mut hang) = self.hang(logs, input)? else {
+            return self.ended_calls(logs, input, diagnostics);
+        };
+        note_missing_binaries(&hang.missing, logs.logs()[0].name(), diagnostics);
+        diagnostics.warn_of(logs);
+        if self.function.is_some()
+            && let Ok(ended) = self.ended_calls(logs, input, &mut Diagnostics::default())
+        {
+            hang.add_fields(&ended);
         }
+        Ok(Answer::of_hang(hang))
+    }
+
+    fn ended_calls(
+        &self,
+        logs: &LogSet,
+        input: &Input,
+        diagnostics: &mut Diagnostics,
+    ) -> Result<Answer> {
+        let log = logs.logs()[0].name();
         let (function, slow, triggers) = self.choose(logs)?;
         let lookup = input.lookup(&self.debug_folders);
         let analysis = Analysis::of(logs, function, slow, !self.polls, &lookup)?;
@@ -103,7 +117,10 @@ impl Query {
     /// What hangs comes first, unless the query chooses among the calls that have ended.
     fn hang(&self, logs: &LogSet, input: &Input) -> Result<Option<HangReport>> {
         // A filter's edges leave calls open.
-        if !matches!(self.choice, Choice::Outliers) || self.polls || !input.cut.as_flags().is_empty() {
+        if !matches!(self.choice, Choice::Outliers)
+            || self.polls
+            || !input.cut.as_flags().is_empty()
+        {
             return Ok(None);
         }
         let function = self.function.as_ref().map(|it| find_target(logs, it));

@@ -14,9 +14,9 @@ mod slow_calls;
 mod stream;
 mod tables;
 mod toggle_history;
+mod unfinished_wait;
 #[cfg(all(test, not(loom)))]
 mod waits_tests;
-mod unfinished_wait;
 mod watermark;
 
 use std::collections::HashSet;
@@ -27,10 +27,10 @@ use fdr_format::{Extension, Header};
 pub use file::{refuse_ring_file, write_file, write_file_making_room, write_whole};
 pub use names::{CodeName, NoResolver, Resolver};
 pub use off_cpu::Alias;
-pub use unfinished_wait::{UnfinishedWait, WaitState};
 pub use slow_calls::SlowCalls;
 pub use stream::{Stream, Streamed, SuspendedStream};
 pub use toggle_history::{OffInterval, ToggleHistory};
+pub use unfinished_wait::{UnfinishedWait, WaitState};
 
 use crate::calibration::Calibration;
 use crate::clock::Clock;

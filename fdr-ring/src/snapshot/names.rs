@@ -6,8 +6,8 @@ use std::io;
 use fdr_format::Extension;
 use fdr_format::extension::Frame;
 
-use super::unfinished_wait::UnfinishedWait;
 use super::tables::Tables;
+use super::unfinished_wait::UnfinishedWait;
 use crate::ring::{BufferCopy, MAX_TEXT_BYTES, Ring};
 
 /// Looks up what the ring does not hold, in the files of its modules.

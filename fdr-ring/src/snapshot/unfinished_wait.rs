@@ -81,4 +81,3 @@ impl UnfinishedWait {
         work(&extension)
     }
 }
-

@@ -7,8 +7,8 @@ use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
 use fdr_format::extension::WaitKind;
-use fdr_ring::{Ring, ThreadSummary};
 use fdr_ring::snapshot::UnfinishedWait;
+use fdr_ring::{Ring, ThreadSummary};
 
 use super::process::{Process, Stack};
 use crate::names::Names;
@@ -74,7 +74,8 @@ pub fn infer(
     }
     for thread in others {
         pause();
-        let extent = (ring.stack_end(&thread)).and_then(|end| process.mapped_below(end, RUNNING_STACK_BYTES));
+        let extent = (ring.stack_end(&thread))
+            .and_then(|end| process.mapped_below(end, RUNNING_STACK_BYTES));
         let words = words_in(process.bytes(extent.unwrap_or_default()));
         for lock in BTreeSet::from_iter(words.filter(|it| locks.contains(it))) {
             (candidates.entry(lock).or_default()).push((thread.owner.pid, thread.owner.tid));

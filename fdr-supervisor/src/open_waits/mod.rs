@@ -74,7 +74,15 @@ pub fn inspect(ring: Ring, names: &Names, waits: &mut [UnfinishedWait], pause: &
         let waits = waits.into_iter().map(|(_, it)| it).zip(stacks);
         let mut known: Vec<_> = (waits.filter_map(|(it, stack)| Some((it, stack?)))).collect();
         let walked: HashSet<_> = known.iter().map(|(it, _)| it.thread.owner).collect();
-        let others = (threads.iter()).filter(|(it, ids)| ids.0 == pid && !walked.contains(&it.owner));
-        candidates::infer(&ring, names, &process, &mut known, others.map(|it| it.0), pause);
+        let others =
+            (threads.iter()).filter(|(it, ids)| ids.0 == pid && !walked.contains(&it.owner));
+        candidates::infer(
+            &ring,
+            names,
+            &process,
+            &mut known,
+            others.map(|it| it.0),
+            pause,
+        );
     }
 }

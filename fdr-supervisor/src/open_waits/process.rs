@@ -82,7 +82,10 @@ impl Process {
 
     /// Up to so many `bytes` before `end`, within one mapping and from a whole word on.
     pub fn mapped_below(&self, end: u64, bytes: u64) -> Option<Range<u64>> {
-        let region = self.maps.iter().find(|it| it.addresses.contains(&end.wrapping_sub(1)))?;
+        let region = self
+            .maps
+            .iter()
+            .find(|it| it.addresses.contains(&end.wrapping_sub(1)))?;
         Some((end.saturating_sub(bytes) & !7).max(region.addresses.start)..end)
     }
 

@@ -9,6 +9,7 @@ use fdr_analysis::frames::{Lookup, MissingBinary};
 use fdr_analysis::hang::{Hang, Scope, Stand, State, Tie, hangs};
 use fdr_indexer::LogSet;
 use serde::Serialize;
+use serde_json::{Map, Value};
 
 use super::sink::TextSink;
 use super::triggers::{self, ListedTrigger};
@@ -28,6 +29,9 @@ pub struct HangReport {
     hang: Option<ListedHang>,
     other_hangs: Vec<ListedHang>,
     triggers: Vec<ListedTrigger>,
+    /// The other fields of the explanation of the function's calls that have ended.
+    #[serde(flatten)]
+    ended: Map<String, Value>,
     /// Where the threads stand, if nothing hangs.
     #[serde(skip)]
     threads: Vec<ListedThread>,
@@ -74,7 +78,11 @@ struct ListedThread {
 impl HangReport {
     /// What hangs in a single snapshot, among the calls of `function` if that is given. `None` if nothing does, unless
     /// there is no `function` and the snapshot is of a running program: then it says so.
-    pub fn of(logs: &LogSet, function: Option<u32>, lookup: &Lookup) -> Result<Option<Self>, Error> {
+    pub fn of(
+        logs: &LogSet,
+        function: Option<u32>,
+        lookup: &Lookup,
+    ) -> Result<Option<Self>, Error> {
         let [log] = logs.logs() else { return Ok(None) };
         let Some(snapshot) = log.snapshot() else {
             return Ok(None);
@@ -105,12 +113,28 @@ impl HangReport {
             function: hang.as_ref().and_then(|it| it.function.clone()),
             verdict: if hang.is_some() { "hang" } else { "no_hang" },
             summary: wording::summary(logs, &found),
-            threads: threads.map(|it| ListedThread::new(logs, it, None)).collect(),
+            threads: threads
+                .map(|it| ListedThread::new(logs, it, None))
+                .collect(),
             hang,
             other_hangs,
-            triggers: triggers.iter().map(|it| ListedTrigger::new(logs, it)).collect(),
+            triggers: triggers
+                .iter()
+                .map(|it| ListedTrigger::new(logs, it))
+                .collect(),
+            ended: Map::new(),
             missing: found.missing,
         }))
+    }
+
+    /// Adds the fields of `ended` that it has none of its own for.
+    pub fn add_fields(&mut self, ended: &impl Serialize) {
+        if let Ok(Value::Object(mut fields)) = serde_json::to_value(ended) {
+            fields.retain(|name, _| {
+                !["function", "verdict", "summary", "triggers"].contains(&&**name)
+            });
+            self.ended = fields;
+        }
     }
 
     /// A few words for a heading, if anything hangs.
@@ -130,7 +154,9 @@ impl HangReport {
         triggers::write_text(&self.triggers, out)?;
         out.paragraph(&self.summary, "")?;
         write_threads(&self.threads, MAX_LISTED, out)?;
-        for (index, hang) in (self.hang.iter().chain(&self.other_hangs).take(MAX_LISTED)).enumerate() {
+        for (index, hang) in
+            (self.hang.iter().chain(&self.other_hangs).take(MAX_LISTED)).enumerate()
+        {
             if index > 0 {
                 writeln!(out)?;
                 out.paragraph(&hang.summary, "")?;
@@ -140,6 +166,12 @@ impl HangReport {
                 let threads = counted(hang.threads_behind as u64, "more thread");
                 writeln!(out, "\nStuck behind these: {threads}.")?;
             }
+        }
+        if self.ended.get("calls").is_some_and(|calls| *calls != 0) {
+            writeln!(
+                out,
+                "\nFor the calls that have ended, add --above or --call."
+            )?;
         }
         Ok(())
     }
@@ -200,7 +232,9 @@ impl ListedThread {
             file: site.line.as_ref().map(|it| it.file.to_string()),
             line: site.line.as_ref().map(|it| it.number),
             call: wait.map(|it| it.call.to_string()),
-            target: wait.map(|it| it.target.to_string()).filter(|it| !it.is_empty()),
+            target: wait
+                .map(|it| it.target.to_string())
+                .filter(|it| !it.is_empty()),
             wait_ns,
             waits_for: awaited.map(|it| it.track.tid),
             basis: stand.tie.map(|tie| match tie {

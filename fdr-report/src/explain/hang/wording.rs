@@ -4,10 +4,9 @@ use fdr_analysis::critical_path::{Basis, Function};
 use fdr_analysis::hang::{Hang, Hangs, Stand, State, Tie};
 use fdr_indexer::{LogSet, WaitKind};
 
+use crate::explain::root_cause;
 use crate::text::{counted, duration};
 
-/// A sentence names so many of a path's innermost functions.
-const MAX_FUNCTIONS: usize = 4;
 /// A summary follows a chain through so many threads, and then skips to its end.
 const MAX_THREADS: usize = 6;
 
@@ -20,7 +19,8 @@ pub fn summary(logs: &LogSet, found: &Hangs) -> String {
         text += " The log has no waits; a rule or --waits records them.";
     }
     // A call may wait for something that has no owner, such as a job that a stuck thread was to do.
-    let is_open_ended = first.chain.len() == 1 && first.cycle_start.is_none() && first.chain[0].wait.is_some();
+    let is_open_ended =
+        first.chain.len() == 1 && first.cycle_start.is_none() && first.chain[0].wait.is_some();
     if let Some(other) = others.first().filter(|_| is_open_ended) {
         text += &format!(" Elsewhere, and perhaps the cause: {}", hang(logs, other));
     }
@@ -55,11 +55,12 @@ pub fn hang(logs: &LogSet, hang: &Hang) -> String {
     let mut outer = 0;
     text += &match hang.call {
         Some(call) => {
-            let name = logs.symbols().name(call.function);
-            let at = first.site.path.iter().position(|it| *it.full == *name);
-            outer = at.unwrap_or(0);
-            let name = at.map_or(&*name, |at| &first.site.path[at].short);
-            format!("{name} has been open for {} on {own}, which", time(call.ticks))
+            let name = Function::named(&logs.symbols().name(call.function)).short;
+            outer = (first.site.path.iter().position(|it| it.short == name)).unwrap_or(0);
+            format!(
+                "{name} has been open for {} on {own}, which",
+                time(call.ticks)
+            )
         }
         None if text.is_empty() => capitalized(&own),
         None => own,
@@ -67,13 +68,20 @@ pub fn hang(logs: &LogSet, hang: &Hang) -> String {
     text += &format!(" {}.", doing(logs, first, outer));
     for (index, waiter) in hang.chain.iter().enumerate() {
         let Some(awaited) = hang.awaited_by(index) else {
-            if waiter.wait.as_ref().is_some_and(|it| it.kind == WaitKind::Lock) {
+            if waiter
+                .wait
+                .as_ref()
+                .is_some_and(|it| it.kind == WaitKind::Lock)
+            {
                 text += " The log does not tell who holds that lock.";
             }
             break;
         };
         if index == MAX_THREADS && index + 1 < last {
-            text += &format!(" That goes on through {}.", counted((last - 1 - index) as u64, "more thread"));
+            text += &format!(
+                " That goes on through {}.",
+                counted((last - 1 - index) as u64, "more thread")
+            );
         }
         if (MAX_THREADS..last.saturating_sub(1)).contains(&index) {
             continue;
@@ -93,8 +101,13 @@ pub fn hang(logs: &LogSet, hang: &Hang) -> String {
 /// What `awaited` has to do with the wait of `waiter`, as a clause whose subject is that thread.
 fn tie(logs: &LogSet, waiter: &Stand, awaited: &Stand) -> String {
     let is_own = waiter.track == awaited.track;
-    let who = if is_own { "the same thread".into() } else { thread(logs, awaited) };
-    let (call, kind) = (waiter.wait.as_ref()).map_or(("", WaitKind::Other), |it| (&it.call, it.kind));
+    let who = if is_own {
+        "the same thread".into()
+    } else {
+        thread(logs, awaited)
+    };
+    let (call, kind) =
+        (waiter.wait.as_ref()).map_or(("", WaitKind::Other), |it| (&it.call, it.kind));
     let already = if is_own { "already " } else { "" };
     let others = || counted(waiter.other_holders as u64, "other");
     match (waiter.tie, kind) {
@@ -102,8 +115,13 @@ fn tie(logs: &LogSet, waiter: &Stand, awaited: &Stand) -> String {
         (Some(Tie::Inferred), _) => format!("{who} probably {already}holds that lock"),
         (_, WaitKind::Join) => format!("{who} is the one to be joined"),
         (_, WaitKind::Child) => format!("{who} is that child's"),
-        (_, WaitKind::FileLock) if !is_own => format!("{who} is of the process that holds that lock"),
-        _ if waiter.other_holders > 0 => format!("{who} {already}holds that lock as a reader, with {}", others()),
+        (_, WaitKind::FileLock) if !is_own => {
+            format!("{who} is of the process that holds that lock")
+        }
+        _ if waiter.other_holders > 0 => format!(
+            "{who} {already}holds that lock as a reader, with {}",
+            others()
+        ),
         _ if call.contains("cond") => format!("{who} holds its mutex"),
         _ if awaited.state == State::Gone => format!("{who} took that lock"),
         _ => format!("{who} {already}holds that lock"),
@@ -113,12 +131,21 @@ fn tie(logs: &LogSet, waiter: &Stand, awaited: &Stand) -> String {
 /// The predicate for a thread. The `outer` functions are left out.
 fn doing(logs: &LogSet, stand: &Stand, outer: usize) -> String {
     let path = stand.site.path.get(outer..).unwrap_or_default();
-    let place = place(stand, &path[path.len().saturating_sub(MAX_FUNCTIONS)..]);
-    let within = if place.is_empty() { place } else { format!(" in {place}") };
+    let place = place(stand, path);
+    let within = if place.is_empty() {
+        place
+    } else {
+        format!(" in {place}")
+    };
     match stand.state {
-        State::Waiting => format!("has waited {}{within}", duration(logs.clock().nanoseconds(stand.ticks))),
+        State::Waiting => format!(
+            "has waited {}{within}",
+            duration(logs.clock().nanoseconds(stand.ticks))
+        ),
         State::Retrying => format!("keeps waiting{within}"),
-        State::Running if stand.basis == Basis::Sampled => format!("is running, by its latest samples{within}"),
+        State::Running if stand.basis == Basis::Sampled => {
+            format!("is running, by its latest samples{within}")
+        }
         State::Running => format!("is running{within}"),
         State::Blocked => format!("is blocked{within}, in no recorded wait"),
         State::Gone => "has ended without unlocking it, or was left behind by a fork".into(),
@@ -129,28 +156,18 @@ fn doing(logs: &LogSet, stand: &Stand, outer: usize) -> String {
 
 /// Such as `compact > fdatasync on /data/log (store.c:41)`.
 fn place(stand: &Stand, path: &[Function]) -> String {
-    let functions = path.iter().map(|it| it.short.to_string());
-    let steps = Vec::from_iter(functions.chain(stand.wait.iter().map(blocking)));
-    let line = stand.site.line.as_ref().map(|it| {
-        let file = it.file.rsplit('/').next().unwrap_or_default();
-        format!(" ({file}:{})", it.number)
-    });
+    let functions = Some(root_cause::functions(path)).filter(|it| !it.is_empty());
+    let steps = Vec::from_iter(
+        functions
+            .into_iter()
+            .chain(stand.wait.iter().map(root_cause::blocking)),
+    );
+    let line = root_cause::place(&stand.site).map(|it| format!(" ({it})"));
     steps.join(" > ") + &line.unwrap_or_default()
 }
 
-fn blocking(wait: &fdr_analysis::critical_path::Blocking) -> String {
-    match &*wait.target {
-        "" => wait.call.to_string(),
-        target => format!("{} on {target}", wait.call),
-    }
-}
-
-/// The thread's name and id, since the threads of a deadlock often share one name.
 fn label(logs: &LogSet, stand: &Stand) -> String {
-    match stand.track.name(logs.logs()) {
-        Some(name) if !name.is_empty() => format!("{name} ({})", stand.track.tid),
-        _ => stand.track.tid.to_string(),
-    }
+    root_cause::thread(logs, &stand.track)
 }
 
 fn thread(logs: &LogSet, stand: &Stand) -> String {
@@ -165,7 +182,11 @@ fn capitalized(text: &str) -> String {
 
 /// The thread, how long it has waited, for whom, and where.
 pub fn row(logs: &LogSet, stand: &Stand, awaited: Option<&Stand>) -> [String; 4] {
-    let mark = if stand.tie == Some(Tie::Known) { "" } else { "?" };
+    let mark = if stand.tie == Some(Tie::Known) {
+        ""
+    } else {
+        "?"
+    };
     [
         label(logs, stand),
         match stand.state {
@@ -176,7 +197,7 @@ pub fn row(logs: &LogSet, stand: &Stand, awaited: Option<&Stand>) -> [String; 4]
             State::Gone => "ended".into(),
             _ => String::new(),
         },
-        awaited.map_or(String::new(), |it| format!("{}{mark}", it.track.tid)),
+        awaited.map_or(String::new(), |it| label(logs, it) + mark),
         place(stand, &stand.site.path),
     ]
 }

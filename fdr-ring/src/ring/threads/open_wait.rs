@@ -152,7 +152,9 @@ impl WaitCell<'_> {
     }
 
     pub(crate) fn read_locks(self) -> impl Iterator<Item = u64> {
-        let words = self.0[READ_LOCKS..STACK_END].iter().map(|it| it.load(Relaxed));
+        let words = self.0[READ_LOCKS..STACK_END]
+            .iter()
+            .map(|it| it.load(Relaxed));
         words.filter(|&address| address != 0)
     }
 
