@@ -278,7 +278,7 @@ fn an_embedded_recorder_saves_and_explains_a_hang() {
     }
     if env::var_os("HANGS_EMBEDDED").is_some() {
         let config = fdr_writer::Config::new().snapshot_when("*handle", Duration::from_millis(50));
-        config.start().unwrap();
+        config.start();
         let lock = Mutex::new(());
         thread::scope(|scope| {
             let _held = lock.lock();
