@@ -29,6 +29,7 @@ mod held_back;
 mod hooks;
 mod io_waits;
 mod loaders;
+mod lock_waits;
 mod modules;
 mod names;
 mod namesakes;

@@ -11,6 +11,7 @@ use fdr_ring::snapshot::{self, Request, Summary};
 use crate::Error;
 use crate::allocation_sampler::unsampled;
 use crate::state::recorder::{Recorder, Supervision, active_epoch, latest};
+use crate::thread::without_waits;
 
 static SNAPSHOTS_RUNNING: AtomicUsize = AtomicUsize::new(0);
 
@@ -60,7 +61,7 @@ fn with_ring(
         )
     };
     SNAPSHOTS_RUNNING.fetch_add(1, SeqCst);
-    let result = unsampled(|| latest().ok_or(Error::NotStarted).map(write));
+    let result = without_waits(|| unsampled(|| latest().ok_or(Error::NotStarted).map(write)));
     SNAPSHOTS_RUNNING.fetch_sub(1, SeqCst);
     result
 }

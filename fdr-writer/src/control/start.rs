@@ -100,7 +100,7 @@ fn start_own(settings: &Settings) -> Result<(), Error> {
 
 extern "C" fn at_exit() {
     if let Some(supervisor) = latest().and_then(Recorder::embedded_supervisor) {
-        unsampled(|| supervisor.finish());
+        thread::without_waits(|| unsampled(|| supervisor.finish()));
     }
 }
 

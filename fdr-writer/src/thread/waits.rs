@@ -9,8 +9,10 @@ use crate::state::recorder::Recorder;
 
 /// What a thread knows of its waits and wake-ups.
 pub struct ThreadState {
-    /// It is recording one, so its calls of the C library are the recorder's own.
-    pub is_recording: Cell<bool>,
+    /// Its calls of the C library are the recorder's own.
+    is_unwrapped: Cell<bool>,
+    /// It has opened a module that may not have its wrappers yet.
+    pub has_loaded: Cell<bool>,
     /// Its entry in the table of waiters. It is kept here for whatever ends the wait without a return.
     pub waiter: Cell<Option<Waiter<'static>>>,
     /// The key and the tick of its last few wake-ups, the newest first.
@@ -20,7 +22,8 @@ pub struct ThreadState {
 impl ThreadState {
     pub const fn new() -> Self {
         Self {
-            is_recording: Cell::new(false),
+            is_unwrapped: Cell::new(false),
+            has_loaded: Cell::new(false),
             waiter: Cell::new(None),
             last_wakes: Cell::new([(0, 0); _]),
         }
@@ -33,12 +36,27 @@ pub fn with_waits<T>(work: impl FnOnce(&ThreadState) -> T) -> T {
     with_thread(|thread| work(&thread.waits))
 }
 
+/// Runs `work` with none of its waits recorded, since they are the recorder's own.
+#[inline(always)]
+pub fn without_waits<T>(work: impl FnOnce() -> T) -> T {
+    struct Restore(bool);
+
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            with_waits(|thread| thread.is_unwrapped.set(self.0));
+        }
+    }
+
+    let _restore = Restore(with_waits(|thread| thread.is_unwrapped.replace(true)));
+    work()
+}
+
 /// Who this thread is in `recorder`, a number that tells its process from all others, and where it shows its open
 /// wait. `None` if the recorder itself is the caller.
 #[inline(always)]
 pub fn for_wait(recorder: &'static Recorder) -> Option<(Owner, u64, Option<WaitCell<'static>>)> {
     with_thread(|thread| {
-        if thread.is_suspended.get() || thread.waits.is_recording.get() {
+        if thread.is_suspended.get() || thread.waits.is_unwrapped.get() {
             return None;
         }
         let owner = thread.owner(recorder)?;

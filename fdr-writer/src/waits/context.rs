@@ -13,7 +13,7 @@ pub struct Context {
     pub owner: Owner,
     /// Shorter waits are not recorded.
     pub min_ticks: u64,
-    pub(super) cell: Option<WaitCell<'static>>,
+    pub cell: Option<WaitCell<'static>>,
     process: u64,
 }
 

@@ -16,7 +16,7 @@ use crate::state::recorder::Recorder;
 use crate::sys::got::{Got, GotEntry};
 use crate::sys::lookup::{self, Module};
 use crate::sys::side_stack;
-use crate::thread::hooks;
+use crate::thread::{hooks, with_waits};
 
 /// Every table of wrappers.
 static TABLES: &[&[&Wrapper]] = &[
@@ -67,22 +67,28 @@ fn before_dlopen(call: &mut Call) -> Next {
     let path = (!path.is_null()).then(|| unsafe { CStr::from_ptr(path) }.to_bytes());
     match path {
         Some(path) if path.contains(&b'/') && !path.contains(&b'$') => Next::Call,
-        _ => Next::Jump,
+        _ => {
+            with_waits(|thread| thread.has_loaded.set(true));
+            Next::Jump
+        }
     }
 }
 
 fn before_dlsym(call: &mut Call) -> Next {
     // Allocators and sanitizers ask without a handle at any time, even from within the loader.
-    if ![libc::RTLD_DEFAULT, libc::RTLD_NEXT].contains(&(call.args[0] as *mut c_void)) {
+    if ![libc::RTLD_DEFAULT, libc::RTLD_NEXT].contains(&(call.args[0] as *mut c_void))
+        && with_waits(|thread| thread.has_loaded.take())
+    {
         catch_up();
     }
     Next::Jump
 }
 
 fn catch_up() {
-    if lookup::changes().0 != LOADS_SEEN.load(Relaxed) {
-        side_stack::run(|| Some(hooks::suspended(notice_modules)));
-    }
+    side_stack::run(|| {
+        hooks::suspended(notice_modules);
+        Some(())
+    });
 }
 
 /// A function whose imports are redirected.
@@ -192,15 +198,8 @@ impl Plan {
     fn new() -> Self {
         let library = Library::load();
         let own = Self::new as *const () as usize;
-        let is_runtime = lookup::find_map(|module| {
-            let symbols = module.symbols().filter(|_| module.contains(own))?;
-            Some(
-                symbols
-                    .find(c"fdr_recorder_v1")
-                    .and(symbols.find(c"dlsym"))
-                    .is_some(),
-            )
-        }) == Some(true);
+        let is_runtime =
+            lookup::find_map(|it| it.contains(own).then(|| library::is_runtime(it))) == Some(true);
         let loads = if is_runtime { &[] } else { LOADS };
         let wrappers = || TABLES.iter().copied().flatten().chain(loads);
         let found = library::find_all(wrappers().map(|it| it.name));
@@ -249,6 +248,7 @@ impl Plan {
                 && let Ok(at) = self.redirections.binary_search_by_key(&name, |it| it.name)
                 && let it = &self.redirections[at]
                 && (import.target() == it.real.address || import.is_unresolved() && will_bind(&import, it))
+                && (it.real.is_known || import.version().is_some_and(|it| it.to_bytes().starts_with(b"GLIBC_")))
                 // SAFETY: the wrapper does what the real function does.
                 && unsafe { import.redirect(it.entry) }.is_ok()
             {

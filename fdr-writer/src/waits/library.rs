@@ -15,6 +15,8 @@ pub struct Definition {
     pub address: usize,
     /// Whether it is the C library's own, and not an interposer's.
     pub is_libc: bool,
+    /// Whether it is that or the runtime's. Any other may be something else of the same name.
+    pub is_known: bool,
     /// Its version, if other versions are other functions.
     pub version: Option<&'static CStr>,
 }
@@ -24,14 +26,18 @@ pub fn find_all<'a>(names: impl Iterator<Item = &'a CStr>) -> Vec<Option<Definit
     let mut all: Vec<_> = names.map(|name| (name, None)).collect();
     let mut is_past = false;
     lookup::find_map(|module| {
-        let symbols = module.symbols()?;
+        let symbols = module
+            .symbols()
+            .filter(|_| !is_past || is_old_libpthread(module))?;
         let is_main =
             symbols.find(c"__libc_start_main").is_some() && symbols.find(c"fputs").is_some();
         let is_libc = is_main || is_old_libpthread(module);
-        for (name, found) in all.iter_mut().filter(|it| it.1.is_none() && !is_past) {
+        let is_known = is_libc || is_runtime(module);
+        for (name, found) in all.iter_mut().filter(|it| it.1.is_none()) {
             *found = symbols.find(name).map(|address| Definition {
                 address,
                 is_libc,
+                is_known,
                 version: (symbols.find_superseded(name))
                     .filter(|&old| old != address)
                     .and_then(|_| symbols.default_version(name))
@@ -40,9 +46,16 @@ pub fn find_all<'a>(names: impl Iterator<Item = &'a CStr>) -> Vec<Option<Definit
             });
         }
         is_past |= is_main;
-        is_past.then_some(())
+        None::<()>
     });
     all.into_iter().map(|it| it.1.filter(|_| is_past)).collect()
+}
+
+/// Whether it is the shared `libfdr_runtime`.
+pub fn is_runtime(module: &Module) -> bool {
+    module
+        .symbols()
+        .is_some_and(|it| it.find(c"fdr_recorder_v1").and(it.find(c"dlsym")).is_some())
 }
 
 /// Before glibc 2.34, threads had a library of their own.

@@ -6,7 +6,7 @@ use fdr_ring::{LibcCall, MAX_TARGET_BYTES, Outcome, Owner, Settings, WaitRecord}
 use super::call::Call;
 use super::context::Context;
 use crate::sys::side_stack;
-use crate::thread::with_waits;
+use crate::thread::without_waits;
 use crate::unwind::{self, Registers};
 
 /// A wait that is about to be recorded. The fields mean what those of a [`WaitRecord`] do.
@@ -90,9 +90,7 @@ fn aside(context: &Context, work: impl FnOnce()) {
         .is_some_and(|it| it.is_paused())
     {
         side_stack::run(|| {
-            with_waits(|thread| thread.is_recording.set(true));
-            work();
-            with_waits(|thread| thread.is_recording.set(false));
+            without_waits(work);
             Some(())
         });
     }

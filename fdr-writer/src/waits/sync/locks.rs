@@ -4,6 +4,7 @@ use fdr_format::extension::WakeKind;
 use fdr_ring::LibcCall;
 
 use super::object::{Object, is_timeout, word};
+use crate::thread;
 use crate::waits::call::{Call, Next, nothing};
 use crate::waits::context::Context;
 use crate::waits::library::{Kind, Library, TryLock};
@@ -18,9 +19,10 @@ wrappers! {
         mtx_lock: MtxLock, before_lock, after_lock;
         mtx_timedlock: MtxTimedLock, before_lock, after_lock;
         mtx_unlock: MtxUnlock, before_unlock, nothing;
-        pthread_rwlock_rdlock: ReadLock, before_rwlock, after_lock;
-        pthread_rwlock_timedrdlock: TimedReadLock, before_rwlock, after_lock;
-        pthread_rwlock_clockrdlock: ClockReadLock, before_rwlock, after_lock;
+        pthread_rwlock_rdlock: ReadLock, before_rwlock, after_read_lock;
+        pthread_rwlock_tryrdlock: ReadLock, |_| Next::Call, after_read_lock;
+        pthread_rwlock_timedrdlock: TimedReadLock, before_rwlock, after_read_lock;
+        pthread_rwlock_clockrdlock: ClockReadLock, before_rwlock, after_read_lock;
         pthread_rwlock_wrlock: WriteLock, before_rwlock, after_lock;
         pthread_rwlock_timedwrlock: TimedWriteLock, before_rwlock, after_lock;
         pthread_rwlock_clockwrlock: ClockWriteLock, before_rwlock, after_lock;
@@ -70,7 +72,10 @@ fn before_lock(call: &mut Call) -> Next {
         true => word(glibc::KIND) & glibc::SPECIAL == 0,
         false => word(0) & 12 == 0,
     };
-    if is_plain && [LibcCall::MutexLock, LibcCall::MtxLock].contains(&call.function()) {
+    if is_plain
+        && library.try_lock.is_some()
+        && [LibcCall::MutexLock, LibcCall::MtxLock].contains(&call.function())
+    {
         if is_taken(call, library.try_lock) {
             return Next::Return;
         }
@@ -96,6 +101,9 @@ fn before_rwlock(call: &mut Call) -> Next {
         _ => None,
     });
     if is_taken(call, try_lock) {
+        if call.function() == LibcCall::ReadLock {
+            note_read_lock(call.args[0]);
+        }
         return Next::Return;
     }
     // SAFETY: the program has passed a reader-writer lock.
@@ -110,6 +118,32 @@ fn after_lock(call: &mut Call) {
         wait.timed_out = is_timeout(call);
     });
     note_acquired(call, lock, end);
+}
+
+fn after_read_lock(call: &mut Call) {
+    after_lock(call);
+    if call.code() == 0 {
+        note_read_lock(call.args[0]);
+    }
+}
+
+/// A lock does not list its readers, so each shows its own, for the search for deadlocks. Returns 0, as for success.
+pub extern "C" fn note_read_lock(address: usize) -> i32 {
+    #[cold]
+    fn join() -> Option<fdr_ring::WaitCell<'static>> {
+        Context::get()?.cell
+    }
+    if let Some(cell) = thread::wait_cell().or_else(join) {
+        cell.add_read_lock(address as u64);
+    }
+    0
+}
+
+/// Undoes [`note_read_lock`].
+pub extern "C" fn forget_read_lock(address: usize) {
+    if let Some(cell) = thread::wait_cell() {
+        cell.remove_read_lock(address as u64);
+    }
 }
 
 /// A thread that has waited for a lock leaves it marked as contended, which its release must not take for news.
@@ -160,6 +194,7 @@ fn before_rwlock_unlock(call: &mut Call) -> Next {
     let (Some(library), address) = (Library::get(), call.args[0]) else {
         return Next::Jump;
     };
+    forget_read_lock(address);
     // SAFETY: the program has passed a reader-writer lock.
     let word = |index| unsafe { word(address, index) };
     let is_awaited = match word(glibc::READERS) {

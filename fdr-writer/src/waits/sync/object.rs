@@ -4,10 +4,11 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
 use fdr_format::extension::WakeKind;
-use fdr_ring::mix;
+use fdr_ring::{Stamp, mix};
 
 use super::mappings::{self, PAGE, PRIVATE};
 use crate::thread::with_waits;
+use crate::unwind;
 use crate::waits::call::{Call, Next};
 use crate::waits::context::Context;
 use crate::waits::library::{Kind, Library};
@@ -100,33 +101,66 @@ impl Object {
     /// Completes a long wait for a signal.
     pub fn describe(self, wait: &mut LongWait, timed_out: bool) {
         (wait.object, wait.timed_out) = (self.key(&wait.context), timed_out);
+        let stamps = wait.context.recorder.ring_with_samples().stamps();
+        if let Some(it) = stamps
+            .filter(|_| !timed_out)
+            .and_then(|it| it.get(wait.object))
+            && (wait.start..=wait.end).contains(&it.tick)
+        {
+            let frame = u64::from_le_bytes(it.frame.to_bytes());
+            wait.add_wake(it.owner, it.call, it.kind, it.tick, &[frame]);
+        }
     }
 
-    /// Records a signal, if a thread has been waiting for long.
+    /// Records a signal if a thread has been waiting for long. For any other waiter it leaves a stamp, in case that one
+    /// is slow to wake up.
     #[inline(always)]
     pub fn signal(self, call: &Call, context: &Context) {
         if let Some(waiters) = context.waiters().of(self.table_key(context)) {
             let now = context.now();
-            if waiters.longest(now) >= context.min_ticks {
-                self.wake(call, context, WakeKind::Signal, now);
+            if waiters.longest(now) < context.min_ticks
+                || !self.wake(call, context, WakeKind::Signal, now)
+            {
+                self.stamp(call, context, now);
             }
         }
     }
 
-    /// Records a wake-up, unless this thread has only just recorded one for the object.
     #[inline(never)]
-    pub fn wake(self, call: &Call, context: &Context, kind: WakeKind, now: u64) {
+    fn stamp(self, call: &Call, context: &Context, tick: u64) {
+        let Some(key) = self.find_key(context, false) else {
+            // A record finds the key, so the next signal can do with a stamp.
+            self.wake(call, context, WakeKind::Signal, tick);
+            return;
+        };
+        if let Some(stamps) = context.recorder.ring_with_samples().stamps() {
+            stamps.put(&Stamp {
+                key,
+                tick,
+                owner: context.owner,
+                frame: unwind::caller_frame(context.recorder, call.caller()),
+                call: call.function(),
+                kind: WakeKind::Signal,
+                bytes: (0, 0),
+            });
+        }
+    }
+
+    /// Records a wake-up, unless this thread has only just recorded one for the object. Says whether it did.
+    #[inline(never)]
+    pub fn wake(self, call: &Call, context: &Context, kind: WakeKind, now: u64) -> bool {
         let key = context.key(self.address);
         let mut last = with_waits(|thread| thread.last_wakes.get());
         let known = last.iter().position(|it| it.0 == key);
         if known.is_some_and(|at| now.wrapping_sub(last[at].1) < context.min_ticks) {
-            return;
+            return false;
         }
         let at = known.unwrap_or(last.len() - 1);
         last[..=at].rotate_right(1);
         last[0] = (key, now);
         with_waits(|thread| thread.last_wakes.set(last));
         call.wake_with(context, &|| self.key(context), kind, now);
+        true
     }
 }
 

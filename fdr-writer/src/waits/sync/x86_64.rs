@@ -4,7 +4,7 @@
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
-use super::locks::glibc;
+use super::locks::{forget_read_lock, glibc, note_read_lock};
 use crate::sys::lookup;
 use crate::waits::call::Wrapper;
 use crate::waits::library::Library;
@@ -15,12 +15,11 @@ static NEVER: u8 = 0;
 /// Makes a shortcut of `$line`s, in which `r11` points to the real function, the wrapper's entry, the function that
 /// tries the lock, and the address of `__libc_single_threaded`. They go on to `2:` for the first, and `3:` for the second.
 macro_rules! shortcut {
-    ($($line:literal,)* $($name:ident = $value:expr),*) => {{
+    ($($line:literal,)* $($name:ident = $value:expr),* $(; $helper:ident = $function:path)?) => {{
         static TARGETS: [AtomicUsize; 4] = [const { AtomicUsize::new(0) }; _];
         #[unsafe(naked)]
         unsafe extern "C" fn code() {
             std::arch::naked_asm!(
-                ".p2align 5",
                 ".cfi_startproc",
                 "endbr64",
                 "mov r11, [rip + {targets}@GOTPCREL]",
@@ -29,7 +28,8 @@ macro_rules! shortcut {
                 "3: jmp [r11 + 8]",
                 ".cfi_endproc",
                 targets = sym TARGETS,
-                $($name = const $value),*
+                $($name = const $value,)*
+                $($helper = sym $function,)?
             )
         }
         (&TARGETS, code as unsafe extern "C" fn())
@@ -79,17 +79,19 @@ macro_rules! unlock {
     };
 }
 
+/// The lines that it is given end the call once the lock is taken.
 macro_rules! try_first {
-    () => {
+    ($($line:literal,)* $($name:ident = $function:path)?) => {
         shortcut!(
             "push rdi; .cfi_adjust_cfa_offset 8",
             "call [r11 + 16]",
             "pop rdi; .cfi_adjust_cfa_offset -8",
             "test eax, eax",
             "jnz 4f",
-            "ret",
+            $($line,)*
             "4: mov r11, [rip + {targets}@GOTPCREL]",
             "jmp 3f",
+            $(; $name = $function)?
         )
     };
 }
@@ -102,21 +104,30 @@ pub fn shortcut(library: &Library, wrapper: &Wrapper) -> Option<usize> {
         b"mtx_lock" => (lock!(), library.try_lock?),
         b"pthread_mutex_unlock" => (unlock!(), library.try_lock?),
         b"mtx_unlock" => (unlock!(), library.try_lock?),
-        b"pthread_rwlock_rdlock" => (try_first!(), library.try_read?),
-        b"pthread_rwlock_wrlock" => (try_first!(), library.try_write?),
+        b"pthread_rwlock_rdlock" => (
+            try_first!("jmp {note}", note = note_read_lock),
+            library.try_read?,
+        ),
+        b"pthread_rwlock_wrlock" => (try_first!("ret",), library.try_write?),
         b"pthread_rwlock_unlock" => (
             shortcut!(
                 "mov eax, [rdi]",
                 "test al, {WRITE_LOCKED}",
-                "jz 2f",
-                "cmp eax, {ONLY_WRITER}",
+                "jnz 4f",
+                "push rdi; .cfi_adjust_cfa_offset 8",
+                "call {forget}",
+                "pop rdi; .cfi_adjust_cfa_offset -8",
+                "mov r11, [rip + {targets}@GOTPCREL]",
+                "jmp [r11]",
+                "4: cmp eax, {ONLY_WRITER}",
                 "jne 3f",
                 "test byte ptr [rdi + {WRITERS_FUTEX}], {FUTEX_USED}",
                 "jnz 3f",
                 WRITE_LOCKED = glibc::WRITE_LOCKED,
                 ONLY_WRITER = glibc::ONLY_WRITER,
                 WRITERS_FUTEX = glibc::WRITERS_FUTEX * 4,
-                FUTEX_USED = glibc::FUTEX_USED
+                FUTEX_USED = glibc::FUTEX_USED;
+                forget = forget_read_lock
             ),
             library.try_write?,
         ),
