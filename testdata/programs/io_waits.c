@@ -64,7 +64,7 @@ UNTRACED static void play(void (*waiter)(void), void (*waker)(void), int is_fork
 
 void by_write(void) { later(), CHECK(write(theirs, "1234567\n", 8) == 8); }
 void by_send(void) { later(), CHECK(send(theirs, "1234567\n", 8, 0) == 8); }
-void by_read(void) { later(), CHECK(read(theirs, bytes, sizeof bytes) > 0); }
+void by_read(void) { later(), CHECK(read(theirs, bytes, fcntl(theirs, F_GETPIPE_SZ)) > 0); }
 void by_close(void) { later(), close(theirs); }
 void by_exit(void) { later(), exit(0); }
 void by_opening(void) { later(), theirs = open("fifo", O_WRONLY); }
@@ -86,6 +86,12 @@ void in_unix_server(void) { take(); }
 void in_tcp(void) { CHECK(recv(ours, bytes, 8, 0) == 8); }
 void in_closed(void) { CHECK(read(ours, bytes, 8) == 0); }
 void in_full(void) { CHECK(write(ours, bytes, 1) == 1); }
+void in_printf(void) {
+    FILE *file = fdopen(dup(ours), "w");
+    setvbuf(file, NULL, _IONBF, 0);
+    CHECK(fprintf(file, "%d %.1f %s %d %d %d %.1Lf %d", 1, 2.5, "three", 4, 5, 6, 7.5L, 8) == 23), fclose(file);
+}
+
 void in_open(void) { CHECK((ours = open("fifo", O_RDONLY)) >= 0); }
 void in_child(void) { CHECK(wait(NULL) > 0); }
 void in_sleep(void) { thrd_sleep(&(struct timespec){0, 5000000}, NULL); }
@@ -216,6 +222,8 @@ int main(int count, char **arguments) {
 
     make_pipe(), play(in_pipe, by_write, 1), play(in_fgets, by_flush, 0), play(in_select, by_write, 0), in_timeout();
     swap(), CHECK(write(ours, bytes, fcntl(ours, F_SETPIPE_SZ, 1)) > 0), play(in_full, by_read, 0);
+    CHECK(read(theirs, bytes, 1) == 1 && write(ours, bytes, fcntl(ours, F_GETPIPE_SZ)) > 0), play(in_printf, by_read, 0);
+    CHECK(read(theirs, bytes, 99) == 23 && !memcmp(bytes, "1 2.5 three 4 5 6 7.5 8", 23));
     CHECK(!mkfifo("fifo", 0600)), play(in_open, by_opening, 0), play(in_fifo, by_write, 1);
     CHECK(!rename("fifo", "renamed")), play(in_renamed, by_write, 0);
     /* Behind the wrappers' backs, the descriptor becomes another. */

@@ -76,6 +76,7 @@ fn each_wait_has_its_target_and_its_waker_and_the_program_notices_nothing() {
         "in_select select [pipe] by_write write",
         "in_timeout poll [pipe] timed out",
         "in_full write [pipe] by_read read",
+        "in_printf fprintf [pipe] by_read read",
         "in_open open [./fifo]",
         "in_fifo read [./fifo] by_write write elsewhere",
         "in_renamed read [./renamed] by_write write",

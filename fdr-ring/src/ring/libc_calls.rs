@@ -51,6 +51,7 @@ libc_calls! {
     Lock: MtxLock "mtx_lock", MtxTimedLock "mtx_timedlock", MtxUnlock "mtx_unlock";
     Condition: CndWait "cnd_wait", CndTimedWait "cnd_timedwait", CndSignal "cnd_signal", CndBroadcast "cnd_broadcast";
     Join: ClockJoin "pthread_clockjoin_np", ThrdJoin "thrd_join";
+    Write: Fprintf "fprintf", Printf "printf";
 }
 
 impl LibcCall {

@@ -26,6 +26,7 @@ static TABLES: &[&[&Wrapper]] = &[
     sync::JOINS,
     io::CALLS,
     io::STREAMS,
+    io::SHORTCUTS,
     CONTROL_FLOW,
 ];
 
@@ -209,7 +210,9 @@ impl Plan {
                 real.filter(|it| it.is_libc || !Kind::is_looked_into(wrapper.function.kind()))
             {
                 wrapper.real.store(real.address, Release);
-                let entry = sync::shortcut(library, wrapper).unwrap_or(wrapper.entry as usize);
+                let entry = sync::shortcut(library, wrapper)
+                    .or_else(|| io::shortcut(wrapper, real.is_libc))
+                    .unwrap_or(wrapper.entry as usize);
                 let name = wrapper.name;
                 redirections.push(Redirection { name, real, entry });
             }

@@ -15,6 +15,19 @@ mod polls;
 mod stdio;
 mod transfers;
 
+cfg_if::cfg_if! {
+    if #[cfg(all(target_arch = "x86_64", target_env = "gnu"))] {
+        mod x86_64;
+        pub use x86_64::{SHORTCUTS, shortcut};
+    } else {
+        pub static SHORTCUTS: &[&Wrapper] = &[];
+
+        pub fn shortcut(_: &Wrapper, _: bool) -> Option<usize> {
+            None
+        }
+    }
+}
+
 use super::call::{Call, Next, Wrapper, nothing};
 use super::context::Context;
 use super::sandbox;
@@ -85,11 +98,12 @@ families! { GLIBC_STREAMS:
     stdio::before_fread::<2>, transfers::after => Fread: __fread_chk __fread_unlocked_chk;
     stdio::before_line::<2>, transfers::after => Fgets: fgets fgets_unlocked, Getline: getline;
     stdio::before_line::<3>, transfers::after => Fgets: __fgets_chk __fgets_unlocked_chk, Getline: getdelim __getdelim;
-    stdio::before_uflow, transfers::after => Getc: __uflow;
-    stdio::before_overflow, transfers::after => Putc: __overflow;
+    stdio::before_getc, transfers::after => Getc: __uflow;
+    stdio::before_putc::<0>, transfers::after => Putc: __overflow;
     stdio::before_fwrite, transfers::after => Fwrite: fwrite fwrite_unlocked;
     stdio::before_fputs, transfers::after => Fputs: fputs fputs_unlocked;
-    stdio::before_puts, transfers::after => Puts: puts;
+    stdio::before_puts, transfers::after => Puts: puts, Printf: vprintf __vprintf_chk;
+    stdio::before_fprintf, transfers::after => Fprintf: vfprintf __vfprintf_chk;
     stdio::before_fflush, transfers::after => Fflush: fflush fflush_unlocked;
     stdio::before_fclose, lifetimes::after_close => Fclose: fclose, Pclose: pclose;
     before, stdio::after_fopen => Fopen: fopen fopen64;

@@ -5,17 +5,17 @@ use super::{lifetimes, transfers};
 use crate::waits::call::{Call, Next};
 
 /// A line is taken to end within so many bytes. Looking for its end would need the stream's lock.
-const LINE_BYTES: usize = 256;
+pub const LINE_BYTES: usize = 256;
 
 /// The start of `struct _IO_FILE`. It is part of glibc's ABI, since `getc_unlocked` is inlined into programs.
 #[repr(C)]
-struct File {
-    _flags: i32,
-    read_ptr: usize,
+pub struct File {
+    flags: i32,
+    pub read_ptr: usize,
     read_end: usize,
     _read_base: usize,
     write_base: usize,
-    write_ptr: usize,
+    pub write_ptr: usize,
     write_end: usize,
     _others: [usize; 7],
     fd: i32,
@@ -27,6 +27,15 @@ macro_rules! field {
         // SAFETY: the address is the stream that the program passes to glibc, which reads these fields too.
         unsafe { (&raw const (*std::ptr::with_exposed_provenance::<File>($stream)).$field).read_volatile() }
     };
+}
+
+/// It is negative for a stream in memory, whose field is not set.
+fn descriptor(stream: usize) -> i32 {
+    const IS_FILEBUF: i32 = 0x2000;
+    match field!(stream, flags) & IS_FILEBUF {
+        0 => -1,
+        _ => field!(stream, fd),
+    }
 }
 
 #[inline(always)]
@@ -48,7 +57,7 @@ fn write(call: &mut Call, stream: usize, bytes: usize) -> Next {
 
 #[inline(never)]
 fn begin(call: &mut Call, stream: usize, awaited: Event) -> Next {
-    match field!(stream, fd) {
+    match descriptor(stream) {
         fd @ 0.. => transfers::begin(call, fd, awaited),
         _ => Next::Jump,
     }
@@ -64,13 +73,16 @@ pub fn before_line<const STREAM: usize>(call: &mut Call) -> Next {
     read(call, call.args[STREAM], LINE_BYTES)
 }
 
-/// For what `getc_unlocked` calls when the buffer is empty.
-pub fn before_uflow(call: &mut Call) -> Next {
+pub fn before_getc(call: &mut Call) -> Next {
     read(call, call.args[0], 1)
 }
 
-pub fn before_overflow(call: &mut Call) -> Next {
-    write(call, call.args[0], 1)
+pub fn before_putc<const STREAM: usize>(call: &mut Call) -> Next {
+    write(call, call.args[STREAM], 1)
+}
+
+pub fn before_fprintf(call: &mut Call) -> Next {
+    write(call, call.args[0], LINE_BYTES)
 }
 
 pub fn before_fwrite(call: &mut Call) -> Next {
@@ -104,15 +116,11 @@ pub fn before_fflush(call: &mut Call) -> Next {
 pub fn before_fclose(call: &mut Call) -> Next {
     match call.args[0] {
         0 => Next::Jump,
-        stream => lifetimes::begin_close(call, field!(stream, fd), has_output(stream)),
+        stream => lifetimes::begin_close(call, descriptor(stream), has_output(stream)),
     }
 }
 
 pub fn after_fopen(call: &mut Call) {
     let fd = Some(call.result).filter(|&stream| stream != 0);
-    lifetimes::end_open(
-        call,
-        fd.map_or(-1, |stream| field!(stream, fd)),
-        call.args[0],
-    );
+    lifetimes::end_open(call, fd.map_or(-1, descriptor), call.args[0]);
 }
