@@ -119,7 +119,7 @@ fn so_has_a_program_that_records_itself() {
 #[test]
 #[ignore = "needs musl-tools"]
 fn so_has_a_program_with_musl() {
-    let scratch = built("musl-gcc", "");
+    let scratch = built("musl-gcc -Wl,--eh-frame-hdr", "");
     scratch.ok("fdr record --waits --size 1M ./program");
     check_primitives(&scratch.log("run.fdr"));
 }

@@ -15,6 +15,7 @@ mod rules;
 mod sampling;
 mod signals;
 mod threads;
+mod waits;
 
 use std::cell::Cell;
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -4,15 +4,15 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
 use fdr_format::extension::WakeKind;
-use fdr_ring::{Stamp, mix};
+use fdr_ring::mix;
 
 use super::mappings::{self, PAGE, PRIVATE};
 use crate::thread::with_waits;
-use crate::unwind;
 use crate::waits::call::{Call, Next};
 use crate::waits::context::Context;
 use crate::waits::library::{Kind, Library};
 use crate::waits::record::LongWait;
+use crate::waits::stamps;
 
 /// A lock, condition variable, semaphore, barrier or futex.
 #[derive(Clone, Copy)]
@@ -101,14 +101,8 @@ impl Object {
     /// Completes a long wait for a signal.
     pub fn describe(self, wait: &mut LongWait, timed_out: bool) {
         (wait.object, wait.timed_out) = (self.key(&wait.context), timed_out);
-        let stamps = wait.context.recorder.ring_with_samples().stamps();
-        if let Some(it) = stamps
-            .filter(|_| !timed_out)
-            .and_then(|it| it.get(wait.object))
-            && (wait.start..=wait.end).contains(&it.tick)
-        {
-            let frame = u64::from_le_bytes(it.frame.to_bytes());
-            wait.add_wake(it.owner, it.call, it.kind, it.tick, &[frame]);
+        if !timed_out {
+            stamps::record(wait, stamps::find(wait, wait.object));
         }
     }
 
@@ -128,21 +122,10 @@ impl Object {
 
     #[inline(never)]
     fn stamp(self, call: &Call, context: &Context, tick: u64) {
-        let Some(key) = self.find_key(context, false) else {
+        match self.find_key(context, false) {
+            Some(key) => stamps::put(context, &stamps::of(context, call, key, tick)),
             // A record finds the key, so the next signal can do with a stamp.
-            self.wake(call, context, WakeKind::Signal, tick);
-            return;
-        };
-        if let Some(stamps) = context.recorder.ring_with_samples().stamps() {
-            stamps.put(&Stamp {
-                key,
-                tick,
-                owner: context.owner,
-                frame: unwind::caller_frame(context.recorder, call.caller()),
-                call: call.function(),
-                kind: WakeKind::Signal,
-                bytes: (0, 0),
-            });
+            None => _ = self.wake(call, context, WakeKind::Signal, tick),
         }
     }
 
