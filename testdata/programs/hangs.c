@@ -62,6 +62,7 @@ TRACED handle(int hangs) {
   pthread_t thread;
   if (!hangs || is("healthy")) return;
   if (is("spin")) spin();
+  if (is("late")) { sleep(3); return; }
   if (is("flock")) {
     int ready[2];
     char byte;
@@ -84,8 +85,9 @@ TRACED handle(int hangs) {
 static void *server(void *unused) {
   name("server");
   other = pthread_self();
+  if (is("cancel")) pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, NULL);
   /* No traced call and no wait follows the jump. */
-  if (sigsetjmp(escape, 1)) for (;;) sigwaitinfo(&(sigset_t){0}, NULL);
+  if (sigsetjmp(escape, 1)) for (;;) sigsuspend(&(sigset_t){0});
   for (int request = 0; request < 10; request++) handle(request == 9);
   idle();
   return unused;

@@ -117,6 +117,8 @@ struct Evidence<'t, 'a> {
     unowned: FxHashMap<u32, BTreeMap<u64, Ids>>,
     /// The processes in which any thread is known to run, or to wake again and again.
     busy: FxHashSet<u32>,
+    /// The processes and functions in which threads wait for work.
+    idle_places: FxHashSet<(u32, u32)>,
 }
 
 impl<'t, 'a> Evidence<'t, 'a> {
@@ -125,9 +127,12 @@ impl<'t, 'a> Evidence<'t, 'a> {
             threads,
             unowned: FxHashMap::default(),
             busy: FxHashSet::default(),
+            idle_places: FxHashSet::default(),
         };
         for ids in threads.all() {
             let is_unowned = |it: &&Wait| it.holder.is_none() && it.duration_ticks() >= long_ticks;
+            let place = threads.waits_in(ids).filter(|_| evidence.is_idle(ids));
+            evidence.idle_places.extend(place);
             if threads.state(ids) != State::Waiting {
                 evidence.busy.insert(ids.0);
             } else if let Some(wait) = evidence.lock_wait(ids).filter(is_unowned)
@@ -162,11 +167,12 @@ impl<'t, 'a> Evidence<'t, 'a> {
 
     /// In some pools, one thread waits for work with a lock held, and the others wait for that lock in the same function.
     fn takes_turns(&self, ids: Ids, edge: Option<Edge>) -> bool {
-        let is_leader =
-            |other: Ids| self.is_idle(other) && self.threads.wait_in_one_function(ids, other);
-        match edge {
-            Some(edge) if edge.tie == Tie::Known => is_leader(edge.to),
-            _ => (self.threads.all()).any(|other| other.0 == ids.0 && is_leader(other)),
+        let Some(place) = self.threads.waits_in(ids) else {
+            return false;
+        };
+        match edge.filter(|it| it.tie == Tie::Known) {
+            Some(edge) => self.is_idle(edge.to) && self.threads.waits_in(edge.to) == Some(place),
+            None => self.idle_places.contains(&place),
         }
     }
 

@@ -209,12 +209,25 @@ fn open_calls(
     };
     let triggers = log.snapshot().into_iter().flat_map(|it| &it.triggers);
     let triggers = triggers.filter(|it| it.unfinished && is_asked(it.function));
-    let mut calls = Vec::from_iter(triggers.map(|it| {
-        let mut call = call(it.function, it.start_tick);
-        call.ticks = it.duration_ticks();
-        ((it.pid, it.tid), call)
-    }));
-    if calls.is_empty() && !matches!(scope, Scope::Locks) {
+    let mut calls =
+        Vec::from_iter(triggers.map(|it| ((it.pid, it.tid), call(it.function, it.start_tick))));
+    let is_triggered = !calls.is_empty();
+    // One may have ended between its trigger and the snapshot.
+    let mut starts = FxHashMap::<Ids, FxHashSet<u64>>::default();
+    calls.retain(|&(ids, call)| {
+        let open = || {
+            threads
+                .open_calls(ids)
+                .iter()
+                .map(|it| it.start_tick)
+                .collect()
+        };
+        starts
+            .entry(ids)
+            .or_insert_with(open)
+            .contains(&call.start_tick)
+    });
+    if !is_triggered && !matches!(scope, Scope::Locks) {
         let min_ticks = clock.ticks(if asked.is_some() { ASKED_NS } else { HANG_NS });
         let mut open = Vec::new();
         for ids in threads.all() {

@@ -163,10 +163,9 @@ impl<'a> Threads<'a> {
         Some(&self.seen.get(&ids)?.wait.as_ref()?.1)
     }
 
-    /// Whether two threads wait in the same function of the program's.
-    pub(super) fn wait_in_one_function(&self, first: Ids, second: Ids) -> bool {
-        let function = |ids| self.seen.get(&ids)?.waits_in;
-        function(first).is_some() && function(first) == function(second)
+    /// The process, and the innermost function of the program's in which the thread waits.
+    pub(super) fn waits_in(&self, ids: Ids) -> Option<(u32, u32)> {
+        Some((ids.0, self.seen.get(&ids)?.waits_in?))
     }
 
     /// Whether the thread waits on a futex of its own, whose key says nothing of the lock.

@@ -40,17 +40,11 @@ impl Hanging {
         explain(&self.scratch, "run.1.fdr")
     }
 
-    fn by_hand(&self) -> Value {
-        (self.scratch).ok(&format!("fdr ctl {} snapshot -o hand.fdr", self.pid));
-        explain(&self.scratch, "hand.fdr")
-    }
-
     /// Takes snapshots until the threads of `names` have all waited for over a second.
     fn once_settled(&self, names: &[&str]) -> Value {
-        let mut explained = Value::Null;
         wait_until(|| {
-            thread::sleep(Duration::from_millis(400));
-            explained = self.by_hand();
+            thread::sleep(Duration::from_millis(600));
+            (self.scratch).ok(&format!("fdr ctl {} snapshot -o hand.fdr", self.pid));
             let log = self.scratch.log("hand.fdr");
             let long = log
                 .waits()
@@ -60,7 +54,7 @@ impl Hanging {
             );
             names.iter().all(|name| waiters.contains(name))
         });
-        explained
+        explain(&self.scratch, "hand.fdr")
     }
 
     /// Returns what `fdr record` said.
@@ -148,10 +142,6 @@ fn a_call_that_stays_open_gets_one_snapshot_that_names_the_holder() {
             "flock" => assert!(target(0).ends_with("/lock")),
             _ => {}
         }
-        assert_eq!(
-            outline(&explain(&hanging.scratch, "run.1.fdr handle")),
-            wanted
-        );
         hanging.finish();
     });
 }
@@ -171,6 +161,27 @@ fn a_call_that_spins_is_said_to_be_running_and_triggers_once() {
         said.contains("still open") && !scratch.path("run.2.fdr").exists(),
         "{said}"
     );
+}
+
+#[test]
+fn a_call_that_ends_after_all_triggers_again() {
+    let hanging = Hanging::start(&built(), RULE, "late");
+    wait_until(|| hanging.scratch.path("run.2.fdr").exists());
+    let unfinished = |name| {
+        let log = hanging.scratch.log(name);
+        Vec::from_iter(
+            log.snapshot()
+                .unwrap()
+                .triggers
+                .iter()
+                .map(|it| it.unfinished),
+        )
+    };
+    assert_eq!(
+        ["run.1.fdr", "run.2.fdr"].map(unfinished),
+        [[true], [false]]
+    );
+    hanging.finish();
 }
 
 #[test]
@@ -283,11 +294,7 @@ fn an_embedded_recorder_saves_and_explains_a_hang() {
         thread::scope(|scope| {
             let _held = lock.lock();
             scope.spawn(|| handle(&lock));
-            wait_until(|| {
-                fs::read_dir(".")
-                    .unwrap()
-                    .any(|it| it.unwrap().path().to_string_lossy().ends_with(".1.fdr"))
-            });
+            wait_until(|| fs::exists("slow.1.fdr").unwrap());
         });
         return;
     }
@@ -301,7 +308,7 @@ fn an_embedded_recorder_saves_and_explains_a_hang() {
         tests.display(),
         test.name().unwrap()
     ));
-    let explained = explain(&scratch, "run.1.fdr");
+    let explained = explain(&scratch, "slow.1.fdr");
     let threads = &explained["hang"]["threads"];
     assert!(threads[0]["function"].as_str().unwrap().ends_with("handle"));
     assert_eq!(

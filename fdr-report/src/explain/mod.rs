@@ -148,7 +148,7 @@ impl Query {
             return Err(Usage::NoFunction { why }.into());
         };
         let slow = match slow {
-            Slow::Outliers if !self.polls && !slowest.unfinished => triggering_call(slowest),
+            Slow::Outliers if !self.polls => triggering_call(slowest),
             chosen => chosen,
         };
         Ok((slowest.function, slow, triggers))

@@ -24,6 +24,12 @@ pub fn slowest_first(logs: &LogSet) -> Vec<Trigger> {
 
 /// Chooses just the call that broke the rule.
 pub fn triggering_call(trigger: &Trigger) -> Slow {
+    if trigger.unfinished {
+        return Slow::At {
+            tick: trigger.end_tick,
+            tid: Some(trigger.tid),
+        };
+    }
     Slow::Exact {
         pid: trigger.pid,
         tid: trigger.tid,

@@ -50,7 +50,7 @@ pub fn all(
     // An asked function that is no span comes before a trigger that is one.
     let lifetimes_at = findings.len();
     let triggers = slowest_triggers(draft.logs);
-    if let Some(trigger) = triggers.first().filter(|it| !it.unfinished) {
+    if let Some(trigger) = triggers.first() {
         let slow = triggering_call(trigger);
         match Finding::of_span_or_calls(draft, Kind::Trigger, trigger.function, slow)? {
             Some(span) if span.calls().is_none() => {

@@ -46,7 +46,13 @@ impl OpenWaits {
             use LibcCall::{ClockWriteLock, TimedWriteLock, WriteLock};
             if matches!(it.wait.call, WriteLock | TimedWriteLock | ClockWriteLock) {
                 let key = (it.thread.namespace, it.thread.owner.pid, it.wait.address);
-                it.holders = readers.get(&key).cloned().unwrap_or_default();
+                it.holders.extend(
+                    readers
+                        .get(&key)
+                        .into_iter()
+                        .flatten()
+                        .take(UnfinishedWait::MAX_HOLDERS),
+                );
                 it.holders.dedup();
             }
         }

@@ -5,9 +5,6 @@ use fdr_format::extension::{Frame, Frames};
 
 use crate::ring::{OpenWait, Outcome, ThreadSummary, WaitRecord};
 
-/// So that a record stays small.
-const MAX_HOLDERS: usize = 64;
-
 /// What became of an open wait, as far as its process shows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum WaitState {
@@ -46,6 +43,9 @@ pub struct UnfinishedWait {
 }
 
 impl UnfinishedWait {
+    /// No more holders reach the log, so that a record stays small.
+    pub const MAX_HOLDERS: usize = 64;
+
     /// How long it has lasted.
     pub fn ticks(&self) -> u64 {
         self.end_tick.saturating_sub(self.wait.start_tick)
@@ -58,7 +58,7 @@ impl UnfinishedWait {
     /// Gives `work` the wait as a log has it.
     pub(super) fn with_extension<T>(&self, work: impl FnOnce(&Extension) -> T) -> T {
         let frames: Vec<_> = self.frames.iter().map(|it| it.to_bytes()).collect();
-        let others = self.holders.iter().take(MAX_HOLDERS).skip(1);
+        let others = self.holders.iter().take(Self::MAX_HOLDERS).skip(1);
         let others: Vec<_> = others.map(|(_, tid)| tid.to_le_bytes()).collect();
         let record = WaitRecord {
             owner: self.thread.owner,

@@ -43,7 +43,8 @@ pub fn infer(
     if locks.is_empty() {
         return;
     }
-    let (mut candidates, mut functions) = (HashMap::<u64, Vec<_>>::new(), HashMap::new());
+    // Threads that may be idle come last, in case there are too many.
+    let (mut candidates, mut functions) = (HashMap::<u64, BTreeSet<_>>::new(), HashMap::new());
     for ((it, stack), own) in waits.iter().zip(&awaited) {
         pause();
         let mut known: BTreeSet<u64> = words(process, stack)
@@ -69,7 +70,7 @@ pub fn infer(
             candidates
                 .entry(lock)
                 .or_default()
-                .push((owner.pid, owner.tid));
+                .insert((own.is_none(), (owner.pid, owner.tid)));
         }
     }
     for thread in others {
@@ -78,12 +79,15 @@ pub fn infer(
             .and_then(|end| process.mapped_below(end, RUNNING_STACK_BYTES));
         let words = words_in(process.bytes(extent.unwrap_or_default()));
         for lock in BTreeSet::from_iter(words.filter(|it| locks.contains(it))) {
-            (candidates.entry(lock).or_default()).push((thread.owner.pid, thread.owner.tid));
+            (candidates.entry(lock).or_default())
+                .insert((false, (thread.owner.pid, thread.owner.tid)));
         }
     }
     for ((it, _), lock) in waits.iter_mut().zip(awaited) {
         if let Some(lock) = lock.filter(|_| it.holders.is_empty()) {
-            it.holders = candidates.get(&lock).cloned().unwrap_or_default();
+            let found = candidates.get(&lock).into_iter().flatten();
+            it.holders
+                .extend(found.take(UnfinishedWait::MAX_HOLDERS).map(|it| it.1));
             it.is_holder_inferred = true;
         }
     }

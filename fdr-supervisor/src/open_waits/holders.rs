@@ -1,7 +1,7 @@
 //! Finds the thread that an open wait is for, where libc or the kernel keeps its id.
 
 use std::cell::OnceCell;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 
@@ -30,6 +30,8 @@ pub struct Holders<'a> {
     threads: &'a [(ThreadSummary, Ids)],
     /// For each process, our tids by those that it knows.
     tids: HashMap<u32, HashMap<u32, u32>>,
+    /// The owners for which a process's threads have been listed again.
+    missing: HashSet<Ids>,
     file_locks: OnceCell<String>,
 }
 
@@ -38,6 +40,7 @@ impl<'a> Holders<'a> {
         Self {
             threads,
             tids: HashMap::new(),
+            missing: HashSet::new(),
             file_locks: OnceCell::new(),
         }
     }
@@ -139,7 +142,9 @@ impl<'a> Holders<'a> {
             return Some((other.map_or(tid, |it| it.owner.pid), tid));
         }
         // It has ended, or stayed in the parent of a `fork`; unless it is newer than our list, or has just unlocked.
-        self.tids.remove(&process.pid);
+        if self.missing.insert((process.pid, tid)) {
+            self.tids.remove(&process.pid);
+        }
         it.is_holder_gone = !self.has(process, tid) && read() == Some(tid);
         Some((owner.pid, tid))
     }

@@ -19,7 +19,8 @@ pub struct Targets {
 impl Targets {
     pub fn of(&mut self, tid: u32, wait: &OpenWait) -> Option<Vec<u8>> {
         use WaitKind::{FileLock, Read, Sync, Write};
-        let has_descriptor = matches!(wait.call.kind(), FileLock | Read | Sync | Write);
+        let has_descriptor = matches!(wait.call.kind(), FileLock | Read | Sync | Write)
+            || wait.call == LibcCall::Close;
         let descriptor = u32::try_from(wait.number).ok().filter(|_| has_descriptor)?;
         let link = std::fs::read_link(format!("/proc/{tid}/fd/{descriptor}")).ok()?;
         let socket = link

@@ -36,6 +36,8 @@ pub struct HangReport {
     #[serde(skip)]
     threads: Vec<ListedThread>,
     #[serde(skip)]
+    more_threads: usize,
+    #[serde(skip)]
     pub missing: Vec<MissingBinary>,
 }
 
@@ -102,12 +104,14 @@ impl HangReport {
         };
         let found = hangs(logs, scope, lookup)?;
         let has_ended = has_exited || reason.contains(" was killed by ");
-        if found.hangs.is_empty() && (function.is_some() || has_ended) {
+        if found.hangs.is_empty() && (function.is_some() || has_ended || is_for_hang) {
             return Ok(None);
         }
         let mut listed = found.hangs.iter().map(|it| ListedHang::new(logs, it));
         let (hang, other_hangs) = (listed.next(), listed.collect());
         let threads = found.others.iter().filter(|_| hang.is_none());
+        let more_threads = threads.clone().skip(MAX_LISTED).count();
+        let threads = threads.take(MAX_LISTED);
         let triggers = triggers::slowest_first(logs);
         Ok(Some(Self {
             function: hang.as_ref().and_then(|it| it.function.clone()),
@@ -118,6 +122,7 @@ impl HangReport {
                 .collect(),
             hang,
             other_hangs,
+            more_threads,
             triggers: triggers
                 .iter()
                 .map(|it| ListedTrigger::new(logs, it))
@@ -153,7 +158,7 @@ impl HangReport {
     pub fn write_text(&self, out: &mut impl TextSink) -> io::Result<()> {
         triggers::write_text(&self.triggers, out)?;
         out.paragraph(&self.summary, "")?;
-        write_threads(&self.threads, MAX_LISTED, out)?;
+        write_threads(&self.threads, self.more_threads, out)?;
         for (index, hang) in
             (self.hang.iter().chain(&self.other_hangs).take(MAX_LISTED)).enumerate()
         {
@@ -161,7 +166,7 @@ impl HangReport {
                 writeln!(out)?;
                 out.paragraph(&hang.summary, "")?;
             }
-            write_threads(&hang.threads, usize::MAX, out)?;
+            write_threads(&hang.threads, 0, out)?;
             if hang.threads_behind > 0 {
                 let threads = counted(hang.threads_behind as u64, "more thread");
                 writeln!(out, "\nStuck behind these: {threads}.")?;
@@ -177,15 +182,15 @@ impl HangReport {
     }
 }
 
-fn write_threads(threads: &[ListedThread], max: usize, out: &mut impl TextSink) -> io::Result<()> {
+fn write_threads(threads: &[ListedThread], more: usize, out: &mut impl TextSink) -> io::Result<()> {
     if threads.is_empty() {
         return Ok(());
     }
     let mut table = Table::new([Left("thread"), Right("waited"), Left("for"), Left("where")]);
-    (threads.iter().take(max)).for_each(|it| table.push(it.cells.clone()));
+    threads.iter().for_each(|it| table.push(it.cells.clone()));
     writeln!(out)?;
     out.table(&table)?;
-    match threads.len().saturating_sub(max) {
+    match more {
         0 => Ok(()),
         more => writeln!(out, "and {}", counted(more as u64, "more thread")),
     }

@@ -93,7 +93,7 @@ pub fn hang(logs: &LogSet, hang: &Hang) -> String {
         text += ".";
     }
     if hang.chain.iter().any(|it| it.tie == Some(Tie::Inferred)) {
-        text += " Such a lock does not record its owner, so that is an inference.";
+        text += " That is an inference, since the lock's owner could not be read.";
     }
     text
 }
@@ -114,9 +114,9 @@ fn tie(logs: &LogSet, waiter: &Stand, awaited: &Stand) -> String {
         (Some(Tie::LastWaker), _) => format!("{who} was the last to end such a wait"),
         (Some(Tie::Inferred), _) => format!("{who} probably {already}holds that lock"),
         (_, WaitKind::Join) => format!("{who} is the one to be joined"),
-        (_, WaitKind::Child) => format!("{who} is that child's"),
+        (_, WaitKind::Child) => format!("process {} is that child", awaited.track.pid),
         (_, WaitKind::FileLock) if !is_own => {
-            format!("{who} is of the process that holds that lock")
+            format!("process {} holds that lock", awaited.track.pid)
         }
         _ if waiter.other_holders > 0 => format!(
             "{who} {already}holds that lock as a reader, with {}",
@@ -144,7 +144,7 @@ fn doing(logs: &LogSet, stand: &Stand, outer: usize) -> String {
         ),
         State::Retrying => format!("keeps waiting{within}"),
         State::Running if stand.basis == Basis::Sampled => {
-            format!("is running, by its latest samples{within}")
+            format!("is running{within}, by its latest samples")
         }
         State::Running => format!("is running{within}"),
         State::Blocked => format!("is blocked{within}, in no recorded wait"),
