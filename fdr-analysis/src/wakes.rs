@@ -9,7 +9,7 @@ pub struct Wakes<'a>(Vec<Wake<'a>>);
 impl<'a> FromIterator<Wake<'a>> for Wakes<'a> {
     fn from_iter<I: IntoIterator<Item = Wake<'a>>>(wakes: I) -> Self {
         let mut wakes = Vec::from_iter(wakes.into_iter().filter(|wake| wake.object != 0));
-        wakes.sort_by_key(|wake| (wake.object, wake.tick));
+        wakes.sort_by_key(|wake| (wake.object, wake.tick, wake.tid));
         Self(wakes)
     }
 }
@@ -20,19 +20,21 @@ impl<'a> Wakes<'a> {
         log.wakes().collect()
     }
 
+    /// In order, the wake-ups of `object` from the tick `first` to `last`.
+    pub(crate) fn between(&self, object: u64, first: u64, last: u64) -> &[Wake<'a>] {
+        let key = |it: &Wake<'_>| (it.object, it.tick);
+        let later = &self.0[self.0.partition_point(|it| key(it) < (object, first))..];
+        &later[..later.partition_point(|it| key(it) <= (object, last))]
+    }
+
     /// In order, the wake-ups of `object` during `wait` by other threads.
     pub fn during(
         &self,
         wait: &Wait<'_>,
         object: u64,
     ) -> impl DoubleEndedIterator<Item = &Wake<'a>> + use<'_, 'a> {
-        let first = self
-            .0
-            .partition_point(|it| (it.object, it.tick) < (object, wait.start_tick));
-        let later = &self.0[first..];
-        let count = later.partition_point(|it| (it.object, it.tick) <= (object, wait.end_tick));
         let waiter = (wait.pid, wait.tid);
-        later[..count]
+        self.between(object, wait.start_tick, wait.end_tick)
             .iter()
             .filter(move |wake| (wake.pid, wake.tid) != waiter)
     }

@@ -25,6 +25,7 @@ pub(crate) use records::{Interval, track};
 use crate::Error;
 use crate::frames::{FrameTable, Lookup, MissingBinary};
 use crate::off_cpu::Schedule;
+use crate::wakes::Wakes;
 use leaves::{Leaves, Namer, Tables};
 use names::Names;
 use ranking::{Means, Ranking};
@@ -62,7 +63,11 @@ impl Walks {
         let mut names = Names::new(logs, FrameTable::of(logs, frames, lookup)?);
         wakers::classify_futexes(&mut records, &mut names);
 
-        let wakers = Wakers::new(&records, logs.clock().ticks(RECHECK_NS));
+        let wakes = Vec::from_iter((0..logs.logs().len()).map(|log| {
+            let tracks = records.tracks.iter().filter(|it| it.0.log == log);
+            Wakes::from_iter(tracks.flat_map(|(_, own)| &own.wakes).copied())
+        }));
+        let wakers = Wakers::new(&records, &wakes, logs.clock().ticks(RECHECK_NS));
         let mut walker = Walker::new(&records, wakers, schedules);
         let walk = |interval| (!walker.is_full()).then(|| walker.walk(interval));
         let walked = Vec::from_iter(records.intervals.iter().map_while(walk));

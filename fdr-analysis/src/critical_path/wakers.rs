@@ -8,7 +8,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::chain::Track;
 use super::names::Names;
-use super::records::{Records, track, within};
+use super::records::{Records, track};
+use crate::wakes::Wakes;
 
 /// How far back a wait looks for a signal that no other wait has used up.
 const MAX_RIVALS: usize = 16;
@@ -17,8 +18,8 @@ const MAX_RIVALS: usize = 16;
 type WaitKey = (Track, u64);
 
 pub(super) struct Wakers<'r, 'a> {
-    /// By log and object, in order of time.
-    by_object: FxHashMap<(usize, u64), Vec<&'r Wake<'a>>>,
+    /// By log.
+    wakes: &'r [Wakes<'a>],
     signals: FxHashMap<WaitKey, &'r Wake<'a>>,
     /// For a wait that the thread repeats, the start of the last of the series.
     repeated_until: FxHashMap<WaitKey, u64>,
@@ -46,37 +47,33 @@ pub(super) fn is_lock(wait: &Wait<'_>) -> bool {
 
 impl<'r, 'a> Wakers<'r, 'a> {
     /// A thread that waits again within `brief_ticks` has only checked its condition.
-    pub(super) fn new(records: &'r Records<'a>, brief_ticks: u64) -> Self {
+    pub(super) fn new(records: &'r Records<'a>, wakes: &'r [Wakes<'a>], brief_ticks: u64) -> Self {
         let mut wakers = Self {
-            by_object: FxHashMap::default(),
+            wakes,
             signals: FxHashMap::default(),
             repeated_until: FxHashMap::default(),
         };
         let mut waits = Vec::new();
         for (&track, own) in &records.tracks {
-            for wake in own.wakes.iter().filter(|wake| wake.object != 0) {
-                let key = (track.log, wake.object);
-                wakers.by_object.entry(key).or_default().push(wake);
-            }
             let signalled = |it: &&Wait<'_>| !is_lock(it) && !it.timed_out && !it.unfinished;
             waits.extend(own.waits.iter().filter(signalled).map(|wait| (track, wait)));
             wakers.find_series(records, track, &own.waits, brief_ticks);
         }
-        for wakes in wakers.by_object.values_mut() {
-            wakes.sort_by_key(|wake| (wake.tick, wake.pid, wake.tid));
-        }
         waits.sort_unstable_by_key(|&(track, wait)| Reverse((wait.end_tick, track)));
         let mut used = FxHashSet::default();
         for (track, wait) in waits {
-            let inside = wakers.inside(track.log, wait.object, wait.start_tick, wait.end_tick);
-            let others = inside.iter().rev().take(MAX_RIVALS);
-            let mut others = others.filter(|it| (it.pid, it.tid) != (track.pid, track.tid));
+            let mut others = wakes[track.log]
+                .during(wait, wait.object)
+                .rev()
+                .take(MAX_RIVALS)
+                .peekable();
+            let last = others.peek().copied();
             // Each of these wakes one waiter, so the last signal goes to the waiter that ended last.
-            let is_free = |wake: &&&Wake<'_>| {
+            let is_free = |wake: &&Wake<'_>| {
                 !matches!(wake.call, b"pthread_cond_signal" | b"sem_post")
                     || used.insert((track.log, wake.object, wake.tick, wake.tid))
             };
-            if let Some(&wake) = others.clone().find(is_free).or(others.next()) {
+            if let Some(wake) = others.find(is_free).or(last) {
                 wakers.signals.insert((track, wait.start_tick), wake);
             }
         }
@@ -112,12 +109,8 @@ impl<'r, 'a> Wakers<'r, 'a> {
         }
     }
 
-    pub(super) fn inside(&self, log: usize, object: u64, first: u64, last: u64) -> &[&'r Wake<'a>] {
-        let all = self
-            .by_object
-            .get(&(log, object))
-            .map_or(&[][..], Vec::as_slice);
-        within(all, &(first..last.saturating_add(1)), |wake| wake.tick)
+    pub(super) fn inside(&self, log: usize, object: u64, first: u64, last: u64) -> &'r [Wake<'a>] {
+        self.wakes[log].between(object, first, last)
     }
 
     /// The last wait of the series that `wait` is in, of those that begin before `until`.
@@ -155,7 +148,7 @@ impl<'r, 'a> Wakers<'r, 'a> {
         let thread = |wake: &Wake<'_>| track(waiter.log, wake.pid, wake.tid);
         let (mut holds, mut since) = (Vec::new(), start);
         let are_shared =
-            |a: &&Wake<'_>, b: &&Wake<'_>| [a.kind, b.kind] == [WakeKind::ReleaseShared; 2];
+            |a: &Wake<'_>, b: &Wake<'_>| [a.kind, b.kind] == [WakeKind::ReleaseShared; 2];
         for releases in all.chunk_by(are_shared) {
             if since >= wanted.end {
                 break;
@@ -164,7 +157,7 @@ impl<'r, 'a> Wakers<'r, 'a> {
             // longest, the last to release is blamed.
             let (mut own_last, first, begin) = (FxHashMap::default(), holds.len(), since);
             let mut earliest = Vec::new();
-            for &release in releases.iter().filter(|it| thread(it) != waiter) {
+            for release in releases.iter().filter(|it| thread(it) != waiter) {
                 earliest.push(
                     own_last
                         .insert(thread(release), release.tick)
