@@ -188,11 +188,11 @@ pub struct Segment {
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct CriticalPath {
-    /// The most extra time first.
+    /// The weightiest first: by extra time, of which a wait for a CPU counts less.
     pub causes: Vec<RootCause>,
     /// The slowest call from its start to its end, in order and without overlaps.
     pub segments: Vec<Segment>,
-    /// Whether half of the extra time or more went to something other than the calls' own code.
+    /// Whether most of the extra time went to something other than the calls' own code.
     pub is_held_up: bool,
 }
 
@@ -209,6 +209,13 @@ impl Function {
 }
 
 impl RootCause {
+    /// Whether its thread's only part was to have the CPU that the last hop's thread wanted.
+    pub fn has_taken_cpu(&self) -> bool {
+        self.hops
+            .last()
+            .is_some_and(|hop| hop.link == Link::Preempted)
+    }
+
     /// Whether enough samples place it in code without instrumentation. Fewer may fall anywhere by chance.
     pub fn is_sampled(&self) -> bool {
         self.basis == Basis::Sampled && self.samples >= 3
@@ -228,9 +235,18 @@ impl RootCause {
             target.replace(|c: char| c.is_ascii_digit(), "")
         };
         let (own, others) = (&self.site.path, &other.site.path);
+        // One path may lack functions that were neither traced nor sampled, or end earlier.
+        let is_within = |short: &[Function], long: &[Function]| {
+            let mut long = long.iter();
+            !short.is_empty()
+                && short
+                    .iter()
+                    .all(|it| long.any(|other| other.short == it.short))
+        };
         // A convoy's function may be reached in many ways.
-        let is_same_place = own.iter().zip(others).all(|(a, b)| a == b)
-            && own.is_empty() == others.is_empty()
+        let is_same_place = own == others
+            || is_within(own, others)
+            || is_within(others, own)
             || self.is_convoy && other.is_convoy && own.last() == others.last();
         let is_anywhere = match self.activity {
             Activity::Throttled | Activity::Preempted | Activity::Scheduling => {

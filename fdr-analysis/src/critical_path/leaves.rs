@@ -1,9 +1,10 @@
 //! Names the pieces of a walk, and adds up those that are alike.
 
+use std::cmp::Reverse;
 use std::hash::Hash;
 use std::ops::Range;
 
-use fdr_indexer::{Clock, Frames, Wait};
+use fdr_indexer::{Clock, Frames, Sample, Wait};
 use rustc_hash::FxHashMap;
 
 use super::chain::{Activity, Basis, Blocking, Link, Track};
@@ -69,6 +70,14 @@ pub(super) struct Amount {
     /// Waits, or else holds.
     pub count: u64,
     pub samples: u64,
+}
+
+/// A part of a piece.
+struct Share {
+    ticks: u64,
+    place: Place,
+    basis: Basis,
+    samples: u64,
 }
 
 pub(super) type Leaves = FxHashMap<Leaf, Amount>;
@@ -152,9 +161,14 @@ impl<'a> Namer<'_, 'a> {
         )
     }
 
-    fn end_alike(&self, a: &Place, b: &Place) -> bool {
+    /// A place that goes no deeper than the traced calls owes nothing to the `other` basis.
+    fn basis(&self, place: &Place, traced: &Place, other: Basis) -> Basis {
         let last = |node| (node != Paths::ROOT).then(|| self.tables.paths.function(node));
-        last(a.0) == last(b.0)
+        if last(place.0) == last(traced.0) {
+            Basis::Recorded
+        } else {
+            other
+        }
     }
 
     fn blocking(&mut self, wait: &Wait<'_>) -> usize {
@@ -210,7 +224,13 @@ impl<'a> Namer<'_, 'a> {
                 .map(|it| it.start_tick)
                 .or(at.wake.map(|it| it.tick));
             let mut is_new = last_counted.insert((at.track, piece.activity), unit) != Some(unit);
-            for (ticks, place, basis) in self.places_of(piece) {
+            for Share {
+                ticks,
+                place,
+                basis,
+                samples,
+            } in self.places_of(piece)
+            {
                 let leaf = Leaf {
                     route: at.step.and_then(|index| self.routes[index]),
                     track: at.track,
@@ -222,7 +242,7 @@ impl<'a> Namer<'_, 'a> {
                 };
                 let amount = leaves.entry(leaf).or_default();
                 amount.ticks = amount.ticks.saturating_add(ticks);
-                amount.samples += u64::from(basis == Basis::Sampled);
+                amount.samples += samples;
                 amount.count += u64::from(std::mem::take(&mut is_new));
             }
         }
@@ -230,76 +250,71 @@ impl<'a> Namer<'_, 'a> {
     }
 
     /// Where the piece's time went, the most first.
-    fn places_of(&mut self, piece: &Piece<'_, 'a>) -> Vec<(u64, Place, Basis)> {
+    fn places_of(&mut self, piece: &Piece<'_, 'a>) -> Vec<Share> {
         let (track, all) = (piece.at.track, piece.ticks.end - piece.ticks.start);
+        let share = |ticks, place, basis| Share {
+            ticks,
+            place,
+            basis,
+            samples: 0,
+        };
         if let Some(wait) = piece.wait {
             let place = self.place_at(track, piece.ticks.start, wait.frames);
-            return vec![(all, place, Basis::Recorded)];
+            return vec![share(all, place, Basis::Recorded)];
         }
-        if let Some(fault) = piece
-            .fault_tick
-            .and_then(|tick| self.records.fault(track, tick))
-        {
+        if let Some(fault) = (piece.fault_tick).and_then(|tick| self.records.fault(track, tick)) {
             let place = self.sampled_place(track, fault.tick, fault.frames);
-            return vec![(all, place, Basis::Recorded)];
+            return vec![share(all, place, Basis::Recorded)];
         }
-        let (mut places, mut by_node) = (Vec::new(), self.traced.during(track, &piece.ticks));
         let mut samples = FxHashMap::<_, Vec<_>>::default();
-        if matches!(piece.activity, Activity::Running | Activity::Lost) {
-            for sample in self.records.samples(track, &piece.ticks) {
-                samples
-                    .entry(self.traced.at(track, sample.tick))
-                    .or_default()
-                    .push(sample);
-            }
+        for sample in self.records.samples(track, &piece.ticks) {
+            let node = self.traced.at(track, sample.tick);
+            samples.entry(node).or_default().push(sample);
         }
-        for (node, samples) in samples {
-            let left = by_node.entry(node).or_default();
-            let (each, traced) = (
-                *left / samples.len() as u64,
-                self.place(track.log, node, Frames::default()),
-            );
-            for sample in samples {
+        let mut shares = Vec::new();
+        for (node, mut left) in self.traced.during(track, &piece.ticks) {
+            let traced = self.place(track.log, node, Frames::default());
+            let samples = samples.remove(&node).unwrap_or_default();
+            let each = left / samples.len().max(1) as u64;
+            for sample in &samples {
                 // A few samples in a long time do not show that the thread ran throughout.
                 let ticks = each.min(self.clock.ticks(sample.value).saturating_mul(4));
                 let place = self.sampled_place(track, sample.tick, sample.frames);
-                let is_traced = self.end_alike(&place, &traced);
-                places.push((
-                    ticks,
-                    place,
-                    if is_traced {
-                        Basis::Recorded
-                    } else {
-                        Basis::Sampled
-                    },
-                ));
-                *left -= ticks;
+                let basis = self.basis(&place, &traced, Basis::Sampled);
+                shares.push(Share {
+                    samples: 1,
+                    ..share(ticks, place, basis)
+                });
+                left -= ticks;
             }
-        }
-        for (node, ticks) in by_node.into_iter().filter(|&(_, ticks)| ticks > 0) {
-            let traced = self.place(track.log, node, Frames::default());
-            let (place, basis) = match piece
-                .at
-                .wake
-                .filter(|_| piece.activity != Activity::NotStarted)
-            {
-                Some(wake) if self.traced.at(track, wake.tick) == node => {
-                    let place = self.place(track.log, node, wake.frames);
-                    let is_traced = self.end_alike(&place, &traced);
-                    (
-                        place,
-                        if is_traced {
-                            Basis::Recorded
-                        } else {
-                            Basis::Wake
-                        },
-                    )
-                }
-                _ => (traced, Basis::Recorded),
+            let wake = (piece.at.wake).filter(|it| self.traced.at(track, it.tick) == node);
+            let (place, basis) = match (self.nearby_sample(piece, node), wake) {
+                _ if piece.activity == Activity::NotStarted => (traced.clone(), Basis::Recorded),
+                (Some(it), _) => (
+                    self.sampled_place(track, it.tick, it.frames),
+                    Basis::Sampled,
+                ),
+                (_, Some(wake)) => (self.place(track.log, node, wake.frames), Basis::Wake),
+                _ => (traced.clone(), Basis::Recorded),
             };
-            places.push((ticks, place, basis));
+            let basis = self.basis(&place, &traced, basis);
+            shares.extend((left > 0).then(|| share(left, place, basis)));
         }
-        places.sort_by_key(|it| std::cmp::Reverse(it.0));
-        places
+        shares.sort_by_key(|it| Reverse(it.ticks));
+        shares
+    }
+
+    /// A thread that is preempted stays where it is, so the samples around that time show the place.
+    fn nearby_sample(&self, piece: &Piece<'_, 'a>, node: u32) -> Option<Sample<'a>> {
+        let (track, ticks) = (piece.at.track, &piece.ticks);
+        let before = self
+            .records
+            .samples(track, &(piece.span.start..ticks.start));
+        let after = self.records.samples(track, &(ticks.end..piece.span.end));
+        let mut around = before.last().into_iter().chain(after.first());
+        let found = around.find(|it| self.traced.at(track, it.tick) == node);
+        found
+            .filter(|_| piece.activity != Activity::Blocked)
+            .copied()
     }
 }

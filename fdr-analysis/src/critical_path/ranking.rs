@@ -1,6 +1,5 @@
 //! Sums leaves by root cause, and compares them with those of typical calls.
 
-use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -18,8 +17,27 @@ const MAX_CAUSES: usize = 8;
 /// A convoy has at least this many holds in a call.
 const MIN_CONVOY: f64 = 5.0;
 
-/// What leaves must share to be one cause: whether they are another track's, the activity, and the libc call.
-type Kind = (bool, Activity, Option<Arc<str>>);
+/// What leaves must share to be one cause.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct Kind {
+    is_of_other_track: bool,
+    has_taken_cpu: bool,
+    activity: Activity,
+    call: Option<Arc<str>>,
+}
+
+/// How much a tick counts when causes are ranked.
+///
+/// A busy machine stretches any work, which then remains the cause. The time of minor faults is a low estimate, and
+/// a quota is met only by a thread that also runs.
+fn weight(activity: Activity, has_taken_cpu: bool) -> f64 {
+    match activity {
+        _ if has_taken_cpu => 1.0 / 3.0,
+        Activity::Preempted => 1.0 / 3.0,
+        Activity::PageFaults | Activity::Throttled => 2.0,
+        _ => 1.0,
+    }
+}
 
 /// A leaf, its amount in all calls, and its extra ticks in a mean call.
 type Weighted<'l> = (&'l Leaf, Amount, f64);
@@ -64,15 +82,35 @@ impl Ranking {
         let call = leaf
             .wait
             .map(|id| self.tables.waits.values[id].call.clone());
-        (leaf.route.is_some(), leaf.activity, call)
+        let last = leaf.route.map(|id| self.tables.routes.values[id].link);
+        Kind {
+            is_of_other_track: last.is_some(),
+            has_taken_cpu: last == Some(Link::Preempted),
+            activity: leaf.activity,
+            call,
+        }
+    }
+
+    /// What a leaf is compared by. Only sampled time has the outer frames, so running time goes by its function.
+    fn key(&self, leaf: &Leaf) -> (Kind, u32) {
+        let node = leaf.place.0;
+        let function = (node != Paths::ROOT).then(|| self.tables.paths.function(node));
+        (
+            self.kind(leaf),
+            if leaf.wait.is_some() {
+                node
+            } else {
+                function.unwrap_or(u32::MAX)
+            },
+        )
     }
 
     pub(super) fn means(&self, calls: &[&Leaves]) -> Means {
         let mut means = Means::default();
         for (leaf, amount) in add_up(calls) {
             let (kind, ticks) = (self.kind(leaf), amount.ticks as f64 / calls.len() as f64);
-            *means.by_kind.entry(kind.clone()).or_default() += ticks;
-            *means.by_path.entry((kind, leaf.place.0)).or_default() += ticks;
+            *means.by_kind.entry(kind).or_default() += ticks;
+            *means.by_path.entry(self.key(leaf)).or_default() += ticks;
         }
         means
     }
@@ -82,7 +120,7 @@ impl Ranking {
         let (all, slow, count) = (add_up(calls), self.means(calls), calls.len() as f64);
         let mut kinds = BTreeMap::<Kind, Vec<Weighted<'_>>>::new();
         for (&leaf, &amount) in &all {
-            let key = (self.kind(leaf), leaf.place.0);
+            let key = self.key(leaf);
             let usual = self.typical.by_path.get(&key).unwrap_or(&0.0);
             let extra = amount.ticks as f64 / count * (1.0 - usual / slow.by_path[&key]);
             if extra > 0.0 {
@@ -90,15 +128,18 @@ impl Ranking {
             }
         }
         // Time that merely moved between paths, as samples do by chance, is not extra.
-        let (mut total, mut imposed) = (0.0, 0.0);
+        let (mut total, mut own, mut imposed) = (0.0, 0.0, 0.0);
         for (kind, leaves) in &mut kinds {
             let extra =
                 (slow.by_kind[kind] - self.typical.by_kind.get(kind).unwrap_or(&0.0)).max(0.0);
             let scale = extra / leaves.iter().map(|it| it.2).sum::<f64>();
             leaves.iter_mut().for_each(|it| it.2 *= scale);
             total += extra;
-            if kind.0 || kind.1.is_imposed() || kind.2.is_some() {
-                imposed += extra;
+            let weighted = extra * weight(kind.activity, kind.has_taken_cpu);
+            if kind.is_of_other_track || kind.activity.is_imposed() || kind.call.is_some() {
+                imposed += weighted;
+            } else {
+                own += weighted;
             }
         }
         let mut causes = Vec::new();
@@ -115,13 +156,11 @@ impl Ranking {
                 causes.extend(self.cause(&taken, function, &all, count));
             }
         }
-        causes.sort_by_key(|cause| Reverse(cause.extra_ticks));
-        let least = causes
-            .first()
-            .map_or(0, |first| first.extra_ticks.min((MIN_SHARE * total) as u64));
-        causes.retain(|cause| cause.extra_ticks >= least);
+        let rank = |it: &RootCause| it.extra_ticks as f64 * weight(it.activity, it.has_taken_cpu());
+        causes.sort_by(|a, b| rank(b).total_cmp(&rank(a)));
+        causes.retain(|cause| cause.extra_ticks as f64 >= MIN_SHARE * total);
         causes.truncate(MAX_CAUSES);
-        let is_held_up = imposed >= total / 2.0 && causes.iter().any(|it| !it.is_own_code());
+        let is_held_up = imposed >= own && causes.iter().any(|it| !it.is_own_code());
         CriticalPath {
             causes,
             segments: Vec::new(),

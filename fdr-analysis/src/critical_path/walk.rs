@@ -43,6 +43,8 @@ pub(super) struct Piece<'r, 'a> {
     pub wait: Option<&'r Wait<'a>>,
     /// For page faults, the tick of their sample.
     pub fault_tick: Option<u64>,
+    /// The time that the scheduler's states cut it out of.
+    pub span: Range<u64>,
 }
 
 pub(super) struct Walker<'r, 'a> {
@@ -103,6 +105,7 @@ impl<'r, 'a> Walker<'r, 'a> {
         if !ticks.is_empty() {
             self.pieces.push(Piece {
                 at,
+                span: ticks.clone(),
                 ticks,
                 activity,
                 wait,
@@ -154,7 +157,8 @@ impl<'r, 'a> Walker<'r, 'a> {
         else {
             return self.push(at, ticks, activity, wait);
         };
-        for part in schedule.parts((at.track.pid, at.track.tid), ticks) {
+        let first = self.pieces.len();
+        for part in schedule.parts((at.track.pid, at.track.tid), ticks.clone()) {
             let ticks = part.start..part.end;
             match part.activity {
                 off_cpu::Activity::Preempted {
@@ -172,6 +176,7 @@ impl<'r, 'a> Walker<'r, 'a> {
                     let (activity, fault_tick) = (Activity::PageFaults, Some(sample_tick));
                     self.pieces.push(Piece {
                         at,
+                        span: ticks.clone(),
                         ticks,
                         activity,
                         wait,
@@ -183,6 +188,12 @@ impl<'r, 'a> Walker<'r, 'a> {
                 }
                 _ => self.push(at, ticks, activity, wait),
             }
+        }
+        for piece in self.pieces[first..]
+            .iter_mut()
+            .filter(|it| it.at.track == at.track)
+        {
+            piece.span = ticks.clone();
         }
     }
 

@@ -251,7 +251,8 @@ impl Report {
         if let Some(off_cpu) = &self.off_cpu {
             off_cpu.write_text(out)?;
         }
-        if self.slow_calls > 0 {
+        // Waits leave no samples, which goes without saying.
+        if self.slow_calls > 0 && (!self.path.is_held_up() || self.sampled.has_causes()) {
             self.sampled.write_text(out)?;
         }
         Ok(())

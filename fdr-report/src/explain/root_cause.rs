@@ -95,10 +95,10 @@ impl<'a> Teller<'a> {
         text.map(|text| format!(" ({text})")).unwrap_or_default()
     }
 
-    /// What follows the name of the cause's thread.
-    fn deed(&self, cause: &RootCause) -> String {
+    /// What follows the name of the cause's thread. The first cause's time is a part of a wait that was just named.
+    fn deed(&self, cause: &RootCause, is_first: bool) -> String {
         let is_own = cause.hops.is_empty();
-        let time = self.time(cause.ticks) + if is_own { "" } else { " of it" };
+        let time = self.time(cause.ticks) + if is_own || !is_first { "" } else { " of it" };
         let mut work = self.work(self.shown(cause), cause);
         if is_own {
             work.extend(place(&cause.site).map(|place| format!(" ({place})")));
@@ -112,7 +112,7 @@ impl<'a> Teller<'a> {
             (Activity::Running, _) if work.is_empty() => {
                 format!("spent {time} in code that left no record")
             }
-            (Activity::Running, Basis::Sampled) => {
+            (Activity::Running, Basis::Sampled) if cause.samples > 0 => {
                 format!(
                     "spent {time}{work}, by {}",
                     counted(cause.samples, "CPU sample")
@@ -124,15 +124,15 @@ impl<'a> Teller<'a> {
             (Activity::Running, _) => format!("spent {time}{work}"),
             (Activity::PageFaults, _) => format!("spent about {time} on page faults{work}"),
             (Activity::Preempted, _) => {
-                format!("was preempted for {time}{work}, by no recorded thread")
+                format!("waited {time} for a CPU{work}")
             }
             (Activity::Throttled, _) => {
-                format!("was throttled for {time}, since its cgroup had used up its CPU quota")
+                format!("spent {time} throttled{work}, since its cgroup had used up its CPU quota")
             }
             (Activity::Scheduling, _) => {
                 format!("took {time} to run again after it was woken{work}{calls}")
             }
-            (Activity::Blocked, _) if kind.is_none() => format!("was blocked for {time}{work}"),
+            (Activity::Blocked, _) if kind.is_none() => format!("spent {time} blocked{work}"),
             (Activity::Blocked, _) if kind.is_some_and(needs_waker) => {
                 format!("waited {time}{work}{calls}, and the log does not say for which thread")
             }
@@ -183,73 +183,91 @@ impl<'a> Teller<'a> {
     /// One to three sentences. `None` if the time went to the calls' own code.
     pub fn summary(&self, path: &CriticalPath) -> Option<String> {
         let cause = path.root_cause().filter(|_| path.is_held_up)?;
-        let (function, deed) = (&self.function.short, self.deed(cause));
-        let others = path
-            .causes
-            .iter()
-            .filter(|it| *it != cause && !it.is_own_code());
-        let (same_thread, mut elsewhere) = (others.clone(), others);
+        let (function, deed) = (&self.function.short, self.deed(cause, true));
+        let also = path.causes.iter().find(|it| is_further_work(it, cause));
+        let end = self.further_work(also, cause) + &self.cpu_wait(path, cause) + ".";
+        let mut others = path.causes.iter().filter(|it| {
+            *it != cause && Some(*it) != also && !it.is_own_code() && !is_cpu_wait(it)
+        });
+        let besides = others.find(|it| it.extra_ticks > cause.extra_ticks / 3);
+        let besides = besides.map(|it| self.besides(it)).unwrap_or_default();
         let Some(first) = cause.hops.first() else {
-            let next = elsewhere.find(|it| it.extra_ticks > cause.extra_ticks / 3);
-            return Some(format!("{function} {deed}.{}", self.besides(next)));
+            return Some(format!("{function} {deed}{end}{besides}"));
         };
-        let mut text = format!("{function} {}.", self.held_up(first));
+        let start = format!("{function} {}.", self.held_up(first));
         // A thread that was idle, and only passed a wake-up on, is not named.
-        let second = cause
-            .hops
-            .get(1)
-            .filter(|hop| first.link == Link::Held || hop.link == Link::Held || hop.wait.is_none());
-        if let Some(hop) = second {
-            let name = self.subject(&hop.track, cause);
-            text += &format!(" Thread {name} {} {}.", role(first), self.held_up(hop));
+        let is_named =
+            |hop: &&Hop| first.link == Link::Held || hop.link == Link::Held || hop.wait.is_none();
+        Some(match cause.hops.get(1).filter(is_named) {
+            Some(second) => format!(
+                "{start} Thread {} {} {}. {} {deed}{end}",
+                self.subject(&second.track, cause),
+                role(first),
+                self.held_up(second),
+                self.culprit(cause, 1),
+            ),
+            None => format!("{start} {} {deed}{end}{besides}", self.culprit(cause, 0)),
+        })
+    }
+
+    /// The start of a sentence on the cause's thread, after one on the hop with this index. A verb follows.
+    fn culprit(&self, cause: &RootCause, hop: usize) -> String {
+        let name = self.subject(&cause.track, cause);
+        let others = counted(cause.tracks as u64 - 1, "other");
+        let is_last = hop + 1 == cause.hops.len();
+        match cause.tracks {
+            _ if cause.is_convoy => format!(
+                "{} a convoy: thread {name} and {others} held the lock {} times in turn, and",
+                if is_last {
+                    "That was"
+                } else {
+                    "At the end of that chain of waits was"
+                },
+                count(cause.count.round() as u64),
+            ),
+            _ if !is_last => format!("At the end of that chain of waits, thread {name}"),
+            1 => format!("Thread {name} {}", role(&cause.hops[hop])),
+            _ => format!("Thread {name} and {others} {}", role(&cause.hops[hop])),
         }
-        let mut name = self.subject(&cause.track, cause);
-        if cause.tracks > 1 {
-            name += &format!(", like {},", counted(cause.tracks as u64 - 1, "other"));
-        }
-        let last = second.unwrap_or(first);
-        text += &if cause.is_convoy {
-            let (threads, holds) = (cause.tracks, count(cause.count.round() as u64));
-            format!(
-                " That was a convoy: {threads} threads held the lock {holds} times in turn, and {deed}"
-            )
-        } else if cause.hops.len() > 1 + usize::from(second.is_some()) {
-            format!(" At the end of that chain of waits, thread {name} {deed}")
-        } else {
-            format!(" Thread {name} {} {deed}", role(last))
-        };
-        let is_also = |it: &&RootCause| {
-            let least = cause.extra_ticks / if it.wait.is_some() { 20 } else { 4 };
-            it.track == cause.track
-                && matches!(it.activity, Activity::Running | Activity::Blocked)
-                && it.extra_ticks > least
-                && !it.site.path.is_empty()
-        };
-        let also = { same_thread }.find(is_also);
-        if let Some(also) = also {
+    }
+
+    /// `, and 20 ms in Sync > fdatasync`.
+    fn further_work(&self, also: Option<&RootCause>, cause: &RootCause) -> String {
+        let clause = |also: &RootCause| {
             let (own, first) = (self.shown(also), self.shown(cause));
             let common = own.iter().zip(first).take_while(|(a, b)| a == b).count();
             let rest = &own[common.min(own.len().saturating_sub(1))..];
-            text += &format!(", and {}{}", self.time(also.ticks), self.work(rest, also));
+            format!(", and {}{}", self.time(also.ticks), self.work(rest, also))
+        };
+        also.map(clause).unwrap_or_default()
+    }
+
+    /// A clause on the time in which the cause's thread was preempted. Who had the CPU is beside the point.
+    fn cpu_wait(&self, path: &CriticalPath, cause: &RootCause) -> String {
+        let waiter = |it: &RootCause| {
+            it.hops
+                .last()
+                .filter(|_| it.has_taken_cpu())
+                .map_or(it.track, |hop| hop.track)
+        };
+        let waits = (path.causes.iter()).filter(|it| is_cpu_wait(it) && waiter(it) == cause.track);
+        let ticks = waits.map(|it| it.ticks).fold(0, u64::saturating_add);
+        if is_cpu_wait(cause) || ticks <= cause.ticks / 4 {
+            return String::new();
         }
-        let next = elsewhere.find(|it| Some(*it) != also && it.extra_ticks > cause.extra_ticks / 3);
-        Some(format!(
-            "{text}.{}",
-            self.besides(next.filter(|_| second.is_none()))
-        ))
+        format!(", besides waiting {} for a CPU", self.time(ticks))
     }
 
     /// A sentence, after a space, on a further cause.
-    fn besides(&self, cause: Option<&RootCause>) -> String {
-        let sentence = |cause: &RootCause| match &cause.hops[..] {
-            [] => format!(" It also {}.", self.deed(cause)),
+    fn besides(&self, cause: &RootCause) -> String {
+        let deed = self.deed(cause, false);
+        match &cause.hops[..] {
+            [] => format!(" {} also {deed}.", self.function.short),
             _ => format!(
-                " In the time that it lost, thread {} also {}.",
-                self.subject(&cause.track, cause),
-                self.deed(cause)
+                " The call also waited while thread {} {deed}.",
+                self.subject(&cause.track, cause)
             ),
-        };
-        cause.map(sentence).unwrap_or_default()
+        }
     }
 
     /// `in store > squeeze, by 18 CPU samples`, if the calls ran mostly in code without instrumentation.
@@ -261,6 +279,21 @@ impl<'a> Teller<'a> {
         let path = Some(functions(self.shown(cause))).filter(|it| !it.is_empty())?;
         Some(format!("in {path}, by {samples}"))
     }
+}
+
+fn is_cpu_wait(cause: &RootCause) -> bool {
+    cause.activity == Activity::Preempted || cause.has_taken_cpu()
+}
+
+/// Whether `other` is work of the same thread that deserves a clause. Less time will do for a libc call.
+fn is_further_work(other: &RootCause, cause: &RootCause) -> bool {
+    let least = cause.extra_ticks / if other.wait.is_some() { 20 } else { 4 };
+    (other.track, other.hops.len()) == (cause.track, cause.hops.len())
+        && other != cause
+        && !other.hops.is_empty()
+        && matches!(other.activity, Activity::Running | Activity::Blocked)
+        && other.extra_ticks > least
+        && !other.site.path.is_empty()
 }
 
 /// Whether only another thread can end such a wait.

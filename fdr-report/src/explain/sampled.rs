@@ -158,6 +158,11 @@ impl SampledReport {
         }
     }
 
+    pub fn has_causes(&self) -> bool {
+        (self.samples.as_ref()).is_some_and(|it| !it.causes.is_empty())
+            || (self.allocations.as_ref()).is_some_and(|it| !it.causes.is_empty())
+    }
+
     pub fn write_text(&self, out: &mut impl TextSink) -> io::Result<()> {
         if let Some(section) = &self.samples {
             let time = if section.typical_calls > 0 {

@@ -1,0 +1,132 @@
+//! Sums, typical calls and groups.
+
+use fdr_report::input::Input;
+use fdr_report::{Diagnostics, explain};
+use pretty_assertions::assert_eq;
+
+use super::*;
+use crate::support::open;
+
+#[test]
+fn a_thousand_short_waits_are_one_cause_also_with_no_call_to_compare() {
+    let mut scene = Scene::of(0, 0, &[CALL]);
+    for start in CALL.step_by(80) {
+        scene.wait(
+            VICTIM,
+            "main handle commit",
+            start..start + 70,
+            WaitKind::Sync,
+            0,
+        );
+    }
+    let found = scene.explain();
+    assert_root(&found, VICTIM, "blocked", "commit", 70);
+    assert_eq!(found["root_cause"]["count"], 1000);
+    assert_eq!(found["verdict"], "too_few_calls");
+    assert_says(&found, &["commit > fdatasync on /data/12.log"], &[]);
+}
+
+#[test]
+fn a_wait_that_every_call_has_is_not_blamed() {
+    let mut scene = Scene::of(20, 3000, &[START..START + 7000]);
+    for start in (0..20).map(|n| 1000 + n * 4000).chain([START]) {
+        scene.wait(
+            VICTIM,
+            "handle commit",
+            start..start + 2990,
+            WaitKind::Sync,
+            0,
+        );
+    }
+    scene.wait(
+        VICTIM,
+        "handle retry",
+        START + 3000..START + 5800,
+        WaitKind::Sleep,
+        0,
+    );
+    let found = scene.explain();
+    assert_root(&found, VICTIM, "blocked", "retry", 3);
+    assert_says(&found, &[], &["fdatasync"]);
+}
+
+#[test]
+fn time_in_no_wait_keeps_the_answer_by_path_and_no_wait_is_guessed() {
+    let found = Scene::new().explain();
+    assert_root(&found, VICTIM, "running", "handle", 80);
+    assert_says(&found, &["in no recorded wait"], &["a lock"]);
+
+    let mut scene = Scene::new();
+    scene.runs(VICTIM, "main handle inflate", CALL);
+    assert_says(&scene.explain(), &["in inflate"], &["wait"]);
+}
+
+/// Four slow calls at two places. `compact` holds up three of them, and `rehash` the last.
+fn two_causes() -> (Scene, [Range<u64>; 4]) {
+    let calls = [0, 1, 2, 3].map(|n| START + n * 100_000..END + n * 99_000);
+    let mut scene = Scene::of(20, 10, &calls);
+    for (call, place) in calls.iter().zip(["get", "put", "get", "get"]) {
+        scene.wait(
+            VICTIM,
+            &format!("handle {place}"),
+            call.clone(),
+            WaitKind::Lock,
+            LOCK,
+        );
+        scene.release(A, "worker", call.end - 10);
+    }
+    let edges = calls.iter().zip([2, 2, 2, 3]);
+    scene.calls(
+        A,
+        &Vec::from_iter(edges.flat_map(|(it, id)| [(it.start, id), (it.end - 20, -id)])),
+    );
+    (scene, calls)
+}
+
+fn groups(found: &Value) -> Value {
+    let group = |it: &Value| json!([it["root_cause"]["function"], it["slow_calls"]]);
+    items(&found["groups"]).iter().map(group).collect()
+}
+
+#[test]
+fn calls_are_grouped_by_root_cause_wherever_they_stood() {
+    let found = two_causes().0.explain();
+    assert_eq!(groups(&found), json!([["compact", 3], ["rehash", 1]]));
+    assert_says(&found, &["compact"], &["rehash"]);
+    assert_says(&found["groups"][1], &["rehash"], &["compact"]);
+}
+
+#[test]
+fn the_triggers_of_a_snapshot_are_grouped_too() {
+    let (mut scene, calls) = two_causes();
+    for call in calls {
+        scene.0.table(Extension::Trigger {
+            pid: 1,
+            tid: VICTIM,
+            incarnation: 0,
+            id: 1,
+            cut_short: false,
+            start_tick: call.start * US,
+            end_tick: call.end * US,
+            limit_ticks: 1000 * US,
+        });
+    }
+    let input = Input::default();
+    let logs = open(&[&scene.0.finish()], &input, explain::READS).unwrap();
+    let found = explain::Query::default().run(&logs, &input, &mut Diagnostics::default());
+    let found = json!(found.unwrap());
+    assert_eq!(found["slow_calls"], 1);
+    assert_eq!(groups(&found), json!([["compact", 3], ["rehash", 1]]));
+}
+
+#[test]
+fn untraced_causes_at_one_place_form_different_groups() {
+    let calls = [CALL, 200_000..270_000];
+    let mut scene = Scene::of(20, 10, &calls);
+    scene.runs(VICTIM, "handle inflate", calls[0].clone());
+    scene.runs(VICTIM, "handle encrypt", calls[1].clone());
+    assert_eq!(
+        groups(&scene.explain()),
+        json!([["inflate", 1], ["encrypt", 1]])
+    );
+}
