@@ -334,6 +334,17 @@ impl<'r, 'a> Walker<'r, 'a> {
     }
 
     fn signal(&mut self, at: Cursor<'r, 'a>, wait: &'r Wait<'a>, ticks: Range<u64>) {
+        // A transfer that was only slow, or preempted, may find a peer's stamp by chance.
+        let schedule = self.schedules.get(at.track.log);
+        let all = wait.duration_ticks();
+        let split = |it: &Schedule| it.split((wait.pid, wait.tid), wait.start_tick, all);
+        if matches!(wait.kind, WaitKind::Read | WaitKind::Write)
+            && schedule
+                .map(split)
+                .is_some_and(|it| it.blocked + it.unknown < all / 10)
+        {
+            return self.leaf(at, ticks, Activity::Blocked, Some(wait));
+        }
         let until = at.wake.map_or(self.whole.end, |wake| wake.tick);
         let last = self.wakers.last_repeat(self.records, at.track, wait, until);
         let Some(wake) = self.wakers.signal(at.track, last) else {
