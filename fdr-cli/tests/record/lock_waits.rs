@@ -97,7 +97,7 @@ fn each_wait_has_the_wake_up_of_its_own_object_however_the_program_is_linked() {
         "-no-pie -fno-pie",
     ] {
         let scratch = built("gcc", flags);
-        scratch.ok("fdr record --waits --size 1M sh -c './program; :'");
+        scratch.ok("fdr record --strict --waits --size 1M sh -c './program; :'");
         check_primitives(&scratch.log("run.fdr"));
     }
 }

@@ -132,6 +132,8 @@ impl Record {
             summary::say_next("tree --of allocs", &self.output);
         } else if written.events > 0 && log.is_some() {
             summary::say_next(if is_success { "slowest" } else { "stack" }, &self.output);
+        } else if written.waits > 0 && self.off_cpu.waits && log.is_some() {
+            summary::say_next("tree --of waits", &self.output);
         }
         let Some(log) = log.filter(|_| result.is_ok()) else {
             return result;
@@ -160,6 +162,7 @@ impl Record {
             written.samples > 0 && (self.sample.is_some() || self.snapshots.rules.is_empty());
         let why = match () {
             () if written.events > 0 || has_own_samples || written.phases > 0 => return None,
+            () if written.waits > 0 && self.off_cpu.waits && self.snapshots.rules.is_empty() => return None,
             () if session.attached_programs() == 0 && !session.samples_from_outside() => diagnosis::why_not_preloaded(program),
             () if self.paused => "it started paused, and no function ran after an `fdr ctl PID resume`".into(),
             () if self.sample.is_some() => "it used too little CPU time for a sample; raise --sample".into(),

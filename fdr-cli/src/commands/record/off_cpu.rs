@@ -8,7 +8,7 @@ use fdr_supervisor::OffCpuSource;
 pub struct OffCpuFlags {
     /// Record waits in locks, sleeps and I/O, and who ended them
     #[arg(long)]
-    waits: bool,
+    pub waits: bool,
 
     /// Do not let a rule turn that on
     #[arg(long, conflicts_with = "waits")]
