@@ -99,6 +99,7 @@ impl<'a> Ring<'a> {
 }
 
 impl<'a> SampleRing<'a> {
+    #[inline(always)]
     pub(super) fn over(region: &'a [Word]) -> Option<Self> {
         let (control, words) = region.split_at_checked(CONTROL_WORDS)?;
         (words.len() > SAMPLE_HEADER_WORDS).then_some(Self { control, words })

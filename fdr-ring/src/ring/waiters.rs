@@ -79,9 +79,18 @@ impl<'a> WaiterTable<'a> {
     }
 
     /// Says that a thread waits for `key` from `tick` on.
-    #[inline]
+    #[inline(always)]
     pub fn enter(self, key: u64, tick: u64) -> Option<Waiter<'a>> {
         let (words, tag) = (self.bucket(key)?.1, tag_of(key));
+        let (word, value) = (words.first()?, since(tick) | tag);
+        match word.compare_exchange(0, value | 1, SeqCst, Relaxed) {
+            Ok(_) => Some(Waiter { word, value }),
+            Err(_) => Self::enter_among(words, tag, tick),
+        }
+    }
+
+    #[inline(never)]
+    fn enter_among(words: &'a [Word], tag: u64, tick: u64) -> Option<Waiter<'a>> {
         let take = |word: &'a Word, old: u64, new: u64| {
             let value = new & !MAX_COUNT;
             (word.compare_exchange(old, new, SeqCst, Relaxed).ok()).map(|_| Waiter { word, value })

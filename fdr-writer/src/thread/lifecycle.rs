@@ -136,9 +136,25 @@ impl Lifecycle {
         self.is_forking.get()
     }
 
+    /// The pid, the tid and the pid namespace with which it has joined.
     #[inline(always)]
-    pub fn namespace(&self) -> u64 {
-        self.identity.get().namespace
+    pub fn ids(&self) -> (u32, u32, u64) {
+        let Identity {
+            pid,
+            tid,
+            namespace,
+        } = self.identity.get();
+        (pid, tid, namespace)
+    }
+
+    /// Whether it has tried to join `recorder`, and cannot have forked since. An ended thread stays so, since no
+    /// destructor may be left to end it again.
+    #[inline(always)]
+    pub fn is_settled_in(&self, recorder: &Recorder) -> bool {
+        self.is_in(recorder)
+            && self.stage.get() != Stage::New
+            && !self.is_forking.get()
+            && epoch_page::get() != 0
     }
 
     /// Where the thread shows its open wait. The slot of one that has ended may be another's by now.
@@ -151,6 +167,7 @@ impl Lifecycle {
         slot?.wait_cell()
     }
 
+    #[inline(always)]
     pub fn claimed_slot(&self) -> Option<ThreadSlot<'static>> {
         self.slot.get()
     }
@@ -172,7 +189,8 @@ impl Lifecycle {
         self.slot.get()
     }
 
-    fn is_in(&self, recorder: &Recorder) -> bool {
+    #[inline(always)]
+    pub fn is_in(&self, recorder: &Recorder) -> bool {
         self.recorder
             .get()
             .is_some_and(|own| ptr::eq(own, recorder))
@@ -202,9 +220,7 @@ impl Thread {
     #[inline]
     pub(super) fn owner(&self, recorder: &'static Recorder) -> Option<Owner> {
         let lifecycle = &self.lifecycle;
-        // An ended thread stays so, since no destructor may be left to end it again.
-        let is_known = lifecycle.is_in(recorder) && lifecycle.stage.get() != Stage::New;
-        if !is_known || lifecycle.is_forking.get() || epoch_page::get() == 0 {
+        if !lifecycle.is_settled_in(recorder) {
             self.as_recorder(|| self.join(recorder))?;
         }
         let is_in = lifecycle.is_in(recorder);

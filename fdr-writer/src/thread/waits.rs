@@ -2,9 +2,9 @@
 
 use std::cell::Cell;
 
-use fdr_ring::{Owner, WaitCell, Waiter, mix};
+use fdr_ring::{Owner, WaitCell, Waiter};
 
-use super::with_thread;
+use super::{Thread, with_thread};
 use crate::state::recorder::Recorder;
 
 /// What a thread knows of its waits and wake-ups.
@@ -55,14 +55,33 @@ pub fn without_waits<T>(work: impl FnOnce() -> T) -> T {
 /// wait. `None` if the recorder itself is the caller.
 #[inline(always)]
 pub fn for_wait(recorder: &'static Recorder) -> Option<(Owner, u64, Option<WaitCell<'static>>)> {
-    with_thread(|thread| {
-        if thread.is_suspended.get() || thread.waits.is_unwrapped.get() {
-            return None;
-        }
-        let owner = thread.owner(recorder)?;
-        let process = mix(mix(0, thread.lifecycle.namespace()), owner.pid.into());
-        Some((owner, process, thread.lifecycle.wait_cell()))
-    })
+    // SAFETY: the value lives as long as this thread. Working outside the closure keeps the result in registers.
+    let thread = unsafe { &*with_thread(std::ptr::from_ref) };
+    let lifecycle = &thread.lifecycle;
+    let is_own = thread.is_suspended.get() || thread.waits.is_unwrapped.get();
+    if is_own || !lifecycle.is_settled_in(recorder) && !join(thread, recorder) {
+        return None;
+    }
+    let (pid, tid, namespace) = lifecycle.ids();
+    let incarnation = lifecycle
+        .claimed_slot()
+        .map_or(0, |it| it.owner.incarnation);
+    let process = namespace.rotate_left(32) ^ u64::from(pid);
+    Some((
+        Owner {
+            incarnation,
+            pid,
+            tid,
+        },
+        process,
+        lifecycle.wait_cell(),
+    ))
+}
+
+#[cold]
+#[inline(never)]
+fn join(thread: &Thread, recorder: &'static Recorder) -> bool {
+    thread.owner(recorder).is_some() && thread.lifecycle.is_in(recorder)
 }
 
 /// Where this thread shows its open wait, if it has a slot of its own. It joins no recording.

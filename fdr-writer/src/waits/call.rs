@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicUsize;
 
 use fdr_ring::{Caller, LibcCall, OpenWait};
 
-use super::context::Context;
+use crate::state::recorder::Recorder;
 
 /// What runs around a function of the C library. `wrappers!` makes these.
 #[repr(C)]
@@ -47,7 +47,8 @@ pub struct Call {
     pub wait: OpenWait,
     /// For one half of a wrapper to tell the other.
     pub scratch: [u64; 2],
-    pub(super) context: Option<Context>,
+    /// The recording in which the wait has begun, and the ticks from which it is long.
+    pub(super) timed_in: Option<(&'static Recorder, u64)>,
     /// The wait that a signal handler has interrupted with this one. It is set only if `is_nested`.
     pub(super) outer: MaybeUninit<OpenWait>,
     pub(super) is_nested: bool,
@@ -86,7 +87,7 @@ pub(super) unsafe extern "C" fn before(call: *mut Call, pc: u64, sp: u64, fp: u6
         (&raw mut (*call).result).write(0);
         (&raw mut (*call).wait).write(wait);
         (&raw mut (*call).scratch).write([0; _]);
-        (&raw mut (*call).context).write(None);
+        (&raw mut (*call).timed_in).write(None);
         (&raw mut (*call).is_nested).write(false);
         (&raw mut (*call).is_announced).write(false);
         &mut *call

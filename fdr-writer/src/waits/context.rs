@@ -1,6 +1,6 @@
 //! The recording and the thread, as a wrapper sees them.
 
-use fdr_ring::{Owner, WaitCell, WaitRing, WaiterTable, mix};
+use fdr_ring::{Owner, WaitCell, WaiterTable, mix};
 
 use crate::state::recorder::{self, Recorder};
 use crate::thread;
@@ -9,7 +9,6 @@ use crate::thread;
 #[derive(Clone, Copy)]
 pub struct Context {
     pub recorder: &'static Recorder,
-    pub waits: WaitRing<'static>,
     pub owner: Owner,
     /// Shorter waits are not recorded.
     pub min_ticks: u64,
@@ -27,7 +26,6 @@ impl Context {
         let (owner, process, cell) = thread::for_wait(recorder)?;
         Some(Self {
             recorder,
-            waits,
             owner,
             min_ticks,
             cell,
@@ -48,6 +46,6 @@ impl Context {
     /// The key of an object that is private to this process.
     #[inline(always)]
     pub fn key(&self, address: usize) -> u64 {
-        mix(mix(self.process, address as u64), 0)
+        mix(mix(mix(0, self.process), address as u64), 0)
     }
 }

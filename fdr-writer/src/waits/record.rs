@@ -5,6 +5,7 @@ use fdr_ring::{LibcCall, MAX_TARGET_BYTES, Outcome, Owner, Settings, WaitRecord}
 
 use super::call::Call;
 use super::context::Context;
+use crate::state::recorder::Recorder;
 use crate::sys::side_stack;
 use crate::thread::without_waits;
 use crate::unwind::{self, Registers};
@@ -75,8 +76,10 @@ fn wake_record(
 
 fn add(context: &Context, record: &WaitRecord, frames: &[u64]) {
     let recorder = context.recorder;
-    recorder.ring.wait_for_sample_room(&context.waits.queue());
-    context.waits.add(record, frames);
+    if let Some(waits) = recorder.ring_with_samples().waits() {
+        recorder.ring.wait_for_sample_room(&waits.queue());
+        waits.add(record, frames);
+    }
     (recorder.ring).refine_calibration(recorder.clock, record.end_tick);
 }
 
@@ -102,10 +105,13 @@ impl Call {
     #[inline(never)]
     pub(super) fn record_wait(
         &self,
-        context: &Context,
+        recorder: &Recorder,
         end: u64,
         describe: &mut dyn FnMut(&mut LongWait),
     ) {
+        let Some(context) = &Context::get().filter(|it| it.recorder.epoch == recorder.epoch) else {
+            return;
+        };
         aside(context, || {
             let mut wait = LongWait {
                 context: *context,

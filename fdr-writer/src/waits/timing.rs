@@ -7,7 +7,6 @@ use fdr_ring::WaitCell;
 use super::call::{Call, Next};
 use super::context::Context;
 use super::record::LongWait;
-use crate::state::recorder::active_epoch;
 use crate::thread::{self, with_waits};
 use crate::unwind;
 
@@ -20,7 +19,7 @@ impl Call {
     pub fn begin(&mut self, context: &Context, object: u64) -> Next {
         self.wait.start_tick = context.now();
         self.wait.object = object;
-        self.context = Some(*context);
+        self.timed_in = Some((context.recorder, context.min_ticks));
         if let Some(cell) = context.cell {
             self.wait.frame = unwind::caller_frame(context.recorder, self.caller());
             if cell.is_open() {
@@ -58,18 +57,16 @@ impl Call {
     /// stack, and may change `errno`.
     #[inline(always)]
     pub fn end(&self, mut describe: impl FnMut(&mut LongWait)) -> u64 {
-        let Some(context) = &self.context else {
+        let Some((recorder, min_ticks)) = self.timed_in else {
             return 0;
         };
-        let end = context.now();
+        let end = recorder.clock.now();
         if self.is_announced {
             withdraw();
         }
-        if end.saturating_sub(self.wait.start_tick) >= context.min_ticks
-            && active_epoch() == context.recorder.epoch
-        {
+        if end.saturating_sub(self.wait.start_tick) >= min_ticks {
             close_cell();
-            self.record_wait(context, end, &mut describe);
+            self.record_wait(recorder, end, &mut describe);
         }
         // It is looked up again, since a handler may have forked.
         if let Some(cell) = thread::wait_cell() {

@@ -16,9 +16,11 @@ const FUTEX_LOCK_PI2: i32 = 13;
 /// Any other system call is passed on by a jump, since it may return twice or on another stack.
 fn before_syscall(call: &mut Call) -> Next {
     let [number, address, operation, value, _, second] = call.args;
-    let is_futex = number as i32 == libc::SYS_futex as i32;
-    let Some(context) = is_futex.then(Context::get).flatten() else {
+    if number as i32 != libc::SYS_futex as i32 {
         return crate::waits::io::before_syscall(number as i32 as _, &call.args[1..]);
+    }
+    let Some(context) = Context::get() else {
+        return Next::Jump;
     };
     let is_shared = operation as i32 & libc::FUTEX_PRIVATE_FLAG == 0;
     let futex = |address| Object { address, is_shared };

@@ -149,7 +149,9 @@ pub extern "C" fn forget_read_lock(address: usize) {
 /// A thread that has waited for a lock leaves it marked as contended, which its release must not take for news.
 #[inline(always)]
 pub fn note_acquired(call: &Call, lock: Object, tick: u64) {
-    if let Some(context) = &call.context {
+    if call.is_announced
+        && let Some(context) = &Context::get()
+    {
         (context.waiters()).note_contention(lock.table_key(context), tick);
     }
 }

@@ -26,25 +26,26 @@ wrappers! {
     ]
 }
 
-/// The call's first argument, which is of this `kind`, and the recording if it is on.
+/// The call's first argument, which is of this `kind`.
 #[inline(always)]
-fn first_argument(call: &Call, kind: Kind) -> Option<(Object, Context)> {
+fn first_argument(call: &Call, kind: Kind) -> Object {
     // SAFETY: each wrapper names the kind that its function takes.
-    Context::get().map(|context| (unsafe { Object::at(call.args[0], kind) }, context))
+    unsafe { Object::at(call.args[0], kind) }
 }
 
 #[inline(always)]
 fn signal(call: &Call, kind: Kind) -> Next {
-    if let Some((object, context)) = first_argument(call, kind) {
-        object.signal(call, &context);
+    if let Some(context) = &Context::get() {
+        first_argument(call, kind).signal(call, context);
     }
     Next::Jump
 }
 
 fn before_condition(call: &mut Call) -> Next {
-    let Some((condition, context)) = first_argument(call, Kind::Condition) else {
+    let Some(context) = Context::get() else {
         return Next::Jump;
     };
+    let condition = first_argument(call, Kind::Condition);
     // SAFETY: the second argument is a mutex.
     let mutex = unsafe {
         release_mutex(call, call.args[1]);
@@ -69,9 +70,10 @@ fn after_condition(call: &mut Call) {
 }
 
 fn before_semaphore(call: &mut Call) -> Next {
-    let Some((semaphore, context)) = first_argument(call, Kind::Semaphore) else {
+    let Some(context) = Context::get() else {
         return Next::Jump;
     };
+    let semaphore = first_argument(call, Kind::Semaphore);
     // SAFETY: it is a semaphore, which begins with its value.
     match unsafe { word(semaphore.address, 0) } as i32 {
         1.. => semaphore.begin_unannounced(call, &context),
@@ -85,7 +87,8 @@ fn after_semaphore(call: &mut Call) {
 
 /// Each arrival is a signal, so the last one inside a wait is that of the thread which ended it.
 fn before_barrier(call: &mut Call) -> Next {
-    first_argument(call, Kind::Barrier).map_or(Next::Jump, |(barrier, context)| {
+    Context::get().map_or(Next::Jump, |context| {
+        let barrier = first_argument(call, Kind::Barrier);
         barrier.signal(call, &context);
         barrier.begin_wait(call, &context)
     })

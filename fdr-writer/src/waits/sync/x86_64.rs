@@ -54,6 +54,8 @@ macro_rules! lock {
             "6: mov r11, [rip + {targets}@GOTPCREL]",
             "jmp 3f",
             "4: mov eax, [rdi + {KIND}]",
+            "cmp eax, {RECURSIVE}",
+            "je 2f",
             "and eax, {SPECIAL} | {SHARED}",
             "cmp eax, {SHARED}",
             "je 5b",
@@ -61,6 +63,7 @@ macro_rules! lock {
             "jne 3f",
             KIND = glibc::KIND * 4,
             SPECIAL = glibc::SPECIAL,
+            RECURSIVE = libc::PTHREAD_MUTEX_RECURSIVE,
             SHARED = 128
         )
     };
