@@ -275,8 +275,14 @@ fn write_wait(out: &mut impl Write, wait: &Wait<'_>) -> io::Result<()> {
         wait.unfinished,
         wait.timed_out
     )?;
-    if let Some((pid, tid)) = wait.holder {
+    for (pid, tid) in wait.holders() {
         write!(out, ", holder = {pid}/{tid}")?;
+    }
+    if wait.holder_is_inferred {
+        write!(out, " (inferred)")?;
+    }
+    if wait.holder_is_gone {
+        write!(out, " (gone)")?;
     }
     write_stack(out, wait.cut, wait.frames)
 }
