@@ -7,7 +7,7 @@ use fdr_analysis::TimedCall;
 use fdr_analysis::critical_path::{Activity, Segment};
 use fdr_analysis::tree::ThreadKey;
 use fdr_analysis::wakes::Wakes;
-use fdr_indexer::{Log, Wait};
+use fdr_indexer::{CallStatus, Log, Wait};
 use serde_json::{Value, json};
 
 use super::draft::Draft;
@@ -104,6 +104,7 @@ pub fn to_json(
         let key = (pid, tid, on_path.map_or(0, |it| it.track.incarnation));
         let waits = log.waits().filter(|it| (it.pid, it.tid) == (pid, tid));
         let (waits, more_waits) = window.longest(waits, |it| (it.start_tick, it.end_tick));
+        let last_wait_tick = waits.iter().map(|it| it.end_tick).max().unwrap_or(0);
         let waits = Vec::from_iter(waits.iter().map(|wait| {
             let wake = wakes
                 .ending(wait)
@@ -122,7 +123,7 @@ pub fn to_json(
         let (spans, more_calls) = if index == 0 {
             (Vec::new(), 0)
         } else {
-            calls(draft, window, key)
+            calls(draft, window, key, last_wait_tick)
         };
         hidden += more_waits + more_calls;
         let name = log
@@ -132,12 +133,20 @@ pub fn to_json(
     }
 
     // A path that never leaves the thread adds nothing to its calls and waits.
-    let drawn = segments.iter().filter(|_| ids.len() > 1);
-    let (drawn, more) = window.longest(drawn, |it| (it.start_tick, it.end_tick));
-    let path = drawn.iter().filter_map(|segment| {
-        let thread = index_of((segment.track.pid, segment.track.tid))?;
-        let [start, size] = window.bar((segment.start_tick, segment.end_tick));
-        Some(json!([thread, start, size, in_words(segment.activity)]))
+    let turns = segments
+        .chunk_by(|a, b| a.track == b.track)
+        .filter(|_| ids.len() > 1);
+    let ends = |turn: &&[Segment]| (turn[0].start_tick, turn[turn.len() - 1].end_tick);
+    let (turns, more) = window.longest(turns, ends);
+    let path = turns.iter().filter_map(|turn| {
+        let thread = index_of((turn[0].track.pid, turn[0].track.tid))?;
+        let [start, size] = window.bar(ends(turn));
+        let mut activities = BTreeMap::<_, u64>::new();
+        for segment in *turn {
+            *activities.entry(in_words(segment.activity)).or_default() +=
+                window.bar((segment.start_tick, segment.end_tick))[1];
+        }
+        Some(json!([thread, start, size, activities]))
     });
     if hidden + more > 0 {
         left_out.push(format!(
@@ -188,12 +197,22 @@ fn wait_to_json(
 }
 
 /// A thread's calls, as a call's own timeline has them, and how many do not fit.
-fn calls(draft: &mut Draft<'_>, window: Window<'_>, key: ThreadKey) -> (Vec<Value>, u64) {
+/// An unfinished one lasts until `last_wait_tick`.
+fn calls(
+    draft: &mut Draft<'_>,
+    window: Window<'_>,
+    key: ThreadKey,
+    last_wait_tick: u64,
+) -> (Vec<Value>, u64) {
     let threads = window.log.threads().iter();
     let threads = threads.filter(|it| (it.pid(), it.tid(), it.incarnation()) == key);
-    let (calls, more) = window.longest(threads.flat_map(|it| it.calls()), |it| {
-        (it.start_tick, it.end_tick)
+    let calls = threads.flat_map(|it| it.calls()).map(|mut call| {
+        if call.status == CallStatus::Unfinished {
+            call.end_tick = call.end_tick.max(last_wait_tick);
+        }
+        call
     });
+    let (calls, more) = window.longest(calls, |it| (it.start_tick, it.end_tick));
     let enclosing = calls
         .iter()
         .filter(|it| it.start_tick <= window.start && it.end_tick >= window.end);
@@ -217,12 +236,12 @@ fn calls(draft: &mut Draft<'_>, window: Window<'_>, key: ThreadKey) -> (Vec<Valu
 
 fn in_words(activity: Activity) -> &'static str {
     match activity {
-        Activity::Running => "ran",
-        Activity::PageFaults => "had page faults",
-        Activity::Preempted | Activity::Scheduling => "waited for a CPU",
-        Activity::Throttled => "was throttled",
-        Activity::NotStarted => "had not begun",
-        Activity::Lost => "has no records",
-        _ => "waited",
+        Activity::Running => "running",
+        Activity::PageFaults => "page faults",
+        Activity::Preempted | Activity::Scheduling => "waiting for a CPU",
+        Activity::Throttled => "throttled",
+        Activity::NotStarted => "not begun",
+        Activity::Lost => "not recorded",
+        _ => "waiting",
     }
 }

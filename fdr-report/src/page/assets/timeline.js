@@ -45,10 +45,10 @@ function timelineChart(title, timeline) {
   // For each thread, the row of its waits, or else its last.
   const rows = [nextRow(callBars(timeline.spans, 0)) - (threads[0].waits.length ? 0 : 1)];
   const pathRow = nextRow(bars) + 1;
-  for (const [index, start, size, activity] of path) {
-    const name = threadTitle(threads[index]);
-    const detail = `on the critical path for ${duration(size)}, from ${duration(start)} into the call`;
-    bars.push({ row: pathRow, start, size, name, label: `${name} ${activity}`, detail, isPath: true });
+  for (const [index, start, size, activities] of path) {
+    const parts = Object.entries(activities).sort((a, b) => b[1] - a[1]).map(([activity, time]) => `${activity} ${duration(time)}`);
+    const detail = `on the critical path for ${duration(size)}, from ${duration(start)} into the call: ${parts.join(", ")}`;
+    bars.push({ row: pathRow, start, size, label: threadTitle(threads[index]), detail, isPath: true });
   }
   for (const thread of threads.slice(1)) {
     const row = nextRow(bars) + 1;
