@@ -52,7 +52,7 @@ fn assert_diagnoses(scratch: &Scratch, log: &str, planted: &[(&str, &str, &str)]
 fn a_sleep_a_mutex_and_a_hog_get_their_own_diagnoses_also_after_a_crash() {
     let scratch = built();
     let ran = scratch.run(
-        "fdr record --off-cpu --off-cpu-source perf --size 1M --ring ring --when 'nap>1ms' -o log -- ./app crash",
+        "fdr record --off-cpu --off-cpu-source perf --size 1M --ring ring --when 'nap>1ms' --no-waits -o log -- ./app crash",
     );
     let worked: u64 = ran.says("SIGKILL").stdout.trim().parse().unwrap();
     scratch.ok("fdr recover --strict ring -o recovered");
@@ -62,8 +62,8 @@ fn a_sleep_a_mutex_and_a_hog_get_their_own_diagnoses_also_after_a_crash() {
         scratch.verify_with_llvm(log);
     }
     scratch.ok("llvm-xray-22 account --keep-going log");
-    // A rule's snapshot waits for the switches up to its call's end.
-    assert_eq!(split(&scratch, "log.1.fdr", "nap")[3], 0);
+    // A rule's snapshot waits for the switches up to its call's end. The first is from while that was still open.
+    assert_eq!(split(&scratch, "log.2.fdr", "nap")[3], 0);
 
     // The kernel's own count of CPU time leaves out interrupts and stolen time, so it may be less.
     let [running, _, preempted, unknown] = split(&scratch, "log", "work");
