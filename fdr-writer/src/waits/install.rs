@@ -11,7 +11,7 @@ use super::call::{Call, Next, Wrapper, nothing};
 use super::context::Context;
 use super::library::{self, Definition, Kind, Library};
 use super::trampoline::wrappers;
-use super::{io, sandbox, sync, timing};
+use super::{io, sync, timing};
 use crate::state::recorder::Recorder;
 use crate::sys::got::{Got, GotEntry};
 use crate::sys::lookup::{self, Module};
@@ -128,7 +128,7 @@ static PROGRESS: Mutex<Progress> = Mutex::new(Progress {
 pub fn start(recorder: &Recorder) {
     if recorder.settings.waits {
         recorder.ring_with_samples();
-        sandbox::prepare(recorder);
+        io::prepare(recorder);
         PLAN.get_or_init(Plan::new);
         notice_modules();
     }

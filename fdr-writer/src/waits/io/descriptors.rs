@@ -8,9 +8,10 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use fdr_ring::mix;
 
-/// Higher descriptors have names, but no wake-ups. Pages that are not used cost nothing.
-const MAX_DESCRIPTORS: usize = 1 << 17;
-static TABLE: [AtomicU64; MAX_DESCRIPTORS] = [const { AtomicU64::new(0) }; _];
+use super::table::Table;
+
+/// Higher descriptors have names, but no wake-ups.
+pub static TABLE: Table<{ 1 << 17 }> = Table::new();
 /// No word from here on has been set.
 static END: AtomicU64 = AtomicU64::new(0);
 
@@ -122,7 +123,7 @@ impl Descriptor {
 
 #[inline(always)]
 fn word(fd: i32) -> Option<&'static AtomicU64> {
-    TABLE.get(fd as usize)
+    TABLE.words()?.get(fd as usize)
 }
 
 #[inline(always)]

@@ -181,8 +181,8 @@ pub fn after_connect(call: &mut Call) {
             errno,
             libc::ETIMEDOUT | libc::ECONNREFUSED | libc::EHOSTUNREACH | libc::EINTR
         );
-    // SAFETY: with these results, the kernel has read the address.
     let name = |target: &mut Target| {
+        // SAFETY: with these results, the kernel has read the address.
         is_read.then(|| unsafe { name_address(address, length as u32, target) })
     };
     if is_accepted {

@@ -4,11 +4,12 @@
 
 use std::ffi::CStr;
 use std::fmt::Write;
+use std::mem::MaybeUninit;
 use std::os::fd::BorrowedFd;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use fdr_ring::{MAX_TARGET_BYTES, os};
+use fdr_ring::os;
 use rustix::fs::{self, FileType, OFlags, Stat};
 
 use super::descriptors::{self, Class, Descriptor};
@@ -42,11 +43,15 @@ pub fn descriptor(fd: i32) -> Descriptor {
 #[cold]
 #[inline(never)]
 fn first_use(fd: i32, known: Descriptor) -> Descriptor {
-    let found = sandbox::ask(|| identify(fd, &stat(fd)?, &mut Target::new()));
+    let found = sandbox::ask(|| {
+        let stat = stat(fd)?;
+        // The caller may be a signal handler on a small stack.
+        by_inode(&stat).or_else(|| side_stack::run(|| identify(fd, &stat, &mut Target::new())))
+    });
     known.update(fd, found.unwrap_or_default())
 }
 
-/// Names what `fd` was when a long wait began with the word `before`, and returns its true word.
+/// Names what `fd` was when a long wait began with the word `before`, and returns its true word. It needs a side stack.
 pub fn after_wait(fd: i32, before: Descriptor, target: &mut Target) -> Descriptor {
     let found = sandbox::ask(|| {
         let stat = stat(fd)?;
@@ -54,7 +59,7 @@ pub fn after_wait(fd: i32, before: Descriptor, target: &mut Target) -> Descripto
             return Some(before);
         }
         target.set(b"");
-        let found = identify(fd, &stat, target)?;
+        let found = by_inode(&stat).or_else(|| identify(fd, &stat, target))?;
         if FileType::from_raw_mode(stat.st_mode) != FileType::Socket && target.as_bytes().is_empty()
         {
             read_link(fd, target);
@@ -74,29 +79,30 @@ pub fn after_wait(fd: i32, before: Descriptor, target: &mut Target) -> Descripto
     }
 }
 
-/// It also gives the target of a socket or an eventfd.
+/// The word of anything that its inode alone identifies.
+fn by_inode(stat: &Stat) -> Option<Descriptor> {
+    let class = match FileType::from_raw_mode(stat.st_mode) {
+        FileType::Fifo => Class::Pipe,
+        FileType::Socket if sandbox::may_lack_sockets() => Class::Other,
+        FileType::Socket | FileType::Unknown => return None,
+        _ => Class::File,
+    };
+    Some(Descriptor::new(class, &[stat.st_dev, stat.st_ino], false))
+}
+
+/// The word of anything else. It also gives the target of a socket or an eventfd.
 fn identify(fd: i32, stat: &Stat, target: &mut Target) -> Option<Descriptor> {
-    let by_inode = |class| Some(Descriptor::new(class, &[stat.st_dev, stat.st_ino], false));
-    let found = match FileType::from_raw_mode(stat.st_mode) {
-        FileType::Fifo => return by_inode(Class::Pipe),
-        FileType::Socket if sandbox::may_lack_sockets() => return by_inode(Class::Other),
-        FileType::Socket => sockets::identify(borrow(fd)?, stat.st_ino, target)?,
-        FileType::Unknown => {
-            // All eventfds, timers and the like share one inode.
-            let path = proc_path("fdinfo", fd);
-            let id = side_stack::run(|| os::number_in_file(c_path(&path)?, b"eventfd-id:"));
-            let Some(id) = id else {
-                static OTHERS: AtomicU64 = AtomicU64::new(0);
-                return Some(Descriptor::new(
-                    Class::Other,
-                    &[0, 0, OTHERS.fetch_add(1, Relaxed)],
-                    false,
-                ));
-            };
-            target.set(EVENTFD);
-            Descriptor::new(Class::Pipe, &[id], false)
-        }
-        _ => return by_inode(Class::File),
+    static OTHERS: AtomicU64 = AtomicU64::new(0);
+    // All eventfds, timers and the like share one inode.
+    let eventfd = || os::number_in_file(c_path(&proc_path("fdinfo", fd))?, b"eventfd-id:");
+    let found = if FileType::from_raw_mode(stat.st_mode) == FileType::Socket {
+        sockets::identify(borrow(fd)?, stat.st_ino, target)?
+    } else if let Some(id) = eventfd() {
+        target.set(EVENTFD);
+        Descriptor::new(Class::Pipe, &[id], false)
+    } else {
+        let words = [0, 0, OTHERS.fetch_add(1, Relaxed)];
+        return Some(Descriptor::new(Class::Other, &words, false));
     };
     target.remember(found, stat.st_ino);
     Some(found)
@@ -113,21 +119,15 @@ fn c_path(path: &Target) -> Option<&CStr> {
     CStr::from_bytes_with_nul(path.as_bytes()).ok()
 }
 
-#[inline(never)]
-fn read_link(fd: i32, target: &mut Target) {
-    let path = proc_path("fd", fd);
-    let read = |room: &mut [u8]| fs::readlinkat_raw(fs::CWD, c_path(&path)?, room).ok();
-    target.fill(read);
-    if target.as_bytes().len() == MAX_TARGET_BYTES {
-        side_stack::run(|| {
-            let mut whole = [0; libc::PATH_MAX as usize];
-            let length = read(&mut whole).unwrap_or(0);
-            target.set(&whole[..length]);
-            Some(())
-        });
-    } else if target.as_bytes().starts_with(b"pipe:") {
-        target.set(PIPE);
-    }
+fn read_link(fd: i32, target: &mut Target) -> Option<()> {
+    let mut room = [MaybeUninit::uninit(); libc::PATH_MAX as usize];
+    let (path, _) = fs::readlinkat_raw(fs::CWD, c_path(&proc_path("fd", fd))?, &mut room).ok()?;
+    target.set(if path.starts_with(b"pipe:") {
+        PIPE
+    } else {
+        path
+    });
+    Some(())
 }
 
 /// Notes the ends of a new `socketpair`, which spares each of them the search for the other.

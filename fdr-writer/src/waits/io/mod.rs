@@ -2,6 +2,8 @@
 //!
 //! [`descriptors`] has each descriptor's key, which [`lookup`] gets from the kernel along with its [`targets`].
 
+mod table;
+
 mod descriptors;
 mod sockets;
 mod targets;
@@ -32,6 +34,7 @@ use super::call::{Call, Next, Wrapper, nothing};
 use super::context::Context;
 use super::sandbox;
 use super::trampoline::wrappers;
+use crate::state::recorder::Recorder;
 
 /// Like `wrappers!`, with the two halves before the functions that share them, and each function before its symbols.
 macro_rules! families {
@@ -116,6 +119,14 @@ pub static STREAMS: &[&Wrapper] = if cfg!(target_env = "gnu") {
     &[]
 };
 
+/// Sets up what the wrappers need. Calls must not overlap.
+pub fn prepare(recorder: &Recorder) {
+    sandbox::prepare(recorder);
+    descriptors::TABLE.map();
+    polls::REGISTERED.map();
+    targets::CACHE.map();
+}
+
 fn before(call: &mut Call) -> Next {
     Context::get().map_or(Next::Jump, |context| call.begin(&context, 0))
 }
@@ -138,9 +149,10 @@ fn after_sleep(call: &mut Call) {
 #[inline(always)]
 pub fn before_syscall(number: std::ffi::c_long, args: &[usize]) -> Next {
     if sandbox::installs_filter(number, [args[0], args[1], args[2]]) && !sandbox::has_own_filter() {
-        fdr_ring::os::keeping_errno(|| {
+        crate::sys::side_stack::run(|| {
             lookup::note_all();
             sandbox::before_filter();
+            Some(())
         });
     }
     Next::Jump

@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use fdr_ring::{Stamp, mix};
 
 use super::descriptors::{Descriptor, Event};
+use super::table::Table;
 use super::{lookup, transfers};
 use crate::waits::call::{Call, Next};
 use crate::waits::context::Context;
@@ -18,7 +19,7 @@ use crate::waits::stamps;
 const MAX_READY: usize = 8;
 const FD_BITS: u32 = 24;
 /// epoll reports the program's own data in place of a descriptor. An entry has a hash of that, and the descriptor.
-static REGISTERED: [AtomicU64; 1 << 15] = [const { AtomicU64::new(0) }; _];
+pub static REGISTERED: Table<{ 1 << 15 }> = Table::new();
 
 /// # Safety
 /// The kernel must have just read or written more than `index` items at `address`.
@@ -31,20 +32,19 @@ unsafe fn item<T>(address: usize, index: usize) -> T {
     }
 }
 
-fn registration(epoll: usize, data: u64) -> (&'static AtomicU64, u64) {
-    let hash = mix(mix(mix(0, u64::from(epoll as u32)), data), 0);
-    (
-        &REGISTERED[hash as usize % REGISTERED.len()],
-        hash >> FD_BITS,
-    )
+fn registration(epoll: usize, data: u64) -> Option<(&'static AtomicU64, u64)> {
+    let (hash, entries) = (mix(mix(mix(0, u64::from(epoll as u32)), data), 0), REGISTERED.words()?);
+    Some((&entries[hash as usize % entries.len()], hash >> FD_BITS))
 }
 
 pub fn after_epoll_ctl(call: &mut Call) {
     let [epoll, operation, fd, event, ..] = call.args;
     if call.code() == 0 && operation as i32 != libc::EPOLL_CTL_DEL && fd as u32 >> FD_BITS == 0 {
         // SAFETY: the call has succeeded.
-        let (entry, tag) = registration(epoll, unsafe { item::<libc::epoll_event>(event, 0) }.u64);
-        entry.store(tag << FD_BITS | u64::from(fd as u32), Relaxed);
+        let event: libc::epoll_event = unsafe { item(event, 0) };
+        if let Some((entry, tag)) = registration(epoll, event.u64) {
+            entry.store(tag << FD_BITS | u64::from(fd as u32), Relaxed);
+        }
     }
 }
 
@@ -63,7 +63,7 @@ pub fn after_epoll(call: &mut Call) {
         let ready = (0..count.max(0) as usize).filter_map(|index| {
             // SAFETY: the call has stored `count` events.
             let event: libc::epoll_event = unsafe { item(events, index) };
-            let (entry, tag) = registration(epoll, event.u64);
+            let (entry, tag) = registration(epoll, event.u64)?;
             let word = Some(entry.load(Relaxed)).filter(|word| word >> FD_BITS == tag)?;
             Some(((word % (1 << FD_BITS)) as i32, event.events as i16))
         });
@@ -99,8 +99,8 @@ pub fn after_select(call: &mut Call) {
         } else {
             (limit as u32 as usize).min(libc::FD_SETSIZE)
         };
-        // SAFETY: the call has succeeded, and a set has room for the limit or is a whole `fd_set`.
         let has = |set, fd: usize| {
+            // SAFETY: the call has succeeded, and a set has room for the limit or is a whole `fd_set`.
             set != 0 && unsafe { item::<c_ulong>(set, fd / BITS) } >> (fd % BITS) & 1 != 0
         };
         let events = |fd| {

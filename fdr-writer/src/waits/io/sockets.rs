@@ -12,7 +12,6 @@ use rustix::net::{
 
 use super::descriptors::{Class, Descriptor};
 use super::targets::Target;
-use crate::sys::side_stack;
 
 pub const PAIR: &[u8] = b"socketpair";
 
@@ -52,7 +51,7 @@ pub fn identify(socket: BorrowedFd, inode: u64, target: &mut Target) -> Option<D
     }
     let first = match (is_named, has_named_peer) {
         (false, true) => inode,
-        _ => match side_stack::run(|| peer_inode(inode)) {
+        _ => match peer_inode(inode) {
             Some(0) if has_named_peer => return None,
             Some(0) | None => inode,
             Some(peer) if is_named && !has_named_peer => peer,

@@ -7,11 +7,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use fdr_ring::{MAX_TARGET_BYTES, mix};
 
 use super::descriptors::{Class, Descriptor};
+use super::table::Table;
 
 /// Enough for any socket's address.
 const TEXT_WORDS: usize = 14;
 /// The text, the inode, and a checksum of these and the object. Writers take no lock, and objects share entries.
-static CACHE: [[AtomicU64; TEXT_WORDS + 2]; 1024] = [const { [const { AtomicU64::new(0) }; _] }; _];
+pub static CACHE: Table<{ 1024 * (TEXT_WORDS + 2) }> = Table::new();
 /// How often the process has renamed a file. That outdates the paths in the cache, which only a sandbox has.
 static RENAMES: AtomicU64 = AtomicU64::new(0);
 
@@ -45,11 +46,6 @@ impl Target {
         }
     }
 
-    /// Has `write` fill it, and say how far.
-    pub fn fill(&mut self, write: impl FnOnce(&mut [u8]) -> Option<usize>) {
-        self.length = write(&mut self.bytes).unwrap_or(0);
-    }
-
     /// Keeps it as the text of `descriptor`, if there is room.
     pub fn remember(&self, descriptor: Descriptor, inode: u64) {
         let mut words = [[0; 8]; TEXT_WORDS + 1];
@@ -63,13 +59,13 @@ impl Target {
         words[TEXT_WORDS] = inode.to_le_bytes();
         let words = words.map(u64::from_le_bytes);
         let all = words.into_iter().chain([checksum(descriptor, &words)]);
-        (entry(descriptor).iter().zip(all)).for_each(|(place, word)| place.store(word, Relaxed));
+        (entry(descriptor).into_iter().flatten().zip(all)).for_each(|(place, word)| place.store(word, Relaxed));
     }
 
     /// Becomes the text of `descriptor`, or empty. Returns the inode that it was kept with.
     pub fn recall(&mut self, descriptor: Descriptor) -> Option<u64> {
         self.length = 0;
-        let [words @ .., sum] = entry(descriptor).each_ref().map(|word| word.load(Relaxed));
+        let [words @ .., sum] = entry(descriptor)?.each_ref().map(|word| word.load(Relaxed));
         if descriptor.object() == 0 || sum != checksum(descriptor, &words) {
             return None;
         }
@@ -88,8 +84,9 @@ impl fmt::Write for Target {
     }
 }
 
-fn entry(descriptor: Descriptor) -> &'static [AtomicU64; TEXT_WORDS + 2] {
-    &CACHE[descriptor.object() as usize % CACHE.len()]
+fn entry(descriptor: Descriptor) -> Option<&'static [AtomicU64; TEXT_WORDS + 2]> {
+    let (entries, _) = CACHE.words()?.as_chunks();
+    entries.get(descriptor.object() as usize % entries.len())
 }
 
 fn checksum(descriptor: Descriptor, words: &[u64]) -> u64 {
