@@ -93,6 +93,7 @@ void in_printf(void) {
 }
 
 void in_open(void) { CHECK((ours = open("fifo", O_RDONLY)) >= 0); }
+void in_accept(void) { CHECK((ours = accept(ours, NULL, NULL)) >= 0); }
 void in_child(void) { CHECK(wait(NULL) > 0); }
 void in_sleep(void) { thrd_sleep(&(struct timespec){0, 5000000}, NULL); }
 void in_system(void) { CHECK(system("sleep 0.01") == 0); }
@@ -144,6 +145,8 @@ UNTRACED static void dial(int listener, void *address, socklen_t size) {
     ours = socket(*(sa_family_t *)address, SOCK_STREAM, 0);
     CHECK(!connect(ours, address, size) && (theirs = accept(listener, NULL, NULL)) >= 0);
 }
+
+void by_dialing(void) { later(), CHECK(!connect(theirs, (void *)&local, sizeof local)); }
 
 UNTRACED static void *innocent(void *ends) {
     for (char byte;; usleep(300)) CHECK(write(((int *)ends)[1], "x", 1) == 1 && read(*(int *)ends, &byte, 1) == 1);
@@ -208,8 +211,10 @@ int main(int count, char **arguments) {
     CHECK(!listen(tcp_listener, 4) && !listen(local_listener, 4) && !getsockname(tcp_listener, (void *)&tcp, &(socklen_t){sizeof tcp}));
     printf("%d\n", ntohs(tcp.sin_port)), fflush(stdout);
     if (*mode) {
+        int client = socket(AF_UNIX, SOCK_STREAM, 0);
         dial(tcp_listener, &tcp, sizeof tcp), sandbox(mode);
         play(in_tcp, by_send, 0);
+        ours = local_listener, theirs = client, play(in_accept, by_dialing, 0), swap(), play(in_unix_client, by_send, 0);
         CHECK(!mkfifo("fifo", 0600)), play(in_open, by_opening, 0), play(in_fifo, by_write, 0);
         ours = theirs = eventfd(0, 0), play(in_eventfd, by_write, 0);
         return execl(arguments[0], arguments[0], "inside", NULL);

@@ -116,6 +116,8 @@ fn a_program_with_a_seccomp_filter_survives_and_keeps_what_is_known() {
         scratch.ok(BUILD);
         let rows = [
             "in_tcp recv [127.0.0.1:PORT] by_send send",
+            "in_accept accept [socket]",
+            "in_unix_client read [socket]",
             "in_fifo read [fifo]",
             "in_eventfd read [eventfd] by_write write",
             "in_pipe read [pipe] by_write write",

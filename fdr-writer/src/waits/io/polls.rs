@@ -33,7 +33,10 @@ unsafe fn item<T>(address: usize, index: usize) -> T {
 }
 
 fn registration(epoll: usize, data: u64) -> Option<(&'static AtomicU64, u64)> {
-    let (hash, entries) = (mix(mix(mix(0, u64::from(epoll as u32)), data), 0), REGISTERED.words()?);
+    let (hash, entries) = (
+        mix(mix(mix(0, u64::from(epoll as u32)), data), 0),
+        REGISTERED.words()?,
+    );
     Some((&entries[hash as usize % entries.len()], hash >> FD_BITS))
 }
 

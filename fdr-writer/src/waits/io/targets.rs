@@ -59,7 +59,8 @@ impl Target {
         words[TEXT_WORDS] = inode.to_le_bytes();
         let words = words.map(u64::from_le_bytes);
         let all = words.into_iter().chain([checksum(descriptor, &words)]);
-        (entry(descriptor).into_iter().flatten().zip(all)).for_each(|(place, word)| place.store(word, Relaxed));
+        (entry(descriptor).into_iter().flatten().zip(all))
+            .for_each(|(place, word)| place.store(word, Relaxed));
     }
 
     /// Becomes the text of `descriptor`, or empty. Returns the inode that it was kept with.
