@@ -65,7 +65,8 @@ impl Walks {
 
         let wakes = Vec::from_iter((0..logs.logs().len()).map(|log| {
             let tracks = records.tracks.iter().filter(|it| it.0.log == log);
-            Wakes::from_iter(tracks.flat_map(|(_, own)| &own.wakes).copied())
+            let wakes = tracks.clone().flat_map(|(_, own)| &own.wakes).copied();
+            Wakes::new(wakes, tracks.flat_map(|(_, own)| &own.waits).copied())
         }));
         let wakers = Wakers::new(&records, &wakes, logs.clock().ticks(RECHECK_NS));
         let mut walker = Walker::new(&records, wakers, schedules);

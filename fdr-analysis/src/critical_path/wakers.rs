@@ -1,18 +1,14 @@
 //! Matches waits with the wake-ups of their objects.
 
-use std::cmp::Reverse;
 use std::ops::Range;
 
 use fdr_indexer::{Wait, WaitKind, Wake, WakeKind};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::chain::Track;
 use super::names::Names;
 use super::records::{Records, track};
 use crate::wakes::Wakes;
-
-/// How far back a wait looks for a signal that no other wait has used up.
-const MAX_RIVALS: usize = 16;
 
 /// A wait, by its track and its start.
 type WaitKey = (Track, u64);
@@ -20,7 +16,6 @@ type WaitKey = (Track, u64);
 pub(super) struct Wakers<'r, 'a> {
     /// By log.
     wakes: &'r [Wakes<'a>],
-    signals: FxHashMap<WaitKey, &'r Wake<'a>>,
     /// For a wait that the thread repeats, the start of the last of the series.
     repeated_until: FxHashMap<WaitKey, u64>,
 }
@@ -50,32 +45,10 @@ impl<'r, 'a> Wakers<'r, 'a> {
     pub(super) fn new(records: &'r Records<'a>, wakes: &'r [Wakes<'a>], brief_ticks: u64) -> Self {
         let mut wakers = Self {
             wakes,
-            signals: FxHashMap::default(),
             repeated_until: FxHashMap::default(),
         };
-        let mut waits = Vec::new();
         for (&track, own) in &records.tracks {
-            let signalled = |it: &&Wait<'_>| !is_lock(it) && !it.timed_out && !it.unfinished;
-            waits.extend(own.waits.iter().filter(signalled).map(|wait| (track, wait)));
             wakers.find_series(records, track, &own.waits, brief_ticks);
-        }
-        waits.sort_unstable_by_key(|&(track, wait)| Reverse((wait.end_tick, track)));
-        let mut used = FxHashSet::default();
-        for (track, wait) in waits {
-            let mut others = wakes[track.log]
-                .during(wait, wait.object)
-                .rev()
-                .take(MAX_RIVALS)
-                .peekable();
-            let last = others.peek().copied();
-            // Each of these wakes one waiter, so the last signal goes to the waiter that ended last.
-            let is_free = |wake: &&Wake<'_>| {
-                !matches!(wake.call, b"pthread_cond_signal" | b"sem_post")
-                    || used.insert((track.log, wake.object, wake.tick, wake.tid))
-            };
-            if let Some(wake) = others.find(is_free).or(last) {
-                wakers.signals.insert((track, wait.start_tick), wake);
-            }
         }
         wakers
     }
@@ -130,7 +103,9 @@ impl<'r, 'a> Wakers<'r, 'a> {
 
     /// The signal that ended a wait for anything but a lock.
     pub(super) fn signal(&self, track: Track, wait: &Wait<'_>) -> Option<&'r Wake<'a>> {
-        self.signals.get(&(track, wait.start_tick)).copied()
+        self.wakes[track.log]
+            .ending(wait)
+            .filter(|_| !is_lock(wait))
     }
 
     /// Cuts the `ticks` in which `waiter` wanted `lock` into holds, each with the release that ended it.

@@ -13,8 +13,10 @@ use serde_json::{Value, json};
 use super::draft::Draft;
 use crate::text::{Printable, counted};
 
-/// Besides the call's own.
-const MAX_THREADS: usize = 8;
+/// With the call's own.
+const MAX_THREADS: usize = 9;
+/// A time is long if it is at least one of so many parts of the call.
+const LONG_PARTS: u64 = 20;
 /// Of each thread's calls, of its waits, and of the path's segments.
 const MAX_BARS: usize = 200;
 /// Of the calls that last throughout, only so many inner ones say something.
@@ -83,7 +85,9 @@ pub fn to_json(
         start,
         end: start.saturating_add(call.duration_ticks),
     };
-    let mut ids = others_on_path(call, segments);
+    let is_inside = |tick| (window.start..=window.end).contains(&tick);
+    let wakes = Wakes::new(log.wakes().filter(|wake| is_inside(wake.tick)), log.waits());
+    let mut ids = choose_threads(call, segments, window, &wakes);
     if let Some(more @ 1..) = ids.len().checked_sub(MAX_THREADS) {
         left_out.push(format!(
             "lacks {} of the critical path",
@@ -91,10 +95,7 @@ pub fn to_json(
         ));
         ids.truncate(MAX_THREADS);
     }
-    ids.insert(0, (call.pid, call.tid));
     let index_of = |id| ids.iter().position(|&it| it == id);
-    let is_inside = |tick| (window.start..=window.end).contains(&tick);
-    let wakes = Wakes::from_iter(log.wakes().filter(|wake| is_inside(wake.tick)));
 
     let (mut threads, mut hidden) = (Vec::new(), 0);
     for (index, &(pid, tid)) in ids.iter().enumerate() {
@@ -133,7 +134,13 @@ pub fn to_json(
     }
 
     // A path that never leaves the thread adds nothing to its calls and waits.
-    let turns = segments
+    let drawn = Vec::from_iter(
+        segments
+            .iter()
+            .copied()
+            .filter(|it| index_of((it.track.pid, it.track.tid)).is_some()),
+    );
+    let turns = drawn
         .chunk_by(|a, b| a.track == b.track)
         .filter(|_| ids.len() > 1);
     let ends = |turn: &&[Segment]| (turn[0].start_tick, turn[turn.len() - 1].end_tick);
@@ -157,17 +164,43 @@ pub fn to_json(
     (threads.into(), path.collect())
 }
 
-/// The pids and tids of the other threads, those with the most time first.
-fn others_on_path(call: &TimedCall, segments: &[Segment]) -> Vec<(u32, u32)> {
+/// The pids and tids of the threads to draw: the call's own, those that ended its long waits and theirs in turn, and
+/// any other with much of the path. One that only had the CPU for a moment is none of these.
+fn choose_threads(
+    call: &TimedCall,
+    segments: &[Segment],
+    window: Window<'_>,
+    wakes: &Wakes<'_>,
+) -> Vec<(u32, u32)> {
+    let is_long = |ticks| ticks >= call.duration_ticks / LONG_PARTS;
     let mut ticks = BTreeMap::<_, u64>::new();
     for segment in segments {
         *ticks
             .entry((segment.track.pid, segment.track.tid))
-            .or_default() += segment.end_tick.saturating_sub(segment.start_tick);
+            .or_default() += window.overlap((segment.start_tick, segment.end_tick));
     }
-    ticks.remove(&(call.pid, call.tid));
-    let mut ids = Vec::from_iter(ticks.keys().copied());
-    ids.sort_by_key(|id| Reverse(ticks[id]));
+    let mut wakers = BTreeMap::<_, Vec<_>>::new();
+    for wait in window
+        .log
+        .waits()
+        .filter(|it| is_long(window.overlap((it.start_tick, it.end_tick))))
+    {
+        let waker = wakes.ending(&wait).map(|wake| (wake.pid, wake.tid));
+        wakers
+            .entry((wait.pid, wait.tid))
+            .or_default()
+            .extend(waker);
+    }
+    let (mut ids, mut followed) = (vec![(call.pid, call.tid)], 0);
+    ticks.remove(&ids[0]);
+    while let Some(id) = ids.get(followed) {
+        let next = wakers.get(id).into_iter().flatten();
+        ids.extend(next.filter(|waker| ticks.remove(*waker).is_some()));
+        followed += 1;
+    }
+    let mut others = Vec::from_iter(ticks.keys().filter(|id| is_long(ticks[id])));
+    others.sort_by_key(|id| Reverse(ticks[id]));
+    ids.extend(others);
     ids
 }
 
