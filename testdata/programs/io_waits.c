@@ -66,6 +66,7 @@ void by_write(void) { later(), CHECK(write(theirs, "1234567\n", 8) == 8); }
 void by_send(void) { later(), CHECK(send(theirs, "1234567\n", 8, 0) == 8); }
 void by_read(void) { later(), CHECK(read(theirs, bytes, fcntl(theirs, F_GETPIPE_SZ)) > 0); }
 void by_close(void) { later(), close(theirs); }
+void by_replacing(void) { later(), dup2(open("app", O_RDONLY), ours), CHECK(write(theirs, "1234567\n", 8) == 8); }
 void by_exit(void) { later(), exit(0); }
 void by_opening(void) { later(), theirs = open("fifo", O_WRONLY); }
 
@@ -80,6 +81,7 @@ void in_fifo(void) { take(); }
 void in_renamed(void) { take(); }
 void in_reused(void) { take(); }
 void in_eventfd(void) { take(); }
+void in_replaced(void) { take(); }
 void in_pair(void) { take(); }
 void in_unix_client(void) { take(); }
 void in_unix_server(void) { take(); }
@@ -237,7 +239,7 @@ int main(int count, char **arguments) {
     ours = eventfd(0, 0), theirs = dup(ours), play(in_eventfd, by_write, 0);
     CHECK(!epoll_ctl(many, EPOLL_CTL_ADD, ours, &(struct epoll_event){EPOLLIN, {.ptr = &tcp}})), play(in_epoll, by_write, 1);
     int ends[2];
-    CHECK(!socketpair(AF_UNIX, SOCK_STREAM, 0, ends)), ours = ends[0], theirs = ends[1], play(in_pair, by_write, 1);
+    CHECK(!socketpair(AF_UNIX, SOCK_STREAM, 0, ends)), ours = ends[0], theirs = ends[1], play(in_pair, by_write, 1), play(in_replaced, by_replacing, 0);
     dial(local_listener, &local, sizeof local), play(in_unix_client, by_send, 1), swap(), play(in_unix_server, by_write, 1);
     dial(tcp_listener, &tcp, sizeof tcp), play(in_tcp, by_send, 1), play(in_poll, by_send, 0), play(in_closed, by_close, 0);
 

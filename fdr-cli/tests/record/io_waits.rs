@@ -84,6 +84,7 @@ fn each_wait_has_its_target_and_its_waker_and_the_program_notices_nothing() {
         "in_eventfd read [eventfd] by_write write",
         "in_epoll epoll_wait [eventfd] by_write write elsewhere",
         "in_pair read [socketpair] by_write write elsewhere",
+        "in_replaced read [socketpair] by_replacing write",
         "in_unix_client read [socket] by_send send elsewhere",
         "in_unix_server read [socket] by_write write elsewhere",
         "in_tcp recv [127.0.0.1:PORT] by_send send elsewhere",
