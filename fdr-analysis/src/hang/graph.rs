@@ -118,7 +118,7 @@ struct Evidence<'t, 'a> {
     /// The processes in which any thread is known to run, or to wake again and again.
     busy: FxHashSet<u32>,
     /// The processes and functions in which threads wait for work.
-    idle_places: FxHashSet<(u32, u32)>,
+    idle_places: FxHashSet<(u32, Option<u32>)>,
 }
 
 impl<'t, 'a> Evidence<'t, 'a> {
@@ -131,7 +131,7 @@ impl<'t, 'a> Evidence<'t, 'a> {
         };
         for ids in threads.all() {
             let is_unowned = |it: &&Wait| it.holder.is_none() && it.duration_ticks() >= long_ticks;
-            let place = threads.waits_in(ids).filter(|_| evidence.is_idle(ids));
+            let place = evidence.is_idle(ids).then(|| threads.waits_in(ids));
             evidence.idle_places.extend(place);
             if threads.state(ids) != State::Waiting {
                 evidence.busy.insert(ids.0);
@@ -167,11 +167,9 @@ impl<'t, 'a> Evidence<'t, 'a> {
 
     /// In some pools, one thread waits for work with a lock held, and the others wait for that lock in the same function.
     fn takes_turns(&self, ids: Ids, edge: Option<Edge>) -> bool {
-        let Some(place) = self.threads.waits_in(ids) else {
-            return false;
-        };
+        let place = self.threads.waits_in(ids);
         match edge.filter(|it| it.tie == Tie::Known) {
-            Some(edge) => self.is_idle(edge.to) && self.threads.waits_in(edge.to) == Some(place),
+            Some(edge) => self.is_idle(edge.to) && self.threads.waits_in(edge.to) == place,
             None => self.idle_places.contains(&place),
         }
     }

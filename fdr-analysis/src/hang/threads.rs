@@ -111,6 +111,9 @@ impl<'a> Threads<'a> {
                 *weight = weight.saturating_add(sample.weight);
             }
         }
+        for it in log.stretches().filter(|it| it.end_tick > since) {
+            entry(&mut seen, (it.pid, it.tid), it.incarnation);
+        }
         for wake in log.wakes().filter(|it| it.object != 0) {
             if let Some(threads) = wakers.get_mut(&wake.object) {
                 let last: &mut u64 = threads.entry((wake.pid, wake.tid)).or_default();
@@ -163,9 +166,10 @@ impl<'a> Threads<'a> {
         Some(&self.seen.get(&ids)?.wait.as_ref()?.1)
     }
 
-    /// The process, and the innermost function of the program's in which the thread waits.
-    pub(super) fn waits_in(&self, ids: Ids) -> Option<(u32, u32)> {
-        Some((ids.0, self.seen.get(&ids)?.waits_in?))
+    /// The process, and the innermost function of the program's in which the thread waits. A closure that is inlined
+    /// into the standard library's code leaves none.
+    pub(super) fn waits_in(&self, ids: Ids) -> (u32, Option<u32>) {
+        (ids.0, self.seen.get(&ids).and_then(|it| it.waits_in))
     }
 
     /// Whether the thread waits on a futex of its own, whose key says nothing of the lock.

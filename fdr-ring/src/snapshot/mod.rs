@@ -275,9 +275,11 @@ pub fn write(ring: &Ring, request: &Request, out: &mut dyn Write) -> io::Result<
     let is_sampled =
         |thread: &ThreadSummary| samples_copied < samples_end || sampled.contains(&thread.owner);
     let phased = phases.owners();
+    let awaited: HashSet<_> = open_waits.0.iter().flat_map(|it| &it.holders).collect();
     threads.retain(|thread| {
         missing.remove(&thread.owner)
             || thread.has_buffer
+            || awaited.contains(&(thread.owner.pid, thread.owner.tid))
             || phased.contains(&thread.owner)
             || is_sampled(thread)
     });

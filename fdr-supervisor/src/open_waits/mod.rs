@@ -13,8 +13,9 @@ mod targets;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use fdr_format::extension::WaitKind;
 use fdr_ring::snapshot::{UnfinishedWait, WaitState};
-use fdr_ring::{Owner, Ring};
+use fdr_ring::{LibcCall, OpenWait, Owner, Ring};
 
 use crate::cpu_sampler::CodeFiles;
 use crate::names::Names;
@@ -23,6 +24,9 @@ use crate::procfs;
 use holders::Holders;
 use process::Process;
 use targets::Targets;
+
+/// Fewer ticks than any call takes.
+const MAX_INTERRUPTIONS: u64 = 8;
 
 pub fn inspect(ring: Ring, names: &Names, waits: &mut [UnfinishedWait], pause: &dyn Fn()) {
     if !waits.iter().any(|it| it.thread.is_live) {
@@ -61,7 +65,10 @@ pub fn inspect(ring: Ring, names: &Names, waits: &mut [UnfinishedWait], pause: &
                 holders.find(&process, *tid, blocked, it);
             }
             // A thread that has gone on has changed its stack meanwhile.
-            if !ring.is_in_wait(&it.thread, it.wait.start_tick) {
+            if !ring
+                .open_wait(&it.thread)
+                .is_some_and(|now| goes_on(&it.wait, &now))
+            {
                 (stack, it.state) = (None, WaitState::Alive);
                 it.target.clear();
                 it.holders.clear();
@@ -85,4 +92,13 @@ pub fn inspect(ring: Ring, names: &Names, waits: &mut [UnfinishedWait], pause: &
             pause,
         );
     }
+}
+
+/// Whether `now` is the same wait, or the next try of one that has timed out. A signal handler's wait adds a tick.
+fn goes_on(before: &OpenWait, now: &OpenWait) -> bool {
+    use LibcCall::{MutexLock, ReadLock, WriteLock};
+    let is_timed = before.call.kind() == WaitKind::Lock
+        && !matches!(before.call, MutexLock | ReadLock | WriteLock);
+    (before.call, before.address, before.caller) == (now.call, now.address, now.caller)
+        && (is_timed || now.start_tick.wrapping_sub(before.start_tick) < MAX_INTERRUPTIONS)
 }

@@ -149,7 +149,7 @@ fn doing(logs: &LogSet, stand: &Stand, outer: usize) -> String {
         State::Running => format!("is running{within}"),
         State::Blocked => format!("is blocked{within}, in no recorded wait"),
         State::Gone => "has ended without unlocking it, or was left behind by a fork".into(),
-        _ if within.is_empty() => "is not recorded".into(),
+        _ if within.is_empty() => "has left no record of where it is".into(),
         _ => format!("was last seen{within}"),
     }
 }

@@ -95,9 +95,9 @@ impl<'a> Ring<'a> {
         Some(self.wait_cell_of(thread)?.0[STACK_END].load(Relaxed)).filter(|&it| it != 0)
     }
 
-    /// Whether the thread is still in the wait that began at `start_tick`.
-    pub fn is_in_wait(&self, thread: &ThreadSummary, start_tick: u64) -> bool {
-        (self.wait_cell_of(thread)).is_some_and(|cell| acquire(&cell.0[0]) == start_tick)
+    /// The wait that the thread is in now.
+    pub fn open_wait(&self, thread: &ThreadSummary) -> Option<OpenWait> {
+        self.wait_cell_of(thread)?.read()
     }
 }
 

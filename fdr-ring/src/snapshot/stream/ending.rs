@@ -52,7 +52,10 @@ impl Drainer {
         self.open(Owner::default())?;
         self.add_state_intervals()?;
         // One that has ended by now may have been drained.
-        (open_waits.0).retain(|it| ring.is_in_wait(&it.thread, it.wait.start_tick));
+        (open_waits.0).retain(|it| {
+            ring.open_wait(&it.thread)
+                .is_some_and(|now| now.start_tick == it.wait.start_tick)
+        });
         open_waits.inspect(&request);
         open_waits.settle(&ring, &self.blocks);
         (self.side_threads).extend(open_waits.0.iter().map(|it| it.thread.owner));
