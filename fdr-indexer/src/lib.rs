@@ -76,6 +76,7 @@ pub use clock::Clock;
 pub use cut::Filter;
 pub use diagnostics::{Error, InputError, MAX_DEPTH, Progress, Warning, WarningKind};
 pub use events::{Event, EventBatch, EventKind, EventOrder};
+pub use fdr_format::Extension;
 pub use fdr_format::extension::{
     Frame, Frames, OffReason, Phase as PhaseRecord, PhaseKind, Sample, SampleKind, Stretch,
     ThreadState, Wait, WaitKind, Wake, WakeKind,

@@ -13,6 +13,7 @@ mod records;
 mod traced;
 mod wakers;
 mod walk;
+mod weights;
 
 use fdr_indexer::LogSet;
 use rustc_hash::FxHashMap;

@@ -1,12 +1,12 @@
 //! Sums leaves by root cause, and compares them with those of typical calls.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::chain::{Activity, Basis, CriticalPath, Function, Hop, Link, RootCause, Site, Track};
+use super::chain::{Basis, CriticalPath, Function, Hop, Link, RootCause, Site, Track};
 use super::leaves::{Amount, Leaf, Leaves, Place, Route, Tables};
+use super::weights::{Kind, Weights};
 use crate::paths::Paths;
 
 /// A cause is named by the innermost function that has this share of its kind of time.
@@ -16,28 +16,6 @@ const MIN_SHARE: f64 = 0.02;
 const MAX_CAUSES: usize = 8;
 /// A convoy has at least this many holds in a call.
 const MIN_CONVOY: f64 = 5.0;
-
-/// What leaves must share to be one cause.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-struct Kind {
-    is_of_other_track: bool,
-    has_taken_cpu: bool,
-    activity: Activity,
-    call: Option<Arc<str>>,
-}
-
-/// How much a tick counts when causes are ranked.
-///
-/// A busy machine stretches any work, which then remains the cause. The time of minor faults is a low estimate, and
-/// a quota is met only by a thread that also runs.
-fn weight(activity: Activity, has_taken_cpu: bool) -> f64 {
-    match activity {
-        _ if has_taken_cpu => 1.0 / 3.0,
-        Activity::Preempted => 1.0 / 3.0,
-        Activity::PageFaults | Activity::Throttled => 2.0,
-        _ => 1.0,
-    }
-}
 
 /// A leaf, its amount in all calls, and its extra ticks in a mean call.
 type Weighted<'l> = (&'l Leaf, Amount, f64);
@@ -128,20 +106,18 @@ impl Ranking {
             }
         }
         // Time that merely moved between paths, as samples do by chance, is not extra.
-        let (mut total, mut own, mut imposed) = (0.0, 0.0, 0.0);
+        let mut extras = Vec::new();
         for (kind, leaves) in &mut kinds {
             let extra =
                 (slow.by_kind[kind] - self.typical.by_kind.get(kind).unwrap_or(&0.0)).max(0.0);
             let scale = extra / leaves.iter().map(|it| it.2).sum::<f64>();
             leaves.iter_mut().for_each(|it| it.2 *= scale);
-            total += extra;
-            let weighted = extra * weight(kind.activity, kind.has_taken_cpu);
-            if kind.is_of_other_track || kind.activity.is_imposed() || kind.call.is_some() {
-                imposed += weighted;
-            } else {
-                own += weighted;
-            }
+            extras.push((kind.clone(), extra));
         }
+        let (total, weights) = (
+            extras.iter().map(|it| it.1).sum::<f64>(),
+            Weights::of(&extras),
+        );
         let mut causes = Vec::new();
         for mut leaves in kinds.into_values() {
             for _ in 0..MAX_CAUSES {
@@ -156,11 +132,13 @@ impl Ranking {
                 causes.extend(self.cause(&taken, function, &all, count));
             }
         }
-        let rank = |it: &RootCause| it.extra_ticks as f64 * weight(it.activity, it.has_taken_cpu());
+        let rank = |it: &RootCause| {
+            it.extra_ticks as f64 * weights.of_tick(it.activity, it.has_taken_cpu())
+        };
         causes.sort_by(|a, b| rank(b).total_cmp(&rank(a)));
         causes.retain(|cause| cause.extra_ticks as f64 >= MIN_SHARE * total);
         causes.truncate(MAX_CAUSES);
-        let is_held_up = imposed >= own && causes.iter().any(|it| !it.is_own_code());
+        let is_held_up = weights.is_held_up(&extras) && causes.iter().any(|it| !it.is_own_code());
         CriticalPath {
             causes,
             segments: Vec::new(),
@@ -236,6 +214,10 @@ impl Ranking {
             .path(heaviest(there().map(|it| (it.0.wake_node, it.2)))?);
         let basis = heaviest(there().map(|it| (it.0.basis, it.2)))?;
         let path = self.tables.paths.path(node);
+        // A writer's wake-up has only one frame.
+        let at_wake = wake_path
+            .last()
+            .and_then(|last| path.iter().position(|it| it == last));
         let shared = path
             .iter()
             .zip(&wake_path)
@@ -262,7 +244,7 @@ impl Ranking {
             activity,
             wait: wait.map(|id| self.tables.waits.values[id].clone()),
             site: self.site(&(node, line)),
-            outer_functions: shared,
+            outer_functions: at_wake.map_or(shared, |at| at + 1),
             basis,
             ticks: mean(|it| it.ticks).round() as u64,
             extra_ticks: leaves.iter().map(|it| it.2).sum::<f64>().round() as u64,

@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use fdr_indexer::{LogSet, Sample, SampleKind, Wait, WaitKind, Wake};
+use fdr_indexer::{Extension, LogSet, Sample, SampleKind, Wait, WaitKind, Wake};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::chain::Track;
@@ -121,49 +121,53 @@ impl<'a> Records<'a> {
 
     fn read(&mut self, logs: &'a LogSet, index: usize) {
         let (log, common) = (&logs.logs()[index], |tick| logs.common_tick(index, tick));
-        let mut oldest = u64::MAX;
-        for mut wait in log.waits() {
-            (wait.start_tick, wait.end_tick) = (common(wait.start_tick), common(wait.end_tick));
-            oldest = oldest.min(wait.end_tick);
-            let is_kept = self.admit(index, wait.start_tick, wait.end_tick);
-            let own = self.entry(index, wait.pid, wait.tid);
-            own.seen(wait.start_tick, wait.incarnation);
-            if is_idle(wait.kind) {
-                let first = own.first_idle_tick.get_or_insert(wait.end_tick);
-                *first = wait.end_tick.min(*first);
+        let (losses, mut oldest) = (log.losses(), u64::MAX);
+        for record in log.side_records() {
+            let Some(it) = record.thread_interval() else {
+                continue;
+            };
+            let (first, last) = (common(it.first_tick), common(it.last_tick));
+            let is_wanted = match record {
+                Extension::Wait(_) | Extension::Wake(_) => {
+                    oldest = oldest.min(last);
+                    true
+                }
+                Extension::Sample(it) => it.kind == SampleKind::Cpu || it.kind.is_fault(),
+                _ => false,
+            };
+            let is_kept = is_wanted && self.admit(index, first, last);
+            let own = self.entry(index, it.pid, it.tid);
+            own.seen(first, it.incarnation);
+            match record {
+                Extension::Wait(mut wait) => {
+                    (wait.start_tick, wait.end_tick) = (first, last);
+                    if is_idle(wait.kind) {
+                        own.first_idle_tick = Some(last.min(own.first_idle_tick.unwrap_or(last)));
+                    }
+                    own.waits.extend(is_kept.then_some(wait));
+                }
+                Extension::Wake(mut wake) if is_kept => {
+                    wake.tick = first;
+                    own.wakes.push(wake);
+                }
+                Extension::Sample(mut sample) if is_kept => {
+                    sample.tick = first;
+                    let list = if sample.kind.is_fault() {
+                        &mut own.faults
+                    } else {
+                        &mut own.samples
+                    };
+                    list.push(sample);
+                }
+                Extension::Stretch(_) => {
+                    own.has_all_switches =
+                        losses.overwritten_switches == 0 && losses.dropped_switches == 0;
+                }
+                _ => {}
             }
-            own.waits.extend(is_kept.then_some(wait));
         }
-        for mut wake in log.wakes() {
-            wake.tick = common(wake.tick);
-            oldest = oldest.min(wake.tick);
-            if self.admit(index, wake.tick, wake.tick) {
-                let own = self.entry(index, wake.pid, wake.tid);
-                own.seen(wake.tick, wake.incarnation);
-                own.wakes.push(wake);
-            }
-        }
-        if log.losses().overwritten_waits > 0 {
+        if losses.overwritten_waits > 0 {
             self.kept_from[index] = self.kept_from[index].max(oldest);
-        }
-        for mut sample in
-            (log.samples()).filter(|it| it.kind == SampleKind::Cpu || it.kind.is_fault())
-        {
-            sample.tick = common(sample.tick);
-            let is_kept = self.admit(index, sample.tick, sample.tick);
-            let own = self.entry(index, sample.pid, sample.tid);
-            own.seen(sample.tick, sample.incarnation);
-            match sample.kind {
-                _ if !is_kept => {}
-                SampleKind::Cpu => own.samples.push(sample),
-                _ => own.faults.push(sample),
-            }
-        }
-        let losses = log.losses();
-        for stretch in log.stretches() {
-            let own = self.entry(index, stretch.pid, stretch.tid);
-            own.seen(common(stretch.start_tick), stretch.incarnation);
-            own.has_all_switches = losses.overwritten_switches == 0 && losses.dropped_switches == 0;
         }
         for thread in log.threads() {
             let own = self.entry(index, thread.pid(), thread.tid());

@@ -9,6 +9,8 @@ use crate::text::{count, counted, duration};
 
 /// A longer path loses its middle.
 const MAX_FUNCTIONS: usize = 8;
+/// A longer one loses the outer functions that only lead up to the work.
+const ENOUGH_FUNCTIONS: usize = 3;
 
 /// Its name, with its tid unless no other thread has that name.
 pub fn thread(logs: &LogSet, track: &Track) -> String {
@@ -71,7 +73,9 @@ impl<'a> Teller<'a> {
         }
         let length = path.len() + usize::from(cause.wait.is_some());
         let entry = usize::from(length > 2);
-        let surplus = path.len().saturating_sub(MAX_FUNCTIONS);
+        // The function that released or signalled stays.
+        let surplus = (path.len().saturating_sub(ENOUGH_FUNCTIONS))
+            .min(cause.outer_functions.saturating_sub(1));
         &path[entry.max(surplus).min(cause.outer_functions)..]
     }
 
@@ -290,6 +294,7 @@ fn is_further_work(other: &RootCause, cause: &RootCause) -> bool {
     let least = cause.extra_ticks / if other.wait.is_some() { 20 } else { 4 };
     (other.track, other.hops.len()) == (cause.track, cause.hops.len())
         && other != cause
+        && !is_cpu_wait(cause)
         && !other.hops.is_empty()
         && matches!(other.activity, Activity::Running | Activity::Blocked)
         && other.extra_ticks > least

@@ -125,7 +125,9 @@ impl Wording<'_> {
     /// Adds what the samples found, unless `text` says it.
     fn with_samples(&self, text: String) -> String {
         match self.teller.sampled(self.path) {
-            Some(place) if !text.contains(&place) => format!("{text} Most of the time is {place}."),
+            Some(place) if !text.contains(&place) => {
+                format!("{text} Most of its running time is {place}.")
+            }
             _ => text,
         }
     }

@@ -184,6 +184,18 @@ fn samples_name_a_holders_untraced_code_without_its_plumbing() {
 }
 
 #[test]
+fn other_programs_that_stretch_a_holders_work_do_not_hide_it() {
+    let mut scene = Scene::victim_waits(WaitKind::Lock, LOCK);
+    scene.state(A, START - 500..START + 10_000, ThreadState::Running);
+    scene.runs(A, "worker squeeze", START..START + 10_000);
+    scene.state(A, START + 10_000..END - 30, ThreadState::Preempted);
+    scene.release(A, "worker", END - 10);
+    let found = scene.explain();
+    assert_root(&found, A, "running", "squeeze", 10);
+    assert_eq!(found["other_causes"][0]["function"], "squeeze");
+}
+
+#[test]
 fn a_preempted_holder_leads_to_the_thread_with_its_cpu_unless_its_work_is_long_too() {
     let explain = |work_us: u64| {
         let mut scene = Scene::victim_waits(WaitKind::Lock, LOCK);
