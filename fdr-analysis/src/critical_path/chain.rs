@@ -164,6 +164,8 @@ pub struct RootCause {
     pub extra_ticks: u64,
     /// The waits that the time consists of, or if it has none, the holds of a lock.
     pub count: f64,
+    /// The holds of a lock that it lies in, if the last hop is to a holder.
+    pub holds: f64,
     /// The CPU samples that lie here, in all the calls together.
     pub samples: u64,
     /// Many short holds of a lock, by several threads, add up to the time.

@@ -70,6 +70,10 @@ pub(super) struct Amount {
     /// Waits, or else holds.
     pub count: u64,
     pub samples: u64,
+    /// The releases or signals that the time led up to.
+    pub holds: u64,
+    /// The calls that have the leaf.
+    pub calls: u64,
 }
 
 /// A part of a piece.
@@ -212,6 +216,7 @@ impl<'a> Namer<'_, 'a> {
     /// The leaves of one interval.
     pub(super) fn leaves(&mut self, pieces: &[Piece<'_, 'a>]) -> Leaves {
         let (mut leaves, mut last_counted) = (Leaves::default(), FxHashMap::default());
+        let mut last_holds = FxHashMap::default();
         for piece in pieces {
             let at = piece.at;
             let wake = at
@@ -224,6 +229,8 @@ impl<'a> Namer<'_, 'a> {
                 .map(|it| it.start_tick)
                 .or(at.wake.map(|it| it.tick));
             let mut is_new = last_counted.insert((at.track, piece.activity), unit) != Some(unit);
+            let hold = at.wake.map(|it| it.tick);
+            let mut is_new_hold = last_holds.insert((at.track, piece.activity), hold) != Some(hold);
             for Share {
                 ticks,
                 place,
@@ -243,6 +250,8 @@ impl<'a> Namer<'_, 'a> {
                 let amount = leaves.entry(leaf).or_default();
                 amount.ticks = amount.ticks.saturating_add(ticks);
                 amount.samples += samples;
+                amount.calls = 1;
+                amount.holds += u64::from(std::mem::take(&mut is_new_hold));
                 amount.count += u64::from(std::mem::take(&mut is_new));
             }
         }

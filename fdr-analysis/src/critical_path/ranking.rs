@@ -50,6 +50,8 @@ fn add_up<'l>(calls: &[&'l Leaves]) -> BTreeMap<&'l Leaf, Amount> {
         let sum = sums.entry(leaf).or_default();
         sum.ticks = sum.ticks.saturating_add(amount.ticks);
         sum.samples += amount.samples;
+        sum.holds += amount.holds;
+        sum.calls += amount.calls;
         sum.count += amount.count;
     }
     sums
@@ -232,10 +234,17 @@ impl Ranking {
         {
             hop.link = Link::Woke;
         }
-        let tracks = BTreeSet::from_iter(leaves.iter().map(|it| it.0.track)).len();
+        let mut calls_by_track = FxHashMap::<Track, u64>::default();
+        for (leaf, amount, _) in leaves {
+            let most = calls_by_track.entry(leaf.track).or_default();
+            *most = amount.calls.max(*most);
+        }
+        let tracks = (calls_by_track.values().sum::<u64>() as f64 / calls)
+            .round()
+            .max(1.0) as usize;
         let mean =
             |of: fn(&Amount) -> u64| leaves.iter().map(|it| of(&it.1) as f64).sum::<f64>() / calls;
-        let count = mean(|it| it.count);
+        let (count, holds) = (mean(|it| it.count), mean(|it| it.holds));
         let is_held = hops.last().is_some_and(|hop| hop.link == Link::Held);
         Some(RootCause {
             hops,
@@ -249,8 +258,9 @@ impl Ranking {
             ticks: mean(|it| it.ticks).round() as u64,
             extra_ticks: leaves.iter().map(|it| it.2).sum::<f64>().round() as u64,
             count,
+            holds,
             samples: leaves.iter().map(|it| it.1.samples).sum(),
-            is_convoy: is_held && tracks > 1 && count >= MIN_CONVOY,
+            is_convoy: is_held && tracks > 1 && holds >= MIN_CONVOY,
         })
     }
 

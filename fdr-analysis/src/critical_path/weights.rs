@@ -46,7 +46,8 @@ impl Weights {
     pub(super) fn of_tick(&self, activity: Activity, has_taken_cpu: bool) -> f64 {
         match activity {
             Activity::Preempted if self.stretch.is_some() => 0.0,
-            _ if has_taken_cpu || activity == Activity::Preempted => CPU_WAIT,
+            Activity::Preempted | Activity::Scheduling => CPU_WAIT,
+            _ if has_taken_cpu => CPU_WAIT,
             _ if activity.is_imposed() => IMPOSED,
             _ => 1.0,
         }

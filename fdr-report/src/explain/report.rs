@@ -316,19 +316,22 @@ impl Report {
             writeln!(out)?;
             return self.write_breakdown(out);
         }
-        if self.verdict == "explained" && self.groups.len() < 2 {
+        if self.verdict == "explained" && (self.groups.len() < 2 || self.groups_triggers) {
             writeln!(out)?;
-            return self.write_causes(
+            self.write_causes(
                 &self.causes,
                 self.slow_ns,
                 [self.overwritten_ns, self.recorder_ns],
                 out,
-            );
+            )?;
+            if !self.groups_triggers {
+                return Ok(());
+            }
         }
         if self.groups_triggers {
             writeln!(
                 out,
-                "\nThe calls that share this snapshot have different causes:"
+                "\nThe snapshot's calls that are as slow as its triggers have different causes:"
             )?;
         }
         for (index, group) in self.groups.iter().enumerate() {

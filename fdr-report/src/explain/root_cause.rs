@@ -227,7 +227,7 @@ impl<'a> Teller<'a> {
                 } else {
                     "At the end of that chain of waits was"
                 },
-                count(cause.count.round() as u64),
+                count(cause.holds.round() as u64),
             ),
             _ if !is_last => format!("At the end of that chain of waits, thread {name}"),
             1 => format!("Thread {name} {}", role(&cause.hops[hop])),
@@ -256,6 +256,14 @@ impl<'a> Teller<'a> {
         };
         let waits = (path.causes.iter()).filter(|it| is_cpu_wait(it) && waiter(it) == cause.track);
         let ticks = waits.map(|it| it.ticks).fold(0, u64::saturating_add);
+        let unrecorded = (path.causes.iter()).filter(|it| it.activity == Activity::Preempted);
+        let unrecorded = unrecorded.map(|it| it.ticks).fold(0, u64::saturating_add);
+        if cause.has_taken_cpu() && unrecorded > cause.ticks / 4 {
+            return format!(
+                ", while another {} went to unrecorded programs",
+                self.time(unrecorded)
+            );
+        }
         if is_cpu_wait(cause) || ticks <= cause.ticks / 4 {
             return String::new();
         }

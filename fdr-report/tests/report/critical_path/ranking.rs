@@ -97,6 +97,23 @@ fn calls_are_grouped_by_root_cause_wherever_they_stood() {
 }
 
 #[test]
+fn one_holder_for_each_of_several_calls_is_no_convoy() {
+    let calls = [0, 1, 2].map(|n| START + n * 100_000..END + n * 100_000);
+    let mut scene = Scene::of(20, 10, &calls);
+    for (call, holder) in calls.into_iter().zip([A, B, C]) {
+        scene.wait(VICTIM, "handle", call.clone(), WaitKind::Lock, LOCK);
+        scene.release(holder, "worker", call.end - 5);
+        call.step_by(8000)
+            .for_each(|at| scene.syncs(holder, at..at + 7990));
+    }
+    let root = &scene.explain()["root_cause"];
+    assert_eq!(
+        json!([root["convoy"], root["threads"], root["count"]]),
+        json!([false, 1, 10])
+    );
+}
+
+#[test]
 fn the_triggers_of_a_snapshot_are_grouped_too() {
     let (mut scene, calls) = two_causes();
     for call in calls {
