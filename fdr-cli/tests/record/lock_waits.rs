@@ -179,3 +179,20 @@ fn idle_workers_make_no_records_of_a_hot_lock() {
         0
     );
 }
+
+#[test]
+fn a_sandbox_that_forbids_what_a_record_takes_is_survived() {
+    let scratch = Scratch::new();
+    scratch.ok("gcc -O1 @waits/sandboxed.c -o program");
+    for line in ["./program", "./program filter"] {
+        // Strict mode is refused under a container's filter.
+        let alone = scratch.run(line).status;
+        assert!(alone.success() || line == "./program");
+        assert_eq!(
+            scratch
+                .run(&format!("fdr record --waits --size 1M {line}"))
+                .status,
+            alone
+        );
+    }
+}

@@ -2,6 +2,7 @@
 
 use fdr_ring::{Owner, WaitCell, WaiterTable, mix};
 
+use super::filter;
 use crate::state::recorder::{self, Recorder};
 use crate::thread;
 
@@ -20,7 +21,7 @@ impl Context {
     /// `None` if waits are off, or the call is the recorder's own. It is async-signal-safe, and leaves `errno` alone.
     #[inline(always)]
     pub fn get() -> Option<Self> {
-        let recorder = recorder::active()?;
+        let recorder = recorder::active().filter(|_| !filter::forbids_waits())?;
         let waits = recorder.ring_with_samples().waits()?;
         let min_ticks = Some(waits.min_ticks()).filter(|&ticks| ticks != u64::MAX)?;
         let (owner, process, cell) = thread::for_wait(recorder)?;

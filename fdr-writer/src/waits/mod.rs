@@ -6,6 +6,7 @@
 // What every wrapper uses, from the bottom up.
 mod call;
 mod context;
+mod filter;
 mod record;
 mod sandbox;
 mod stamps;

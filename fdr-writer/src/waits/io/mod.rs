@@ -148,12 +148,16 @@ fn after_sleep(call: &mut Call) {
 /// Learns what it can of the descriptors, if this system call is about to install a seccomp filter.
 #[inline(always)]
 pub fn before_syscall(number: std::ffi::c_long, args: &[usize]) -> Next {
-    if sandbox::installs_filter(number, [args[0], args[1], args[2]]) && !sandbox::has_own_filter() {
-        crate::sys::side_stack::run(|| {
-            lookup::note_all();
-            sandbox::before_filter();
-            Some(())
-        });
+    let args = [args[0], args[1], args[2]];
+    if sandbox::installs_filter(number, args) {
+        if !sandbox::has_own_filter() {
+            crate::sys::side_stack::run(|| {
+                lookup::note_all();
+                sandbox::before_filter();
+                Some(())
+            });
+        }
+        super::filter::notice(number, args);
     }
     Next::Jump
 }
