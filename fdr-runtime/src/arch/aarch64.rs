@@ -3,7 +3,6 @@
 use std::ffi::c_int;
 use std::ops::Range;
 
-use object::elf;
 use rustix::thread::{MembarrierCommand, membarrier};
 
 /// None is searched for: a sled is a jump over no-ops here, which padding can be too.

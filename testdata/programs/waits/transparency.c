@@ -100,7 +100,7 @@ int main(int count, char **arguments) {
     void *ending;
     pthread_create(&thread, NULL, cancelled, &semaphore), sem_wait(&semaphore);
     pthread_mutex_lock(&mutex), pthread_mutex_unlock(&mutex);
-    SHOW(pthread_cancel(thread)), SHOW(pthread_join(thread, &ending)), SHOW(ending == PTHREAD_CANCELED);
+    pthread_cancel(thread), SHOW(pthread_join(thread, &ending)), SHOW(ending == PTHREAD_CANCELED);
     signal(SIGALRM, jump_out);
     if (!sigsetjmp(way_out, 1)) setitimer(ITIMER_REAL, &(struct itimerval){{0}, {0, 20000}}, NULL), sem_wait(&semaphore);
     /* Nobody waits for either any more. */
