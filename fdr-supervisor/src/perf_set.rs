@@ -23,6 +23,14 @@ pub fn max_descriptors() -> usize {
     (os::soft_limit(libc::RLIMIT_NOFILE as _).unwrap_or(1 << 20) / 3) as usize
 }
 
+/// How much memory a rule's queues should lock. It counts against a limit that the user's `io_uring`s share.
+pub fn max_rule_bytes() -> usize {
+    const USUAL_LIMIT: u64 = 8 << 20;
+    let limit =
+        os::soft_limit(libc::RLIMIT_MEMLOCK as _).filter(|_| !rustix::process::geteuid().is_root());
+    limit.map_or(usize::MAX, |limit| (limit.max(USUAL_LIMIT) / 2) as usize)
+}
+
 impl Target {
     /// Leaves out the threads for which there are too few descriptors, if each takes `events`.
     pub fn within_limit(&self, events: usize) -> Self {

@@ -13,7 +13,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use super::Plan;
 use crate::off_cpu::proc;
 use crate::perf::{self, Descriptor, SampleOptions, Task};
-use crate::perf_set::{EventSet, Target, max_descriptors};
+use crate::perf_set::{EventSet, Target, max_descriptors, max_rule_bytes};
 
 const MAX_STACK_BYTES: usize = 32 << 10;
 const MIN_STACK_BYTES: usize = 8 << 10;
@@ -25,7 +25,7 @@ const MAX_TOTAL_BYTES: usize = 256 << 20;
 /// A queue is to hold the samples of an eighth of a second.
 const QUEUES_PER_SECOND: usize = 8;
 
-/// What a rule locks for all CPUs, which leaves a user's other programs some of the usual limit.
+/// A rule locks no more for all CPUs, unless their smallest queues do.
 const RULE_TOTAL_BYTES: usize = 4 << 20;
 /// Faults come in bursts, and each sample takes the whole room for its stack in the queue.
 const FAULT_STACK_BYTES: u32 = 4 << 10;
@@ -92,7 +92,10 @@ impl Events {
         counters.extend(plan.hz.map(|_| Counter::Clock));
         let target = target.within_limit(cpus.len() * counters.len());
         let share = match plan.is_for_rule {
-            true => (RULE_TOTAL_BYTES / cpus.len()).max(2 * MIN_QUEUE_BYTES),
+            true if cpus.len() * MIN_QUEUE_BYTES > max_rule_bytes() => {
+                return Err(io::Error::other("so many CPUs take a higher ulimit -l"));
+            }
+            true => RULE_TOTAL_BYTES.min(max_rule_bytes() / 2) / cpus.len(),
             false => MAX_TOTAL_BYTES / cpus.len(),
         };
         let smallest = MIN_QUEUE_BYTES.max(os::page_size());

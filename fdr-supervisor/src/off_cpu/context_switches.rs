@@ -51,12 +51,12 @@ pub struct ContextSwitches {
 }
 
 impl ContextSwitches {
-    pub fn open(context: Context, target: &Target) -> io::Result<Self> {
+    pub fn open(context: Context, target: &Target, max_bytes: usize) -> io::Result<Self> {
         let Context {
             ring, clock, load, ..
         } = context;
         let target = target.within_limit(proc::possible_cpus()?.len());
-        let mut cpus = CpuQueue::open_all(&target)?;
+        let mut cpus = CpuQueue::open_all(&target, max_bytes)?;
         // Until the last CPU had its queue, switches went missing.
         for cpu in &mut cpus {
             cpu.read(&mut Vec::new());

@@ -10,7 +10,7 @@ use super::context_switches::ContextSwitches;
 use super::polling::Polling;
 use crate::context::Context;
 use crate::load::Dial;
-use crate::perf_set::Target;
+use crate::perf_set::{Target, max_rule_bytes};
 
 pub struct SwitchesOrPolling {
     switches: ContextSwitches,
@@ -26,8 +26,13 @@ impl SwitchesOrPolling {
         polling: Polling,
         obeys_budget: bool,
     ) -> io::Result<Self> {
+        let max_bytes = if obeys_budget {
+            max_rule_bytes() / 4
+        } else {
+            usize::MAX
+        };
         let (switches, dial) = (
-            ContextSwitches::open(context, target)?,
+            ContextSwitches::open(context, target, max_bytes)?,
             &context.load.switches,
         );
         if obeys_budget {

@@ -50,7 +50,7 @@ trait Source: Send {
 
 /// Holds the locked memory that following context switches would take.
 pub(crate) fn reserve_queues() -> impl Sized {
-    perf::CpuQueue::open_all(&Target::Exec(0))
+    perf::CpuQueue::open_all(&Target::Exec(0), usize::MAX)
 }
 
 /// The thread that follows the states. Dropping it takes the last of them.

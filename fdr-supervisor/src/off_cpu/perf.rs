@@ -36,10 +36,10 @@ pub struct Reading {
 pub struct CpuQueue(EventSet<()>, u32);
 
 impl CpuQueue {
-    /// One for each CPU, as large as the limit on locked memory lets them be.
+    /// One for each CPU, as large as the limit on locked memory and `max_bytes` for all let them be.
     ///
     /// A CPU that is left out would hide switches, so that is an error even if the CPU is offline now.
-    pub fn open_all(target: &Target) -> io::Result<Vec<Self>> {
+    pub fn open_all(target: &Target, max_bytes: usize) -> io::Result<Vec<Self>> {
         let refused = |cause: io::Error| {
             let hint = match cause.kind() {
                 io::ErrorKind::PermissionDenied => {
@@ -53,7 +53,8 @@ impl CpuQueue {
             )
         };
         let cpus = proc::possible_cpus()?;
-        'sizes: for bytes in DATA_BYTES {
+        let fits = |&bytes: &usize| bytes * cpus.len() <= max_bytes || bytes == DATA_BYTES[2];
+        'sizes: for bytes in DATA_BYTES.into_iter().filter(fits) {
             let mut queues = Vec::new();
             for &cpu in &cpus {
                 let open = |(), task| Descriptor::context_switches(task, cpu);
