@@ -44,7 +44,7 @@ fn wait_of<'a>(log: &'a Log, case: &str) -> Wait<'a> {
 }
 
 fn check_primitives(log: &Log) {
-    let wakes: Wakes = log.wakes().collect();
+    let wakes = Wakes::of(log);
     for line in CASES.lines().map(str::trim) {
         let case = line.split(' ').next().unwrap();
         let wait = wait_of(log, case);
