@@ -320,3 +320,24 @@ fn an_embedded_recorder_saves_and_explains_a_hang() {
         "{threads}"
     );
 }
+
+#[test]
+fn a_thread_with_a_small_stack_can_save_the_whole_stacks_of_the_others() {
+    let scratch = Scratch::new();
+    scratch.ok(&format!(
+        "{GCC} @small_snapshot.c -o program {}",
+        shared_flags()
+    ));
+    scratch.ok("./program");
+    let log = scratch.log("small.fdr");
+    let sleep = log.waits().find(|it| it.unfinished && it.call == b"sleep");
+    let names = sleep
+        .unwrap()
+        .frames
+        .iter()
+        .filter_map(|it| log.code_name(it));
+    assert_eq!(
+        Vec::from_iter(names.take(2).map(|it| &*it.name)),
+        ["doze", "sleeper"]
+    );
+}

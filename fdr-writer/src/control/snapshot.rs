@@ -5,12 +5,14 @@ use std::path::Path;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 
+use fdr_format::extension::Frame;
 use fdr_ring::Ring;
-use fdr_ring::snapshot::{self, Request, Summary};
+use fdr_ring::snapshot::{self, CodeName, Request, Resolver, Summary, UnfinishedWait};
 
 use crate::Error;
 use crate::allocation_sampler::unsampled;
 use crate::state::recorder::{Recorder, Supervision, active_epoch, latest};
+use crate::sys::side_stack;
 use crate::thread::without_waits;
 
 static SNAPSHOTS_RUNNING: AtomicUsize = AtomicUsize::new(0);
@@ -53,7 +55,7 @@ fn with_ring(
             .unwrap_or(Ok(recorder.ring))
             .map_err(io::Error::other)?;
         snapshot::reap_and_recalibrate(&ring, recorder.clock);
-        let names = recorder.names(ring);
+        let names = OnSideStack(recorder.names(ring));
         let request = Request::new(reason, &names).of_live_process();
         work(
             &ring,
@@ -64,4 +66,26 @@ fn with_ring(
     let result = without_waits(|| unsampled(|| latest().ok_or(Error::NotStarted).map(write)));
     SNAPSHOTS_RUNNING.fetch_sub(1, SeqCst);
     result
+}
+
+/// Unwinds the other threads on a side stack, since that takes more than the caller's may have.
+struct OnSideStack<R>(R);
+
+impl<R: Resolver> Resolver for OnSideStack<R> {
+    fn function(&self, id: u32) -> Option<String> {
+        self.0.function(id)
+    }
+
+    fn code(&self, frame: Frame) -> Option<CodeName> {
+        self.0.code(frame)
+    }
+
+    fn inspect(&self, waits: &mut [UnfinishedWait], pause: &dyn Fn()) {
+        if !waits.is_empty() {
+            side_stack::run(|| {
+                self.0.inspect(waits, pause);
+                Some(())
+            });
+        }
+    }
 }
