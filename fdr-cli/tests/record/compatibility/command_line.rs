@@ -42,6 +42,9 @@ const RUNS: &[&str] = &[
     "tree -f json switched-v1.fdr",
     "tree -f json --of allocs rare-v1.fdr.zst",
     "tree -f json --of samples --bottom-up rare-v1.fdr.zst",
+    "explain waits-v1.fdr.zst -f json",
+    "tree waits-v1.fdr.zst --of waits -f json",
+    "tree waits-v1.fdr.zst --of faults -f json",
 ];
 
 /// Adds a line for each leaf, with its type. Children are taken for nodes of their parent's kind.
