@@ -245,10 +245,10 @@ fn cluster_by_root<'p>(
 }
 
 /// Parts calls that stood at one place by what their samples show there. Those with too few join the first part.
-fn split_by_samples<'p>(
-    members: Vec<&'p Profile>,
+fn split_by_samples(
+    members: Vec<&Profile>,
     path_of: impl Fn(&[&Profile]) -> CriticalPath,
-) -> Vec<Vec<&'p Profile>> {
+) -> Vec<Vec<&Profile>> {
     let (mut sampled, mut others) = (Vec::new(), Vec::new());
     for profile in members {
         match path_of(&[profile])

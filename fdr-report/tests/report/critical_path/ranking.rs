@@ -28,7 +28,8 @@ fn a_thousand_short_waits_are_one_cause_also_with_no_call_to_compare() {
 
 #[test]
 fn a_wait_that_every_call_has_is_not_blamed() {
-    let mut scene = Scene::of(20, 3000, &[START..START + 7000]);
+    let slow = START..START + 7000;
+    let mut scene = Scene::of(20, 3000, &[slow]);
     for start in (0..20).map(|n| 1000 + n * 4000).chain([START]) {
         scene.wait(
             VICTIM,
