@@ -11,7 +11,17 @@ from . import _native
 from ._arguments import Functions, Threads, Time, fraction, names, nanoseconds, one_name, several, tids, whole
 from ._errors import LogWarning
 from ._native import Table
-from .results import Account, Diff, Explanation, HangExplanation, PhaseSummary, Problem, Slowest, SpanExplanation, Tree
+from .results import (
+    Account,
+    Diff,
+    Explanation,
+    HangExplanation,
+    PhaseSummary,
+    Problem,
+    Slowest,
+    SpanExplanation,
+    Tree,
+)
 
 
 @dataclass(frozen=True)

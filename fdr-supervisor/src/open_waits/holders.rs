@@ -155,16 +155,16 @@ impl<'a> Holders<'a> {
         let text =
             (self.file_locks).get_or_init(|| procfs::read("/proc/locks").unwrap_or_default());
         let (inode, mut owner) = (format!(":{}", file.ino()), None);
+        // A lock of an open file description has no pid.
+        let is_ours = |waiter: &str| waiter.parse().ok().is_none_or(|it: u32| it == pid);
         for line in text.lines() {
             match line.split_whitespace().collect::<Vec<_>>()[..] {
-                [_, "->", _, _, _, waiter, place, ..] => {
-                    // A lock of an open file description has no pid.
-                    if place.ends_with(&inode)
-                        && waiter.parse().ok().is_none_or(|it: u32| it == pid)
-                    {
-                        return owner;
-                    }
+                [_, "->", _, _, _, waiter, place, ..]
+                    if place.ends_with(&inode) && is_ours(waiter) =>
+                {
+                    return owner;
                 }
+                [_, "->", ..] => {}
                 [_, _, _, _, holder, ..] => owner = holder.parse().ok(),
                 _ => {}
             }
