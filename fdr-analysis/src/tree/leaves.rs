@@ -6,10 +6,13 @@ use rustc_hash::FxHashMap;
 /// A call with more targets, as a server's `read` has with its clients, is one leaf without any.
 const MAX_TARGETS: usize = 8;
 
+/// A libc function and its caller's address.
+type CallSite<'a> = (&'a [u8], Option<Frame>);
+
 #[derive(Default)]
 pub(super) struct Leaves<'a> {
-    /// By the call and its caller's address, so that it has the same leaves in all stacks.
-    targets: FxHashMap<(&'a [u8], Option<Frame>), Vec<&'a [u8]>>,
+    /// By site, so that a call has the same leaves in all stacks.
+    targets: FxHashMap<CallSite<'a>, Vec<&'a [u8]>>,
     /// By call and target.
     indices: FxHashMap<[&'a [u8]; 2], u32>,
     pub names: Vec<String>,
