@@ -42,7 +42,14 @@ fn assert_diagnoses(scratch: &Scratch, log: &str, planted: &[(&str, &str, &str)]
         let found = json(scratch, &format!("explain {log} {function} --call 1"));
         assert_eq!(found["off_cpu"]["diagnosis"], *diagnosis, "{found}");
         let summary = found["summary"].as_str().unwrap();
-        assert!(summary.contains(words), "{summary}");
+        if *function == "crowded" && found["critical_path"][1].is_object() {
+            // The log says which thread had the CPU.
+            let root = &found["root_cause"];
+            assert!(summary.starts_with("crowded was preempted"), "{summary}");
+            assert_ne!(root["tid"], found["critical_path"][0]["tid"], "{found}");
+        } else {
+            assert!(summary.contains(words), "{summary}");
+        }
         assert!(!summary.contains("may be a wait"), "{summary}");
     }
 }
