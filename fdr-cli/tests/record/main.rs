@@ -27,6 +27,7 @@ mod hangs;
 mod hard_cases;
 mod held_back;
 mod hooks;
+mod incidents;
 mod io_waits;
 mod loaders;
 mod lock_waits;
