@@ -24,6 +24,11 @@ TRACED static void fill_buffer(void) {
 
 INCIDENT(page_faults) { slow_alone(fill_buffer); }
 
+INCIDENT(holder_faults) {
+  spawn_holder("loader", &table_lock, fill_buffer);
+  slow(look_up);
+}
+
 static atomic_int is_served;
 
 TRACED static void mine_coins(void) {
@@ -32,13 +37,20 @@ TRACED static void mine_coins(void) {
 
 TRACED static void render(void) { COMPUTE(); }
 
-INCIDENT(hog) {
+UNTRACED static void render_beside_hog(void) {
   stay_on_this_cpu();
   spawn("miner", mine_coins);
   // That leaves this thread a tenth of the CPU.
   CHECK(!setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + 10));
-  slow_alone(render);
+  render();
   is_served = 1;
+}
+
+INCIDENT(hog) { slow_alone(render_beside_hog); }
+
+INCIDENT(priority_inversion) {
+  spawn_holder("painter", &table_lock, render_beside_hog);
+  slow(look_up);
 }
 
 // For a cgroup with a quota.

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/file.h>
@@ -43,10 +44,14 @@ TRACED static void drain(void) {
 
 TRACED static void log_line(void) { CHECK(write(ends[1], page, sizeof page) > 0); }
 
-INCIDENT(full_pipe) {
+UNTRACED static void fill_pipe(void) {
   CHECK(!pipe(ends));
   for (int room = fcntl(ends[1], F_SETPIPE_SZ, sizeof page); room > 0; room -= sizeof page) log_line();
   spawn("logger", drain);
+}
+
+INCIDENT(full_pipe) {
+  fill_pipe();
   slow(log_line);
 }
 
@@ -126,6 +131,42 @@ TRACED static void back_up(void) {
 }
 
 INCIDENT(file_lock) { behind_process("backup", back_up, lock_store); }
+
+UNTRACED static void set_range(int file, short type) {
+  CHECK(!fcntl(file, F_SETLKW, &(struct flock){.l_type = type, .l_start = 100, .l_len = 1}));
+}
+
+TRACED static void lock_page(void) { set_range(open("pages.db", O_RDWR), F_WRLCK); }
+
+// Closing the file is what releases the lock.
+TRACED static void checkpoint(void) {
+  int file = open("pages.db", O_RDWR | O_CREAT, 0600);
+  set_range(file, F_WRLCK);
+  await_victim();
+  back_off();
+  wake_innocents();
+  close(file);
+}
+
+INCIDENT(record_lock) { behind_process("backup", checkpoint, lock_page); }
+
+TRACED static void run_hook(void) { CHECK(!system("env -i sleep 0.3")); }
+
+INCIDENT(holder_runs_a_command) {
+  spawn_holder("notifier", &table_lock, run_hook);
+  slow(look_up);
+}
+
+TRACED static void print_line(void) {
+  FILE *stream = fdopen(ends[1], "w");
+  CHECK(fputs("row\n", stream) >= 0 && !fflush(stream));
+}
+
+// The write is one that the C library makes for itself.
+INCIDENT(full_pipe_under_stdio) {
+  fill_pipe();
+  slow(print_line);
+}
 
 static pthread_mutex_t *shared_lock;
 

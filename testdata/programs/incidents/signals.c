@@ -42,6 +42,21 @@ INCIDENT(shared_condition) {
   plant_condition();
 }
 
+TRACED static void check_for_room(void) {
+  pthread_mutex_lock(&state_lock);
+  while (!has_room) {
+    long end = micros(CLOCK_REALTIME) + PLANTED_US / 7;
+    pthread_cond_timedwait(&changed, &state_lock, &(struct timespec){end / 1000000, end % 1000000 * 1000});
+  }
+  pthread_mutex_unlock(&state_lock);
+}
+
+// The victim's waits time out, and it waits again.
+INCIDENT(timed_condition) {
+  spawn("flusher", make_room);
+  slow(check_for_room);
+}
+
 TRACED static void innocent_signaller(void) { pthread_cond_signal(&changed); }
 
 TRACED static void signal_and_go_on(void) {

@@ -69,6 +69,14 @@ INCIDENT(std_future) {
   slow([] { promise.get_future().get(); });
 }
 
+INCIDENT(std_async) {
+  static auto result = std::async(std::launch::async, [] {
+    pthread_setname_np(pthread_self(), "resizer");
+    table.rehash();
+  });
+  slow([] { result.get(); });
+}
+
 INCIDENT(std_atomic_wait) {
   spawn("resizer", [] { table.rehash(); version = 1; version.notify_all(); });
   slow([] { version.wait(0); });

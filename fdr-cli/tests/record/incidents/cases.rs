@@ -77,6 +77,7 @@ pub const CASES: &[Case] = &[
 
     case(C, "condition", Slow, "pthread_cond_wait, flusher, flush_log, fdatasync, 000012.log"),
     case(C, "shared_condition", Slow, "pthread_cond_wait, flusher, flush_log, fdatasync, 000012.log"),
+    case(C, "timed_condition", Slow, "pthread_cond_timedwait, flusher, flush_log, fdatasync, 000012.log"),
     case(C, "signaller_keeps_the_mutex", Slow, "pthread_cond_wait, retrier, back_off, usleep"),
     case(C, "another_keeps_the_mutex", Slow, "pthread_cond_wait, retrier, back_off, usleep"),
     case(C, "semaphore", Slow, "sem_wait, borrower, back_off, usleep"),
@@ -86,21 +87,26 @@ pub const CASES: &[Case] = &[
 
     case(C, "pipe", Slow, "read, backend, back_off, usleep"),
     case(C, "full_pipe", Slow, "write, logger, compact"),
+    case(C, "full_pipe_under_stdio", Slow, "print_line, logger, compact"),
     case(C, "eventfd", Slow, "epoll_wait, backend, back_off, usleep"),
     case(C, "unix_socket", Slow, "recv, database, back_off, usleep"),
     case(C, "tcp", Slow, "read, database, back_off, usleep"),
     case(C, "polled_tcp", Slow, "poll, database, back_off, usleep"),
     case(C, "unrecorded_peer", Slow, "receive_answer, recv, backend.sock"),
     case(C, "file_lock", Slow, "flock, store.lock, backup, flush_log, fdatasync, 000012.log"),
+    case(C, "record_lock", Slow, "fcntl|fcntl64, pages.db, backup, back_off, usleep"),
     case(C, "shared_mutex_of_processes", Slow, "pthread_mutex_lock, janitor, compact"),
     case(C, "child", Slow, "waitpid, converter, back_off, usleep"),
+    case(C, "holder_runs_a_command", Slow, "pthread_mutex_lock, notifier, run_hook, system"),
     case(C, "own_sync", Slow, "flush_log, fdatasync, 000012.log"),
     case(C, "short_sleeps", Slow, "poll_device, usleep"),
     case(C, "short_round_trips", Slow, "read, backend, fetch_row, usleep"),
 
     with_perf("untraced_code", Slow, "vendor_inflate"),
     with_perf("page_faults", Slow, "fill_buffer, page faults"),
+    with_perf("holder_faults", Slow, "pthread_mutex_lock, loader, fill_buffer, page faults"),
     with_perf("hog", Slow, "miner, mine_coins, CPU"),
+    with_perf("priority_inversion", Slow, "pthread_mutex_lock, painter, miner, mine_coins, CPU"),
     with_perf("plain_work", Quota, "render, cgroup"),
 
     case(C, "one_cause_at_three_places", Groups(&["retrier, back_off, usleep"]), ""),
@@ -115,6 +121,7 @@ pub const CASES: &[Case] = &[
     case(Cxx, "std_shared_mutex", Slow, "pthread_rwlock_rdlock, migrator, Table::migrate, nanosleep"),
     case(Cxx, "std_condition_variable", Slow, "pthread_cond_wait, resizer, Table::rehash"),
     case(Cxx, "std_future", Slow, "migrator, Table::migrate, nanosleep"),
+    case(Cxx, "std_async", Slow, "resizer, Table::rehash"),
     case(Cxx, "std_atomic_wait", Slow, "resizer, Table::rehash"),
     case(Cxx, "std_latch", Slow, "migrator, Table::migrate, nanosleep"),
 
