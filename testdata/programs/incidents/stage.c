@@ -19,7 +19,7 @@
 #define UNTIL(condition) while (!(condition)) usleep(500)
 
 static struct {
-  atomic_int culprit_is_ready, victim;
+  atomic_int culprit_is_ready, victim, is_stuck;
   sem_t moment;
 } *cues;
 
@@ -113,6 +113,7 @@ UNTRACED void wake_innocents(void) { sem_post(&cues->moment); }
 
 UNTRACED void hang(void) {
   char byte;
+  cues->is_stuck = 1;
   CHECK(write(1, "stuck\n", 6) == 6);
   _exit(read(0, &byte, 1));
 }
@@ -175,6 +176,8 @@ TRACED static void innocent_crunch(void) { SPIN(); }
 TRACED static void innocent_cruncher(void) {
   for (;; usleep(3000)) {
     innocent_crunch();
+    // Or the auditors would hang too.
+    if (cues->is_stuck) wake_innocents();
     pthread_cond_broadcast(&news);
   }
 }
@@ -184,6 +187,14 @@ static job plant;
 UNTRACED static void serve(void) {
   for (int i = 0; i < 30; i++) handle(look_up);
   plant();
+}
+
+// Where this is allowed, it keeps the machine's load from becoming a second cause. The kernel may share the CPUs among
+// sessions first.
+UNTRACED static void raise_priority(void) {
+  if (setpriority(PRIO_PROCESS, 0, -15) || setsid() < 0) return;
+  FILE *group = fopen("/proc/self/autogroup", "w");
+  if (group) fputs("-15", group), fclose(group);
 }
 
 UNTRACED static void deny_perf(char **command) {
@@ -206,8 +217,7 @@ UNTRACED int main(int argc, char **argv) {
   CHECK(plant = (job)dlsym(RTLD_DEFAULT, symbol));
   // A fault of the plant must not stall the tests.
   alarm(90);
-  // Where this is allowed, it keeps the machine's load from becoming a second cause.
-  setpriority(PRIO_PROCESS, 0, -15);
+  raise_priority();
   cues = shared_memory(sizeof *cues);
   sem_init(&cues->moment, 1, 0);
   spawn("innocent-1", innocent_auditor);

@@ -87,7 +87,7 @@ pub const CASES: &[Case] = &[
 
     case(C, "pipe", Slow, "read, backend, back_off, usleep"),
     case(C, "full_pipe", Slow, "write, logger, compact"),
-    case(C, "full_pipe_under_stdio", Slow, "print_line, logger, compact"),
+    case(C, "full_pipe_under_stdio", Slow, "fflush, logger, compact"),
     case(C, "eventfd", Slow, "epoll_wait, backend, back_off, usleep"),
     case(C, "unix_socket", Slow, "recv, database, back_off, usleep"),
     case(C, "tcp", Slow, "read, database, back_off, usleep"),
@@ -114,8 +114,8 @@ pub const CASES: &[Case] = &[
 
     case(C, "stuck_holder", Hang, "pthread_mutex_lock, prompter, ask_operator, read"),
     case(C, "stuck_holder", ByHand, "pthread_mutex_lock, prompter, ask_operator, read"),
-    case(C, "deadlock", Hang, "deadlock, pthread_mutex_lock, balancer, rebalance"),
-    case(C, "deadlock", ByHand, "deadlock, server, transfer, balancer, rebalance"),
+    case(C, "deadlock", Hang, "Deadlock, pthread_mutex_lock, balancer, rebalance"),
+    case(C, "deadlock", ByHand, "Deadlock, server, transfer, balancer, rebalance"),
 
     case(Cxx, "std_mutex", Slow, "pthread_mutex_lock, standard.cpp, resizer, Table::rehash"),
     case(Cxx, "std_shared_mutex", Slow, "pthread_rwlock_rdlock, migrator, Table::migrate, nanosleep"),

@@ -61,15 +61,15 @@ pub struct Setting<'a> {
     pub prefix: &'a str,
 }
 
-/// A cgroup that gives its processes a fifth of a CPU.
+/// A cgroup that gives its processes a tenth of a CPU.
 struct Quota(PathBuf);
 
 impl Quota {
     fn new() -> Self {
         let is_v1 = fs::exists("/sys/fs/cgroup/cpu/cpu.cfs_quota_us").unwrap();
         let (root, file, quota) = match is_v1 {
-            true => ("/sys/fs/cgroup/cpu", "cpu.cfs_quota_us", "20000"),
-            false => ("/sys/fs/cgroup", "cpu.max", "20000 100000"),
+            true => ("/sys/fs/cgroup/cpu", "cpu.cfs_quota_us", "10000"),
+            false => ("/sys/fs/cgroup", "cpu.max", "10000 100000"),
         };
         let group = Self(format!("{root}/fdr-incident-{}", std::process::id()).into());
         fs::create_dir(&group.0).unwrap();
@@ -135,6 +135,8 @@ fn record_hang(scratch: &Scratch, line: &str, shape: Shape) {
     assert_eq!(lines.next().unwrap().unwrap(), "stuck");
     let earlier = snapshots(scratch);
     if shape == Shape::ByHand {
+        // A shorter wait is no hang.
+        std::thread::sleep(Duration::from_millis(1100));
         kill_process(Pid::from_child(&fdr), Signal::USR2).unwrap();
     }
     wait_until(|| snapshots(scratch) > earlier);
