@@ -131,10 +131,11 @@ pub fn has_room_for(fd: i32) -> bool {
     word(fd).is_some()
 }
 
-/// For just before `fd` is closed, and just after it is made.
+/// For just before `fd` is closed, and just after it is made. The recorder's own threads may have another table of
+/// descriptors, whose numbers say nothing of the program's.
 #[inline(always)]
 pub fn forget(fd: i32) {
-    if let Some(word) = word(fd) {
+    if let Some(word) = word(fd).filter(|_| !crate::thread::is_in_recorder()) {
         let generation = (word.load(Relaxed) >> GENERATION_SHIFT) + 1;
         word.store(generation << GENERATION_SHIFT, Relaxed);
     }
