@@ -38,7 +38,7 @@ fn check(case: &Case, setting: &Setting, scratch: &Scratch) {
     let snapshot = recording::record(case, setting, scratch);
     let (arguments, causes) = match case.shape {
         Shape::Groups(causes) => (format!("run.fdr handle --above {LIMIT:?}"), causes),
-        _ => (snapshot, &[case.says][..]),
+        _ => (snapshot.clone(), &[case.says][..]),
     };
     let json = scratch.ok(&format!("fdr explain {arguments} -f json"));
     let explained: Value = serde_json::from_str(&json.stdout).unwrap();
@@ -50,6 +50,9 @@ fn check(case: &Case, setting: &Setting, scratch: &Scratch) {
     let summaries: Vec<_> = groups.iter().map(|it| it["summary"].to_string()).collect();
     println!("{}: {}", case.name, summaries.join("\n  "));
     assert_eq!(groups.len(), causes.len());
+    let log = scratch.log(&snapshot);
+    let mut syncs = log.waits().filter(|wait| wait.call == b"fdatasync");
+    assert!(syncs.all(|wait| wait.target.ends_with(b"/000012.log")));
     for cause in causes {
         let is_named = groups.iter().any(|group| blames(group, cause));
         assert!(is_named, "{} has to name only {cause}", case.name);
