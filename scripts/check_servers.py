@@ -130,21 +130,19 @@ def redis_threads(connection: socket.socket) -> int:
 def check_stall(run: Run, connection: socket.socket, command: str) -> None:
     """Sends the command amid ordinary requests."""
 
-    def summaries() -> list[str]:
-        return [
-            found["summary"]
-            for found in run.new_explanations()
-            if found["causes"]
-            and STALLS[command] in found["causes"][0]["path"]
-            and not found["slowest"][0]["cut_short"]
-        ]
+    def summary() -> str | None:
+        for found in run.new_explanations():
+            is_under = found["causes"] and STALLS[command] in found["causes"][0]["path"]
+            if is_under and not found["slowest"][0]["cut_short"]:
+                return str(found["summary"])
+        return None
 
     load_redis(run, "-t", "get,set", "-n", "100000")
     # Triggers that are close together would share a snapshot.
     time.sleep(0.3)
     run.new_snapshots()
     ask(connection, command)
-    print(f"{command}: {wait_for(f'{command} to be explained', summaries)[0]}")
+    print(f"{command}: {wait_for(f'{command} to be explained', summary)}")
 
 
 def redis_commands(run: Run) -> None:
