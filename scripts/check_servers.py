@@ -73,7 +73,12 @@ class Run:
         """What `fdr explain` says of each new snapshot."""
         for snapshot in sorted(self.new_snapshots()):
             command = [str(self.fdr), "explain", str(snapshot), "-f", "json"]
-            yield json.loads(subprocess.check_output(command, stderr=subprocess.DEVNULL))
+            explained = subprocess.run(command, capture_output=True, check=False)
+            if explained.returncode == 0:
+                yield json.loads(explained.stdout)
+            # A disk budget may have deleted it meanwhile.
+            elif snapshot.exists():
+                raise SystemExit(explained.stderr.decode())
 
     def expect(self, provoke: Callable[[], object], *patterns: str) -> None:
         """Provokes a stall until a summary matches all the patterns. A busy machine adds slow calls of other kinds."""
