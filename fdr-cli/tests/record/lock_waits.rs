@@ -196,3 +196,38 @@ fn a_sandbox_that_forbids_what_a_record_takes_is_survived() {
         );
     }
 }
+
+#[test]
+fn a_wrapper_reads_no_more_than_its_function_and_takes_no_other_functions_place() {
+    let scratch = Scratch::new();
+    let library = "gcc -shared -fPIC @waits/namesake.c";
+    scratch.ok(&format!(
+        "{library} -DDEFINES -Wl,--default-symver,-soname,libown.so -o libown.so"
+    ));
+    scratch.ok(&format!(
+        "{library} -L. -lown -Wl,-z,lazy,-rpath,. -o namesake.so"
+    ));
+    scratch.ok("gcc -O2 -pthread -Wl,-z,lazy @waits/hazards.c -o program");
+    for (case, printed) in [
+        ("top_of_stack", "0"),
+        ("other_version", "7"),
+        ("own_hook", "42"),
+        ("freed_event", "-1"),
+    ] {
+        let ran = scratch.ok(&format!("fdr record --waits --size 1M ./program {case}"));
+        assert_eq!(ran.stdout.trim(), printed, "{case}");
+    }
+}
+
+#[test]
+fn a_rust_program_that_aborts_on_panic_has_them_too() {
+    let scratch = Scratch::new();
+    scratch.ok("rustc -Cpanic=abort @waits/channel.rs -o program");
+    scratch.ok("fdr record --waits --size 1M ./program");
+    let log = scratch.log("run.fdr");
+    let wakes = Wakes::of(&log);
+    assert!(
+        log.waits()
+            .any(|it| it.call == b"futex" && wakes.ending(&it).is_some())
+    );
+}

@@ -52,3 +52,24 @@ fn exec_fits_in_a_page_whatever_the_environment() {
         assert_eq!(ran.stdout, "ran\n");
     }
 }
+
+#[test]
+#[ignore = "builds the library for release"]
+fn a_wrapped_call_takes_little_stack_and_can_be_cancelled_at_any_instruction() {
+    let scratch = Scratch::new();
+    let record = format!("fdr record --waits --size 1M {}", optimised(&scratch));
+    scratch.ok("gcc -O2 -pthread -Wl,-z,now @waits/hazards.c -o program");
+    let number = |line: &str| scratch.ok(line).stdout.trim().parse::<u64>().unwrap();
+    assert_eq!(
+        number(&format!("{record} ./program cancelled_anywhere")),
+        60
+    );
+    let more = number(&format!("{record} ./program stack_bytes")) - number("./program stack_bytes");
+    assert!(more <= 1280, "{more}");
+    assert!(
+        scratch
+            .log("run.fdr")
+            .waits()
+            .any(|it| it.call == b"usleep")
+    );
+}

@@ -228,6 +228,7 @@ impl Settings {
     }
 
     /// Whether the ring has room for threads' states. A rule may come later, and untouched memory is free.
+    #[cfg(all(feature = "record", target_os = "linux"))]
     pub(crate) fn may_record_states(&self) -> bool {
         let may_get_rule = !self.refuses_control && self.ring_file.is_none();
         self.off_cpu || !self.no_off_cpu && (may_get_rule || !self.rules.is_empty())

@@ -15,7 +15,8 @@ pub struct Wrapper {
     pub real: AtomicUsize,
     pub name: &'static CStr,
     pub function: LibcCall,
-    /// Both halves are async-signal-safe, never panic, and leave `errno` alone.
+    /// Both halves are async-signal-safe, never panic, and leave `errno` alone. Off a side stack they hold nothing that
+    /// has to be dropped: a frame with a landing pad aborts a cancellation that comes between two of its calls.
     pub before: fn(&mut Call) -> Next,
     pub after: fn(&mut Call),
     /// What takes the real function's place.
@@ -38,7 +39,7 @@ pub enum Next {
 #[repr(C)]
 pub struct Call {
     /// The seventh argument, which only `syscall` has. x86-64 passes it at the top of the stack.
-    pub(super) seventh: usize,
+    pub(super) seventh: MaybeUninit<usize>,
     /// The registers that may hold arguments. One of type `int` has garbage in its upper half.
     pub args: [usize; 6],
     pub result: usize,
@@ -69,6 +70,16 @@ impl Call {
         self.wait.caller.pc as usize
     }
 
+    /// Passes on an argument from the stack. For any other function than `syscall`, the stack may end before it.
+    #[inline(always)]
+    pub fn keep_seventh(&mut self) {
+        if cfg!(target_arch = "x86_64") {
+            let place = std::ptr::with_exposed_provenance(self.wait.caller.sp as usize);
+            // SAFETY: `syscall` reads this word itself, whatever it is given.
+            self.seventh = unsafe { std::ptr::read(place) };
+        }
+    }
+
     /// The result of a function that returns an `int`.
     #[inline(always)]
     pub fn code(&self) -> i32 {
@@ -80,7 +91,7 @@ impl Call {
 ///
 /// # Safety
 /// `call` must be writable, with its arguments and its wrapper set.
-pub(super) unsafe extern "C" fn before(call: *mut Call, pc: u64, sp: u64, fp: u64) -> Next {
+pub(super) unsafe extern "C-unwind" fn before(call: *mut Call, pc: u64, sp: u64, fp: u64) -> Next {
     // SAFETY: these are all the other fields that have to hold a value.
     let call = unsafe {
         let wait = OpenWait::new((*call).wrapper.function, 0, Caller { pc, sp, fp });
@@ -95,7 +106,7 @@ pub(super) unsafe extern "C" fn before(call: *mut Call, pc: u64, sp: u64, fp: u6
     (call.wrapper.before)(call)
 }
 
-pub(super) extern "C" fn after(call: &mut Call) {
+pub(super) extern "C-unwind" fn after(call: &mut Call) {
     (call.wrapper.after)(call);
 }
 

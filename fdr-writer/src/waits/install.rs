@@ -104,6 +104,8 @@ struct Plan {
     redirections: Vec<Redirection>,
     /// Their real functions, sorted.
     addresses: Vec<usize>,
+    /// What takes their places, sorted.
+    entries: Vec<usize>,
     /// The runtime's own calls are never recorded.
     skips_own_module: bool,
 }
@@ -218,31 +220,46 @@ impl Plan {
             }
         }
         redirections.sort_by_key(|it| it.name);
-        let mut addresses: Vec<_> = redirections.iter().map(|it| it.real.address).collect();
+        redirections.retain(|it| it.entry != it.real.address);
+        let (mut addresses, mut entries): (Vec<_>, Vec<_>) = redirections
+            .iter()
+            .map(|it| (it.real.address, it.entry))
+            .unzip();
         addresses.sort_unstable();
+        entries.sort_unstable();
         Self {
             redirections,
             addresses,
+            entries,
             skips_own_module: is_runtime,
         }
     }
 
-    /// Unless it `is_early`, the module may have been opened with `RTLD_DEEPBIND`, and pass over an interposer.
+    /// Unless it `is_early`, the module may have been opened with `RTLD_DEEPBIND`, and prefer its own dependencies.
     fn patch(&self, module: &Module, is_early: bool) {
-        if self.skips_own_module && module.contains(Self::new as *const () as usize) {
+        let got = Got::of(*module);
+        // What has been done to its imports since is the program's doing, and a hook of its own looks unresolved.
+        let is_done =
+            |it: GotEntry| it.is_call() && self.entries.binary_search(&it.target()).is_ok();
+        if self.skips_own_module && module.contains(Self::new as *const () as usize)
+            || !is_early && got.entries().any(is_done)
+        {
             return;
         }
-        let will_bind = |import: &GotEntry, it: &Redirection| {
-            (it.real.is_libc || is_early)
-                && it
-                    .real
-                    .version
-                    .is_none_or(|version| import.version() == Some(version))
-                && module
-                    .symbols()
-                    .is_some_and(|own| own.find(it.name).is_none())
+        let asks_glibc = |import: &GotEntry| {
+            (import.version()).is_some_and(|it| it.to_bytes().starts_with(b"GLIBC_"))
         };
-        let got = Got::of(*module);
+        let will_bind = |import: &GotEntry, it: &Redirection| {
+            let suits = match import.version() {
+                None => is_early && it.real.version.is_none(),
+                asked => {
+                    asks_glibc(import) && (it.real.version.is_none() || it.real.version == asked)
+                }
+            };
+            suits
+                && (it.real.is_libc || is_early)
+                && (module.symbols()).is_some_and(|own| own.find(it.name).is_none())
+        };
         for import in got.entries() {
             let target = import.target();
             // The names are read only where it matters, since few of their pages are mapped yet.
@@ -251,7 +268,7 @@ impl Plan {
                 && let Ok(at) = self.redirections.binary_search_by_key(&name, |it| it.name)
                 && let it = &self.redirections[at]
                 && (import.target() == it.real.address || import.is_unresolved() && will_bind(&import, it))
-                && (it.real.is_known || import.version().is_some_and(|it| it.to_bytes().starts_with(b"GLIBC_")))
+                && (it.real.is_known || asks_glibc(&import))
                 // SAFETY: the wrapper does what the real function does.
                 && unsafe { import.redirect(it.entry) }.is_ok()
             {

@@ -165,11 +165,14 @@ impl Library {
                     Sharing::probe(|room, is_shared| Some(init(room, is_shared as usize, 0)))
                 }),
             ];
+            let is_glibc = find(c"gnu_get_libc_version").is_some();
+            // Before glibc 2.30, which has brought this function, a try can strand the other waiters (its bug 23844).
+            let may_try = !is_glibc || find(c"pthread_rwlock_clockrdlock").is_some();
             Self {
-                is_glibc: find(c"gnu_get_libc_version").is_some(),
+                is_glibc,
                 try_lock: try_lock(c"pthread_mutex_trylock"),
-                try_read: try_lock(c"pthread_rwlock_tryrdlock"),
-                try_write: try_lock(c"pthread_rwlock_trywrlock"),
+                try_read: try_lock(c"pthread_rwlock_tryrdlock").filter(|_| may_try),
+                try_write: try_lock(c"pthread_rwlock_trywrlock").filter(|_| may_try),
                 cpu_clock_of: std::mem::transmute::<usize, Option<_>>(
                     find(c"pthread_getcpuclockid").unwrap_or(0),
                 ),

@@ -145,22 +145,10 @@ impl Call {
         });
     }
 
-    /// Records that this call wakes those who wait for `object`.
-    #[allow(dead_code, reason = "for wrappers that know the key")]
-    pub fn wake(&self, context: &Context, object: u64, kind: WakeKind, tick: u64) {
-        self.wake_with(context, &|| object, kind, tick);
-    }
-
-    /// Like [`Self::wake`], with a key that may take system calls to find.
+    /// Records that this call wakes those who wait for `object`, whose key may take system calls to find.
     #[cold]
     #[inline(never)]
-    pub fn wake_with(
-        &self,
-        context: &Context,
-        object: &dyn Fn() -> u64,
-        kind: WakeKind,
-        tick: u64,
-    ) {
+    pub fn wake(&self, context: &Context, object: &dyn Fn() -> u64, kind: WakeKind, tick: u64) {
         aside(context, || {
             let record = wake_record(context.owner, self.function(), kind, tick, object());
             self.add_with_stack(context, record);

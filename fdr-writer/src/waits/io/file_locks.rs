@@ -5,13 +5,13 @@
 use std::ptr::with_exposed_provenance;
 
 use fdr_format::extension::WakeKind;
-use fdr_ring::{LibcCall, Stamp, mix, os};
+use fdr_ring::{LibcCall, Stamp, mix};
 
 use super::descriptors::{Class, Descriptor, Event};
 use super::{lookup, transfers};
 use crate::waits::call::{Call, Next};
 use crate::waits::context::Context;
-use crate::waits::{sandbox, stamps};
+use crate::waits::stamps;
 
 type Bytes = (u32, u32);
 const WHOLE_FILE: Bytes = (0, u32::MAX);
@@ -94,15 +94,6 @@ pub fn release_all(context: &Context, descriptor: Descriptor, stamp: impl FnOnce
     }
 }
 
-/// A bad pointer must fail with `EFAULT`, as it does without us. Most are in the page of our own frame.
-fn is_readable(address: usize, call: &Call) -> bool {
-    let is_near = |at: usize| at >> 12 == std::ptr::from_ref(call).addr() >> 12;
-    let probe =
-        |at| sandbox::ask(|| os::keeping_errno(|| os::compare_memory(at & !3, 0))).is_some();
-    let ends = [address, address.wrapping_add(size_of::<libc::flock>() - 1)];
-    ends.into_iter().all(|at| is_near(at) || probe(at))
-}
-
 pub fn before_fcntl(call: &mut Call) -> Next {
     match call.args[1] as i32 {
         libc::F_SETLK | libc::F_SETLKW | libc::F_OFD_SETLK | libc::F_OFD_SETLKW => before(call),
@@ -129,7 +120,8 @@ pub fn before(call: &mut Call) -> Next {
     let key = u64::from(descriptor.is(Class::File)) * descriptor.awaits(event);
     let next = transfers::begin_on(call, &context, fd, descriptor, key);
     if descriptor.is_locked()
-        && (call.function() != LibcCall::Fcntl || is_readable(call.args[2], call))
+        && (call.function() != LibcCall::Fcntl
+            || lookup::is_readable::<libc::flock>(call.args[2], call))
     {
         // SAFETY: that has just been checked.
         let request = unsafe { Request::of(call) };

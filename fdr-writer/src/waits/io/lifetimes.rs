@@ -10,6 +10,7 @@ use rustix::net::SocketAddrAny;
 use super::descriptors::{self, Class, Descriptor, Event};
 use super::targets::{self, Target};
 use super::{file_locks, lookup, sockets, transfers};
+use crate::sys::side_stack;
 use crate::waits::call::{Call, Next};
 use crate::waits::context::Context;
 use crate::waits::record::LongWait;
@@ -150,7 +151,7 @@ pub fn after_socketpair(call: &mut Call) {
         sandbox::sockets_are_allowed();
         assume(&ends, Class::Socket, |it| it.set(sockets::PAIR));
         if Context::get().is_some() {
-            lookup::note_pair(ends);
+            side_stack::run(|| lookup::note_pair(ends));
         }
     }
 }

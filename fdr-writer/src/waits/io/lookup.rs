@@ -10,12 +10,13 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use fdr_ring::os;
-use rustix::fs::{self, FileType, OFlags, Stat};
+use rustix::fs::{self, AtFlags, FileType, OFlags, StatxFlags};
 
 use super::descriptors::{self, Class, Descriptor};
 use super::sockets;
 use super::targets::Target;
 use crate::sys::side_stack;
+use crate::waits::call::Call;
 use crate::waits::sandbox;
 
 pub const PIPE: &[u8] = b"pipe";
@@ -26,8 +27,33 @@ fn borrow(fd: i32) -> Option<BorrowedFd<'static>> {
     (fd >= 0).then(|| unsafe { BorrowedFd::borrow_raw(fd) })
 }
 
+struct Stat {
+    kind: FileType,
+    device: u64,
+    inode: u64,
+}
+
+/// `fstat` is the last resort: on NFS it writes the file's dirty pages back, and on FUSE it waits for the server.
 fn stat(fd: i32) -> Option<Stat> {
-    fs::fstat(borrow(fd)?).ok()
+    let (fd, flags) = (borrow(fd)?, AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC);
+    let (mode, device, inode) = match fs::statx(fd, c"", flags, StatxFlags::TYPE | StatxFlags::INO)
+    {
+        Ok(it) => (
+            it.stx_mode.into(),
+            fs::makedev(it.stx_dev_major, it.stx_dev_minor),
+            it.stx_ino,
+        ),
+        Err(rustix::io::Errno::BADF) => return None,
+        Err(_) => fs::fstat(fd)
+            .ok()
+            .map(|it| (it.st_mode, it.st_dev, it.st_ino))?,
+    };
+    let kind = FileType::from_raw_mode(mode);
+    Some(Stat {
+        kind,
+        device,
+        inode,
+    })
 }
 
 /// The word of `fd`, which is looked up if this is its first use.
@@ -55,17 +81,16 @@ fn first_use(fd: i32, known: Descriptor) -> Descriptor {
 pub fn after_wait(fd: i32, before: Descriptor, target: &mut Target) -> Descriptor {
     let found = sandbox::ask(|| {
         let stat = stat(fd)?;
-        if !before.is(Class::File) && target.recall(before) == Some(stat.st_ino) {
+        if !before.is(Class::File) && target.recall(before) == Some(stat.inode) {
             return Some(before);
         }
         target.set(b"");
         let found = by_inode(&stat).or_else(|| identify(fd, &stat, target))?;
-        if FileType::from_raw_mode(stat.st_mode) != FileType::Socket && target.as_bytes().is_empty()
-        {
+        if stat.kind != FileType::Socket && target.as_bytes().is_empty() {
             read_link(fd, target);
             // A path can change.
             if !target.as_bytes().starts_with(b"/") {
-                target.remember(found, stat.st_ino);
+                target.remember(found, stat.inode);
             }
         }
         Some(found)
@@ -81,13 +106,13 @@ pub fn after_wait(fd: i32, before: Descriptor, target: &mut Target) -> Descripto
 
 /// The word of anything that its inode alone identifies.
 fn by_inode(stat: &Stat) -> Option<Descriptor> {
-    let class = match FileType::from_raw_mode(stat.st_mode) {
+    let class = match stat.kind {
         FileType::Fifo => Class::Pipe,
         FileType::Socket if sandbox::may_lack_sockets() => Class::Other,
         FileType::Socket | FileType::Unknown => return None,
         _ => Class::File,
     };
-    Some(Descriptor::new(class, &[stat.st_dev, stat.st_ino], false))
+    Some(Descriptor::new(class, &[stat.device, stat.inode], false))
 }
 
 /// The word of anything else. It also gives the target of a socket or an eventfd.
@@ -95,8 +120,8 @@ fn identify(fd: i32, stat: &Stat, target: &mut Target) -> Option<Descriptor> {
     static OTHERS: AtomicU64 = AtomicU64::new(0);
     // All eventfds, timers and the like share one inode.
     let eventfd = || os::number_in_file(c_path(&proc_path("fdinfo", fd))?, b"eventfd-id:");
-    let found = if FileType::from_raw_mode(stat.st_mode) == FileType::Socket {
-        sockets::identify(borrow(fd)?, stat.st_ino, target)?
+    let found = if stat.kind == FileType::Socket {
+        sockets::identify(borrow(fd)?, stat.inode, target)?
     } else if let Some(id) = eventfd() {
         target.set(EVENTFD);
         Descriptor::new(Class::Pipe, &[id], false)
@@ -104,7 +129,7 @@ fn identify(fd: i32, stat: &Stat, target: &mut Target) -> Option<Descriptor> {
         let words = [0, 0, OTHERS.fetch_add(1, Relaxed)];
         return Some(Descriptor::new(Class::Other, &words, false));
     };
-    target.remember(found, stat.st_ino);
+    target.remember(found, stat.inode);
     Some(found)
 }
 
@@ -130,19 +155,17 @@ fn read_link(fd: i32, target: &mut Target) -> Option<()> {
     Some(())
 }
 
-/// Notes the ends of a new `socketpair`, which spares each of them the search for the other.
-pub fn note_pair(ends: [i32; 2]) {
-    let Some([Some(first), Some(second)]) =
-        sandbox::ask(|| Some(ends.map(|fd| Some(stat(fd)?.st_ino))))
-    else {
-        return;
-    };
+/// Notes the ends of a new `socketpair`, which spares each of them the search for the other. It needs a side stack.
+#[inline(never)]
+pub fn note_pair(ends: [i32; 2]) -> Option<()> {
+    let (first, second) = sandbox::ask(|| Some((stat(ends[0])?.inode, stat(ends[1])?.inode)))?;
     let mut target = Target::new();
     target.set(sockets::PAIR);
     for (fd, inode) in ends.into_iter().zip([first, second]) {
         let end = Descriptor::of(fd).update(fd, sockets::unix_end(first.min(second), inode));
         target.remember(end, inode);
     }
+    Some(())
 }
 
 /// Whether a call on `fd` is known to return rather than wait for its peer.
@@ -156,6 +179,15 @@ pub fn note_all() {
     let mut target = Target::new();
     for (fd, stat) in (0..1024).filter_map(|fd| Some((fd, sandbox::ask(|| stat(fd))?))) {
         let found = after_wait(fd, Descriptor::of(fd), &mut target);
-        target.remember(found, stat.st_ino);
+        target.remember(found, stat.inode);
     }
+}
+
+/// A bad pointer must fail with `EFAULT`, as it does without us. Most are in the page of our own frame.
+pub fn is_readable<T>(address: usize, call: &Call) -> bool {
+    let is_near = |at: usize| at >> 12 == std::ptr::from_ref(call).addr() >> 12;
+    let probe =
+        |at| sandbox::ask(|| os::keeping_errno(|| os::compare_memory(at & !3, 0))).is_some();
+    let ends = [address, address.wrapping_add(size_of::<T>() - 1)];
+    ends.into_iter().all(|at| is_near(at) || probe(at))
 }

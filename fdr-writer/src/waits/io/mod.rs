@@ -52,7 +52,7 @@ families! { CALLS:
     polls::before, polls::after_poll => Poll: poll __poll_chk, Ppoll: ppoll __ppoll_chk;
     polls::before, polls::after_select => Select: select, Pselect: pselect;
     polls::before, polls::after_epoll => EpollWait: epoll_wait, EpollPwait: epoll_pwait, EpollPwait2: epoll_pwait2;
-    lifetimes::pass, polls::after_epoll_ctl => Open: epoll_ctl;
+    polls::before_epoll_ctl, polls::after_epoll_ctl => Open: epoll_ctl;
 
     transfers::before_read, transfers::after => Read: read __read_chk, Readv: readv, Preadv: preadv2 preadv64v2,
         Recv: recv __recv_chk, RecvFrom: recvfrom __recvfrom_chk, RecvMsg: recvmsg, RecvMmsg: recvmmsg,

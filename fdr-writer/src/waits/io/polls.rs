@@ -22,7 +22,7 @@ const FD_BITS: u32 = 24;
 pub static REGISTERED: Table<{ 1 << 15 }> = Table::new();
 
 /// # Safety
-/// The kernel must have just read or written more than `index` items at `address`.
+/// More than `index` items at `address` must be readable.
 unsafe fn item<T>(address: usize, index: usize) -> T {
     // SAFETY: the item is readable, and the kernel's types allow any bytes.
     unsafe {
@@ -40,14 +40,39 @@ fn registration(epoll: usize, data: u64) -> Option<(&'static AtomicU64, u64)> {
     Some((&entries[hash as usize % entries.len()], hash >> FD_BITS))
 }
 
+/// The thread that gets the event may free it before the call returns, unless it is among the caller's variables.
+pub fn before_epoll_ctl(call: &mut Call) -> Next {
+    const FRAME_BYTES: u64 = 16 << 10;
+    let [_, operation, _, event, ..] = call.args;
+    if operation as i32 == libc::EPOLL_CTL_DEL {
+        return Next::Jump;
+    }
+    if (event as u64).wrapping_sub(call.wait.caller.sp) < FRAME_BYTES {
+        return Next::Call;
+    }
+    if lookup::is_readable::<libc::epoll_event>(event, call) {
+        // SAFETY: that has just been checked.
+        unsafe { register(call) };
+    }
+    Next::Jump
+}
+
 pub fn after_epoll_ctl(call: &mut Call) {
-    let [epoll, operation, fd, event, ..] = call.args;
-    if call.code() == 0 && operation as i32 != libc::EPOLL_CTL_DEL && fd as u32 >> FD_BITS == 0 {
-        // SAFETY: the call has succeeded.
-        let event: libc::epoll_event = unsafe { item(event, 0) };
-        if let Some((entry, tag)) = registration(epoll, event.u64) {
-            entry.store(tag << FD_BITS | u64::from(fd as u32), Relaxed);
-        }
+    if call.code() == 0 {
+        // SAFETY: the kernel has read the event, which is on the caller's stack.
+        unsafe { register(call) };
+    }
+}
+
+/// # Safety
+/// The event that `epoll_ctl` was given must be readable.
+unsafe fn register(call: &Call) {
+    let [epoll, _, fd, event, ..] = call.args;
+    // SAFETY: it is readable.
+    let event: libc::epoll_event = unsafe { item(event, 0) };
+    if let Some((entry, tag)) = registration(epoll, event.u64).filter(|_| fd as u32 >> FD_BITS == 0)
+    {
+        entry.store(tag << FD_BITS | u64::from(fd as u32), Relaxed);
     }
 }
 

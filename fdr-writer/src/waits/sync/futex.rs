@@ -22,6 +22,7 @@ fn before_syscall(call: &mut Call) -> Next {
     let Some(context) = Context::get() else {
         return Next::Jump;
     };
+    call.keep_seventh();
     let is_shared = operation as i32 & libc::FUTEX_PRIVATE_FLAG == 0;
     let futex = |address| Object { address, is_shared };
     match operation as i32 & !(libc::FUTEX_PRIVATE_FLAG | libc::FUTEX_CLOCK_REALTIME) {

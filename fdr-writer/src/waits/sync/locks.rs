@@ -128,7 +128,7 @@ fn after_read_lock(call: &mut Call) {
 }
 
 /// A lock does not list its readers, so each shows its own, for the search for deadlocks. Returns 0, as for success.
-pub extern "C" fn note_read_lock(address: usize) -> i32 {
+pub extern "C-unwind" fn note_read_lock(address: usize) -> i32 {
     #[cold]
     fn join() -> Option<fdr_ring::WaitCell<'static>> {
         Context::get()?.cell
@@ -140,7 +140,7 @@ pub extern "C" fn note_read_lock(address: usize) -> i32 {
 }
 
 /// Undoes [`note_read_lock`].
-pub extern "C" fn forget_read_lock(address: usize) {
+pub extern "C-unwind" fn forget_read_lock(address: usize) {
     if let Some(cell) = thread::wait_cell() {
         cell.remove_read_lock(address as u64);
     }

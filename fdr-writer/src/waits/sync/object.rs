@@ -142,7 +142,7 @@ impl Object {
         last[..=at].rotate_right(1);
         last[0] = (key, now);
         with_waits(|thread| thread.last_wakes.set(last));
-        call.wake_with(context, &|| self.key(context), kind, now);
+        call.wake(context, &|| self.key(context), kind, now);
         true
     }
 }

@@ -43,8 +43,6 @@ pub unsafe extern "C" fn around() {
         "mov [rsp + {ARGS} + 40], r9",
         "mov [rsp + {WRAPPER}], r11",
         "lea rdx, [rsp + {FRAME} + 8]",
-        "mov rax, [rdx]",
-        "mov [rsp], rax",
         "mov rdi, rsp",
         "mov rsi, [rsp + {FRAME}]",
         "mov rcx, rbp",
