@@ -73,3 +73,14 @@ fn a_wrapped_call_takes_little_stack_and_can_be_cancelled_at_any_instruction() {
             .any(|it| it.call == b"usleep")
     );
 }
+
+#[test]
+#[ignore = "builds the library for release"]
+fn the_smallest_recording_fits_under_the_usual_limit_of_locked_memory() {
+    let scratch = Scratch::new();
+    let preload = optimised(&scratch);
+    scratch.ok(&format!("{GCC} @hard_cases/footprint.c -o program"));
+    let ran = scratch.ok(&format!("fdr record --size 256K {preload} ./program"));
+    let kilobytes = crate::hard_cases::numbers(&ran.stdout)[0];
+    assert!(kilobytes <= 8 << 10, "{kilobytes}");
+}

@@ -37,9 +37,9 @@ fn unwinders_get_through_the_recorder(build: Build) {
 fn the_recorder_takes_little_address_space_and_none_of_a_core_dump(build: Build) {
     let program = Program::new("footprint.c", build);
     let alone = program.alone("");
-    // The library is unoptimised here, and so 5 MB larger.
-    let library = 9 << 10;
-    for (flags, ring) in [("--size 256K --ring kept.ring", 3 << 10), ("", 77 << 10)] {
+    // The library is unoptimised here, and so 7.5 MB larger.
+    let library = 11 << 10;
+    for (flags, ring) in [("--size 256K --ring kept.ring", 3 << 10), ("", 78 << 10)] {
         let Run(_, recorded) = program.record(flags, "");
         assert!(recorded[0] - alone[0] < library + ring, "{recorded:?}");
         assert!(recorded[1] - alone[1] <= 64, "{recorded:?}");

@@ -8,3 +8,4 @@ pub mod nodelete;
 pub mod process;
 pub mod protection;
 pub mod side_stack;
+pub mod table;

@@ -29,7 +29,7 @@ pub fn address_of(recorder: &Recorder, frame: Frame) -> Option<usize> {
 /// The frame of the call that returns to `return_address`. It is async-signal-safe, and leaves `errno` alone.
 #[inline(always)]
 pub fn caller_frame(recorder: &Recorder, return_address: usize) -> Frame {
-    static FRAMES: Cache<1024> = Cache::new();
+    static FRAMES: Cache<4096> = Cache::new();
     let find = || Some(find_frame(recorder, return_address.wrapping_sub(1)));
     let word = FRAMES.get(mix(0, recorder.epoch.into()), return_address as u64, find);
     Frame::from_bytes(word.unwrap_or(0).to_le_bytes())

@@ -12,7 +12,7 @@ use crate::sys::side_stack;
 /// The id that `find` gives to `key` in the recorder's ring, or 0.
 #[inline(always)]
 fn label_id(recorder: &Recorder, key: u64, find: impl FnOnce() -> Option<u16>) -> u16 {
-    static IDS: Cache<1024> = Cache::new();
+    static IDS: Cache<4096> = Cache::new();
     let find = || Some(find().unwrap_or(0).into());
     IDS.get(mix(0, recorder.epoch.into()), key, find)
         .unwrap_or(0) as u16

@@ -13,7 +13,7 @@ use crate::state::recorder::Recorder;
 use crate::sys::side_stack;
 
 /// By module and address. A module that takes another's place has another fingerprint.
-static RULES: Cache<8192> = Cache::new();
+static RULES: Cache<{ 1 << 15 }> = Cache::new();
 
 pub struct Walk<'a> {
     recorder: &'a Recorder,

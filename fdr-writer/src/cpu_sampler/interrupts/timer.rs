@@ -4,23 +4,23 @@
 
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicI32, AtomicUsize};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::{io, mem, ptr};
 
 use fdr_supervisor::perf::checked;
 
 use super::signal::SIGNAL;
 use super::thread_register;
+use crate::sys::table::Table;
 
 /// So short that the timer fires at every tick.
 const INTERVAL_NANOSECONDS: i32 = 10_000;
-const FREE: c_int = 0;
+const FREE: u64 = 0;
 const MAX_TIMERS: usize = 1 << 14;
 
-/// Each timer's id plus 1, so that one thread can wake the others without breaking into their system calls.
-static TIMERS: [AtomicI32; MAX_TIMERS] = [const { AtomicI32::new(FREE) }; _];
-/// The thread register of each timer's thread, or 0.
-static THREAD_REGISTERS: [AtomicUsize; MAX_TIMERS] = [const { AtomicUsize::new(0) }; _];
+/// Two words for each timer. One is its id plus 1, so that one thread can wake the others without breaking into their
+/// system calls. The other is its thread's thread register, or 0.
+static TIMERS: Table<{ 2 * MAX_TIMERS }> = Table::new();
 /// How many of them have ever been used.
 static USED: AtomicUsize = AtomicUsize::new(0);
 
@@ -47,16 +47,18 @@ impl Timer {
                 &mut id,
             ))?;
         }
-        let take = |place: &AtomicI32| {
-            let taken = id.wrapping_add(1);
+        let take = |[place, _]: &[AtomicU64; 2]| {
+            let taken = u64::from(id as u32) + 1;
             place.load(SeqCst) == FREE
                 && place.compare_exchange(FREE, taken, SeqCst, SeqCst).is_ok()
         };
-        let index = TIMERS.iter().position(take);
+        let index = TIMERS
+            .map()
+            .and_then(|it| it.as_chunks().0.iter().position(take));
         let timer = Self { id, index };
         let index = index.ok_or(io::Error::from_raw_os_error(libc::EAGAIN))?;
         USED.fetch_max(index + 1, SeqCst);
-        THREAD_REGISTERS[index].store(thread_register::read(), SeqCst);
+        places()[index][1].store(thread_register::read() as u64, SeqCst);
         Ok(timer)
     }
 
@@ -74,29 +76,28 @@ impl Drop for Timer {
 }
 
 fn free(index: usize) {
-    THREAD_REGISTERS[index].store(0, SeqCst);
-    TIMERS[index].store(FREE, SeqCst);
+    let [id, register] = &places()[index];
+    register.store(0, SeqCst);
+    id.store(FREE, SeqCst);
 }
 
 /// Whether the thread register is as it was when a timer was made, so that thread-local storage may be used.
 pub fn has_usual_thread_register() -> bool {
-    let (own, known) = (
-        thread_register::read(),
-        &THREAD_REGISTERS[..USED.load(SeqCst)],
-    );
-    own != 0 && known.iter().any(|known| known.load(SeqCst) == own)
+    let own = thread_register::read() as u64;
+    own != 0 && places().iter().any(|[_, known]| known.load(SeqCst) == own)
 }
 
-fn places() -> &'static [AtomicI32] {
-    &TIMERS[..USED.load(SeqCst)]
+fn places() -> &'static [[AtomicU64; 2]] {
+    let used = USED.load(SeqCst);
+    TIMERS.words().map_or(&[], |it| &it.as_chunks().0[..used])
 }
 
 /// The kernel counts ids upward, so that of a timer that has just been deleted is nobody else's.
 pub fn switch_all_on() {
-    let taken = places().iter().map(|place| place.load(SeqCst));
+    let taken = places().iter().map(|[place, _]| place.load(SeqCst));
     taken
         .filter(|&taken| taken != FREE)
-        .for_each(|taken| set(taken.wrapping_sub(1), INTERVAL_NANOSECONDS));
+        .for_each(|taken| set((taken - 1) as c_int, INTERVAL_NANOSECONDS));
 }
 
 /// For a forked child, whose own timers will get the same ids.

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use fdr_ring::mix;
 
-use super::table::Table;
+use crate::sys::table::Table;
 
 /// Higher descriptors have names, but no wake-ups.
 pub static TABLE: Table<{ 1 << 17 }> = Table::new();

@@ -2,8 +2,6 @@
 //!
 //! [`descriptors`] has each descriptor's key, which [`lookup`] gets from the kernel along with its [`targets`].
 
-mod table;
-
 mod descriptors;
 mod sockets;
 mod targets;

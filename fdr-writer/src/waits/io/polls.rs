@@ -8,8 +8,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use fdr_ring::{Stamp, mix};
 
 use super::descriptors::{Descriptor, Event};
-use super::table::Table;
 use super::{lookup, transfers};
+use crate::sys::table::Table;
 use crate::waits::call::{Call, Next};
 use crate::waits::context::Context;
 use crate::waits::record::LongWait;

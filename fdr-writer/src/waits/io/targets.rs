@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use fdr_ring::{MAX_TARGET_BYTES, mix};
 
 use super::descriptors::{Class, Descriptor};
-use super::table::Table;
+use crate::sys::table::Table;
 
 /// Enough for any socket's address.
 const TEXT_WORDS: usize = 14;

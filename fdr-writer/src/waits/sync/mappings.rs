@@ -13,7 +13,7 @@ const GENERATION_SHIFT: u32 = 32;
 /// Stands for a page that is private after all.
 pub const PRIVATE: u64 = 1;
 
-static PAGES: Cache<256> = Cache::new();
+static PAGES: Cache<1024> = Cache::new();
 
 /// A key for the page at `address`, or [`PRIVATE`]. The kernel is asked only if it `may_ask`. It never allocates.
 #[inline]
