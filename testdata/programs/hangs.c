@@ -46,8 +46,12 @@ TRACED fetch(void) {
     abort();
 }
 
+TRACED load(void) { meet(); if (is("once")) fetch(); usleep(500000); }
+TRACED prepare(void) { static pthread_once_t once = PTHREAD_ONCE_INIT; pthread_once(&once, load); counter++; }
+
 static void *rival(void *unused) {
   name("rival");
+  if (strstr(scene, "once")) { prepare(); idle(); }
   if (is("readers")) pthread_rwlock_rdlock(&table); else take_second();
   meet();
   if (is("deadlock") || is("readers")) take_first();
@@ -62,6 +66,7 @@ TRACED handle(int hangs) {
   pthread_t thread;
   if (!hangs || is("healthy")) return;
   if (is("spin")) spin();
+  if (is("reply")) fetch();
   if (is("late")) { sleep(3); return; }
   if (is("flock")) {
     int ready[2];
@@ -78,9 +83,13 @@ TRACED handle(int hangs) {
   pthread_create(&thread, NULL, rival, NULL);
   meet();
   if (is("readers")) pthread_rwlock_wrlock(&table);
+  if (strstr(scene, "once")) { prepare(); return; }
   if (is("join")) pthread_join(thread, NULL);
   take_second();
 }
+
+TRACED next_job(int is_empty) { if (is_empty) idle(); }
+TRACED process(void) { usleep(20000); }
 
 static void *server(void *unused) {
   name("server");
@@ -88,7 +97,10 @@ static void *server(void *unused) {
   if (is("cancel")) pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, NULL);
   /* No traced call and no wait follows the jump. */
   if (sigsetjmp(escape, 1)) for (;;) sigsuspend(&(sigset_t){0});
-  for (int request = 0; request < 10; request++) handle(request == 9);
+  for (int request = 0; request < 10; request++) {
+    if (is("reply")) usleep(20000);
+    if (is("drained")) { next_job(request == 9); process(); } else handle(request == 9);
+  }
   idle();
   return unused;
 }

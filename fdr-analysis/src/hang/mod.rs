@@ -4,6 +4,7 @@
 //! stuck there is a chain of threads. It ends at one that waits for no other, or comes round as a deadlock.
 
 mod graph;
+mod idleness;
 mod threads;
 
 use fdr_indexer::{Log, LogSet, Thread, WaitKind};
@@ -13,6 +14,7 @@ use crate::Error;
 use crate::critical_path::{Basis, Blocking, Site, Track};
 use crate::frames::{Lookup, MissingBinary};
 use graph::Graph;
+use idleness::Idleness;
 use threads::{Ids, Threads};
 
 /// A wait or a call that nothing else shows to be stuck has to last this long.
@@ -233,8 +235,7 @@ fn open_calls(
         for ids in threads.all() {
             let is_wanted = match (scope, threads.state(ids)) {
                 (Scope::Function(_), _) => true,
-                (Scope::Everything, State::Running) => true,
-                (Scope::Everything, State::Waiting) => threads.wait(ids).is_some_and(is_for_output),
+                (Scope::Everything, State::Running | State::Waiting) => true,
                 _ => false,
             };
             let is_stuck = graph.is_stuck(ids);
@@ -255,6 +256,18 @@ fn open_calls(
             Some(&ticks) => call.ticks / UNUSUAL > ticks,
             // Without being asked for, it may be a thread's main loop.
             None => asked.is_some(),
+        });
+        let mut idleness = None;
+        open.retain(|&(ids, call, is_stuck)| {
+            let may_be_idle = threads.state(ids) == State::Waiting
+                && threads.wait(ids).is_some_and(|it| !is_for_output(it));
+            let mut is_work = || {
+                let idleness = idleness.get_or_insert_with(|| Idleness::of(log));
+                threads
+                    .calls(ids)
+                    .is_some_and(|it| idleness.is_work(it, call.function))
+            };
+            asked.is_some() || is_stuck || !may_be_idle || is_work()
         });
         calls.extend(open.into_iter().map(|(ids, call, _)| (ids, call)));
     }

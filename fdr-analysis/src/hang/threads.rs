@@ -183,10 +183,15 @@ impl<'a> Threads<'a> {
         threads.map(|(&ids, &tick)| (ids, tick))
     }
 
+    pub(super) fn calls(&self, ids: Ids) -> Option<&'a Thread> {
+        self.seen.get(&ids)?.calls
+    }
+
     /// Outermost first.
     pub(super) fn open_calls(&self, ids: Ids) -> Vec<Call<'a>> {
-        let thread = self.seen.get(&ids).and_then(|it| it.calls);
-        thread.map(Thread::unfinished_calls).unwrap_or_default()
+        self.calls(ids)
+            .map(Thread::unfinished_calls)
+            .unwrap_or_default()
     }
 
     pub(super) fn stand(&mut self, ids: Ids) -> Stand {

@@ -118,6 +118,7 @@ fn a_call_that_stays_open_gets_one_snapshot_that_names_the_holder() {
             "server take_second pthread_mutex_lock, rival fetch read",
         ),
         ("join", "server handle pthread_join, rival fetch read"),
+        ("once", "server prepare pthread_once, rival fetch read"),
         ("flock", "server handle flock, server handle read"),
         (
             "readers",
@@ -224,6 +225,28 @@ fn a_deadlock_shows_by_hand_in_the_report_and_after_a_kill() {
         (&hang["deadlock"], &hang["inferred"]),
         (&true.into(), &true.into())
     );
+}
+
+#[test]
+fn a_wait_for_an_initialisation_leads_to_the_thread_that_ran_it() {
+    let hanging = Hanging::start(&built(), RULE, "slow_once");
+    let explained = hanging.by_rule();
+    let summary = explained["summary"].as_str().unwrap();
+    for word in ["pthread_once", "rival", "load > usleep"] {
+        assert!(summary.contains(word), "{summary}");
+    }
+    hanging.finish();
+}
+
+#[test]
+fn by_hand_a_request_that_awaits_a_reply_hangs_and_a_worker_without_a_job_does_not() {
+    let built = built();
+    let cases = [("reply", "server fetch read"), ("drained", "")];
+    at_once(&cases, |&(scene, wanted)| {
+        let hanging = Hanging::start(&built, "--waits", scene);
+        assert_eq!(outline(&hanging.once_settled(&["server"])), wanted);
+        hanging.finish();
+    });
 }
 
 #[test]

@@ -52,6 +52,7 @@ libc_calls! {
     Condition: CndWait "cnd_wait", CndTimedWait "cnd_timedwait", CndSignal "cnd_signal", CndBroadcast "cnd_broadcast";
     Join: ClockJoin "pthread_clockjoin_np", ThrdJoin "thrd_join";
     Write: Fprintf "fprintf", Printf "printf";
+    Lock: Once "pthread_once", CallOnce "call_once";
 }
 
 impl LibcCall {

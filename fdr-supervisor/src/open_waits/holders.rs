@@ -7,7 +7,7 @@ use std::os::unix::fs::MetadataExt;
 
 use fdr_format::extension::WaitKind;
 use fdr_ring::snapshot::UnfinishedWait;
-use fdr_ring::{LibcCall, ThreadSummary};
+use fdr_ring::{LibcCall, Stamps, ThreadSummary};
 
 use super::process::{BlockedCall, Process};
 use crate::namespaces::{Ids, innermost};
@@ -28,6 +28,7 @@ const MAX_TID: u32 = 1 << 22;
 pub struct Holders<'a> {
     /// The ring's live threads, with our ids for them.
     threads: &'a [(ThreadSummary, Ids)],
+    stamps: Option<Stamps<'a>>,
     /// For each process, our tids by those that it knows.
     tids: HashMap<u32, HashMap<u32, u32>>,
     /// The owners for which a process's threads have been listed again.
@@ -36,8 +37,9 @@ pub struct Holders<'a> {
 }
 
 impl<'a> Holders<'a> {
-    pub fn new(threads: &'a [(ThreadSummary, Ids)]) -> Self {
+    pub fn new(threads: &'a [(ThreadSummary, Ids)], stamps: Option<Stamps<'a>>) -> Self {
         Self {
+            stamps,
             threads,
             tids: HashMap::new(),
             missing: HashSet::new(),
@@ -58,6 +60,10 @@ impl<'a> Holders<'a> {
         // Only the kernel's word makes an address a lock's.
         let is_at = |lock: u64| futex.is_some_and(|it| it.0.wrapping_sub(lock) < LOCK_BYTES);
         let holder = match wait.call.kind() {
+            // The thread that began the initialisation has left a stamp.
+            _ if matches!(wait.call, LibcCall::Once | LibcCall::CallOnce) => (self.stamps)
+                .and_then(|stamps| stamps.get(wait.object))
+                .map(|stamp| (stamp.owner.pid, stamp.owner.tid)),
             WaitKind::Lock if is_at(wait.address) => {
                 use LibcCall::{MutexClockLock, MutexLock, MutexTimedLock};
                 let is_mutex = matches!(wait.call, MutexLock | MutexTimedLock | MutexClockLock);

@@ -42,7 +42,7 @@ pub fn inspect(ring: Ring, names: &Names, waits: &mut [UnfinishedWait], pause: &
         }
     }
     let (mut files, depth) = (CodeFiles::new(None), ring.settings().stack_depth());
-    let mut holders = Holders::new(&threads);
+    let mut holders = Holders::new(&threads, ring.stamps());
     for (pid, mut waits) in processes {
         pause();
         let Some(process) = Process::open(pid, names.identity(), &mut files) else {

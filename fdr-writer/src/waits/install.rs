@@ -24,6 +24,7 @@ static TABLES: &[&[&Wrapper]] = &[
     sync::SIGNALS,
     sync::FUTEXES,
     sync::JOINS,
+    sync::ONCE,
     io::CALLS,
     io::STREAMS,
     io::SHORTCUTS,

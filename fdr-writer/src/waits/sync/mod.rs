@@ -6,6 +6,7 @@ mod object;
 mod futex;
 mod join;
 mod locks;
+mod once;
 mod signals;
 
 cfg_if::cfg_if! {
@@ -23,4 +24,5 @@ cfg_if::cfg_if! {
 pub use futex::FUTEXES;
 pub use join::JOINS;
 pub use locks::LOCKS;
+pub use once::ONCE;
 pub use signals::SIGNALS;
