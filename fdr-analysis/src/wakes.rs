@@ -1,12 +1,46 @@
 //! Which wake-up ended a wait.
 
 use std::cmp::Reverse;
+use std::ops::RangeInclusive;
 
 use fdr_indexer::{Log, Wait, Wake};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// How far back a wait looks for a signal that no other wait has used up.
 const MAX_RIVALS: usize = 16;
+/// So many waits are matched at a time, which bounds the memory.
+const BATCH: usize = 1 << 16;
+/// So many of the next batch's waits compete for the same signals.
+const LOOKAHEAD: usize = 1 << 12;
+
+/// The waits of `log` in file order, each with [the wake-up that ended it](Wakes::ending).
+pub fn ended_waits(log: &Log) -> impl Iterator<Item = (Wait<'_>, Option<Wake<'_>>)> + Send {
+    in_batches(log.waits(), |ticks| log.wakes_in(ticks), BATCH)
+}
+
+fn in_batches<'a, W: Iterator<Item = Wake<'a>>>(
+    mut waits: impl Iterator<Item = Wait<'a>>,
+    wakes_in: impl Fn(RangeInclusive<u64>) -> W,
+    batch: usize,
+) -> impl Iterator<Item = (Wait<'a>, Option<Wake<'a>>)> {
+    let mut next = Vec::new();
+    let batches = std::iter::from_fn(move || {
+        let mut own = std::mem::take(&mut next);
+        own.extend(waits.by_ref().take(batch + LOOKAHEAD - own.len()));
+        let awaited = || own.iter().filter(|it| may_be_ended(it));
+        let first = awaited().map(|it| it.start_tick).min().unwrap_or(u64::MAX);
+        let last = awaited().map(|it| it.end_tick).max().unwrap_or(0);
+        let wakes = Wakes::ending_these(&own, wakes_in(first..=last), 4 * batch);
+        next = own.split_off(batch.min(own.len()));
+        let is_left = !own.is_empty();
+        is_left.then(|| (own.into_iter()).map(move |wait| (wait, wakes.ending(&wait).copied())))
+    });
+    batches.flatten()
+}
+
+fn may_be_ended(wait: &Wait<'_>) -> bool {
+    wait.object != 0 && !wait.timed_out && !wait.unfinished
+}
 
 /// A log's wake-ups, matched with its waits.
 #[derive(Clone, Debug, Default)]
@@ -18,9 +52,49 @@ pub struct Wakes<'a> {
 }
 
 impl<'a> Wakes<'a> {
-    /// All that `log` has.
-    pub fn of(log: &'a Log) -> Self {
-        Self::new(log.wakes(), log.waits())
+    /// Keeps only the last few wake-ups before each wait's end, whenever it has gathered `room` more.
+    fn ending_these(
+        waits: &[Wait<'a>],
+        wakes: impl Iterator<Item = Wake<'a>>,
+        room: usize,
+    ) -> Self {
+        let objects = FxHashSet::from_iter(waits.iter().map(|it| it.object));
+        let (mut all, mut limit) = (Vec::new(), room);
+        for wake in wakes.filter(|it| objects.contains(&it.object)) {
+            if all.len() >= limit {
+                let this = Self::new(all.into_iter(), std::iter::empty());
+                let last = waits.iter().flat_map(|wait| this.candidates(wait));
+                let kept = FxHashSet::from_iter(last.map(|it| (it.object, it.tick, it.tid)));
+                all = this.all;
+                all.retain(|it| kept.contains(&(it.object, it.tick, it.tid)));
+                limit = room.max(all.len()) + all.len();
+            }
+            all.push(wake);
+        }
+        Self::new(all.into_iter(), waits.iter().copied())
+    }
+
+    /// The wake-ups that may have ended `wait`, the last first.
+    fn candidates(&self, wait: &Wait<'_>) -> impl Iterator<Item = &Wake<'a>> + use<'_, 'a> {
+        self.others(
+            wait.object,
+            (wait.pid, wait.tid),
+            wait.start_tick,
+            wait.end_tick,
+        )
+    }
+
+    fn others(
+        &self,
+        object: u64,
+        own: (u32, u32),
+        first: u64,
+        last: u64,
+    ) -> impl Iterator<Item = &Wake<'a>> + use<'_, 'a> {
+        let inside = self.between(object, first, last).iter().rev();
+        inside
+            .filter(move |it| (it.pid, it.tid) != own)
+            .take(MAX_RIVALS)
     }
 
     /// `waits` are those that compete for `wakes`.
@@ -43,10 +117,7 @@ impl<'a> Wakes<'a> {
         rivals.sort_unstable_by_key(|&rival| Reverse(rival));
         let (mut used, mut earlier) = (FxHashSet::default(), FxHashMap::default());
         for (end, wait @ (pid, tid, start), object) in rivals {
-            let inside = this.between(object, start, end).iter().rev();
-            let others = inside
-                .filter(|it| (it.pid, it.tid) != (pid, tid))
-                .take(MAX_RIVALS);
+            let others = this.others(object, (pid, tid), start, end);
             let mut is_free =
                 |wake: &Wake<'_>| !wakes_one(wake) || used.insert((object, wake.tick, wake.tid));
             if let Some((1.., wake)) = others.enumerate().find(|(_, wake)| is_free(wake)) {
@@ -67,15 +138,11 @@ impl<'a> Wakes<'a> {
     /// Another thread's last wake-up of its object during `wait`, but for signals that ended other waits.
     /// A wait that timed out or is unfinished has none.
     pub fn ending(&self, wait: &Wait<'_>) -> Option<&Wake<'a>> {
-        if wait.timed_out || wait.unfinished {
+        if !may_be_ended(wait) {
             return None;
         }
-        (self.earlier.get(&(wait.pid, wait.tid, wait.start_tick))).or_else(|| {
-            let inside = self.between(wait.object, wait.start_tick, wait.end_tick);
-            inside
-                .iter()
-                .rfind(|it| (it.pid, it.tid) != (wait.pid, wait.tid))
-        })
+        (self.earlier.get(&(wait.pid, wait.tid, wait.start_tick)))
+            .or_else(|| self.candidates(wait).next())
     }
 }
 
@@ -137,5 +204,29 @@ mod tests {
         };
         assert_eq!(wakers("pthread_cond_signal"), [3, 4]);
         assert_eq!(wakers("pthread_cond_broadcast"), [4, 4]);
+    }
+
+    #[test]
+    fn waits_that_are_matched_in_batches_get_the_same_wake_ups() {
+        // The first spans all others, which overlap and compete for signals.
+        let times = (0..6000).map(|n| (n * 30, n * 30 + 100 + n % 7 * 9));
+        let waits = [(0, 200_000)].into_iter().chain(times).zip(1..);
+        let waits = Vec::from_iter(waits.map(|(ticks, tid)| {
+            let mut wait = Wait::default();
+            (wait.start_tick, wait.end_tick) = ticks;
+            (wait.tid, wait.object) = (tid, 7);
+            wait
+        }));
+        let wakes = (0..200_000).step_by(19).map(|tick| {
+            let mut wake = Wake::default();
+            (wake.object, wake.tick, wake.call) = (7, tick, &b"sem_post"[..]);
+            wake
+        });
+        let whole = Wakes::new(wakes.clone(), waits.iter().copied());
+        let expected = waits.iter().map(|it| whole.ending(it).unwrap().tick);
+        let wakes_in =
+            |ticks: RangeInclusive<u64>| wakes.clone().filter(move |it| ticks.contains(&it.tick));
+        let found = in_batches(waits.iter().copied(), wakes_in, 1000).map(|it| it.1.unwrap().tick);
+        assert!(found.eq(expected));
     }
 }

@@ -74,6 +74,7 @@ impl Walks {
         let walk = |interval| (!walker.is_full()).then(|| walker.walk(interval));
         let walked = Vec::from_iter(records.intervals.iter().map_while(walk));
 
+        let is_excerpt = records.is_excerpt || walked.len() == 1 && walker.is_full();
         let Walker { steps, pieces, .. } = walker;
         let mut namer = Namer {
             records: &records,
@@ -94,6 +95,7 @@ impl Walks {
             functions: names.functions().to_vec(),
             tracks: tracks.collect(),
             typical: Means::default(),
+            is_excerpt,
         };
         ranking.typical = ranking.means(&Vec::from_iter(&typical));
         Ok(Self {

@@ -34,6 +34,8 @@ pub(super) struct Ranking {
     /// With their incarnations.
     pub tracks: FxHashMap<Track, Track>,
     pub typical: Means,
+    /// The only call had too many records, so a part of it was walked.
+    pub is_excerpt: bool,
 }
 
 /// The key with the largest sum.
@@ -118,7 +120,7 @@ impl Ranking {
         }
         let (total, weights) = (
             extras.iter().map(|it| it.1).sum::<f64>(),
-            Weights::of(&extras),
+            Weights::of(&extras, self.is_excerpt),
         );
         let mut causes = Vec::new();
         for mut leaves in kinds.into_values() {

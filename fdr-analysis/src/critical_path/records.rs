@@ -11,7 +11,7 @@ use super::chain::Track;
 use super::names::Stack;
 
 /// Bounds the memory. Beyond it, the least important intervals are given up.
-const MAX_RECORDS: usize = 1 << 20;
+const MAX_RECORDS: usize = 1 << 19;
 
 /// A time on one track.
 #[derive(Clone, Debug)]
@@ -88,6 +88,8 @@ pub(super) struct Records<'a> {
     pub kept_from: Vec<u64>,
     /// Those whose records are kept.
     pub intervals: Vec<Interval>,
+    /// There was room only for the end of the first.
+    pub is_excerpt: bool,
     windows: Windows,
     count: usize,
 }
@@ -100,6 +102,7 @@ impl<'a> Records<'a> {
             kept_from: vec![0; logs.logs().len()],
             windows: Windows::of(&intervals),
             intervals,
+            is_excerpt: false,
             count: 0,
         };
         (0..logs.logs().len()).for_each(|log| records.read(logs, log));
@@ -198,6 +201,7 @@ impl<'a> Records<'a> {
     /// Gives up half of the intervals, or the first half of the only one.
     fn shrink(&mut self) {
         if let [Interval { track, ticks }] = &self.intervals[..] {
+            self.is_excerpt = true;
             let from = &mut self.kept_from[track.log];
             *from = ticks.start.max(*from).midpoint(ticks.end).saturating_add(1);
             let rest = (*from < ticks.end).then_some((track.log, *from, ticks.end));

@@ -24,6 +24,8 @@ pub(super) struct Kind {
 pub(super) struct Weights {
     /// The time lost to unrecorded programs, for each tick on a CPU. `None` if they are the cause.
     stretch: Option<f64>,
+    /// Time that the walk itself has left out is no cause.
+    is_excerpt: bool,
 }
 
 fn needs_cpu(activity: Activity) -> bool {
@@ -32,7 +34,7 @@ fn needs_cpu(activity: Activity) -> bool {
 
 impl Weights {
     /// For the extra ticks of each kind.
-    pub(super) fn of(extras: &[(Kind, f64)]) -> Self {
+    pub(super) fn of(extras: &[(Kind, f64)], is_excerpt: bool) -> Self {
         let sum = |is: fn(Activity) -> bool| {
             let chosen = extras.iter().filter(|it| is(it.0.activity));
             chosen.map(|it| it.1).sum::<f64>()
@@ -40,11 +42,13 @@ impl Weights {
         let stretch = sum(|it| it == Activity::Preempted) / sum(needs_cpu);
         Self {
             stretch: (stretch <= MAX_STRETCH).then_some(stretch),
+            is_excerpt,
         }
     }
 
     pub(super) fn of_tick(&self, activity: Activity, has_taken_cpu: bool) -> f64 {
         match activity {
+            Activity::Lost if self.is_excerpt => 0.0,
             Activity::Preempted if self.stretch.is_some() => 0.0,
             Activity::Preempted | Activity::Scheduling => CPU_WAIT,
             _ if has_taken_cpu => CPU_WAIT,

@@ -3,7 +3,7 @@
 mod parts;
 mod states;
 
-use std::ops::AddAssign;
+use std::ops::{AddAssign, Range};
 
 use fdr_indexer::{Log, LogSet, SampleKind, Stretch, ThreadState, WaitKind};
 use rustc_hash::FxHashMap;
@@ -12,6 +12,12 @@ use crate::TimedCall;
 use parts::Run;
 pub use parts::{Activity, Part};
 use states::States;
+
+/// Bounds the memory: so many waits are read at a time, and so many stand in for unknown states.
+const MAX_WAITS: usize = 1 << 19;
+
+/// A thread, the ticks in which it waited, and the state that this implies.
+type Waited = ((u32, u32), Range<u64>, ThreadState);
 
 /// How some calls spent their time, in ticks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -131,14 +137,7 @@ impl Schedule {
             (interval.start_tick, interval.end_tick) = (start, convert(interval.end_tick));
             interval
         }));
-        for wait in log.waits() {
-            let ticks = convert(wait.start_tick)..convert(wait.end_tick);
-            let states = threads.entry((wait.pid, wait.tid)).or_default();
-            states
-                .waits
-                .extend(state_in(wait.kind).map(|state| (ticks, state)));
-        }
-        if threads.is_empty() {
+        if threads.is_empty() && log.waits().next().is_none() {
             return None;
         }
         for sample in log.samples().filter(|sample| sample.kind.is_fault()) {
@@ -153,15 +152,21 @@ impl Schedule {
                 (states.minor_faults).push(convert(sample.tick.saturating_sub(ticks))..end);
             }
         }
-        Self::new(threads)
+        let waits = log.waits().filter_map(|wait| {
+            let ticks = convert(wait.start_tick)..convert(wait.end_tick);
+            Some(((wait.pid, wait.tid), ticks, state_in(wait.kind)?))
+        });
+        Some(Self::new(threads, waits))
     }
 
-    fn new(mut threads: FxHashMap<(u32, u32), States>) -> Option<Self> {
-        for (&thread, states) in &mut threads {
-            states.put_in_order(thread);
-        }
+    fn new(
+        mut threads: FxHashMap<(u32, u32), States>,
+        waits: impl Iterator<Item = Waited>,
+    ) -> Self {
+        threads.values_mut().for_each(States::put_in_order);
+        apply_waits(&mut threads, waits, MAX_WAITS);
         let cpus = parts::runs_by_cpu(threads.values().flat_map(|states| &states.exact));
-        (!threads.is_empty()).then_some(Self { threads, cpus })
+        Self { threads, cpus }
     }
 
     /// All intervals, by thread and then by time. None has slack, or overlaps another of its thread.
@@ -200,6 +205,40 @@ fn by_thread(intervals: impl Iterator<Item = Stretch>) -> FxHashMap<(u32, u32), 
     threads
 }
 
+/// Gives blocked time its reason. Where no state is known, the `max` longest waits count as blocked.
+fn apply_waits(
+    threads: &mut FxHashMap<(u32, u32), States>,
+    waits: impl Iterator<Item = Waited>,
+    max: usize,
+) {
+    let (mut waits, mut gaps, mut too_short) = (waits.peekable(), Vec::<Waited>::new(), 0);
+    while waits.peek().is_some() {
+        let mut batch = Vec::from_iter(waits.by_ref().take(max));
+        batch.sort_unstable_by_key(|(thread, ticks, _)| (*thread, ticks.start));
+        for own in batch.chunk_by(|a, b| a.0 == b.0) {
+            let (thread, own) = (own[0].0, own.iter().map(|it| (it.1.clone(), it.2)));
+            let states = threads.entry(thread).or_default();
+            states.apply_waits(own, |ticks, state| {
+                if ticks.end - ticks.start > too_short {
+                    gaps.push((thread, ticks, state));
+                }
+            });
+        }
+        if gaps.len() > max {
+            let length = |gap: &Waited| gap.1.end - gap.1.start;
+            too_short = length(gaps.select_nth_unstable_by_key(max, |it| !length(it)).1);
+            gaps.truncate(max);
+        }
+    }
+    for ((pid, tid), ticks, state) in gaps {
+        let mut gap = Stretch::default();
+        (gap.pid, gap.tid, gap.state) = (pid, tid, state);
+        (gap.start_tick, gap.end_tick) = (ticks.start, ticks.end);
+        threads.entry((pid, tid)).or_default().exact.push(gap);
+    }
+    threads.values_mut().for_each(States::separate);
+}
+
 /// The state of a thread that is blocked in such a wait.
 fn state_in(kind: WaitKind) -> Option<ThreadState> {
     use WaitKind::*;
@@ -225,7 +264,7 @@ mod tests {
             (interval.start_tick, interval.end_tick, interval.state) = fields;
             interval
         });
-        Schedule::new(by_thread(intervals)).unwrap()
+        Schedule::new(by_thread(intervals), [].into_iter())
     }
 
     #[test]
@@ -258,13 +297,28 @@ mod tests {
             interval.state = Preempted;
             interval
         });
-        let schedule = Schedule::new(by_thread(imprecise.into_iter())).unwrap();
+        let schedule = Schedule::new(by_thread(imprecise.into_iter()), [].into_iter());
         let preempted = |start, ticks| schedule.split((0, 0), start, ticks).preempted;
         assert_eq!(preempted(0, 400), 90 + 10);
         assert_eq!([preempted(104, 100), preempted(120, 30)], [86, 30]);
         assert_eq!([preempted(300, 26), preempted(305, 20)], [6, 0]);
         let drawn = schedule.intervals().map(|it| (it.start_tick, it.end_tick));
         assert_eq!(drawn.collect::<Vec<_>>(), [(110, 190)]);
+    }
+
+    #[test]
+    fn of_too_many_waits_all_give_their_reason_and_the_longest_fill_unknown_time() {
+        let mut threads = schedule(&[(0, 1, Blocked), (100, 102, Blocked)]).threads;
+        let lengths = [1, 2, 30, 4, 50, 6, 7, 40, 3, 5];
+        let waits = (0..).step_by(100).zip(lengths);
+        let waits = waits.map(|(start, ticks)| ((0, 0), start..start + ticks, Locked));
+        apply_waits(&mut threads, waits, 3);
+        let kept = threads[&(0, 0)].exact.iter();
+        let kept = kept.map(|it| (it.end_tick - it.start_tick, it.state));
+        assert_eq!(
+            Vec::from_iter(kept),
+            [1, 2, 30, 50, 40].map(|it| (it, Locked))
+        );
     }
 
     #[test]

@@ -250,7 +250,10 @@ mod tests {
             (80, Activity::Throttled),
             (90, Activity::Preempted { by: None }),
         ];
-        assert_eq!(ends(&Schedule::new(threads).unwrap(), 0..90), expected);
+        assert_eq!(
+            ends(&Schedule::new(threads, [].into_iter()), 0..90),
+            expected
+        );
     }
 
     #[test]
@@ -276,16 +279,19 @@ mod tests {
             (90, faults(true, 92)),
             (100, Activity::Running),
         ];
-        assert_eq!(ends(&Schedule::new(threads).unwrap(), 0..100), expected);
+        assert_eq!(
+            ends(&Schedule::new(threads, [].into_iter()), 0..100),
+            expected
+        );
     }
 
     #[test]
     fn a_wait_gives_blocked_time_its_reason() {
         let stretches = [(1, 0, 0..10, Running), (1, 0, 10..20, Blocked)];
-        let mut threads = by_thread(stretches.into_iter().map(stretch));
-        threads.entry(VICTIM).or_default().waits =
-            vec![(8..20, Io), (30..50, Locked), (60..70, Io)];
-        let split = Schedule::new(threads).unwrap().split(VICTIM, 0, 100);
+        let threads = by_thread(stretches.into_iter().map(stretch));
+        let waits = [(8..20, Io), (30..50, Locked), (60..70, Io)].into_iter();
+        let split =
+            Schedule::new(threads, waits.map(|it| (VICTIM, it.0, it.1))).split(VICTIM, 0, 100);
         assert_eq!(
             [split.running, split.io, split.locked, split.unknown],
             [10, 10, 20, 60]

@@ -17,8 +17,6 @@ pub(super) struct States {
     pub minor_faults: Vec<Range<u64>>,
     /// The ends of major page faults, in order.
     pub major_faults: Vec<u64>,
-    /// The recorded waits, with the state that each implies.
-    pub waits: Vec<(Range<u64>, ThreadState)>,
 }
 
 /// A thread was in `state` for `ticks`, somewhere between `start` and `end`.
@@ -52,16 +50,9 @@ impl States {
         }
     }
 
-    pub(super) fn put_in_order(&mut self, thread: (u32, u32)) {
+    pub(super) fn put_in_order(&mut self) {
         self.imprecise.sort_by_key(|imprecise| imprecise.end);
-        self.exact.sort_by_key(|interval| interval.start_tick);
-        // A damaged log may have overlaps, which must not count twice.
-        let mut covered = 0;
-        self.exact.retain_mut(|interval| {
-            interval.start_tick = interval.start_tick.max(covered);
-            covered = covered.max(interval.end_tick);
-            interval.start_tick < interval.end_tick
-        });
+        self.separate();
         self.exact.dedup_by(|next, last| {
             let goes_on =
                 (next.start_tick, next.state, next.cpu) == (last.end_tick, last.state, last.cpu);
@@ -70,7 +61,6 @@ impl States {
             }
             goes_on
         });
-        self.apply_waits(thread);
         self.major_faults.sort_unstable();
         for windows in [&mut self.throttled, &mut self.minor_faults] {
             windows.sort_by_key(|window| window.end);
@@ -84,21 +74,39 @@ impl States {
         }
     }
 
-    /// Gives blocked time the reason of the wait that it lies in. Where no state is known, a wait that cannot have run
-    /// for long counts as blocked.
-    fn apply_waits(&mut self, (pid, tid): (u32, u32)) {
-        let mut waits = std::mem::take(&mut self.waits);
-        waits.sort_by_key(|(ticks, _)| ticks.start);
-        let (mut added, mut covered) = (Vec::new(), 0);
+    /// Puts the exact intervals in order.
+    pub(super) fn separate(&mut self) {
+        self.exact.sort_by_key(|interval| interval.start_tick);
+        // A damaged log may have overlaps, which must not count twice.
+        let mut covered = 0;
+        self.exact.retain_mut(|interval| {
+            interval.start_tick = interval.start_tick.max(covered);
+            covered = covered.max(interval.end_tick);
+            interval.start_tick < interval.end_tick
+        });
+    }
+
+    /// Gives blocked time the reason of the wait that it lies in. `waits` are in order. Where no state is known, a wait
+    /// that cannot have run for long goes to `add_gap`.
+    pub(super) fn apply_waits(
+        &mut self,
+        waits: impl Iterator<Item = (Range<u64>, ThreadState)>,
+        mut add_gap: impl FnMut(Range<u64>, ThreadState),
+    ) {
+        // Preemptions that are known only as a sum may lie in the gaps.
+        let is_free = |gap: &Range<u64>| {
+            let next = self.imprecise.partition_point(|it| it.end <= gap.start);
+            let near = self.imprecise[next..].iter();
+            let near = near.take_while(|it| it.start < gap.end);
+            near.map(|it| it.ticks).fold(0, u64::saturating_add) <= (gap.end - gap.start) / 4
+        };
+        let mut covered = 0;
         for (ticks, state) in waits {
             let (mut from, end) = (ticks.start.max(covered), ticks.end);
             covered = covered.max(end);
             let mut add_gap = |ticks: Range<u64>| {
-                if !ticks.is_empty() && state != ThreadState::Io {
-                    let mut gap = Stretch::default();
-                    (gap.pid, gap.tid, gap.state) = (pid, tid, state);
-                    (gap.start_tick, gap.end_tick) = (ticks.start, ticks.end);
-                    added.push(gap);
+                if !ticks.is_empty() && state != ThreadState::Io && is_free(&ticks) {
+                    add_gap(ticks, state);
                 }
             };
             let first = self.exact.partition_point(|it| it.end_tick <= from);
@@ -111,21 +119,6 @@ impl States {
                 }
             }
             add_gap(from..end);
-        }
-        // Preemptions that are known only as a sum may lie in the gaps.
-        let is_free = |gap: &Stretch| {
-            let next = self
-                .imprecise
-                .partition_point(|it| it.end <= gap.start_tick);
-            let near = self.imprecise[next..].iter();
-            let near = near.take_while(|it| it.start < gap.end_tick);
-            near.map(|it| it.ticks).fold(0, u64::saturating_add)
-                <= (gap.end_tick - gap.start_tick) / 4
-        };
-        added.retain(is_free);
-        if !added.is_empty() {
-            self.exact.append(&mut added);
-            self.exact.sort_by_key(|interval| interval.start_tick);
         }
     }
 

@@ -44,7 +44,7 @@ fn wait_of<'a>(log: &'a Log, case: &str) -> Wait<'a> {
 }
 
 fn check_primitives(log: &Log) {
-    let wakes = Wakes::of(log);
+    let wakes = Wakes::new(log.wakes(), log.waits());
     for line in CASES.lines().map(str::trim) {
         let case = line.split(' ').next().unwrap();
         let wait = wait_of(log, case);

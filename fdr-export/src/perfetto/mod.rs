@@ -53,7 +53,6 @@ pub(crate) fn write(
     out.write_all(&opening)?;
     let mut names = Names::of(&stacks, &timeline);
     let mut waits = Waits {
-        log,
         timeline: &timeline,
         tracks: &tracks,
         stacks: &stacks,

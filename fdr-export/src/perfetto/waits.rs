@@ -5,8 +5,7 @@
 
 use std::io::{self, Write};
 
-use fdr_analysis::wakes::Wakes;
-use fdr_indexer::{Frame, Frames, Log};
+use fdr_indexer::{Frame, Frames};
 
 use super::compact::compact;
 use super::names::Names;
@@ -19,7 +18,6 @@ use crate::timeline::{Stacks, ThreadKey, Timeline};
 const WAIT_BYTES: usize = 96;
 
 pub(super) struct Waits<'a> {
-    pub log: &'a Log,
     pub timeline: &'a Timeline<'a>,
     pub tracks: &'a Tracks,
     pub stacks: &'a Stacks<'a>,
@@ -30,32 +28,28 @@ impl<'a> Waits<'a> {
     /// Writes the ends and the flows, and returns how many marks the flows have.
     pub(super) fn write_ends(&mut self, out: &mut dyn Write) -> io::Result<u64> {
         let mut marks = 0;
-        self.write_each(
-            Some(&Wakes::of(self.log)),
-            out,
-            |this, drawn, track, bytes| {
-                if let Some((wake, time)) = drawn.wake {
-                    let waker = this.track((wake.pid, wake.tid, wake.incarnation), bytes);
-                    let add_stack = this.stack(wake.frames, wake.cut, bytes);
-                    event(bytes, waker, Edge::Instant, time, |mark| {
-                        mark.name(&String::from_utf8_lossy(wake.call))
-                            .named_text("wake", wake.kind.name());
-                        add_stack(mark.begin_flow(drawn.id));
-                    });
-                    event(bytes, track, Edge::Instant, drawn.end, |mark| {
-                        mark.name(WOKEN).end_flow(drawn.id);
-                    });
-                    marks += 2;
-                }
-                event(bytes, track, Edge::End, drawn.end, |_| {});
-            },
-        )?;
+        self.write_each(true, out, |this, drawn, track, bytes| {
+            if let Some((wake, time)) = drawn.wake {
+                let waker = this.track((wake.pid, wake.tid, wake.incarnation), bytes);
+                let add_stack = this.stack(wake.frames, wake.cut, bytes);
+                event(bytes, waker, Edge::Instant, time, |mark| {
+                    mark.name(&String::from_utf8_lossy(wake.call))
+                        .named_text("wake", wake.kind.name());
+                    add_stack(mark.begin_flow(drawn.id));
+                });
+                event(bytes, track, Edge::Instant, drawn.end, |mark| {
+                    mark.name(WOKEN).end_flow(drawn.id);
+                });
+                marks += 2;
+            }
+            event(bytes, track, Edge::End, drawn.end, |_| {});
+        })?;
         Ok(marks)
     }
 
     /// Returns how many waits there are.
     pub(super) fn write_starts(&mut self, out: &mut dyn Write) -> io::Result<u64> {
-        self.write_each(None, out, |this, drawn, track, bytes| {
+        self.write_each(false, out, |this, drawn, track, bytes| {
             let add_stack = this.stack(drawn.wait.frames, drawn.wait.cut, bytes);
             event(bytes, track, Edge::Begin, drawn.start, |slice| {
                 for (key, text) in drawn.texts().iter().filter(|it| !it.1.is_empty()) {
@@ -68,12 +62,12 @@ impl<'a> Waits<'a> {
 
     fn write_each(
         &mut self,
-        wakes: Option<&Wakes<'a>>,
+        has_wakes: bool,
         out: &mut dyn Write,
         mut write: impl FnMut(&mut Self, &DrawnWait<'_>, u64, &mut Vec<u8>),
     ) -> io::Result<u64> {
         let (mut bytes, mut log_bytes, mut count) = (Vec::new(), 0, 0);
-        let mut waits = self.timeline.waits(wakes).peekable();
+        let mut waits = self.timeline.waits(has_wakes).peekable();
         while let Some(drawn) = waits.next() {
             let wait = &drawn.wait;
             let track = self.track((wait.pid, wait.tid, wait.incarnation), &mut bytes);

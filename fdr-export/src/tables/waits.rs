@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fdr_analysis::frames::FrameTable;
-use fdr_analysis::wakes::Wakes;
+use fdr_analysis::wakes::ended_waits;
 use fdr_indexer::{Log, Wait, Wake};
 
 use super::Type::{Bool, Int, Text, TextList};
@@ -36,19 +36,19 @@ pub(super) const FIELDS: &[Field] = &[
 ];
 
 pub(super) fn jobs<'a>(log: &'a Log, selection: &'a Selection) -> Jobs<'a> {
-    let waits = || log.waits().filter(|wait| selection.has_thread(wait.tid));
-    let frames = waits().flat_map(|wait| wait.frames.iter().map(|frame| (0, frame)));
+    let waits = log.waits().filter(|wait| selection.has_thread(wait.tid));
+    let frames = waits.flat_map(|wait| wait.frames.iter().map(|frame| (0, frame)));
     let shared = match FrameTable::of(&log.clone().into(), frames, &selection.lookup) {
-        Ok(frames) => Arc::new((frames, Wakes::of(log))),
+        Ok(frames) => Arc::new(frames),
         Err(error) => return one_job(|_| Err(error.into())),
     };
-    Box::new(chunks(waits(), WAITS_IN_JOB).map(move |waits| -> Job<'a> {
-        let shared = Arc::clone(&shared);
+    let waits = ended_waits(log).filter(|(wait, _)| selection.has_thread(wait.tid));
+    Box::new(chunks(waits, WAITS_IN_JOB).map(move |waits| -> Job<'a> {
+        let frames = Arc::clone(&shared);
         Box::new(move |rows| {
-            let (frames, wakes) = &*shared;
-            for wait in &waits {
+            for (wait, wake) in &waits {
                 let stack = frames.stack(0, wait.frames, selection.no_inline);
-                add(log, wait, wakes.ending(wait), (&stack, frames), rows);
+                add(log, wait, wake.as_ref(), (&stack, &frames), rows);
             }
             Ok(())
         })

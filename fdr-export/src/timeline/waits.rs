@@ -1,6 +1,6 @@
 //! Waits as slices among their threads' calls, and wake-ups as flows.
 
-use fdr_analysis::wakes::Wakes;
+use fdr_analysis::wakes::ended_waits;
 use fdr_indexer::{Frames, Log, Wait, Wake};
 
 use super::Timeline;
@@ -64,17 +64,20 @@ pub(crate) fn stacks(log: &Log) -> impl Iterator<Item = Frames<'_>> {
 }
 
 impl<'a> Timeline<'a> {
-    /// In the order of the log. Without `wakes`, none has a wake-up.
-    pub(crate) fn waits(&self, wakes: Option<&Wakes<'a>>) -> impl Iterator<Item = DrawnWait<'a>> {
-        self.log.waits().zip(1..).map(move |(wait, id)| {
+    /// In the order of the log. Without `has_wakes`, none has a wake-up.
+    pub(crate) fn waits(&self, has_wakes: bool) -> impl Iterator<Item = DrawnWait<'a>> {
+        let waits: Box<dyn Iterator<Item = _>> = match has_wakes {
+            true => Box::new(ended_waits(self.log)),
+            false => Box::new(self.log.waits().map(|wait| (wait, None))),
+        };
+        waits.zip(1..).map(move |((wait, wake), id)| {
             let start = self.time(wait.start_tick).min(self.max_time - 1);
-            let wake = wakes.and_then(|wakes| wakes.ending(&wait));
             DrawnWait {
                 wait,
                 id,
                 start,
                 end: self.time(wait.end_tick).max(start + 1),
-                wake: wake.map(|wake| (*wake, self.time(wake.tick))),
+                wake: wake.map(|wake| (wake, self.time(wake.tick))),
             }
         })
     }

@@ -3,7 +3,6 @@
 use std::io::Write;
 
 use fdr_analysis::tree::Options;
-use fdr_analysis::wakes::Wakes;
 use fdr_indexer::{Frames, Log};
 
 use super::element::{element_start, microseconds};
@@ -20,7 +19,7 @@ pub(super) fn write(
     out: &mut impl Write,
 ) -> Result<u64, Error> {
     let stacks = Stacks::of(log, waits::stacks(log), options)?;
-    let (names, wakes) = (Vec::from_iter(stacks.names()), Wakes::of(log));
+    let names = Vec::from_iter(stacks.names());
     // The last of an element's `args`, and its end.
     let end_with_stack = |frames: Frames<'_>, is_cut, out: &mut Vec<u8>| {
         if let Some(place) = stacks.place(frames) {
@@ -34,7 +33,7 @@ pub(super) fn write(
         out.text("]}}");
     };
     let (mut bytes, mut count) = (Vec::new(), 0);
-    for drawn in timeline.waits(Some(&wakes)) {
+    for drawn in timeline.waits(true) {
         let (wait, name) = (&drawn.wait, drawn.name());
         let thread = (wait.pid, wait.tid);
         let mut edge = |phase, time| {

@@ -1,6 +1,7 @@
 //! A log's samples, phases, stretches, waits and wake-ups.
 
 use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 
 use fdr_format::Extension;
 use fdr_format::extension::{Phase, Sample, Stretch, Wait, Wake};
@@ -51,10 +52,17 @@ impl Log {
 
     /// The releases and signals of objects that threads waited for, in file order.
     pub fn wakes(&self) -> impl Iterator<Item = Wake<'_>> + Send {
-        self.side_records().filter_map(|record| match record {
-            Extension::Wake(wake) => Some(wake),
-            _ => None,
-        })
+        self.wakes_in(0..=u64::MAX)
+    }
+
+    /// Those of [`Self::wakes`] that lie in `ticks`. It reads only the blocks that may have some.
+    pub fn wakes_in(&self, ticks: RangeInclusive<u64>) -> impl Iterator<Item = Wake<'_>> + Send {
+        self.side
+            .near(ticks.clone())
+            .filter_map(move |record| match record {
+                Extension::Wake(wake) if ticks.contains(&wake.tick) => Some(wake),
+                _ => None,
+            })
     }
 
     /// The pid, tid and incarnation of each thread that has side records, in order. It reads them all.

@@ -74,8 +74,7 @@ impl SideRecords {
     pub(crate) fn end_cut(&mut self) {
         let (mut from, mut to) = self.window.clone().into_inner();
         let mut awaited = FxHashMap::<_, TickRanges>::default();
-        let blocks = self.blocks.iter().filter(|it| overlaps(it, &self.window));
-        for record in blocks.flat_map(|block| self.records(block)) {
+        for record in self.near(self.window.clone()) {
             let Extension::Wait(wait) = record else {
                 continue;
             };
@@ -107,6 +106,15 @@ impl SideRecords {
     /// The records that are kept, in file order.
     pub(crate) fn iter(&self) -> impl Iterator<Item = Extension<'_>> + Send {
         self.blocks.iter().flat_map(|block| self.records(block))
+    }
+
+    /// Those in the blocks that overlap `window`.
+    pub(crate) fn near(
+        &self,
+        window: RangeInclusive<u64>,
+    ) -> impl Iterator<Item = Extension<'_>> + Send {
+        let blocks = self.blocks.iter().filter(move |it| overlaps(it, &window));
+        blocks.flat_map(|block| self.records(block))
     }
 
     fn keeps(&self, extension: &Extension<'_>) -> bool {

@@ -85,8 +85,7 @@ pub fn to_json(
         start,
         end: start.saturating_add(call.duration_ticks),
     };
-    let is_inside = |tick| (window.start..=window.end).contains(&tick);
-    let wakes = Wakes::new(log.wakes().filter(|wake| is_inside(wake.tick)), log.waits());
+    let wakes = Wakes::new(log.wakes_in(window.start..=window.end), log.waits());
     let mut ids = choose_threads(call, segments, window, &wakes);
     if let Some(more @ 1..) = ids.len().checked_sub(MAX_THREADS) {
         left_out.push(format!(
@@ -109,7 +108,7 @@ pub fn to_json(
         let waits = Vec::from_iter(waits.iter().map(|wait| {
             let wake = wakes
                 .ending(wait)
-                .filter(|_| is_inside(wait.end_tick))
+                .filter(|_| (window.start..=window.end).contains(&wait.end_tick))
                 .map(|wake| {
                     let call = draft.name(&Printable(wake.call).to_string());
                     json!([

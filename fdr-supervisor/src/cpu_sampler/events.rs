@@ -83,7 +83,11 @@ impl Events {
         has_budget: bool,
         max_bytes: usize,
     ) -> io::Result<Self> {
-        let cpus = proc::possible_cpus()?;
+        // Each new thread has to copy every CPU's events.
+        let cpus = match plan.is_for_rule {
+            true => proc::online_cpus()?,
+            false => proc::possible_cpus()?,
+        };
         let mut counters = Vec::new();
         if plan.has_faults && (plan.hz.is_none() || 4 * cpus.len() <= max_descriptors()) {
             counters.extend([Counter::MajorFaults, Counter::MinorFaults(0)]);

@@ -69,11 +69,19 @@ pub fn switch_count_and_is_waiting(thread: (u32, u32)) -> Option<(u64, bool)> {
 
 /// The numbers of all CPUs, online or not. They may have gaps, and the C library may count only those of our affinity.
 pub fn possible_cpus() -> io::Result<Vec<i32>> {
-    const LIST: &str = "/sys/devices/system/cpu/possible";
-    let cpus = std::fs::read_to_string(LIST)
+    cpus_listed("/sys/devices/system/cpu/possible")
+}
+
+/// A virtual machine with a few of these may have hundreds of possible ones.
+pub fn online_cpus() -> io::Result<Vec<i32>> {
+    cpus_listed("/sys/devices/system/cpu/online")
+}
+
+fn cpus_listed(path: &str) -> io::Result<Vec<i32>> {
+    let cpus = std::fs::read_to_string(path)
         .ok()
         .and_then(|list| cpus_in(&list));
-    cpus.ok_or_else(|| io::Error::other(format!("{LIST} cannot be read")))
+    cpus.ok_or_else(|| io::Error::other(format!("{path} cannot be read")))
 }
 
 fn cpus_in(list: &str) -> Option<Vec<i32>> {

@@ -1,6 +1,7 @@
 //! Root causes in built logs. Times are in microseconds, and every log has innocent threads.
 
 mod locks;
+mod logs;
 mod ranking;
 mod signals;
 
