@@ -11,7 +11,7 @@ use super::chain::Track;
 use super::names::Stack;
 
 /// Bounds the memory. Beyond it, the least important intervals are given up.
-const MAX_RECORDS: usize = 1 << 19;
+const MAX_RECORDS: usize = 1 << 18;
 
 /// A time on one track.
 #[derive(Clone, Debug)]

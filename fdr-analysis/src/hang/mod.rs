@@ -233,11 +233,10 @@ fn open_calls(
         let min_ticks = clock.ticks(if asked.is_some() { ASKED_NS } else { HANG_NS });
         let mut open = Vec::new();
         for ids in threads.all() {
-            let is_wanted = match (scope, threads.state(ids)) {
-                (Scope::Function(_), _) => true,
-                (Scope::Everything, State::Running | State::Waiting) => true,
-                _ => false,
-            };
+            let is_wanted = matches!(
+                (scope, threads.state(ids)),
+                (Scope::Function(_), _) | (Scope::Everything, State::Running | State::Waiting)
+            );
             let is_stuck = graph.is_stuck(ids);
             if is_wanted || is_stuck {
                 let own = threads.open_calls(ids).into_iter();

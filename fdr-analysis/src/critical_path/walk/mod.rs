@@ -14,7 +14,7 @@ use crate::off_cpu::{self, Schedule};
 /// Bounds the stack. A convoy hands a lock on without adding to the depth.
 const MAX_DEPTH: usize = 64;
 /// Bounds the time and the memory of all walks together.
-const MAX_PIECES: usize = 1 << 20;
+const MAX_PIECES: usize = 1 << 19;
 
 /// One track held up by another.
 #[derive(Clone, Copy)]

@@ -7,7 +7,7 @@ use super::*;
 
 #[test]
 fn a_call_with_more_waits_than_are_kept_still_has_its_cause() {
-    const WAITS: u64 = 530_000;
+    const WAITS: u64 = 265_000;
     let call = START..START + 100 * WAITS;
     let mut scene = Scene::of(20, 10, std::slice::from_ref(&call));
     for start in call.step_by(100) {
