@@ -225,7 +225,7 @@ fn a_rust_program_that_aborts_on_panic_has_them_too() {
     scratch.ok("rustc -Cpanic=abort @waits/channel.rs -o program");
     scratch.ok("fdr record --waits --size 1M ./program");
     let log = scratch.log("run.fdr");
-    let wakes = Wakes::of(&log);
+    let wakes = Wakes::new(log.wakes(), log.waits());
     assert!(
         log.waits()
             .any(|it| it.call == b"futex" && wakes.ending(&it).is_some())
