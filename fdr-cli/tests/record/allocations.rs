@@ -169,7 +169,8 @@ fn a_rust_program_gives_the_four_trees_and_each_of_its_own_allocations_once() {
     scratch.ok("./program all");
     assert!(scratch.path("slow.1.fdr").exists());
     let log = scratch.log("all.fdr");
-    assert_eq!((found(&log), log.samples().count()), (expected.clone(), 4));
+    let count = allocations(&log).count();
+    assert_eq!((found(&log), count), (expected.clone(), 4));
 
     // There `malloc` is watched as well, under the wrapper and beside it.
     expected.push((105, "outer".into()));
