@@ -250,6 +250,18 @@ fn by_hand_a_request_that_awaits_a_reply_hangs_and_a_worker_without_a_job_does_n
 }
 
 #[test]
+#[ignore = "needs LLVM 22"]
+fn a_call_that_an_exception_has_left_is_no_hang() {
+    let scratch = Scratch::new();
+    scratch.ok(&format!("{CLANG_CXX} @caught.cpp -o caught"));
+    scratch.ok(&format!("fdr record {RULE} ./caught"));
+    let trigger = &explain(&scratch, "run.1.fdr")["triggers"][0];
+    assert_ne!(trigger["unfinished"], true);
+    assert!(trigger["duration_ns"].as_u64().unwrap() >= 200_000_000);
+    assert!(!scratch.path("run.2.fdr").exists());
+}
+
+#[test]
 fn idle_threads_and_waits_that_were_left_are_no_hang() {
     let built = built();
     at_once(&["healthy", "longjmp", "cancel"], |scene| {

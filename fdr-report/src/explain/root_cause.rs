@@ -284,9 +284,11 @@ impl<'a> Teller<'a> {
 
     /// `in store > squeeze, by 18 CPU samples`, if the calls ran mostly in code without instrumentation.
     pub fn sampled(&self, path: &CriticalPath) -> Option<String> {
-        let cause = path
-            .root_cause()
-            .filter(|it| it.is_own_code() && it.is_sampled())?;
+        // On a busy machine, the work is what follows the wait for a CPU.
+        let root = path.root_cause().filter(|it| it.is_own_code())?;
+        let work = || path.causes.iter().find(|it| !is_cpu_wait(it));
+        let cause = if is_cpu_wait(root) { work()? } else { root };
+        let cause = Some(cause).filter(|it| it.is_own_code() && it.is_sampled())?;
         let samples = counted(cause.samples, "CPU sample");
         let path = Some(functions(self.shown(cause))).filter(|it| !it.is_empty())?;
         Some(format!("in {path}, by {samples}"))
@@ -302,7 +304,7 @@ fn is_further_work(other: &RootCause, cause: &RootCause) -> bool {
     let least = cause.extra_ticks / if other.wait.is_some() { 20 } else { 4 };
     (other.track, other.hops.len()) == (cause.track, cause.hops.len())
         && other != cause
-        && !is_cpu_wait(cause)
+        && (!is_cpu_wait(cause) || cause.activity == Activity::Preempted && other.wait.is_some())
         && !other.hops.is_empty()
         && matches!(other.activity, Activity::Running | Activity::Blocked)
         && other.extra_ticks > least

@@ -104,6 +104,7 @@ impl Thread {
                 None => {}
             },
             Event::Return(exit) => self.record_return(recorder, tick, exit),
+            Event::Catch(next) => self.unwind(recorder, tick, self.dead_frames(&next, true)),
             Event::SpanEnd(span) => self.end_span(recorder, tick, span),
             Event::Custom(None, payload) => self.write(recorder, tick, Record::Event(payload)),
             Event::Custom(Some(kind), payload) => {

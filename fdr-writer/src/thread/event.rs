@@ -14,6 +14,8 @@ pub enum Event<'a> {
     },
     /// The exit of a call that has no guard.
     Return(Return),
+    /// An exception was caught by the function that would make this call. It is never queued.
+    Catch(Frame),
     /// With its type, if it has one.
     Custom(Option<u16>, &'a [u8]),
     /// It is never queued.

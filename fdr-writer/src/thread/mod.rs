@@ -56,7 +56,7 @@ pub use lifecycle::{create_key, install_hooks};
 pub use process_exit::set_exiting;
 pub use sampling::for_sample;
 pub use vfork::SavedThread;
-pub use waits::{for_wait, wait_cell, with_waits, without_waits};
+pub use waits::{for_wait, note_catch, wait_cell, with_waits, without_waits};
 
 /// A thread's state. The fields that the fast path uses come first, at fixed offsets.
 #[repr(C)]

@@ -98,7 +98,7 @@ impl Queue {
 
     fn fill(&self, event: Event, tick: u64) -> Option<()> {
         let room = match event {
-            Event::SpanEnd(_) => 0,
+            Event::SpanEnd(_) | Event::Catch(_) => 0,
             Event::Exit { .. } | Event::Return(_) => SLOTS,
             _ => SLOTS / 2,
         };
@@ -117,7 +117,7 @@ impl Queue {
                 Event::Enter(frame) => Event::Enter(frame),
                 Event::Exit { token } => Event::Exit { token },
                 Event::Return(exit) => Event::Return(exit),
-                Event::SpanEnd(_) => return None,
+                Event::SpanEnd(_) | Event::Catch(_) => return None,
                 Event::Custom(event_type, payload) => {
                     let copy = slot.add(1).cast::<u8>();
                     copy.copy_from_nonoverlapping(payload.as_ptr(), payload.len());

@@ -2,8 +2,10 @@
 
 use std::cell::Cell;
 
-use fdr_ring::{Owner, WaitCell, Waiter};
+use fdr_ring::{Caller, Owner, WaitCell, Waiter};
 
+use super::event::Event;
+use super::shadow_stack::{Frame, Token};
 use super::{Thread, with_thread};
 use crate::state::recorder::Recorder;
 
@@ -82,6 +84,26 @@ pub fn for_wait(recorder: &'static Recorder) -> Option<(Owner, u64, Option<WaitC
 #[inline(never)]
 fn join(thread: &Thread, recorder: &'static Recorder) -> bool {
     thread.owner(recorder).is_some() && thread.lifecycle.is_in(recorder)
+}
+
+/// Ends the calls that an exception has left, as the next traced call of its `catcher` would. Else they seem to hang.
+pub fn note_catch(recorder: &'static Recorder, catcher: Caller) {
+    let here = (catcher.sp as usize).wrapping_sub(size_of::<usize>());
+    with_thread(|thread| {
+        if !thread.is_busy()
+            && thread.lifecycle.is_in(recorder)
+            && thread.stack.depth() > 0
+            && thread.stack.frame(0).stack_pointer <= here
+        {
+            let next = Frame {
+                token: Token::of_sled(0, catcher.pc as usize, false),
+                start: 0,
+                stack_pointer: here,
+                argument: 0,
+            };
+            thread.run(|recorder| thread.submit(recorder, Some(Event::Catch(next)), here));
+        }
+    });
 }
 
 /// Where this thread shows its open wait, if it has a slot of its own. It joins no recording.

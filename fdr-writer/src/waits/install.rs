@@ -16,7 +16,7 @@ use crate::state::recorder::Recorder;
 use crate::sys::got::{Got, GotEntry};
 use crate::sys::lookup::{self, Module};
 use crate::sys::side_stack;
-use crate::thread::{hooks, with_waits};
+use crate::thread::{hooks, note_catch, with_waits};
 
 /// Every table of wrappers.
 static TABLES: &[&[&Wrapper]] = &[
@@ -38,6 +38,7 @@ wrappers! {
         _longjmp: Open, before_jump, nothing;
         siglongjmp: Open, before_jump, nothing;
         __longjmp_chk: Open, before_jump, nothing;
+        __cxa_begin_catch: Open, before_catch, nothing;
         vfork: Open, before_vfork, nothing;
     ]
 }
@@ -53,6 +54,13 @@ wrappers! {
 /// A signal handler may be leaving a wait.
 fn before_jump(_: &mut Call) -> Next {
     timing::abandon();
+    Next::Jump
+}
+
+fn before_catch(call: &mut Call) -> Next {
+    if let Some(context) = &Context::get() {
+        note_catch(context.recorder, call.wait.caller);
+    }
     Next::Jump
 }
 
@@ -247,14 +255,15 @@ impl Plan {
         {
             return;
         }
-        let asks_glibc = |import: &GotEntry| {
-            (import.version()).is_some_and(|it| it.to_bytes().starts_with(b"GLIBC_"))
+        let asks_system = |import: &GotEntry| {
+            let version = import.version().map_or(&[][..], CStr::to_bytes);
+            version.starts_with(b"GLIBC_") || version.starts_with(b"CXXABI_")
         };
         let will_bind = |import: &GotEntry, it: &Redirection| {
             let suits = match import.version() {
                 None => is_early && it.real.version.is_none(),
                 asked => {
-                    asks_glibc(import) && (it.real.version.is_none() || it.real.version == asked)
+                    asks_system(import) && (it.real.version.is_none() || it.real.version == asked)
                 }
             };
             suits
@@ -269,7 +278,7 @@ impl Plan {
                 && let Ok(at) = self.redirections.binary_search_by_key(&name, |it| it.name)
                 && let it = &self.redirections[at]
                 && (import.target() == it.real.address || import.is_unresolved() && will_bind(&import, it))
-                && (it.real.is_known || asks_glibc(&import))
+                && (it.real.is_known || asks_system(&import))
                 // SAFETY: the wrapper does what the real function does.
                 && unsafe { import.redirect(it.entry) }.is_ok()
             {

@@ -62,6 +62,22 @@ fn time_in_no_wait_keeps_the_answer_by_path_and_no_wait_is_guessed() {
     assert_says(&scene.explain(), &["in inflate"], &["wait"]);
 }
 
+#[test]
+fn a_busy_machine_hides_neither_the_samples_nor_the_libc_call() {
+    let mut scene = Scene::new();
+    scene.state(VICTIM, START..START + 5000, ThreadState::Running);
+    scene.runs(VICTIM, "main handle inflate", START..START + 5000);
+    scene.state(VICTIM, START + 5000..END, ThreadState::Preempted);
+    assert_says(&scene.explain(), &["in inflate", "CPU"], &[]);
+
+    let mut scene = Scene::victim_waits(WaitKind::Lock, LOCK);
+    scene.calls(A, &[(START - 500, 2), (END - 20, -2)]);
+    scene.syncs(A, START..START + 10_000);
+    scene.state(A, START + 10_000..END - 30, ThreadState::Preempted);
+    scene.release(A, "worker", END - 10);
+    assert_says(&scene.explain(), &["for a CPU", "fdatasync"], &[]);
+}
+
 /// Four slow calls at two places. `compact` holds up three of them, and `rehash` the last.
 fn two_causes() -> (Scene, [Range<u64>; 4]) {
     let calls = [0, 1, 2, 3].map(|n| START + n * 100_000..END + n * 99_000);
