@@ -231,3 +231,16 @@ fn a_rust_program_that_aborts_on_panic_has_them_too() {
             .any(|it| it.call == b"futex" && wakes.ending(&it).is_some())
     );
 }
+
+#[test]
+fn a_short_wait_that_repeats_a_long_one_has_a_record_and_a_waker() {
+    let scratch = Scratch::new();
+    scratch.ok("gcc -O1 -pthread @waits/repeat.c -o program");
+    scratch.ok("fdr record --waits --size 1M ./program");
+    let log = scratch.log("run.fdr");
+    let wakes = Wakes::new(log.wakes(), log.waits());
+    let waits = log.waits().filter(|it| it.kind == WaitKind::Condition);
+    let woken = waits.filter(|it| wakes.ending(it).is_some()).count();
+    // Of 40 long and 40 short ones. A thread that is preempted between the two may lose the second.
+    assert!(woken > 60, "{woken}");
+}

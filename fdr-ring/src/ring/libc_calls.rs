@@ -67,6 +67,7 @@ impl LibcCall {
     }
 
     /// What a wait in it is for.
+    #[inline]
     pub fn kind(self) -> WaitKind {
         CALLS[self as usize].2
     }

@@ -19,6 +19,8 @@ pub struct ThreadState {
     pub waiter: Cell<Option<Waiter<'static>>>,
     /// The key and the tick of its last few wake-ups, the newest first.
     pub last_wakes: Cell<[(u64, u64); 3]>,
+    /// The key and the end of its last wait for another thread, if that was long.
+    pub last_long_wait: Cell<(u64, u64)>,
 }
 
 impl ThreadState {
@@ -28,6 +30,7 @@ impl ThreadState {
             has_loaded: Cell::new(false),
             waiter: Cell::new(None),
             last_wakes: Cell::new([(0, 0); _]),
+            last_long_wait: Cell::new((0, 0)),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::ffi::c_int;
 
+use fdr_format::extension::WaitKind;
 use fdr_ring::WaitCell;
 
 use super::call::{Call, Next};
@@ -53,6 +54,23 @@ impl Call {
         with_waits(|thread| thread.waiter.replace(waiter)).inspect(|left| left.leave());
     }
 
+    /// Whether this wait for a signal directly follows a long one for the same, whose wake-up was then for another
+    /// purpose. However short it is, its waker is the one that the thread has waited for all along.
+    #[inline(always)]
+    fn is_repeat(&self, long_end: Option<u64>, min_ticks: u64) -> bool {
+        if !matches!(
+            self.function().kind(),
+            WaitKind::Condition | WaitKind::Futex
+        ) {
+            return false;
+        }
+        let own = long_end.map_or((0, 0), |end| (self.wait.object, end));
+        let (object, end) = with_waits(|thread| thread.last_long_wait.replace(own));
+        object == self.wait.object
+            && self.code() == 0
+            && self.wait.start_tick.wrapping_sub(end) / 4 < min_ticks
+    }
+
     /// Ends the wait, and returns the tick. If it was long, it is recorded as `describe` leaves it. That runs on a side
     /// stack, and may change `errno`.
     #[inline(always)]
@@ -61,10 +79,12 @@ impl Call {
             return 0;
         };
         let end = recorder.clock.now();
+        let mut is_recorded = end.saturating_sub(self.wait.start_tick) >= min_ticks;
         if self.is_announced {
             withdraw();
+            is_recorded |= self.is_repeat(is_recorded.then_some(end), min_ticks);
         }
-        if end.saturating_sub(self.wait.start_tick) >= min_ticks {
+        if is_recorded {
             close_cell();
             self.record_wait(recorder, end, &mut describe);
         }
