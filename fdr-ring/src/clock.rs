@@ -50,6 +50,15 @@ impl Clock {
     /// The present tick.
     #[inline]
     pub fn now(self) -> u64 {
+        // A table of jumps is mispredicted after each system call.
+        match self {
+            Self::Counter => counter(),
+            other => other.now_by_call(),
+        }
+    }
+
+    #[inline(never)]
+    fn now_by_call(self) -> u64 {
         match self {
             Self::Counter => counter(),
             Self::Raw => os::nanoseconds(RATE_CLOCK),

@@ -51,6 +51,8 @@ impl Dial {
 pub struct Load {
     /// The share of the program's time that recording may add.
     pub budget: Option<f64>,
+    /// Turned down, a rule's perf events are closed. Even one that is off makes each switch and each new thread dearer.
+    pub events: Dial,
     /// Turned down, threads are polled. It counts turns on a CPU.
     pub switches: Dial,
     /// Turned down, there are no CPU samples.

@@ -11,8 +11,10 @@ use super::{LibcCall, Owner, Ring, Word, join, mix, split, store_all};
 
 const SLOTS: usize = 8192;
 const SLOT_WORDS: usize = 8;
-/// The slots, and one more for [`Stamps::seccomp_filters`].
-pub(super) const WORDS: usize = (SLOTS + 1) * SLOT_WORDS;
+/// After the slots, and one more for [`Stamps::seccomp_filters`].
+const LISTENERS: usize = (SLOTS + 1) * SLOT_WORDS;
+const LISTENER_WORDS: usize = 4096;
+pub(super) const WORDS: usize = LISTENERS + LISTENER_WORDS;
 
 /// A call that may have ended a wait for `key`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,7 +50,8 @@ impl<'a> Ring<'a> {
 impl<'a> Stamps<'a> {
     #[inline(always)]
     fn slot(self, key: u64) -> &'a [Word] {
-        let index = (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) as usize % SLOTS;
+        // Only the top bits of the product depend on all of the key, and a descriptor's keys differ at the top.
+        let index = (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SLOTS.ilog2())) as usize;
         &self.0[index * SLOT_WORDS..][..SLOT_WORDS]
     }
 
@@ -100,6 +103,28 @@ impl<'a> Stamps<'a> {
         })
     }
 
+    /// A word and its bit. Ends share bits, and none is ever cleared, which at worst makes a writer stamp in vain.
+    #[inline(always)]
+    fn listener(self, end: u64) -> (&'a Word, u64) {
+        (
+            &self.0[LISTENERS + (end >> 6) as usize % LISTENER_WORDS],
+            1 << (end % 64),
+        )
+    }
+
+    /// Notes that a recorded process has this `end` of a connection, which must be a hash.
+    pub fn listen(self, end: u64) {
+        let (word, bit) = self.listener(end);
+        word.fetch_or(bit, Relaxed);
+    }
+
+    /// False if no recorded process has had this `end`.
+    #[inline(always)]
+    pub fn may_listen(self, end: u64) -> bool {
+        let (word, bit) = self.listener(end);
+        word.load(Relaxed) & bit != 0
+    }
+
     /// How many seccomp filters the ring's creator had. A process with more is in a sandbox of the program's own.
     pub fn seccomp_filters(self) -> u64 {
         self.0[SLOTS * SLOT_WORDS].load(Relaxed)
@@ -107,5 +132,18 @@ impl<'a> Stamps<'a> {
 
     pub(crate) fn set_seccomp_filters(self, count: u64) {
         self.0[SLOTS * SLOT_WORDS].store(count, Relaxed);
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keys_that_differ_only_at_the_top_have_their_own_slots() {
+        let words: Vec<_> = (0..WORDS).map(|_| Word::new(0)).collect();
+        let stamps = Stamps(words.first_chunk().unwrap());
+        let slots = (1..=5).map(|event: u64| stamps.slot(0x1234_5678 | event << 53).as_ptr());
+        assert_eq!(slots.collect::<std::collections::HashSet<_>>().len(), 5);
     }
 }

@@ -11,6 +11,7 @@ use fdr_ring::{NANOSECONDS_PER_SECOND, Settings, WaitRing};
 use super::SourceStatus;
 use crate::context::Context;
 use crate::cpu_sampler::FAULT_PERIODS;
+use crate::off_cpu::proc;
 
 const WAIT_COST: f64 = 2_000.0;
 const CPU_SAMPLE_COST: f64 = 20_000.0;
@@ -18,9 +19,14 @@ const FAULT_SAMPLE_COST: f64 = 3_000.0;
 /// For each turn on a CPU: the records of its two switches, and starting and stopping the timer for samples.
 const SWITCH_COST: f64 = 600.0;
 const TIMER_COST: f64 = 600.0;
+/// Merely having events: for each turn on a CPU, and for each CPU whose events a new thread has to copy.
+const CONTEXT_COST: f64 = 500.0;
+const INHERITANCE_COST: f64 = 8_500.0;
 
 /// The part of the budget for all these and for the supervisor's polling. Functions get what they leave.
 pub const SHARE: f64 = 0.6;
+/// The part of that room, up to 1% of the time, for wrapped calls that do not wait. Counting them would cost more.
+const WRAPPERS: f64 = 0.3;
 /// The part of the budget that sets the rate of CPU samples.
 const CPU_SAMPLES: f64 = 0.15;
 /// A rule's rate without a budget, and the least with one.
@@ -57,9 +63,10 @@ pub struct Sources {
     context: Context,
     budget: f64,
     /// When it last looked, with the program's CPU time and the [`Self::counts`].
-    last: (Instant, u64, [u64; 4]),
+    last: (Instant, u64, [u64; 5]),
     /// Those counts as rates, averaged.
-    rates: [f64; 4],
+    rates: [f64; 5],
+    cpus: usize,
     doublings: u32,
     /// Only trying tells how many shorter waits there are.
     next_trial: Instant,
@@ -74,6 +81,7 @@ impl Sources {
             budget,
             last: (Instant::now(), 0, [0; _]),
             rates: [0.0; _],
+            cpus: proc::online_cpus().map_or(1, |it| it.len()),
             doublings: 0,
             next_trial: Instant::now(),
             trial_pause: TRIAL_PAUSES.0,
@@ -85,7 +93,7 @@ impl Sources {
         self.status
     }
 
-    fn counts(&self) -> [u64; 4] {
+    fn counts(&self) -> [u64; 5] {
         let Context { ring, load, .. } = self.context;
         let waits = ring.waits().map_or(0, |it| it.queue().finished());
         [
@@ -93,6 +101,7 @@ impl Sources {
             load.switches.count(),
             load.faults.count(),
             load.nanoseconds.load(Relaxed),
+            ring.newest_incarnation(),
         ]
     }
 
@@ -107,7 +116,7 @@ impl Sources {
         let last = std::mem::replace(&mut self.last, now);
         let time = (cpu_time.saturating_sub(last.1) as f64)
             .max(MIN_UTILISATION * elapsed.as_nanos() as f64);
-        let latest: [f64; 4] =
+        let latest: [f64; 5] =
             std::array::from_fn(|at| now.2[at].saturating_sub(last.2[at]) as f64 / time);
         for (rate, latest) in self.rates.iter_mut().zip(latest) {
             *rate += (latest - *rate) * time / (time + AVERAGING_WINDOW);
@@ -116,26 +125,32 @@ impl Sources {
         if let Some(waits) = ring.waits() {
             self.hold_waits(waits, latest[0], room / 2.0);
         }
-        let [waits, turns, faults, supervisor] = self.rates;
+        let [waits, turns, faults, supervisor, threads] = self.rates;
         let hz = load.hz.load(Relaxed);
         let busy = (cpu_time.saturating_sub(last.1) as f64 / time).min(1.0);
         let clock = busy * f64::from(hz) * CPU_SAMPLE_COST / NANOSECONDS_PER_SECOND as f64
             + turns * TIMER_COST;
         let [all_faults, few_faults] =
             FAULT_PERIODS.map(|period| faults * FAULT_SAMPLE_COST / period as f64);
+        let events =
+            turns * CONTEXT_COST + threads * self.cpus as f64 * INHERITANCE_COST + few_faults;
         let dials = [
+            (&load.events, events),
             (&load.clock, clock),
             (&load.switches, turns * SWITCH_COST),
             (&load.faults, all_faults - few_faults),
         ];
-        let mut share = waits * WAIT_COST + few_faults;
+        let mut share = waits * WAIT_COST + ring.waits().map_or(0.0, |_| WRAPPERS * room.min(0.01));
         // The supervisor has bursts, such as reading a new module, that no source is to blame for.
         let left = room - share.min(room / 2.0) - supervisor.min(room / 4.0);
         for ((dial, cost), fits) in dials
             .into_iter()
             .zip(fit(left, dials.map(|(dial, cost)| (dial.is_up(), cost))))
         {
-            dial.set(fits);
+            // The others need the events.
+            dial.set(
+                fits && (std::ptr::eq(dial, &load.events) || load.events.is_up() != Some(false)),
+            );
             share += if dial.is_up() == Some(true) {
                 cost
             } else {
@@ -151,6 +166,7 @@ impl Sources {
             fault_period: load
                 .faults
                 .is_up()
+                .filter(|_| !load.events.is_down())
                 .map(|is_up| FAULT_PERIODS[usize::from(!is_up)]),
         };
     }

@@ -21,7 +21,7 @@ use std::io::{self, PipeWriter, Write};
 use std::mem::ManuallyDrop;
 use std::os::fd::AsFd;
 use std::sync::{Arc, OnceLock};
-use std::thread::JoinHandle;
+use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use fdr_ring::Error;
@@ -40,6 +40,9 @@ use writer::Writer;
 const ROUND: Duration = Duration::from_millis(10);
 /// Inside a program there is no pipe to stop the thread with, so an exit waits for up to this long.
 const MAX_EMBEDDED_ROUND: Duration = Duration::from_millis(40);
+
+/// How often the thread asks whether the budget has room for the events again.
+const CLOSED_ROUND: Duration = Duration::from_millis(500);
 
 /// What to sample.
 #[derive(Clone, Copy, Default)]
@@ -88,41 +91,51 @@ struct Running {
 /// The thread that takes the samples. Dropping it takes the last of them.
 pub struct Sampler {
     context: Context,
+    plan: Plan,
     running: Option<Running>,
     /// While it is suspended.
     collector: Option<Collector>,
 }
 
+fn open(context: Context, programs: Programs, plan: Plan) -> io::Result<Collector> {
+    let Context {
+        ring,
+        clock,
+        host,
+        names,
+        load,
+    } = context;
+    let events = Events::open(&programs.target(context), plan, load.budget.is_some())?;
+    let writer = Writer::new(ring, clock, events.options.period, plan.depth);
+    let writer = writer.ok_or(io::ErrorKind::InvalidInput)?;
+    let files = CodeFiles::new((!host.is_program).then_some(names));
+    Ok(Collector::new(events, writer, files, load, plan))
+}
+
 impl Sampler {
     pub(crate) fn start(context: Context, programs: Programs, plan: Plan) -> io::Result<Self> {
-        let Context {
-            ring,
-            clock,
-            host,
-            names,
-            load,
-        } = context;
         let mut sampler = Self {
             context,
+            plan,
             running: None,
             collector: None,
         };
         sampler.spawn(move || {
-            host.unshare_descriptors()?;
-            let events = Events::open(&programs.target(context), plan, load.budget.is_some())?;
-            let writer = Writer::new(ring, clock, events.options.period, plan.depth);
-            let writer = writer.ok_or(io::ErrorKind::InvalidInput)?;
-            let files = CodeFiles::new((!host.is_program).then_some(names));
-            Ok(Collector::new(events, writer, files, load, plan))
+            context.host.unshare_descriptors()?;
+            open(context, programs, plan).map(Some)
         })?;
+        if plan.is_for_rule {
+            context.load.events.connect();
+        }
         Ok(sampler)
     }
 
+    /// `first` gives no collector while the budget has the events closed.
     fn spawn(
         &mut self,
-        open: impl FnOnce() -> io::Result<Collector> + Send + 'static,
+        first: impl FnOnce() -> io::Result<Option<Collector>> + Send + 'static,
     ) -> io::Result<()> {
-        let Context { host, load, .. } = self.context;
+        let (context @ Context { host, load, .. }, plan) = (self.context, self.plan);
         let (woken, pipe) = (!host.is_program).then(io::pipe).transpose()?.unzip();
         let round = match woken {
             Some(_) => load.period(ROUND),
@@ -130,22 +143,37 @@ impl Sampler {
         };
         let stop = Arc::new(OnceLock::new());
         let stopped = Arc::clone(&stop);
-        let run = move |mut collector: Collector| {
+        let run = move |mut collector: Option<Collector>| {
             fdr_unwind::prepare();
-            let (mut hung_up, mut charged) = (HashSet::new(), 0);
+            let (mut hung_up, mut charged, mut was_wanted) =
+                (HashSet::new(), 0, collector.is_some());
             loop {
-                (collector.events()).wait(woken.as_ref().map(AsFd::as_fd), round, &mut hung_up);
+                match &collector {
+                    Some(it) => {
+                        it.events()
+                            .wait(woken.as_ref().map(AsFd::as_fd), round, &mut hung_up)
+                    }
+                    None => thread::park_timeout(CLOSED_ROUND),
+                }
                 match stopped.get() {
-                    None => collector.round(),
-                    Some(Stop::Suspend) => return Some(collector),
+                    None => _ = collector.as_mut().map(Collector::round),
+                    Some(Stop::Suspend) => return collector,
                     Some(Stop::Finish) => break,
                 };
+                let is_wanted = !(plan.is_for_rule && load.events.is_down());
+                if std::mem::replace(&mut was_wanted, is_wanted) != is_wanted {
+                    collector.take().into_iter().for_each(Collector::finish);
+                    collector = is_wanted
+                        .then(|| open(context, Programs::Running, plan).ok())
+                        .flatten();
+                    hung_up.clear();
+                }
                 load.charge(&mut charged);
             }
-            collector.finish();
+            collector.into_iter().for_each(Collector::finish);
             None
         };
-        let thread = host.spawn_opened(c"fdr-sampler", open, run)?;
+        let thread = host.spawn_opened(c"fdr-sampler", first, run)?;
         self.running = Some(Running { stop, pipe, thread });
         Ok(())
     }
@@ -154,6 +182,7 @@ impl Sampler {
         if let Some(Running { stop, pipe, thread }) = self.running.take() {
             _ = stop.set(how);
             pipe.iter().for_each(|mut pipe| _ = pipe.write(&[0]));
+            thread.thread().unpark();
             self.collector = thread.join().unwrap_or_default();
         }
     }
@@ -166,11 +195,11 @@ impl Sampler {
     /// Goes on in the child of the `fork`, while the parent still lives.
     pub(crate) fn resume(&mut self) -> io::Result<()> {
         let Some(collector) = self.collector.take() else {
-            return Ok(());
+            return self.spawn(|| Ok(None));
         };
         let mut collector = ManuallyDrop::new(collector);
         collector.remap()?;
-        self.spawn(move || Ok(ManuallyDrop::into_inner(collector)))
+        self.spawn(move || Ok(Some(ManuallyDrop::into_inner(collector))))
     }
 }
 

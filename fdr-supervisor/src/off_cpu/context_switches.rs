@@ -104,16 +104,10 @@ impl ContextSwitches {
             .is_none_or(|all| all.contains(thread))
     }
 
-    /// Stops or restarts the kernel's records. What was known of the threads then ends.
-    pub fn switch(&mut self, is_on: bool, queue: &StateQueue) {
-        for cpu in &mut self.cpus {
-            cpu.switch(is_on);
-        }
-        self.read(queue);
-        self.pending.clear();
+    /// Takes the last records. What was known of the threads then ends.
+    pub fn close(mut self, queue: &StateQueue) {
+        self.round(queue);
         self.forget(self.last.0, queue);
-        self.reported.iter_mut().for_each(HashSet::clear);
-        self.last = self.clock.with_monotonic();
     }
 
     fn forget(&mut self, tick: u64, queue: &StateQueue) {

@@ -9,14 +9,16 @@ use super::Source;
 use super::context_switches::ContextSwitches;
 use super::polling::Polling;
 use crate::context::Context;
-use crate::load::Dial;
+
 use crate::perf_set::{Target, max_rule_bytes};
+use crate::programs::Programs;
 
 pub struct SwitchesOrPolling {
-    switches: ContextSwitches,
+    context: Context,
+    /// `None` while the budget has them off, or if they could not be had again.
+    switches: Option<ContextSwitches>,
     polling: Polling,
-    dial: &'static Dial,
-    has_switches: bool,
+    wants_switches: bool,
 }
 
 impl SwitchesOrPolling {
@@ -27,49 +29,55 @@ impl SwitchesOrPolling {
         obeys_budget: bool,
     ) -> io::Result<Self> {
         let max_bytes = if obeys_budget {
-            max_rule_bytes() / 4
+            max_bytes_for_rule()
         } else {
             usize::MAX
         };
-        let (switches, dial) = (
-            ContextSwitches::open(context, target, max_bytes)?,
-            &context.load.switches,
-        );
+        let switches = Some(ContextSwitches::open(context, target, max_bytes)?);
         if obeys_budget {
-            dial.connect();
+            context.load.switches.connect();
+            context.load.events.connect();
         }
         Ok(Self {
+            context,
             switches,
             polling,
-            dial,
-            has_switches: true,
+            wants_switches: true,
         })
     }
 }
 
+fn max_bytes_for_rule() -> usize {
+    max_rule_bytes() / 4
+}
+
 impl Source for SwitchesOrPolling {
     fn remap(&mut self) -> io::Result<()> {
-        self.switches.remap()
+        self.switches.as_mut().map_or(Ok(()), Source::remap)
     }
 
     fn round(&mut self, queue: &StateQueue) -> (u64, Duration) {
-        let wants_switches = self.dial.is_up() != Some(false);
-        if std::mem::replace(&mut self.has_switches, wants_switches) != wants_switches {
-            if !wants_switches {
-                self.switches.round(queue);
+        let wants_switches = self.context.load.switches.is_up() != Some(false);
+        if std::mem::replace(&mut self.wants_switches, wants_switches) != wants_switches {
+            if let Some(switches) = self.switches.take() {
+                switches.close(queue);
             }
             self.polling.forget(queue);
-            self.switches.switch(wants_switches, queue);
+            if wants_switches {
+                let target = Programs::Running.target(self.context);
+                self.switches =
+                    ContextSwitches::open(self.context, &target, max_bytes_for_rule()).ok();
+            }
         }
-        if !self.has_switches {
+        let Some(switches) = &mut self.switches else {
             return self.polling.round(queue);
-        }
-        let (watermark, pause) = self.switches.round(queue);
-        if !self.switches.may_miss_threads() {
+        };
+        let (watermark, pause) = switches.round(queue);
+        if !switches.may_miss_threads() {
             return (watermark, pause);
         }
         // Every round polls, since the watermark covers the polled threads too.
-        let is_left_out = |thread: &_| !self.switches.has_reported(thread);
+        let is_left_out = |thread: &_| !switches.has_reported(thread);
         (
             watermark,
             self.polling

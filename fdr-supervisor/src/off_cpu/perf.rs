@@ -75,10 +75,6 @@ impl CpuQueue {
         self.0.remap()
     }
 
-    pub fn switch(&self, is_on: bool) {
-        self.0.switch(|()| true, is_on);
-    }
-
     pub fn read(&mut self, into: &mut Vec<ContextSwitch>) -> Reading {
         let (mut records, mut latest, mut reading) = (self.0.queue.unread(), 0, Reading::default());
         for record in &mut records {

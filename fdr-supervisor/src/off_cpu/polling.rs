@@ -175,7 +175,8 @@ impl Polling {
             push(last.began, ids, None);
         }
         let rest = cpu_time().saturating_sub(start) * self.idle_for_each_busy;
-        (!self.observations.is_empty()).then(|| rest.clamp(self.min_period, MAX_PERIOD))
+        (!self.observations.is_empty())
+            .then(|| rest.clamp(self.min_period, MAX_PERIOD.max(32 * self.min_period)))
     }
 }
 

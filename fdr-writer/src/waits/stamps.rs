@@ -1,11 +1,12 @@
 //! Wake-ups by a thread that cannot know whether anyone waits. It leaves a stamp, and the waiter records it.
 
 use fdr_format::extension::WakeKind;
-use fdr_ring::Stamp;
+use fdr_ring::{Stamp, Stamps};
 
 use super::call::Call;
 use super::context::Context;
 use super::record::LongWait;
+use crate::state::recorder;
 
 /// The stamp of `call`, which is about to be made.
 #[inline(always)]
@@ -36,6 +37,22 @@ pub fn signal(context: &Context, call: &Call, key: u64, tick: u64) {
     {
         stamps.put(&of(context, call, key, tick));
     }
+}
+
+#[inline(always)]
+fn region() -> Option<Stamps<'static>> {
+    recorder::active()?.ring_with_samples().stamps()
+}
+
+/// Says that this process has the `end` of a connection, and so may look for stamps of its other end.
+pub fn listen(end: u64) {
+    region().inspect(|stamps| stamps.listen(end));
+}
+
+/// Whether any recorded process may have called [`listen`] for `end`.
+#[inline(always)]
+pub fn may_listen(end: u64) -> bool {
+    region().is_some_and(|stamps| stamps.may_listen(end))
 }
 
 /// The stamp that another thread has left for `key` during `wait`.

@@ -9,6 +9,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use fdr_ring::mix;
 
 use crate::sys::table::Table;
+use crate::waits::stamps;
 
 /// Higher descriptors have names, but no wake-ups.
 pub static TABLE: Table<{ 1 << 17 }> = Table::new();
@@ -20,8 +21,9 @@ const IDENTITY: u64 = (1 << 48) - 1;
 const CLASS_SHIFT: u32 = 48;
 const OBJECT: u64 = (1 << 51) - 1;
 const LOCKED: u64 = 1 << 51;
+const NONBLOCKING: u64 = 1 << 52;
 /// The bits from here on count how often the descriptor was closed.
-const GENERATION_SHIFT: u32 = 52;
+const GENERATION_SHIFT: u32 = 53;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Class {
@@ -86,6 +88,12 @@ impl Descriptor {
         self.0 & LOCKED != 0
     }
 
+    /// Whether it is a channel whose calls are known not to wait for the other end.
+    #[inline(always)]
+    pub fn is_nonblocking(self) -> bool {
+        self.0 & NONBLOCKING != 0
+    }
+
     /// The key of a wait for `event` on this descriptor.
     #[inline(always)]
     pub fn awaits(self, event: Event) -> u64 {
@@ -110,13 +118,24 @@ impl Descriptor {
         if let Some(word) = word(fd).filter(|_| new != self) {
             END.fetch_max(fd as u64 + 1, Relaxed);
             let _ = word.compare_exchange(self.0, new.0, Relaxed, Relaxed);
+            if new.is(Class::Socket) {
+                stamps::listen(new.object());
+            }
         }
         new
     }
 
     pub fn set_locked(self, fd: i32, is_locked: bool) {
-        if let Some(word) = word(fd).filter(|_| is_locked != self.is_locked()) {
-            let _ = word.compare_exchange(self.0, self.0 ^ LOCKED, Relaxed, Relaxed);
+        self.set(fd, LOCKED, is_locked);
+    }
+
+    pub fn set_nonblocking(self, fd: i32, is_nonblocking: bool) {
+        self.set(fd, NONBLOCKING, is_nonblocking && self.is_channel());
+    }
+
+    fn set(self, fd: i32, flag: u64, is_set: bool) {
+        if let Some(word) = word(fd).filter(|_| is_set != (self.0 & flag != 0)) {
+            let _ = word.compare_exchange(self.0, self.0 ^ flag, Relaxed, Relaxed);
         }
     }
 }

@@ -97,6 +97,9 @@ pub fn release_all(context: &Context, descriptor: Descriptor, stamp: impl FnOnce
 pub fn before_fcntl(call: &mut Call) -> Next {
     match call.args[1] as i32 {
         libc::F_SETLK | libc::F_SETLKW | libc::F_OFD_SETLK | libc::F_OFD_SETLKW => before(call),
+        libc::F_SETFL => {
+            transfers::set_nonblocking(call, call.args[2] as i32 & libc::O_NONBLOCK != 0)
+        }
         _ => Next::Jump,
     }
 }

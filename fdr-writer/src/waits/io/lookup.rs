@@ -74,7 +74,9 @@ fn first_use(fd: i32, known: Descriptor) -> Descriptor {
         // The caller may be a signal handler on a small stack.
         by_inode(&stat).or_else(|| side_stack::run(|| identify(fd, &stat, &mut Target::new())))
     });
-    known.update(fd, found.unwrap_or_default())
+    let new = known.update(fd, found.unwrap_or_default());
+    new.set_nonblocking(fd, new.is_channel() && is_nonblocking(fd));
+    new
 }
 
 /// Names what `fd` was when a long wait began with the word `before`, and returns its true word. It needs a side stack.

@@ -63,6 +63,7 @@ families! { CALLS:
         SyncFileRange: sync_file_range, Syncfs: syncfs, Truncate: ftruncate ftruncate64,
         Fallocate: fallocate fallocate64 posix_fallocate posix_fallocate64;
 
+    transfers::before_ioctl, nothing => Open: ioctl;
     file_locks::before, file_locks::after => Flock: flock;
     file_locks::before_fcntl, file_locks::after => Fcntl: fcntl fcntl64;
     file_locks::before_lockf, file_locks::after => Lockf: lockf lockf64;

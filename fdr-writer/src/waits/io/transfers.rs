@@ -3,7 +3,7 @@
 use fdr_format::extension::WaitKind;
 use fdr_ring::LibcCall;
 
-use super::descriptors::{Descriptor, Event};
+use super::descriptors::{Class, Descriptor, Event};
 use super::lookup;
 use super::targets::Target;
 use crate::waits::call::{Call, Next};
@@ -27,6 +27,13 @@ pub fn before_splice(call: &mut Call) -> Next {
 /// Begins a wait for `awaited`. A write brings data for the other end, and a read makes room.
 #[inline(always)]
 pub fn begin(call: &mut Call, fd: i32, awaited: Event) -> Next {
+    let caused = match awaited {
+        Event::Data => Event::Room,
+        _ => Event::Data,
+    };
+    if Descriptor::of(fd).is_nonblocking() {
+        return pass_nonblocking(call, Descriptor::of(fd), caused);
+    }
     let Some(context) = Context::get() else {
         return Next::Jump;
     };
@@ -35,10 +42,6 @@ pub fn begin(call: &mut Call, fd: i32, awaited: Event) -> Next {
         return begin_on(call, &context, fd, descriptor, 0);
     }
     let next = begin_on(call, &context, fd, descriptor, descriptor.awaits(awaited));
-    let caused = match awaited {
-        Event::Data => Event::Room,
-        _ => Event::Data,
-    };
     stamps::signal(
         &context,
         call,
@@ -46,6 +49,32 @@ pub fn begin(call: &mut Call, fd: i32, awaited: Event) -> Next {
         call.wait.start_tick,
     );
     next
+}
+
+/// An event loop's reads and writes cannot wait, so they read no clock unless a recorded process has the other end.
+#[inline(never)]
+fn pass_nonblocking(call: &Call, descriptor: Descriptor, caused: Event) -> Next {
+    if (!descriptor.is(Class::Socket) || stamps::may_listen(descriptor.object() ^ 1))
+        && let Some(context) = &Context::get()
+    {
+        stamps::signal(context, call, descriptor.causes(caused), context.now());
+    }
+    Next::Jump
+}
+
+/// For a call that changes the mode of its first argument.
+pub fn set_nonblocking(call: &Call, is_nonblocking: bool) -> Next {
+    let fd = call.args[0] as i32;
+    Descriptor::of(fd).set_nonblocking(fd, is_nonblocking);
+    Next::Jump
+}
+
+/// The new mode lies behind a pointer that may be bad, so the descriptor counts as blocking, which only takes longer.
+pub fn before_ioctl(call: &mut Call) -> Next {
+    match call.args[1] as u32 == libc::FIONBIO as u32 {
+        true => set_nonblocking(call, false),
+        false => Next::Jump,
+    }
 }
 
 /// For a call that no other thread ends, such as a sync.
