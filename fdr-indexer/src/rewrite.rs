@@ -82,7 +82,11 @@ impl Log {
         out.write_all(&side_bytes)?;
 
         let mut writer = tables_block(&last);
-        for extension in self.tables.losses.to_extensions() {
+        for extension in self
+            .tables
+            .losses
+            .to_extensions(&self.tables.dropped_for_rule)
+        {
             writer.extension(last.tick, &extension);
         }
         out.write_all(&writer.finish())

@@ -105,10 +105,25 @@ fn a_stream_has_the_states_too() {
 #[ignore = "needs perf_event_open"]
 fn lost_switches_are_counted_and_their_time_is_unknown() {
     let scratch = built();
-    scratch.ok("fdr record --off-cpu --off-cpu-source perf --size 4M -o log -- ./app storm");
+    scratch
+        .ok("fdr record --off-cpu --off-cpu-source perf --size 4M -o log -- ./app storm")
+        .says("could not keep a context switch");
     assert!(scratch.log("log").losses().dropped_switches > 10_000);
     assert!(split(&scratch, "log", "storm")[3] > 0);
     assert!(split(&scratch, "log", "nap")[1] > 1_000_000_000);
+}
+
+#[test]
+#[ignore = "needs perf_event_open"]
+fn switches_that_a_rule_loses_are_counted_without_a_warning() {
+    let scratch = built();
+    let ran = scratch.ok("fdr record --when 'nap>60s' --size 4M -o log -- ./app storm");
+    assert!(!ran.stderr.contains("could not"), "{}", ran.stderr);
+    scratch.ok("fdr convert --strict log --format=fdr -o copy");
+    for log in ["log", "copy"] {
+        assert!(scratch.log(log).losses().dropped_switches > 0);
+        scratch.ok(&format!("fdr index --strict {log}"));
+    }
 }
 
 #[test]

@@ -151,6 +151,15 @@ fn samples_that_the_kernel_drops_are_counted() {
 
 #[test]
 #[ignore = "needs perf_event_open"]
+fn samples_that_a_rule_loses_are_counted_without_a_warning() {
+    let scratch = built("unattended");
+    scratch.ok("fdr record --when 'slow>60s' ./program flood");
+    assert!(scratch.log("run.fdr").losses().dropped_samples > 0);
+    scratch.ok("fdr index --strict run.fdr");
+}
+
+#[test]
+#[ignore = "needs perf_event_open"]
 fn time_in_the_kernel_counts_without_privilege() {
     let (log, ran) = record_without_privilege(&built("shares"), "--sample-source perf");
     let (times, reported) = (sampled(&log), reported(&ran));

@@ -197,6 +197,9 @@ impl Extension<'_> {
                 span.encode(payload.0);
                 payload
             }
+            Self::DroppedForRule { kind } => {
+                Payload::begin(out, kind::DROPPED_FOR_RULE).u32(kind as u32)
+            }
             Self::Lost {
                 kind,
                 overwritten,

@@ -56,6 +56,7 @@ mod kind {
     pub(super) const RECORD_FILTER: u16 = 31;
     pub(super) const WAIT: u16 = 24;
     pub(super) const WAKE: u16 = 25;
+    pub(super) const DROPPED_FOR_RULE: u16 = 26;
 }
 
 /// The payload of one of our custom events. Names are bytes, as the system gave them.
@@ -175,6 +176,8 @@ pub enum Extension<'a> {
         overwritten: u64,
         dropped: u64,
     },
+    /// Only a rule had asked for the dropped records of this kind, so the [`Self::Lost`] that follows is no warning.
+    DroppedForRule { kind: SideKind },
     /// A span ends here. It stands among calls.
     SpanEnd(SpanEnd),
     /// Between these ticks, any event of the function `id` may be missing; of every function, if `id` is 0.

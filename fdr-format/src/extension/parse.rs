@@ -155,6 +155,9 @@ impl<'a> Extension<'a> {
             (VERSION, kind::WAIT) => Wait::parse.map(Self::Wait).parse(input),
             (VERSION, kind::WAKE) => Wake::parse.map(Self::Wake).parse(input),
             (VERSION, kind::SPAN_END) => SpanEnd::parse.map(Self::SpanEnd).parse(input),
+            (VERSION, kind::DROPPED_FOR_RULE) => (le_u32.map_opt(SideKind::from_code))
+                .map(|kind| Self::DroppedForRule { kind })
+                .parse(input),
             (VERSION, kind::LOST) => (le_u32.map_opt(SideKind::from_code), le_u64, le_u64)
                 .map(|(kind, overwritten, dropped)| Self::Lost {
                     kind,

@@ -1,7 +1,7 @@
 //! A long wait in the C library, and the wake-up that may have ended it.
 
 use nom::Parser;
-use nom::combinator::opt;
+use nom::combinator::cond;
 use nom::multi::length_data;
 use nom::number::complete::{le_u16, le_u32, le_u64};
 
@@ -13,6 +13,7 @@ const UNFINISHED: u16 = 2;
 const TIMED_OUT: u16 = 4;
 const HOLDER_IS_INFERRED: u16 = 1 << 8;
 const HOLDER_IS_GONE: u16 = 1 << 9;
+const HAS_OTHER_HOLDERS: u16 = 1 << 10;
 
 /// What a thread waited for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -218,7 +219,8 @@ impl<'a> Wait<'a> {
             (le_u16, le_u16, le_u64, le_u64, (le_u32, le_u32)).parse(input)?;
         let (input, (call, target, frames)) =
             (length_data(le_u32), length_data(le_u32), Frames::parse).parse(input)?;
-        let (input, other_holders) = opt(length_data(le_u32)).parse(input)?;
+        let (input, other_holders) =
+            cond(flags & HAS_OTHER_HOLDERS != 0, length_data(le_u32)).parse(input)?;
         let wait = Self {
             other_holders: other_holders.unwrap_or_default().as_chunks().0,
             holder_is_inferred: flags & HOLDER_IS_INFERRED != 0,
@@ -247,6 +249,7 @@ impl<'a> Wait<'a> {
             + u16::from(self.unfinished) * UNFINISHED
             + u16::from(self.holder_is_inferred) * HOLDER_IS_INFERRED
             + u16::from(self.holder_is_gone) * HOLDER_IS_GONE
+            + u16::from(!self.other_holders.is_empty()) * HAS_OTHER_HOLDERS
             + u16::from(self.timed_out) * TIMED_OUT;
         let holder: [u32; 2] = self.holder.unwrap_or_default().into();
         let times = [self.incarnation, self.start_tick, self.end_tick];

@@ -37,12 +37,15 @@ fn extensions_read_back_and_refuse_every_cut() {
     (wait.call, wait.target, wait.frames) = (b"fsync", b"/data/log", sample.frames);
     let mut open_wait = Wait::default();
     (open_wait.unfinished, open_wait.cut) = (true, true);
+    let mut shared = wait;
+    shared.other_holders = &[[10, 0, 0, 0]];
     let mut wake = Wake::default();
     (wake.pid, wake.tid, wake.incarnation, wake.tick) = (1, 2, 3, 4);
     (wake.kind, wake.cut, wake.object) = (WakeKind::Exit, true, 5);
     (wake.call, wake.frames) = (b"exit", sample.frames);
     for extension in [
         Extension::Wait(wait),
+        Extension::Wait(shared),
         Extension::Wait(open_wait),
         Extension::Wake(wake),
         Extension::BlockStart(start),
@@ -57,6 +60,9 @@ fn extensions_read_back_and_refuse_every_cut() {
             start: Frame::new(1, 0x10),
             size: 2,
             name: b"main",
+        },
+        Extension::DroppedForRule {
+            kind: SideKind::Switch,
         },
         Extension::Lost {
             kind: SideKind::Phase,

@@ -1,5 +1,7 @@
 //! The counts of what the recorder lost.
 
+use std::collections::BTreeSet;
+
 use fdr_format::Extension;
 use fdr_format::extension::SideKind;
 
@@ -33,7 +35,10 @@ pub struct Losses {
 
 impl Losses {
     /// The extensions that close a log with these losses.
-    pub(crate) fn to_extensions(self) -> impl Iterator<Item = Extension<'static>> {
+    pub(crate) fn to_extensions(
+        self,
+        for_rule: &BTreeSet<SideKind>,
+    ) -> impl Iterator<Item = Extension<'static>> {
         let side = [
             (
                 SideKind::Sample,
@@ -55,12 +60,15 @@ impl Losses {
         let side = side
             .into_iter()
             .filter(|&(_, overwritten, dropped)| overwritten > 0 || dropped > 0);
-        side.map(|(kind, overwritten, dropped)| Extension::Lost {
+        let lost = side.map(|(kind, overwritten, dropped)| Extension::Lost {
             kind,
             overwritten,
             dropped,
-        })
-        .chain([Extension::LogEnd {
+        });
+        let for_rule = for_rule
+            .iter()
+            .map(|&kind| Extension::DroppedForRule { kind });
+        for_rule.chain(lost).chain([Extension::LogEnd {
             overwritten_events: self.overwritten_events,
             dropped_events: self.dropped_events,
             dropped_names: self.dropped_names,

@@ -16,7 +16,7 @@ pub use off_table::OffStretch;
 pub use record_filter::RecordFilter;
 pub use snapshot::{Snapshot, Trigger};
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use fdr_format::Extension;
 use fdr_format::extension::SideKind;
@@ -37,6 +37,8 @@ pub(crate) struct Tables {
     pub event_cost: EventCost,
     pub thread_names: BTreeMap<ThreadKey, String>,
     pub losses: Losses,
+    /// The kinds whose dropped records only a rule had asked for.
+    pub dropped_for_rule: BTreeSet<SideKind>,
     pub off: OffTable,
     pub filter: RecordFilter,
     /// If the file was written from a cut log, the filter of that cut. `filter` includes it.
@@ -188,6 +190,9 @@ impl Tables {
                 warn_dropped(block, dropped_events, "an event");
                 warn_dropped(block, dropped_names, "a name");
             }
+            Extension::DroppedForRule { kind } => {
+                self.dropped_for_rule.insert(kind);
+            }
             Extension::Lost {
                 kind,
                 overwritten,
@@ -219,7 +224,9 @@ impl Tables {
                 };
                 *all_overwritten = all_overwritten.saturating_add(overwritten);
                 *all_dropped = all_dropped.saturating_add(dropped);
-                warn_dropped(block, dropped, what);
+                if !self.dropped_for_rule.contains(&kind) {
+                    warn_dropped(block, dropped, what);
+                }
             }
             _ => self.code.add(extension),
         }

@@ -15,6 +15,7 @@ const WATERMARK: usize = 1;
 const DROPPED: usize = 2;
 const NAMESPACE: usize = 3;
 const IS_ON: usize = 4;
+const IS_FOR_RULE: usize = 5;
 
 const STATE_SHIFT: u32 = 28;
 /// Linux's ids have 22 bits. Those above them hold the CPU plus 1: its low bits in the pid, and the rest in the tid.
@@ -171,6 +172,16 @@ impl StateQueue<'_> {
     /// The tick up to which every change has been pushed.
     pub fn watermark(&self) -> u64 {
         acquire(&self.control[WATERMARK])
+    }
+
+    /// Says whether only a rule has asked for the changes.
+    pub fn set_for_rule(&self, is_for_rule: bool) {
+        self.control[IS_FOR_RULE].store(is_for_rule.into(), Relaxed);
+    }
+
+    /// See [`Self::set_for_rule`].
+    pub fn is_for_rule(&self) -> bool {
+        self.control[IS_FOR_RULE].load(Relaxed) != 0
     }
 
     /// Counts changes that could not be recorded.

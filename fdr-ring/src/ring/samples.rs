@@ -16,6 +16,7 @@ const DROPPED: usize = 2;
 const DRAINED: usize = 3;
 const WATERMARK: usize = 4;
 const OWN_SAMPLERS: usize = 5;
+const DROPPED_FOR_RULE: usize = 6;
 /// Only in the region of waits.
 pub(super) const MIN_WAIT_TICKS: usize = 10;
 pub(super) const NEWEST_CODE: usize = 8;
@@ -199,6 +200,17 @@ impl<'a> SampleRing<'a> {
     /// Whether a program samples its own CPU time, which the supervisor's samples would then count twice.
     pub fn has_own_sampler(&self) -> bool {
         self.control[OWN_SAMPLERS].load(Relaxed) != 0
+    }
+
+    /// Like [`Self::count_dropped`], for samples that only a rule has asked for.
+    pub fn count_dropped_for_rule(&self, samples: u64) {
+        self.control[DROPPED_FOR_RULE].fetch_add(samples, Relaxed);
+        self.count_dropped(samples);
+    }
+
+    /// How many of the dropped samples only a rule had asked for.
+    pub fn dropped_for_rule(&self) -> u64 {
+        self.control[DROPPED_FOR_RULE].load(Relaxed)
     }
 
     /// Adds the whole samples that start in `range` to `into`, oldest first, until it holds

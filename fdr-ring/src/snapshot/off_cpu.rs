@@ -173,6 +173,11 @@ impl StateIntervals {
         if self.overwritten == 0 && dropped == 0 {
             return Ok(());
         }
+        if dropped > 0 && ring.state_queue().is_some_and(|queue| queue.is_for_rule()) {
+            tables.add(&Extension::DroppedForRule {
+                kind: SideKind::Switch,
+            })?;
+        }
         tables.add(&Extension::Lost {
             kind: SideKind::Switch,
             overwritten: self.overwritten,

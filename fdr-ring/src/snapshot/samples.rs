@@ -237,29 +237,48 @@ impl<'a> SampleBlocks<'a> {
 
 /// How many records each [`Queue`] has finished and dropped, at one moment.
 #[derive(Clone, Copy, Default)]
-pub struct SampleCounts([(u64, u64); 2]);
+pub struct SampleCounts([QueueCounts; 2]);
+
+#[derive(Clone, Copy, Default)]
+struct QueueCounts {
+    finished: u64,
+    dropped: u64,
+    /// Only a rule had asked for the dropped ones.
+    are_for_rule: bool,
+}
 
 impl SampleCounts {
     /// Take it before the records are copied, so that none too new for the log is taken for lost.
     pub fn take(ring: &Ring) -> Self {
         Self(Queue::ALL.map(|queue| {
-            queue
-                .of(ring)
-                .map_or((0, 0), |it| (it.finished(), it.dropped()))
+            queue.of(ring).map_or_else(QueueCounts::default, |it| {
+                let (finished, dropped) = (it.finished(), it.dropped());
+                let are_for_rule = dropped > 0 && it.dropped_for_rule() >= dropped;
+                QueueCounts {
+                    finished,
+                    dropped,
+                    are_for_rule,
+                }
+            })
         }))
     }
 
     /// How many samples a log with `in_log` of them lacks.
     pub fn lost(&self, in_log: u64) -> u64 {
-        let (finished, dropped) = self.0[Queue::Samples as usize];
+        let QueueCounts {
+            finished, dropped, ..
+        } = self.0[Queue::Samples as usize];
         finished.saturating_sub(in_log).saturating_add(dropped)
     }
 
     /// Says in the log's tables what it lacks.
     pub fn add_losses(&self, in_log: [u64; 2], tables: &mut Tables) -> io::Result<()> {
         let kinds = [SideKind::Sample, SideKind::Wait].into_iter().zip(in_log);
-        for ((kind, in_log), (finished, dropped)) in kinds.zip(self.0) {
-            let overwritten = finished.saturating_sub(in_log);
+        for ((kind, in_log), counts) in kinds.zip(self.0) {
+            let (overwritten, dropped) = (counts.finished.saturating_sub(in_log), counts.dropped);
+            if counts.are_for_rule {
+                tables.add(&Extension::DroppedForRule { kind })?;
+            }
             if overwritten > 0 || dropped > 0 {
                 tables.add(&Extension::Lost {
                     kind,

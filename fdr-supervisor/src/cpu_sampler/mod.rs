@@ -110,7 +110,7 @@ impl Sampler {
         sampler.spawn(move || {
             host.unshare_descriptors()?;
             let events = Events::open(&programs.target(context), plan, load.budget.is_some())?;
-            let writer = Writer::new(ring, clock, events.options.period, plan.depth);
+            let writer = Writer::new(ring, clock, events.options.period, plan);
             let writer = writer.ok_or(io::ErrorKind::InvalidInput)?;
             let files = CodeFiles::new((!host.is_program).then_some(names));
             Ok(Collector::new(events, writer, files, load, plan))

@@ -4,6 +4,7 @@ use fdr_format::extension::{Frame, SampleKind};
 use fdr_ring::clock::{self, Clock};
 use fdr_ring::{Placeholder, Ring, SampleHeader, SampleRing};
 
+use super::Plan;
 use super::owners::{Identity, Owners};
 use super::records::Sample;
 use super::threads::Thread;
@@ -19,6 +20,7 @@ pub struct Writer {
     owners: Owners,
     period: u64,
     depth: usize,
+    is_for_rule: bool,
     /// The moments of the round before last, of the last one and of this one, as ticks and times.
     rounds: [(u64, u64); 3],
     frames: Vec<Frame>,
@@ -33,7 +35,7 @@ impl Drop for Writer {
 
 impl Writer {
     /// Call it before the first record. `None` if the ring has no room for samples.
-    pub fn new(ring: Ring<'static>, clock: Clock, period: u64, depth: usize) -> Option<Self> {
+    pub fn new(ring: Ring<'static>, clock: Clock, period: u64, plan: Plan) -> Option<Self> {
         let samples = ring.samples()?;
         let writer = Self {
             ring,
@@ -41,7 +43,10 @@ impl Writer {
             samples,
             owners: Owners::new(ring),
             period,
-            depth: depth.min(samples.max_frames().checked_sub(SampleHeader::NAME_WORDS)?),
+            is_for_rule: plan.is_for_rule,
+            depth: plan
+                .depth
+                .min(samples.max_frames().checked_sub(SampleHeader::NAME_WORDS)?),
             rounds: [clock.with_monotonic(); _],
             frames: Vec::new(),
         };
@@ -73,7 +78,10 @@ impl Writer {
     }
 
     pub fn count_dropped(&self, samples: u64) {
-        self.samples.count_dropped(samples);
+        match self.is_for_rule {
+            true => self.samples.count_dropped_for_rule(samples),
+            false => self.samples.count_dropped(samples),
+        }
     }
 
     pub fn write_stack(

@@ -80,8 +80,10 @@ impl OffCpu {
             thread: None,
             source: None,
         };
-        (context.ring.state_queue().iter())
-            .for_each(|queue| queue.set_watermark(context.clock.now()));
+        if let Some(queue) = context.ring.state_queue() {
+            queue.set_for_rule(is_for_rule);
+            queue.set_watermark(context.clock.now());
+        }
         off_cpu.spawn(move || {
             let unshared = context.host.unshare_descriptors();
             let polling = polling::Polling::new(context, is_for_rule);

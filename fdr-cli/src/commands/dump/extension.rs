@@ -170,6 +170,7 @@ pub fn write_extension(
             )?;
             (span.argument).map_or(Ok(()), |value| write!(out, ", argument = {value}"))
         }
+        Extension::DroppedForRule { kind } => write!(out, "<Dropped For Rule: kind = {kind:?}"),
         Extension::Lost {
             kind,
             overwritten,
