@@ -7,7 +7,7 @@ static volatile long sum;
 __attribute__((noinline)) void step(long i) { sum += i; }
 
 __attribute__((noinline)) void scan(void) {
-  for (long i = 0; i < 40000000; i++) step(i);
+  for (long i = 0; i < 10000000; i++) step(i);
 }
 
 __attribute__((noinline)) void request(int scans, int sleeps) {
@@ -17,7 +17,7 @@ __attribute__((noinline)) void request(int scans, int sleeps) {
 }
 
 int main(int argc, char **argv) {
-  for (int i = 0; i < 3000; i++) request(0, 0);
+  for (int i = 0; i < 1000; i++) request(0, 0);
   request(argc == 1, argc > 1);
   return 0;
 }

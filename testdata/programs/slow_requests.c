@@ -4,6 +4,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#ifndef PAUSE_US
+#define PAUSE_US 300000
+#endif
+
 __attribute__((noinline)) void step(void) { __asm__ volatile(""); }
 
 __attribute__((noinline)) void request(int steps, int is_slow) {
@@ -27,6 +31,6 @@ int main(int argc, char **argv) {
             if (polls == 6000) return 1;
             usleep(10000);
         }
-        usleep(300000);
+        usleep(PAUSE_US);
     }
 }

@@ -261,7 +261,14 @@ impl<'a> Seen<'a> {
         } else if self.retried_ticks.saturating_add(open_ticks) > span / 2 {
             // Only an open wait has a holder.
             let is_alike = |it: &Wait| self.retried.is_some_and(|other| other.call == it.call);
-            (State::Retrying, self.open.filter(is_alike).or(self.retried))
+            let mut wait = self.open.filter(is_alike).or(self.retried);
+            // A short wait may end before the snapshot has read its stack.
+            if let (Some(wait), Some(earlier)) = (&mut wait, self.retried)
+                && wait.frames.iter().next().is_none()
+            {
+                wait.frames = earlier.frames;
+            }
+            (State::Retrying, wait)
         } else if self.open.is_some()
             && (on_cpu < span / 2 || self.open.is_some_and(|it| it.holder.is_some()))
         {

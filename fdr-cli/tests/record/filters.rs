@@ -7,7 +7,7 @@ use crate::support::{GCC, Scratch};
 #[test]
 fn a_log_keeps_its_filters_and_diff_misses_no_call_that_they_left_out() {
     let scratch = Scratch::new();
-    scratch.ok(&format!("{GCC} @slow_requests.c -o rounds"));
+    scratch.ok(&format!("{GCC} -DPAUSE_US=0 @slow_requests.c -o rounds"));
     let answer = |line: &str| -> Value {
         serde_json::from_str(&scratch.ok(&format!("fdr {line} -f json")).stdout).unwrap()
     };
