@@ -133,11 +133,19 @@ impl Sled {
 impl<'d, R: ReadRef<'d>> Elf<'d, R> {
     /// Where the functions with sleds start, in the order of their ids.
     pub fn functions_with_sleds(&self) -> Option<Vec<u64>> {
+        Some(
+            Sled::by_function(&self.sleds()?)
+                .map(|it| it[0].function)
+                .collect(),
+        )
+    }
+
+    /// The entries of the map, with the addresses that they have in the file.
+    pub fn sleds(&self) -> Option<Vec<Sled>> {
         let section = self.section_header(MAP_SECTION)?;
         let address = wide(section.sh_addr(NE));
         let map = self.relocate_map(section.data(NE, self.data).ok()?, address);
-        let sleds = Sled::read_map(&map, address)?;
-        Some(Sled::by_function(&sleds).map(|it| it[0].function).collect())
+        Sled::read_map(&map, address)
     }
 
     /// This file's `map`, which lies at `address`, as the loader would leave it if it loaded the file at 0.

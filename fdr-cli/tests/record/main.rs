@@ -55,5 +55,6 @@ mod supervised;
 #[path = "../../../testdata/support/mod.rs"]
 mod support;
 mod switched_off;
+mod tail_calls;
 mod transparency;
 mod untraced_cause;

@@ -289,6 +289,21 @@ impl Writer {
         true
     }
 
+    /// Lets [`Self::rewind`] take back the exit that `append` appends, and then whatever it could take back before.
+    /// Nothing else may be appended until then, or until [`Self::settle`].
+    pub fn unsettled(&self, append: impl FnOnce()) {
+        let (origin, cursor, settled) = (self.origin.get(), self.cursor.get(), self.settled.get());
+        append();
+        let exit = self.cursor.get().saturating_sub(1);
+        let is_next = (self.origin.get(), exit) == (origin, cursor);
+        self.settled.set(if is_next { settled } else { exit });
+    }
+
+    /// Makes all records so far final.
+    pub fn settle(&self) {
+        self.settled.set(self.cursor.get());
+    }
+
     /// Notes that the last record is an exit that closes no call.
     pub fn note_stray_exit(&self) {
         self.beginning.update(|beginning| Beginning {

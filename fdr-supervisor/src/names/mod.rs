@@ -6,14 +6,14 @@ mod open_files;
 mod stripped;
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ffi::CStr;
 use std::fs::File;
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use fdr_demangle::abridge;
-use fdr_elf::{Elf, SymbolTable, WRITER_SECTION};
+use fdr_elf::{Elf, Kind, Sled, SymbolTable, WRITER_SECTION};
 use fdr_format::extension::Frame;
 use fdr_ring::pattern::Pattern;
 use fdr_ring::snapshot::CodeName;
@@ -59,6 +59,8 @@ struct Functions {
     program_can_read: bool,
     file_name: String,
     addresses: Vec<u64>,
+    /// The indices of those that have a tail exit's sled.
+    tail_callers: Vec<usize>,
     /// The names for the remaining ids: GOT entries, PLT stubs and [`UNKNOWN`].
     imports: Vec<String>,
 }
@@ -162,6 +164,7 @@ impl<'a> Names<'a> {
         let read = |found: ModuleFile| {
             let (data, key) = (ReadCache::new(&found.file), key_of(module)?);
             let elf = Elf::parse(&data)?;
+            let mut tail_callers = Vec::new();
             let (addresses, imports) = if module.has_hooks() {
                 let mut hooked = elf.hooked_functions();
                 // Rings of earlier releases have no ids for stubs.
@@ -172,7 +175,16 @@ impl<'a> Names<'a> {
                     .map(|(_, name)| String::from_utf8_lossy(name).into());
                 (hooked.own, imported.chain([UNKNOWN.into()]).collect())
             } else {
-                (elf.functions_with_sleds()?, Vec::new())
+                let (sleds, mut addresses) = (elf.sleds()?, Vec::new());
+                for (index, own) in Sled::by_function(&sleds).enumerate() {
+                    addresses.push(own[0].function);
+                    tail_callers.extend(
+                        own.iter()
+                            .any(|it| it.kind == Kind::TailExit)
+                            .then_some(index),
+                    );
+                }
+                (addresses, Vec::new())
             };
             // A stripped copy has the same build id, but may list other functions.
             (addresses.len() + imports.len() == module.ids().len()).then_some(())?;
@@ -185,6 +197,7 @@ impl<'a> Names<'a> {
                 symbols: tables.keep(key, Some(symbols))?,
                 program_can_read,
                 addresses,
+                tail_callers,
                 imports,
             }))
         };
@@ -216,6 +229,22 @@ impl<'a> Names<'a> {
                 _ = (!seen.contains(&id)).then(|| visit(id, name))
             });
         }
+    }
+
+    /// The readable names of the functions that have a rule, and may end in a tail call.
+    pub fn ruled_tail_callers(&self) -> BTreeSet<String> {
+        let (mut found, flags) = (BTreeSet::new(), self.ring.flags());
+        let has_rule = |id| flags.and_then(|it| it.get(id)?.rule()).is_some();
+        let is_ruled = |module: &ModuleEntry| !module.has_hooks() && module.ids().any(has_rule);
+        for module in self.ring.modules().filter(is_ruled) {
+            if let Some(functions) = self.functions(module) {
+                let ruled = (functions.tail_callers.iter())
+                    .filter(|&&index| has_rule(module.first_id() + index as u32));
+                let names = ruled.filter_map(|&index| functions.name(index));
+                found.extend(names.map(|raw| fdr_demangle::demangle(&raw).unwrap_or(raw.into())));
+            }
+        }
+        found
     }
 
     /// Those of `patterns` that match no function for which `is_wanted` holds.

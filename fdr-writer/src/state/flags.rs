@@ -64,6 +64,12 @@ pub fn is_safe(duration: u64) -> bool {
     duration <= header().safe_ticks()
 }
 
+/// Whether there is a rule for the function's calls.
+pub fn has_rule(id: u32) -> bool {
+    let own = table().and_then(|flags| flags.get(id));
+    own.is_some_and(|it| it.rule().is_some() && !it.has(FunctionFlags::SPAN))
+}
+
 /// The index of the rule that a call of the function breaks or, with `is_span`, a span's lifetime.
 #[inline(always)]
 pub fn broken_rule(id: u32, is_span: bool, duration: u64) -> Option<usize> {

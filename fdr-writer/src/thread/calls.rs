@@ -80,9 +80,18 @@ impl Thread {
         event: Event,
         timing: Timing,
     ) -> bool {
+        let entered = match &event {
+            Event::Enter(frame) => Some(frame),
+            _ => None,
+        };
+        let is_tail_called = self.resume(recorder, tick, entered);
         match event {
             Event::Enter(mut frame) => {
-                self.unwind(recorder, tick, self.frames_ended_by(&frame, timing));
+                if is_tail_called {
+                    frame.token = frame.token.tail_called();
+                } else {
+                    self.unwind(recorder, tick, self.frames_ended_by(&frame, timing));
+                }
                 if self.stack.is_full() && !self.deepen_stack() {
                     return self.drop_event(recorder);
                 }
@@ -121,13 +130,24 @@ impl Thread {
             stack_pointer,
         } = exit;
         let record = match kind {
-            ReturnKind::TailSled => Record::TailExit { id },
+            ReturnKind::TailSled(_) => Record::TailExit { id },
             _ => Record::Exit { id },
         };
         let is_full = self.stack.is_full();
         let is_too_deep = is_full && stack_pointer < self.stack.frame(0).stack_pointer;
         match (!is_too_deep).then(|| self.find_call(exit)).flatten() {
-            Some(above) => self.end_call(recorder, tick, above, record),
+            Some(above) => {
+                self.unwind(recorder, tick, above);
+                let is_tail_called = self.stack.frame(0).token.is_tail_called();
+                if is_tail_called {
+                    self.end_call(recorder, tick, 0, record);
+                }
+                let id = self.stack.frame(0).token.id();
+                match kind {
+                    ReturnKind::TailSled(jump) => self.depart(recorder, tick, jump),
+                    _ => self.end_call(recorder, tick, 0, Record::Exit { id }),
+                }
+            }
             None if is_full => _ = self.drop_event(recorder),
             None => {
                 // Its entry came before the recording, or was cleared away while its fiber waited.
@@ -152,7 +172,13 @@ impl Thread {
     }
 
     /// Ends the call that has `above` frames above it.
-    fn end_call(&self, recorder: &'static Recorder, tick: u64, above: usize, exit: Record) {
+    pub(super) fn end_call(
+        &self,
+        recorder: &'static Recorder,
+        tick: u64,
+        above: usize,
+        exit: Record,
+    ) {
         self.unwind(recorder, tick, above);
         let frame = self.stack.frame(0);
         let (id, duration) = (frame.token.id(), tick.saturating_sub(frame.start));

@@ -215,7 +215,7 @@ impl Thread {
                 .filter(|(_, frame)| is_candidate(frame))
         };
         let found = match exit.kind {
-            ReturnKind::Sled | ReturnKind::TailSled => {
+            ReturnKind::Sled | ReturnKind::TailSled(_) => {
                 candidates().find(|(_, frame)| frame.stack_pointer == here)
             }
             // `alloca` may have moved the stack pointer down.

@@ -3,6 +3,7 @@
 use fdr_format::extension::SpanEnd;
 
 use super::shadow_stack::{Frame, Token};
+use super::tail_calls::Jump;
 
 /// Something to record.
 #[derive(Clone, Copy)]
@@ -34,7 +35,7 @@ pub struct Return {
 #[derive(Clone, Copy, PartialEq)]
 pub enum ReturnKind {
     Sled,
-    TailSled,
+    TailSled(Jump),
     Hook,
     /// The function's frame is gone, and the stack pointer is at its return address.
     TailCalledHook,

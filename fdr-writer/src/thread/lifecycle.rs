@@ -291,6 +291,7 @@ impl Thread {
     fn use_area(&self, area: Option<&'static StackArea>) {
         self.writer.close_limit();
         self.lifecycle.area.set(area);
+        self.departed.set(None);
         self.stack.clear();
         self.queue.drain(|_, _| {});
         // SAFETY: the thread holds the area until it calls this again.
@@ -307,6 +308,7 @@ impl Thread {
 
     /// Forgets the slot and the buffer without releasing them: they belong to the parent, or to an earlier recording.
     fn forget_ring(&self) {
+        self.departed.set(None);
         self.writer.forget();
         self.unreported.set(0);
         self.waits.waiter.set(None);

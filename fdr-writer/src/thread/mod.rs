@@ -34,6 +34,7 @@ pub mod sleds;
 mod slow;
 pub mod spans;
 mod stack_pool;
+mod tail_calls;
 mod vfork;
 mod waits;
 
@@ -56,7 +57,7 @@ pub use lifecycle::{create_key, install_hooks};
 pub use process_exit::set_exiting;
 pub use sampling::for_sample;
 pub use vfork::SavedThread;
-pub use waits::{for_wait, note_catch, wait_cell, with_waits, without_waits};
+pub use waits::{for_wait, note_catch, note_long_wait, wait_cell, with_waits, without_waits};
 
 /// A thread's state. The fields that the fast path uses come first, at fixed offsets.
 #[repr(C)]
@@ -81,6 +82,7 @@ struct Thread {
     lifecycle: lifecycle::Lifecycle,
     allocations: allocations::ThreadState,
     waits: waits::ThreadState,
+    departed: Cell<Option<tail_calls::Departed>>,
 }
 
 /// Differs from every epoch, and from the 0 of no recording.
@@ -106,6 +108,7 @@ thread_local! {
             lifecycle: lifecycle::Lifecycle::new(),
             allocations: allocations::ThreadState::new(),
             waits: waits::ThreadState::new(),
+            departed: Cell::new(None),
         }
     };
 }

@@ -25,6 +25,10 @@ impl Token {
     pub const ON_MACHINE_STACK: u32 = 8;
     const HOOKED: u32 = Self::ON_MACHINE_STACK | Self::COUNTED;
     const WITH_ARGUMENT: u32 = entry_word(0, true);
+    /// The two bits of [`Self::WITH_ARGUMENT`]. A hook has neither, and the upper one alone tells of an argument.
+    const NO_HOOK: u32 = 2;
+    const HAS_ARGUMENT: u32 = 4;
+    const TAIL_CALLED: u32 = Self::HOOKED | Self::NO_HOOK;
 
     /// For a call whose entry is at `position` in the thread's records, which takes no counter.
     /// `word` is that of an entry without an argument.
@@ -62,7 +66,16 @@ impl Token {
 
     #[inline(always)]
     pub fn is_of_hook(self) -> bool {
-        self.0 as u32 & Self::HOOKED == Self::HOOKED
+        self.0 as u32 & Self::TAIL_CALLED == Self::HOOKED
+    }
+
+    /// For a sled's call whose exit also ends the call below it. No fast path takes that exit.
+    pub fn tail_called(self) -> Self {
+        Self(self.0 | u64::from(Self::TAIL_CALLED))
+    }
+
+    pub fn is_tail_called(self) -> bool {
+        self.0 as u32 & Self::TAIL_CALLED == Self::TAIL_CALLED
     }
 
     #[inline(always)]
@@ -97,7 +110,7 @@ pub struct Frame {
 
 impl Frame {
     pub fn argument(&self) -> Option<u64> {
-        (self.token.entry_word() & Token::WITH_ARGUMENT != 0).then_some(self.argument)
+        (self.token.entry_word() & Token::HAS_ARGUMENT != 0).then_some(self.argument)
     }
 }
 

@@ -7,6 +7,7 @@ use fdr_ring::os;
 use super::event::{Event, Return, ReturnKind};
 use super::machine_stack::first_unreadable_page;
 use super::shadow_stack::{Frame, Token};
+use super::tail_calls::Jump;
 use super::{Thread, with_thread};
 use crate::state::recorder::{self, Recorder};
 
@@ -54,7 +55,8 @@ pub unsafe extern "C" fn run_slowly(
                 return thread.event_at(recorder, Some(first as u16), (second, third), slot);
             }
             (Sled::Exit, _) => leave(ReturnKind::Sled),
-            (Sled::TailExit, _) => leave(ReturnKind::TailSled),
+            // SAFETY: this is that sled's trampoline.
+            (Sled::TailExit, _) => leave(ReturnKind::TailSled(unsafe { Jump::at(slot) })),
             (Sled::Entry | Sled::EntryWithArgument, _) => {
                 // SAFETY: the function's return address is there.
                 let return_address =

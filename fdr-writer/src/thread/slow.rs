@@ -188,6 +188,7 @@ impl Thread {
         };
         if self.unreported.get() > 0
             || !self.writer.has_buffer()
+            || self.departed.get().is_some()
             || self.lifecycle.is_forking()
             || self.watch_fibers()
         {

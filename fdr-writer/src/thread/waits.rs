@@ -109,6 +109,24 @@ pub fn note_catch(recorder: &'static Recorder, catcher: Caller) {
     });
 }
 
+/// Adds a long wait to the call that has left by a tail call, if it was a part of that. `is_under` tells whether the
+/// wait's stack has a return address. Call it on a side stack.
+pub fn note_long_wait(
+    recorder: &'static Recorder,
+    start: u64,
+    caller: Caller,
+    is_under: impl FnOnce(usize) -> bool,
+) {
+    let place = (caller.sp as usize).wrapping_sub(size_of::<usize>());
+    with_thread(|thread| {
+        if !thread.is_busy() && thread.lifecycle.is_in(recorder) {
+            let was_suspended = thread.is_suspended.replace(true);
+            thread.extend_over_wait(recorder, (start, place), is_under);
+            thread.is_suspended.set(was_suspended);
+        }
+    });
+}
+
 /// Where this thread shows its open wait, if it has a slot of its own. It joins no recording.
 #[inline(always)]
 pub fn wait_cell() -> Option<WaitCell<'static>> {

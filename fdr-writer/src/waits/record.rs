@@ -7,7 +7,7 @@ use super::call::Call;
 use super::context::Context;
 use crate::state::recorder::Recorder;
 use crate::sys::side_stack;
-use crate::thread::without_waits;
+use crate::thread::{note_long_wait, without_waits};
 use crate::unwind::{self, Registers};
 
 /// A wait that is about to be recorded. The fields mean what those of a [`WaitRecord`] do.
@@ -163,5 +163,12 @@ impl Call {
         let mut room = [std::mem::MaybeUninit::uninit(); Settings::MAX_STACK_DEPTH];
         let (frames, cut) = unwind::frames_from(context.recorder, &registers, &mut room);
         add(context, &WaitRecord { cut, ..record }, frames);
+        if !matches!(record.outcome, Outcome::Wake(_)) {
+            note_long_wait(context.recorder, record.start_tick, caller, |address| {
+                let frame = unwind::caller_frame(context.recorder, address);
+                address as u64 == caller.pc
+                    || frames.contains(&u64::from_le_bytes(frame.to_bytes()))
+            });
+        }
     }
 }

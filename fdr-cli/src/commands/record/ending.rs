@@ -114,6 +114,7 @@ impl Record {
         // A program with no functions at all gets another warning.
         if session.has_functions() {
             snapshots::say_unmatched(session);
+            snapshots::say_tail_calls(session);
         }
         // Where a stream broke off is not where the program ended.
         log.iter()

@@ -120,6 +120,24 @@ impl SnapshotFlags {
     }
 }
 
+/// Says that a rule may miss time after a tail call.
+pub fn say_tail_calls(session: &Session) {
+    let names = session.names().ruled_tail_callers();
+    if let Some(first) = names.first() {
+        let others = match names.len() - 1 {
+            0 => String::new(),
+            more => format!(" (and {more} more with a rule)"),
+        };
+        say(
+            "fdr",
+            format_args!(
+                "`{first}`{others} can end in a tail call. The time after that counts for its rule only while the \
+                 callee is traced or waits in libc. To count all of it, compile with -fno-optimize-sibling-calls"
+            ),
+        );
+    }
+}
+
 /// Warns of each pattern that matches nothing, with the names that may have been meant.
 pub fn say_unmatched(session: &Session) {
     let patterns = session.unmatched_patterns();
