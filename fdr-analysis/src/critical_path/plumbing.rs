@@ -128,9 +128,23 @@ pub(super) fn public_name(name: &str) -> Option<&str> {
         Some(rest) if rest.starts_with("mem") || rest.starts_with("str") => {
             rest.split('_').next()?
         }
+        // glibc's `qsort` jumps to it, and leaves no frame.
+        _ if name.trim_start_matches('_') == "qsort_r" => "qsort",
         _ => name,
     };
     let is_public = !name.starts_with('_') && !name.contains(['+', ':']);
     // Reading the clock is how a loop waits, and not its work.
     (is_public && !name.contains("gettime")).then_some(name)
+}
+
+#[test]
+fn functions_of_libc_have_the_names_that_programs_call() {
+    let names = [
+        "__GI___qsort_r",
+        "qsort_r",
+        "__memset_avx2_erms",
+        "_int_malloc",
+    ];
+    let expected = [Some("qsort"), Some("qsort"), Some("memset"), None];
+    assert_eq!(names.map(public_name), expected);
 }

@@ -73,6 +73,14 @@ impl<'a> Teller<'a> {
         }
         let length = path.len() + usize::from(cause.wait.is_some());
         let entry = usize::from(length > 2);
+        // On another thread, `main` stands for a closure that is written in it.
+        if let [first, _, ..] = path
+            && &*first.short == "main"
+            && cause.track.tid != cause.track.pid
+            && length <= ENOUGH_FUNCTIONS
+        {
+            return &path[1..];
+        }
         // The function that released or signalled stays.
         let surplus = (path.len().saturating_sub(ENOUGH_FUNCTIONS))
             .min(cause.outer_functions.saturating_sub(1));
@@ -279,6 +287,19 @@ impl<'a> Teller<'a> {
                 " The call also waited while thread {} {deed}.",
                 self.subject(&cause.track, cause)
             ),
+        }
+    }
+
+    /// A sentence, after a space, on the calls' own waits for a CPU, if those are a good part of their extra time.
+    pub fn lost_cpu(&self, path: &CriticalPath) -> String {
+        let is_own =
+            |it: &&RootCause| is_cpu_wait(it) && it.hops.len() == usize::from(it.has_taken_cpu());
+        let sum = |sum: u64, it: &RootCause| sum.saturating_add(it.extra_ticks);
+        match path.causes.iter().filter(is_own).fold(0, sum) {
+            lost if lost > path.causes.iter().fold(0, sum) / 3 => {
+                format!(" It also waited {} for a CPU.", self.time(lost))
+            }
+            _ => String::new(),
         }
     }
 

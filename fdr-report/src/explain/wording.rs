@@ -124,11 +124,15 @@ impl Wording<'_> {
 
     /// Adds what the samples found, unless `text` says it.
     fn with_samples(&self, text: String) -> String {
-        match self.teller.sampled(self.path) {
+        let text = match self.teller.sampled(self.path) {
             Some(place) if !text.contains(&place) => {
                 format!("{text} Most of its running time is {place}.")
             }
             _ => text,
+        };
+        match self.diagnosis {
+            Some(known) if known.state == ThreadState::Preempted => text,
+            _ => text + &self.teller.lost_cpu(self.path),
         }
     }
 
@@ -318,6 +322,11 @@ impl Wording<'_> {
         }
     }
 
+    fn is_preempted(&self, cause: &Cause) -> bool {
+        (self.diagnosis)
+            .is_some_and(|it| it.state == ThreadState::Preempted && it.covers(cause.extra_ticks))
+    }
+
     fn is_brief(&self, cause: &Cause) -> bool {
         self.logs.clock().nanoseconds(cause.longest_silence_ticks) < MIN_WAIT_NS
     }
@@ -325,6 +334,9 @@ impl Wording<'_> {
     fn silence(&self, cause: &Cause) -> String {
         if !is_silent(cause) {
             return String::new();
+        }
+        if self.is_preempted(cause) || self.teller.sampled(self.path).is_some() {
+            return self.state(cause, "").trim_end().into();
         }
         let guess = if cause.includes_off {
             "It may be work in its own code or in functions that were switched off, or it may be a wait."
@@ -380,7 +392,12 @@ impl Wording<'_> {
                 )
             }
             CauseKind::Unrecorded => format!(
-                "Time in which nothing was recorded: {} at a stretch inside {name}, which typically takes {usual}{itself}.{}{}",
+                "Time {}: {} at a stretch inside {name}, which typically takes {usual}{itself}.{}{}",
+                match self.teller.sampled(self.path) {
+                    _ if self.is_preempted(cause) => "without a CPU",
+                    Some(_) => "in code that is not traced",
+                    None => "in which nothing was recorded",
+                },
                 self.time(cause.longest_silence_ticks),
                 self.state(
                     cause,

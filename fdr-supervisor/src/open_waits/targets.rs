@@ -12,8 +12,8 @@ use crate::procfs;
 /// The targets of one process.
 #[derive(Default)]
 pub struct Targets {
-    /// The peer of each connected socket, by its inode. The tables are long, so they are read only if they are needed.
-    peers: Option<HashMap<u64, SocketAddr>>,
+    /// The peer of each connected socket, or what is known of a Unix socket, by its inode. The tables are long, so they are read only if they are needed.
+    peers: Option<HashMap<u64, String>>,
 }
 
 impl Targets {
@@ -29,7 +29,7 @@ impl Targets {
         if let Some(inode) = socket.filter(|_| wait.call != LibcCall::Accept) {
             let peers = self.peers.get_or_insert_with(|| peers(tid));
             if let Some(peer) = peers.get(&inode.parse().ok()?) {
-                return Some(peer.to_string().into_bytes());
+                return Some(peer.clone().into_bytes());
             }
         }
         let mut path = link.into_os_string().into_vec();
@@ -38,10 +38,21 @@ impl Targets {
     }
 }
 
-fn peers(tid: u32) -> HashMap<u64, SocketAddr> {
+fn peers(tid: u32) -> HashMap<u64, String> {
     let tables = ["tcp", "tcp6", "udp", "udp6"].into_iter();
     let tables = tables.filter_map(|name| procfs::read(&format!("/proc/{tid}/net/{name}")));
-    (tables.flat_map(|text| text.lines().filter_map(peer).collect::<Vec<_>>())).collect()
+    let peers = tables.flat_map(|text| text.lines().filter_map(peer).collect::<Vec<_>>());
+    let unix = procfs::read(&format!("/proc/{tid}/net/unix")).unwrap_or_default();
+    let peers = peers.map(|(inode, peer)| (inode, peer.to_string()));
+    peers.chain(unix.lines().filter_map(unix_socket)).collect()
+}
+
+/// The inode and the path in a line of the table of Unix sockets. That shows no peer, so a client's end has no name.
+fn unix_socket(line: &str) -> Option<(u64, String)> {
+    let mut fields = line.split_whitespace();
+    let inode = fields.nth(6)?.parse().ok()?;
+    let path = Some(Vec::from_iter(fields).join(" ")).filter(|it| !it.is_empty());
+    Some((inode, path.unwrap_or_else(|| "a Unix socket".into())))
 }
 
 /// The inode and the remote address in a line of such a table. An address is printed as words in the CPU's byte order.
@@ -62,4 +73,13 @@ fn peer(line: &str) -> Option<(u64, SocketAddr)> {
         inode.parse().ok()?,
         (address.ok()?.to_canonical(), port).into(),
     ))
+}
+
+#[test]
+fn a_unix_socket_is_not_named_by_its_inode() {
+    use std::os::unix::{fs::MetadataExt, net::UnixStream};
+    let (end, _other) = UnixStream::pair().unwrap();
+    let end = std::fs::File::from(std::os::fd::OwnedFd::from(end));
+    let inode = end.metadata().unwrap().ino();
+    assert_eq!(peers(std::process::id())[&inode], "a Unix socket");
 }

@@ -49,6 +49,9 @@ pub fn hang(logs: &LogSet, hang: &Hang) -> String {
     let mut text = String::from(match (hang.cycle_start, hang.is_inferred()) {
         (None, _) => "",
         (Some(_), false) => "Deadlock: ",
+        (Some(start), true) if hang.chain[start..].iter().all(awaits_message) => {
+            "No answer is coming, it seems, since each side waits for the other to send: "
+        }
         (Some(_), true) => "Probably a deadlock: ",
     });
     let own = thread(logs, first);
@@ -96,6 +99,11 @@ pub fn hang(logs: &LogSet, hang: &Hang) -> String {
         text += " That is an inference, since the lock's owner could not be read.";
     }
     text
+}
+
+/// A backend that has dropped a request and awaits the next one is idle, and not deadlocked.
+fn awaits_message(stand: &Stand) -> bool {
+    (stand.wait.as_ref()).is_some_and(|it| it.kind == WaitKind::Read)
 }
 
 /// What `awaited` has to do with the wait of `waiter`, as a clause whose subject is that thread.
