@@ -43,3 +43,18 @@ fn a_call_with_a_rule_lasts_until_its_tail_callee_returns() {
         .filter(|it| name(it.function) == "handle_chain");
     assert_eq!(chained.count(), 1001);
 }
+
+#[test]
+#[ignore = "needs clang"]
+fn a_budget_limits_how_many_tail_calls_are_followed() {
+    let scratch = Scratch::new();
+    scratch.ok(&format!("{CLANG} @tail_calls.c -o program"));
+    scratch.ok("fdr record --overhead 2% --keep '*' --when 'handle_*>250ms' -- ./program");
+    let log = scratch.log("run.fdr");
+    let calls = Vec::from_iter(log.threads().iter().flat_map(|it| it.calls()));
+    let direct = calls
+        .iter()
+        .filter(|it| log.symbols().name(it.function) == "handle_direct");
+    let followed = direct.filter(|it| !it.tail_exit).count();
+    assert!((10..1001).contains(&followed), "{followed}");
+}

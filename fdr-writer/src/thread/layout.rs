@@ -20,6 +20,7 @@ pub const ALLOWANCE: usize = offset_of!(Thread, queue) + Queue::SHEDDING[0];
 pub const REFUSED_CALLS: usize = offset_of!(Thread, queue) + Queue::SHEDDING[1];
 pub const TOP: usize = offset_of!(Thread, stack) + ShadowStack::TOP;
 pub const LAST_FRAME: usize = offset_of!(Thread, stack) + ShadowStack::LAST;
+pub const FOLLOW_TAILS_FROM: usize = offset_of!(Thread, follow_tails_from);
 pub const MIN_TICKS: usize = offset_of!(Thread, min_ticks);
 
 const WRITER: usize = offset_of!(Thread, writer);

@@ -243,6 +243,7 @@ impl Thread {
     fn set_up(&self, recorder: &'static Recorder) {
         let lifecycle = &self.lifecycle;
         self.machine_stack.locate();
+        self.follow_tails_from.set(0);
         let min_duration = recorder.settings.min_duration;
         self.min_ticks
             .set(recorder.ring.calibration().ticks(min_duration));

@@ -69,6 +69,8 @@ struct Thread {
     enabled_epoch: Cell<usize>,
     /// Shorter calls are dropped.
     min_ticks: Cell<u64>,
+    /// The fast path takes the tail exit of any call that began before this tick.
+    follow_tails_from: Cell<u64>,
     stack: ShadowStack,
     writer: Writer,
     queue: Queue,
@@ -97,6 +99,7 @@ thread_local! {
             status: AtomicUsize::new(NO_EPOCH),
             enabled_epoch: Cell::new(NO_EPOCH),
             min_ticks: Cell::new(0),
+            follow_tails_from: Cell::new(0),
             is_suspended: Cell::new(false),
             attributes: attributes::Attributes::new(),
             machine_stack: machine_stack::MachineStack::new(),

@@ -16,6 +16,9 @@ use crate::unwind;
 
 /// What begins this soon after a jump is taken for its target.
 const PROMPT: Duration = Duration::from_micros(50);
+/// Following a tail call takes about a microsecond. Under a budget, a thread does so this often, after a burst.
+const PERIOD: Duration = Duration::from_micros(500);
+const BURST: u64 = 256;
 
 /// What the code around a tail call tells. A call through a pointer gives many functions one return address.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -95,6 +98,12 @@ impl Thread {
             && flags::broken_rule(id, false, tick.saturating_sub(frame.start)).is_none();
         if !may_go_on {
             return self.end_call(recorder, tick, 0, Record::TailExit { id });
+        }
+        if recorder.settings.overhead_percent.is_some() {
+            let period = recorder.ring.calibration().ticks(PERIOD);
+            let earliest = tick.saturating_sub(period.saturating_mul(BURST));
+            (self.follow_tails_from)
+                .update(|from| from.max(earliest).min(tick).saturating_add(period));
         }
         (self.writer).unsettled(|| self.write(recorder, tick, Record::TailExit { id }));
         self.stack.pop(1);

@@ -132,7 +132,8 @@ pub fn say_tail_calls(session: &Session) {
             "fdr",
             format_args!(
                 "`{first}`{others} can end in a tail call. The time after that counts for its rule only while the \
-                 callee is traced or waits in libc. To count all of it, compile with -fno-optimize-sibling-calls"
+                 callee is traced or waits in libc, and under --overhead in 2,000 calls a second of each thread. \
+                 To count all of it, compile with -fno-optimize-sibling-calls"
             ),
         );
     }
