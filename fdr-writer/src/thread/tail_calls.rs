@@ -4,15 +4,17 @@
 //! and taken back if the next thing that the thread does proves that the call goes on: an entry at the same place with
 //! the same return address, or a long wait under that address. The callee's exit then ends the call again.
 
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use fdr_ring::Record;
 
 use super::Thread;
+use super::machine_stack::first_unreadable_page;
 use super::shadow_stack::Frame;
 use crate::state::flags;
-use crate::state::recorder::{self, Recorder};
-use crate::unwind;
+use crate::state::recorder::Recorder;
 
 /// What begins this soon after a jump is taken for its target.
 const PROMPT: Duration = Duration::from_micros(50);
@@ -41,11 +43,7 @@ impl Jump {
             ..Self::default()
         };
         let has_rules = !flags::is_safe(u64::MAX);
-        if let Some(recorder) =
-            recorder::active().filter(|_| cfg!(target_arch = "x86_64") && has_rules)
-        {
-            // A fiber's first function may have any number for a return address.
-            let is_in_module = unwind::caller_frame(recorder, return_address).module() != 0;
+        if cfg!(target_arch = "x86_64") && has_rules {
             // SAFETY: the sled's return address lies below the slot, and leads to a no-op and the jump. No more is read
             // than the instructions that are about to run, and the page of the one that the call returns to.
             unsafe {
@@ -57,8 +55,8 @@ impl Jump {
                 };
                 let target = distance.map(|distance| code.wrapping_add_signed(distance));
                 let has_sled = target.is_some_and(|it| read(it) == [0xa9] && read(it + 1) == [9]);
-                let is_called_directly = is_in_module
-                    && return_address % 4096 >= 5
+                let is_called_directly = return_address % PAGE >= 5
+                    && is_readable(return_address)
                     && read(return_address - 5) == [0xe8];
                 jump.is_certain = has_sled || is_called_directly;
                 jump.is_to_untraced = target.is_some() && !has_sled;
@@ -66,6 +64,19 @@ impl Jump {
         }
         jump
     }
+}
+
+const PAGE: usize = 4096;
+
+/// A fiber's first function may have any number for a return address, so the kernel is asked once for each page.
+fn is_readable(return_address: usize) -> bool {
+    static KNOWN: [AtomicUsize; 64] = [const { AtomicUsize::new(0) }; _];
+    let last = return_address | (PAGE - 1);
+    let known = &KNOWN[last / PAGE % KNOWN.len()];
+    if known.load(Relaxed) != last && first_unreadable_page(last - (PAGE - 1), last).is_none() {
+        known.store(last, Relaxed);
+    }
+    known.load(Relaxed) == last
 }
 
 /// # Safety
