@@ -114,7 +114,7 @@ fn geometry(settings: &Settings, symbols_size: usize) -> Result<Geometry, Error>
     let max_size = (buffer_bytes * Geometry::MAX_BUFFERS as u64).min(isize::MAX as u64);
     let buffers = words("the ring's size", size, 2 * buffer_bytes, max_size)? / buffer_words;
     // A function's flags take 2 bytes, in each of two ranges of ids.
-    let fewest_ids = if size < 1 << 20 { 1 << 17 } else { 1 << 18 };
+    let fewest_ids = (size / 4).next_power_of_two().clamp(1 << 16, 1 << 18);
     Ok(Geometry {
         buffers,
         buffer_words,

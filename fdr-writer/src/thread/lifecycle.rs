@@ -243,6 +243,7 @@ impl Thread {
     fn set_up(&self, recorder: &'static Recorder) {
         let lifecycle = &self.lifecycle;
         self.machine_stack.locate();
+        self.follow_tails_from.set(0);
         let min_duration = recorder.settings.min_duration;
         self.min_ticks
             .set(recorder.ring.calibration().ticks(min_duration));
@@ -291,6 +292,7 @@ impl Thread {
     fn use_area(&self, area: Option<&'static StackArea>) {
         self.writer.close_limit();
         self.lifecycle.area.set(area);
+        self.departed.set(None);
         self.stack.clear();
         self.queue.drain(|_, _| {});
         // SAFETY: the thread holds the area until it calls this again.
@@ -307,6 +309,7 @@ impl Thread {
 
     /// Forgets the slot and the buffer without releasing them: they belong to the parent, or to an earlier recording.
     fn forget_ring(&self) {
+        self.departed.set(None);
         self.writer.forget();
         self.unreported.set(0);
         self.waits.waiter.set(None);
