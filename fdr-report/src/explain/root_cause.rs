@@ -297,7 +297,7 @@ impl<'a> Teller<'a> {
         let sum = |sum: u64, it: &RootCause| sum.saturating_add(it.extra_ticks);
         match path.causes.iter().filter(is_own).fold(0, sum) {
             lost if lost > path.causes.iter().fold(0, sum) / 3 => {
-                format!(" It also waited {} for a CPU.", self.time(lost))
+                format!(" It was also preempted for {}.", self.time(lost))
             }
             _ => String::new(),
         }
