@@ -49,7 +49,7 @@ impl Clock {
 
     /// The present tick.
     #[inline]
-    pub fn now(self) -> u64 {
+    pub fn now(&self) -> u64 {
         // A table of jumps is mispredicted after each system call.
         match self {
             Self::Counter => counter(),
@@ -58,8 +58,8 @@ impl Clock {
     }
 
     #[inline(never)]
-    fn now_by_call(self) -> u64 {
-        match self {
+    fn now_by_call(&self) -> u64 {
+        match *self {
             Self::Counter => counter(),
             Self::Raw => os::nanoseconds(RATE_CLOCK),
             Self::Monotonic => os::nanoseconds(libc::CLOCK_MONOTONIC),

@@ -121,6 +121,7 @@ pub fn begin(
     let previous = latest();
     let epoch = previous.map_or(1, |previous| previous.epoch + 2);
     let recorder = Recorder {
+        whole_ring: Default::default(),
         epoch,
         ring,
         clock,

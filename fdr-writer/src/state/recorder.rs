@@ -37,6 +37,8 @@ pub struct Recorder {
     /// As they were when this process began to record.
     pub settings: Settings,
     pub(crate) has_forked: AtomicBool,
+    /// [`Self::ring_with_samples`], once that has been found. Every wrapped call needs it.
+    pub(crate) whole_ring: AtomicPtr<Ring<'static>>,
     pub(crate) supervision: Supervision,
 }
 
@@ -113,14 +115,25 @@ impl Recorder {
     }
 
     /// The ring with its phases and samples, unless they cannot be mapped. It is async-signal-safe.
-    #[inline]
+    #[inline(always)]
     pub fn ring_with_samples(&self) -> &Ring<'static> {
-        match self.supervision {
-            Supervision::External(connection) => {
-                connection.with_samples(&self.ring).unwrap_or(&self.ring)
-            }
-            Supervision::Embedded { .. } => &self.ring,
+        // SAFETY: the pointer is null, or to a ring that lasts as long as this recorder, which no longer moves.
+        unsafe { self.whole_ring.load(Acquire).as_ref() }.unwrap_or_else(|| self.find_whole_ring())
+    }
+
+    #[cold]
+    fn find_whole_ring(&self) -> &Ring<'static> {
+        let found = match self.supervision {
+            Supervision::External(connection) => connection.with_samples(&self.ring),
+            Supervision::Embedded { .. } => Some(&self.ring),
+        };
+        if let Some(ring) = found
+            && latest().is_some_and(|it| ptr::eq(it, self))
+        {
+            self.whole_ring
+                .store(ptr::from_ref(ring).cast_mut(), Release);
         }
+        found.unwrap_or(&self.ring)
     }
 
     /// A resolver for a view of this recorder's ring.

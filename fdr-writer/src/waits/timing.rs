@@ -8,6 +8,7 @@ use fdr_ring::WaitCell;
 use super::call::{Call, Next};
 use super::context::Context;
 use super::record::LongWait;
+use crate::state::recorder::Recorder;
 use crate::thread::{self, with_waits};
 use crate::unwind;
 
@@ -79,6 +80,24 @@ impl Call {
             return 0;
         };
         let end = recorder.clock.now();
+        if self.is_announced
+            | self.is_nested
+            | (end.saturating_sub(self.wait.start_tick) >= min_ticks)
+        {
+            self.end_fully(recorder, (end, min_ticks), &mut describe);
+        } else {
+            close_cell();
+        }
+        end
+    }
+
+    #[inline(never)]
+    fn end_fully(
+        &self,
+        recorder: &Recorder,
+        (end, min_ticks): (u64, u64),
+        describe: &mut dyn FnMut(&mut LongWait),
+    ) {
         let mut is_recorded = end.saturating_sub(self.wait.start_tick) >= min_ticks;
         if self.is_announced {
             withdraw();
@@ -86,7 +105,7 @@ impl Call {
         }
         if is_recorded {
             close_cell();
-            self.record_wait(recorder, end, &mut describe);
+            self.record_wait(recorder, end, describe);
         }
         // It is looked up again, since a handler may have forked.
         if let Some(cell) = thread::wait_cell() {
@@ -96,7 +115,6 @@ impl Call {
                 cell.open(unsafe { self.outer.assume_init_ref() });
             }
         }
-        end
     }
 }
 
@@ -105,6 +123,7 @@ fn withdraw() {
     with_waits(|thread| thread.waiter.take()).inspect(|waiter| waiter.leave());
 }
 
+#[inline(always)]
 fn close_cell() {
     thread::wait_cell().inspect(|cell| cell.clear());
 }

@@ -59,7 +59,12 @@ fn stat(fd: i32) -> Option<Stat> {
 /// The word of `fd`, which is looked up if this is its first use.
 #[inline(always)]
 pub fn descriptor(fd: i32) -> Descriptor {
-    let known = Descriptor::of(fd);
+    complete(fd, Descriptor::of(fd))
+}
+
+/// Like [`descriptor`], given the word as it is `known` so far.
+#[inline(always)]
+pub fn complete(fd: i32, known: Descriptor) -> Descriptor {
     match known.object() {
         0 if !sandbox::has_own_filter() && descriptors::has_room_for(fd) => first_use(fd, known),
         _ => known,

@@ -31,13 +31,14 @@ pub fn begin(call: &mut Call, fd: i32, awaited: Event) -> Next {
         Event::Data => Event::Room,
         _ => Event::Data,
     };
-    if Descriptor::of(fd).is_nonblocking() {
-        return pass_nonblocking(call, Descriptor::of(fd), caused);
+    let known = Descriptor::of(fd);
+    if known.is_nonblocking() {
+        return pass_nonblocking(call, known, caused);
     }
     let Some(context) = Context::get() else {
         return Next::Jump;
     };
-    let descriptor = lookup::descriptor(fd);
+    let descriptor = lookup::complete(fd, known);
     if !descriptor.is_channel() {
         return begin_on(call, &context, fd, descriptor, 0);
     }
@@ -125,16 +126,15 @@ pub fn gave_up(wait: &LongWait, result: usize) -> bool {
 }
 
 pub fn after_other(call: &mut Call) {
-    let (on, result) = (begun_on(call), call.result);
     call.end(|wait| {
-        wait.timed_out = gave_up(wait, result);
-        name(wait, on);
+        wait.timed_out = gave_up(wait, call.result);
+        name(wait, begun_on(call));
     });
 }
 
 pub fn after(call: &mut Call) {
-    let (on, result, function) = (begun_on(call), call.result, call.function());
     call.end(|wait| {
+        let (on, result, function) = (begun_on(call), call.result, call.function());
         wait.timed_out = gave_up(wait, result);
         let descriptor = name(wait, on);
         let is_read = function.kind() == WaitKind::Read;
