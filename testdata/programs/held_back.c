@@ -3,7 +3,7 @@
 //   spin    only computes, as under a CPU quota; it first joins the cgroup whose `cgroup.procs` is FILE, if given
 //   fresh   touches 200 MB of new memory
 //   cold    reads a mapping of the new FILE, which is not in the page cache
-//   naps    takes short naps until standard input ends, and has no slow request
+//   naps    takes short naps until there is input, idles until that ends, and has no slow request
 //   later   is `hog`, once a line has come on standard input
 // With EMBEDDED it records itself, and starts doing so after the hog's thread exists.
 #define _GNU_SOURCE
@@ -125,6 +125,7 @@ UNTRACED int main(int count, char **words) {
       compute(0);
       usleep(60);
     }
+    while (getchar() != EOF) {}
     return 0;
   }
   if (is_later) {

@@ -1,7 +1,7 @@
 //! What a rule turns on by itself, on requests that a thread, a quota or page faults hold back.
 
 use std::collections::HashMap;
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
 
 use fdr_analysis::off_cpu::{Activity, Schedule};
@@ -180,7 +180,7 @@ fn without_perf_a_rule_says_so_once_and_still_has_waits() {
 
 #[test]
 #[ignore = "needs perf_event_open"]
-fn the_budget_gives_up_switches_and_short_waits_where_they_are_many() {
+fn the_budget_gives_up_perf_and_short_waits_for_as_long_as_switches_are_many() {
     let scratch = built("");
     let mut command = scratch.command(&format!("{RECORD} --overhead 0.5% -- ./app naps"));
     let mut child = command.stdin(Stdio::piped()).spawn().unwrap();
@@ -190,5 +190,13 @@ fn the_budget_gives_up_switches_and_short_waits_where_they_are_many() {
             .stdout;
         status.contains("polled thread states") && !status.contains("waits from 50 us")
     });
+    let has_events = |pid: u32| {
+        let links = std::fs::read_dir(format!("/proc/{pid}/fd")).unwrap();
+        let mut targets = links.filter_map(|it| it.ok()?.path().read_link().ok());
+        targets.any(|it| it.as_os_str() == "anon_inode:[perf_event]")
+    };
+    wait_until(|| !has_events(child.id()));
+    writeln!(child.stdin.as_ref().unwrap()).unwrap();
+    wait_until(|| has_events(child.id()));
     assert!(child.wait().unwrap().success());
 }

@@ -147,3 +147,15 @@ fn a_filter_around_the_whole_recording_costs_no_names() {
             .starts_with(b"127.0.0.1:")
     );
 }
+
+#[test]
+fn a_descriptor_is_followed_through_changes_of_its_blocking_mode() {
+    let scratch = Scratch::new();
+    scratch.ok("gcc -O0 -g -pthread @waits/modes.c -o app");
+    let rows = [
+        "in_poll poll [socketpair] by_write write",
+        "in_read_after_fcntl read [socketpair] by_write write",
+        "in_read_after_ioctl read [socketpair] by_write write",
+    ];
+    check(&scratch, "", &rows);
+}
