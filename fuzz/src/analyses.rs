@@ -67,7 +67,10 @@ pub fn some_stacks(choices: &mut Choices) -> (Subject, tree::Options) {
     let mut options = tree::Options::default();
     (options.lines, options.per_thread) = (choices.one_in(2), choices.one_in(2));
     options.root = choices.one_in(8).then(|| "main".into());
-    (choices.pick(&[Calls, Calls, Samples, Allocations, Waits, Faults]), options)
+    (
+        choices.pick(&[Calls, Calls, Samples, Allocations, Waits, Faults]),
+        options,
+    )
 }
 
 fn walk_profile(logs: &LogSet, choices: &mut Choices) {

@@ -110,7 +110,10 @@ impl AddAssign for Split {
 
 /// The states of one log's threads through time.
 #[derive(Clone, Debug, Default)]
-pub struct Schedule {
+pub struct Schedule(Tables);
+
+#[derive(Clone, Debug, Default)]
+struct Tables {
     threads: FxHashMap<(u32, u32), States>,
     /// Who ran on each CPU, in order.
     cpus: FxHashMap<u32, Vec<Run>>,
@@ -166,12 +169,12 @@ impl Schedule {
         threads.values_mut().for_each(States::put_in_order);
         apply_waits(&mut threads, waits, MAX_WAITS);
         let cpus = parts::runs_by_cpu(threads.values().flat_map(|states| &states.exact));
-        Self { threads, cpus }
+        Self(Tables { threads, cpus })
     }
 
     /// All intervals, by thread and then by time. None has slack, or overlaps another of its thread.
     pub fn intervals(&self) -> impl Iterator<Item = &Stretch> {
-        let mut threads: Vec<_> = self.threads.iter().collect();
+        let mut threads: Vec<_> = self.0.threads.iter().collect();
         threads.sort_unstable_by_key(|&(thread, _)| thread);
         threads.into_iter().flat_map(|(_, states)| &states.exact)
     }
@@ -182,7 +185,7 @@ impl Schedule {
             calls: 1,
             ..Split::default()
         };
-        if let Some(states) = self.threads.get(&thread) {
+        if let Some(states) = self.0.threads.get(&thread) {
             states.split(start, ticks, |state, ticks| split.add_ticks(state, ticks));
         }
         split.unknown = ticks - split.total();
@@ -308,7 +311,7 @@ mod tests {
 
     #[test]
     fn of_too_many_waits_all_give_their_reason_and_the_longest_fill_unknown_time() {
-        let mut threads = schedule(&[(0, 1, Blocked), (100, 102, Blocked)]).threads;
+        let mut threads = schedule(&[(0, 1, Blocked), (100, 102, Blocked)]).0.threads;
         let lengths = [1, 2, 30, 4, 50, 6, 7, 40, 3, 5];
         let waits = (0..).step_by(100).zip(lengths);
         let waits = waits.map(|(start, ticks)| ((0, 0), start..start + ticks, Locked));

@@ -95,7 +95,7 @@ impl Schedule {
     /// What the thread with this pid and tid did in `ticks`, in order and without gaps.
     pub fn parts(&self, thread: (u32, u32), ticks: Range<u64>) -> Vec<Part> {
         let none = States::default();
-        let states = self.threads.get(&thread).unwrap_or(&none);
+        let states = self.0.threads.get(&thread).unwrap_or(&none);
         let mut cutter = Cutter {
             schedule: self,
             states,
@@ -164,7 +164,7 @@ impl Cutter<'_> {
     }
 
     fn preempted(&mut self, ticks: Range<u64>, cpu: Option<u32>) {
-        let runs = cpu.and_then(|cpu| self.schedule.cpus.get(&cpu));
+        let runs = cpu.and_then(|cpu| self.schedule.0.cpus.get(&cpu));
         let runs = runs.map_or(&[][..], Vec::as_slice);
         cut(
             ticks,
