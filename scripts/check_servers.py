@@ -137,7 +137,9 @@ def check_stall(run: Run, connection: socket.socket, command: str) -> None:
 
     def summary() -> str | None:
         for found in run.new_explanations():
-            is_under = found["causes"] and STALLS[command] in found["causes"][0]["path"]
+            is_under = (
+                "hang" not in found and found["causes"] and STALLS[command] in found["causes"][0]["path"]
+            )
             if is_under and not found["slowest"][0]["cut_short"]:
                 return str(found["summary"])
         return None

@@ -69,6 +69,8 @@ fn explain(scratch: &Scratch, arguments: &str) -> Value {
     let ran = scratch.ok(&format!("fdr explain {arguments} -f json"));
     let explained: Value = serde_json::from_str(&ran.stdout).unwrap();
     println!("{}", explained["summary"]);
+    let is_by_rule = explained["triggers"][0].is_object();
+    assert!(!is_by_rule || explained["causes"].is_array(), "{explained}");
     explained
 }
 

@@ -59,14 +59,18 @@ impl Query {
         diagnostics: &mut Diagnostics,
     ) -> Result<Answer> {
         let Some(mut hang) = self.hang(logs, input)? else {
-            return self.ended_calls(logs, input, diagnostics);
+            return self.ended_calls(logs, self.choose(logs)?, input, diagnostics);
         };
         note_missing_binaries(&hang.missing, logs.logs()[0].name(), diagnostics);
         diagnostics.warn_of(logs);
-        if self.function.is_some()
-            && let Ok(ended) = self.ended_calls(logs, input, &mut Diagnostics::default())
-        {
-            hang.add_fields(&ended);
+        // A script that reads every snapshot of a rule finds the usual fields.
+        if let Ok((function, ..)) = self.choose(logs) {
+            let chosen = (function, Slow::Outliers, Vec::new());
+            hang.add_fields(
+                &self
+                    .ended_calls(logs, chosen, input, &mut Diagnostics::default())
+                    .ok(),
+            );
         }
         Ok(Answer::of_hang(hang))
     }
@@ -74,11 +78,11 @@ impl Query {
     fn ended_calls(
         &self,
         logs: &LogSet,
+        (function, slow, triggers): (u32, Slow, Vec<Trigger>),
         input: &Input,
         diagnostics: &mut Diagnostics,
     ) -> Result<Answer> {
         let log = logs.logs()[0].name();
-        let (function, slow, triggers) = self.choose(logs)?;
         let lookup = input.lookup(&self.debug_folders);
         let analysis = Analysis::of(logs, function, slow, !self.polls, &lookup)?;
         let samples = analysis.samples(&lookup)?;

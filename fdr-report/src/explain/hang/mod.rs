@@ -132,13 +132,16 @@ impl HangReport {
         }))
     }
 
-    /// Adds the fields of `ended` that it has none of its own for.
+    /// Adds the fields of `ended` that it has none of its own for. If no call has ended, their lists are empty.
     pub fn add_fields(&mut self, ended: &impl Serialize) {
         if let Ok(Value::Object(mut fields)) = serde_json::to_value(ended) {
             fields.retain(|name, _| {
                 !["function", "verdict", "summary", "triggers"].contains(&&**name)
             });
             self.ended = fields;
+        }
+        for list in ["slowest", "causes", "breakdown", "groups", "pauses"] {
+            self.ended.entry(list).or_insert(Value::Array(Vec::new()));
         }
     }
 
