@@ -8,7 +8,7 @@ use fdr_indexer::{Clock, Frames, Sample, Wait};
 use rustc_hash::FxHashMap;
 
 use super::chain::{Activity, Basis, Blocking, Link, Track};
-use super::names::{Names, merge};
+use super::names::Names;
 use super::records::Records;
 use super::traced::{Traced, moment};
 use super::walk::{Piece, Step};
@@ -142,11 +142,11 @@ impl<'a> Namer<'_, 'a> {
     fn place(&mut self, log: usize, traced: u32, frames: Frames<'a>) -> Place {
         let place = self.places.entry((log, traced, frames)).or_insert_with(|| {
             let traced = self.names.traced(&self.traced.paths.path(traced));
-            let stack = self.names.stack((log, frames));
-            let path = merge(&traced, &stack.path);
+            let stack = self.names.stack((log, frames)).clone();
+            let path = self.names.merge(&traced, &stack.path);
             let node =
                 (path.iter()).fold(Paths::ROOT, |node, &id| self.tables.paths.child(node, id));
-            (node, stack.line.clone())
+            (node, stack.line)
         });
         place.clone()
     }

@@ -14,6 +14,7 @@ mod traced;
 mod wakers;
 mod walk;
 mod weights;
+mod yields;
 
 use fdr_indexer::LogSet;
 use rustc_hash::FxHashMap;
@@ -63,6 +64,7 @@ impl Walks {
         let frames = stacks.flat_map(|(log, frames)| frames.iter().map(move |frame| (log, frame)));
         let mut names = Names::new(logs, FrameTable::of(logs, frames, lookup)?);
         wakers::classify_futexes(&mut records, &mut names);
+        yields::include(&mut records, &mut names, schedules, logs.clock());
 
         let wakes = Vec::from_iter((0..logs.logs().len()).map(|log| {
             let tracks = records.tracks.iter().filter(|it| it.0.log == log);

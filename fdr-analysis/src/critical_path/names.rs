@@ -24,6 +24,8 @@ pub(crate) struct Named {
     pub is_lock: bool,
     /// They are `parking_lot`'s, where each thread waits on a futex of its own.
     pub is_parked: bool,
+    /// They yield the CPU some times before they wait.
+    pub yields_first: bool,
 }
 
 /// Gives traced functions and those in stacks the same ids.
@@ -108,6 +110,7 @@ impl<'a> Names<'a> {
             (full, source.line.clone(), is_system)
         }));
         let (mut named, mut is_lock, mut callee) = (Named::default(), None, None);
+        let mut awaits_child = None;
         for (depth, (full, line, is_system)) in sources.into_iter().enumerate() {
             let name = shorten(&full, false, false);
             let file = line.as_ref().map_or("", |line| &line.file);
@@ -119,10 +122,14 @@ impl<'a> Names<'a> {
                     &name,
                     if is_plumbing { file } else { "" },
                 ));
+                named.yields_first |= plumbing::yields_first(&name, file);
                 named.is_parked |= name.contains("parking_lot") || file.contains("/parking_lot");
             }
             if is_plumbing {
                 if named.path.is_empty() {
+                    if plumbing::awaits_child(&name) {
+                        awaits_child = Some(self.id(&name, &full));
+                    }
                     callee = is_system.then_some(name);
                 }
                 continue;
@@ -130,12 +137,23 @@ impl<'a> Names<'a> {
             if named.path.is_empty() {
                 named.line = named.line.or(line.filter(|line| line.number > 0));
             }
+            // Unrelated threads start in closures of `main`, which would seem to be a function that they share.
+            let outer = plumbing::without_closure(&name);
+            let is_main = plumbing::without_namespaces(outer) == "main";
+            if is_main && outer != name && !named.path.is_empty() {
+                continue;
+            }
+            // The `main` that rustc makes only calls the program's.
+            if name == "main" && named.path.last().is_some_and(|&id| self.is_main(id)) {
+                continue;
+            }
             // gcc gives an inlined lambda no name but this.
             if name != "operator()" {
                 named.path.push(self.id(&name, &full));
             }
         }
         named.path.reverse();
+        named.path.extend(awaits_child);
         let mut seen = FxHashSet::default();
         named.path.retain(|&id| seen.insert(id));
         let callee = callee.as_deref().and_then(plumbing::public_name);
@@ -143,20 +161,33 @@ impl<'a> Names<'a> {
         named.is_lock = is_lock == Some(true);
         named
     }
-}
 
-/// One path from two of the same moment. Traced calls lack untraced functions, and a stack may be cut or lack
-/// inlined ones.
-pub(crate) fn merge(traced: &[u32], stack: &[u32]) -> Vec<u32> {
-    let (mut path, mut rest) = (Vec::new(), stack);
-    for function in traced {
-        if let Some(at) = rest.iter().position(|it| it == function) {
-            path.extend(&rest[..=at]);
-            rest = &rest[at + 1..];
-        } else if !stack.contains(function) {
-            path.push(*function);
-        }
+    fn is_main(&self, id: u32) -> bool {
+        &*self.functions[id as usize].short == "main"
     }
-    path.extend(rest);
-    path
+
+    /// One path from two of the same moment. Traced calls lack untraced functions, and a stack may be cut or lack
+    /// inlined ones.
+    pub(crate) fn merge(&self, traced: &[u32], stack: &[u32]) -> Vec<u32> {
+        let (mut path, mut rest) = (Vec::new(), stack);
+        // A traced function that was inlined has no frame, but it did not call `main`.
+        if let [main, inner @ ..] = stack
+            && self.is_main(*main)
+            && !inner.is_empty()
+            && !traced.contains(main)
+        {
+            path.push(*main);
+            rest = inner;
+        }
+        for function in traced {
+            if let Some(at) = rest.iter().position(|it| it == function) {
+                path.extend(&rest[..=at]);
+                rest = &rest[at + 1..];
+            } else if !stack.contains(function) {
+                path.push(*function);
+            }
+        }
+        path.extend(rest);
+        path
+    }
 }

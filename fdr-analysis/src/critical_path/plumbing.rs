@@ -29,6 +29,8 @@ const PREFIXES: &[&str] = &[
     "parking_lot",
     "lock_api::",
     "crossbeam",
+    "rayon::",
+    "rayon_core::",
     "fdr_writer::",
     "fdr_runtime::",
     "absl::synchronization_internal",
@@ -61,6 +63,8 @@ const FOLDERS: &[&str] = &[
     "/parking_lot",
     "/lock_api-",
     "/crossbeam-",
+    "/rayon-core-",
+    "/rayon-1.",
 ];
 
 pub(super) fn is_library(path: &Path) -> bool {
@@ -81,6 +85,20 @@ pub(super) fn is_function(name: &str, full: &str) -> bool {
         || PREFIXES.iter().any(|start| name.starts_with(start))
         || ENTRY_POINTS.contains(&name)
         || WRAPPERS.iter().any(|end| class.ends_with(end))
+}
+
+/// Whether it is plumbing that says more than its libc call, which is a `poll` or a `read` of some pipe.
+pub(super) fn awaits_child(name: &str) -> bool {
+    let method = name.strip_prefix("std::process::");
+    matches!(method, Some("Command::output" | "Child::wait_with_output"))
+}
+
+/// Whether it is of a crate that calls `sched_yield` for a while before it waits on a futex.
+pub(super) fn yields_first(name: &str, file: &str) -> bool {
+    let crates = ["rayon", "parking_lot", "crossbeam", "mpmc"];
+    crates
+        .iter()
+        .any(|it| name.contains(it) || is_file(file) && file.contains(it))
 }
 
 pub(super) fn is_file(file: &str) -> bool {

@@ -20,6 +20,7 @@
 mod allocator;
 mod binaries;
 mod duplicate_names;
+mod recorder;
 mod site;
 
 use std::collections::BTreeMap;
@@ -37,6 +38,7 @@ pub(crate) use allocator::is_allocator;
 use binaries::Binaries;
 pub use binaries::{Missing, MissingBinary};
 use duplicate_names::{DuplicateName, Place};
+pub(crate) use recorder::is_recorder;
 use site::{Site, SiteFunction};
 
 /// Where to look for DWARF, besides each module's recorded path.

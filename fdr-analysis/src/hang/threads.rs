@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Stand, State};
 use crate::Error;
-use crate::critical_path::names::{self, Names};
+use crate::critical_path::names::Names;
 use crate::critical_path::{Basis, Blocking, Site, Track};
 use crate::frames::{FrameTable, Lookup, MissingBinary};
 use crate::off_cpu::Schedule;
@@ -225,7 +225,7 @@ impl<'a> Threads<'a> {
         let named = stack
             .map(|it| names.stack((0, it)).clone())
             .unwrap_or_default();
-        let path = names::merge(&traced, &named.path);
+        let path = names.merge(&traced, &named.path);
         let function = |id: &u32| names.functions()[*id as usize].clone();
         Stand {
             track: Track::new(0, (ids.0, ids.1, seen.incarnation)),

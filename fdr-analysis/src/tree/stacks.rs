@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use super::leaves::Leaves;
 use super::{Amount, CUT, Direction, Options, Subject, Sums, ThreadKey};
 use crate::Error;
-use crate::frames::{FrameTable, Source, is_allocator};
+use crate::frames::{FrameTable, Source, is_allocator, is_recorder};
 
 /// A stack as a log has it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -232,6 +232,10 @@ impl<'a> Stacks<'a> {
         let (mut steps, mut number) = (Vec::new(), 0usize);
         all.retain_mut(|stack| {
             frames.expand(stack.recorded, without_allocator, &mut steps);
+            let names = steps.iter().map(|(_, step)| functions.name(step.function));
+            if subject == Subject::Faults && is_recorder(names) {
+                return false;
+            }
             let is_cut = stack.recorded.is_cut || stack.recorded.frames.get(0).is_none();
             let outermost = steps.iter().rposition(|(_, step)| {
                 root.as_ref()

@@ -245,6 +245,26 @@ fn page_faults_have_a_tree_of_their_own() {
 }
 
 #[test]
+fn the_recorders_page_faults_are_not_the_programs() {
+    let mut log = StackLog::new();
+    for path in [
+        "main fdr_writer::unwind::frames_from core::sync::atomic::atomic_store",
+        "main <fdr_ring::Ring>::add __memcpy_avx_unaligned_erms",
+        "main fdr_runtime::malloc _int_malloc",
+        "main copy memcpy",
+    ] {
+        log.add(path, |it| it.kind = SampleKind::MinorFault);
+    }
+    assert_eq!(
+        folded(&log.finish(), "--of faults"),
+        [
+            "main;copy;memcpy 1",
+            "main;fdr_runtime::malloc;_int_malloc 1"
+        ]
+    );
+}
+
+#[test]
 fn an_idle_threads_old_wait_does_not_move_the_start_of_the_log() {
     let mut log = contended();
     log.wait("idle", waited(5, 1..400, "read", 0));

@@ -325,6 +325,7 @@ fn is_further_work(other: &RootCause, cause: &RootCause) -> bool {
     let least = cause.extra_ticks / if other.wait.is_some() { 20 } else { 4 };
     (other.track, other.hops.len()) == (cause.track, cause.hops.len())
         && other != cause
+        && !other.has_taken_cpu()
         && (!is_cpu_wait(cause) || cause.activity == Activity::Preempted && other.wait.is_some())
         && !other.hops.is_empty()
         && matches!(other.activity, Activity::Running | Activity::Blocked)

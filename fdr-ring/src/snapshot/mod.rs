@@ -3,6 +3,7 @@
 mod calls;
 mod capture;
 mod file;
+mod later_slots;
 #[cfg(all(loom, test))]
 pub(crate) mod loom_tests;
 mod names;

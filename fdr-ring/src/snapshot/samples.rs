@@ -7,6 +7,7 @@ use fdr_format::extension::{Frame, Frames, Sample, SampleKind, SideKind};
 use fdr_format::{Extension, SideWriter};
 
 use super::Resolver;
+use super::later_slots::LaterSlots;
 use super::open_waits::OpenWaits;
 use super::tables::{Tables, preamble};
 use crate::calibration::Calibration;
@@ -103,7 +104,9 @@ impl<'a> SampleBlocks<'a> {
         out: &mut dyn Write,
     ) -> io::Result<()> {
         let mut tables = Tables::new(out, clock, Owner::default(), tick);
-        let has_named_threads = self.name_threads(copies, &mut tables)?;
+        let slots = LaterSlots::of(&self.ring, copies);
+        let headers = copies.iter().map(|(header, _)| slots.apply(header));
+        let has_named_threads = self.name_threads(headers, &mut tables)?;
         let words = copies.iter().flat_map(|(_, words)| queue.frames(words));
         if self.name_frames(words.copied(), &mut tables)? || has_named_threads {
             tables.finish()?;
@@ -114,7 +117,7 @@ impl<'a> SampleBlocks<'a> {
             frames.clear();
             frames.extend(words.iter().map(|word| word.to_le_bytes()));
             let record = match queue {
-                Queue::Samples => self.sample(&header, &frames),
+                Queue::Samples => self.sample(&slots.apply(header), &frames),
                 Queue::Waits => WaitRecord::decode(&header, &frames)
                     .map(|(wait, frames)| wait.to_extension(frames)),
             };
@@ -181,12 +184,16 @@ impl<'a> SampleBlocks<'a> {
     }
 
     /// Adds the names that samples carry, and says whether any was new.
-    fn name_threads(&mut self, copies: &SampleCopies, tables: &mut Tables) -> io::Result<bool> {
+    fn name_threads(
+        &mut self,
+        headers: impl Iterator<Item = SampleHeader>,
+        tables: &mut Tables,
+    ) -> io::Result<bool> {
         let mut is_any_new = false;
         if self.threads.len() > MAX_THREADS {
             self.threads.clear();
         }
-        for (header, _) in copies.iter() {
+        for header in headers {
             if let Some(name) = header.thread_name
                 && self.threads.insert(header.owner, name) != Some(name)
             {

@@ -135,3 +135,56 @@ fn what_the_queue_lost_is_counted() {
         assert_eq!((ends, dropped), (Vec::from_iter(overwritten..ADDED), 2));
     }
 }
+
+#[test]
+fn samples_from_before_a_threads_slot_are_that_threads() {
+    use crate::os::ThreadName;
+    use crate::settings::{CpuSampling, Source};
+
+    let settings = Settings {
+        size: 256 << 10,
+        sampling: Some(CpuSampling {
+            hz: 100,
+            source: Source::Perf,
+        }),
+        ..Settings::default()
+    };
+    // The main thread has another name only after an `exec`.
+    for (tid, name, is_same) in [(2, b'b', true), (1, b'a', true), (1, b'b', false)] {
+        let storage = storage::create(&settings, 1, 0).unwrap();
+        let (ring, mut names) = (storage.ring, ([0; 16], ThreadName::default()));
+        (names.0[0], names.1.0[0]) = (b'a', name);
+        let early = ring.new_incarnation();
+        let header = crate::SampleHeader {
+            owner: Owner {
+                pid: 1,
+                tid,
+                incarnation: early,
+            },
+            tick: u64::MAX >> 1,
+            weight: 1,
+            value: 1,
+            kind: fdr_format::extension::SampleKind::Cpu as u16,
+            cut: false,
+            class: 0,
+            thread_name: Some(names.0),
+        };
+        ring.samples().unwrap().add(&header, FRAMES.into_iter());
+        let identity = crate::Identity {
+            pid: 1,
+            tid,
+            namespace: 0,
+        };
+        ring.claim_slot(identity, &names.1).unwrap();
+        let expected = if is_same {
+            ring.newest_incarnation()
+        } else {
+            early
+        };
+        let log = snapshot(&storage);
+        let records = extensions(&log)
+            .into_iter()
+            .filter_map(|it| it.thread_interval());
+        assert_eq!(Vec::from_iter(records.map(|it| it.incarnation)), [expected]);
+    }
+}

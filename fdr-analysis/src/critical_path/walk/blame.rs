@@ -168,6 +168,8 @@ impl<'r, 'a> Walker<'r, 'a> {
             .and_then(|own| own.first_idle_tick);
         let waits = self.records.waits(waker, &ticks);
         let was_busy = first_idle.is_some_and(|tick| tick < ticks.start)
+            // If the wait is older than the call, the waker may have been idle in its first part.
+            && wait.start_tick >= ticks.start
             && waits.len() <= MAX_LOOKBACK
             && !waits.iter().any(|it| is_idle(it.kind) && it.object != 0);
         other.map_or(if was_busy { wake.tick } else { 0 }, |other| other.tick)

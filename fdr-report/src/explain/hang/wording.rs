@@ -95,9 +95,6 @@ pub fn hang(logs: &LogSet, hang: &Hang) -> String {
         }
         text += ".";
     }
-    if hang.chain.iter().any(|it| it.tie == Some(Tie::Inferred)) {
-        text += " That is an inference, since the lock's owner could not be read.";
-    }
     text
 }
 

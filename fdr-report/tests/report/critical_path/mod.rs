@@ -3,6 +3,7 @@
 mod locks;
 mod logs;
 mod ranking;
+mod rust;
 mod signals;
 
 use std::ops::Range;

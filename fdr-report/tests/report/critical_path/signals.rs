@@ -122,6 +122,19 @@ fn a_job_is_queued_only_behind_a_worker_that_was_busy() {
 }
 
 #[test]
+fn a_request_that_an_idle_peer_took_before_the_call_began_is_not_queued() {
+    let mut scene = Scene::victim_waits(WaitKind::Lock, LOCK);
+    scene.wait(A, "fetch", START - 5000..END - 50, WaitKind::Read, SIGNAL);
+    scene.release(A, "fetch", END - 20);
+    scene.wait(B, "worker", 1000..START - 4900, WaitKind::Read, 81);
+    scene.calls(B, &[(START - 4800, 2), (END - 100, -2)]);
+    scene.signal(B, "worker", END - 60, SIGNAL);
+    let found = scene.explain();
+    assert_root(&found, B, "running", "compact", 80);
+    assert_eq!(found["critical_path"][1]["activity"], "waiting_for_thread");
+}
+
+#[test]
 fn an_idle_waker_is_not_the_cause_but_whoever_woke_it_or_nobody() {
     let relayed = |is_woken: bool| {
         let mut scene = Scene::victim_waits(WaitKind::Condition, SIGNAL);
