@@ -191,7 +191,13 @@ impl<'a> Namer<'_, 'a> {
             let mut parked = |step: &Step<'_, 'a>| {
                 let wait = step.wait.filter(|_| step.link == Link::Held)?;
                 let is_parked = self.names.stack((step.track.log, wait.frames)).is_parked;
-                is_parked.then_some(wait.start_tick)
+                let later = self
+                    .records
+                    .tracks
+                    .get(&step.track)?
+                    .parked_at
+                    .get(&wait.start_tick);
+                is_parked.then_some(*later.unwrap_or(&wait.start_tick))
             };
             let behind = step.parent.and_then(|index| parked(&steps[index]));
             if parked(step)

@@ -39,6 +39,8 @@ pub(super) struct TrackRecords<'a> {
     pub wakes: Vec<Wake<'a>>,
     pub samples: Vec<Sample<'a>>,
     pub faults: Vec<Sample<'a>>,
+    /// When the waits that begin with yields came to their futex, by their start.
+    pub parked_at: FxHashMap<u64, u64>,
     pub incarnation: u64,
     /// The earliest sign of the thread in the whole log.
     pub first_tick: Option<u64>,

@@ -30,8 +30,10 @@ pub(super) fn include<'a>(
                 && names.stack((track.log, wait.frames)).yields_first
             {
                 let parts = schedule.parts((track.pid, track.tid), last_end..wait.start_tick);
-                wait.start_tick =
-                    first_yield(&parts, clock.ticks(MAX_RUN_NS)).unwrap_or(wait.start_tick);
+                if let Some(start) = first_yield(&parts, clock.ticks(MAX_RUN_NS)) {
+                    own.parked_at.insert(start, wait.start_tick);
+                    wait.start_tick = start;
+                }
             }
             last_end = wait.end_tick;
         }

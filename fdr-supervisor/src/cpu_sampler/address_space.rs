@@ -12,8 +12,8 @@ use fdr_ring::{Ring, os};
 use fdr_unwind::{Location, Modules};
 
 use super::code_file::{CodeFile, CodeFiles};
-use super::records::Map;
-use crate::procfs::Region;
+use super::records::{Ids, Map};
+use crate::procfs::{self, Region};
 
 #[derive(Clone)]
 enum Code {
@@ -39,6 +39,13 @@ impl AddressSpace {
             is_stale: true,
             ..Self::default()
         }
+    }
+
+    /// A thread that has ended shows no mappings. If the first has ended too, it stays stale for another to read.
+    pub fn read((pid, tid): Ids, files: &mut CodeFiles) -> Self {
+        let mut shown = [tid, pid].into_iter().flat_map(procfs::maps);
+        let regions = shown.find(|it| !it.is_empty());
+        regions.map_or_else(Self::stale, |it| Self::of(pid, &it, files))
     }
 
     /// The code among the `regions` that `pid` has now.
@@ -139,6 +146,14 @@ mod tests {
             end: (start + bytes) as u64,
             ..Map::default()
         }
+    }
+
+    #[test]
+    fn the_code_is_known_though_the_sampled_thread_has_ended() {
+        let (ended, files) = (u32::MAX, &mut CodeFiles::new(None));
+        let space = AddressSpace::read((std::process::id(), ended), files);
+        assert!(space.is_known(anonymous as *const () as usize));
+        assert!(AddressSpace::read((ended, ended), files).is_stale);
     }
 
     #[test]

@@ -266,8 +266,7 @@ impl Collector {
         let (has_switches, options) = (self.has_switches(), &self.events.options);
         let thread = self.threads.get(ids);
         if thread.space.borrow().is_stale {
-            let regions = crate::procfs::maps(ids.1).unwrap_or_default();
-            (thread.space).replace(AddressSpace::of(ids.0, &regions, &mut self.files));
+            (thread.space).replace(AddressSpace::read(ids, &mut self.files));
         }
         let amount = match self.events.counters.get(&sample.event) {
             Some(Counter::Clock) => {
