@@ -66,6 +66,9 @@ pub fn create(settings: &Settings, token: u64, symbols_size: usize) -> Result<St
     if let Some(waits) = ring.waits() {
         let rate = u128::from(ring.calibration().ticks_per_second);
         waits.set_min_ticks((rate * Settings::MIN_WAIT.as_micros() / 1_000_000) as u64);
+        if settings.are_waits_for_rule {
+            waits.queue().set_all_for_rule();
+        }
     }
     if let Some(stamps) = ring.stamps() {
         stamps.set_seccomp_filters(crate::os::seccomp_filters(c"/proc/self/status").unwrap_or(0));

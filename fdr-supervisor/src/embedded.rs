@@ -30,7 +30,7 @@ pub struct Embedded {
 impl Embedded {
     /// Makes a ring, and starts what its settings need.
     pub fn start(mut settings: Settings, host: Host) -> Result<(Storage, Self), Error> {
-        settings.waits = settings.records_waits();
+        settings.resolve_waits();
         let budget = Plan::of(&settings)?;
         // The program may change its directory later.
         let snapshots = &mut settings.snapshots;

@@ -45,7 +45,7 @@ impl Session {
             sampling.source = cpu_sampler::choose(*sampling, has_off_cpu)?;
             settings.is_sampled_from_outside = sampling.source == Source::Perf;
         }
-        settings.waits = settings.records_waits();
+        settings.resolve_waits();
         let budget = Plan::of(&settings)?;
         settings.names_size = (settings.size / 16).clamp(256 << 10, 4 << 20);
         let ring_file = settings

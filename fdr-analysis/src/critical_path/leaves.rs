@@ -95,6 +95,18 @@ pub(super) struct Tables {
     pub waits: Interner<Blocking>,
 }
 
+/// The samples of the piece's track just before and after it, within its span.
+fn around<'r, 'a>(
+    records: &'r Records<'a>,
+    Piece {
+        at, ticks, span, ..
+    }: &Piece<'_, '_>,
+) -> (Option<&'r Sample<'a>>, Option<&'r Sample<'a>>) {
+    let before = records.samples(at.track, &(span.start..ticks.start));
+    let after = records.samples(at.track, &(ticks.end..span.end));
+    (before.last(), after.first())
+}
+
 /// The times whose traced calls [`Namer`] will ask for.
 pub(super) fn times_to_name(
     records: &Records<'_>,
@@ -105,7 +117,7 @@ pub(super) fn times_to_name(
     for step in steps {
         asked.entry(step.track).or_default().push(moment(step.tick));
     }
-    for Piece {
+    for piece @ Piece {
         at,
         ticks,
         wait,
@@ -119,7 +131,9 @@ pub(super) fn times_to_name(
         } else {
             ticks.clone()
         });
-        let samples = records.samples(at.track, ticks).iter().map(|it| it.tick);
+        let (before, after) = around(records, piece);
+        let samples = records.samples(at.track, ticks).iter();
+        let samples = samples.chain(before).chain(after).map(|it| it.tick);
         let ticks = samples.chain(at.wake.map(|it| it.tick)).chain(*fault_tick);
         own.extend(ticks.map(moment));
     }
@@ -319,14 +333,11 @@ impl<'a> Namer<'_, 'a> {
         shares
     }
 
-    /// A thread that is preempted stays where it is, so the samples around that time show the place.
+    /// A thread that is preempted stays where it is, so the samples around that time show the place. They also do
+    /// for one that takes a CPU in turns too short to be sampled each.
     fn nearby_sample(&self, piece: &Piece<'_, 'a>, node: u32) -> Option<Sample<'a>> {
-        let (track, ticks) = (piece.at.track, &piece.ticks);
-        let before = self
-            .records
-            .samples(track, &(piece.span.start..ticks.start));
-        let after = self.records.samples(track, &(ticks.end..piece.span.end));
-        let mut around = before.last().into_iter().chain(after.first());
+        let (track, (before, after)) = (piece.at.track, around(self.records, piece));
+        let mut around = before.into_iter().chain(after);
         let found = around.find(|it| self.traced.at(track, it.tick) == node);
         found
             .filter(|_| piece.activity != Activity::Blocked)

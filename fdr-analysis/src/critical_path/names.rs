@@ -37,7 +37,8 @@ pub(crate) struct Names<'a> {
     /// By qualified name, without parameters.
     ids: FxHashMap<String, u32>,
     stacks: FxHashMap<Stack<'a>, Named>,
-    traced: FxHashMap<u32, Option<u32>>,
+    /// Each with whether it is a lambda.
+    traced: FxHashMap<u32, Option<(u32, bool)>>,
 }
 
 impl<'a> Names<'a> {
@@ -77,16 +78,23 @@ impl<'a> Names<'a> {
 
     /// The path of these traced functions, which are outermost first.
     pub(crate) fn traced(&mut self, functions: &[u32]) -> Vec<u32> {
-        let mut path = Vec::new();
+        let (mut path, mut lambda) = (Vec::new(), None);
         for &function in functions {
             if !self.traced.contains_key(&function) {
                 let full = self.logs.symbols().name(function);
                 let name = shorten(&full, false, false);
                 let id = (!plumbing::is_function(&name, &full)).then(|| self.id(&name, &full));
-                self.traced.insert(function, id);
+                self.traced
+                    .insert(function, id.map(|id| (id, plumbing::is_lambda(&name))));
             }
-            path.extend(self.traced[&function].filter(|id| !path.contains(id)));
+            // A lambda has the name of the function that it is written in, which may be on another thread. So it is
+            // named only if it does the work itself.
+            if let Some((id, is_lambda)) = self.traced[&function] {
+                lambda = is_lambda.then_some(id);
+                path.extend((!is_lambda && !path.contains(&id)).then_some(id));
+            }
         }
+        path.extend(lambda.filter(|id| !path.contains(id)));
         path
     }
 
@@ -103,15 +111,16 @@ impl<'a> Names<'a> {
             let is_system = self.system_modules.contains(&(log, frame.module()));
             let found = self.table.get(log, frame).into_iter();
             let sources = found.flat_map(|found| &found.sources);
-            sources.map(move |source| (source, is_system))
+            sources.map(move |source| (source, is_system, frame.module()))
         });
-        let sources = Vec::from_iter(sources.map(|(source, is_system)| {
+        let sources = Vec::from_iter(sources.map(|(source, is_system, module)| {
             let full = self.table.functions().name(source.function).into_owned();
-            (full, source.line.clone(), is_system)
+            (full, source.line.clone(), is_system, module)
         }));
         let (mut named, mut is_lock, mut callee) = (Named::default(), None, None);
         let mut awaits_child = None;
-        for (depth, (full, line, is_system)) in sources.into_iter().enumerate() {
+        let mut nameless_in = None;
+        for (depth, (full, line, is_system, module)) in sources.into_iter().enumerate() {
             let name = shorten(&full, false, false);
             let file = line.as_ref().map_or("", |line| &line.file);
             let is_plumbing =
@@ -145,6 +154,15 @@ impl<'a> Names<'a> {
             }
             // The `main` that rustc makes only calls the program's.
             if name == "main" && named.path.last().is_some_and(|&id| self.is_main(id)) {
+continue;
+}
+            // Addresses would split one function's time, so only the entry to a library without symbols stays.
+            let is_nameless = plumbing::is_nameless(&full);
+            if nameless_in.take() == Some(module) {
+                named.path.pop();
+            }
+            nameless_in = is_nameless.then_some(module);
+            if plumbing::is_lambda(&name) && !named.path.is_empty() {
                 continue;
             }
             // gcc gives an inlined lambda no name but this.

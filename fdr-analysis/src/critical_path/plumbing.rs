@@ -125,6 +125,18 @@ pub(super) fn without_closure(name: &str) -> &str {
     &name[..end.unwrap_or(name.len())]
 }
 
+/// Whether it is a lambda of C++.
+pub(super) fn is_lambda(name: &str) -> bool {
+    ["::{lambda", "::$_", "::'lambda"]
+        .iter()
+        .any(|mark| name.contains(mark))
+}
+
+/// Whether it only stands for an address, as `libz.so.1+0x627b` does.
+pub(super) fn is_nameless(name: &str) -> bool {
+    name.starts_with("0x") || name.contains("+0x")
+}
+
 /// `Table::rehash` for `db::Table::rehash`, and `parse` for `app::parse`.
 pub(super) fn without_namespaces(name: &str) -> &str {
     let Some((outer, function)) = name.rsplit_once("::") else {

@@ -58,3 +58,22 @@ fn a_budget_limits_how_many_tail_calls_are_followed() {
     let followed = direct.filter(|it| !it.tail_exit).count();
     assert!((10..1001).contains(&followed), "{followed}");
 }
+
+#[test]
+#[ignore = "needs clang"]
+fn a_tail_callee_that_is_switched_off_in_mid_call_makes_no_hang() {
+    let scratch = Scratch::new();
+    scratch.ok(&format!("{CLANG} -pthread @tail_callee_off.c -o program"));
+    let fdr = env!("CARGO_BIN_EXE_fdr");
+    scratch.ok(&format!(
+        "fdr record --when 'handle_*>50ms' -- ./program '{fdr}'"
+    ));
+    let ran = scratch.ok("fdr explain run.1.fdr -f json");
+    let found: serde_json::Value = serde_json::from_str(&ran.stdout).unwrap();
+    let triggers = found["triggers"].as_array().unwrap().iter();
+    assert_eq!(
+        Vec::from_iter(triggers.map(|it| &it["function"])),
+        ["handle_stuck"]
+    );
+    assert!(!scratch.path("run.2.fdr").exists());
+}

@@ -290,14 +290,14 @@ impl<'a> Teller<'a> {
         }
     }
 
-    /// A sentence, after a space, on the calls' own waits for a CPU, if those are a good part of their extra time.
+    /// A clause on the calls' own waits for a CPU, if those are a good part of their extra time.
     pub fn lost_cpu(&self, path: &CriticalPath) -> String {
         let is_own =
             |it: &&RootCause| is_cpu_wait(it) && it.hops.len() == usize::from(it.has_taken_cpu());
         let sum = |sum: u64, it: &RootCause| sum.saturating_add(it.extra_ticks);
         match path.causes.iter().filter(is_own).fold(0, sum) {
             lost if lost > path.causes.iter().fold(0, sum) / 3 => {
-                format!(" It was also preempted for {}.", self.time(lost))
+                format!("it was also preempted for {}", self.time(lost))
             }
             _ => String::new(),
         }
@@ -330,6 +330,8 @@ fn is_further_work(other: &RootCause, cause: &RootCause) -> bool {
         && !other.hops.is_empty()
         && matches!(other.activity, Activity::Running | Activity::Blocked)
         && other.extra_ticks > least
+        // Its own time in a function on the cause's path adds nothing.
+        && (other.wait.is_some() || other.activity != cause.activity || other.site.path.last().is_some_and(|it| !cause.site.path.contains(it)))
         && !other.site.path.is_empty()
 }
 

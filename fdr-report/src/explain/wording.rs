@@ -126,13 +126,13 @@ impl Wording<'_> {
     fn with_samples(&self, text: String) -> String {
         let text = match self.teller.sampled(self.path) {
             Some(place) if !text.contains(&place) => {
-                format!("{text} Most of its running time is {place}.")
+                with_clause(text, &format!("most of its running time is {place}"))
             }
             _ => text,
         };
         match self.diagnosis {
             Some(known) if known.state == ThreadState::Preempted => text,
-            _ => text + &self.teller.lost_cpu(self.path),
+            _ => with_clause(text, &self.teller.lost_cpu(self.path)),
         }
     }
 
@@ -252,10 +252,17 @@ impl Wording<'_> {
         let is_major = |cause: &&Cause| {
             cause.extra_ticks >= total / if cause.kind == first.kind { 4 } else { 10 }
         };
-        let texts: Vec<_> = std::iter::once(first)
+        let mut texts: Vec<_> = std::iter::once(first)
             .chain(causes[1..].iter().find(is_major))
             .map(|cause| self.cause(cause))
             .collect();
+        // What holds for both is said once, at the end.
+        if let [first, second] = &mut texts[..]
+            && let Some(at) = first.rfind(". The thread ")
+            && second.ends_with(&first[at..])
+        {
+            first.truncate(at + 1);
+        }
         let (texts, is_spread) = (texts.join(" "), first.extra_ticks < total / 4);
         let is_new = subtree.is_some_and(|subtree| subtree.kind == CauseKind::NewPath);
         match subtree.map(|subtree| self.subtree(subtree)) {
@@ -345,10 +352,10 @@ impl Wording<'_> {
         } else {
             "It may be a wait, preemption, or work that makes no traced call."
         };
-        format!(
-            " Nothing is recorded in most of that time.{}",
-            self.state(cause, guess)
-        )
+        match self.state(cause, guess) {
+            state if state.ends_with(NOT_WAITING) => state,
+            state => format!(" Nothing is recorded in most of that time.{state}"),
+        }
     }
 
     fn finding(&self, cause: &Cause) -> String {
@@ -431,6 +438,14 @@ impl Wording<'_> {
             ),
             _ => format!("Slower calls: {name} takes {own}{itself}, not {usual}.{silence}"),
         }
+    }
+}
+
+/// Adds to the last sentence, since a summary has few.
+fn with_clause(text: String, clause: &str) -> String {
+    match clause {
+        "" => text,
+        _ => format!("{}; {clause}.", text.trim_end_matches('.')),
     }
 }
 

@@ -208,6 +208,11 @@ impl<'a> SampleRing<'a> {
         self.count_dropped(samples);
     }
 
+    /// Says that only a rule has asked for any of the records. Do not count some for a rule afterwards.
+    pub fn set_all_for_rule(&self) {
+        self.control[DROPPED_FOR_RULE].store(u64::MAX, Relaxed);
+    }
+
     /// How many of the dropped samples only a rule had asked for.
     pub fn dropped_for_rule(&self) -> u64 {
         self.control[DROPPED_FOR_RULE].load(Relaxed)

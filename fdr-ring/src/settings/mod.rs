@@ -63,6 +63,8 @@ pub struct Settings {
     pub waits: bool,
     /// Whether a rule is not to turn `waits` on.
     pub no_waits: bool,
+    /// Only a rule has turned `waits` on. The ring does not keep this.
+    pub are_waits_for_rule: bool,
     /// Whether a rule is not to turn `off_cpu` on.
     pub no_off_cpu: bool,
     /// Whether a rule is not to turn on samples of CPU time and of page faults.
@@ -164,6 +166,7 @@ impl Default for Settings {
             off_cpu: false,
             waits: false,
             no_waits: false,
+            are_waits_for_rule: false,
             no_off_cpu: false,
             no_sample: false,
             sampling: None,
@@ -225,6 +228,12 @@ impl Settings {
     /// Whether waits and wake-ups are recorded: on request, or for a rule.
     pub fn records_waits(&self) -> bool {
         self.waits || !self.rules.is_empty() && !self.no_waits
+    }
+
+    /// Turns `waits` on if a rule asks for them. Call it before the ring is made.
+    pub fn resolve_waits(&mut self) {
+        self.are_waits_for_rule |= !self.waits && self.records_waits();
+        self.waits = self.records_waits();
     }
 
     /// Whether the ring has room for threads' states. A rule may come later, and untouched memory is free.

@@ -188,3 +188,30 @@ fn samples_from_before_a_threads_slot_are_that_threads() {
         assert_eq!(Vec::from_iter(records.map(|it| it.incarnation)), [expected]);
     }
 }
+
+#[test]
+fn dropped_waits_are_marked_if_only_a_rule_asked_for_them() {
+    for is_asked_for in [false, true] {
+        let mut settings = Settings {
+            size: 256 << 10,
+            waits: is_asked_for,
+            rules: vec!["handle>1ms".parse().unwrap()],
+            ..Settings::default()
+        };
+        settings.resolve_waits();
+        let storage = storage::create(&settings, 1, 0).unwrap();
+        storage.ring.waits().unwrap().queue().count_dropped(2);
+        for log in [snapshot(&storage), streamed(&storage, || {})] {
+            let is_mark = |it: &Extension<'_>| {
+                matches!(
+                    it,
+                    Extension::DroppedForRule {
+                        kind: SideKind::Wait
+                    }
+                )
+            };
+            assert_eq!(extensions(&log).iter().any(is_mark), !is_asked_for);
+            assert_eq!(counts(&log).1, [0, 2]);
+        }
+    }
+}

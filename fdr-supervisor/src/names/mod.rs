@@ -231,6 +231,15 @@ impl<'a> Names<'a> {
         }
     }
 
+    /// Whether the function may end in a tail call.
+    pub(crate) fn has_tail_call(&self, id: u32) -> bool {
+        let module = self.ring.modules().find(|it| it.ids().contains(&id));
+        module.is_some_and(|module| {
+            let index = (id - module.first_id()) as usize;
+            (self.functions(module)).is_some_and(|it| it.tail_callers.contains(&index))
+        })
+    }
+
     /// The readable names of the functions that have a rule, and may end in a tail call.
     pub fn ruled_tail_callers(&self) -> BTreeSet<String> {
         let (mut found, flags) = (BTreeSet::new(), self.ring.flags());

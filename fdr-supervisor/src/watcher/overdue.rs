@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use fdr_ring::toggles::Field;
+use fdr_ring::toggles::{Field, MAX_CHANGES};
 use fdr_ring::{BufferCopy, FunctionFlags, Owner, Position, Ring, ThreadSlot, Trigger};
 
 use crate::context::Context;
@@ -41,6 +41,17 @@ pub struct Overdue {
 fn rule_of(ring: &Ring, id: u32) -> Option<usize> {
     let flags = ring.flags()?.get(id)?;
     flags.rule().filter(|_| !flags.has(FunctionFlags::SPAN))
+}
+
+/// Whether the function was switched off during this call, whose exit may thus have no record.
+fn went_off(ring: &Ring, (id, start): (u32, u64)) -> bool {
+    ring.toggles().is_some_and(|toggles| {
+        let end = toggles.get(Field::Changes);
+        let mut changes = (end.saturating_sub(MAX_CHANGES - 1)..end).map(|it| toggles.change(it));
+        // A change is logged before the sleds follow it, so a call may begin just after it and still lose its exit.
+        let from = start.saturating_sub(ring.calibration().ticks(GRACE));
+        changes.any(|it| !it.is_on && it.tick >= from && id.wrapping_sub(it.first_id) < it.count)
+    })
 }
 
 impl Overdue {
@@ -129,7 +140,8 @@ impl Watched {
         }
         // Across a pause, a call may have lost its exit.
         let trusted_from = ring.toggles().map_or(0, |it| it.get(Field::RulesFrom));
-        for &(id, start) in self.open.iter().filter(|it| it.1 >= trusted_from) {
+        let open = self.open.iter().enumerate();
+        for (depth, &(id, start)) in open.filter(|(_, it)| it.1 >= trusted_from) {
             let Some(rule) = rule_of(&ring, id).filter(|_| !self.reported.contains(&(id, start)))
             else {
                 continue;
@@ -141,6 +153,14 @@ impl Watched {
                 self.due = self.due.min(due);
             } else if !self.slot.has_ended() {
                 self.reported.push((id, start));
+                // After a tail call, only the callee's exit ends the call.
+                let callees = &self.open[depth + 1..];
+                if !callees.is_empty()
+                    && callees.iter().all(|&call| went_off(&ring, call))
+                    && context.names.has_tail_call(id)
+                {
+                    continue;
+                }
                 found.push(Trigger {
                     owner: self.slot.owner,
                     id,

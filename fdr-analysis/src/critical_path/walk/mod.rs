@@ -191,10 +191,7 @@ impl<'r, 'a> Walker<'r, 'a> {
                 _ => self.push(at, ticks, activity, wait),
             }
         }
-        for piece in self.pieces[first..]
-            .iter_mut()
-            .filter(|it| it.at.track == at.track)
-        {
+        for piece in &mut self.pieces[first..] {
             piece.span = ticks.clone();
         }
     }

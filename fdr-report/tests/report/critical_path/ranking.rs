@@ -164,3 +164,65 @@ fn untraced_causes_at_one_place_form_different_groups() {
         json!([["inflate", 1], ["encrypt", 1]])
     );
 }
+
+#[test]
+fn a_hog_whose_turns_are_shorter_than_the_sampling_period_is_named() {
+    let mut scene = Scene::new();
+    scene.state(VICTIM, CALL, ThreadState::Preempted);
+    for start in CALL.step_by(1000) {
+        scene.state(B, start..start + 900, ThreadState::Running);
+    }
+    for start in CALL.step_by(5000) {
+        scene.runs(B, "main mine", start..start + 1);
+    }
+    assert_root(&scene.explain(), B, "running", "mine", 72);
+}
+
+#[test]
+fn addresses_in_a_library_do_not_split_a_cause() {
+    let mut scene = Scene::victim_waits(WaitKind::Lock, LOCK);
+    scene.runs(A, "pack deflate z.so+0x10 z.so+0x20", START..START + 50_000);
+    scene.runs(A, "pack deflate z.so+0x30", START + 50_000..END - 1000);
+    scene.release(A, "worker", END - 10);
+    let found = scene.explain();
+    assert_says(&found, &["deflate"], &["0x"]);
+}
+
+#[test]
+fn a_lambda_does_not_bring_in_the_function_that_it_is_written_in() {
+    let explain = |calls: &[(u64, i32)]| {
+        let mut scene = Scene::victim_waits(WaitKind::Semaphore, SIGNAL);
+        scene.0.name_function(6, "_ZZ6submitvENKUlvE_clEv");
+        scene.calls(A, calls);
+        scene.signal(A, "", END - 10, SIGNAL);
+        scene.explain()
+    };
+    let found = explain(&[(START, 6), (START + 1, 2), (END - 30, -2), (END - 20, -6)]);
+    assert_says(&found, &["compact"], &["submit"]);
+    assert_says(&explain(&[(START, 6), (END - 20, -6)]), &["submit"], &[]);
+}
+
+#[test]
+fn a_new_path_that_is_preempted_or_silent_takes_three_sentences_at_most() {
+    for has_states in [false, true] {
+        let mut scene = Scene::of(20, 10, &[]);
+        let (entries, exits) = (
+            [(START, 1), (START, 2), (START, 3)],
+            [(END, -3), (END, -2), (END, -1)],
+        );
+        scene.calls(VICTIM, &[entries, exits].concat());
+        if has_states {
+            scene.state(VICTIM, START..START + 9000, ThreadState::Running);
+            scene.runs(VICTIM, "handle compact rehash inflate", START..START + 9000);
+            scene.state(VICTIM, START + 9000..END, ThreadState::Preempted);
+        }
+        let found = scene.explain();
+        let summary = found["summary"].as_str().unwrap();
+        assert!(summary.split(". ").count() <= 3, "{summary}");
+        assert_says(
+            &found,
+            &[if has_states { "inflate" } else { "rehash" }],
+            &[],
+        );
+    }
+}
