@@ -25,7 +25,7 @@ UNTRACED int main(int argc, char **argv) {
   char command[4096];
   pthread_barrier_init(&barrier, NULL, 3);
   pthread_create(&thread, NULL, run, NULL);
-  pthread_create(&thread, NULL, run, &count);
+  pthread_create(&thread, NULL, run, argv);
   pthread_barrier_wait(&barrier);
   snprintf(command, sizeof command, "'%s' ctl %d skip work", argv[1], getpid());
   if (system(command)) return 1;

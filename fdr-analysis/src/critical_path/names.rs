@@ -119,7 +119,7 @@ impl<'a> Names<'a> {
         }));
         let (mut named, mut is_lock, mut callee) = (Named::default(), None, None);
         let mut awaits_child = None;
-        let mut nameless_in = None;
+        let mut nameless = None;
         for (depth, (full, line, is_system, module)) in sources.into_iter().enumerate() {
             let name = shorten(&full, false, false);
             let file = line.as_ref().map_or("", |line| &line.file);
@@ -154,14 +154,15 @@ impl<'a> Names<'a> {
             }
             // The `main` that rustc makes only calls the program's.
             if name == "main" && named.path.last().is_some_and(|&id| self.is_main(id)) {
-continue;
-}
-            // Addresses would split one function's time, so only the entry to a library without symbols stays.
-            let is_nameless = plumbing::is_nameless(&full);
-            if nameless_in.take() == Some(module) {
-                named.path.pop();
+                continue;
             }
-            nameless_in = is_nameless.then_some(module);
+            // Addresses would split one function's time, so they give way to a name in their module.
+            let run = nameless.take().filter(|&(other, _)| other == module);
+            if plumbing::is_nameless(&full) {
+                nameless = run.or(Some((module, named.path.len())));
+            } else if let Some((_, length)) = run {
+                named.path.truncate(length);
+            }
             if plumbing::is_lambda(&name) && !named.path.is_empty() {
                 continue;
             }

@@ -11,6 +11,7 @@ const LIBRARIES: &[&str] = &[
     "libgcc_s",
     "ld-",
     "libfdr",
+    "memfd:fdr-runtime",
     "libstd-",
     "linux-vdso",
     "[vdso]",
@@ -127,7 +128,7 @@ pub(super) fn without_closure(name: &str) -> &str {
 
 /// Whether it is a lambda of C++.
 pub(super) fn is_lambda(name: &str) -> bool {
-    ["::{lambda", "::$_", "::'lambda"]
+    ["::{lambda", "::$_", "::'lambda", "::{unnamed"]
         .iter()
         .any(|mark| name.contains(mark))
 }

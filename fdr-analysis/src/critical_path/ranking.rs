@@ -237,7 +237,12 @@ impl Ranking {
             hop.link = Link::Woke;
         }
         let mut calls_by_track = FxHashMap::<Track, u64>::default();
-        for (leaf, amount, _) in leaves {
+        let mut extras = FxHashMap::<Track, f64>::default();
+        (leaves.iter()).for_each(|it| *extras.entry(it.0.track).or_default() += it.2);
+        // Any thread has a CPU now and then, perhaps in the same function as the one that hogs it.
+        let is_hogged = hops.last().is_some_and(|hop| hop.link == Link::Preempted);
+        let least = if is_hogged { extras[&track] / 3.0 } else { 0.0 };
+        for (leaf, amount, _) in leaves.iter().filter(|it| extras[&it.0.track] >= least) {
             let most = calls_by_track.entry(leaf.track).or_default();
             *most = amount.calls.max(*most);
         }

@@ -113,8 +113,9 @@ impl<'a> Binaries<'a> {
         if let Some(file) = CodeFile::of_build(&module.build_id, self.folders) {
             return Ok(self.read(&file, module, named).unwrap_or_default());
         }
-        // The kernel's vDSO has a name, but never had a file.
-        if module.path.is_absolute() || why != Missing::NotFound {
+        // The kernel's vDSO has a name, but never had a file. Nor had the recorder, if it was loaded from memory.
+        let is_recorder = (module.path.to_string_lossy()).starts_with("/memfd:fdr-runtime");
+        if module.path.is_absolute() && !is_recorder || why != Missing::NotFound {
             self.missing.push(MissingBinary {
                 path: module.path.clone(),
                 why,

@@ -183,3 +183,20 @@ fn a_separate_debug_file_is_found_by_link_by_build_id_or_by_flag() {
     fs::remove_file(app.path("app")).unwrap();
     assert_eq!(chain(app.tree("--debug-dir store")), FUNCTIONS);
 }
+
+#[test]
+fn a_recorder_that_was_loaded_from_memory_is_no_missing_binary() {
+    for (path, is_missing) in [("/memfd:fdr-runtime", false), ("/nowhere/app", true)] {
+        let (folder, mut log) = (tempfile::tempdir().unwrap(), StackLog::new());
+        log.table(Extension::Module {
+            id: 0,
+            build_id: &[7],
+            path: path.as_bytes(),
+        });
+        log.add("work", |_| {});
+        fs::write(folder.path().join("log"), log.finish()).unwrap();
+        let mut tree = command(env!("CARGO_BIN_EXE_fdr"), "tree log --of samples");
+        let ran = run(tree.current_dir(folder.path()));
+        assert_eq!(ran.stderr.contains(path), is_missing, "{}", ran.stderr);
+    }
+}

@@ -323,6 +323,10 @@ fn is_cpu_wait(cause: &RootCause) -> bool {
 /// Whether `other` is work of the same thread that deserves a clause. Less time will do for a libc call.
 fn is_further_work(other: &RootCause, cause: &RootCause) -> bool {
     let least = cause.extra_ticks / if other.wait.is_some() { 20 } else { 4 };
+    // More of the same in a function on the cause's path adds nothing.
+    let is_on_the_way = other.wait.is_none()
+        && other.activity == cause.activity
+        && (other.site.path.last()).is_some_and(|it| cause.site.path.contains(it));
     (other.track, other.hops.len()) == (cause.track, cause.hops.len())
         && other != cause
         && !other.has_taken_cpu()
@@ -330,8 +334,7 @@ fn is_further_work(other: &RootCause, cause: &RootCause) -> bool {
         && !other.hops.is_empty()
         && matches!(other.activity, Activity::Running | Activity::Blocked)
         && other.extra_ticks > least
-        // Its own time in a function on the cause's path adds nothing.
-        && (other.wait.is_some() || other.activity != cause.activity || other.site.path.last().is_some_and(|it| !cause.site.path.contains(it)))
+        && !is_on_the_way
         && !other.site.path.is_empty()
 }
 

@@ -175,7 +175,12 @@ fn a_hog_whose_turns_are_shorter_than_the_sampling_period_is_named() {
     for start in CALL.step_by(5000) {
         scene.runs(B, "main mine", start..start + 1);
     }
-    assert_root(&scene.explain(), B, "running", "mine", 72);
+    // It runs the same code, but only for a moment.
+    scene.state(C, START + 900..START + 1000, ThreadState::Running);
+    scene.runs(C, "main mine", START + 450..START + 451);
+    let found = scene.explain();
+    assert_root(&found, B, "running", "mine", 72);
+    assert_eq!(found["root_cause"]["threads"], 1);
 }
 
 #[test]
