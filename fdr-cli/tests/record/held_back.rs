@@ -200,3 +200,25 @@ fn the_budget_gives_up_perf_and_short_waits_for_as_long_as_switches_are_many() {
     wait_until(|| has_events(child.id()));
     assert!(child.wait().unwrap().success());
 }
+
+#[test]
+fn a_rules_waits_do_not_make_a_snapshot_by_signal_outgrow_the_disk_budget() {
+    let scratch = built("");
+    let record = "fdr record --size 256K --disk-budget 1M --when 'handle>100s' -- ./app naps";
+    let mut child = scratch
+        .command(record)
+        .stdin(Stdio::piped())
+        .spawn()
+        .unwrap();
+    wait_until(|| {
+        scratch.run(&format!("fdr ctl {} snapshot -o all.fdr", child.id()));
+        scratch
+            .path("all.fdr")
+            .metadata()
+            .is_ok_and(|it| it.len() > 800 << 10)
+    });
+    scratch.ok(&format!("kill -USR2 {}", child.id()));
+    wait_until(|| scratch.path("run.1.fdr").exists());
+    assert!(child.wait().unwrap().success());
+    assert!(scratch.log("run.1.fdr").threads()[0].calls().count() > 30);
+}

@@ -60,7 +60,7 @@ pub struct Request<'a> {
     pause: &'a dyn Fn(),
     /// For a file.
     max_bytes: u64,
-    side_records_from: u64,
+    side_records_from: Option<u64>,
 }
 
 impl<'a> Request<'a> {
@@ -74,7 +74,7 @@ impl<'a> Request<'a> {
             slow: None,
             pause: &|| (),
             max_bytes: u64::MAX,
-            side_records_from: 0,
+            side_records_from: None,
         }
     }
 
@@ -107,8 +107,8 @@ impl<'a> Request<'a> {
         Self { pause, ..self }
     }
 
-    /// Has a snapshot for slow calls leave out the waits, the states and the rule's samples from before `tick`.
-    pub fn side_records_from(self, tick: u64) -> Self {
+    /// With a `tick`, leaves out the waits, the states and the rule's samples from before it, or before the oldest call.
+    pub fn side_records_from(self, tick: Option<u64>) -> Self {
         Self {
             side_records_from: tick,
             ..self
@@ -224,7 +224,9 @@ pub fn write(ring: &Ring, request: &Request, out: &mut dyn Write) -> io::Result<
     let tick = earliest_held.map_or(tick, |held| held.min(tick));
     // A rule's snapshot has no use for what the rule has recorded before the oldest call.
     let first_start = slow.calls.iter().map(|call| call.trigger.start).min();
-    let since = first_start.map_or(0, |start| start.min(tick).max(request.side_records_from));
+    let oldest_call = first_start.map_or(tick, |start| start.min(tick));
+    let since = request.side_records_from.or(first_start.map(|_| 0));
+    let since = since.map_or(0, |since| since.max(oldest_call));
     let is_wanted = samples::filter_since(ring, since);
     samples.retain(&is_wanted);
     while samples.iter().next().is_none() && samples_copied < samples_end {

@@ -188,17 +188,17 @@ impl Series {
                 snapshot::write_file_making_room(&self.ring, &request, &path, &mut make_room)
             })
         };
-        // What the rule has turned on must not cost it its snapshots, so that is cut to the slow calls, and then left out.
+        // What the rule has turned on must not cost it its snapshots, so that is cut to the calls, and then left out.
         let never_fits = |error: &std::io::Error| {
             let kind = error.kind();
             error.raw_os_error().is_none()
                 && (kind == ErrorKind::FileTooLarge || kind == ErrorKind::QuotaExceeded && is_first)
         };
-        let mut written = write(0);
+        let mut written = write(None);
         let first_start = slow.calls.iter().map(|call| call.trigger.start).min();
-        for from in first_start.into_iter().flat_map(|start| [start, u64::MAX]) {
+        for from in [first_start.unwrap_or(0), u64::MAX] {
             if written.as_ref().is_err_and(never_fits) {
-                written = write(from);
+                written = write(Some(from));
             }
         }
         if let Some(rotation) = &mut self.rotation {
