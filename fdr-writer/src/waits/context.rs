@@ -21,7 +21,9 @@ impl Context {
     /// `None` if waits are off, or the call is the recorder's own. It is async-signal-safe, and leaves `errno` alone.
     #[inline(always)]
     pub fn get() -> Option<Self> {
-        let recorder = recorder::active().filter(|_| !filter::forbids_waits())?;
+        // Without waits, the rest of the ring may not be mapped, and a sandbox may forbid that now.
+        let recorder =
+            recorder::active().filter(|it| it.settings.waits && !filter::forbids_waits())?;
         let waits = recorder.ring_with_samples().waits()?;
         let min_ticks = Some(waits.min_ticks()).filter(|&ticks| ticks != u64::MAX)?;
         let (owner, process, cell) = thread::for_wait(recorder)?;

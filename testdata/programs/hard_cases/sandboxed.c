@@ -28,8 +28,8 @@ UNTRACED static void *work(void *unused) {
 UNTRACED int main(void) {
   struct sock_filter filter[] = {
       BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
-      /* The recorder's. */
-      ALLOW(futex), ALLOW(mmap), ALLOW(munmap), ALLOW(mremap), ALLOW(getpid), ALLOW(gettid),
+      /* The recorder's, but for mremap, which a process needs only until it has mapped the ring. */
+      ALLOW(futex), ALLOW(mmap), ALLOW(munmap), ALLOW(getpid), ALLOW(gettid),
       ALLOW(rt_sigprocmask), ALLOW(clock_gettime),
       /* The program's own. */
       ALLOW(clone), ALLOW(clone3), ALLOW(mprotect), ALLOW(madvise), ALLOW(brk), ALLOW(getrandom), ALLOW(rseq),
