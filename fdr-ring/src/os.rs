@@ -305,3 +305,13 @@ pub fn seccomp_filters(status: &std::ffi::CStr) -> Option<u64> {
     let any = || Some(number_in_file(status, b"Seccomp:")?.min(1));
     number_in_file(status, b"Seccomp_filters:").or_else(any)
 }
+
+/// Has `free` give large blocks back to the system. By default glibc learns to keep them, and with them the room for
+/// the largest snapshot so far. It is for a process of our own, not for a program's.
+pub fn return_large_blocks() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: `mallopt` takes no pointer, and locks the allocator.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 128 << 10);
+    }
+}

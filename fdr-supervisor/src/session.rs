@@ -39,6 +39,7 @@ pub struct Session {
 impl Session {
     /// Makes the ring. `warn` hears the warnings of the supervisor and of the programs.
     pub fn create(mut settings: Settings, warn: fn(&str)) -> Result<Self, Error> {
+        fdr_ring::os::return_large_blocks();
         let failed = |action| move |cause| Error::Io { action, cause };
         let has_off_cpu = settings.off_cpu || !settings.rules.is_empty() && !settings.no_off_cpu;
         if let Some(sampling) = &mut settings.sampling {
